@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(Voltaic VERSION 0.1.0 LANGUAGES C CXX)
+
+option(VOLTAIC_TESTS "Build the test suites" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# The numerics contract allows an FMA only where one is written.
+add_compile_options(-ffp-contract=off -O1 -Wall -Wextra)
+add_link_options(LINKER:--as-needed)
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+find_package(fmt REQUIRED)
+
+add_subdirectory(lang)
+add_subdirectory(runtime)
+add_subdirectory(compiler)
+add_subdirectory(tools)
+if(VOLTAIC_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

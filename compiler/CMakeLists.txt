@@ -1,0 +1,39 @@
+find_package(MLIR REQUIRED CONFIG)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "Voltaic needs LLVM 22, not ${LLVM_PACKAGE_VERSION}. Run tools/setup.")
+endif()
+set(VOLTAIC_LLVM_BIN ${LLVM_TOOLS_BINARY_DIR} CACHE INTERNAL "")
+
+add_library(voltaic_mlir INTERFACE)
+target_include_directories(voltaic_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+target_link_libraries(voltaic_mlir INTERFACE MLIR LLVM fmt::fmt)
+
+# Parsing MLIR's core headers once saves about four seconds a file.
+add_library(voltaic_precompiled OBJECT Precompiled.cpp)
+target_link_libraries(voltaic_precompiled PRIVATE voltaic_mlir)
+target_precompile_headers(voltaic_precompiled PRIVATE
+  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/IR/Builders.h>
+  <mlir/IR/BuiltinOps.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h>
+  <fmt/format.h>)
+
+function(voltaic_uses_mlir target)
+  target_link_libraries(${target} PUBLIC voltaic_mlir)
+  target_precompile_headers(${target} REUSE_FROM voltaic_precompiled)
+endfunction()
+
+# voltaic_compiler_library(<name> SOURCES ... LIBRARIES ...)
+function(voltaic_compiler_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name} PUBLIC ${ARG_LIBRARIES})
+  voltaic_uses_mlir(${name})
+endfunction()
+
+add_subdirectory(ir)
+add_subdirectory(autograd)
+add_subdirectory(transforms)
+add_subdirectory(reference)
+add_subdirectory(frontend)
+add_subdirectory(plan)
+add_subdirectory(cpu)
+add_subdirectory(artifact)

@@ -1,0 +1,47 @@
+// From a graph, as the front end leaves it, to a loadable shared object.
+#pragma once
+
+#include "schema/manifest_generated.h"
+
+#include <llvm/Support/Error.h>
+#include <mlir/IR/BuiltinOps.h>
+
+#include <memory>
+#include <string>
+
+namespace voltaic::artifact {
+
+/// The points of the pipeline that can be printed, in order.
+enum class Stage { Graph, Grad, Opt, Schedule, Kernels, Llvm, Asm };
+
+struct Options {
+  /// `portable`, `native`, `x86-64-v3`, `x86-64-v4` or `aarch64`.
+  std::string cpuTarget = "portable";
+};
+
+struct Artifact {
+  std::string sharedObject;
+  schema::ManifestT manifest;
+};
+
+/// A context with every dialect that the pipeline uses.
+std::unique_ptr<mlir::MLIRContext> makeContext();
+
+// None of these changes `graph`. An error's message is ready to show to the user.
+
+llvm::Expected<Artifact> compile(mlir::ModuleOp graph, const schema::ProgramT &program,
+                                 const Options &options);
+
+/// The manifest that `compile` would embed, less the launches, without generating code.
+llvm::Expected<schema::ManifestT> describe(mlir::ModuleOp graph, const schema::ProgramT &program,
+                                           const Options &options);
+
+llvm::Expected<std::string> printStage(mlir::ModuleOp graph, Stage stage, const Options &options);
+
+/// SHA-256 of `graph` without source locations, as the manifest records it.
+std::string hashGraph(mlir::ModuleOp graph);
+
+/// The variants that `options` selects on this machine, such as `x86-64-v4+x86-64-v3`.
+llvm::Expected<std::string> resolveTarget(const Options &options);
+
+} // namespace voltaic::artifact

@@ -1,0 +1,62 @@
+// Builds `vt` ops with NumPy's conventions. Callers check shapes and types first: a mismatch here
+// is a bug in the compiler, not in the user's program.
+#pragma once
+
+#include "compiler/ir/Ops.h"
+
+#include <mlir/IR/ImplicitLocOpBuilder.h>
+
+#include <optional>
+
+namespace voltaic::vt {
+
+using Shape = llvm::SmallVector<int64_t>;
+
+/// The two i32 scalars of a Threefry key.
+struct Key {
+  mlir::Value word0;
+  mlir::Value word1;
+};
+
+/// The shape that both broadcast to, if there is one.
+std::optional<Shape> broadcastShapes(llvm::ArrayRef<int64_t> a, llvm::ArrayRef<int64_t> b);
+
+class GraphBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  mlir::Value floatConstant(float value, llvm::ArrayRef<int64_t> shape = {});
+  mlir::Value intConstant(int32_t value, llvm::ArrayRef<int64_t> shape = {});
+  mlir::Value boolConstant(bool value, llvm::ArrayRef<int64_t> shape = {});
+  mlir::Value iota(llvm::ArrayRef<int64_t> shape, int64_t axis);
+
+  /// Any kind but the two casts. The operands are broadcast against each other.
+  mlir::Value apply(Elementwise kind, mlir::ValueRange operands);
+  /// To f32 or i32. Like the views, it returns `x` when there is nothing to do.
+  mlir::Value convert(mlir::Value x, mlir::Type element);
+  mlir::Value bitcast(mlir::Value x);
+
+  /// Aligns trailing axes.
+  mlir::Value broadcastTo(mlir::Value x, llvm::ArrayRef<int64_t> shape);
+  mlir::Value broadcast(mlir::Value x, llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> axes);
+  mlir::Value transpose(mlir::Value x, llvm::ArrayRef<int64_t> axes);
+  mlir::Value reshape(mlir::Value x, llvm::ArrayRef<int64_t> shape);
+
+  /// Fixes the order of a sum over ascending `axes` from the shape alone: the last axis, unless it
+  /// is also the first, is summed in lanes; the remaining axes are then summed in chains.
+  /// `live` bounds axis 0, which must then be among `axes`.
+  mlir::Value sum(mlir::Value x, llvm::ArrayRef<int64_t> axes, mlir::Value live = {});
+  mlir::Value max(mlir::Value x, llvm::ArrayRef<int64_t> axes);
+  mlir::Value any(mlir::Value mask);
+  mlir::Value contract(mlir::Value lhs, llvm::ArrayRef<int64_t> lhsLoops, mlir::Value rhs,
+                       llvm::ArrayRef<int64_t> rhsLoops, int64_t resultRank);
+
+  /// JAX's `fold_in(key, index)`, which is also `split(key)[index]`.
+  Key foldIn(Key key, mlir::Value index);
+  /// JAX's partitionable `bits(key, shape)`: i32, keyed by each element's row-major index.
+  mlir::Value randomBits(Key key, llvm::ArrayRef<int64_t> shape);
+  /// JAX's `uniform(key, shape)`, in [0, 1).
+  mlir::Value randomUniform(Key key, llvm::ArrayRef<int64_t> shape);
+};
+
+} // namespace voltaic::vt

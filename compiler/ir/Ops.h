@@ -1,0 +1,38 @@
+// The graph ops of the `vt` dialect. Ops.td defines their meaning.
+#pragma once
+
+#include <mlir/Bytecode/BytecodeOpInterface.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/Builders.h>
+#include <mlir/IR/BuiltinOps.h>
+#include <mlir/IR/OpImplementation.h>
+#include <mlir/Interfaces/InferTypeOpInterface.h>
+#include <mlir/Interfaces/SideEffectInterfaces.h>
+
+#include "vt/Dialect.h.inc"
+#include "vt/Enums.h.inc"
+#include "vt/Interfaces.h.inc"
+#define GET_OP_CLASSES
+#include "vt/Ops.h.inc"
+
+namespace voltaic::vt {
+
+/// Attributes on the arguments and results of an entry point.
+inline constexpr llvm::StringLiteral kStateAttr = "vt.state";
+inline constexpr llvm::StringLiteral kRoleAttr = "vt.role";
+inline constexpr llvm::StringLiteral kNameAttr = "vt.name";
+
+/// Constants of the numerics contract.
+inline constexpr int64_t kChainLength = 256;
+inline constexpr int64_t kSumLanes = 32;
+
+inline bool isBasic(Elementwise kind) { return kind <= Elementwise::Bitcast; }
+
+inline mlir::RankedTensorType typeOf(mlir::Value tensor) {
+  return llvm::cast<mlir::RankedTensorType>(tensor.getType());
+}
+inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) { return typeOf(tensor).getShape(); }
+inline int64_t rankOf(mlir::Value tensor) { return typeOf(tensor).getRank(); }
+inline mlir::Type elementOf(mlir::Value tensor) { return typeOf(tensor).getElementType(); }
+
+} // namespace voltaic::vt

@@ -1,0 +1,267 @@
+#ifndef VOLTAIC_OPS_TD
+#define VOLTAIC_OPS_TD
+
+include "compiler/ir/Dialect.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+
+// ---- Declarations and sources ----
+
+def Vt_StateKind : Vt_Enum<"StateKind", "what a persistent tensor is for",
+    [["Weight", "weight"], ["ModelState", "model_state"], ["OptimizerState", "optimizer_state"]]>;
+
+def Vt_StateOp : Vt_Op<"state", [HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Declares a tensor that lives from one call to the next";
+  let arguments = (ins Vt_StateKind:$kind, StrAttr:$name, TypeAttrOf<Vt_Tensor>:$type);
+  let assemblyFormat = "$kind $name `:` $type attr-dict";
+}
+
+def Vt_ConstantOp : Vt_Op<"constant", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A tensor known at compile time";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Vt_Tensor:$result);
+  let assemblyFormat = "attr-dict $value";
+}
+
+def Vt_IotaOp : Vt_Op<"iota", [Pure]> {
+  let summary = "Each element's index along `axis`";
+  let arguments = (ins I64Attr:$axis);
+  let results = (outs Vt_IntTensor:$result);
+  let assemblyFormat = "`axis` $axis attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+// ---- Elementwise ----
+
+def Vt_Elementwise : Vt_Enum<"Elementwise", "an elementwise primitive", [
+  ["Add", "add"], ["Sub", "sub"], ["Mul", "mul"], ["Div", "div"], ["Fma", "fma"],
+  ["Sqrt", "sqrt"], ["Neg", "neg"], ["Abs", "abs"], ["Floor", "floor"],
+  ["Eq", "eq"], ["Ne", "ne"], ["Lt", "lt"], ["Le", "le"], ["Select", "select"],
+  ["And", "and"], ["Or", "or"], ["Xor", "xor"], ["Shl", "shl"], ["Shr", "shr"], ["Sar", "sar"],
+  ["Convert", "convert"], ["Bitcast", "bitcast"],
+  ["Max", "max"], ["Min", "min"], ["GatedMul", "gated_mul"], ["StopGradient", "stop_gradient"],
+  ["Exp", "exp"], ["Expm1", "expm1"], ["Log", "log"], ["Log1p", "log1p"], ["Tanh", "tanh"],
+  ["Erf", "erf"], ["Sin", "sin"], ["Cos", "cos"], ["Pow", "pow"],
+  ["Threefry0", "threefry0"], ["Threefry1", "threefry1"]]>;
+
+def Vt_ElementwiseOpInterface : OpInterface<"ElementwiseOp"> {
+  let cppNamespace = "::voltaic::vt";
+  let description = [{
+    An op whose operands and result have one shape, and whose elements are independent.
+    The kinds up to `bitcast` are basic. `vt-expand-math` rewrites the others into those, so a
+    back end sees basic kinds only.
+  }];
+  let methods = [InterfaceMethod<"Which primitive this is", "::voltaic::vt::Elementwise", "getKind">];
+}
+
+class Vt_ElementwiseOp<string mnemonic, string kind, string meaning, list<Trait> traits>
+    : Vt_Op<mnemonic, traits # [Pure, Vt_ElementwiseOpInterface, SameOperandsAndResultShape]> {
+  let summary = meaning;
+  let extraClassDeclaration =
+      "::voltaic::vt::Elementwise getKind() { return ::voltaic::vt::Elementwise::" # kind # "; }";
+}
+
+class Vt_Unary<string mnemonic, string kind, string meaning, Type tensor = Vt_FloatTensor>
+    : Vt_ElementwiseOp<mnemonic, kind, meaning, [AllTypesMatch<["input", "result"]>]> {
+  let arguments = (ins tensor:$input);
+  let results = (outs tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+class Vt_Binary<string mnemonic, string kind, string meaning, Type tensor = Vt_NumberTensor>
+    : Vt_ElementwiseOp<mnemonic, kind, meaning, [AllTypesMatch<["lhs", "rhs", "result"]>]> {
+  let arguments = (ins tensor:$lhs, tensor:$rhs);
+  let results = (outs tensor:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($result)";
+}
+
+class Vt_IsMaskOf<string value, string mask>
+    : TypesMatchWith<"`" # mask # "` is bool with the shape of `" # value # "`", value, mask,
+        "::llvm::cast<::mlir::ShapedType>($_self).clone(::mlir::IntegerType::get($_self.getContext(), 1))">;
+
+class Vt_Compare<string mnemonic, string kind, string meaning>
+    : Vt_ElementwiseOp<mnemonic, kind, meaning,
+                       [AllTypesMatch<["lhs", "rhs"]>, Vt_IsMaskOf<"lhs", "result">]> {
+  let arguments = (ins Vt_NumberTensor:$lhs, Vt_NumberTensor:$rhs);
+  let results = (outs Vt_BoolTensor:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs)";
+}
+
+class Vt_Cast<string mnemonic, string kind, string meaning, Type tensor>
+    : Vt_ElementwiseOp<mnemonic, kind, meaning, []> {
+  let arguments = (ins tensor:$input);
+  let results = (outs Vt_NumberTensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+class Vt_Threefry<string word>
+    : Vt_ElementwiseOp<"threefry" # word, "Threefry" # word,
+                       "Word " # word # " of Threefry-2x32 with 20 rounds",
+                       [AllTypesMatch<["key0", "key1", "count0", "count1", "result"]>]> {
+  let arguments = (ins Vt_IntTensor:$key0, Vt_IntTensor:$key1,
+                       Vt_IntTensor:$count0, Vt_IntTensor:$count1);
+  let results = (outs Vt_IntTensor:$result);
+  let assemblyFormat = "operands attr-dict `:` type($result)";
+}
+
+def Vt_AddOp : Vt_Binary<"add", "Add", "Sum; integers wrap">;
+def Vt_SubOp : Vt_Binary<"sub", "Sub", "Difference; integers wrap">;
+def Vt_MulOp : Vt_Binary<"mul", "Mul", "Product; integers wrap">;
+def Vt_DivOp : Vt_Binary<"div", "Div", "IEEE-754 quotient", Vt_FloatTensor>;
+def Vt_SqrtOp : Vt_Unary<"sqrt", "Sqrt", "IEEE-754 square root">;
+def Vt_NegOp : Vt_Unary<"neg", "Neg", "Flips the sign bit">;
+def Vt_AbsOp : Vt_Unary<"abs", "Abs", "Clears the sign bit">;
+def Vt_FloorOp : Vt_Unary<"floor", "Floor", "Rounds toward minus infinity">;
+def Vt_EqOp : Vt_Compare<"eq", "Eq", "Equal; false for NaN">;
+def Vt_NeOp : Vt_Compare<"ne", "Ne", "Not equal; true for NaN">;
+def Vt_LtOp : Vt_Compare<"lt", "Lt", "Less; signed, and false for NaN">;
+def Vt_LeOp : Vt_Compare<"le", "Le", "Less or equal; signed, and false for NaN">;
+def Vt_AndOp : Vt_Binary<"and", "And", "Bitwise and", Vt_BitsTensor>;
+def Vt_OrOp : Vt_Binary<"or", "Or", "Bitwise or", Vt_BitsTensor>;
+def Vt_XorOp : Vt_Binary<"xor", "Xor", "Bitwise exclusive or", Vt_BitsTensor>;
+def Vt_ShlOp : Vt_Binary<"shl", "Shl", "Shifts left by the low five bits of `rhs`", Vt_IntTensor>;
+def Vt_ShrOp : Vt_Binary<"shr", "Shr", "Shifts right likewise, filling with zeros", Vt_IntTensor>;
+def Vt_SarOp : Vt_Binary<"sar", "Sar", "Shifts right likewise, keeping the sign", Vt_IntTensor>;
+def Vt_ConvertOp : Vt_Cast<"convert", "Convert",
+    "Changes the element type; f32 to i32 truncates and saturates, and NaN gives 0", Vt_Tensor>;
+def Vt_BitcastOp : Vt_Cast<"bitcast", "Bitcast", "Reads f32 bits as i32, or back", Vt_NumberTensor>;
+def Vt_MaxOp : Vt_Binary<"max", "Max", "`lhs` if it is greater or NaN, else `rhs`">;
+def Vt_MinOp : Vt_Binary<"min", "Min", "`lhs` if it is less or NaN, else `rhs`">;
+def Vt_GatedMulOp : Vt_Binary<"gated_mul", "GatedMul",
+    "+0 where `lhs` is zero, else the product; differentiates as a product", Vt_FloatTensor>;
+def Vt_StopGradientOp : Vt_Unary<"stop_gradient", "StopGradient", "The input, with no derivative">;
+def Vt_ExpOp : Vt_Unary<"exp", "Exp", "Exponential">;
+def Vt_Expm1Op : Vt_Unary<"expm1", "Expm1", "exp(x) - 1, accurate near 0">;
+def Vt_LogOp : Vt_Unary<"log", "Log", "Natural logarithm">;
+def Vt_Log1pOp : Vt_Unary<"log1p", "Log1p", "log(1 + x), accurate near 0">;
+def Vt_TanhOp : Vt_Unary<"tanh", "Tanh", "Hyperbolic tangent">;
+def Vt_ErfOp : Vt_Unary<"erf", "Erf", "Error function">;
+def Vt_SinOp : Vt_Unary<"sin", "Sin", "Sine">;
+def Vt_CosOp : Vt_Unary<"cos", "Cos", "Cosine">;
+def Vt_PowOp : Vt_Binary<"pow", "Pow", "`lhs` to the power `rhs`", Vt_FloatTensor>;
+def Vt_Threefry0Op : Vt_Threefry<"0">;
+def Vt_Threefry1Op : Vt_Threefry<"1">;
+
+def Vt_FmaOp : Vt_ElementwiseOp<"fma", "Fma", "`lhs * rhs + addend`, rounded once",
+                                [AllTypesMatch<["lhs", "rhs", "addend", "result"]>]> {
+  let arguments = (ins Vt_FloatTensor:$lhs, Vt_FloatTensor:$rhs, Vt_FloatTensor:$addend);
+  let results = (outs Vt_FloatTensor:$result);
+  let assemblyFormat = "operands attr-dict `:` type($result)";
+}
+
+def Vt_SelectOp : Vt_ElementwiseOp<"select", "Select", "`chosen` where `mask` holds, else `other`",
+    [AllTypesMatch<["chosen", "other", "result"]>, Vt_IsMaskOf<"result", "mask">]> {
+  let arguments = (ins Vt_BoolTensor:$mask, Vt_Tensor:$chosen, Vt_Tensor:$other);
+  let results = (outs Vt_Tensor:$result);
+  let assemblyFormat = "operands attr-dict `:` type($result)";
+}
+
+// ---- Views ----
+
+class Vt_View<string mnemonic> : Vt_Op<mnemonic, [Pure, SameOperandsAndResultElementType]> {
+  let results = (outs Vt_Tensor:$result);
+  let hasVerifier = 1;
+}
+
+def Vt_BroadcastOp : Vt_View<"broadcast"> {
+  let summary = "Repeats the input along new axes";
+  let description = [{
+    Input axis `i` becomes result axis `axes[i]`. `axes` ascends, and each input size equals
+    that of its result axis or is 1.
+  }];
+  let arguments = (ins Vt_Tensor:$input, DenseI64ArrayAttr:$axes);
+  let assemblyFormat = "$input $axes attr-dict `:` type($input) `to` type($result)";
+}
+
+def Vt_TransposeOp : Vt_View<"transpose"> {
+  let summary = "Result axis `i` is input axis `axes[i]`";
+  let arguments = (ins Vt_Tensor:$input, DenseI64ArrayAttr:$axes);
+  let assemblyFormat = "$input $axes attr-dict `:` type($input) `to` type($result)";
+}
+
+def Vt_ReshapeOp : Vt_View<"reshape"> {
+  let summary = "The same elements in row-major order, in another shape";
+  let arguments = (ins Vt_Tensor:$input);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+}
+
+// ---- Sums ----
+
+def Vt_Reduction : Vt_Enum<"Reduction", "how a reduction combines its terms",
+    [["SumChains", "sum_chains"], ["SumLanes", "sum_lanes"], ["Max", "max"], ["Any", "any"]]>;
+
+def Vt_ReduceOp : Vt_Op<"reduce", [Pure, AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "Combines the elements along `axes`, which the result lacks";
+  let description = [{
+    `axes` ascends and is not empty. The terms are numbered in row-major order over `axes`.
+
+    - `sum_chains` (f32): each run of 256 terms is added in ascending order from +0, and the runs'
+      results are added in ascending order to a total that starts at +0.
+    - `sum_lanes` (f32, one axis): term `i` is added to lane `i % 32`, each lane ascending from +0.
+      Then lane `i + 16` is added to lane `i`, and likewise for 8, 4, 2 and 1.
+    - `max` (f32): NaN if any term is, else the greatest term plus +0, or minus infinity if there
+      is none. The addition turns -0 into +0, so the order of the terms cannot show.
+    - `any` (bool, all axes): whether a term is true.
+
+    With `live` (`sum_chains` only), the first of `axes` stops at that index.
+  }];
+  let arguments = (ins Vt_Reduction:$kind, Vt_Tensor:$input, DenseI64ArrayAttr:$axes,
+                       Optional<Vt_Count>:$live);
+  let results = (outs Vt_Tensor:$result);
+  let assemblyFormat = [{
+    $kind $input $axes (`live` $live^)? attr-dict `:` type($input) `to` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Vt_ContractOp : Vt_Op<"contract", [Pure]> {
+  let summary = "Sums products of two tensors, as an einsum does";
+  let description = [{
+    Each operand names a loop for each of its axes, none twice. Loops below the result's rank are
+    its axes, and each occurs in one operand or both. The rest are summed, in row-major order of
+    their numbers, and occur in both operands. `a @ b` is `[0, 2]` with `[2, 1]`.
+
+    The order is that of `sum_chains`, with each term entering its run by one FMA. With `live`,
+    the first summed loop stops at that index.
+  }];
+  let arguments = (ins Vt_FloatTensor:$lhs, DenseI64ArrayAttr:$lhs_loops,
+                       Vt_FloatTensor:$rhs, DenseI64ArrayAttr:$rhs_loops,
+                       Optional<Vt_Count>:$live);
+  let results = (outs Vt_FloatTensor:$result);
+  let assemblyFormat = [{
+    $lhs $lhs_loops `,` $rhs $rhs_loops (`live` $live^)? attr-dict
+    `:` type($lhs) `,` type($rhs) `to` type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// The size of every loop: the result's axes, then the summed loops.
+    ::llvm::SmallVector<int64_t> getLoopSizes();
+  }];
+  let hasVerifier = 1;
+}
+
+// ---- Markers that passes remove ----
+
+def Vt_BatchOp : Vt_Op<"batch", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The input, whose first axis is the batch, of which `live` rows are real";
+  let arguments = (ins Vt_Tensor:$input, Vt_Count:$live);
+  let results = (outs Vt_Tensor:$result);
+  let assemblyFormat = "$input `live` $live attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Vt_GradOp : Vt_Op<"grad", [Pure, AllTypesMatch<["output", "seed"]>,
+    RangedTypesMatchWith<"each gradient has its input's type", "inputs", "gradients", "$_self">]> {
+  let summary = "The gradients of `sum(output * seed)`, with `seed` held constant";
+  let description = [{
+    An input that `output` does not depend on gets zeros. When a value has several uses, their
+    contributions are added in program order.
+  }];
+  let arguments = (ins Vt_FloatTensor:$output, Vt_FloatTensor:$seed,
+                       Variadic<Vt_FloatTensor>:$inputs);
+  let results = (outs Variadic<Vt_FloatTensor>:$gradients);
+  let assemblyFormat = [{
+    $output `seed` $seed `wrt` `(` $inputs `)` attr-dict `:` type($output) `,` `(` type($inputs) `)`
+  }];
+}
+
+#endif

@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+
+# voltaic_test(<name> SOURCES ... LIBRARIES ... [MLIR]) adds one GoogleTest program.
+function(voltaic_test name)
+  cmake_parse_arguments(ARG "MLIR" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} GTest::gmock GTest::gtest_main)
+  if(ARG_MLIR)
+    voltaic_uses_mlir(${name})
+  endif()
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+add_subdirectory(lang)
+add_subdirectory(runtime)
+add_subdirectory(frontend)
+add_subdirectory(graph)
+add_subdirectory(backend)
+add_subdirectory(lit)
