@@ -1,0 +1,399 @@
+#include "lang/NameCheck.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <set>
+#include <utility>
+
+namespace voltaic::lang {
+namespace {
+
+enum class Kind { Variable, Function, Model, Dataset, Struct };
+
+std::string_view noun(Kind kind) {
+  constexpr std::string_view kNouns[] = {"variable", "function", "model", "dataset", "struct"};
+  return kNouns[static_cast<size_t>(kind)];
+}
+
+struct Binding {
+  Span place;
+  /// Set for a plain variable until something reads it.
+  bool unused = false;
+  bool isParameter = false;
+};
+
+/// The names of a file, function, model or comprehension, wherever in it they are bound.
+struct Scope {
+  std::map<std::pair<std::string, Kind>, Binding> bindings;
+
+  Binding *find(const std::string &name, Kind kind) {
+    auto found = bindings.find({name, kind});
+    return found == bindings.end() ? nullptr : &found->second;
+  }
+
+  void bind(const Identifier &name, Kind kind, bool mustBeUsed = false) {
+    bindings.try_emplace({name.text, kind}, Binding{name.span, mustBeUsed});
+  }
+
+  void collect(const Block &block) {
+    for (const Stmt &statement : block) {
+      std::visit(Overloaded{
+                     [&](const Declare &node) { bind(node.name, Kind::Variable, true); },
+                     [&](const Assign &node) {
+                       for (const Identifier &target : node.targets)
+                         bind(target, Kind::Variable, node.targets.size() == 1);
+                     },
+                     [&](const For &node) { bind(node.iteration.variable, Kind::Variable); },
+                     [&](const Function &node) { bind(node.name, Kind::Function); },
+                     [&](const Model &node) { bind(node.name, Kind::Model); },
+                     [&](const Dataset &node) { bind(node.name, Kind::Dataset); },
+                     [&](const Struct &node) { bind(node.name, Kind::Struct); },
+                     [](const auto &) {},
+                 },
+                 statement.node);
+      if (!statement.as<Function>() && !statement.as<Model>())
+        for (const Block *inner : blocksOf(statement))
+          collect(*inner);
+    }
+  }
+};
+
+class Checker {
+public:
+  Checker(const NameCheckOptions &options, Diagnostics &diagnostics)
+      : options_(options), diagnostics_(diagnostics),
+        predeclared_(options.predeclared.begin(), options.predeclared.end()) {}
+
+  void check(const Program &program) {
+    scope({}, {}, program.statements, /*exported=*/options_.isLibrary);
+  }
+
+  void operator()(const Declare &node) {
+    use(node.value);
+    declare(node.name, Kind::Variable);
+  }
+
+  void operator()(const Assign &node) {
+    use(node.value);
+    requireDistinct(node.targets, "name", [](const Identifier &name) { return name; });
+  }
+
+  void operator()(const CallStmt &node) {
+    const Call &call = *node.call->as<Call>();
+    const auto *callee = call.callee->as<Name>();
+    if (!callee || call.arguments.size() != 1 || markUsed(callee->text)) {
+      use(node.call);
+      return;
+    }
+    Diagnostic &error = unknown("function", {callee->text, call.callee->span}, visibleNames());
+    if (error.hint.empty())
+      error.help(fmt::format("to declare a variable, write `{} = ...`", callee->text));
+    scopes_.back().bind({callee->text, call.callee->span}, Kind::Variable);
+    use(call.arguments[0].value);
+  }
+
+  void operator()(const Print &node) { use(node.value); }
+
+  void operator()(const Return &node) {
+    if (!inFunction_)
+      diagnostics_.error(statement_, "`return` is outside any function");
+    use(node.value);
+  }
+
+  void operator()(const If &node) {
+    for (const Branch &branch : node.branches) {
+      if (const auto *literal = branch.condition->as<BoolLiteral>())
+        diagnostics_.warning(branch.condition->span,
+                             fmt::format("this condition is always {}", literal->value));
+      use(branch.condition);
+      block(branch.body);
+    }
+    block(node.otherwise);
+  }
+
+  void operator()(const Loop &node) {
+    if (const auto *literal = node.count->as<IntLiteral>(); literal && literal->value == 0)
+      diagnostics_.warning(node.count->span, "this loop never runs");
+    use(node.count);
+    block(node.body);
+  }
+
+  void operator()(const For &node) {
+    use(node.iteration.source);
+    use(node.iteration.end);
+    block(node.body);
+  }
+
+  void operator()(const Function &node) {
+    declare(node.name, Kind::Function);
+    const bool outer = std::exchange(inFunction_, true);
+    scope(node.parameters, {}, node.body, /*exported=*/false);
+    inFunction_ = outer;
+  }
+
+  void operator()(const Model &node) {
+    declare(node.name, Kind::Model);
+    const bool outer = std::exchange(inFunction_, false);
+    scope(node.parameters, node.properties, node.body, /*exported=*/true);
+    inFunction_ = outer;
+  }
+
+  void operator()(const Dataset &node) {
+    declare(node.name, Kind::Dataset);
+    use(node.properties);
+  }
+
+  void operator()(const Train &node) {
+    require(node.model, Kind::Model);
+    require(node.dataset, Kind::Dataset);
+    use(node.properties);
+  }
+
+  void operator()(const Save &node) {
+    use(node.value);
+    use(node.path);
+  }
+
+  void operator()(const Load &node) {
+    require(node.model, Kind::Model);
+    use(node.path);
+  }
+
+  void operator()(const InferFile &node) {
+    require(node.model, Kind::Model);
+    use(node.input);
+    use(node.output);
+  }
+
+  void operator()(const InferRows &node) {
+    require(node.model, Kind::Model);
+    for (const Property &row : node.rows)
+      for (const ExprPtr &value : row.values)
+        use(value);
+  }
+
+  void operator()(const Generate &node) {
+    require(node.model, Kind::Model);
+    use(node.properties);
+  }
+
+  void operator()(const Struct &node) {
+    declare(node.name, Kind::Struct);
+    requireDistinct(node.fields, "field", [](const Field &field) { return field.name; });
+  }
+
+  void operator()(const Import &) {}
+  void operator()(const Setting &node) { use(node.property); }
+
+private:
+  using Key = std::pair<std::string, Kind>;
+
+  // ---- Declarations ----
+
+  void scope(const std::vector<Parameter> &parameters, const Properties &properties,
+             const Block &body, bool exported) {
+    requireDistinct(parameters, "parameter", [](const Parameter &p) { return p.name; });
+    Scope &scope = scopes_.emplace_back();
+    auto outerDeclared = std::exchange(declared_, {});
+    for (const Parameter &parameter : parameters) {
+      use(parameter.defaultValue);
+      scope.bindings[{parameter.name.text, Kind::Variable}] = {parameter.name.span, false, true};
+      declared_.try_emplace({parameter.name.text, Kind::Variable}, parameter.name.span);
+    }
+    scope.collect(body);
+    use(properties);
+    block(body);
+    declared_ = std::move(outerDeclared);
+    const Scope finished = std::move(scope);
+    scopes_.pop_back();
+    if (!exported)
+      warnUnused(finished);
+  }
+
+  /// A declaration conflicts with those of enclosing blocks, but not with a sibling block's.
+  void block(const Block &statements) {
+    const size_t outerCount = declarationOrder_.size();
+    for (const Stmt &statement : statements) {
+      statement_ = statement.span;
+      std::visit(*this, statement.node);
+    }
+    for (; declarationOrder_.size() > outerCount; declarationOrder_.pop_back())
+      declared_.erase(declarationOrder_.back());
+  }
+
+  void declare(const Identifier &name, Kind kind) {
+    auto [first, isNew] = declared_.try_emplace({name.text, kind}, name.span);
+    if (isNew) {
+      declarationOrder_.push_back(first->first);
+      return;
+    }
+    Diagnostic &error =
+        diagnostics_
+            .error(name.span, fmt::format("the {} `{}` is declared twice", noun(kind), name.text))
+            .note(first->second, "first declared here");
+    if (kind == Kind::Variable)
+      error.help(fmt::format("to change it, write `{} = ...`", name.text));
+  }
+
+  template <typename Item, typename NameOf>
+  void requireDistinct(const std::vector<Item> &items, std::string_view what, NameOf nameOf) {
+    std::map<std::string, Span> seen;
+    for (const Item &item : items) {
+      const Identifier name = nameOf(item);
+      if (auto [first, isNew] = seen.try_emplace(name.text, name.span); !isNew && name.text != "_")
+        diagnostics_.error(name.span, fmt::format("the {} `{}` is given twice", what, name.text))
+            .note(first->second, "first given here");
+    }
+  }
+
+  void warnUnused(const Scope &finished) {
+    std::map<uint32_t, std::pair<std::string, Span>> inSourceOrder;
+    for (const auto &[key, binding] : finished.bindings)
+      // An assignment to a name that an outer scope binds may be a write to that scope's.
+      if (binding.unused && !key.first.starts_with('_') && !isBound(key.first, Kind::Variable))
+        inSourceOrder[binding.place.begin] = {key.first, binding.place};
+    for (const auto &[offset, variable] : inSourceOrder) {
+      const auto &[name, place] = variable;
+      Diagnostic &warning =
+          diagnostics_.warning(place, fmt::format("the variable `{}` is never used", name));
+      if (finished.bindings.contains({name, Kind::Function}) || isBound(name, Kind::Function))
+        warning.help(fmt::format("to call the function, write `{}(...)` with no space", name));
+    }
+  }
+
+  // ---- Uses ----
+
+  bool isBound(const std::string &name, Kind kind) {
+    return std::ranges::any_of(scopes_, [&](Scope &scope) { return scope.find(name, kind); });
+  }
+
+  /// Returns whether the name is known. Only the evaluator can tell whether an assignment made a
+  /// local or wrote to an outer variable, so a read counts for each of them.
+  bool markUsed(const std::string &name) {
+    bool known = predeclared_.contains(name);
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+      auto entry = scope->bindings.lower_bound({name, Kind::Variable});
+      for (; entry != scope->bindings.end() && entry->first.first == name; ++entry) {
+        known = true;
+        entry->second.unused = false;
+        if (entry->second.isParameter)
+          return true;
+      }
+    }
+    return known;
+  }
+
+  /// Innermost first, so that a tie between suggestions goes to the user's own name.
+  std::vector<std::string> visibleNames(std::optional<Kind> only = std::nullopt) const {
+    // Each search reads every name, and nobody reads this far.
+    constexpr size_t kErrorsWithSuggestions = 50;
+    std::vector<std::string> names;
+    if (diagnostics_.errorCount() > kErrorsWithSuggestions)
+      return names;
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope)
+      for (const auto &[key, binding] : scope->bindings)
+        if (!only || key.second == *only)
+          names.push_back(key.first);
+    if (!only) {
+      names.insert(names.end(), options_.predeclared.begin(), options_.predeclared.end());
+      names.insert(names.end(), {"true", "false"});
+    }
+    return names;
+  }
+
+  Diagnostic &unknown(std::string_view what, const Identifier &name,
+                      const std::vector<std::string> &candidates) {
+    // The variable that was meant should not be reported as unused too.
+    if (auto meant = nearestName(name.text, candidates))
+      markUsed(*meant);
+    return diagnostics_.error(name.span, fmt::format("unknown {} `{}`", what, name.text))
+        .suggest(name.text, candidates);
+  }
+
+  /// A variable passes, as it may hold an instance of a model template.
+  void require(const Identifier &name, Kind kind) {
+    if (isBound(name.text, kind))
+      return;
+    if (isBound(name.text, Kind::Variable) || predeclared_.contains(name.text)) {
+      markUsed(name.text);
+      return;
+    }
+    for (Kind other : {Kind::Model, Kind::Dataset, Kind::Function, Kind::Struct}) {
+      if (isBound(name.text, other)) {
+        diagnostics_.error(
+            name.span, fmt::format("`{}` is a {}, not a {}", name.text, noun(other), noun(kind)));
+        return;
+      }
+    }
+    unknown(noun(kind), name, visibleNames(kind));
+  }
+
+  void use(const ExprPtr &expr) {
+    if (expr)
+      use(*expr);
+  }
+
+  void use(const Expr &expr) {
+    if (const auto *name = expr.as<Name>()) {
+      if (!markUsed(name->text))
+        unknown("name", {name->text, expr.span}, visibleNames());
+    } else if (const auto *comprehension = expr.as<Comprehension>()) {
+      use(comprehension->iteration.source);
+      use(comprehension->iteration.end);
+      const Identifier &variable = comprehension->iteration.variable;
+      scopes_.emplace_back().bindings[{variable.text, Kind::Variable}] = {variable.span, false,
+                                                                          true};
+      use(comprehension->item);
+      scopes_.pop_back();
+    } else {
+      for (const Expr *operand : operandsOf(expr))
+        use(*operand);
+    }
+  }
+
+  void use(const Property &property) {
+    for (const ExprPtr &value : property.values) {
+      if (const auto *variableOrSymbol = value->as<Name>())
+        markUsed(variableOrSymbol->text);
+      else
+        use(value);
+    }
+  }
+
+  void use(const Properties &properties) {
+    requireDistinct(properties, "property", [](const Property &p) { return p.key; });
+    for (const Property &property : properties)
+      use(property);
+  }
+
+  const NameCheckOptions &options_;
+  Diagnostics &diagnostics_;
+  std::set<std::string> predeclared_;
+  std::deque<Scope> scopes_;
+  /// What the enclosing blocks of the innermost scope have declared so far.
+  std::map<Key, Span> declared_;
+  std::vector<Key> declarationOrder_;
+  Span statement_;
+  bool inFunction_ = false;
+};
+
+} // namespace
+
+void checkNames(const Program &program, const NameCheckOptions &options, Diagnostics &diagnostics) {
+  Checker(options, diagnostics).check(program);
+}
+
+std::vector<std::string> topLevelNames(const Program &program) {
+  Scope scope;
+  scope.collect(program.statements);
+  std::vector<std::string> names;
+  for (const auto &[key, binding] : scope.bindings)
+    if (names.empty() || names.back() != key.first)
+      names.push_back(key.first);
+  return names;
+}
+
+} // namespace voltaic::lang

@@ -1,0 +1,69 @@
+#include "lang/Source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <fstream>
+
+namespace voltaic::lang {
+
+SourceFile::SourceFile(std::string name, std::string_view text)
+    : name_(std::move(name)), lineStarts_{0} {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark))
+    text.remove_prefix(kByteOrderMark.size());
+  text_.reserve(text.size());
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i, 2) == "\r\n")
+      continue;
+    text_ += text[i] == '\r' ? '\n' : text[i];
+    if (text_.back() == '\n')
+      lineStarts_.push_back(text_.size());
+  }
+}
+
+LineColumn SourceFile::locate(uint32_t offset) const {
+  auto next = std::upper_bound(lineStarts_.begin(), lineStarts_.end(), offset);
+  auto before = std::count_if(text_.begin() + next[-1], text_.begin() + offset, startsCharacter);
+  return {static_cast<uint32_t>(next - lineStarts_.begin()), static_cast<uint32_t>(before + 1)};
+}
+
+std::string_view SourceFile::line(uint32_t number) const {
+  std::string_view rest = std::string_view(text_).substr(lineStarts_.at(number - 1));
+  return rest.substr(0, rest.find('\n'));
+}
+
+std::string_view Span::text() const {
+  return std::string_view(file->text()).substr(begin, end - begin);
+}
+
+std::string Span::describe() const {
+  LineColumn place = start();
+  return fmt::format("{}:{}:{}", file->name(), place.line, place.column);
+}
+
+const SourceFile &Sources::add(std::string name, std::string_view text) {
+  return files_.emplace_back(std::move(name), text);
+}
+
+const SourceFile &Sources::load(const std::filesystem::path &path) {
+  auto failure = [&](std::string_view cause) {
+    return std::runtime_error(fmt::format("cannot read `{}`: {}", path.string(), cause));
+  };
+  std::ifstream stream(path, std::ios::binary);
+  std::string text;
+  std::array<char, 1 << 14> chunk{};
+  while (stream) {
+    stream.read(chunk.data(), chunk.size());
+    text.append(chunk.data(), stream.gcount());
+    if (text.size() > kMaxFileBytes)
+      throw failure(fmt::format("a source file holds at most {} MiB", kMaxFileBytes >> 20));
+  }
+  if (!stream.eof())
+    throw failure(std::strerror(errno));
+  return add(path.string(), text);
+}
+
+} // namespace voltaic::lang
