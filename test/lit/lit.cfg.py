@@ -1,0 +1,30 @@
+# To run some of the tests: $(llvm-config-22 --bindir)/lit -v build/test/lit --filter=NAME
+import os
+import shlex
+import sys
+
+import lit.formats
+
+config.name = "voltaic"
+config.suffixes = [".vt", ".mlir", ".test"]
+config.excludes = ["Inputs"]
+config.test_source_root = os.path.dirname(__file__)
+
+# Each test starts in an empty folder, with a home and a cache of its own beside it.
+config.test_format = lit.formats.ShTest(
+    execute_external=True,
+    preamble_commands=[
+        "rm -rf %t.work %t.home && mkdir -p %t.work %t.home && cd %t.work",
+        "export HOME=%t.home XDG_CACHE_HOME=%t.home/cache",
+    ],
+)
+config.environment["PATH"] = os.pathsep.join(config.tool_folders + [config.environment["PATH"]])
+
+inputs = os.path.join(config.test_source_root, "Inputs")
+config.substitutions += [
+    ("%examples", shlex.quote(os.path.join(config.repository, "examples"))),
+    ("%inputs", shlex.quote(inputs)),
+    ("%python", shlex.quote(sys.executable)),
+    # `%exits N COMMAND` passes only on that exit code, where `not` takes any failure.
+    ("%exits", "bash " + shlex.quote(os.path.join(inputs, "exits.sh"))),
+]
