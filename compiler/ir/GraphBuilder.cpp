@@ -1,0 +1,172 @@
+#include "compiler/ir/GraphBuilder.h"
+
+#include <bit>
+
+namespace voltaic::vt {
+
+using llvm::ArrayRef;
+using mlir::RankedTensorType;
+using mlir::Value;
+
+namespace {
+
+Value splat(GraphBuilder &builder, mlir::TypedAttr element, ArrayRef<int64_t> shape) {
+  auto type = RankedTensorType::get(shape, element.getType());
+  return ConstantOp::create(builder, type,
+                            mlir::DenseElementsAttr::get(type, mlir::Attribute(element)));
+}
+
+Value createElementwise(GraphBuilder &builder, Elementwise kind, mlir::ValueRange operands,
+                        mlir::Type element) {
+  llvm::SmallString<24> name({"vt.", stringifyElementwise(kind)});
+  mlir::OperationState state(builder.getLoc(), name);
+  state.addOperands(operands);
+  state.addTypes(typeOf(operands.front()).clone(element));
+  return builder.OpBuilder::create(state)->getResult(0);
+}
+
+Value reduce(GraphBuilder &builder, Reduction kind, Value x, ArrayRef<int64_t> axes,
+             Value live = {}) {
+  if (axes.empty())
+    return x;
+  Shape shape(shapeOf(x));
+  for (int64_t axis : llvm::reverse(axes))
+    shape.erase(shape.begin() + axis);
+  return ReduceOp::create(builder, typeOf(x).clone(shape), kind, x, axes, live);
+}
+
+/// Built from one iota for each axis, because a reshape would stand in the way of fusion.
+Value rowMajorIndex(GraphBuilder &builder, ArrayRef<int64_t> shape) {
+  if (shape.empty())
+    return builder.intConstant(0);
+  Value index = builder.iota(shape, 0);
+  for (int64_t axis = 1; axis < std::ssize(shape); ++axis) {
+    Value size = builder.intConstant(static_cast<int32_t>(shape[axis]), shape);
+    Value start = builder.apply(Elementwise::Mul, {index, size});
+    index = builder.apply(Elementwise::Add, {start, builder.iota(shape, axis)});
+  }
+  return index;
+}
+
+} // namespace
+
+std::optional<Shape> broadcastShapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
+  if (a.size() < b.size())
+    std::swap(a, b);
+  Shape shape(a);
+  for (auto [size, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(b))) {
+    if (size == 1)
+      size = other;
+    else if (other != 1 && other != size)
+      return std::nullopt;
+  }
+  return shape;
+}
+
+Value GraphBuilder::floatConstant(float value, ArrayRef<int64_t> shape) {
+  return splat(*this, getF32FloatAttr(value), shape);
+}
+
+Value GraphBuilder::intConstant(int32_t value, ArrayRef<int64_t> shape) {
+  return splat(*this, getI32IntegerAttr(value), shape);
+}
+
+Value GraphBuilder::boolConstant(bool value, ArrayRef<int64_t> shape) {
+  return splat(*this, getIntegerAttr(getI1Type(), llvm::APInt(1, value)), shape);
+}
+
+Value GraphBuilder::iota(ArrayRef<int64_t> shape, int64_t axis) {
+  return IotaOp::create(*this, RankedTensorType::get(shape, getI32Type()), axis);
+}
+
+Value GraphBuilder::apply(Elementwise kind, mlir::ValueRange operands) {
+  Shape shape;
+  for (Value operand : operands)
+    shape = broadcastShapes(shape, shapeOf(operand)).value();
+  llvm::SmallVector<Value, 4> stretched;
+  for (Value operand : operands)
+    stretched.push_back(broadcastTo(operand, shape));
+  bool compares = kind >= Elementwise::Eq && kind <= Elementwise::Le;
+  return createElementwise(*this, kind, stretched,
+                           compares ? getI1Type() : elementOf(stretched.back()));
+}
+
+Value GraphBuilder::convert(Value x, mlir::Type element) {
+  return elementOf(x) == element ? x : createElementwise(*this, Elementwise::Convert, x, element);
+}
+
+Value GraphBuilder::bitcast(Value x) {
+  mlir::Type element = elementOf(x).isF32() ? mlir::Type(getI32Type()) : getF32Type();
+  return createElementwise(*this, Elementwise::Bitcast, x, element);
+}
+
+Value GraphBuilder::broadcastTo(Value x, ArrayRef<int64_t> shape) {
+  int64_t rank = std::ssize(shape);
+  return broadcast(x, shape, llvm::to_vector(llvm::seq(rank - rankOf(x), rank)));
+}
+
+Value GraphBuilder::broadcast(Value x, ArrayRef<int64_t> shape, ArrayRef<int64_t> axes) {
+  if (shapeOf(x) == shape)
+    return x;
+  return BroadcastOp::create(*this, typeOf(x).clone(shape), x, axes);
+}
+
+Value GraphBuilder::transpose(Value x, ArrayRef<int64_t> axes) {
+  if (llvm::is_sorted(axes))
+    return x;
+  Shape shape;
+  for (int64_t axis : axes)
+    shape.push_back(shapeOf(x)[axis]);
+  return TransposeOp::create(*this, typeOf(x).clone(shape), x, axes);
+}
+
+Value GraphBuilder::reshape(Value x, ArrayRef<int64_t> shape) {
+  if (shapeOf(x) == shape)
+    return x;
+  return ReshapeOp::create(*this, typeOf(x).clone(shape), x);
+}
+
+Value GraphBuilder::sum(Value x, ArrayRef<int64_t> axes, Value live) {
+  if (!axes.empty() && axes.back() == rankOf(x) - 1 && axes.back() != 0) {
+    x = reduce(*this, Reduction::SumLanes, x, axes.back());
+    axes = axes.drop_back();
+  }
+  return reduce(*this, Reduction::SumChains, x, axes, live);
+}
+
+Value GraphBuilder::max(Value x, ArrayRef<int64_t> axes) {
+  return reduce(*this, Reduction::Max, x, axes);
+}
+
+Value GraphBuilder::any(Value mask) {
+  return reduce(*this, Reduction::Any, mask, llvm::to_vector(llvm::seq(rankOf(mask))));
+}
+
+Value GraphBuilder::contract(Value lhs, ArrayRef<int64_t> lhsLoops, Value rhs,
+                             ArrayRef<int64_t> rhsLoops, int64_t resultRank) {
+  Shape shape(resultRank);
+  for (auto [operand, loops] : {std::pair(lhs, lhsLoops), {rhs, rhsLoops}})
+    for (auto [loop, size] : llvm::zip_equal(loops, shapeOf(operand)))
+      if (loop < resultRank)
+        shape[loop] = size;
+  return ContractOp::create(*this, typeOf(lhs).clone(shape), lhs, lhsLoops, rhs, rhsLoops, Value());
+}
+
+Key GraphBuilder::foldIn(Key key, Value index) {
+  llvm::SmallVector<Value, 4> operands{key.word0, key.word1, intConstant(0), index};
+  return {apply(Elementwise::Threefry0, operands), apply(Elementwise::Threefry1, operands)};
+}
+
+Value GraphBuilder::randomBits(Key key, ArrayRef<int64_t> shape) {
+  Key words = foldIn(key, rowMajorIndex(*this, shape));
+  return apply(Elementwise::Xor, {words.word0, words.word1});
+}
+
+Value GraphBuilder::randomUniform(Key key, ArrayRef<int64_t> shape) {
+  // The top 23 bits become the fraction of a float in [1, 2).
+  Value fraction = apply(Elementwise::Shr, {randomBits(key, shape), intConstant(9, shape)});
+  Value bits = apply(Elementwise::Or, {fraction, intConstant(std::bit_cast<int32_t>(1.0F), shape)});
+  return apply(Elementwise::Sub, {bitcast(bits), floatConstant(1, shape)});
+}
+
+} // namespace voltaic::vt

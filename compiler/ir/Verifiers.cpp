@@ -1,0 +1,155 @@
+// The constraints of Ops.td that its type declarations cannot express.
+#include "compiler/ir/Ops.h"
+
+namespace voltaic::vt {
+
+using llvm::ArrayRef;
+using llvm::SmallVector;
+using mlir::LogicalResult;
+using mlir::success;
+
+namespace {
+
+LogicalResult verifyAscendingAxes(mlir::Operation *op, ArrayRef<int64_t> axes, int64_t rank) {
+  int64_t previous = -1;
+  for (int64_t axis : axes) {
+    if (axis < 0 || axis >= rank)
+      return op->emitOpError() << "axis " << axis << " is out of range for rank " << rank;
+    if (axis <= previous)
+      return op->emitOpError("axes must ascend");
+    previous = axis;
+  }
+  return success();
+}
+
+LogicalResult verifyResultShape(mlir::Operation *op, ArrayRef<int64_t> expected) {
+  if (shapeOf(op->getResult(0)) != expected)
+    return op->emitOpError() << "result must have shape [" << expected << "]";
+  return success();
+}
+
+LogicalResult verifyTypeChanges(mlir::Operation *cast) {
+  if (elementOf(cast->getOperand(0)) == elementOf(cast->getResult(0)))
+    return cast->emitOpError("must change the element type");
+  return success();
+}
+
+LogicalResult verifyOperandLoops(ContractOp op, mlir::Value operand, ArrayRef<int64_t> loops) {
+  if (std::ssize(loops) != rankOf(operand))
+    return op.emitOpError("needs one loop for each axis of an operand");
+  for (int64_t loop : loops) {
+    if (loop < 0 || loop >= rankOf(op.getLhs()) + rankOf(op.getRhs()))
+      return op.emitOpError() << "loop " << loop << " is out of range";
+    if (llvm::count(loops, loop) > 1)
+      return op.emitOpError() << "loop " << loop << " occurs twice in one operand";
+  }
+  return success();
+}
+
+} // namespace
+
+LogicalResult IotaOp::verify() {
+  return verifyAscendingAxes(*this, getAxisAttr().getInt(), rankOf(getResult()));
+}
+
+LogicalResult ConvertOp::verify() { return verifyTypeChanges(*this); }
+
+LogicalResult BitcastOp::verify() { return verifyTypeChanges(*this); }
+
+LogicalResult BroadcastOp::verify() {
+  if (std::ssize(getAxes()) != rankOf(getInput()))
+    return emitOpError("needs one result axis for each input axis");
+  if (failed(verifyAscendingAxes(*this, getAxes(), rankOf(getResult()))))
+    return mlir::failure();
+  for (auto [size, axis] : llvm::zip_equal(shapeOf(getInput()), getAxes()))
+    if (size != 1 && size != shapeOf(getResult())[axis])
+      return emitOpError() << "cannot stretch size " << size << " to "
+                           << shapeOf(getResult())[axis];
+  return success();
+}
+
+LogicalResult TransposeOp::verify() {
+  SmallVector<int64_t> sorted(getAxes());
+  llvm::sort(sorted);
+  if (!llvm::equal(sorted, llvm::seq(rankOf(getInput()))))
+    return emitOpError("axes must be a permutation of the input's");
+  SmallVector<int64_t> shape;
+  for (int64_t axis : getAxes())
+    shape.push_back(shapeOf(getInput())[axis]);
+  return verifyResultShape(*this, shape);
+}
+
+LogicalResult ReshapeOp::verify() {
+  if (typeOf(getInput()).getNumElements() != typeOf(getResult()).getNumElements())
+    return emitOpError("must keep the number of elements");
+  return success();
+}
+
+LogicalResult ReduceOp::verify() {
+  ArrayRef<int64_t> axes = getAxes();
+  if (axes.empty())
+    return emitOpError("needs at least one axis");
+  if (failed(verifyAscendingAxes(*this, axes, rankOf(getInput()))))
+    return mlir::failure();
+
+  if (getKind() == Reduction::Any) {
+    if (!elementOf(getInput()).isInteger(1))
+      return emitOpError("`any` needs bool elements");
+    if (std::ssize(axes) != rankOf(getInput()))
+      return emitOpError("`any` must cover all axes");
+  } else if (!elementOf(getInput()).isF32()) {
+    return emitOpError("sums and `max` need f32 elements");
+  }
+  if (getKind() == Reduction::SumLanes && axes.size() != 1)
+    return emitOpError("`sum_lanes` takes one axis");
+  if (getLive() && getKind() != Reduction::SumChains)
+    return emitOpError("only `sum_chains` takes `live`");
+
+  SmallVector<int64_t> shape;
+  for (auto [axis, size] : llvm::enumerate(shapeOf(getInput())))
+    if (!llvm::is_contained(axes, static_cast<int64_t>(axis)))
+      shape.push_back(size);
+  return verifyResultShape(*this, shape);
+}
+
+SmallVector<int64_t> ContractOp::getLoopSizes() {
+  SmallVector<int64_t> sizes(shapeOf(getResult()));
+  for (auto [operand, loops] : {std::pair(getLhs(), getLhsLoops()), {getRhs(), getRhsLoops()}})
+    for (auto [loop, size] : llvm::zip_equal(loops, shapeOf(operand))) {
+      sizes.resize(std::max<size_t>(sizes.size(), loop + 1));
+      if (loop >= rankOf(getResult()))
+        sizes[loop] = size;
+    }
+  return sizes;
+}
+
+LogicalResult ContractOp::verify() {
+  if (failed(verifyOperandLoops(*this, getLhs(), getLhsLoops())) ||
+      failed(verifyOperandLoops(*this, getRhs(), getRhsLoops())))
+    return mlir::failure();
+
+  SmallVector<int64_t> sizes = getLoopSizes();
+  int64_t rank = rankOf(getResult());
+  for (int64_t loop : llvm::seq<int64_t>(sizes.size())) {
+    int64_t uses = llvm::count(getLhsLoops(), loop) + llvm::count(getRhsLoops(), loop);
+    if (loop < rank && uses == 0)
+      return emitOpError() << "result loop " << loop << " occurs in neither operand";
+    if (loop >= rank && uses != 2)
+      return emitOpError() << "summed loop " << loop << " must occur in both operands";
+  }
+  for (auto [operand, loops] : {std::pair(getLhs(), getLhsLoops()), {getRhs(), getRhsLoops()}})
+    for (auto [loop, size] : llvm::zip_equal(loops, shapeOf(operand)))
+      if (size != sizes[loop])
+        return emitOpError() << "loop " << loop << " has sizes " << size << " and " << sizes[loop];
+  if (getLive() && std::ssize(sizes) == rank)
+    return emitOpError("`live` needs a summed loop");
+  return success();
+}
+
+LogicalResult BatchOp::verify() {
+  if (rankOf(getInput()) == 0)
+    return emitOpError("needs an axis for the batch");
+  return success();
+}
+
+} // namespace voltaic::vt
