@@ -1,0 +1,51 @@
+// The flags that `voltaic` and `voltaic-rt` share.
+#pragma once
+
+#include "runtime/train/Train.h"
+
+namespace CLI {
+class App;
+}
+
+namespace voltaic::rt {
+
+/// `--set`, `--config` and `--seed` as typed.
+struct SettingFlags {
+  std::vector<std::string> assignments;
+  std::string config;
+  std::optional<int64_t> seed;
+};
+
+void addSettingFlags(CLI::App &command, SettingFlags &flags);
+/// `--threads` and `--device`. `--device cuda` throws `Error` while parsing.
+void addDeviceFlags(CLI::App &command, int &threads);
+/// Those two, `--run-dir`, `--resume`, `--stop-after` and `--quiet`.
+void addRunFlags(CLI::App &command, RunOptions &options);
+
+struct Override {
+  /// Such as `width` or `train.epochs`.
+  std::string name;
+  /// As typed. A YAML list becomes its items with spaces between, as in `layers 784 128 10`.
+  std::string value;
+  /// `--set`, or the config file's name.
+  std::string origin;
+};
+
+struct Settings {
+  /// Each name once: the command line wins over the config file, and the last `--set` wins.
+  std::vector<Override> overrides;
+  /// From `--seed`, else from the config file.
+  std::optional<int64_t> seed;
+  /// The config file's `program`, joined to that file's folder. Empty if there is none.
+  std::filesystem::path program;
+};
+
+/// Reads the config file, if any. A `source` or `test_source` in it that exists beside it is made
+/// absolute. Throws `UsageError` for a malformed `--set`, and `Error` for a bad file.
+Settings resolveSettings(const SettingFlags &flags);
+
+/// The artifact's program with `settings` applied. Throws `UsageError` for a setting that would
+/// change the compiled code.
+schema::ProgramT applySettings(const Artifact &artifact, const Settings &settings);
+
+} // namespace voltaic::rt

@@ -1,0 +1,196 @@
+#include "runtime/core/Artifact.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/File.h"
+#include "runtime/core/Processor.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+namespace voltaic::rt {
+namespace {
+
+#if defined(__x86_64__)
+constexpr int kHostMachine = EM_X86_64;
+#else
+constexpr int kHostMachine = EM_AARCH64;
+#endif
+
+std::string_view machineName(int machine) {
+  if (machine == EM_X86_64)
+    return "x86-64";
+  return machine == EM_AARCH64 ? "aarch64" : "another architecture";
+}
+
+[[noreturn]] void failForeign(const std::string &name) {
+  fail("{} is not a Voltaic artifact; make one with `voltaic compile FILE.vt`", name);
+}
+
+/// The dynamic loader trusts these fields, and faults on a file that ends before its segments do.
+void checkElf(std::string_view bytes, const std::string &name) {
+  if (!bytes.starts_with(ELFMAG))
+    failForeign(name);
+  const auto requireWithin = [&](uint64_t offset, uint64_t length) {
+    if (offset > bytes.size() || length > bytes.size() - offset)
+      fail("{} is cut short at {} bytes; compile or copy it again", name, bytes.size());
+  };
+  Elf64_Ehdr header;
+  requireWithin(0, sizeof header);
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_type != ET_DYN)
+    failForeign(name);
+  requireWithin(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
+  requireWithin(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
+  for (size_t index = 0; index < header.e_phnum; ++index) {
+    Elf64_Phdr segment;
+    std::memcpy(&segment, bytes.data() + header.e_phoff + index * sizeof segment, sizeof segment);
+    requireWithin(segment.p_offset, segment.p_filesz);
+  }
+  // Loading some other library would run its constructors.
+  if (bytes.find(VOLTAIC_QUERY_SYMBOL) == std::string_view::npos)
+    failForeign(name);
+  if (header.e_machine != kHostMachine)
+    fail("{} was compiled for {}, but this machine is {}", name, machineName(header.e_machine),
+         machineName(kHostMachine));
+}
+
+/// A library loaded from a private copy, so that compiling again cannot disturb a running job.
+class SharedObject {
+public:
+  SharedObject(std::string_view bytes, const std::string &name) {
+    checkElf(bytes, name);
+    const int memory = memfd_create("voltaic-artifact", MFD_CLOEXEC);
+    if (memory < 0)
+      fail("cannot load {}: {}", name, std::strerror(errno));
+    copy = std::make_unique<File>(pathOf(memory), "w+be");
+    close(memory);
+    copy->write(bytes);
+    copy->flush();
+    // The loader knows libraries by path, so the descriptor stays open for as long as the library.
+    handle.reset(dlopen(pathOf(copy->descriptor()).c_str(), RTLD_NOW | RTLD_LOCAL));
+    if (!handle)
+      fail("cannot load {}: {}", name, dlerror());
+  }
+
+  void *symbol(const char *symbolName) const { return dlsym(handle.get(), symbolName); }
+
+private:
+  static std::string pathOf(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+  std::unique_ptr<File> copy;
+  std::unique_ptr<void, int (*)(void *)> handle{nullptr, dlclose};
+};
+
+const voltaic_library_v1_t &query(const SharedObject &object, const std::string &name) {
+  const auto function = reinterpret_cast<voltaic_query_t>(object.symbol(VOLTAIC_QUERY_SYMBOL));
+  const voltaic_library_v1_t *library = function ? function() : nullptr;
+  if (!library)
+    failForeign(name);
+  const auto requireVersion = [&](std::string_view what, uint32_t found, uint32_t expected) {
+    if (found != expected)
+      fail("{} has {} version {}, but this runtime needs version {}; compile it again with "
+           "Voltaic {}",
+           name, what, found, expected, VOLTAIC_VERSION);
+  };
+  requireVersion("ABI", library->abi_version, VOLTAIC_ABI_VERSION);
+  requireVersion("numerics", library->numerics_version, VOLTAIC_NUMERICS_VERSION);
+  return *library;
+}
+
+schema::ManifestT unpackManifest(const voltaic_library_v1_t &library, const std::string &name) {
+  schema::ManifestT manifest;
+  if (library.manifest_bytes < FLATBUFFERS_MAX_BUFFER_SIZE) {
+    flatbuffers::Verifier verifier(library.manifest, library.manifest_bytes);
+    if (schema::VerifyManifestBuffer(verifier))
+      schema::GetManifest(library.manifest)->UnPackTo(&manifest);
+  }
+  const auto hasEntries = [&](const auto &tensor) {
+    return std::max(tensor->import_entry, tensor->export_entry) < manifest.entries.size();
+  };
+  if (manifest.variants.empty() || !std::ranges::all_of(manifest.state, hasEntries))
+    fail("{} has a damaged manifest; compile or copy it again", name);
+  return manifest;
+}
+
+size_t pickVariant(const schema::ManifestT &manifest, std::string_view wanted,
+                   const std::string &name) {
+  std::vector<std::string> missing;
+  for (size_t index = 0; index < manifest.variants.size(); ++index) {
+    const schema::VariantT &variant = *manifest.variants[index];
+    if (!wanted.empty() && variant.name != wanted)
+      continue;
+    missing = variant.cpu_features;
+    std::erase_if(missing, hasCpuFeature);
+    if (missing.empty())
+      return index;
+  }
+  if (missing.empty())
+    fail("{} has no code for `{}`", name, wanted);
+  fail("{} needs a processor with {}, which this one lacks", name, fmt::join(missing, ", "));
+}
+
+} // namespace
+
+struct Artifact::Library {
+  Library(std::string_view bytes, const std::string &name)
+      : name(name), object(bytes, name), table(query(object, name)),
+        manifest(unpackManifest(table, name)) {}
+
+  std::string name;
+  SharedObject object;
+  voltaic_library_v1_t table;
+  schema::ManifestT manifest;
+  size_t variant = 0;
+};
+
+Artifact Artifact::load(const std::filesystem::path &file, std::string_view variant) {
+  return fromBytes(readFile(file), file.string(), variant);
+}
+
+Artifact Artifact::fromBytes(std::string_view bytes, const std::string &name,
+                             std::string_view variant) {
+  auto library = std::make_shared<Library>(bytes, name);
+  library->variant = pickVariant(library->manifest, variant, name);
+  Artifact artifact;
+  artifact.library = std::move(library);
+  return artifact;
+}
+
+const std::string &Artifact::name() const { return library->name; }
+
+const schema::ManifestT &Artifact::manifest() const { return library->manifest; }
+
+const schema::VariantT &Artifact::variant() const { return *manifest().variants[library->variant]; }
+
+uint32_t Artifact::findEntry(std::string_view entryName) const {
+  for (uint32_t index = 0; index < manifest().entries.size(); ++index)
+    if (manifest().entries[index]->name == entryName)
+      return index;
+  fail("{} has no `{}` entry", name(), entryName);
+}
+
+voltaic_entry_t Artifact::code(uint32_t entry) const {
+  return library->table.entries[library->variant * manifest().entries.size() + entry];
+}
+
+schema::ManifestT readManifest(const std::filesystem::path &file) {
+  const SharedObject object(readFile(file), file.string());
+  return unpackManifest(query(object, file.string()), file.string());
+}
+
+int64_t elementCount(std::span<const int64_t> shape) {
+  int64_t count = 1;
+  for (int64_t extent : shape)
+    if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || count > INT64_MAX / 8)
+      fail("the shape [{}] is too large", fmt::join(shape, ", "));
+  return count;
+}
+
+} // namespace voltaic::rt

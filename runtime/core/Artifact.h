@@ -1,0 +1,40 @@
+#pragma once
+
+#include "runtime/abi/voltaic_abi.h"
+#include "schema/manifest_generated.h"
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace voltaic::rt {
+
+/// A compiled model, loaded and checked. Copies share one loaded library.
+class Artifact {
+public:
+  /// `variant` names the code to run; empty picks the best that this processor supports.
+  static Artifact load(const std::filesystem::path &file, std::string_view variant = {});
+  /// The same for a shared object in memory. `name` stands for it in messages.
+  static Artifact fromBytes(std::string_view bytes, const std::string &name,
+                            std::string_view variant = {});
+
+  const std::string &name() const;
+  const schema::ManifestT &manifest() const;
+  const schema::VariantT &variant() const;
+
+  /// The index of an entry in the manifest. Throws if there is none of that name.
+  uint32_t findEntry(std::string_view entryName) const;
+  voltaic_entry_t code(uint32_t entry) const;
+
+private:
+  struct Library;
+  std::shared_ptr<const Library> library;
+};
+
+/// The manifest of an artifact, which need not have code for this processor model.
+schema::ManifestT readManifest(const std::filesystem::path &file);
+
+int64_t elementCount(std::span<const int64_t> shape);
+
+} // namespace voltaic::rt

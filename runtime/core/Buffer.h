@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace voltaic::rt {
+
+/// Zeroed memory, aligned to VOLTAIC_ALIGNMENT at least. Large blocks ask for huge pages.
+class Buffer {
+public:
+  Buffer() = default;
+  explicit Buffer(size_t bytes);
+
+  template <typename T = std::byte>
+  T *data() const {
+    return static_cast<T *>(memory.get());
+  }
+  size_t size() const { return bytes; }
+
+private:
+  struct Release {
+    size_t mappedBytes;
+    void operator()(void *memory) const;
+  };
+  std::unique_ptr<void, Release> memory{nullptr, Release{0}};
+  size_t bytes = 0;
+};
+
+} // namespace voltaic::rt

@@ -1,0 +1,63 @@
+// Files whose failures throw an `Error` with the path and the cause.
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace voltaic::rt {
+
+class File {
+public:
+  /// `mode` is that of `fopen`.
+  File(std::filesystem::path path, const char *mode);
+
+  const std::filesystem::path &path() const { return location; }
+  int descriptor() const { return fileno(stream.get()); }
+  uint64_t size() const;
+  void seek(uint64_t offset);
+
+  /// Returns fewer bytes than asked for only at the end of the file.
+  size_t readSome(void *data, size_t bytes);
+  void read(void *data, size_t bytes);
+  template <typename T>
+  T read() {
+    T value;
+    read(&value, sizeof value);
+    return value;
+  }
+
+  void write(const void *data, size_t bytes);
+  void write(std::string_view text) { write(text.data(), text.size()); }
+  void flush();
+  /// Returns once the content is on the disk.
+  void sync();
+
+private:
+  std::filesystem::path location;
+  std::unique_ptr<std::FILE, int (*)(std::FILE *)> stream;
+};
+
+/// A file that appears under its name, whole, at `commit` or not at all.
+/// A device or a pipe, such as /dev/stdout, is written directly.
+class AtomicFile : public File {
+public:
+  static constexpr std::string_view kUnfinishedSuffix = ".unfinished";
+
+  explicit AtomicFile(const std::filesystem::path &destination);
+  ~AtomicFile();
+  void commit();
+
+private:
+  std::filesystem::path destination;
+};
+
+std::string readFile(const std::filesystem::path &path);
+void writeFile(const std::filesystem::path &path, std::string_view content);
+
+/// Whether the file can be read and starts with `magic`.
+bool startsWith(const std::filesystem::path &path, std::string_view magic);
+
+} // namespace voltaic::rt

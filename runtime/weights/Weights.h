@@ -1,0 +1,45 @@
+// A model's weights and state outside an executor, and the files that hold them.
+#pragma once
+
+#include "schema/manifest_generated.h"
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace voltaic::rt {
+
+class Executor;
+
+struct Tensor {
+  std::string name;
+  schema::ElementType type = schema::ElementType::F32;
+  std::vector<int64_t> shape;
+  /// The bits of each element, row-major.
+  std::vector<uint32_t> words;
+
+  bool operator==(const Tensor &) const = default;
+};
+
+/// Sorted by name.
+using Weights = std::vector<Tensor>;
+
+/// Reads a safetensors file, a checkpoint or one of Volta's files, whichever the content is, and
+/// checks names and shapes against `model.state`. Only Volta's files, which hold no norms, may
+/// leave tensors out.
+Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &model);
+
+/// Writes safetensors, atomically.
+void writeWeights(const std::filesystem::path &file, const Weights &weights);
+
+/// SHA-256 of the names, shapes and values, in hexadecimal.
+std::string fingerprint(const Weights &weights);
+
+/// Gives the executor the weights in `given`, and draws the others from `seed`.
+void setWeights(Executor &executor, const Weights &given, int64_t seed);
+
+/// The executor's weights and model state. Like `getTensor`, it makes NaNs canonical.
+Weights getWeights(Executor &executor);
+Tensor getTensor(Executor &executor, const schema::StateTensorT &tensor);
+
+} // namespace voltaic::rt
