@@ -1,5 +1,7 @@
 #include "compiler/ir/Ops.h"
 
+#include <mlir/Dialect/Arith/IR/Arith.h>
+
 #include "vt/Dialect.cpp.inc"
 #include "vt/Enums.cpp.inc"
 #include "vt/Interfaces.cpp.inc"
@@ -13,6 +15,7 @@ void VtDialect::initialize() {
 #define GET_OP_LIST
 #include "vt/Ops.cpp.inc"
       >();
+  registerPlanOps();
 }
 
 } // namespace voltaic::vt

@@ -18,7 +18,8 @@ def Vt_Dialect : Dialect {
     Left out on purpose: implicit broadcasting, dynamic shapes, control flow, and any op that
     knows about layers or optimizers.
   }];
-  let dependentDialects = ["::mlir::func::FuncDialect"];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect"];
+  let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
     void registerPlanOps();
   }];
