@@ -14,3 +14,46 @@ add_library(voltaic_runtime_core STATIC
 target_link_libraries(voltaic_runtime_core
   PUBLIC voltaic_abi fmt::fmt
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(ZLIB REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+
+voltaic_schema(voltaic_checkpoint_schema train/checkpoint.fbs)
+
+add_library(voltaic_runtime STATIC
+  cli/Config.cpp
+  cli/Flags.cpp
+  cli/Overrides.cpp
+  data/Batches.cpp
+  data/Data.cpp
+  data/Generated.cpp
+  data/Idx.cpp
+  data/NamedSets.cpp
+  data/Records.cpp
+  data/Sheet.cpp
+  data/Table.cpp
+  support/Console.cpp
+  support/Sha256.cpp
+  train/Benchmark.cpp
+  train/Checkpoint.cpp
+  train/Identity.cpp
+  train/Model.cpp
+  train/Progress.cpp
+  train/Report.cpp
+  train/RunFolder.cpp
+  train/RunManifest.cpp
+  train/Session.cpp
+  train/Stepper.cpp
+  train/Train.cpp
+  weights/Safetensors.cpp
+  weights/VoltFile.cpp
+  weights/Weights.cpp)
+target_link_libraries(voltaic_runtime
+  PUBLIC voltaic_runtime_core voltaic_checkpoint_schema
+  PRIVATE OpenSSL::Crypto ZLIB::ZLIB yaml-cpp ${CSV_LIBRARY} ${XXHASH_LIBRARY})
+# These run once, and take the longest to optimise.
+set_source_files_properties(cli/Flags.cpp train/Report.cpp train/RunManifest.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)

@@ -17,6 +17,7 @@ public:
   const std::filesystem::path &path() const { return location; }
   int descriptor() const { return fileno(stream.get()); }
   uint64_t size() const;
+  uint64_t position() const { return ftello(stream.get()); }
   void seek(uint64_t offset);
 
   /// Returns fewer bytes than asked for only at the end of the file.

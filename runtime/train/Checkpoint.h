@@ -28,4 +28,7 @@ schema::CheckpointT readCheckpointIndex(const std::filesystem::path &file);
 void readCheckpointTensors(const std::filesystem::path &file, const schema::CheckpointT &index,
                            const std::function<void(size_t, Tensor)> &take);
 
+/// The weights that the run would give if it ended there.
+Weights readCheckpointWeights(const std::filesystem::path &file);
+
 } // namespace voltaic::rt

@@ -29,6 +29,9 @@ enum class Outcome {
   Interrupted,
 };
 
+/// As manifest.json spells it: `finished`, `stopped_early`, `paused` or `interrupted`.
+std::string_view statusName(Outcome outcome);
+
 struct TrainResult {
   Outcome outcome = Outcome::Finished;
   int64_t step = 0;

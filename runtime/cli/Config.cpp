@@ -1,0 +1,119 @@
+// `--set` and `--config`, as one list of overrides.
+#include "runtime/cli/Flags.h"
+#include "runtime/core/Error.h"
+#include "runtime/core/File.h"
+#include "runtime/support/Text.h"
+
+#include <fmt/format.h>
+#include <yaml-cpp/yaml.h>
+
+#include <set>
+
+namespace voltaic::rt {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Also ends the walk through an alias that contains itself.
+constexpr size_t kMostNames = 1000;
+
+void put(Settings &settings, Override entry) {
+  std::erase_if(settings.overrides, [&](const Override &old) { return old.name == entry.name; });
+  settings.overrides.push_back(std::move(entry));
+}
+
+class ConfigReader {
+public:
+  ConfigReader(fs::path file, Settings &settings) : file(std::move(file)), settings(settings) {}
+
+  void read() {
+    try {
+      const YAML::Node root = YAML::Load(readFile(file));
+      if (!root.IsNull() && !root.IsMap())
+        failAt(root, "expected lines of the form `name: value`");
+      readMap(root, "");
+    } catch (const YAML::Exception &error) {
+      fail("{}:{}:{}: {}", file.string(), error.mark.line + 1, error.mark.column + 1, error.msg);
+    }
+  }
+
+private:
+  [[noreturn]] void failAt(const YAML::Node &node, std::string_view problem) const {
+    fail("{}:{}:{}: {}", file.string(), node.Mark().line + 1, node.Mark().column + 1, problem);
+  }
+
+  void readMap(const YAML::Node &map, const std::string &prefix) {
+    for (const auto &item : map) {
+      if (!item.first.IsScalar())
+        failAt(item.first, "expected a name");
+      const std::string name = prefix + item.first.Scalar();
+      if (!seen.insert(name).second)
+        failAt(item.first, fmt::format("`{}` is set twice", name));
+      if (seen.size() > kMostNames)
+        failAt(item.first, fmt::format("a config may hold at most {} names", kMostNames));
+      if (item.second.IsMap())
+        readMap(item.second, name + ".");
+      else if (item.second.IsNull())
+        failAt(item.first, fmt::format("`{}` has no value", name));
+      else
+        readValue(name, item.second);
+    }
+  }
+
+  std::string textOf(const YAML::Node &node) const {
+    if (node.IsScalar())
+      return node.Scalar();
+    std::vector<std::string> items;
+    for (const auto &item : node) {
+      if (!item.IsScalar())
+        failAt(node, "a list may hold only numbers and words");
+      items.push_back(item.Scalar());
+    }
+    return fmt::to_string(fmt::join(items, " "));
+  }
+
+  void readValue(const std::string &name, const YAML::Node &node) {
+    std::string value = textOf(node);
+    const fs::path beside = file.parent_path() / value;
+    if (name == "program") {
+      settings.program = beside.lexically_normal();
+    } else if (name == "seed") {
+      settings.seed = parseNumber<int64_t>(value);
+      if (!settings.seed || *settings.seed < 0)
+        failAt(node, fmt::format("`seed` must be a whole number, 0 or more, not `{}`", value));
+    } else {
+      std::error_code absent;
+      if ((name.ends_with(".source") || name.ends_with(".test_source")) && !value.empty() &&
+          fs::exists(beside, absent))
+        value = fs::absolute(beside).lexically_normal().string();
+      put(settings, {name, value, file.string()});
+    }
+  }
+
+  fs::path file;
+  Settings &settings;
+  std::set<std::string> seen;
+};
+
+} // namespace
+
+Settings resolveSettings(const SettingFlags &flags) {
+  Settings settings;
+  if (!flags.config.empty())
+    ConfigReader(flags.config, settings).read();
+  for (std::string_view assignment : flags.assignments) {
+    const size_t equals = assignment.find('=');
+    const std::string name(trim(assignment.substr(0, equals)));
+    if (equals == std::string_view::npos || name.empty())
+      fail<UsageError>("`--set {}` is not of the form NAME=VALUE", assignment);
+    put(settings, {name, std::string(trim(assignment.substr(equals + 1))), "--set"});
+    // The command line wins over the config file.
+    if (name == "train.seed")
+      settings.seed.reset();
+  }
+  if (flags.seed)
+    settings.seed = flags.seed;
+  return settings;
+}
+
+} // namespace voltaic::rt

@@ -1,0 +1,68 @@
+#include "runtime/cli/Flags.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/ThreadPool.h"
+#include "runtime/support/Text.h"
+
+#include <CLI/CLI.hpp>
+
+namespace voltaic::rt {
+namespace {
+
+/// Parses in decimal and refuses overflow, whereas CLI11 would read `010` as 8.
+template <typename Target>
+void addInteger(CLI::App &command, const std::string &flag, Target &target, int64_t lowest,
+                int64_t highest, const std::string &help) {
+  const auto take = [=, &target](const std::string &text) {
+    const auto value = parseNumber<int64_t>(text);
+    if (!value || *value < lowest || *value > highest)
+      throw CLI::ValidationError(
+          flag,
+          fmt::format("expected a whole number from {} to {}, not `{}`", lowest, highest, text));
+    target = *value;
+  };
+  command.add_option_function<std::string>(flag, take, help)->type_name("N");
+}
+
+} // namespace
+
+void addSettingFlags(CLI::App &command, SettingFlags &flags) {
+  command
+      .add_option("--set", flags.assignments,
+                  "Override a variable or a property, as in train.epochs=3")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
+  command.add_option("--config", flags.config, "Read such settings from a YAML file")
+      ->type_name("FILE");
+  addInteger(command, "--seed", flags.seed, 0, INT64_MAX,
+             "The seed of the weights, the data order and dropout");
+}
+
+void addDeviceFlags(CLI::App &command, int &threads) {
+  addInteger(command, "--threads", threads, 1, ThreadPool::kMaxThreads,
+             "Threads to use (default: the physical cores); never changes the result");
+  const auto takeDevice = [](const std::string &device) {
+    if (equalsIgnoringCase(device, "cuda") || equalsIgnoringCase(device, "gpu"))
+      fail("`--device {}` is not supported yet; use `--device cpu`", device);
+    if (!equalsIgnoringCase(device, "cpu") && !equalsIgnoringCase(device, "auto"))
+      throw CLI::ValidationError("--device", "expected cpu, cuda or auto, not `" + device + "`");
+  };
+  command.add_option_function<std::string>("--device", takeDevice, "Where to compute")
+      ->type_name("cpu|auto");
+}
+
+void addRunFlags(CLI::App &command, RunOptions &options) {
+  addDeviceFlags(command, options.threads);
+  command
+      .add_option_function<std::string>(
+          "--run-dir", [&options](const std::string &folder) { options.runDir = folder; },
+          "The run's folder (default: a new one in .voltaic/runs)")
+      ->type_name("DIR");
+  command.add_flag("--resume", options.resume,
+                   "Continue the run in --run-dir, or else this program's latest");
+  addInteger(command, "--stop-after", options.stopAfter, 0, INT32_MAX,
+             "Save and stop after step N");
+  command.add_flag("--quiet", options.quiet, "Show no progress");
+}
+
+} // namespace voltaic::rt

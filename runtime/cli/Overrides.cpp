@@ -1,0 +1,173 @@
+// The settings that can change after compiling.
+#include "runtime/cli/Flags.h"
+#include "runtime/core/Error.h"
+#include "runtime/core/Executor.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Text.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+
+namespace voltaic::rt {
+namespace {
+
+[[noreturn]] void failValue(const Override &entry, std::string_view expected) {
+  fail<UsageError>("{}: `{}` must be {}, not `{}`", entry.origin, entry.name, expected,
+                   entry.value);
+}
+
+/// Digits may be grouped with `_`, as in a program.
+template <typename T>
+std::optional<T> parseValue(const Override &entry) {
+  std::string text = entry.value;
+  std::erase(text, '_');
+  return parseNumber<T>(text);
+}
+
+int64_t toCount(const Override &entry, int64_t lowest) {
+  std::optional<int64_t> count = parseValue<int64_t>(entry);
+  if (const auto real = parseValue<double>(entry);
+      !count && real && std::abs(*real) < 0x1p53 && *real == std::floor(*real))
+    count = static_cast<int64_t>(*real);
+  if (!count || *count < lowest)
+    failValue(entry, fmt::format("a whole number, {} or more", lowest));
+  return *count;
+}
+
+std::string toPath(const Override &entry) {
+  const std::string_view path = trim(entry.value, "\"");
+  if (path.empty())
+    failValue(entry, "a path");
+  return std::filesystem::absolute(path).lexically_normal().string();
+}
+
+struct Target {
+  const Artifact &artifact;
+  schema::TrainingT &training;
+  schema::DatasetT &dataset;
+};
+
+void setRate(const Target &target, const Override &entry) {
+  const auto &ports =
+      target.artifact.manifest().entries[target.artifact.findEntry("train")]->inputs;
+  if (std::ranges::none_of(
+          ports, [](const auto &port) { return port->role == schema::Role::LearningRate; }))
+    fail<UsageError>("{}: `{}` is a schedule that is compiled into {}; compile again to change it",
+                     entry.origin, entry.name, target.artifact.name());
+  const auto rate = static_cast<float>(parseValue<double>(entry).value_or(0));
+  if (!(rate > 0) || std::isinf(rate))
+    failValue(entry, "a number above 0 (a schedule must be compiled in)");
+  target.training.lr = rate;
+}
+
+void setSource(const Target &target, const Override &entry) {
+  const schema::DatasetKind kind = target.dataset.kind;
+  if (kind != schema::DatasetKind::Table && kind != schema::DatasetKind::Named)
+    fail<UsageError>("{}: {} was compiled for generated data; compile again to give it a `source`",
+                     entry.origin, target.artifact.name());
+  target.dataset.source = toPath(entry);
+}
+
+void setValidationShare(const Target &target, const Override &entry) {
+  target.dataset.val_split = parseValue<double>(entry).value_or(-1);
+  if (!(target.dataset.val_split >= 0 && target.dataset.val_split < 1))
+    failValue(entry, "at least 0 and below 1");
+}
+
+void setShuffle(const Target &target, const Override &entry) {
+  target.dataset.shuffle = equalsIgnoringCase(entry.value, "true");
+  if (!target.dataset.shuffle && !equalsIgnoringCase(entry.value, "false"))
+    failValue(entry, "true or false");
+}
+
+template <int64_t schema::TrainingT::*kField, int64_t kLowest>
+void setCount(const Target &target, const Override &entry) {
+  target.training.*kField = toCount(entry, kLowest);
+}
+
+template <int64_t schema::TrainingT::*kField>
+void setLength(const Target &target, const Override &entry) {
+  target.training.epochs = target.training.steps = -1;
+  setCount<kField, 0>(target, entry);
+}
+
+const std::map<std::string_view, void (*)(const Target &, const Override &)> kSetters = {
+    {"train.epochs", setLength<&schema::TrainingT::epochs>},
+    {"train.steps", setLength<&schema::TrainingT::steps>},
+    {"train.lr", setRate},
+    {"train.seed", setCount<&schema::TrainingT::seed, 0>},
+    {"train.eval_every", setCount<&schema::TrainingT::eval_every, 1>},
+    {"train.log_every", setCount<&schema::TrainingT::log_every, 1>},
+    {"train.checkpoint_every", setCount<&schema::TrainingT::checkpoint_every, 1>},
+    {"dataset.source", setSource},
+    {"dataset.test_source",
+     [](const Target &target, const Override &entry) {
+       target.dataset.test_source = toPath(entry);
+     }},
+    {"dataset.val_split", setValidationShare},
+    {"dataset.shuffle", setShuffle},
+};
+
+/// `train.lr` is listed among the settings as `lr`.
+std::string_view propertyOf(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+
+auto isAbout(std::string_view name) {
+  return [name](const std::unique_ptr<schema::SettingT> &setting) {
+    return setting->name == name || setting->name == propertyOf(name);
+  };
+}
+
+void record(schema::ProgramT &program, const Override &entry) {
+  if (entry.name == "train.epochs" || entry.name == "train.steps")
+    std::erase_if(program.settings,
+                  isAbout(entry.name == "train.steps" ? "train.epochs" : "train.steps"));
+  auto found = std::ranges::find_if(program.settings, isAbout(entry.name));
+  if (found == program.settings.end()) {
+    found = program.settings.insert(found, std::make_unique<schema::SettingT>());
+    (*found)->name = propertyOf(entry.name);
+  }
+  (*found)->value = entry.value;
+  (*found)->origin = entry.origin;
+}
+
+void apply(const Artifact &artifact, schema::ProgramT &program, const Override &entry) {
+  if (!program.training || !program.dataset)
+    fail<UsageError>("{}: {} does not train, so it has no `{}`", entry.origin, artifact.name(),
+                     entry.name);
+  if (const auto setter = kSetters.find(entry.name); setter != kSetters.end()) {
+    setter->second({artifact, *program.training, *program.dataset}, entry);
+    record(program, entry);
+    return;
+  }
+  // One config file may serve both for compiling and for training.
+  const auto compiled = std::ranges::find_if(program.settings, isAbout(entry.name));
+  if (compiled != program.settings.end() && (*compiled)->value == entry.value)
+    return;
+  std::vector<std::string_view> names;
+  for (const auto &setter : kSetters)
+    names.push_back(setter.first);
+  fail<UsageError>(
+      "{}: `{}` cannot be set once the code is compiled; pass it to `voltaic compile`. "
+      "These can: {}",
+      entry.origin, entry.name, fmt::join(names, ", "));
+}
+
+} // namespace
+
+schema::ProgramT applySettings(const Artifact &artifact, const Settings &settings) {
+  const schema::ProgramT *compiled = artifact.manifest().program.get();
+  schema::ProgramT program = compiled ? *compiled : schema::ProgramT();
+  if (!settings.program.empty() &&
+      settings.program.filename() != std::filesystem::path(program.source_name).filename())
+    warn(fmt::format("the config is for {}, but {} was compiled from {}", settings.program.string(),
+                     artifact.name(), program.source_name));
+  for (const Override &entry : settings.overrides)
+    apply(artifact, program, entry);
+  if (settings.seed && program.training)
+    apply(artifact, program, {"train.seed", std::to_string(*settings.seed), "--seed"});
+  return program;
+}
+
+} // namespace voltaic::rt

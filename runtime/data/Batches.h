@@ -1,0 +1,37 @@
+// Which rows a step sees, and how they reach an entry's ports.
+#pragma once
+
+#include "runtime/core/Executor.h"
+#include "runtime/data/Data.h"
+
+namespace voltaic::rt {
+
+/// Fisher-Yates, with one draw from `key` for each position.
+void shuffle(std::span<uint32_t> items, Key key);
+
+/// The rows of each training step: a pure function of the seed and the step.
+class BatchOrder {
+public:
+  BatchOrder(const Split &split, int64_t rowsPerStep, bool shuffled, int64_t seed);
+
+  int64_t stepsPerEpoch() const { return (split.size() + rowsPerStep - 1) / rowsPerStep; }
+  /// `step` counts from 0. An epoch's last batch may be short. Valid until the next call.
+  std::span<const uint32_t> rowsOf(int64_t step);
+
+private:
+  const Split &split;
+  int64_t rowsPerStep;
+  bool shuffled;
+  Key key;
+  int64_t epoch = -1;
+  std::vector<uint32_t> order;
+};
+
+/// The rows that a call takes at once.
+int64_t batchCapacity(const Call &call);
+
+/// Sets the Input, Target and LiveRows ports. Rows past the last member are zero. The call may be
+/// left pointing into `rows`.
+void bindBatch(Call &call, const Rows &rows, std::span<const uint32_t> members);
+
+} // namespace voltaic::rt

@@ -1,0 +1,91 @@
+#include "runtime/data/Records.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/support/Text.h"
+
+#include <csv.h>
+
+#include <memory>
+
+namespace voltaic::rt {
+namespace {
+
+/// Collects what libcsv reports, so that no exception has to pass through it.
+struct Collector {
+  Record record;
+  bool complete = false;
+
+  static void addCell(void *data, size_t size, void *self) {
+    static_cast<Collector *>(self)->record.cells.emplace_back(
+        trim({static_cast<const char *>(data), size}));
+  }
+  static void endRecord(int, void *self) { static_cast<Collector *>(self)->complete = true; }
+};
+
+/// Removes the first line from `text` and returns it with its LF, CRLF or CR.
+std::string_view takeLine(std::string_view &text) {
+  size_t length =
+      std::ranges::find_if(text, [](char byte) { return byte == '\n' || byte == '\r'; }) -
+      text.begin();
+  length += text.substr(length).starts_with("\r\n") ? 2 : 1;
+  const std::string_view line = text.substr(0, length);
+  text.remove_prefix(line.size());
+  return line;
+}
+
+} // namespace
+
+size_t Record::width() const {
+  size_t count = cells.size();
+  while (count > 0 && cells[count - 1].empty())
+    --count;
+  return count;
+}
+
+std::optional<int64_t> splitRecords(std::string_view text, char separator,
+                                    const std::function<bool(const Record &)> &take) {
+  csv_parser parser{};
+  csv_init(&parser, CSV_REPALL_NL);
+  const std::unique_ptr<csv_parser, void (*)(csv_parser *)> release(&parser, csv_free);
+  csv_set_delim(&parser, separator);
+  csv_set_blk_size(&parser, size_t{1} << 16);
+
+  Collector collector;
+  Record &record = collector.record;
+  record.line = 1;
+  // Lines are fed one at a time in order to count them.
+  for (int64_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = takeLine(text);
+    if (csv_parse(&parser, line.data(), line.size(), Collector::addCell, Collector::endRecord,
+                  &collector) != line.size())
+      fail("cannot read line {}: {}", number, csv_strerror(csv_error(&parser)));
+    if (!std::exchange(collector.complete, false))
+      continue;
+    if (record.width() != 0 && !take(record))
+      return std::nullopt;
+    record.cells.clear();
+    record.line = number + 1;
+  }
+  // A stray quote inside a cell is harmless; one left open would swallow the rest of the file.
+  csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
+  if (csv_fini(&parser, Collector::addCell, Collector::endRecord, &collector) != 0)
+    return record.line;
+  if (record.width() != 0)
+    take(record);
+  return std::nullopt;
+}
+
+std::optional<double> parseCell(std::string_view cell) {
+  if (cell.starts_with('+') && !cell.starts_with("+-"))
+    cell.remove_prefix(1);
+  if (const auto value = parseNumber<double>(cell))
+    return value;
+  constexpr std::string_view kMinusSign = "\u2212";
+  std::string plain(cell);
+  if (plain.starts_with(kMinusSign))
+    plain.replace(0, kMinusSign.size(), "-");
+  std::ranges::replace(plain, ',', '.');
+  return parseNumber<double>(plain);
+}
+
+} // namespace voltaic::rt

@@ -1,0 +1,30 @@
+// Delimited text, cut into records of cells.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace voltaic::rt {
+
+struct Record {
+  /// Where it begins, counted from 1.
+  int64_t line = 0;
+  /// Unquoted and trimmed.
+  std::vector<std::string> cells;
+
+  /// The number of cells up to the last that is not empty.
+  size_t width() const;
+};
+
+/// Passes each record that is not empty to `take`, until that returns false.
+/// Returns the line of a record whose quote is never closed, if there is one.
+std::optional<int64_t> splitRecords(std::string_view text, char separator,
+                                    const std::function<bool(const Record &)> &take);
+
+/// A cell's value, written with a decimal point or a decimal comma.
+std::optional<double> parseCell(std::string_view cell);
+
+} // namespace voltaic::rt

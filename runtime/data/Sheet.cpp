@@ -1,0 +1,227 @@
+#include "runtime/data/Sheet.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/File.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Text.h"
+
+#include <cmath>
+#include <map>
+
+namespace voltaic::rt {
+namespace {
+
+constexpr uintmax_t kMostBytes = uintmax_t{4} << 30;
+/// The layout is judged from this many records.
+constexpr size_t kSampleSize = 100;
+
+std::string readText(const std::filesystem::path &file) {
+  std::error_code unknown;
+  if (const uintmax_t size = std::filesystem::file_size(file, unknown);
+      !unknown && size > kMostBytes)
+    fail("{} is larger than the limit of {} GiB for a table", file.string(), kMostBytes >> 30);
+  std::string text = readFile(file);
+  if (text.find('\0') != std::string::npos)
+    fail("{} is not UTF-8 text; unpack it if it is compressed, or save it as \"CSV UTF-8\"",
+         file.string());
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark))
+    text.erase(0, kByteOrderMark.size());
+  return text;
+}
+
+bool isNumber(const std::string &cell) { return parseCell(cell).has_value(); }
+
+/// Text that is neither a number nor the mark of a missing one.
+bool isWord(const std::string &cell) {
+  for (std::string_view missing : {"", "?", "-", "NA", "N/A", "#N/A", "null", "none"})
+    if (equalsIgnoringCase(cell, missing))
+      return false;
+  return !isNumber(cell);
+}
+
+size_t countNumbers(const Record &record) { return std::ranges::count_if(record.cells, isNumber); }
+
+/// The right separator is the one that uncovers the most numbers. The comma loses a tie, because
+/// `1,5;2,5` has two numbers either way.
+std::pair<char, std::vector<Record>> sampleRecords(std::string_view text) {
+  std::pair<char, std::vector<Record>> best;
+  size_t mostNumbers = 0;
+  for (char separator : {',', '|', ';', '\t'}) {
+    std::vector<Record> sample;
+    size_t numbers = 0;
+    bool separates = false;
+    splitRecords(text, separator, [&](const Record &record) {
+      numbers += countNumbers(record);
+      separates |= record.cells.size() > 1;
+      sample.push_back(record);
+      return sample.size() < kSampleSize;
+    });
+    if (separator == ',' || (separates && numbers >= mostNumbers)) {
+      best = {separator, std::move(sample)};
+      mostNumbers = numbers;
+    }
+  }
+  return best;
+}
+
+/// What most rows of data look like.
+struct RowPattern {
+  size_t width = 0;
+  std::vector<bool> numeric;
+
+  explicit RowPattern(const std::vector<Record> &sample) {
+    std::map<size_t, size_t> widths;
+    size_t rows = 0;
+    for (const Record &record : sample) {
+      if (countNumbers(record) == 0)
+        continue;
+      ++rows;
+      if (++widths[record.width()] >= widths[width])
+        width = record.width();
+    }
+    for (size_t column = 0; column < width; ++column) {
+      const size_t numbers = std::ranges::count_if(sample, [&](const Record &record) {
+        return column < record.cells.size() && isNumber(record.cells[column]);
+      });
+      numeric.push_back(2 * numbers >= rows);
+    }
+  }
+
+  bool matches(const Record &record) const {
+    for (size_t column = 0; column < std::min(width, record.cells.size()); ++column)
+      if (numeric[column] && isWord(record.cells[column]))
+        return false;
+    return countNumbers(record) != 0;
+  }
+};
+
+/// The header that pandas writes for unnamed columns.
+bool countsColumns(const Record &record) {
+  for (size_t column = 0; column < record.width(); ++column)
+    if (record.cells[column] != std::to_string(column))
+      return false;
+  return record.width() > 2;
+}
+
+/// Such as `1,234`, which is 1234 in some countries.
+bool mayGroupThousands(std::string_view cell) {
+  cell = trim(cell, "+-");
+  const size_t comma = cell.find(',');
+  return comma >= 1 && comma <= 3 && cell[0] != '0' && cell.size() == comma + 4;
+}
+
+} // namespace
+
+Sheet::Sheet(const std::filesystem::path &file, std::vector<std::string> &warnings)
+    : fileName(file.string()), text(readText(file)) {
+  std::vector<Record> sample;
+  std::tie(separator, sample) = sampleRecords(text);
+  findLayout(sample, warnings);
+}
+
+void Sheet::findLayout(const std::vector<Record> &sample, std::vector<std::string> &warnings) {
+  const RowPattern pattern(sample);
+  if (pattern.width == 0)
+    fail("{} has no rows of numbers separated by commas, semicolons or tabs", fileName);
+  columnCount = pattern.width;
+
+  // Above the data, a record as wide as the data can be the header, and a narrower one is a title.
+  const Record *header = nullptr;
+  for (const Record &record : sample) {
+    const bool hasNumbers = countNumbers(record) != 0;
+    const bool wide = record.width() >= pattern.width;
+    if (pattern.matches(record) || (hasNumbers && (header || (!wide && !isWord(record.cells[0])))))
+      break;
+    if (wide)
+      header = &record;
+    else if (header)
+      break;
+    firstDataLine = record.line + 1;
+  }
+
+  if (!header) {
+    if (countsColumns(sample.front()))
+      warnings.push_back(fmt::format("{}:{}: this row counts from 0 as a header might, but is read "
+                                     "as data; to make it a header, give the columns names",
+                                     fileName, sample.front().line));
+    return;
+  }
+  if (countNumbers(*header) != 0)
+    warnings.push_back(fmt::format("{}:{}: this row mixes words and numbers, and is read as the "
+                                   "header",
+                                   fileName, header->line));
+  columnCount = header->width();
+  names.assign(header->cells.begin(), header->cells.begin() + std::ptrdiff_t(columnCount));
+  // NumPy writes its header as a comment.
+  if (names[0].starts_with("# "))
+    names[0].erase(0, 2);
+}
+
+std::optional<size_t> Sheet::findColumn(std::string_view columnName) const {
+  auto found = std::ranges::find(names, columnName);
+  if (found == names.end())
+    found = std::ranges::find_if(
+        names, [&](const std::string &name) { return equalsIgnoringCase(name, columnName); });
+  return found == names.end() ? std::nullopt : std::optional<size_t>(found - names.begin());
+}
+
+std::string Sheet::describeColumn(size_t column) const {
+  return names.empty() || names[column].empty() ? std::to_string(column) : excerpt(names[column]);
+}
+
+void Sheet::forEachRow(const std::function<void(const Record &)> &take) {
+  const auto unclosed = splitRecords(text, separator, [&](const Record &row) {
+    if (row.line < firstDataLine)
+      return true;
+    if (row.cells.size() < columnCount || row.width() > columnCount)
+      fail("{}:{}: this row has {} cells, but {} {}", fileName, row.line, row.width(),
+           names.empty() ? "the others have" : "the header has", columnCount);
+    take(row);
+    return true;
+  });
+  if (unclosed)
+    fail("{}:{}: a quote is opened and never closed", fileName, *unclosed);
+  checkDecimalMarks();
+}
+
+double Sheet::number(const Record &row, size_t column) {
+  const std::string &cell = row.cells[column];
+  if (cell.empty())
+    failAt(row, column, "the cell is empty; fill it in or remove the row");
+  const auto value = parseCell(cell);
+  if (!value)
+    failAt(row, column, fmt::format("{} is not a plain number", excerpt(cell)));
+  if (!std::isfinite(static_cast<float>(*value)))
+    failAt(row, column, fmt::format("{} is not a finite 32-bit number", excerpt(cell)));
+  noteDecimalMark(row, cell);
+  return *value;
+}
+
+void Sheet::failAt(const Record &row, size_t column, std::string_view problem) const {
+  fail("{}:{}: column {}: {}", fileName, row.line, describeColumn(column), problem);
+}
+
+void Sheet::noteDecimalMark(const Record &row, const std::string &cell) {
+  if (!withPoint && cell.find('.') != std::string::npos)
+    withPoint = {row.line, cell};
+  if (commaIsDecimal || cell.find(',') == std::string::npos)
+    return;
+  if (!withComma)
+    withComma = {row.line, cell};
+  commaIsDecimal = separator == ';' || !mayGroupThousands(cell);
+}
+
+void Sheet::checkDecimalMarks() const {
+  if (withComma && withPoint)
+    fail("{}:{}: {} has a comma, but {} on line {} has a point; use one decimal mark, and no "
+         "thousands separators",
+         fileName, withComma->line, excerpt(withComma->cell), excerpt(withPoint->cell),
+         withPoint->line);
+  if (withComma && !commaIsDecimal)
+    fail("{}:{}: the comma in {} may be a decimal mark or a thousands separator; use decimal "
+         "points, and no thousands separators",
+         fileName, withComma->line, excerpt(withComma->cell));
+}
+
+} // namespace voltaic::rt

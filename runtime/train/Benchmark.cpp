@@ -1,0 +1,112 @@
+#include "runtime/train/Benchmark.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Processor.h"
+#include "runtime/train/Stepper.h"
+
+namespace voltaic::rt {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double secondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// Enough independent chains to fill two FMA units of latency 4 to 6, and few enough for AVX2's
+/// sixteen registers.
+constexpr int kChains = 12;
+constexpr int kChainLength = 50'000;
+
+/// Returns the number of floating-point operations done.
+template <int kLanes>
+[[gnu::always_inline]] inline int64_t runChains() {
+  using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
+  // Volatile, so that the compiler can neither fold the chains nor merge or drop them.
+  volatile float opaque = 0.5F;
+  const Vector factor = Vector{} + opaque;
+  Vector chains[kChains];
+#pragma unroll
+  for (Vector &chain : chains)
+    chain = Vector{} + opaque;
+  for (int round = 0; round < kChainLength; ++round) {
+#pragma unroll
+    for (Vector &chain : chains)
+      chain = __builtin_elementwise_fma(factor, factor, chain);
+  }
+#pragma unroll
+  for (const Vector &chain : chains) {
+    [[maybe_unused]] volatile const Vector sink = chain;
+  }
+  return int64_t{2} * kLanes * kChains * kChainLength;
+}
+
+#if defined(__x86_64__)
+[[gnu::target("avx2,fma")]] int64_t runAvx2Chains() { return runChains<8>(); }
+[[gnu::target("avx512f"), clang::min_vector_width(512)]] int64_t runAvx512Chains() {
+  return runChains<16>();
+}
+#endif
+
+auto widestChains() {
+#if defined(__x86_64__)
+  if (!hasCpuFeature("avx2") || !hasCpuFeature("fma"))
+    fail("this processor lacks AVX2 and FMA");
+  return hasCpuFeature("avx512f") ? runAvx512Chains : runAvx2Chains;
+#else
+  return runChains<4>;
+#endif
+}
+
+} // namespace
+
+struct StepBenchmark::Parts {
+  Parts(const Artifact &artifact, const schema::ProgramT &program, int64_t seed, int threads)
+      : data(loadData(*program.dataset, seed)), pool(threads), executor(artifact, pool),
+        stepper(executor, data.train, program, 0) {}
+
+  Data data;
+  ThreadPool pool;
+  Executor executor;
+  Stepper stepper;
+};
+
+StepBenchmark::StepBenchmark(const Artifact &artifact, const schema::ProgramT &program, int threads)
+    : parts(std::make_unique<Parts>(artifact, program, requireTraining(program, artifact).seed,
+                                    threads)) {
+  parts->stepper.start({});
+}
+
+StepBenchmark::~StepBenchmark() = default;
+
+std::vector<double> StepBenchmark::run(int64_t steps) {
+  std::vector<double> seconds(steps);
+  for (double &duration : seconds) {
+    const auto start = Clock::now();
+    if (const auto culprit = parts->stepper.advance())
+      fail("step {} made {} NaN or infinite", parts->stepper.step, *culprit);
+    duration = secondsSince(start);
+  }
+  return seconds;
+}
+
+int64_t StepBenchmark::rowsDone() const { return parts->stepper.rowsDone; }
+
+Executor &StepBenchmark::executor() { return parts->executor; }
+
+ThreadPool &StepBenchmark::pool() { return parts->pool; }
+
+double measureFmaCeiling(ThreadPool &pool) {
+  constexpr int kTilesPerThread = 50;
+  const auto chains = widestChains();
+  double best = 0;
+  for (const auto begin = Clock::now(); secondsSince(begin) < 0.2;) {
+    std::atomic<int64_t> operations = 0;
+    const auto start = Clock::now();
+    pool.forEach(int64_t{kTilesPerThread} * pool.size(), [&](int64_t) { operations += chains(); });
+    best = std::max(best, static_cast<double>(operations) / secondsSince(start) / 1e9);
+  }
+  return best;
+}
+
+} // namespace voltaic::rt

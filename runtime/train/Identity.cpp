@@ -1,0 +1,51 @@
+#include "runtime/train/Identity.h"
+
+#include "runtime/core/Error.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace voltaic::rt {
+namespace {
+
+/// The earlier and the present value of each name that has changed.
+using Changes = std::map<std::string, std::pair<std::string, std::string>>;
+
+Changes compare(const Facts &earlier, const Facts &present) {
+  Changes changes;
+  for (const auto &[name, value] : earlier)
+    changes[name].first = value;
+  for (const auto &[name, value] : present)
+    changes[name].second = value;
+  std::erase_if(changes, [](const auto &item) { return item.second.first == item.second.second; });
+  return changes;
+}
+
+std::string describe(const Changes::value_type &change) {
+  const auto &[name, values] = change;
+  if (name == Identity::kModel)
+    return "the model, loss, optimizer or schedule has changed";
+  if (name == Identity::kData)
+    return "the data has changed";
+  if (name == Identity::kStart)
+    return "the starting weights have changed";
+  const auto shown = [](const std::string &value) { return value.empty() ? "not set" : value; };
+  return fmt::format("`{}` was {} and is now {}", name, shown(values.first), shown(values.second));
+}
+
+} // namespace
+
+void Identity::requireSameAs(const Identity &earlier, const std::string &folder) const {
+  Changes changes = compare(earlier.facts, facts);
+  if (changes.empty())
+    return;
+  if (changes.contains(kModel))
+    changes.merge(compare(earlier.settings, settings));
+  std::vector<std::string> lines;
+  std::ranges::transform(changes, std::back_inserter(lines), describe);
+  fail("cannot resume {}: {}; undo that, or start a new run", folder, fmt::join(lines, "; "));
+}
+
+} // namespace voltaic::rt

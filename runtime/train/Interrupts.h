@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <csignal>
+
+namespace voltaic::rt {
+
+/// While it lives, SIGINT and SIGTERM only ask to stop.
+class Interrupts {
+public:
+  Interrupts() {
+    raised = false;
+    struct sigaction action{};
+    action.sa_handler = [](int) { raised = true; };
+    // A repeated signal must not kill the save: `timeout` sends one to the process and one to its
+    // group.
+    action.sa_flags = SA_RESTART;
+    for (size_t index = 0; index < kSignals.size(); ++index)
+      sigaction(kSignals[index], &action, &previous[index]);
+  }
+  ~Interrupts() {
+    for (size_t index = 0; index < kSignals.size(); ++index)
+      sigaction(kSignals[index], &previous[index], nullptr);
+  }
+  Interrupts(const Interrupts &) = delete;
+  Interrupts &operator=(const Interrupts &) = delete;
+
+  bool requested() const { return raised.load(std::memory_order_relaxed); }
+
+private:
+  static constexpr std::array kSignals = {SIGINT, SIGTERM};
+  static inline std::atomic<bool> raised;
+  std::array<struct sigaction, kSignals.size()> previous{};
+};
+
+} // namespace voltaic::rt

@@ -1,0 +1,114 @@
+// Metrics, results and checkpoints, as text and as JSON.
+#include "runtime/support/Json.h"
+#include "runtime/train/Checkpoint.h"
+#include "runtime/train/Train.h"
+#include "schema/checkpoint_generated.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace voltaic::rt {
+namespace {
+
+Json toJson(const std::vector<SplitMetrics> &splits) {
+  Json json = Json::object();
+  for (const SplitMetrics &split : splits)
+    for (const Metric &metric : split.metrics)
+      json[split.split][metric.name] = metric.value;
+  return json;
+}
+
+std::string formatValue(double value) {
+  const bool plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e6);
+  return plain ? fmt::format("{:.4f}", value) : fmt::format("{:.2e}", value);
+}
+
+std::string_view purposeName(schema::Purpose purpose) {
+  if (purpose == schema::Purpose::Weight)
+    return "weight";
+  return purpose == schema::Purpose::BestWeight ? "best weight" : "optimizer state";
+}
+
+std::string checkpointAsText(const schema::CheckpointT &index) {
+  std::string text = fmt::format("checkpoint of model {} at step {} of {}\n", index.model,
+                                 index.loop->step, index.total_steps);
+  for (const auto &fact : index.identity)
+    text += fmt::format("  {}: {}\n", fact->name, fact->value);
+  size_t widest = 0;
+  for (const auto &tensor : index.tensors)
+    widest = std::max(widest, tensor->name.size());
+  text += "tensors\n";
+  for (const auto &tensor : index.tensors)
+    text += fmt::format("  {:{}}  {:15}  [{}]\n", tensor->name, widest,
+                        purposeName(tensor->purpose), fmt::join(tensor->shape, ", "));
+  return text;
+}
+
+Json checkpointAsJson(const schema::CheckpointT &index) {
+  Json json = {
+      {"model", index.model}, {"step", index.loop->step}, {"total_steps", index.total_steps}};
+  for (const auto &fact : index.identity)
+    json["identity"][fact->name] = fact->value;
+  for (const auto &tensor : index.tensors)
+    json["tensors"].push_back({{"name", tensor->name},
+                               {"purpose", purposeName(tensor->purpose)},
+                               {"shape", tensor->shape}});
+  return json;
+}
+
+} // namespace
+
+std::string toText(const SplitMetrics &metrics) {
+  std::string text = metrics.split;
+  for (const Metric &metric : metrics.metrics)
+    text += fmt::format(" {} {}", metric.name, formatValue(metric.value));
+  return text;
+}
+
+std::string toLogLine(const SplitMetrics &metrics, int64_t step, int64_t epoch) {
+  std::string line = fmt::format(R"({{"step": {}, "epoch": {}, "split": {})", step, epoch,
+                                 toText(Json(metrics.split)));
+  for (const Metric &metric : metrics.metrics)
+    line += fmt::format(", {}: {}", toText(Json(metric.name)), toText(Json(metric.value)));
+  return line + "}\n";
+}
+
+void printMetrics(const std::vector<SplitMetrics> &splits, bool json) {
+  if (json)
+    fmt::print("{}\n", toText(toJson(splits)));
+  else
+    for (const SplitMetrics &split : splits)
+      fmt::print("{}\n", toText(split));
+}
+
+std::string_view statusName(Outcome outcome) {
+  constexpr std::array kNames = {"finished", "stopped_early", "paused", "interrupted"};
+  return kNames[static_cast<size_t>(outcome)];
+}
+
+void printResult(const TrainResult &result, bool json) {
+  if (json) {
+    fmt::print("{}\n", toText(Json{{"status", statusName(result.outcome)},
+                                   {"step", result.step},
+                                   {"total_steps", result.totalSteps},
+                                   {"metrics", toJson(result.metrics)},
+                                   {"fingerprint", result.fingerprint},
+                                   {"run_dir", result.folder.string()}}));
+  } else {
+    if (result.complete())
+      printMetrics(result.metrics, false);
+    else
+      fmt::print("{} after step {} of {}; continue with --resume\n", statusName(result.outcome),
+                 result.step, result.totalSteps);
+    fmt::print("fingerprint: {}\n", result.fingerprint);
+  }
+  std::fflush(stdout);
+}
+
+std::string describeCheckpoint(const std::filesystem::path &file, bool json) {
+  const schema::CheckpointT index = readCheckpointIndex(file);
+  return json ? toText(checkpointAsJson(index)) + "\n" : checkpointAsText(index);
+}
+
+} // namespace voltaic::rt

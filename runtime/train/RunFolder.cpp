@@ -1,0 +1,156 @@
+#include "runtime/train/RunFolder.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Text.h"
+#include "runtime/train/Checkpoint.h"
+#include "runtime/train/Train.h"
+
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <cerrno>
+
+namespace voltaic::rt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kNewestKept = 3;
+constexpr std::string_view kRunsFolder = ".voltaic/runs";
+
+const fs::path &makeFolder(const fs::path &folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error)
+    fail("cannot create the folder {}: {}", folder.string(), error.message());
+  return folder;
+}
+
+/// The numbers N of the folder's entries that are called `<prefix>N<suffix>`, highest first.
+std::vector<int64_t> numberedEntries(const fs::path &folder, std::string_view prefix,
+                                     std::string_view suffix) {
+  std::vector<int64_t> numbers;
+  std::error_code absent;
+  for (const fs::directory_entry &entry : fs::directory_iterator(folder, absent)) {
+    const std::string name = entry.path().filename().string();
+    if (!name.starts_with(prefix) || !name.ends_with(suffix))
+      continue;
+    const std::string digits =
+        name.substr(prefix.size(), name.size() - prefix.size() - suffix.size());
+    if (const auto number = parseNumber<uint32_t>(digits))
+      numbers.push_back(*number);
+  }
+  std::ranges::sort(numbers, std::greater());
+  return numbers;
+}
+
+} // namespace
+
+fs::path chooseRunFolder(const RunOptions &options, const std::string &sourceName) {
+  if (!options.runDir.empty())
+    return options.runDir;
+  const fs::path root = kRunsFolder;
+  const std::string stem = fs::path(sourceName).stem().string();
+  const std::string prefix = (stem.empty() ? "run" : stem) + "-";
+  const auto folderOf = [&](int64_t number) {
+    return root / fmt::format("{}{:03}", prefix, number);
+  };
+  const std::vector<int64_t> numbers = numberedEntries(root, prefix, "");
+  if (options.resume) {
+    for (int64_t number : numbers)
+      if (fs::exists(folderOf(number) / "manifest.json"))
+        return folderOf(number);
+    warn(
+        fmt::format("{} has no run of {} to resume, so a new one starts", kRunsFolder, sourceName));
+  }
+
+  // Opened for appending, so that two runs that start together cannot disturb each other.
+  if (File ignore(makeFolder(root) / ".gitignore", "a"); ignore.size() == 0)
+    ignore.write("*\n");
+  // Creating a folder is what claims its number.
+  for (int64_t number = numbers.empty() ? 1 : numbers.front() + 1;; ++number) {
+    std::error_code error;
+    if (fs::create_directory(folderOf(number), error))
+      return folderOf(number);
+    if (error)
+      fail("cannot create the folder {}: {}", folderOf(number).string(), error.message());
+  }
+}
+
+RunFolder::RunFolder(const fs::path &folder, bool resume) : lock(makeFolder(folder), "re") {
+  if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    fail("another process is training in {}", folder.string());
+  if (!resume && holdsRun())
+    fail("{} already holds a run; continue it with --resume, or choose another --run-dir",
+         folder.string());
+}
+
+fs::path RunFolder::checkpointFile(int64_t step) const {
+  return checkpointFolder() / fmt::format("step-{:08}.ckpt", step);
+}
+
+bool RunFolder::holdsRun() const {
+  return fs::exists(manifestFile()) || fs::exists(metricsFile()) || fs::exists(weightsFile()) ||
+         !checkpointSteps().empty();
+}
+
+std::vector<int64_t> RunFolder::checkpointSteps() const {
+  return numberedEntries(checkpointFolder(), "step-", ".ckpt");
+}
+
+std::optional<schema::CheckpointT> RunFolder::findCheckpoint() const {
+  std::vector<std::string> problems;
+  for (int64_t step : checkpointSteps()) {
+    try {
+      schema::CheckpointT index = readCheckpointIndex(checkpointFile(step));
+      if (index.loop->step != step)
+        fail("{} holds step {}", checkpointFile(step).string(), index.loop->step);
+      for (const std::string &problem : problems)
+        warn(fmt::format("{}; using {}", problem, checkpointFile(step).filename().string()));
+      return index;
+    } catch (const Error &error) {
+      problems.emplace_back(error.what());
+    }
+  }
+  if (!problems.empty())
+    fail("cannot resume {}, because no checkpoint is whole:\n  {}", path().string(),
+         fmt::join(problems, "\n  "));
+  return std::nullopt;
+}
+
+void RunFolder::rewind(int64_t step, uint64_t metricsBytes) {
+  for (const fs::directory_entry &entry : fs::directory_iterator(makeFolder(checkpointFolder())))
+    if (entry.path().extension() == AtomicFile::kUnfinishedSuffix)
+      fs::remove(entry.path());
+  for (int64_t later : checkpointSteps())
+    if (later > step)
+      fs::rename(checkpointFile(later), checkpointFile(later).concat(".damaged"));
+
+  metrics.emplace(metricsFile(), "ae");
+  if (metrics->size() < metricsBytes) {
+    warn(fmt::format("{} is shorter than it was at step {}, so some of its lines are missing",
+                     metricsFile().string(), step));
+    metricsBytes = readFile(metricsFile()).rfind('\n') + 1;
+  }
+  fs::resize_file(metricsFile(), metricsBytes);
+}
+
+void RunFolder::log(std::string_view line) {
+  metrics->write(line);
+  metrics->flush();
+}
+
+uint64_t RunFolder::syncLog() {
+  metrics->sync();
+  return metrics->size();
+}
+
+void RunFolder::prune(int64_t keptStep) const {
+  const std::vector<int64_t> steps = checkpointSteps();
+  for (size_t index = kNewestKept; index < steps.size(); ++index)
+    if (steps[index] != keptStep)
+      fs::remove(checkpointFile(steps[index]));
+}
+
+} // namespace voltaic::rt

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "runtime/core/Artifact.h"
+#include "runtime/data/Data.h"
+#include "runtime/train/Identity.h"
+
+#include <optional>
+
+namespace voltaic::rt {
+
+/// A run's manifest.json.
+class RunManifest {
+public:
+  /// Reads what an earlier process left in `file`, if anything. Writes nothing.
+  explicit RunManifest(std::filesystem::path file);
+  ~RunManifest();
+
+  /// Nothing if the file was absent or not a run's manifest.
+  std::optional<Identity> earlierIdentity() const;
+  int64_t earlierStep() const;
+
+  void describe(const Artifact &artifact, const schema::ProgramT &program, const Identity &identity,
+                const Data &data, int64_t totalSteps, int threads);
+
+  /// `fingerprint` and `error` may be empty.
+  void write(std::string_view status, int64_t step, std::string_view fingerprint = {},
+             std::string_view error = {});
+
+private:
+  struct Content;
+  std::unique_ptr<Content> content;
+};
+
+} // namespace voltaic::rt

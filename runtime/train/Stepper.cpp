@@ -1,0 +1,154 @@
+#include "runtime/train/Stepper.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/support/Text.h"
+
+#include <cmath>
+
+namespace voltaic::rt {
+namespace {
+
+using schema::Role;
+
+constexpr std::string_view kLoss = "loss";
+/// The Step port is an i32.
+constexpr int64_t kMostSteps = INT32_MAX;
+
+int64_t countSteps(const schema::TrainingT &training, int64_t stepsPerEpoch) {
+  const bool inEpochs = training.steps < 0;
+  const int64_t count = inEpochs ? training.epochs : training.steps;
+  const int64_t stepsEach = inEpochs ? stepsPerEpoch : 1;
+  if (count < 0 || count > kMostSteps / stepsEach)
+    fail("cannot train for {} {}: a run has from 0 to {} steps", count,
+         inEpochs ? "epochs" : "steps", kMostSteps);
+  return count * stepsEach;
+}
+
+/// The double with the digits that identify `value`, so that 0.001 is not logged as 0.00100000005.
+double withShortestDigits(float value) { return *parseNumber<double>(fmt::format("{}", value)); }
+
+} // namespace
+
+MetricSums::MetricSums(const Call &call) : call(call) {
+  for (size_t port = 0; port < call.entry().outputs.size(); ++port) {
+    const schema::PortT &sum = *call.entry().outputs[port];
+    if (sum.role != Role::MetricSum)
+      continue;
+    const auto weight = call.findOutput(Role::MetricWeight, sum.name);
+    if (!weight)
+      fail("the artifact's metric `{}` has no weight", sum.name);
+    ports.emplace_back(port, *weight);
+    means.push_back({sum.name});
+  }
+}
+
+void MetricSums::add() {
+  for (size_t index = 0; index < means.size(); ++index) {
+    means[index].sum += call.number(ports[index].first);
+    means[index].weight += call.number(ports[index].second);
+  }
+}
+
+SplitMetrics MetricSums::take(std::string split) {
+  SplitMetrics result{std::move(split), {}};
+  for (Mean &mean : means) {
+    result.metrics.push_back({mean.name, mean.weight == 0 ? 0 : mean.sum / mean.weight});
+    mean.sum = mean.weight = 0;
+  }
+  for (size_t port = 0; port < call.entry().outputs.size(); ++port)
+    if (const schema::PortT &record = *call.entry().outputs[port]; record.role == Role::Record)
+      result.metrics.push_back(
+          {record.name, withShortestDigits(static_cast<float>(call.number(port)))});
+  return result;
+}
+
+MetricSums::Mean MetricSums::latestLoss() const {
+  for (size_t index = 0; index < means.size(); ++index)
+    if (means[index].name == kLoss)
+      return {{}, call.number(ports[index].first), call.number(ports[index].second)};
+  return {};
+}
+
+double lossOf(const SplitMetrics &metrics) {
+  const auto found = std::ranges::find(metrics.metrics, kLoss, &Metric::name);
+  return found == metrics.metrics.end() ? NAN : found->value;
+}
+
+Evaluator::Evaluator(Executor &executor, int64_t seed)
+    : executor(executor), call(executor.artifact(), "evaluate"), sums(call) {
+  call.setKey(streamKey(seed, Stream::Evaluation));
+}
+
+SplitMetrics Evaluator::evaluate(const Split &split, std::string name) {
+  BatchOrder order(split, batchCapacity(call), /*shuffled=*/false, 0);
+  for (int64_t batch = 0; batch < order.stepsPerEpoch(); ++batch) {
+    bindBatch(call, *split.rows, order.rowsOf(batch));
+    executor.run(call);
+    sums.add();
+  }
+  return sums.take(std::move(name));
+}
+
+std::vector<SplitMetrics> Evaluator::evaluateAll(const Data &data) {
+  std::vector<SplitMetrics> splits{evaluate(data.train, "train")};
+  if (data.val.size() != 0)
+    splits.push_back(evaluate(data.val, "val"));
+  if (data.test.size() != 0)
+    splits.push_back(evaluate(data.test, "test"));
+  return splits;
+}
+
+Stepper::Stepper(Executor &executor, const Split &rows, const schema::ProgramT &program,
+                 int trainIndex)
+    : executor(executor), call(executor.artifact(), "train"), sums(call), rows(rows),
+      order(rows, program.training->rows_per_step, program.dataset->shuffle,
+            program.training->seed),
+      seed(program.training->seed), trainIndex(trainIndex),
+      total(countSteps(*program.training, order.stepsPerEpoch())) {
+  call.set(Role::TotalSteps, static_cast<double>(total));
+  call.set(Role::StepsPerEpoch, static_cast<double>(stepsPerEpoch()));
+  call.set(Role::LearningRate, program.training->lr);
+  for (size_t port = 0; port < call.entry().outputs.size(); ++port)
+    if (call.entry().outputs[port]->role == Role::NonFinite)
+      guards.push_back(port);
+}
+
+void Stepper::start(const Weights &given) {
+  setWeights(executor, given, seed);
+  const Key own = split(streamKey(seed, Stream::Training), trainIndex);
+  Call initialise(executor.artifact(), "init_optimizer");
+  initialise.setKey(split(own, 1));
+  executor.run(initialise);
+  key = split(own, 0);
+  step = 0;
+  sums.take({});
+}
+
+std::optional<std::string> Stepper::advance() {
+  const std::span<const uint32_t> members = order.rowsOf(step);
+  bindBatch(call, *rows.rows, members);
+  call.set(Role::Step, static_cast<double>(step));
+  call.setKey(split(key, 1));
+  executor.run(call);
+  key = split(key, 0);
+  ++step;
+  rowsDone += std::ssize(members);
+
+  for (size_t port : guards)
+    if (call.output<int32_t>(port)[0] != 0)
+      return fmt::format("`{}`", call.entry().outputs[port]->name);
+  if (!std::isfinite(sums.latestLoss().sum))
+    return "the loss";
+  sums.add();
+  return std::nullopt;
+}
+
+const schema::TrainingT &requireTraining(const schema::ProgramT &program,
+                                         const Artifact &artifact) {
+  if (!program.training || !program.dataset || program.training->rows_per_step <= 0)
+    fail("{} can only infer, because its program has no `train` statement for the model",
+         artifact.name());
+  return *program.training;
+}
+
+} // namespace voltaic::rt

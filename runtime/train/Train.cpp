@@ -1,0 +1,315 @@
+#include "runtime/train/Train.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/support/Console.h"
+#include "runtime/train/Checkpoint.h"
+#include "runtime/train/Interrupts.h"
+#include "runtime/train/Progress.h"
+#include "runtime/train/RunFolder.h"
+#include "runtime/train/RunManifest.h"
+#include "runtime/train/Session.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace voltaic::rt {
+namespace {
+
+using Clock = Progress::Clock;
+
+constexpr auto kCheckpointInterval = std::chrono::minutes(1);
+
+/// One epoch, or where epochs are both tiny and many, the first of 2, 5, 10, 20, ... epochs that
+/// makes 100 steps or gives at most 100 reports.
+int64_t defaultInterval(int64_t stepsPerEpoch, int64_t totalSteps) {
+  for (int64_t decade = stepsPerEpoch;; decade *= 10)
+    for (int64_t interval : {decade, 2 * decade, 5 * decade})
+      if (interval >= 100 || totalSteps <= 100 * interval)
+        return interval;
+}
+
+/// In steps. What is logged follows these alone, and never the clock.
+struct Intervals {
+  Intervals(const schema::TrainingT &training, const Stepper &stepper) {
+    const auto given = [](int64_t value, int64_t otherwise) {
+      return value > 0 ? value : otherwise;
+    };
+    evaluation =
+        given(training.eval_every, defaultInterval(stepper.stepsPerEpoch(), stepper.totalSteps()));
+    log = given(training.log_every, evaluation);
+    // Patience counts epochs even where reports are thinned.
+    stoppingCheck = given(training.eval_every, stepper.stepsPerEpoch());
+  }
+
+  int64_t evaluation, log, stoppingCheck;
+};
+
+class Run {
+public:
+  Run(Session &session, const std::filesystem::path &path, const RunOptions &options)
+      : session(session), stepper(session.stepper), loop(session.loop),
+        training(*session.program.training), options(options), intervals(training, stepper),
+        folder(path, options.resume), manifest(folder.manifestFile()),
+        progress(stepper.totalSteps(), options.quiet) {}
+
+  TrainResult run() {
+    begin();
+    try {
+      const auto culprit = trainUntil(options.stopAfter.value_or(stepper.totalSteps()));
+      if (culprit)
+        failNonFinite(*culprit);
+      return end();
+    } catch (const Error &error) {
+      manifest.write("failed", std::max<int64_t>(savedStep, 0), {}, error.what());
+      throw;
+    }
+  }
+
+private:
+  int64_t epoch() const {
+    return (stepper.step + stepper.stepsPerEpoch() - 1) / stepper.stepsPerEpoch();
+  }
+  bool complete() const { return loop.stopped_early || stepper.step == stepper.totalSteps(); }
+
+  void begin() {
+    const std::optional<schema::CheckpointT> checkpoint = folder.findCheckpoint();
+    checkResumable(checkpoint);
+    if (checkpoint) {
+      savedStep = checkpoint->loop->step;
+      session.restore(folder.checkpointFile(savedStep), *checkpoint);
+    } else {
+      session.restart();
+    }
+    manifest.describe(session.executor.artifact(), session.program, session.identity, session.data,
+                      stepper.totalSteps(), session.pool.size());
+    manifest.write("running", stepper.step);
+    folder.rewind(savedStep, loop.metrics_bytes);
+    progress.line(fmt::format("training {} on {}: {} rows, {} steps, {} thread{}, in {}",
+                              session.program.model, session.program.dataset->name,
+                              session.data.train.size(), stepper.totalSteps(), session.pool.size(),
+                              session.pool.size() == 1 ? "" : "s", folder.path().string()));
+    if (checkpoint)
+      progress.line(fmt::format("resuming after step {}", stepper.step));
+  }
+
+  void checkResumable(const std::optional<schema::CheckpointT> &checkpoint) const {
+    const std::string name = folder.path().string();
+    if (checkpoint) {
+      session.identity.requireSameAs(identityOf(*checkpoint), name);
+      if (checkpoint->loop->step > stepper.totalSteps())
+        fail("cannot resume {}: it has reached step {}, but is now to end at step {}", name,
+             checkpoint->loop->step, stepper.totalSteps());
+    } else if (folder.holdsRun()) {
+      // Starting over loses nothing only if this same run died before its first checkpoint.
+      const auto earlier = manifest.earlierIdentity();
+      if (!earlier || manifest.earlierStep() != 0)
+        fail("cannot resume {}: it has no checkpoint", name);
+      session.identity.requireSameAs(*earlier, name);
+    }
+  }
+
+  /// Returns early with the name of anything that has become non-finite.
+  std::optional<std::string> trainUntil(int64_t lastStep) {
+    while (!complete() && stepper.step < lastStep && !interrupts.requested()) {
+      if (auto culprit = stepper.advance())
+        return culprit;
+      const bool lowestLoss = observe();
+      const auto now = Clock::now();
+      progress.update(stepper.step, stepper.rowsDone, now);
+      const bool due = training.checkpoint_every > 0 ? stepper.step % training.checkpoint_every == 0
+                                                     : now - savedAt >= kCheckpointInterval;
+      if (due || lowestLoss)
+        save();
+    }
+    return std::nullopt;
+  }
+
+  /// Does what is due after a step. Says whether it logged the lowest validation loss so far.
+  bool observe() {
+    const auto due = [&](int64_t interval) { return stepper.step % interval == 0; };
+    std::optional<SplitMetrics> validation;
+    if (training.patience > 0) {
+      const MetricSums::Mean loss = stepper.sums.latestLoss();
+      loop.watched_sum += loss.sum;
+      loop.watched_weight += loss.weight;
+      if (due(intervals.stoppingCheck)) {
+        validation = validate();
+        checkEarlyStopping(validation ? lossOf(*validation)
+                                      : loop.watched_sum / loop.watched_weight);
+      }
+    }
+    std::vector<SplitMetrics> report;
+    if (complete() || due(intervals.log))
+      report.push_back(stepper.sums.take("train"));
+    const bool lowestLoss =
+        (complete() || due(intervals.evaluation)) && evaluate(report, std::move(validation));
+    publish(report);
+    return lowestLoss;
+  }
+
+  std::optional<SplitMetrics> validate() {
+    if (session.data.val.size() == 0)
+      return std::nullopt;
+    return session.evaluator.evaluate(session.data.val, "val");
+  }
+
+  /// Adds the `val` and `test` metrics. Says whether the validation loss is the lowest so far.
+  bool evaluate(std::vector<SplitMetrics> &report, std::optional<SplitMetrics> validation) {
+    loop.evaluated_step = stepper.step;
+    if (!validation)
+      validation = validate();
+    if (validation)
+      report.push_back(*validation);
+    if (session.data.test.size() != 0)
+      report.push_back(session.evaluator.evaluate(session.data.test, "test"));
+
+    const double loss = validation ? lossOf(*validation) : NAN;
+    if (std::isnan(loss) || (loop.kept_step >= 0 && loss >= loop.kept_loss))
+      return false;
+    loop.kept_loss = loss;
+    loop.kept_step = stepper.step;
+    return true;
+  }
+
+  void checkEarlyStopping(double loss) {
+    loop.watched_sum = loop.watched_weight = 0;
+    if (loss < (loop.best_step < 0 ? INFINITY : loop.best_loss - training.min_delta)) {
+      loop.best_loss = loss;
+      loop.best_step = stepper.step;
+      loop.checks_since_best = 0;
+      session.bestWeights.clear();
+      session.bestWeights = getWeights(session.executor);
+    } else if (++loop.checks_since_best >= training.patience) {
+      loop.stopped_early = true;
+    }
+  }
+
+  void publish(const std::vector<SplitMetrics> &report) {
+    if (report.empty())
+      return;
+    std::string line =
+        fmt::format("epoch {}  step {}/{}", epoch(), stepper.step, stepper.totalSteps());
+    for (const SplitMetrics &split : report) {
+      folder.log(toLogLine(split, stepper.step, epoch()));
+      line += "  " + toText(split);
+      std::erase_if(loop.latest, [&](const auto &value) { return value->split == split.split; });
+      for (const Metric &metric : split.metrics) {
+        auto &value = loop.latest.emplace_back(std::make_unique<schema::LoggedValueT>());
+        value->split = split.split;
+        value->name = metric.name;
+        value->value = metric.value;
+      }
+    }
+    progress.line(line);
+  }
+
+  std::vector<SplitMetrics> latestMetrics() const {
+    std::vector<SplitMetrics> splits = {{"train", {}}, {"val", {}}, {"test", {}}};
+    for (SplitMetrics &split : splits)
+      for (const auto &value : loop.latest)
+        if (value->split == split.split)
+          split.metrics.push_back({value->name, value->value});
+    std::erase_if(splits, [](const SplitMetrics &split) { return split.metrics.empty(); });
+    return splits;
+  }
+
+  void save() {
+    loop.metrics_bytes = folder.syncLog();
+    session.save(folder.checkpointFile(stepper.step));
+    savedStep = stepper.step;
+    folder.prune(loop.kept_step);
+    manifest.write("running", savedStep);
+    savedAt = Clock::now();
+  }
+
+  /// The step has already spoilt the state in place. Determinism gets the state before it back.
+  [[noreturn]] void failNonFinite(const std::string &culprit) {
+    const int64_t failedStep = stepper.step;
+    progress.mute();
+    const std::filesystem::path file = folder.checkpointFile(savedStep);
+    if (savedStep >= 0)
+      session.restore(file, readCheckpointIndex(file));
+    else
+      session.restart();
+    folder.rewind(savedStep, loop.metrics_bytes);
+    if (!trainUntil(failedStep - 1) && savedStep != stepper.step)
+      save();
+    fail("step {} made {} NaN or infinite; try a lower `lr`, `clip_grad` or smaller inputs. The "
+         "last good state is in {}",
+         failedStep, culprit, folder.checkpointFile(savedStep).string());
+  }
+
+  Outcome outcome() const {
+    if (complete())
+      return loop.stopped_early ? Outcome::StoppedEarly : Outcome::Finished;
+    return interrupts.requested() ? Outcome::Interrupted : Outcome::Paused;
+  }
+
+  TrainResult end() {
+    // A run of no steps, or one shortened to where it had paused, has not been evaluated yet.
+    const bool unreported = complete() && loop.evaluated_step != stepper.step;
+    if (unreported) {
+      std::vector<SplitMetrics> report;
+      evaluate(report, std::nullopt);
+      publish(report);
+    }
+    if (unreported || savedStep != stepper.step)
+      save();
+
+    TrainResult result;
+    result.outcome = outcome();
+    result.step = stepper.step;
+    result.totalSteps = stepper.totalSteps();
+    result.folder = folder.path();
+    if (loop.stopped_early && loop.best_step >= 0) {
+      progress.line(fmt::format("stopped early; restoring the weights of step {}", loop.best_step));
+      result.weights = std::move(session.bestWeights);
+      setWeights(session.executor, result.weights, training.seed);
+      result.metrics = session.evaluator.evaluateAll(session.data);
+    } else {
+      result.weights = getWeights(session.executor);
+      result.metrics = latestMetrics();
+    }
+    result.fingerprint = fingerprint(result.weights);
+    if (result.complete())
+      writeWeights(folder.weightsFile(), result.weights);
+    manifest.write(statusName(result.outcome), result.step, result.fingerprint);
+    return result;
+  }
+
+  Session &session;
+  Stepper &stepper;
+  schema::LoopStateT &loop;
+  const schema::TrainingT &training;
+  const RunOptions &options;
+  const Intervals intervals;
+  const Interrupts interrupts;
+  RunFolder folder;
+  RunManifest manifest;
+  Progress progress;
+  int64_t savedStep = -1;
+  Clock::time_point savedAt = Clock::now();
+};
+
+} // namespace
+
+TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
+                  const RunOptions &options, const Weights &start, int trainIndex) {
+  Session session(artifact, program, start, trainIndex, options.threads);
+  // The compiler has already warned about the data that it saw.
+  const schema::ProgramT *compiled = artifact.manifest().program.get();
+  if (!compiled || !compiled->dataset || *compiled->dataset != *program.dataset)
+    std::ranges::for_each(session.data.warnings, warn);
+
+  try {
+    std::filesystem::path folder = chooseRunFolder(options, program.source_name);
+    if (trainIndex > 0)
+      folder /= fmt::format("train-{}", trainIndex + 1);
+    return Run(session, folder, options).run();
+  } catch (const std::filesystem::filesystem_error &error) {
+    fail("cannot use {}: {}", error.path1().string(), error.code().message());
+  }
+}
+
+} // namespace voltaic::rt

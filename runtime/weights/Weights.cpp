@@ -1,0 +1,103 @@
+#include "runtime/weights/Weights.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Executor.h"
+#include "runtime/core/File.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Sha256.h"
+#include "runtime/train/Checkpoint.h"
+#include "runtime/weights/Formats.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace voltaic::rt {
+namespace {
+
+constexpr uint32_t kInfinity = 0x7F800000;
+constexpr uint32_t kCanonicalNan = 0x7FC00000;
+
+bool belongsToModel(const schema::StateTensorT &tensor) {
+  return tensor.kind != schema::StateKind::OptimizerState;
+}
+
+/// The model's tensor that `tensor`, which comes from `origin`, is a value for.
+const schema::StateTensorT &findPlace(const Tensor &tensor, const schema::ManifestT &model,
+                                      std::string_view origin) {
+  const auto found = std::ranges::find_if(model.state, [&](const auto &place) {
+    return belongsToModel(*place) && place->name == tensor.name;
+  });
+  if (found == model.state.end())
+    fail("{} holds {}, but the model has no weight of that name", origin, excerpt(tensor.name));
+  const schema::StateTensorT &place = **found;
+  if (place.shape != tensor.shape || place.type != tensor.type ||
+      elementCount(place.shape) != std::ssize(tensor.words))
+    fail("`{}` is {}[{}] in {}, but {}[{}] in the model", tensor.name,
+         schema::EnumNameElementType(tensor.type), fmt::join(tensor.shape, ", "), origin,
+         schema::EnumNameElementType(place.type), fmt::join(place.shape, ", "));
+  return place;
+}
+
+void requireAll(const Weights &weights, const schema::ManifestT &model, std::string_view origin) {
+  for (const auto &place : model.state)
+    if (belongsToModel(*place) &&
+        std::ranges::find(weights, place->name, &Tensor::name) == weights.end())
+      fail("{} lacks the model's `{}`", origin, place->name);
+}
+
+} // namespace
+
+Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &model) {
+  Weights weights;
+  if (startsWith(file, kVoltMagic)) {
+    weights = readVoltFile(file, model);
+  } else {
+    weights = isCheckpoint(file) ? readCheckpointWeights(file) : readSafetensors(file);
+    requireAll(weights, model, file.string());
+  }
+  std::ranges::sort(weights, {}, &Tensor::name);
+  for (const Tensor &tensor : weights)
+    findPlace(tensor, model, file.string());
+  return weights;
+}
+
+std::string fingerprint(const Weights &weights) {
+  Sha256 digest;
+  for (const Tensor &tensor : weights) {
+    digest.addCounted(tensor.name);
+    digest.addCounted(tensor.shape);
+    digest.addCounted(tensor.words);
+  }
+  return digest.finishAsHex();
+}
+
+void setWeights(Executor &executor, const Weights &given, int64_t seed) {
+  Call initialise(executor.artifact(), "init_weights");
+  initialise.setKey(streamKey(seed, Stream::Weights));
+  executor.run(initialise);
+  for (const Tensor &tensor : given)
+    executor.importState(findPlace(tensor, executor.artifact().manifest(), "the given weights"),
+                         tensor.words.data());
+}
+
+Tensor getTensor(Executor &executor, const schema::StateTensorT &place) {
+  Tensor tensor{place.name, place.type, place.shape,
+                std::vector<uint32_t>(elementCount(place.shape))};
+  executor.exportState(place, tensor.words.data());
+  if (tensor.type == schema::ElementType::F32)
+    for (uint32_t &word : tensor.words)
+      word = (word & 0x7FFFFFFF) > kInfinity ? kCanonicalNan : word;
+  return tensor;
+}
+
+Weights getWeights(Executor &executor) {
+  Weights weights;
+  for (const auto &place : executor.artifact().manifest().state)
+    if (belongsToModel(*place))
+      weights.push_back(getTensor(executor, *place));
+  std::ranges::sort(weights, {}, &Tensor::name);
+  return weights;
+}
+
+} // namespace voltaic::rt

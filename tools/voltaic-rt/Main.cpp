@@ -1,0 +1,177 @@
+// The thin runtime: trains, evaluates and runs compiled artifacts, with no compiler in it.
+#include "runtime/cli/Flags.h"
+#include "runtime/core/Error.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Json.h"
+#include "runtime/train/Model.h"
+#include "runtime/train/Stepper.h"
+
+#include <CLI/CLI.hpp>
+
+using namespace voltaic;
+using namespace voltaic::rt;
+
+namespace {
+
+enum ExitCode { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
+
+struct Arguments {
+  std::string artifact, weights, input, output;
+  SettingFlags settings;
+  RunOptions run;
+  bool json = false;
+};
+
+/// The artifact, and its program as the flags have changed it.
+struct Loaded {
+  explicit Loaded(const Arguments &arguments)
+      : settings(resolveSettings(arguments.settings)), artifact(Artifact::load(arguments.artifact)),
+        program(applySettings(artifact, settings)) {}
+
+  Weights weightsFrom(const std::string &file) const {
+    return file.empty() ? Weights() : readWeights(file, artifact.manifest());
+  }
+  Model model(const Arguments &arguments) const {
+    const int64_t seed = program.training ? program.training->seed
+                                          : settings.seed.value_or(schema::TrainingT().seed);
+    return {artifact, weightsFrom(arguments.weights), seed, arguments.run.threads};
+  }
+
+  Settings settings;
+  Artifact artifact;
+  schema::ProgramT program;
+};
+
+ExitCode runTrain(const Arguments &arguments) {
+  const Loaded loaded(arguments);
+  const TrainResult result =
+      train(loaded.artifact, loaded.program, arguments.run, loaded.weightsFrom(arguments.weights));
+  printResult(result, arguments.json);
+  return result.outcome == Outcome::Interrupted ? kFailure : kSuccess;
+}
+
+ExitCode runEval(const Arguments &arguments) {
+  const Loaded loaded(arguments);
+  requireTraining(loaded.program, loaded.artifact);
+  printMetrics(loaded.model(arguments).evaluate(*loaded.program.dataset), arguments.json);
+  return kSuccess;
+}
+
+ExitCode runInfer(const Arguments &arguments) {
+  const int64_t rows =
+      Loaded(arguments).model(arguments).inferFile(arguments.input, arguments.output);
+  if (arguments.json)
+    fmt::print("{}\n", toText(Json{{"rows", rows}, {"output", arguments.output}}));
+  else if (!arguments.run.quiet)
+    fmt::print(stderr, "wrote {} row{} to {}\n", rows, rows == 1 ? "" : "s", arguments.output);
+  return kSuccess;
+}
+
+std::string versionText() {
+  return fmt::format("voltaic-rt {} (ABI {}, numerics {})", VOLTAIC_VERSION, VOLTAIC_ABI_VERSION,
+                     VOLTAIC_NUMERICS_VERSION);
+}
+
+ExitCode runVersion(const Arguments &arguments) {
+  const Json json = {{"version", VOLTAIC_VERSION},
+                     {"abi", VOLTAIC_ABI_VERSION},
+                     {"numerics", VOLTAIC_NUMERICS_VERSION}};
+  fmt::print("{}\n", arguments.json ? toText(json) : versionText());
+  return kSuccess;
+}
+
+class CommandLine {
+public:
+  CommandLine() {
+    app.require_subcommand(0, 1);
+    app.set_version_flag("-v,--version", versionText());
+
+    CLI::App &train = addArtifactCommand("train", "Train the model", runTrain);
+    addWeights(train, "Start from these weights");
+    addRunFlags(train, arguments.run);
+
+    CLI::App &eval = addArtifactCommand("eval", "Print the metrics of each split", runEval);
+    addWeights(eval, "The weights to evaluate")->required();
+    addDeviceFlags(eval, arguments.run.threads);
+
+    CLI::App &infer = addArtifactCommand("infer", "Predict for each row of a table", runInfer);
+    addWeights(infer, "The weights to predict with")->required();
+    infer.add_option("--input", arguments.input, "A CSV or TSV file of inputs")
+        ->type_name("FILE")
+        ->required();
+    infer.add_option("--output", arguments.output, "The CSV file to write")
+        ->type_name("FILE")
+        ->required();
+    addDeviceFlags(infer, arguments.run.threads);
+    infer.add_flag("--quiet", arguments.run.quiet, "Show no progress");
+
+    addCommand("version", "Print the version", runVersion);
+  }
+
+  ExitCode run(int argc, char **argv) {
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::Success &request) {
+      app.exit(request);
+      return kSuccess;
+    } catch (const CLI::ParseError &error) {
+      fail<UsageError>("{}; see `voltaic-rt {}--help`", error.what(),
+                       app.get_subcommands().empty() ? ""
+                                                     : app.get_subcommands()[0]->get_name() + " ");
+    }
+    if (chosen)
+      return chosen(arguments);
+    fmt::print("{}", app.help());
+    return kSuccess;
+  }
+
+private:
+  using Command = ExitCode (*)(const Arguments &);
+
+  CLI::App &addCommand(const std::string &name, const std::string &help, Command command) {
+    CLI::App &added = *app.add_subcommand(name, help)->ignore_case();
+    added.callback([this, command] { chosen = command; });
+    added.add_flag("--json", arguments.json, "Print the result as JSON");
+    return added;
+  }
+
+  CLI::App &addArtifactCommand(const std::string &name, const std::string &help, Command command) {
+    CLI::App &added = addCommand(name, help, command);
+    added.add_option("artifact", arguments.artifact, "A file made by `voltaic compile`")
+        ->type_name("FILE")
+        ->required();
+    addSettingFlags(added, arguments.settings);
+    return added;
+  }
+
+  CLI::Option *addWeights(CLI::App &command, const std::string &help) {
+    return command
+        .add_option("--weights", arguments.weights,
+                    help + ": safetensors, a checkpoint or a Volta file")
+        ->type_name("FILE")
+        ->check([](const std::string &file) { return file.empty() ? "the name is empty" : ""; });
+  }
+
+  CLI::App app{"Trains and runs models compiled by `voltaic compile`.", "voltaic-rt"};
+  Arguments arguments;
+  Command chosen = nullptr;
+};
+
+} // namespace
+
+int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if stderr is closed.
+  try {
+    const ExitCode code = CommandLine().run(argc, argv);
+    if (std::fflush(stdout) != 0)
+      fail("cannot write to standard output");
+    return code;
+  } catch (const UsageError &error) {
+    printError(error.what());
+    return kBadUsage;
+  } catch (const std::bad_alloc &) {
+    printError("out of memory");
+  } catch (const std::exception &error) {
+    printError(error.what());
+  }
+  return kFailure;
+}
