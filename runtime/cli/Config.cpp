@@ -28,10 +28,15 @@ public:
 
   void read() {
     try {
-      const YAML::Node root = YAML::Load(readFile(file));
-      if (!root.IsNull() && !root.IsMap())
-        failAt(root, "expected lines of the form `name: value`");
-      readMap(root, "");
+      for (const YAML::Node &root : YAML::LoadAll(readFile(file))) {
+        if (root.IsNull())
+          continue;
+        if (!seen.empty())
+          failAt(root, "a config is one YAML document; remove the `---` above");
+        if (!root.IsMap())
+          failAt(root, "expected lines of the form `name: value`");
+        readMap(root, "");
+      }
     } catch (const YAML::Exception &error) {
       fail("{}:{}:{}: {}", file.string(), error.mark.line + 1, error.mark.column + 1, error.msg);
     }

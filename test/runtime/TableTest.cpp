@@ -1,0 +1,145 @@
+#include "runtime/data/Table.h"
+#include "test/runtime/Fixture.h"
+
+namespace voltaic::rt {
+namespace {
+
+class Tables : public InScratchFolder {
+protected:
+  Rows read(std::string_view text) {
+    schema::DatasetT described = dataset;
+    described.kind = schema::DatasetKind::Table;
+    described.source = put("t.csv", text);
+    warnings = describeDataset(described, hints);
+    classes = described.num_classes;
+    data = loadData(described, 0);
+    return *data.train.rows;
+  }
+
+  schema::DatasetT dataset;
+  DatasetHints hints{2, 1, 0};
+  std::vector<std::string> warnings;
+  int64_t classes = 0;
+  Data data;
+};
+
+TEST_F(Tables, EverySavedFormGivesTheCleanResult) {
+  for (std::string_view text : {
+           "a,b,y\n1.5,-2,3\n4,0.25,6\n",
+           "1.5,-2,3\n4,0.25,6",
+           "\xEF\xBB\xBF"
+           "1.5,-2,3\r\n4,0.25,6\r\n",
+           "a,b,y\r1.5,-2,3\r4,0.25,6\r",
+           "a\tb\ty\n1.5\t-2\t3\n4\t0.25\t6\n",
+           "a|b|y\n1.5|-2|3\n4|0.25|6\n",
+           "\xEF\xBB\xBFResults;;\r\n;;\r\na;b;y\r\n1,5;-2;3\r\n4;0,25;6",
+           "sep=;\na;b;y\n1.5;-2;3\n4;0.25;6\n",
+           "1,5;-2,0;3,0\n4,0;0,25;6,0\n",
+           "a,b,y\n\"1,5\",-2,3\n4,\"0,25\",6\n",
+           "Trial \"B\", second try\nYear,2024\n\na,b,y\n1.5,-2,3\n4,0.25,6\n",
+           "A title\n1.5,-2,3\n4,0.25,6\n",
+           "\n\na,b,y,,\n,,\n1.5,-2,3,,\n  \n4,0.25,6,,\n,,,,\n",
+           "\"a, \"\"x\"\"\",\"b\nc\",y\n \"1.5\" , \u22122, +3\n4e0,.25,6.\n",
+           "# a,b,y\n1.5,-2,3\n4,0.25,6\n",
+       }) {
+    SCOPED_TRACE(text);
+    const Rows rows = read(text);
+    EXPECT_THAT(rows.inputs, ElementsAre(1.5, -2, 4, 0.25));
+    EXPECT_THAT(rows.values, ElementsAre(3, 6));
+    EXPECT_THAT(warnings, IsEmpty());
+  }
+}
+
+TEST_F(Tables, NamesThePlaceAndCauseOfBadInput) {
+  for (const auto &example : std::vector<std::pair<std::string, std::string>>{
+           {"", "t.csv has no rows of numbers"},
+           {"a,b,y\n", "t.csv has no rows of numbers"},
+           {"a,b,y\n1,2,3\n\n1,x,3\n", "t.csv:4: column `b`: `x` is not a plain number"},
+           {"a,b,y\n1,x,3\n1,2,3\n", "t.csv:2: column `b`: `x` is not a plain number"},
+           {"a,b,y\r\n1,2,3\r\n1,,3\r\n", "t.csv:3: column `b`: the cell is empty"},
+           {"1,NA,3\n1,2,3\n", "t.csv:1: column 1: `NA` is not a plain number"},
+           {"1,2,3\n1,nan,3\n", "`nan` is not a finite"},
+           {"1,2,3\n1,1e39,3\n", "`1e39` is not a finite"},
+           {"a,b,y\n1,2,3\n1,2\n1,2,3\n", "t.csv:3: this row has 2 cells, but the header has 3"},
+           {"1,2,3\n1,2,3,4\n1,2,3\n", "t.csv:2: this row has 4 cells"},
+           {"a,b,y\n1,2,3\n1,\"2,3\n1,2,3\n", "t.csv:3: a quote is opened and never closed"},
+           {"a,b,c,y\n1,2,3,4\n", "has 4 columns, but the model needs 3"},
+           {"a;b;y\n1.234;2,5;3\n", "`2,5` has a comma, but `1.234` on line 2 has a point"},
+           {"a\tb\ty\n1,234\t2\t3\n", "`1,234` may be a decimal mark or a thousands separator"},
+           {std::string("\xFF\xFE\x31\0", 4), "is not UTF-8 text"},
+       })
+    EXPECT_FAILS(read(example.first), example.second);
+}
+
+TEST_F(Tables, WarnsOfADoubtfulHeader) {
+  EXPECT_EQ(read("0,1,y\n1,2,3\n4,5,6\n").count, 2);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("read as the header")));
+  EXPECT_EQ(read("0,1,2\n1,2,3\n4,5,6\n").count, 3);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("read as data")));
+  EXPECT_THAT(read(",a,b,y\n0,7,8,9\n").inputs, ElementsAre(7, 8));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("row numbers")));
+}
+
+TEST_F(Tables, FindsLabelsByIndexOrName) {
+  hints.outputWidth = 0;
+  for (const char *column : {"1", "Kind", "kind"}) {
+    dataset.label_col = column;
+    const Rows rows = read("a,Kind,b,note\n1,2,3,one\n4,0.0,6,\n7,1,9,three\n");
+    EXPECT_THAT(rows.inputs, ElementsAre(1, 3, 4, 6, 7, 9));
+    EXPECT_THAT(rows.labels, ElementsAre(2, 0, 1));
+    EXPECT_EQ(classes, 3);
+    EXPECT_THAT(warnings, ElementsAre(HasSubstr("leaves out column `note`")));
+  }
+  EXPECT_FAILS(read("a,b,y\n1,2,0\n"), "the columns of t.csv are `a`, `b`, `y`");
+  EXPECT_FAILS(read("1,2,0\n"), "has no header");
+  dataset.label_col = "3";
+  EXPECT_FAILS(read("1,2,0\n"), "go from 0 to 2");
+}
+
+TEST_F(Tables, RefusesLabelsOutOfRange) {
+  hints.outputWidth = 4;
+  dataset.label_col = "y";
+  for (std::string label : {"4", "-1", "1.5"})
+    EXPECT_FAILS(read("a,b,y\n1,2,3\n1,2," + label),
+                 "t.csv:3: column `y`: the label is " + label +
+                     ", but must be a whole number from 0 to 3");
+  EXPECT_FAILS(read("a,b,y\n1,2,cat\n"), "words as labels are not supported yet");
+}
+
+TEST_F(Tables, MatchesATestTableByItsHeader) {
+  dataset.test_source = put("test.csv", "y,B,a\n9,8,7\n");
+  read("a,b,y\n1,2,3\n");
+  EXPECT_THAT(data.test.rows->inputs, ElementsAre(7, 8));
+  EXPECT_THAT(data.test.rows->values, ElementsAre(9));
+  put("test.csv", "p,q,r\n9,8,7\n");
+  read("a,b,y\n1,2,3\n");
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("not named as in the training table")));
+}
+
+TEST_F(Tables, HashesTheNumbersAndNotTheFile) {
+  const auto hashOf = [&](std::string_view text) {
+    read(text);
+    return data.hash();
+  };
+  EXPECT_EQ(hashOf("a,b,y\n1.5,2,3\n"), hashOf("1,5;2;3"));
+  EXPECT_NE(hashOf("1.5,2,3\n"), hashOf("1.5,2,4\n"));
+}
+
+TEST_F(Tables, DamageGivesAnErrorOrConsistentRows) {
+  hints.outputWidth = 3;
+  dataset.label_col = "y";
+  std::mt19937 random(2);
+  int refused = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    const std::string text = damage("Title\n\"a\",b,y\r\n1.5,-2,0\n\"4\",1e3,2\n7,8,1\n", random);
+    refused += refuses([&] {
+      const Rows rows = read(text);
+      EXPECT_EQ(std::ssize(rows.inputs), 2 * rows.count);
+      EXPECT_THAT(rows.labels, testing::Each(testing::AnyOf(0, 1, 2)));
+    });
+  }
+  EXPECT_GT(refused, 0);
+}
+
+} // namespace
+} // namespace voltaic::rt
