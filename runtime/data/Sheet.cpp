@@ -131,7 +131,10 @@ void Sheet::findLayout(const std::vector<Record> &sample, std::vector<std::strin
   for (const Record &record : sample) {
     const bool hasNumbers = countNumbers(record) != 0;
     const bool wide = record.width() >= pattern.width;
-    if (pattern.matches(record) || (hasNumbers && (header || (!wide && !isWord(record.cells[0])))))
+    // A faulty row of data must be reported, not passed over as a title or a header.
+    const bool faultyData = std::ranges::none_of(record.cells, isWord) ||
+                            (hasNumbers && (header || (!wide && !isWord(record.cells[0]))));
+    if (pattern.matches(record) || faultyData)
       break;
     if (wide)
       header = &record;
@@ -175,8 +178,9 @@ void Sheet::forEachRow(const std::function<void(const Record &)> &take) {
     if (row.line < firstDataLine)
       return true;
     if (row.cells.size() < columnCount || row.width() > columnCount)
-      fail("{}:{}: this row has {} cells, but {} {}", fileName, row.line, row.width(),
-           names.empty() ? "the others have" : "the header has", columnCount);
+      fail("{}:{}: this row has {} cell{}, but {} {}", fileName, row.line, row.width(),
+           row.width() == 1 ? "" : "s", names.empty() ? "the others have" : "the header has",
+           columnCount);
     take(row);
     return true;
   });

@@ -58,6 +58,7 @@ TEST_F(Tables, NamesThePlaceAndCauseOfBadInput) {
            {"a,b,y\n1,x,3\n1,2,3\n", "t.csv:2: column `b`: `x` is not a plain number"},
            {"a,b,y\r\n1,2,3\r\n1,,3\r\n", "t.csv:3: column `b`: the cell is empty"},
            {"1,NA,3\n1,2,3\n", "t.csv:1: column 1: `NA` is not a plain number"},
+           {"a,b,y\nNA,NA,NA\n1,2,3\n", "t.csv:2: column `a`: `NA` is not a plain number"},
            {"1,2,3\n1,nan,3\n", "`nan` is not a finite"},
            {"1,2,3\n1,1e39,3\n", "`1e39` is not a finite"},
            {"a,b,y\n1,2,3\n1,2\n1,2,3\n", "t.csv:3: this row has 2 cells, but the header has 3"},
