@@ -1,0 +1,191 @@
+#include "compiler/frontend/Interpreter.h"
+#include "compiler/frontend/Operators.h"
+
+namespace voltaic::frontend {
+namespace {
+
+Value tensorMember(Tape &tape, mlir::Value tensor, const std::string &name) {
+  if (name == "shape")
+    return makeIntegers(vt::shapeOf(tensor));
+  if (name == "ndim")
+    return {vt::rankOf(tensor)};
+  if (name == "dtype")
+    return makeText(std::string(elementName(tensor)));
+  if (name == "T")
+    return {Tensor{transpose(tape, tensor, {})}};
+  throw Error("a tensor has no member `{}`", name)
+      .help("it has `shape`, `ndim`, `dtype` and `T`; operations are functions, as in `sum(x)`");
+}
+
+} // namespace
+
+Value Interpreter::evaluate(const lang::Expr &expr, const ScopePtr &scope) {
+  descend();
+  Value result = std::visit(
+      lang::Overloaded{
+          [&](const lang::IntLiteral &node) { return Value{node.value}; },
+          [&](const lang::FloatLiteral &node) { return Value{node.value}; },
+          [&](const lang::BoolLiteral &node) { return Value{node.value}; },
+          [&](const lang::StringLiteral &node) {
+            spendOnText(node.value);
+            return makeText(node.value);
+          },
+          [&](const lang::Name &node) { return evaluateName(node.text, expr.span, scope, false); },
+          [&](const lang::Unary &node) {
+            Value operand = read(evaluate(*node.operand, scope));
+            moveTo(expr.span);
+            return applyUnary(tape_, node.op, operand);
+          },
+          [&](const lang::Binary &node) { return evaluateBinary(node, scope); },
+          [&](const lang::Conditional &node) {
+            return evaluate(evaluateCondition(*node.condition, scope) ? *node.whenTrue
+                                                                      : *node.whenFalse,
+                            scope);
+          },
+          [&](const lang::Call &node) { return evaluateCall(node, expr.span, scope); },
+          [&](const lang::Member &node) { return evaluateMember(node, scope); },
+          [&](const lang::Index &node) { return evaluateIndex(node, expr.span, scope); },
+          [&](const lang::List &node) { return evaluateList(node, expr.span, scope); },
+          [&](const lang::Comprehension &node) { return evaluateComprehension(node, scope); }},
+      expr.node);
+  --depth_;
+  return result;
+}
+
+bool Interpreter::evaluateCondition(const lang::Expr &expr, const ScopePtr &scope) {
+  Value condition = read(evaluate(expr, scope));
+  moveTo(expr.span);
+  if (condition.is<Tensor>())
+    throw Error("a condition must be known at compile time, but is {}", describe(condition))
+        .help("`where(condition, a, b)` chooses for each element");
+  return toBool(condition, "a condition");
+}
+
+Value Interpreter::evaluateName(std::string_view name, lang::Span span, const ScopePtr &scope,
+                                bool forCall) {
+  if (const Value *value = lookup(name, scope, forCall))
+    return read(*value);
+  moveTo(span);
+  if (name == "training") {
+    if (!trace_)
+      throw Error("`training` has a value only during a step, as in `forward`");
+    return {trace_->training};
+  }
+  refuseIfPlanned(name);
+  std::vector<std::string> known;
+  for (const Scope *inner = scope.get(); inner; inner = inner->parent.get())
+    llvm::append_range(known, inner->publicNames());
+  throw Error("`{}` has no value here", name)
+      .help("a name can be used only after the line that defines it has run")
+      .suggest(name, known);
+}
+
+Value Interpreter::evaluateBinary(const lang::Binary &node, const ScopePtr &scope) {
+  Value left = read(evaluate(*node.left, scope));
+  if (const auto *truth = left.as<bool>();
+      truth && node.op == (*truth ? lang::BinaryOp::Or : lang::BinaryOp::And))
+    return left;
+  Value right = read(evaluate(*node.right, scope));
+  moveTo(node.opSpan);
+  try {
+    return applyBinary(*this, node.op, left, right);
+  } catch (Error &error) {
+    if (!error.diagnostic.span) {
+      error.diagnostic.span = node.opSpan;
+      error.diagnostic.underline(node.left->span).underline(node.right->span);
+    }
+    throw;
+  }
+}
+
+Value Interpreter::evaluateCallee(const lang::Expr &expr, const ScopePtr &scope) {
+  const auto *name = expr.as<lang::Name>();
+  return name ? evaluateName(name->text, expr.span, scope, /*forCall=*/true)
+              : evaluate(expr, scope);
+}
+
+Arguments Interpreter::evaluateArguments(const lang::Call &call, const ScopePtr &scope) {
+  Arguments arguments;
+  for (const lang::Argument &argument : call.arguments) {
+    Value value = evaluate(*argument.value, scope);
+    if (argument.keyword.text.empty())
+      arguments.positional.push_back(std::move(value));
+    else
+      arguments.keywords.emplace_back(argument.keyword.text, std::move(value));
+  }
+  return arguments;
+}
+
+Value Interpreter::evaluateCall(const lang::Call &node, lang::Span span, const ScopePtr &scope) {
+  Value callee = evaluateCallee(*node.callee, scope);
+  const auto *function = callee.as<FunctionPtr>();
+  bool initializes = function && (*function)->initializes && !trace_;
+  if (initializes)
+    frames_.push_back({.inLibrary = inLibrary(span),
+                       .key = {tape_.intPlaceholder(), tape_.intPlaceholder()},
+                       .site = "initial"});
+  Arguments arguments = evaluateArguments(node, scope);
+  if (initializes) {
+    initializerKey_ = frames_.back().key;
+    frames_.pop_back();
+  }
+  moveTo(span);
+  return call(callee, arguments);
+}
+
+Value Interpreter::evaluateMember(const lang::Member &node, const ScopePtr &scope) {
+  Value object = read(evaluate(*node.object, scope));
+  const std::string &name = node.name.text;
+  moveTo(node.name.span);
+  if (const auto *tensor = object.as<Tensor>())
+    return tensorMember(tape_, tensor->value, name);
+  if (const auto *dataset = object.as<DatasetPtr>())
+    return commands_.datasetMember(**dataset, node.name);
+  const auto *instance = object.as<InstancePtr>();
+  if (const Value *member = instance ? (*instance)->scope->member(name) : nullptr)
+    return read(*member);
+  throw Error("{} has no member `{}`", describe(object), name)
+      .suggest(name, instance ? (*instance)->scope->publicNames() : std::vector<std::string>());
+}
+
+Value Interpreter::evaluateIndex(const lang::Index &node, lang::Span span, const ScopePtr &scope) {
+  Value object = read(evaluate(*node.object, scope));
+  moveTo(span);
+  if (object.is<Tensor>())
+    throw Error::unsupported("indexing or slicing a tensor");
+  const std::vector<Value> &items = toList(object, "a value that is indexed");
+  if (node.subscripts.size() != 1)
+    throw Error("a list takes one index, but got {}", node.subscripts.size());
+  const lang::Subscript &subscript = node.subscripts.front();
+  if (subscript.isSlice)
+    throw Error::unsupported("slicing a list").help("write `[xs[i] for i in a..b]`");
+
+  Value position = evaluate(*subscript.start, scope);
+  moveTo(subscript.span);
+  int64_t index = toInteger(position, "an index");
+  int64_t size = std::ssize(items);
+  if (index < -size || index >= size)
+    throw Error("the index {} is outside a list of {}", index, size);
+  return read(items[index < 0 ? index + size : index]);
+}
+
+Value Interpreter::evaluateList(const lang::List &node, lang::Span span, const ScopePtr &scope) {
+  std::vector<Value> items;
+  items.reserve(node.items.size());
+  for (const lang::ExprPtr &item : node.items)
+    items.push_back(evaluate(*item, scope));
+  moveTo(span);
+  return makeList(std::move(items));
+}
+
+Value Interpreter::evaluateComprehension(const lang::Comprehension &node, const ScopePtr &scope) {
+  auto inner = std::make_shared<Scope>(scope);
+  std::vector<Value> items;
+  iterate(node.iteration, scope, *inner, [&] {
+    items.push_back(evaluate(*node.item, inner));
+    return std::ssize(items) <= kMaxListItems;
+  });
+  return makeList(std::move(items));
+}
+
+} // namespace voltaic::frontend

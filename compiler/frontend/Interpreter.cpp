@@ -1,0 +1,259 @@
+// Calls, and what surrounds them: frames, limits, random keys and the reporting of errors.
+#include "compiler/frontend/Interpreter.h"
+
+#include <llvm/ADT/ScopeExit.h>
+
+namespace voltaic::frontend {
+
+Interpreter::Interpreter(Tape &tape, Commands &commands, lang::Diagnostics &diagnostics)
+    : tape_(tape), commands_(commands), diagnostics_(diagnostics),
+      library_(std::make_shared<Scope>()), globals_(std::make_shared<Scope>(Scope{library_})) {
+  addBuiltins(*library_);
+  capture(library_);
+  capture(globals_);
+  frames_.push_back({.key = tape.key(), .site = "script"});
+}
+
+Interpreter::~Interpreter() {
+  for (const ScopePtr &scope : captured_)
+    scope->bindings.clear();
+}
+
+void Interpreter::loadLibrary(const lang::Program &program) {
+  libraryFiles_.insert(program.file);
+  attempt([&] { execute(program.statements, library_); });
+}
+
+void Interpreter::run(const lang::Program &program) {
+  for (const lang::Stmt &statement : program.statements) {
+    tape_.startGraph();
+    if (!attempt([&] { execute(statement, globals_); }))
+      poison(statement);
+  }
+}
+
+bool Interpreter::attempt(llvm::function_ref<void()> work) {
+  if (stopped_)
+    return false;
+  size_t frameCount = frames_.size();
+  int depth = depth_;
+  lang::Span here = tape_.here;
+  try {
+    work();
+    return true;
+  } catch (Error &error) {
+    stopped_ |= error.kind == Error::Kind::Fatal;
+    if (error.kind != Error::Kind::Silent)
+      report(std::move(error), frameCount);
+  }
+  frames_.resize(frameCount);
+  depth_ = depth;
+  tape_.here = here;
+  return false;
+}
+
+void Interpreter::report(Error error, size_t frameCount) {
+  lang::Diagnostic &diagnostic = error.diagnostic;
+  if (!diagnostic.span || inLibrary(diagnostic.span)) {
+    diagnostic.span = tape_.here;
+    diagnostic.ranges.clear();
+  }
+  // Of the library's calls, the outermost is the one that the user wrote.
+  std::string_view entered;
+  for (const Frame &frame : llvm::reverse(frames_)) {
+    if (!frame.inLibrary)
+      break;
+    if (!frame.name.empty() && !frame.name.starts_with('_'))
+      entered = frame.name;
+  }
+  if (!entered.empty() && error.kind == Error::Kind::Ordinary)
+    diagnostic.message += fmt::format(" (inside `{}`)", entered);
+
+  constexpr size_t kMaxNotes = 4;
+  for (const Frame &frame : llvm::reverse(llvm::drop_begin(frames_, frameCount))) {
+    bool repeats = frame.caller == diagnostic.span || llvm::any_of(diagnostic.notes, [&](auto &it) {
+                     return it.span == frame.caller;
+                   });
+    if (!frame.inLibrary && frame.caller && !repeats && diagnostic.notes.size() < kMaxNotes)
+      diagnostic.note(frame.caller, fmt::format("`{}` is called from here", frame.name));
+  }
+  diagnostics_.add(std::move(diagnostic));
+}
+
+void Interpreter::moveTo(lang::Span span) {
+  if (span && !inLibrary(span))
+    tape_.here = span;
+}
+
+void Interpreter::spend(int64_t steps) {
+  // Each op holds memory until the end, so it counts for several steps.
+  constexpr int64_t kStepsPerOp = 10;
+  if (steps > kMaxSteps - steps_ - kStepsPerOp * tape_.opCount())
+    throw Error("the script needs more than {} steps to evaluate", kMaxSteps)
+        .help("loops and calls run at compile time; `epochs` and `steps` repeat the training")
+        .as(Error::Kind::Fatal);
+  steps_ += steps;
+}
+
+void Interpreter::descend() {
+  spend(1);
+  if (++depth_ > kMaxDepth)
+    throw Error("calls, blocks and expressions nest more than {} deep", kMaxDepth);
+}
+
+const ScopePtr &Interpreter::capture(const ScopePtr &scope) {
+  constexpr int64_t kStepsPerScope = 50;
+  if (!std::exchange(scope->captured, true)) {
+    captured_.push_back(scope);
+    spend(kStepsPerScope);
+  }
+  return scope;
+}
+
+void Interpreter::record(Trace &trace, llvm::function_ref<void()> work) {
+  llvm::scope_exit restore([&] {
+    for (Persistent *state : trace.assigned)
+      state->current = state->stored;
+    trace_ = nullptr;
+  });
+  trace_ = &trace;
+  tape_.startGraph();
+  frames_.push_back({.key = tape_.key(), .site = "step"});
+  work();
+  frames_.pop_back();
+}
+
+vt::Key Interpreter::nextKey() {
+  auto nextSite = [](Frame &frame) { return fmt::format("{}/{}", frame.site, frame.draws++); };
+  size_t keyed = frames_.size() - 1;
+  while (!frames_[keyed].key.word0)
+    --keyed;
+  for (size_t i = keyed + 1; i < frames_.size(); ++i) {
+    frames_[i].key = frames_[i - 1].key;
+    frames_[i].site = nextSite(frames_[i - 1]);
+  }
+  Frame &frame = frames_.back();
+  if (frame.site.starts_with("script"))
+    diagnostics_.warning(tape_.here, "this is drawn anew in every step that uses it")
+        .help("to draw it once, write it inside `param(...)`, with `trainable=false` if need be");
+  return tape_.deriveKey(frame.key, nextSite(frame));
+}
+
+const Value *Interpreter::lookup(std::string_view name, const ScopePtr &scope, bool forCall) const {
+  for (Scope *inner = scope.get(); inner; inner = inner->parent.get()) {
+    if (!forCall) {
+      if (const Value *value = inner->member(name))
+        return value;
+      continue;
+    }
+    for (Namespace space : {Namespace::Function, Namespace::Variable, Namespace::Model})
+      if (const Binding *it = inner->find(name, space);
+          it && (it->value.isCallable() || it->value.is<Poison>()))
+        return &it->value;
+  }
+  return forCall ? lookup(name, scope) : nullptr;
+}
+
+Value Interpreter::callLibrary(std::string_view name, std::vector<Value> arguments) {
+  return call(*lookup(name, library_, /*forCall=*/true), {std::move(arguments)});
+}
+
+Value Interpreter::call(const Value &callee, const Arguments &arguments) {
+  if (!callee.isCallable())
+    throw Error("{} cannot be called", describe(callee));
+  descend();
+  const auto *function = callee.as<FunctionPtr>();
+  Value result = function ? callFunction(**function, arguments)
+                          : callModel(**callee.as<InstancePtr>(), arguments);
+  --depth_;
+  return result;
+}
+
+Value Interpreter::callModel(const Instance &model, const Arguments &arguments) {
+  const Value *member = model.scope->member("forward");
+  if (!member || !member->isCallable())
+    throw Error("the model `{}` has no `forward` function", model.name)
+        .help("add `fn forward(x)`, or give the model `layers`");
+  Value forward = *member;
+  if (const auto *function = forward.as<FunctionPtr>()) {
+    // Messages should name the layer, not its `forward`.
+    auto named = std::make_shared<Function>(**function);
+    named->name = model.name;
+    forward = {FunctionPtr(named)};
+  }
+  if (!trace_ || !trace_->frozen.contains(&model))
+    return call(forward, arguments);
+  bool training = std::exchange(trace_->training, false);
+  Value result = call(forward, arguments);
+  trace_->training = training;
+  return result;
+}
+
+Value Interpreter::callFunction(const Function &function, const Arguments &arguments) {
+  llvm::SmallVector<Value, 4> values;
+  std::vector<const Value *> given = function.match(arguments);
+  for (auto [parameter, value] : llvm::zip_equal(function.parameters, given)) {
+    if (!value && !parameter.fallback)
+      throw Error("`{}` needs its argument `{}`", function.name, parameter.name);
+    values.push_back(read(value ? *value : *parameter.fallback));
+  }
+  if (const auto *builtin = std::get_if<Builtin>(&function.body))
+    return (*builtin)(*this, values);
+  if (const auto *type = std::get_if<const lang::Struct *>(&function.body))
+    return makeStruct(**type, values);
+  return runBody(function, values);
+}
+
+Value Interpreter::runBody(const Function &function, llvm::ArrayRef<Value> values) {
+  const auto *model = std::get_if<const lang::Model *>(&function.body);
+  const auto *plain = std::get_if<const lang::Function *>(&function.body);
+  bool isStandard = inLibrary(model ? (*model)->name.span : (*plain)->name.span);
+  if (!isStandard && llvm::count_if(frames_, [](const Frame &frame) {
+                       return frame.caller && !frame.inLibrary;
+                     }) >= kMaxCalls)
+    throw Error("calls nest more than {} deep", kMaxCalls);
+
+  auto scope = std::make_shared<Scope>(function.scope);
+  for (auto [parameter, value] : llvm::zip_equal(function.parameters, values))
+    scope->bind(parameter.name, Namespace::Variable, {value});
+  lang::Span caller = tape_.here;
+  frames_.push_back({function.name, caller, isStandard});
+  Value result = model ? Value{makeModel(**model, scope)}
+                       : execute((*plain)->body, scope).value_or(Value{Unit{}});
+  frames_.pop_back();
+  tape_.here = caller;
+  return result;
+}
+
+InstancePtr Interpreter::makeModel(const lang::Model &model, const ScopePtr &members) {
+  execute(model.body, capture(members));
+  moveTo(model.name.span);
+  // A weight takes the name of the first member that reaches it. Arguments come last, so that the
+  // author's own members decide.
+  auto bindings = members->bindings.takeVector();
+  std::rotate(bindings.begin(), bindings.begin() + model.parameters.size(), bindings.end());
+  for (auto &binding : bindings)
+    members->bindings.insert(std::move(binding));
+  return commands_.instantiate(model, members);
+}
+
+Value Interpreter::makeStruct(const lang::Struct &type, llvm::ArrayRef<Value> values) {
+  auto fields = std::make_shared<Scope>();
+  for (auto [field, value] : llvm::zip_equal(type.fields, values)) {
+    std::string what = fmt::format("the field `{}` of `{}`", field.name.text, type.name.text);
+    std::string_view wanted =
+        field.type.text == "str" ? std::string_view("string") : field.type.text;
+    const auto *instance = value.as<InstancePtr>();
+    Value stored = value;
+    if (wanted == "int")
+      stored = {toInteger(value, what)};
+    else if (wanted == "float")
+      stored = {toNumber(value, what)};
+    else if (wanted != typeName(value) && !(instance && wanted == (*instance)->name))
+      throw Error("{} has the type `{}`, but got {}", what, field.type.text, describe(value));
+    fields->bind(field.name.text, Namespace::Variable, {stored});
+  }
+  return {std::make_shared<Instance>(Instance{type.name.text, tape_.here, capture(fields)})};
+}
+
+} // namespace voltaic::frontend

@@ -1,0 +1,167 @@
+// Evaluates statements and expressions at compile time, recording tensor operations on a tape.
+#pragma once
+
+#include "compiler/frontend/Tape.h"
+
+#include <llvm/ADT/SetVector.h>
+
+namespace voltaic::frontend {
+
+/// The statements that configure or do something, as opposed to computing a value.
+class Commands {
+public:
+  virtual ~Commands() = default;
+
+  /// `dataset`, `train`, `save`, `load`, `infer`, `print` and the like.
+  virtual void perform(const lang::Stmt &statement, const ScopePtr &scope) = 0;
+  /// Makes the instance of `model`, whose body has run in `members`.
+  virtual InstancePtr instantiate(const lang::Model &model, const ScopePtr &members) = 0;
+  virtual Value datasetMember(Dataset &dataset, const lang::Identifier &name) = 0;
+  /// What a top-level variable receives in place of `value`, which is the script's choice.
+  virtual Value overrideVariable(std::string_view name, Value value, bool isFirst) = 0;
+};
+
+/// What one pass through a step (model, loss and optimizer) has done besides computing.
+struct Trace {
+  bool training = false;
+  /// The models that run with `training` false, since all their weights are frozen.
+  llvm::DenseSet<const Instance *> frozen = {};
+  llvm::SetVector<Persistent *> assigned = {};
+
+  /// The call of an optimizer for one weight.
+  struct Update {
+    std::vector<Persistent *> state;
+    size_t normsTaken = 0;
+  };
+  std::optional<Update> update = {};
+
+  /// The same call of `global_norm` for every weight. `result` is defined once all have had theirs.
+  struct GlobalNorm {
+    mlir::Value result;
+    std::vector<mlir::Value> operands;
+  };
+  std::vector<GlobalNorm> norms = {};
+};
+
+class Interpreter {
+public:
+  Interpreter(Tape &tape, Commands &commands, lang::Diagnostics &diagnostics);
+  Interpreter(const Interpreter &) = delete;
+  Interpreter &operator=(const Interpreter &) = delete;
+  ~Interpreter();
+
+  Tape &tape() { return tape_; }
+  Commands &commands() { return commands_; }
+  lang::Diagnostics &diagnostics() { return diagnostics_; }
+  const ScopePtr &globals() const { return globals_; }
+  const ScopePtr &library() const { return library_; }
+
+  /// `program` must outlive the interpreter.
+  void loadLibrary(const lang::Program &program);
+  /// Goes on after a statement fails, so that several errors are found at once.
+  void run(const lang::Program &program);
+  /// Reports an Error that `work` throws, and returns whether there was none.
+  bool attempt(llvm::function_ref<void()> work);
+
+  Value evaluate(const lang::Expr &expr, const ScopePtr &scope);
+  Value evaluateCallee(const lang::Expr &expr, const ScopePtr &scope);
+  Arguments evaluateArguments(const lang::Call &call, const ScopePtr &scope);
+  Value call(const Value &callee, const Arguments &arguments);
+  Value callLibrary(std::string_view name, std::vector<Value> arguments);
+  /// Null if there is no such name. With `forCall`, what can be called comes first.
+  const Value *lookup(std::string_view name, const ScopePtr &scope, bool forCall = false) const;
+
+  /// Makes `span` the place of new ops and errors, unless it lies in the library.
+  void moveTo(lang::Span span);
+  /// Counts work against the limit that keeps a runaway script from running for long.
+  void spend(int64_t steps);
+  void spendOnText(std::string_view text) { spend(std::ssize(text) / 32); }
+  /// Changes whenever a name that a model might read gets another value.
+  int64_t revision() const { return revision_; }
+
+  /// Runs `work` as a step. Assignments to state last only until it returns.
+  void record(Trace &trace, llvm::function_ref<void()> work);
+  /// Null outside a step.
+  Trace *trace() const { return trace_; }
+  /// The key of the next random draw.
+  vt::Key nextKey();
+  /// The key of the draws in the initial value that was evaluated last.
+  vt::Key initializerKey() const { return initializerKey_; }
+
+private:
+  struct Frame {
+    std::string_view name = {};
+    lang::Span caller = {};
+    bool inLibrary = false;
+    /// Null until something in this call draws. Only such calls are numbered, so that code which
+    /// draws nothing cannot change a draw.
+    vt::Key key = {};
+    std::string site = {};
+    int64_t draws = 0;
+  };
+  /// Present once a `return` has run.
+  using Outcome = std::optional<Value>;
+
+  // Interpreter.cpp
+  bool inLibrary(lang::Span span) const { return libraryFiles_.contains(span.file); }
+  void report(Error error, size_t frameCount);
+  void descend();
+  const ScopePtr &capture(const ScopePtr &scope);
+  Value callFunction(const Function &function, const Arguments &arguments);
+  Value callModel(const Instance &model, const Arguments &arguments);
+  Value runBody(const Function &function, llvm::ArrayRef<Value> values);
+  Value makeStruct(const lang::Struct &type, llvm::ArrayRef<Value> values);
+  InstancePtr makeModel(const lang::Model &model, const ScopePtr &members);
+
+  // Statements.cpp
+  Outcome execute(const lang::Block &block, const ScopePtr &scope);
+  Outcome execute(const lang::Stmt &statement, const ScopePtr &scope);
+  Outcome executeIf(const lang::If &node, const ScopePtr &scope);
+  Outcome executeLoop(const lang::Loop &node, const ScopePtr &scope);
+  void executeAssign(const lang::Assign &node, const ScopePtr &scope);
+  void declare(const lang::Declare &node, const ScopePtr &scope);
+  void assign(const lang::Identifier &target, Value value, const ScopePtr &scope);
+  void store(Persistent &state, const Value &value);
+  template <typename Definition>
+  void define(const Definition &definition, const ScopePtr &scope);
+  void declareModel(const lang::Model &model, const ScopePtr &scope);
+  void poison(const lang::Stmt &statement);
+  /// Stops early if `body` returns false.
+  void iterate(const lang::Iteration &iteration, const ScopePtr &scope, Scope &target,
+               llvm::function_ref<bool()> body);
+
+  // Expressions.cpp
+  bool evaluateCondition(const lang::Expr &expr, const ScopePtr &scope);
+  Value evaluateName(std::string_view name, lang::Span span, const ScopePtr &scope, bool forCall);
+  Value evaluateBinary(const lang::Binary &node, const ScopePtr &scope);
+  Value evaluateCall(const lang::Call &node, lang::Span span, const ScopePtr &scope);
+  Value evaluateMember(const lang::Member &node, const ScopePtr &scope);
+  Value evaluateIndex(const lang::Index &node, lang::Span span, const ScopePtr &scope);
+  Value evaluateList(const lang::List &node, lang::Span span, const ScopePtr &scope);
+  Value evaluateComprehension(const lang::Comprehension &node, const ScopePtr &scope);
+
+  Tape &tape_;
+  Commands &commands_;
+  lang::Diagnostics &diagnostics_;
+  ScopePtr library_;
+  ScopePtr globals_;
+  llvm::SmallPtrSet<const lang::SourceFile *, 16> libraryFiles_;
+  /// Closures make cycles, which the destructor breaks.
+  std::vector<ScopePtr> captured_;
+  /// An Error leaves these as they were when it was thrown, and `attempt` restores them.
+  std::vector<Frame> frames_;
+  int depth_ = 0;
+  Trace *trace_ = nullptr;
+  vt::Key initializerKey_;
+  int64_t steps_ = 0;
+  int64_t revision_ = 0;
+  bool stopped_ = false;
+};
+
+/// Binds the names that no `.vt` file could define.
+void addBuiltins(Scope &scope);
+/// Throws for a name of the language that this version lacks.
+void refuseIfPlanned(std::string_view name);
+std::vector<std::string> plannedNames();
+
+} // namespace voltaic::frontend

@@ -1,0 +1,74 @@
+#include "compiler/frontend/Overrides.h"
+
+#include "compiler/frontend/Error.h"
+#include "lang/Parser.h"
+
+namespace voltaic::frontend {
+namespace {
+
+lang::Span wholeOf(const lang::SourceFile &file) {
+  return {&file, 0, static_cast<uint32_t>(file.text().size())};
+}
+
+} // namespace
+
+Overrides::Overrides(const std::vector<Override> &overrides, lang::Sources &sources,
+                     lang::Diagnostics &diagnostics)
+    : diagnostics_(diagnostics) {
+  for (const auto &[name, value] : overrides)
+    entries_.push_back({name, &sources.add("--set " + name, value)});
+}
+
+const lang::SourceFile *Overrides::take(const std::vector<std::string> &names) {
+  if (!entries_.empty())
+    offered_.insert(names.begin(), names.end());
+  const lang::SourceFile *value = nullptr;
+  for (Entry &entry : entries_) {
+    if (llvm::is_contained(names, entry.name)) {
+      entry.used = true;
+      value = entry.value;
+    }
+  }
+  return value;
+}
+
+lang::ExprPtr Overrides::parse(const lang::SourceFile &value, bool isText) {
+  if (isText && !value.text().starts_with('"'))
+    return std::make_unique<lang::Expr>(lang::StringLiteral{value.text()}, wholeOf(value));
+  if (lang::ExprPtr expr = lang::parseExpression(value, diagnostics_))
+    return expr;
+  throw Error::silent();
+}
+
+const lang::Expr &Overrides::expression(const lang::SourceFile &value, bool isText) {
+  return *parsed_.emplace_back().values.emplace_back(parse(value, isText));
+}
+
+const lang::Property &Overrides::property(const lang::SourceFile &value, std::string key,
+                                          bool isText) {
+  lang::Property property{{std::move(key), wholeOf(value)}, {}, wholeOf(value)};
+  if (isText)
+    property.values.push_back(parse(value, isText));
+  else if (auto values = lang::parsePropertyValues(value, diagnostics_))
+    property.values = std::move(*values);
+  else
+    throw Error::silent();
+  return parsed_.emplace_back(std::move(property));
+}
+
+void Overrides::reportUnused() const {
+  std::vector<std::string> candidates(offered_.begin(), offered_.end());
+  for (const Entry &entry : entries_) {
+    if (entry.used)
+      continue;
+    lang::Diagnostic &error =
+        diagnostics_.error({}, fmt::format("`--set {}` matches nothing in the script", entry.name))
+            .help("it takes a top-level variable, or a property such as `train.epochs`")
+            .suggest(entry.name, candidates);
+    for (std::string_view block : {"dataset.", "model.", "train."})
+      if (std::string full = std::string(block) + entry.name; offered_.contains(full))
+        error.help(fmt::format("did you mean `{}`?", full));
+  }
+}
+
+} // namespace voltaic::frontend

@@ -1,0 +1,39 @@
+// The `--set` flags of one evaluation, and which of them have found their place.
+#pragma once
+
+#include "compiler/frontend/Frontend.h"
+#include "lang/Ast.h"
+
+#include <set>
+
+namespace voltaic::frontend {
+
+class Overrides {
+public:
+  Overrides(const std::vector<Override> &overrides, lang::Sources &sources,
+            lang::Diagnostics &diagnostics);
+
+  /// The value of the last override with one of these names, as a file for errors to point into.
+  const lang::SourceFile *take(const std::vector<std::string> &names);
+  /// With `isText`, a value without quotes stands for itself. Both throw after a syntax error.
+  const lang::Expr &expression(const lang::SourceFile &value, bool isText);
+  const lang::Property &property(const lang::SourceFile &value, std::string key, bool isText);
+
+  void reportUnused() const;
+
+private:
+  struct Entry {
+    std::string name;
+    const lang::SourceFile *value;
+    bool used = false;
+  };
+
+  lang::ExprPtr parse(const lang::SourceFile &value, bool isText);
+
+  lang::Diagnostics &diagnostics_;
+  std::vector<Entry> entries_;
+  std::set<std::string> offered_;
+  std::deque<lang::Property> parsed_;
+};
+
+} // namespace voltaic::frontend

@@ -1,0 +1,96 @@
+// Reads the `key value...` lines of one block, with any overrides in their place.
+#pragma once
+
+#include "compiler/frontend/Interpreter.h"
+#include "compiler/frontend/Overrides.h"
+
+#include <map>
+
+namespace voltaic::frontend {
+
+/// The value of a setting, and where it came from.
+struct Choice {
+  Value value;
+  /// As people should read it.
+  std::string text;
+  std::string origin;
+  lang::Span span = {};
+
+  int64_t integer() const { return toInteger(value, text); }
+  double number() const { return toNumber(value, text); }
+  bool flag() const { return toBool(value, text); }
+};
+using Maybe = std::optional<Choice>;
+
+struct BlockKind {
+  std::string_view keyword;
+  std::vector<std::string> keys;
+  /// Part of the language, but not of this version.
+  std::vector<std::string> plannedKeys = {};
+  /// An override of these needs no quotes.
+  std::vector<std::string> textKeys = {};
+};
+
+enum class Range { Positive, NonNegative, Fraction };
+
+/// A getter gives nothing if its property is absent or wrong. A wrong one is reported at once, and
+/// `finish` then throws, so that one block can show several errors.
+class Properties {
+public:
+  /// `name` is empty for a block that an override cannot address by name.
+  Properties(Interpreter &interpreter, Overrides &overrides, ScopePtr scope, const BlockKind &kind,
+             std::string_view name, const lang::Properties &lines);
+
+  bool has(std::string_view key) const { return lines_.contains(key); }
+  bool isOverridden(std::string_view key) const { return has(key) && line(key).isOverride; }
+  lang::Span span(std::string_view key) const { return line(key).property->span; }
+  void drop(std::string_view key) { lines_.erase(std::string(key)); }
+
+  using Exprs = llvm::ArrayRef<lang::ExprPtr>;
+  /// Takes from one to `most` values.
+  Maybe read(std::string_view key, size_t most, llvm::function_ref<Value(Exprs)> convert);
+  Maybe readOne(std::string_view key, llvm::function_ref<Value(const lang::Expr &)> convert);
+  Maybe integer(std::string_view key, int64_t least, int64_t most = kMaxElements);
+  Maybe number(std::string_view key, Range range);
+  Maybe flag(std::string_view key);
+  /// One of `choices`, or any word if there are none.
+  Maybe symbol(std::string_view key, const std::vector<std::string> &choices = {});
+  /// Gives a list of positive integers.
+  Maybe sizes(std::string_view key);
+  /// Gives an absolute path.
+  Maybe path(std::string_view key);
+
+  Value evaluate(const lang::Expr &expr);
+  int64_t toIntegerIn(const lang::Expr &expr, std::string_view key, int64_t least, int64_t most);
+  double toNumberIn(const lang::Expr &expr, std::string_view key, Range range);
+  /// A bare name is the variable of that name if there is one, and otherwise the word itself.
+  Value toValueOrWord(const lang::Expr &expr);
+  /// A function, by name or as a value. A call that leaves out its callee's required arguments, as
+  /// `huber(delta=2)` does, only presets the others; with `neverCall`, so does every call.
+  Value toFunction(const lang::Expr &expr, std::string_view key, bool neverCall = false);
+
+  /// Does nothing if the property is absent.
+  void warn(std::string_view key, std::string message);
+  void fail(std::string_view key, Error error);
+  void finish() const;
+
+private:
+  struct Line {
+    const lang::Property *property;
+    bool isOverride;
+  };
+  const Line &line(std::string_view key) const { return lines_.find(key)->second; }
+
+  Interpreter &interpreter_;
+  ScopePtr scope_;
+  std::string_view keyword_;
+  std::map<std::string, Line, std::less<>> lines_;
+  bool failed_ = false;
+};
+
+/// A relative path is looked for beside the file that names it, then in the working directory.
+std::string resolveInput(const std::string &path, lang::Span namedAt);
+/// The strings in a list that the library defines.
+std::vector<std::string> libraryWords(Interpreter &interpreter, std::string_view name);
+
+} // namespace voltaic::frontend

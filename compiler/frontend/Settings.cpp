@@ -1,0 +1,427 @@
+#include "compiler/frontend/Settings.h"
+
+#include <limits>
+
+namespace voltaic::frontend {
+namespace {
+
+using Exprs = Properties::Exprs;
+
+constexpr int64_t kDefaultEpochs = 10;
+
+const BlockKind kModel{"model",
+                       {"layers", "activation", "dropout", "layernorm", "optimizer", "seed", "use",
+                        "precision", "memory"}};
+const BlockKind kDataset{"dataset",
+                         {"type", "source", "test_source", "label_col", "num_classes", "shape",
+                          "rows", "batch", "val_split", "shuffle"},
+                         {"inputs", "targets", "test_inputs", "test_targets", "target_cols",
+                          "ignore_cols", "id_cols", "context", "horizon", "standardize", "augment"},
+                         {"source", "test_source", "label_col"}};
+const BlockKind kTrain{"train",
+                       {"epochs",           "steps",        "batch",        "loss",
+                        "metrics",          "optimizer",    "lr",           "seed",
+                        "device",           "freeze",       "eval_every",   "log_every",
+                        "checkpoint_every", "on_nonfinite", "clip_grad",    "gradient_accumulation",
+                        "early_stopping",   "lr_schedule",  "weight_decay", "warmup_steps",
+                        "precision",        "memory"},
+                       {},
+                       {"freeze"}};
+
+Choice given(Value value, std::string origin, lang::Span span = {}) {
+  std::string text = show(value);
+  return {std::move(value), std::move(text), std::move(origin), span};
+}
+
+int64_t integerOr(const Maybe &choice, int64_t fallback) {
+  return choice ? choice->integer() : fallback;
+}
+
+std::string textOf(const Maybe &choice) { return choice ? choice->text : ""; }
+
+Maybe readSeed(Properties &properties) {
+  return properties.integer("seed", std::numeric_limits<int64_t>::min(),
+                            std::numeric_limits<int64_t>::max());
+}
+
+void warnOfLabels(Properties &properties) {
+  if (Maybe precision = properties.symbol("precision"); precision && precision->text != "fp32")
+    properties.warn("precision", fmt::format("`precision {}` is ignored: all arithmetic is fp32",
+                                             precision->text));
+  properties.warn("memory", "a `memory` budget is not supported yet, and is ignored");
+}
+
+/// Gives a flat list, whether the items are written side by side or as a list.
+Value gather(Exprs values, llvm::function_ref<Value(const lang::Expr &)> convert) {
+  if (const auto *list = values.front()->as<lang::List>(); list && values.size() == 1)
+    values = list->items;
+  std::vector<Value> items;
+  for (const lang::ExprPtr &expr : values) {
+    Value item = convert(*expr);
+    llvm::append_range(items, item.is<ListPtr>() ? toList(item, "") : std::vector{item});
+  }
+  return makeList(std::move(items));
+}
+
+// ---- model ----
+
+void readModelOptimizer(Properties &properties, ModelSettings &settings) {
+  settings.optimizer = properties.read("optimizer", 2, [&](Exprs values) {
+    if (values.size() == 2)
+      settings.lr =
+          given({properties.toNumberIn(*values[1], "lr", Range::Positive)},
+                properties.isOverridden("optimizer") ? "--set" : "model", values[1]->span);
+    return properties.toFunction(*values[0], "optimizer", /*neverCall=*/true);
+  });
+}
+
+/// In Volta any word but `true` and `yes` means no.
+bool readLayernorm(Properties &properties) {
+  Maybe choice = properties.readOne("layernorm", [&](const lang::Expr &expr) {
+    Value value = properties.toValueOrWord(expr);
+    if (!value.is<TextPtr>() || !expr.as<lang::Name>())
+      return Value{toBool(value, "`layernorm`")};
+    std::string word = show(value);
+    if (word != "yes" && word != "no")
+      properties.warn("layernorm", fmt::format("`layernorm {}` leaves layer norm off; `true` or "
+                                               "`yes` turns it on",
+                                               word));
+    return Value{word == "yes"};
+  });
+  return choice && choice->flag();
+}
+
+InstancePtr makeLayered(Interpreter &interpreter, Properties &properties, ModelSettings &settings) {
+  Maybe layers = properties.sizes("layers");
+  if (layers && toList(layers->value, "").size() < 2)
+    properties.fail("layers", Error("`layers` needs at least two widths: the input's and the "
+                                    "output's"));
+  Maybe activation = properties.readOne("activation", [&](const lang::Expr &expr) {
+    return properties.toFunction(expr, "activation");
+  });
+  Maybe dropout = properties.number("dropout", Range::Fraction);
+  bool normalizes = readLayernorm(properties);
+  properties.finish();
+
+  settings.layers = toIntegers(layers->value, "");
+  settings.span = properties.span("layers");
+  interpreter.moveTo(settings.span);
+  settings.activation =
+      activation ? activation->value : interpreter.callLibrary("_automatic_activation", {});
+  Value model = interpreter.callLibrary(
+      "_layered",
+      {layers->value, settings.activation, {dropout ? dropout->number() : 0.0}, {normalizes}});
+  return *model.as<InstancePtr>();
+}
+
+// ---- dataset ----
+
+void readKind(Properties &properties, schema::DatasetT &dataset) {
+  std::string type = textOf(properties.symbol(
+      "type", {"synthetic", "xor", "mnist", "fashion_mnist", "cifar10", "tiny_shakespeare"}));
+  if (type == "cifar10" || type == "tiny_shakespeare")
+    properties.fail("type", Error::unsupported(fmt::format("the dataset `{}`", type)));
+  if (type == "mnist" || type == "fashion_mnist") {
+    dataset.kind = schema::DatasetKind::Named;
+    dataset.named = type;
+  } else if (properties.has("source")) {
+    dataset.kind = schema::DatasetKind::Table;
+    properties.warn("type", "`type` is ignored, because the dataset has a `source`");
+  } else {
+    dataset.kind = type == "xor" ? schema::DatasetKind::Xor : schema::DatasetKind::Synthetic;
+  }
+}
+
+void dropWhatDoesNotApply(Properties &properties, schema::DatasetKind kind) {
+  using enum schema::DatasetKind;
+  auto onlyFor = [&](std::string_view key, bool applies, std::string_view which) {
+    if (applies)
+      return;
+    properties.warn(key, fmt::format("`{}` is ignored: it applies only to {}", key, which));
+    properties.drop(key);
+  };
+  onlyFor("label_col", kind == Table, "a table");
+  onlyFor("test_source", kind == Table, "a table");
+  onlyFor("shape", kind == Synthetic || kind == Table, "synthetic data or a table");
+  onlyFor("rows", kind == Synthetic || kind == Xor, "synthetic or XOR data");
+  onlyFor("num_classes", kind == Synthetic || properties.has("label_col"),
+          "synthetic data or a table with `label_col`");
+}
+
+std::string readColumn(Properties &properties, std::string_view key) {
+  return textOf(properties.readOne(key, [&](const lang::Expr &expr) {
+    Value column = properties.toValueOrWord(expr);
+    return column.is<TextPtr>() ? column
+                                : Value{properties.toIntegerIn(expr, key, 0, kMaxElements)};
+  }));
+}
+
+// ---- train ----
+
+class TrainReader {
+public:
+  TrainReader(const BlockContext &context, const lang::Train &train, ModelSettings &model)
+      : interpreter_(context.interpreter), span_(interpreter_.tape().here),
+        properties_(interpreter_, context.overrides, context.scope, kTrain, "", train.properties),
+        model_(model), depth_{std::ssize(model.layers)} {}
+
+  TrainSettings read(const Dataset &dataset, std::optional<int64_t> seedOverride) {
+    settings_.span = span_;
+    readLength();
+    readBatch(dataset);
+    readOptimizer();
+    readLearningRate();
+    readObjective();
+    readIntervals();
+    readEarlyStopping();
+    readEnvironment(seedOverride);
+    properties_.finish();
+    finishOptimizer();
+    return std::move(settings_);
+  }
+
+private:
+  const Maybe &note(std::string_view key, const Maybe &choice) {
+    if (choice)
+      settings_.shown.push_back(std::make_unique<schema::SettingT>(
+          schema::SettingT{{}, std::string(key), choice->text, choice->origin}));
+    return choice;
+  }
+  Maybe integer(std::string_view key, int64_t least) {
+    return note(key, properties_.integer(key, least));
+  }
+
+  Choice inherit(std::string_view key, const Maybe &own, const Maybe &inherited, Choice fallback) {
+    if (own && inherited && inherited->origin == "--set" && own->origin != "--set")
+      properties_.warn(key, fmt::format("this hides the override; use `--set train.{}`", key));
+    return *note(key, own ? own : inherited ? inherited : std::move(fallback));
+  }
+  Choice automatic(std::string_view function) {
+    return given(interpreter_.callLibrary(function, {depth_}), "automatic", span_);
+  }
+
+  void readLength() {
+    if (properties_.isOverridden("epochs") != properties_.isOverridden("steps"))
+      properties_.drop(properties_.isOverridden("epochs") ? "steps" : "epochs");
+    if (properties_.has("epochs"))
+      properties_.fail("steps", Error("give either `epochs` or `steps`, not both"));
+    if (properties_.has("steps"))
+      settings_.training.steps = integerOr(integer("steps", 0), 0);
+    else
+      settings_.training.epochs = inherit("epochs", properties_.integer("epochs", 0), {},
+                                          given({kDefaultEpochs}, "default"))
+                                      .integer();
+  }
+
+  void readBatch(const Dataset &dataset) {
+    settings_.batch = inherit("batch", properties_.integer("batch", 1), dataset.batch,
+                              given({kDefaultBatch}, "default"))
+                          .integer();
+    settings_.training.rows_per_step =
+        settings_.batch * integerOr(integer("gradient_accumulation", 1), 1);
+  }
+
+  void readOptimizer() {
+    Maybe own = properties_.readOne("optimizer", [&](const lang::Expr &expr) {
+      return properties_.toFunction(expr, "optimizer", /*neverCall=*/true);
+    });
+    settings_.optimizer =
+        inherit("optimizer", own, model_.optimizer, automatic("_automatic_optimizer"));
+    if (own)
+      model_.optimizer = Choice{own->value, own->text, "earlier train", own->span};
+    weightDecay_ = note("weight_decay", properties_.number("weight_decay", Range::NonNegative));
+    clipGrad_ = note("clip_grad", properties_.number("clip_grad", Range::Positive));
+  }
+
+  Value withWeightDecay(const Value &optimizer) {
+    interpreter_.moveTo(weightDecay_->span);
+    if (const auto *function = optimizer.as<FunctionPtr>()) {
+      for (const Function::Parameter &parameter : (*function)->parameters) {
+        if (parameter.name != "weight_decay")
+          continue;
+        if (parameter.preset)
+          throw Error("`weight_decay` is given both here and to the optimizer");
+        return {presetArguments(*function, {{}, {{parameter.name, weightDecay_->value}}})};
+      }
+    }
+    throw Error("the optimizer `{}` has no argument `weight_decay` to receive this",
+                show(optimizer))
+        .help("give it to the stage that should decay, as in `adamw(weight_decay=0.1)`");
+  }
+
+  void finishOptimizer() {
+    Value &update = settings_.optimizer.value;
+    if (weightDecay_)
+      update = withWeightDecay(update);
+    interpreter_.moveTo(settings_.optimizer.span);
+    update = interpreter_.callLibrary("_as_update", {update});
+    if (clipGrad_)
+      update = interpreter_.callLibrary("_clipped", {update, clipGrad_->value});
+  }
+
+  void readLearningRate() {
+    Maybe own = properties_.readOne("lr", [&](const lang::Expr &expr) {
+      Value lr = properties_.evaluate(expr);
+      const auto *schedule = lr.as<FunctionPtr>();
+      if (!schedule)
+        return Value{properties_.toNumberIn(expr, "lr", Range::Positive)};
+      if ((*schedule)->requiredCount() != 2)
+        throw Error("`lr` takes a number or a function `f(step, total)`, but got {}", describe(lr))
+            .help("a standard schedule needs its peak, as in `cosine(1e-3)`");
+      return lr;
+    });
+    settings_.lr = inherit("lr", own, model_.lr, automatic("_automatic_lr"));
+    if (settings_.lr.value.isNumber())
+      settings_.training.lr = static_cast<float>(settings_.lr.number());
+    else
+      properties_.fail("lr_schedule",
+                       Error("`lr_schedule` needs a constant `lr`, but `lr` is a schedule too"));
+    settings_.lrSchedule =
+        note("lr_schedule",
+             properties_.symbol("lr_schedule", libraryWords(interpreter_, "_lr_schedule_names")));
+    settings_.warmupSteps = integer("warmup_steps", 0);
+  }
+
+  void readObjective() {
+    settings_.loss = properties_.readOne(
+        "loss", [&](const lang::Expr &expr) { return properties_.toFunction(expr, "loss"); });
+    settings_.metrics = properties_.read("metrics", kMaxListItems, [&](Exprs values) {
+      return gather(values, [&](const lang::Expr &expr) {
+        Value named = expr.as<lang::Name>() ? properties_.toValueOrWord(expr) : Value{};
+        if (named.is<ListPtr>())
+          return named;
+        return named.is<TextPtr>() && show(named) == "none"
+                   ? makeList({})
+                   : properties_.toFunction(expr, "metrics");
+      });
+    });
+    settings_.freeze = note("freeze", properties_.read("freeze", kMaxListItems, [&](Exprs values) {
+      return gather(values, [&](const lang::Expr &expr) { return properties_.evaluate(expr); });
+    }));
+  }
+
+  void readIntervals() {
+    settings_.training.eval_every = integerOr(integer("eval_every", 1), 0);
+    settings_.training.log_every = integerOr(integer("log_every", 1), 0);
+    settings_.training.checkpoint_every = integerOr(integer("checkpoint_every", 1), 0);
+  }
+
+  void readEarlyStopping() {
+    constexpr std::string_view kKey = "early_stopping";
+    schema::TrainingT &training = settings_.training;
+    note(kKey, properties_.read(kKey, 2, [&](Exprs values) {
+      training.patience = properties_.toIntegerIn(*values[0], kKey, 1, kMaxElements);
+      if (values.size() == 2)
+        training.min_delta = properties_.toNumberIn(*values[1], kKey, Range::NonNegative);
+      return makeText(fmt::format("{} {}", training.patience, training.min_delta));
+    }));
+  }
+
+  void readEnvironment(std::optional<int64_t> seedOverride) {
+    Maybe seed = readSeed(properties_);
+    settings_.training.seed =
+        seedOverride
+            ? note("seed", given({*seedOverride}, "--seed"))->integer()
+            : inherit("seed", seed, model_.seed, given({kDefaultSeed}, "default")).integer();
+    std::string device = textOf(properties_.symbol("device", {"cpu", "gpu", "cuda", "auto"}));
+    if (device == "gpu" || device == "cuda")
+      properties_.fail("device", Error::unsupported("training on a GPU").help("use `device cpu`"));
+    if (textOf(properties_.symbol("on_nonfinite", {"stop", "skip"})) == "skip")
+      properties_.fail("on_nonfinite", Error::unsupported("`on_nonfinite skip`"));
+    warnOfLabels(properties_);
+  }
+
+  Interpreter &interpreter_;
+  lang::Span span_;
+  Properties properties_;
+  ModelSettings &model_;
+  Value depth_;
+  TrainSettings settings_;
+  Maybe weightDecay_;
+  Maybe clipGrad_;
+};
+
+} // namespace
+
+InstancePtr readModel(const BlockContext &context, const lang::Model &model) {
+  auto settings = std::make_shared<ModelSettings>();
+  settings->span = model.name.span;
+  ScopePtr members = context.scope;
+  // `--set model.x` is not meant for the layers that a model is made of.
+  if (!model.isTemplate || !model.properties.empty()) {
+    Properties properties(context.interpreter, context.overrides, members, kModel, model.name.text,
+                          model.properties);
+    readModelOptimizer(properties, *settings);
+    settings->seed = readSeed(properties);
+    warnOfLabels(properties);
+    properties.warn("use", "`use` is ignored; to compute with a function, write a `forward`");
+    bool hasForward = members->member("forward") != nullptr;
+    if (hasForward)
+      properties.fail("layers", Error("a model has either `layers` or a `forward`, not both"));
+    if (properties.has("layers")) {
+      members = makeLayered(context.interpreter, properties, *settings)->scope;
+    } else {
+      properties.finish();
+      if (!hasForward)
+        throw Error("the model `{}` needs `layers` or a `forward` function", model.name.text)
+            .at(model.name.span);
+      for (std::string_view key : {"activation", "dropout", "layernorm"})
+        properties.warn(key, fmt::format("`{}` is ignored: it applies only with `layers`", key));
+    }
+  }
+  return std::make_shared<Instance>(Instance{model.name.text, model.name.span, members, settings});
+}
+
+DatasetPtr readDataset(const BlockContext &context, const lang::Dataset &dataset) {
+  Properties properties(context.interpreter, context.overrides, context.scope, kDataset,
+                        dataset.name.text, dataset.properties);
+  auto result = std::make_shared<Dataset>();
+  result->span = dataset.name.span;
+  result->batch = properties.integer("batch", 1);
+  schema::DatasetT &declared = result->declared;
+  declared.name = dataset.name.text;
+  readKind(properties, declared);
+  dropWhatDoesNotApply(properties, declared.kind);
+  declared.source = textOf(properties.path("source"));
+  declared.test_source = textOf(properties.path("test_source"));
+  declared.label_col = readColumn(properties, "label_col");
+  declared.num_classes = integerOr(properties.integer("num_classes", 2), 0);
+  declared.rows = integerOr(properties.integer("rows", 1), 0);
+  if (Maybe shape = properties.sizes("shape"))
+    llvm::append_range(declared.input_shape, toIntegers(shape->value, ""));
+  if (Maybe split = properties.number("val_split", Range::Fraction))
+    declared.val_split = split->number();
+  Maybe shuffle = properties.flag("shuffle");
+  declared.shuffle = shuffle ? shuffle->flag() : declared.kind == schema::DatasetKind::Named;
+  properties.finish();
+  if (properties.has("shape")) {
+    context.interpreter.moveTo(properties.span("shape"));
+    checkShape(declared.input_shape);
+  }
+  return result;
+}
+
+TrainSettings readTrain(const BlockContext &context, const lang::Train &train, ModelSettings &model,
+                        const Dataset &dataset, std::optional<int64_t> seedOverride) {
+  return TrainReader(context, train, model).read(dataset, seedOverride);
+}
+
+void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSettings &model,
+                bool hasLabels) {
+  auto choose = [&](std::string name, Maybe &choice, std::vector<Value> arguments) {
+    if (!choice)
+      choice = given(interpreter.callLibrary("_automatic_" + name, std::move(arguments)),
+                     "automatic", settings.span);
+    settings.shown.push_back(std::make_unique<schema::SettingT>(
+        schema::SettingT{{}, std::move(name), choice->text, choice->origin}));
+  };
+  choose("loss", settings.loss, {{hasLabels}, model.activation});
+  choose("metrics", settings.metrics, {withoutPresets(settings.loss->value)});
+}
+
+Value withoutPresets(const Value &function) {
+  const auto *preset = function.as<FunctionPtr>();
+  return preset && (*preset)->original ? Value{(*preset)->original} : function;
+}
+
+} // namespace voltaic::frontend

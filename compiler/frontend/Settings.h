@@ -1,0 +1,65 @@
+// What the properties of `model`, `dataset` and `train` say, with defaults and inheritance applied.
+#pragma once
+
+#include "compiler/frontend/Properties.h"
+
+namespace voltaic::frontend {
+
+inline constexpr int64_t kDefaultBatch = 32;
+inline constexpr int64_t kDefaultSeed = 42;
+
+struct ModelSettings {
+  /// Empty unless the model has Volta's form.
+  vt::Shape layers;
+  /// The line that the library's work for this model is attributed to.
+  lang::Span span;
+  Value activation;
+  Maybe optimizer;
+  Maybe lr;
+  Maybe seed;
+};
+
+struct Dataset {
+  /// Lacks what only the host can tell.
+  schema::DatasetT declared;
+  lang::Span span;
+  Maybe batch;
+};
+
+struct TrainSettings {
+  schema::TrainingT training;
+  int64_t batch = 0;
+  lang::Span span;
+  /// Its value is the function `update(grad, weight, lr, step)`.
+  Choice optimizer;
+  /// A number or a schedule.
+  Choice lr;
+  Maybe lrSchedule;
+  Maybe warmupSteps;
+  /// Both are absent until `chooseLoss` has seen the data. `metrics` holds a list.
+  Maybe loss;
+  Maybe metrics;
+  /// A list of patterns.
+  Maybe freeze;
+  std::vector<std::unique_ptr<schema::SettingT>> shown;
+};
+
+/// What reading a block needs.
+struct BlockContext {
+  Interpreter &interpreter;
+  Overrides &overrides;
+  ScopePtr scope;
+};
+
+/// `context.scope` holds the members.
+InstancePtr readModel(const BlockContext &context, const lang::Model &model);
+DatasetPtr readDataset(const BlockContext &context, const lang::Dataset &dataset);
+/// As in Volta, an optimizer that `train` names stays with `model` for later statements.
+TrainSettings readTrain(const BlockContext &context, const lang::Train &train, ModelSettings &model,
+                        const Dataset &dataset, std::optional<int64_t> seedOverride);
+void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSettings &model,
+                bool hasLabels);
+/// The function without the arguments that a property has preset.
+Value withoutPresets(const Value &function);
+
+} // namespace voltaic::frontend

@@ -1,0 +1,238 @@
+// Control flow, assignments and definitions.
+#include "compiler/frontend/Interpreter.h"
+#include "compiler/frontend/Tensors.h"
+
+#include <limits>
+
+namespace voltaic::frontend {
+namespace {
+
+bool isPrimitive(const Value &value) {
+  return value.isNumber() || value.is<bool>() || value.is<TextPtr>();
+}
+
+/// Volta's rule for the variables that are declared in its form.
+Value keepType(std::string_view name, const Value &old, const Value &value) {
+  if (!isPrimitive(old) || !isPrimitive(value) || old.data.index() == value.data.index())
+    return value;
+  std::string what = fmt::format("a new value of the {} `{}`", typeName(old), name);
+  if (old.is<double>())
+    return {toNumber(value, what)};
+  if (old.is<int64_t>())
+    return {toInteger(value, what)};
+  throw Error("`{}` is a {}, and cannot hold {}", name, typeName(old), describe(value));
+}
+
+void nameState(const Value &value, std::string_view name) {
+  if (const auto *reference = value.as<StateRef>(); reference && reference->state->variable.empty())
+    reference->state->variable = name;
+}
+
+} // namespace
+
+Interpreter::Outcome Interpreter::execute(const lang::Block &block, const ScopePtr &scope) {
+  for (const lang::Stmt &statement : block)
+    if (Outcome outcome = execute(statement, scope))
+      return outcome;
+  return std::nullopt;
+}
+
+Interpreter::Outcome Interpreter::execute(const lang::Stmt &statement, const ScopePtr &scope) {
+  moveTo(statement.span);
+  descend();
+  Outcome outcome;
+  std::visit(lang::Overloaded{[&](const lang::Declare &node) { declare(node, scope); },
+                              [&](const lang::Assign &node) { executeAssign(node, scope); },
+                              [&](const lang::CallStmt &node) { evaluate(*node.call, scope); },
+                              [&](const lang::Return &node) {
+                                outcome = node.value ? evaluate(*node.value, scope) : Value{Unit{}};
+                              },
+                              [&](const lang::If &node) { outcome = executeIf(node, scope); },
+                              [&](const lang::Loop &node) { outcome = executeLoop(node, scope); },
+                              [&](const lang::For &node) {
+                                iterate(node.iteration, scope, *scope, [&] {
+                                  outcome = execute(node.body, scope);
+                                  return !outcome;
+                                });
+                              },
+                              [&](const lang::Function &node) { define(node, scope); },
+                              [&](const lang::Struct &node) { define(node, scope); },
+                              [&](const lang::Model &node) { declareModel(node, scope); },
+                              [&](const auto &) { commands_.perform(statement, scope); }},
+             statement.node);
+  --depth_;
+  return outcome;
+}
+
+Interpreter::Outcome Interpreter::executeIf(const lang::If &node, const ScopePtr &scope) {
+  for (const lang::Branch &branch : node.branches)
+    if (evaluateCondition(*branch.condition, scope))
+      return execute(branch.body, scope);
+  return execute(node.otherwise, scope);
+}
+
+Interpreter::Outcome Interpreter::executeLoop(const lang::Loop &node, const ScopePtr &scope) {
+  Value bound = evaluate(*node.count, scope);
+  moveTo(node.count->span);
+  int64_t count = toInteger(bound, "the count of `loop`");
+  if (count < 0)
+    throw Error("the count of `loop` must be at least 0, but is {}", count);
+  for (int64_t i = 0; i < count; ++i)
+    if (Outcome outcome = execute(node.body, scope))
+      return outcome;
+  return std::nullopt;
+}
+
+void Interpreter::iterate(const lang::Iteration &iteration, const ScopePtr &scope, Scope &target,
+                          llvm::function_ref<bool()> body) {
+  auto turn = [&](const Value &item) {
+    revision_ += &target == globals_.get();
+    target.bind(iteration.variable.text, Namespace::Variable, {read(item)});
+    return body();
+  };
+  Value source = evaluate(*iteration.source, scope);
+  moveTo(iteration.source->span);
+  if (source.is<Tensor>() && !iteration.end)
+    throw Error::unsupported("a loop over a tensor");
+  if (source.is<ListPtr>() && !iteration.end) {
+    for (const Value &item : (*source.as<ListPtr>())->items)
+      if (!turn(item))
+        return;
+    return;
+  }
+  int64_t begin = 0;
+  int64_t end = toInteger(source, "a bound of `for`");
+  if (iteration.end) {
+    Value bound = evaluate(*iteration.end, scope);
+    moveTo(iteration.end->span);
+    begin = std::exchange(end, toInteger(bound, "a bound of `for`"));
+  }
+  for (int64_t i = begin; i < end; ++i)
+    if (!turn({i}))
+      return;
+}
+
+void Interpreter::declare(const lang::Declare &node, const ScopePtr &scope) {
+  Value value = evaluate(*node.value, scope);
+  if (scope == globals_) {
+    value = commands_.overrideVariable(node.name.text, value, /*isFirst=*/true);
+    revision_ += scope->find(node.name.text, Namespace::Variable) != nullptr;
+  }
+  nameState(value, node.name.text);
+  scope->bind(node.name.text, Namespace::Variable, {value, /*declared=*/true});
+}
+
+void Interpreter::executeAssign(const lang::Assign &node, const ScopePtr &scope) {
+  Value value = evaluate(*node.value, scope);
+  moveTo(node.value->span);
+  if (node.targets.size() == 1)
+    return assign(node.targets.front(), std::move(value), scope);
+
+  if (const auto *tensor = value.as<Tensor>(); tensor && tensor->weights)
+    value = makeList({{Tensor{tensor->value}}, {Tensor{tensor->weights}}});
+  const std::vector<Value> &items = toList(value, "a value that is unpacked");
+  if (items.size() != node.targets.size())
+    throw Error("cannot unpack a list of {} into {} names", items.size(), node.targets.size());
+  for (auto [target, item] : llvm::zip_equal(node.targets, items))
+    assign(target, item, scope);
+}
+
+void Interpreter::assign(const lang::Identifier &target, Value value, const ScopePtr &scope) {
+  const std::string &name = target.text;
+  Scope *owner = scope.get();
+  while (owner && !owner->find(name, Namespace::Variable))
+    owner = owner->parent.get();
+  Binding *existing = owner ? owner->find(name, Namespace::Variable) : nullptr;
+  if (scope == globals_)
+    value = commands_.overrideVariable(name, value, /*isFirst=*/owner != scope.get());
+
+  nameState(value, name);
+  if (existing && !value.is<StateRef>()) {
+    if (const auto *reference = existing->value.as<StateRef>())
+      return store(*reference->state, value);
+    if (existing->declared) {
+      ++revision_;
+      existing->value = keepType(name, existing->value, value);
+      return;
+    }
+  }
+  revision_ += scope == globals_ && existing;
+  scope->bind(name, Namespace::Variable, {std::move(value)});
+}
+
+void Interpreter::store(Persistent &state, const Value &value) {
+  if (!trace_)
+    throw Error("a `state` can change only during a step, in `forward` or in an optimizer")
+        .note(state.span, "the state is made here");
+  Element element = elementOf({Tensor{state.stored}}, "=");
+  vt::Shape shape(vt::shapeOf(state.stored));
+  mlir::Value stored = toTensor(tape_, value, "=");
+  if (elementOf(value, "=") > element || vt::broadcastShapes(vt::shapeOf(stored), shape) != shape)
+    throw Error("the state `{}` is {}, and cannot hold {}", state.variable, showType(state.stored),
+                showType(stored))
+        .note(state.span, "the state is made here");
+
+  vt::GraphBuilder &b = tape_.builder();
+  stored = b.broadcastTo(toTensor(tape_, {Tensor{stored}}, element, "="), shape);
+  if (state.kind == vt::StateKind::OptimizerState && element == Element::Float) {
+    // A moment that only decays would stick at a subnormal, which slows every later step.
+    mlir::Value size = b.apply(vt::Elementwise::Abs, stored);
+    mlir::Value tiny =
+        b.apply(vt::Elementwise::Lt, {size, b.floatConstant(std::numeric_limits<float>::min())});
+    stored = b.apply(vt::Elementwise::Select, {tiny, b.floatConstant(0), stored});
+  }
+  state.current = stored;
+  trace_->assigned.insert(&state);
+}
+
+template <typename Definition>
+void Interpreter::define(const Definition &definition, const ScopePtr &scope) {
+  Function function{definition.name.text, {}, &definition, capture(scope)};
+  if constexpr (std::is_same_v<Definition, lang::Struct>) {
+    for (const lang::Field &field : definition.fields)
+      function.parameters.push_back({field.name.text});
+  } else {
+    for (const lang::Parameter &parameter : definition.parameters) {
+      function.parameters.push_back({parameter.name.text});
+      if (parameter.defaultValue)
+        function.parameters.back().fallback = evaluate(*parameter.defaultValue, scope);
+    }
+  }
+  bool isModel = std::is_same_v<Definition, lang::Model>;
+  scope->bind(definition.name.text, isModel ? Namespace::Model : Namespace::Function,
+              {{std::make_shared<const Function>(std::move(function))}});
+}
+
+void Interpreter::declareModel(const lang::Model &model, const ScopePtr &scope) {
+  if (model.isTemplate)
+    return define(model, scope);
+  if (globals_->find(model.name.text, Namespace::Model))
+    throw Error("the model `{}` is declared a second time", model.name.text)
+        .help("to make several, give it parameters and call it");
+  InstancePtr instance = makeModel(model, std::make_shared<Scope>(capture(scope)));
+  globals_->bind(model.name.text, Namespace::Model, {{instance}});
+}
+
+void Interpreter::poison(const lang::Stmt &statement) {
+  auto spoil = [&](const lang::Identifier &name, Namespace space) {
+    globals_->bind(name.text, space, {{Poison{}}});
+  };
+  std::visit(
+      lang::Overloaded{[&](const lang::Declare &node) { spoil(node.name, Namespace::Variable); },
+                       [&](const lang::Assign &node) {
+                         for (const lang::Identifier &target : node.targets)
+                           spoil(target, Namespace::Variable);
+                       },
+                       [&](const lang::Function &node) { spoil(node.name, Namespace::Function); },
+                       [&](const lang::Struct &node) { spoil(node.name, Namespace::Function); },
+                       [&](const lang::Model &node) { spoil(node.name, Namespace::Model); },
+                       [&](const lang::Dataset &node) { spoil(node.name, Namespace::Dataset); },
+                       [&](const auto &) {
+                         for (const lang::Block *block : lang::blocksOf(statement))
+                           for (const lang::Stmt &inner : *block)
+                             poison(inner);
+                       }},
+      statement.node);
+}
+
+} // namespace voltaic::frontend

@@ -1,0 +1,71 @@
+// Where tensor operations are recorded.
+//
+// One block holds every op that a script makes, whether in a model's initialisers or in a training
+// step. Its arguments are placeholders for what is known only at run time. An entry point is made
+// by copying out the ops that its results need.
+#pragma once
+
+#include "compiler/frontend/Value.h"
+
+#include <deque>
+
+namespace voltaic::frontend {
+
+/// An argument or result of an entry point: a tensor on the tape, and what it stands for.
+struct Port {
+  mlir::Value value;
+  /// Empty for persistent state.
+  std::string_view role;
+  std::string name = {};
+};
+
+class Tape : private mlir::OpBuilder::Listener {
+public:
+  explicit Tape(mlir::MLIRContext &context);
+
+  /// The user's innermost line: the place of new ops, and of errors.
+  lang::Span here;
+
+  /// Throws once the graph has grown past its limit.
+  vt::GraphBuilder &builder();
+  mlir::Location location();
+  int64_t opCount() const { return opCount_; }
+  /// The size limit counts from here.
+  void startGraph() { graphStart_ = opCount_; }
+
+  mlir::Value placeholder(llvm::ArrayRef<int64_t> shape, mlir::Type element);
+  mlir::Value intPlaceholder() { return placeholder({}, builder_.getI32Type()); }
+  /// The key that an entry point receives.
+  vt::Key key() const { return key_; }
+  /// An independent key for each `site`.
+  vt::Key deriveKey(vt::Key key, std::string_view site);
+
+  Persistent &addPersistent(vt::StateKind kind, mlir::Value initial, vt::Key key);
+  /// Null unless `value` is the stored value of a `param` or a `state`.
+  Persistent *findPersistent(mlir::Value value) const { return byValue_.lookup(value); }
+
+  /// Placeholders that stand for other values on the tape, which may have been made after them.
+  using Substitutions = llvm::DenseMap<mlir::Value, mlir::Value>;
+  /// Adds a function to `module`. Throws if a result needs a placeholder that is not an input.
+  void emitEntry(mlir::ModuleOp module, std::string_view name, llvm::ArrayRef<Port> inputs,
+                 llvm::ArrayRef<Port> outputs, const Substitutions &substitutions);
+
+private:
+  void notifyOperationInserted(mlir::Operation *, mlir::OpBuilder::InsertPoint) override {
+    ++opCount_;
+  }
+
+  mlir::Block block_;
+  vt::GraphBuilder builder_;
+  lang::Span located_;
+  int64_t opCount_ = 0;
+  int64_t graphStart_ = 0;
+  vt::Key key_;
+  std::deque<Persistent> persistents_;
+  llvm::DenseMap<mlir::Value, Persistent *> byValue_;
+};
+
+/// Throws unless a tensor may have this shape.
+void checkShape(llvm::ArrayRef<int64_t> shape);
+
+} // namespace voltaic::frontend
