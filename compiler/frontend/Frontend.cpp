@@ -1,7 +1,7 @@
 // Turns a script's commands into programs and actions.
 #include "compiler/frontend/Frontend.h"
 
-#include "compiler/frontend/Lowering.h"
+#include "compiler/frontend/Datasets.h"
 #include "lang/NameCheck.h"
 #include "lang/Parser.h"
 #include "lang/StdLibrary.h"
@@ -12,7 +12,6 @@ namespace voltaic::frontend {
 namespace {
 
 using ProgramPtr = std::shared_ptr<const LoweredProgram>;
-using RowShape = std::vector<int64_t>;
 
 /// What the script has done with one model so far.
 struct ModelUse {
@@ -32,9 +31,9 @@ class ScriptBuilder : public Commands {
 public:
   ScriptBuilder(const lang::SourceFile &file, const Options &options, Host &host,
                 mlir::MLIRContext &context, lang::Sources &sources, lang::Diagnostics &diagnostics)
-      : file_(file), options_(options), host_(host), sources_(sources), diagnostics_(diagnostics),
+      : file_(file), options_(options), sources_(sources), diagnostics_(diagnostics),
         overrides_(options.overrides, sources, diagnostics), tape_(context),
-        interpreter_(tape_, *this, diagnostics) {}
+        interpreter_(tape_, *this, diagnostics), datasets_(host, diagnostics) {}
 
   Script build() {
     program_ = lang::parse(file_, diagnostics_);
@@ -57,7 +56,9 @@ public:
       throw Error("`{}` cannot run during a step", lang::kindName(statement));
     std::visit(
         lang::Overloaded{[&](const lang::Print &node) { print(node, scope); },
-                         [&](const lang::Dataset &node) { declareDataset(node, scope); },
+                         [&](const lang::Dataset &node) {
+                           datasets_.declare({interpreter_, overrides_, scope}, node);
+                         },
                          [&](const lang::Train &node) { train(node, scope); },
                          [&](const lang::Save &node) { save(node, scope); },
                          [&](const lang::Load &node) { load(node, scope); },
@@ -82,18 +83,7 @@ public:
   }
 
   Value datasetMember(Dataset &dataset, const lang::Identifier &name) override {
-    const std::vector<std::string> members{"shape", "rows", "num_classes"};
-    if (name.text == "vocab")
-      throw Error::unsupported("text data, which has a `vocab`,");
-    if (!llvm::is_contained(members, name.text))
-      throw Error("a dataset has no member `{}`", name.text).suggest(name.text, members);
-    const schema::DatasetT &data = describeAlone(dataset);
-    if (name.text == "shape" && !data.input_shape.empty())
-      return makeIntegers(data.input_shape);
-    int64_t count = name.text == "rows" ? data.rows : data.num_classes;
-    if (name.text == "shape" || count <= 0)
-      throw Error("the dataset `{}` does not tell its `{}`", data.name, name.text);
-    return {count};
+    return datasets_.member(dataset, name.text);
   }
 
   Value overrideVariable(std::string_view name, Value value, bool isFirst) override {
@@ -147,14 +137,13 @@ private:
       prints_.push_back(script_.actions.back());
   }
 
-  // ---- Datasets ----
+  // ---- Models and training ----
 
-  void declareDataset(const lang::Dataset &node, const ScopePtr &scope) {
-    Scope &globals = *interpreter_.globals();
-    if (globals.find(node.name.text, Namespace::Dataset))
-      throw Error("the dataset `{}` is declared a second time", node.name.text);
-    datasets_.push_back(readDataset({interpreter_, overrides_, scope}, node));
-    globals.bind(node.name.text, Namespace::Dataset, {{datasets_.back()}});
+  Value findNamed(const lang::Identifier &name, Namespace space, const ScopePtr &scope) {
+    const Binding *declared = interpreter_.globals()->find(name.text, space);
+    if (const Value *value = declared ? &declared->value : interpreter_.lookup(name.text, scope))
+      return read(*value);
+    throw Error("`{}` is used before its declaration", name.text).at(name.span);
   }
 
   DatasetPtr findDataset(const lang::Identifier &name, const ScopePtr &scope) {
@@ -162,61 +151,6 @@ private:
     if (!value.is<DatasetPtr>())
       throw Error("`{}` is {}, not a dataset", name.text, describe(value)).at(name.span);
     return *value.as<DatasetPtr>();
-  }
-
-  void askHost(schema::DatasetT &data, const DatasetHints &hints, lang::Span span) {
-    try {
-      for (std::string &warning : host_.describe(data, hints))
-        diagnostics_.warning(span, std::move(warning));
-    } catch (const std::exception &error) {
-      throw Error("{}", error.what()).at(span);
-    }
-  }
-
-  /// What is known with no model to give hints.
-  const schema::DatasetT &describeAlone(const Dataset &dataset) {
-    if (auto found = described_.find(&dataset); found != described_.end())
-      return found->second;
-    schema::DatasetT data = dataset.declared;
-    int64_t batch = dataset.batch ? dataset.batch->integer() : kDefaultBatch;
-    if (data.kind != schema::DatasetKind::Synthetic)
-      askHost(data, {widthOf(data.input_shape), 0, batch}, dataset.span);
-    else if (data.rows == 0)
-      data.rows = batch;
-    return described_[&dataset] = std::move(data);
-  }
-
-  static int64_t widthOf(const RowShape &shape) {
-    return shape.empty() ? 0 : llvm::product_of(shape);
-  }
-
-  schema::DatasetT describeFor(const Dataset &dataset, const ModelSettings &model,
-                               const TrainSettings &settings, Lowering &lowering) {
-    schema::DatasetT data = dataset.declared;
-    DatasetHints hints{widthOf(data.input_shape), 0, settings.batch};
-    if (!model.layers.empty()) {
-      hints.inputWidth = model.layers.front();
-      hints.outputWidth = model.layers.back();
-    } else if (data.kind == schema::DatasetKind::Synthetic) {
-      if (data.input_shape.empty())
-        throw Error("synthetic data needs a `shape`, because the model has no `layers`")
-            .at(dataset.span);
-      if (data.num_classes == 0) {
-        data.target_shape = lowering.probeOutput(settings.training.rows_per_step, data.input_shape);
-        hints.outputWidth = llvm::product_of(data.target_shape);
-      }
-    }
-    askHost(data, hints, dataset.span);
-    return data;
-  }
-
-  // ---- Models ----
-
-  Value findNamed(const lang::Identifier &name, Namespace space, const ScopePtr &scope) {
-    const Binding *declared = interpreter_.globals()->find(name.text, space);
-    if (const Value *value = declared ? &declared->value : interpreter_.lookup(name.text, scope))
-      return read(*value);
-    throw Error("`{}` is used before its declaration", name.text).at(name.span);
   }
 
   std::shared_ptr<ModelUse> useModel(const lang::Identifier &name, const ScopePtr &scope) {
@@ -265,11 +199,11 @@ private:
     ModelSettings &model = *use->model->settings;
     DatasetPtr dataset = findDataset(node.dataset, scope);
     TrainSettings settings =
-        readTrain({interpreter_, overrides_, scope}, node, model, *dataset, options_.seed);
+        readTrain({interpreter_, overrides_, scope}, node, model, *dataset, options_);
 
     Lowering lowering(interpreter_, use->model);
     interpreter_.moveTo(span);
-    schema::DatasetT data = describeFor(*dataset, model, settings, lowering);
+    schema::DatasetT data = datasets_.describeFor(*dataset, model, settings, lowering);
     use->rowShape = data.input_shape;
     chooseLoss(interpreter_, settings, model, data.target_kind == schema::TargetKind::Labels);
     lowering.addTraining(settings, data);
@@ -281,6 +215,7 @@ private:
     lowered->program.dataset = std::make_unique<schema::DatasetT>(std::move(data));
     lowered->program.training = std::make_unique<schema::TrainingT>(settings.training);
     lowered->program.settings = std::move(settings.shown);
+    overrides_.listIn(lowered->program);
     script_.programs.push_back(lowered);
     addAction(span, [lowered](Host &host) { host.train(*lowered); });
   }
@@ -294,8 +229,9 @@ private:
   /// Failing that, a script's only dataset is taken to be the model's.
   RowShape likelyRowShape(const ModelUse &use) {
     RowShape shape = knownRowShape(use);
-    return shape.empty() && datasets_.size() == 1 ? describeAlone(*datasets_[0]).input_shape
-                                                  : shape;
+    return shape.empty() && datasets_.only()
+               ? datasets_.describeAlone(*datasets_.only()).input_shape
+               : shape;
   }
 
   ProgramPtr lowerForInference(ModelUse &use, const RowShape &rowShape) {
@@ -324,7 +260,7 @@ private:
       bool isUsed = llvm::any_of(uses_, [&](const auto &use) { return use->model == model; });
       // Any other may be a part of a model, whose input is not a dataset's.
       if (!isUsed && (!model->settings->layers.empty() ||
-                      (declaredModels_.size() == 1 && uses_.empty() && datasets_.size() == 1)))
+                      (declaredModels_.size() == 1 && uses_.empty() && datasets_.only())))
         uses_.push_back(std::make_shared<ModelUse>(std::string(model->name), model, model->span));
     }
     for (const std::shared_ptr<ModelUse> &use : uses_) {
@@ -426,7 +362,6 @@ private:
 
   const lang::SourceFile &file_;
   const Options &options_;
-  Host &host_;
   lang::Sources &sources_;
   lang::Diagnostics &diagnostics_;
   std::deque<lang::Program> library_;
@@ -434,14 +369,13 @@ private:
   Overrides overrides_;
   Tape tape_;
   Interpreter interpreter_;
+  Datasets datasets_;
 
   Script script_;
   std::vector<Action> prints_;
   std::vector<InstancePtr> declaredModels_;
   std::vector<std::shared_ptr<ModelUse>> uses_;
   llvm::DenseMap<const Persistent *, std::string> owners_;
-  std::vector<DatasetPtr> datasets_;
-  std::map<const Dataset *, schema::DatasetT> described_;
   std::set<std::string> written_;
 };
 

@@ -68,13 +68,17 @@ public:
 struct Override {
   std::string name;
   std::string value;
+  /// `--set`, or the name of a configuration file.
+  std::string origin = "--set";
 };
 
 struct Options {
   /// Of two with one name, the later wins.
-  std::vector<Override> overrides;
+  std::vector<Override> overrides = {};
   /// Wins over every `seed` property.
   std::optional<int64_t> seed = {};
+  /// The command line chose a device, so `device` properties do not matter.
+  bool deviceGiven = false;
 };
 
 struct Action {

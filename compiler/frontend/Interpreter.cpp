@@ -42,8 +42,9 @@ bool Interpreter::attempt(llvm::function_ref<void()> work) {
     work();
     return true;
   } catch (Error &error) {
+    bool isNews = error.kind != Error::Kind::Silent && !stopped_;
     stopped_ |= error.kind == Error::Kind::Fatal;
-    if (error.kind != Error::Kind::Silent)
+    if (isNews)
       report(std::move(error), frameCount);
   }
   frames_.resize(frameCount);

@@ -15,8 +15,8 @@ lang::Span wholeOf(const lang::SourceFile &file) {
 Overrides::Overrides(const std::vector<Override> &overrides, lang::Sources &sources,
                      lang::Diagnostics &diagnostics)
     : diagnostics_(diagnostics) {
-  for (const auto &[name, value] : overrides)
-    entries_.push_back({name, &sources.add("--set " + name, value)});
+  for (const auto &[name, value, origin] : overrides)
+    entries_.push_back({name, origin, &sources.add(fmt::format("{} {}", origin, name), value)});
 }
 
 const lang::SourceFile *Overrides::take(const std::vector<std::string> &names) {
@@ -56,13 +56,33 @@ const lang::Property &Overrides::property(const lang::SourceFile &value, std::st
   return parsed_.emplace_back(std::move(property));
 }
 
+const std::string &Overrides::originOf(const lang::SourceFile &value) const {
+  return std::ranges::find(entries_, &value, &Entry::value)->origin;
+}
+
+void Overrides::listIn(schema::ProgramT &program) const {
+  std::set<std::string> seen;
+  for (const Entry &entry : llvm::reverse(entries_)) {
+    auto listsIt = [&](const auto &setting) {
+      return "train." + setting->name == entry.name ||
+             (setting->name == entry.name && setting->value == entry.value->text());
+    };
+
+    if (seen.insert(entry.name).second && llvm::none_of(program.settings, listsIt))
+      program.settings.push_back(std::make_unique<schema::SettingT>(
+          schema::SettingT{{}, entry.name, entry.value->text(), entry.origin}));
+  }
+}
+
 void Overrides::reportUnused() const {
   std::vector<std::string> candidates(offered_.begin(), offered_.end());
   for (const Entry &entry : entries_) {
     if (entry.used)
       continue;
     lang::Diagnostic &error =
-        diagnostics_.error({}, fmt::format("`--set {}` matches nothing in the script", entry.name))
+        diagnostics_
+            .error({}, fmt::format("`{}` from {} matches nothing in the script", entry.name,
+                                   entry.origin))
             .help("it takes a top-level variable, or a property such as `train.epochs`")
             .suggest(entry.name, candidates);
     for (std::string_view block : {"dataset.", "model.", "train."})

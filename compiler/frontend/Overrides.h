@@ -19,11 +19,15 @@ public:
   const lang::Expr &expression(const lang::SourceFile &value, bool isText);
   const lang::Property &property(const lang::SourceFile &value, std::string key, bool isText);
 
+  const std::string &originOf(const lang::SourceFile &value) const;
   void reportUnused() const;
+  /// Adds the overrides that `program` does not list yet, so that a run records them all.
+  void listIn(schema::ProgramT &program) const;
 
 private:
   struct Entry {
     std::string name;
+    std::string origin;
     const lang::SourceFile *value;
     bool used = false;
   };

@@ -15,7 +15,7 @@ Properties::Properties(Interpreter &interpreter, Overrides &overrides, ScopePtr 
   for (const lang::Property &property : lines) {
     const auto &[key, span] = property.key;
     if (llvm::is_contained(known, key))
-      lines_[key] = {&property, false};
+      lines_[key] = {&property, false, std::string(keyword_)};
     else
       interpreter.diagnostics()
           .warning(span, fmt::format("`{}` is no property of `{}`, and is ignored", key, keyword_))
@@ -26,8 +26,8 @@ Properties::Properties(Interpreter &interpreter, Overrides &overrides, ScopePtr 
     if (!name.empty())
       names.push_back(fmt::format("{}.{}", name, key));
     if (const lang::SourceFile *value = overrides.take(names))
-      lines_[key] = {&overrides.property(*value, key, llvm::is_contained(kind.textKeys, key)),
-                     true};
+      lines_[key] = {&overrides.property(*value, key, llvm::is_contained(kind.textKeys, key)), true,
+                     overrides.originOf(*value)};
   }
   for (const std::string &key : kind.plannedKeys)
     fail(key, Error::unsupported(fmt::format("the property `{}`", key)));
@@ -37,12 +37,9 @@ Maybe Properties::read(std::string_view key, size_t most,
                        llvm::function_ref<Value(Exprs)> convert) {
   if (!has(key))
     return std::nullopt;
-  const auto &[property, isOverride] = line(key);
+  const auto &[property, isOverride, origin] = line(key);
   Exprs values = property->values;
-  Choice choice{{},
-                "",
-                std::string(isOverride ? "--set" : keyword_),
-                values.front()->span.to(values.back()->span)};
+  Choice choice{{}, "", origin, values.front()->span.to(values.back()->span), isOverride};
   bool succeeded = interpreter_.attempt([&] {
     interpreter_.moveTo(choice.span);
     if (values.size() > most)

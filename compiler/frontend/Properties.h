@@ -15,12 +15,19 @@ struct Choice {
   std::string text;
   std::string origin;
   lang::Span span = {};
+  bool isOverride = false;
 
   int64_t integer() const { return toInteger(value, text); }
   double number() const { return toNumber(value, text); }
   bool flag() const { return toBool(value, text); }
 };
 using Maybe = std::optional<Choice>;
+
+inline int64_t integerOr(const Maybe &choice, int64_t fallback) {
+  return choice ? choice->integer() : fallback;
+}
+
+inline std::string textOf(const Maybe &choice) { return choice ? choice->text : ""; }
 
 struct BlockKind {
   std::string_view keyword;
@@ -44,6 +51,7 @@ public:
   bool has(std::string_view key) const { return lines_.contains(key); }
   bool isOverridden(std::string_view key) const { return has(key) && line(key).isOverride; }
   lang::Span span(std::string_view key) const { return line(key).property->span; }
+  const std::string &origin(std::string_view key) const { return line(key).origin; }
   void drop(std::string_view key) { lines_.erase(std::string(key)); }
 
   using Exprs = llvm::ArrayRef<lang::ExprPtr>;
@@ -78,6 +86,7 @@ private:
   struct Line {
     const lang::Property *property;
     bool isOverride;
+    std::string origin;
   };
   const Line &line(std::string_view key) const { return lines_.find(key)->second; }
 

@@ -12,12 +12,6 @@ constexpr int64_t kDefaultEpochs = 10;
 const BlockKind kModel{"model",
                        {"layers", "activation", "dropout", "layernorm", "optimizer", "seed", "use",
                         "precision", "memory"}};
-const BlockKind kDataset{"dataset",
-                         {"type", "source", "test_source", "label_col", "num_classes", "shape",
-                          "rows", "batch", "val_split", "shuffle"},
-                         {"inputs", "targets", "test_inputs", "test_targets", "target_cols",
-                          "ignore_cols", "id_cols", "context", "horizon", "standardize", "augment"},
-                         {"source", "test_source", "label_col"}};
 const BlockKind kTrain{"train",
                        {"epochs",           "steps",        "batch",        "loss",
                         "metrics",          "optimizer",    "lr",           "seed",
@@ -32,12 +26,6 @@ Choice given(Value value, std::string origin, lang::Span span = {}) {
   std::string text = show(value);
   return {std::move(value), std::move(text), std::move(origin), span};
 }
-
-int64_t integerOr(const Maybe &choice, int64_t fallback) {
-  return choice ? choice->integer() : fallback;
-}
-
-std::string textOf(const Maybe &choice) { return choice ? choice->text : ""; }
 
 Maybe readSeed(Properties &properties) {
   return properties.integer("seed", std::numeric_limits<int64_t>::min(),
@@ -68,9 +56,8 @@ Value gather(Exprs values, llvm::function_ref<Value(const lang::Expr &)> convert
 void readModelOptimizer(Properties &properties, ModelSettings &settings) {
   settings.optimizer = properties.read("optimizer", 2, [&](Exprs values) {
     if (values.size() == 2)
-      settings.lr =
-          given({properties.toNumberIn(*values[1], "lr", Range::Positive)},
-                properties.isOverridden("optimizer") ? "--set" : "model", values[1]->span);
+      settings.lr = given({properties.toNumberIn(*values[1], "lr", Range::Positive)},
+                          properties.origin("optimizer"), values[1]->span);
     return properties.toFunction(*values[0], "optimizer", /*neverCall=*/true);
   });
 }
@@ -114,48 +101,6 @@ InstancePtr makeLayered(Interpreter &interpreter, Properties &properties, ModelS
   return *model.as<InstancePtr>();
 }
 
-// ---- dataset ----
-
-void readKind(Properties &properties, schema::DatasetT &dataset) {
-  std::string type = textOf(properties.symbol(
-      "type", {"synthetic", "xor", "mnist", "fashion_mnist", "cifar10", "tiny_shakespeare"}));
-  if (type == "cifar10" || type == "tiny_shakespeare")
-    properties.fail("type", Error::unsupported(fmt::format("the dataset `{}`", type)));
-  if (type == "mnist" || type == "fashion_mnist") {
-    dataset.kind = schema::DatasetKind::Named;
-    dataset.named = type;
-  } else if (properties.has("source")) {
-    dataset.kind = schema::DatasetKind::Table;
-    properties.warn("type", "`type` is ignored, because the dataset has a `source`");
-  } else {
-    dataset.kind = type == "xor" ? schema::DatasetKind::Xor : schema::DatasetKind::Synthetic;
-  }
-}
-
-void dropWhatDoesNotApply(Properties &properties, schema::DatasetKind kind) {
-  using enum schema::DatasetKind;
-  auto onlyFor = [&](std::string_view key, bool applies, std::string_view which) {
-    if (applies)
-      return;
-    properties.warn(key, fmt::format("`{}` is ignored: it applies only to {}", key, which));
-    properties.drop(key);
-  };
-  onlyFor("label_col", kind == Table, "a table");
-  onlyFor("test_source", kind == Table, "a table");
-  onlyFor("shape", kind == Synthetic || kind == Table, "synthetic data or a table");
-  onlyFor("rows", kind == Synthetic || kind == Xor, "synthetic or XOR data");
-  onlyFor("num_classes", kind == Synthetic || properties.has("label_col"),
-          "synthetic data or a table with `label_col`");
-}
-
-std::string readColumn(Properties &properties, std::string_view key) {
-  return textOf(properties.readOne(key, [&](const lang::Expr &expr) {
-    Value column = properties.toValueOrWord(expr);
-    return column.is<TextPtr>() ? column
-                                : Value{properties.toIntegerIn(expr, key, 0, kMaxElements)};
-  }));
-}
-
 // ---- train ----
 
 class TrainReader {
@@ -165,7 +110,7 @@ public:
         properties_(interpreter_, context.overrides, context.scope, kTrain, "", train.properties),
         model_(model), depth_{std::ssize(model.layers)} {}
 
-  TrainSettings read(const Dataset &dataset, std::optional<int64_t> seedOverride) {
+  TrainSettings read(const Dataset &dataset, const Options &options) {
     settings_.span = span_;
     readLength();
     readBatch(dataset);
@@ -174,7 +119,7 @@ public:
     readObjective();
     readIntervals();
     readEarlyStopping();
-    readEnvironment(seedOverride);
+    readEnvironment(options);
     properties_.finish();
     finishOptimizer();
     return std::move(settings_);
@@ -192,7 +137,7 @@ private:
   }
 
   Choice inherit(std::string_view key, const Maybe &own, const Maybe &inherited, Choice fallback) {
-    if (own && inherited && inherited->origin == "--set" && own->origin != "--set")
+    if (own && inherited && inherited->isOverride && !own->isOverride)
       properties_.warn(key, fmt::format("this hides the override; use `--set train.{}`", key));
     return *note(key, own ? own : inherited ? inherited : std::move(fallback));
   }
@@ -317,14 +262,14 @@ private:
     }));
   }
 
-  void readEnvironment(std::optional<int64_t> seedOverride) {
+  void readEnvironment(const Options &options) {
     Maybe seed = readSeed(properties_);
     settings_.training.seed =
-        seedOverride
-            ? note("seed", given({*seedOverride}, "--seed"))->integer()
+        options.seed
+            ? note("seed", given({*options.seed}, "--seed"))->integer()
             : inherit("seed", seed, model_.seed, given({kDefaultSeed}, "default")).integer();
     std::string device = textOf(properties_.symbol("device", {"cpu", "gpu", "cuda", "auto"}));
-    if (device == "gpu" || device == "cuda")
+    if ((device == "gpu" || device == "cuda") && !options.deviceGiven)
       properties_.fail("device", Error::unsupported("training on a GPU").help("use `device cpu`"));
     if (textOf(properties_.symbol("on_nonfinite", {"stop", "skip"})) == "skip")
       properties_.fail("on_nonfinite", Error::unsupported("`on_nonfinite skip`"));
@@ -372,38 +317,9 @@ InstancePtr readModel(const BlockContext &context, const lang::Model &model) {
   return std::make_shared<Instance>(Instance{model.name.text, model.name.span, members, settings});
 }
 
-DatasetPtr readDataset(const BlockContext &context, const lang::Dataset &dataset) {
-  Properties properties(context.interpreter, context.overrides, context.scope, kDataset,
-                        dataset.name.text, dataset.properties);
-  auto result = std::make_shared<Dataset>();
-  result->span = dataset.name.span;
-  result->batch = properties.integer("batch", 1);
-  schema::DatasetT &declared = result->declared;
-  declared.name = dataset.name.text;
-  readKind(properties, declared);
-  dropWhatDoesNotApply(properties, declared.kind);
-  declared.source = textOf(properties.path("source"));
-  declared.test_source = textOf(properties.path("test_source"));
-  declared.label_col = readColumn(properties, "label_col");
-  declared.num_classes = integerOr(properties.integer("num_classes", 2), 0);
-  declared.rows = integerOr(properties.integer("rows", 1), 0);
-  if (Maybe shape = properties.sizes("shape"))
-    llvm::append_range(declared.input_shape, toIntegers(shape->value, ""));
-  if (Maybe split = properties.number("val_split", Range::Fraction))
-    declared.val_split = split->number();
-  Maybe shuffle = properties.flag("shuffle");
-  declared.shuffle = shuffle ? shuffle->flag() : declared.kind == schema::DatasetKind::Named;
-  properties.finish();
-  if (properties.has("shape")) {
-    context.interpreter.moveTo(properties.span("shape"));
-    checkShape(declared.input_shape);
-  }
-  return result;
-}
-
 TrainSettings readTrain(const BlockContext &context, const lang::Train &train, ModelSettings &model,
-                        const Dataset &dataset, std::optional<int64_t> seedOverride) {
-  return TrainReader(context, train, model).read(dataset, seedOverride);
+                        const Dataset &dataset, const Options &options) {
+  return TrainReader(context, train, model).read(dataset, options);
 }
 
 void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSettings &model,

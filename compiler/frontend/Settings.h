@@ -1,4 +1,4 @@
-// What the properties of `model`, `dataset` and `train` say, with defaults and inheritance applied.
+// What the properties of `model` and `train` say, with defaults and inheritance applied.
 #pragma once
 
 #include "compiler/frontend/Properties.h"
@@ -53,10 +53,9 @@ struct BlockContext {
 
 /// `context.scope` holds the members.
 InstancePtr readModel(const BlockContext &context, const lang::Model &model);
-DatasetPtr readDataset(const BlockContext &context, const lang::Dataset &dataset);
 /// As in Volta, an optimizer that `train` names stays with `model` for later statements.
 TrainSettings readTrain(const BlockContext &context, const lang::Train &train, ModelSettings &model,
-                        const Dataset &dataset, std::optional<int64_t> seedOverride);
+                        const Dataset &dataset, const Options &options);
 void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSettings &model,
                 bool hasLabels);
 /// The function without the arguments that a property has preset.

@@ -36,6 +36,16 @@ void addSettingFlags(CLI::App &command, SettingFlags &flags) {
       ->type_name("FILE");
   addInteger(command, "--seed", flags.seed, 0, INT64_MAX,
              "The seed of the weights, the data order and dropout");
+  addPlannedFlags(command, {"--memory"});
+}
+
+void addPlannedFlags(CLI::App &command, const std::vector<std::string> &flags) {
+  for (const std::string &flag : flags)
+    command
+        .add_option_function<std::string>(
+            flag, [flag](const std::string &) { fail("`{}` is not supported yet", flag); })
+        ->expected(0, 1)
+        ->group("");
 }
 
 void addDeviceFlags(CLI::App &command, int &threads) {

@@ -17,6 +17,8 @@ struct SettingFlags {
 };
 
 void addSettingFlags(CLI::App &command, SettingFlags &flags);
+/// Hidden flags that throw an `Error` saying that they are not supported yet.
+void addPlannedFlags(CLI::App &command, const std::vector<std::string> &flags);
 /// `--threads` and `--device`. `--device cuda` throws `Error` while parsing.
 void addDeviceFlags(CLI::App &command, int &threads);
 /// Those two, `--run-dir`, `--resume`, `--stop-after` and `--quiet`.

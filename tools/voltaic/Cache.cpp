@@ -1,0 +1,82 @@
+#include "tools/voltaic/Cache.h"
+
+#include "runtime/core/File.h"
+#include "runtime/support/Console.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/Support/CachePruning.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/Path.h>
+#include <llvm/Support/xxhash.h>
+
+namespace voltaic::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// An entry is the library followed by its digest. The key covers the compiler's own bytes, so it
+/// also stands for the version of that format.
+constexpr size_t kDigestLength = 32;
+
+std::string digest(llvm::StringRef bytes) {
+  const llvm::XXH128_hash_t hash = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(bytes));
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+std::string keyOf(const LoweredProgram &lowered, const artifact::Options &options) {
+  static const std::string compiler = digest(rt::readFile("/proc/self/exe"));
+  flatbuffers::FlatBufferBuilder program;
+  program.Finish(schema::Program::Pack(program, &lowered.program));
+  return digest(
+      fmt::format("{} {} {} {} {}", compiler, LLVM_VERSION_STRING,
+                  orThrow(artifact::resolveTarget(options)), artifact::hashGraph(*lowered.graph),
+                  digest(llvm::toStringRef({program.GetBufferPointer(), program.GetSize()}))));
+}
+
+/// Empty if the user has no cache folder.
+fs::path entryFor(const std::string &key) {
+  llvm::SmallString<128> folder;
+  if (!llvm::sys::path::cache_directory(folder))
+    return {};
+  // `pruneCache` touches only files with this prefix.
+  return fs::path(folder.c_str()) / "voltaic" / "compiled" / ("llvmcache-" + key);
+}
+
+std::optional<std::string> readEntry(const fs::path &entry) {
+  auto buffer = llvm::MemoryBuffer::getFile(entry.string());
+  if (!buffer || (*buffer)->getBufferSize() < kDigestLength)
+    return std::nullopt;
+  const llvm::StringRef library = (*buffer)->getBuffer().drop_back(kDigestLength);
+  if (!(*buffer)->getBuffer().ends_with(digest(library)))
+    return std::nullopt;
+  return library.str();
+}
+
+void writeEntry(const fs::path &entry, const std::string &library) {
+  try {
+    fs::create_directories(entry.parent_path());
+    rt::writeFile(entry, library + digest(library));
+    // Drops what has not been used for a week.
+    llvm::pruneCache(entry.parent_path().string(), {});
+  } catch (const std::runtime_error &error) {
+    rt::warn(fmt::format("the compiled model cannot be cached: {}", error.what()));
+  }
+}
+
+} // namespace
+
+rt::Artifact compileCached(const LoweredProgram &lowered, const artifact::Options &options,
+                           bool quiet) {
+  const fs::path entry = entryFor(keyOf(lowered, options));
+  std::optional<std::string> library = readEntry(entry);
+  if (!library) {
+    if (!quiet)
+      fmt::print(stderr, "compiling {}\n", lowered.program.model);
+    library = orThrow(artifact::compile(*lowered.graph, lowered.program, options)).sharedObject;
+    writeEntry(entry, *library);
+  }
+  return rt::Artifact::fromBytes(*library, lowered.program.source_name);
+}
+
+} // namespace voltaic::driver

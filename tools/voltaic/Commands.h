@@ -1,0 +1,56 @@
+// The commands of `voltaic`. Each returns its exit code, or throws `rt::Error`.
+#pragma once
+
+#include "runtime/cli/Flags.h"
+
+namespace voltaic::driver {
+
+constexpr int kSuccess = 0;
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+/// What every command that reads a file is given.
+struct Input {
+  /// From the command line, or else from the config file.
+  std::filesystem::path file;
+  rt::Settings settings;
+  /// `--device` wins over the script's `device`.
+  bool deviceGiven = false;
+  bool json = false;
+};
+
+/// Which of a script's models to compile, and for what.
+struct Selection {
+  /// May be empty if the choice is plain.
+  std::string model;
+  /// Empty leaves the choice to the command.
+  std::string cpuTarget;
+};
+
+struct CompileOptions {
+  Selection selection;
+  /// Empty means beside the source, with `defaultExtension`.
+  std::filesystem::path output;
+  std::string defaultExtension;
+  /// The stage to print in place of writing an artifact.
+  std::string emit;
+};
+
+struct BenchOptions {
+  Selection selection;
+  int threads = 0;
+  int64_t warmupSteps = 10;
+  double seconds = 2;
+};
+
+int run(const Input &input, const rt::RunOptions &options);
+int check(const Input &input, bool quiet);
+int info(const Input &input);
+int compile(const Input &input, const CompileOptions &options);
+int bench(const Input &input, const BenchOptions &options);
+int version(bool json);
+
+/// What `--emit` takes, in the pipeline's order.
+const std::vector<std::string> &stageNames();
+
+} // namespace voltaic::driver

@@ -1,0 +1,96 @@
+#include "lang/Lexer.h"
+#include "lang/Parser.h"
+#include "runtime/core/File.h"
+#include "tools/voltaic/CHeader.h"
+#include "tools/voltaic/Output.h"
+#include "tools/voltaic/Rehearsal.h"
+
+namespace voltaic::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// `tokens` and `ast` come before the stages of `artifact::Stage`.
+constexpr int kSyntaxStages = 2;
+
+artifact::Stage stageNamed(const std::string &name) {
+  const auto index = std::ranges::find(stageNames(), name) - stageNames().begin();
+  return static_cast<artifact::Stage>(index - kSyntaxStages);
+}
+
+void emit(const std::string &text, const fs::path &output) {
+  if (output.empty())
+    print(text);
+  else
+    rt::writeFile(output, text);
+}
+
+int emitSyntax(Session &session, const CompileOptions &options) {
+  const std::string text = options.emit == "tokens"
+                               ? lang::dump(lang::lex(session.file(), session.diagnostics()))
+                               : lang::dump(lang::parse(session.file(), session.diagnostics()));
+  if (!session.report())
+    return kFailure;
+  emit(text, options.output);
+  return kSuccess;
+}
+
+void writeArtifact(const LoweredProgram &lowered, const artifact::Options &target,
+                   const fs::path &library) {
+  const fs::path header = fs::path(library).replace_extension(".h");
+  if (header == library || (fs::exists(library) && !fs::is_regular_file(library)))
+    rt::fail<rt::UsageError>("`-o {}` must name the library's file, such as `model.so`",
+                             library.string());
+  if (fs::exists(header) && !rt::startsWith(header, kHeaderBanner))
+    rt::fail("`{}` was not written by voltaic and is in the way of the C header; move it, or "
+             "choose another name with `-o`",
+             header.string());
+
+  const artifact::Artifact built =
+      orThrow(artifact::compile(*lowered.graph, lowered.program, target));
+  // Both are written before either appears, so that a failure leaves the old pair.
+  rt::AtomicFile libraryFile(library);
+  rt::AtomicFile headerFile(header);
+  libraryFile.write(built.sharedObject);
+  headerFile.write(cHeader(built.manifest));
+  libraryFile.commit();
+  headerFile.commit();
+  printLine(library.string());
+}
+
+} // namespace
+
+const std::vector<std::string> &stageNames() {
+  static const std::vector<std::string> names{"tokens",   "ast",     "graph", "grad", "opt",
+                                              "schedule", "kernels", "llvm",  "asm"};
+  return names;
+}
+
+int compile(const Input &input, const CompileOptions &options) {
+  Session session(input);
+  fs::path output = options.output;
+  if (output.empty() && options.emit.empty())
+    output = fs::path(input.file).replace_extension(options.defaultExtension);
+  if (isSameFile(output, input.file))
+    rt::fail<rt::UsageError>("the output would replace the source, `{}`", output.string());
+  if (options.emit == "tokens" || options.emit == "ast")
+    return emitSyntax(session, options);
+
+  session.evaluate();
+  if (!session.report())
+    return kFailure;
+  const LoweredProgram &lowered = session.select(options.selection.model);
+  warnOfLoads(session, lowered.program.model);
+  session.report();
+
+  artifact::Options target;
+  if (!options.selection.cpuTarget.empty())
+    target.cpuTarget = options.selection.cpuTarget;
+  if (options.emit.empty())
+    writeArtifact(lowered, target, output);
+  else
+    emit(orThrow(artifact::printStage(*lowered.graph, stageNamed(options.emit), target)), output);
+  return kSuccess;
+}
+
+} // namespace voltaic::driver

@@ -1,0 +1,213 @@
+#include "runtime/core/Error.h"
+#include "runtime/support/Console.h"
+#include "tools/voltaic/Commands.h"
+#include "tools/voltaic/Output.h"
+
+#include <CLI/CLI.hpp>
+#include <llvm/Support/ErrorHandling.h>
+
+#include <set>
+
+namespace voltaic::driver {
+namespace {
+
+using Words = std::vector<std::string>;
+using WordSet = std::set<std::string>;
+
+const WordSet kPlannedCommands{"explain",  "profile",   "verify",  "runs",   "report",
+                               "sparsify", "export-py", "extract", "doctor", "init"};
+
+class CommandLine {
+public:
+  CommandLine() {
+    app.require_subcommand(1);
+    app.footer("`voltaic FILE.vt` is short for `voltaic run FILE.vt`.\n"
+               "`voltaic help COMMAND` lists a command's options.");
+    addRun();
+    addCheck();
+    addInfo();
+    addCompile("compile", ".so", "Write a library that trains and infers, and a C header");
+    addCompile("compile-train", ".train.so", "The same as compile, into FILE.train.so");
+    addBench();
+    CLI::App &command = *app.add_subcommand("version", "Print the version");
+    addJson(command);
+    command.callback([this] { action = [this] { return version(json); }; });
+  }
+
+  int execute(Words words) {
+    try {
+      words = normalize(std::move(words));
+      app.parse(Words(words.rbegin(), words.rend()));
+    } catch (const CLI::Success &request) {
+      return app.exit(request);
+    } catch (const CLI::ParseError &error) {
+      rt::fail<rt::UsageError>("{} (see `voltaic help {}`)", error.what(), words.front());
+    }
+    return action();
+  }
+
+private:
+  /// Adds a command that reads a file.
+  CLI::App &add(const std::string &name, const std::string &summary, const std::string &fileHelp,
+                std::function<int(const Input &)> perform) {
+    CLI::App &command = *app.add_subcommand(name, summary);
+    command.add_option("file", file, fileHelp)->type_name("FILE");
+    rt::addSettingFlags(command, settingFlags);
+    rt::addPlannedFlags(command, {"--cuda", "--kernels", "--exe", "--sweep"});
+    command.callback([this, &command, perform = std::move(perform)] {
+      action = [this, &command, &perform] { return perform(input(command)); };
+    });
+    return command;
+  }
+
+  Input input(const CLI::App &command) const {
+    rt::Settings settings = rt::resolveSettings(settingFlags);
+    std::filesystem::path path = file.empty() ? settings.program : std::filesystem::path(file);
+    if (path.empty())
+      rt::fail<rt::UsageError>("name a file, or a `--config` that has a `program`");
+    const CLI::Option *device = command.get_option_no_throw("--device");
+    return {std::move(path), std::move(settings), device && !device->empty(), json};
+  }
+
+  void addJson(CLI::App &command) { command.add_flag("--json", json, "Print results as JSON"); }
+
+  static void addSelection(CLI::App &command, Selection &selection, const std::string &target) {
+    command.add_option("--model", selection.model, "The model to take, if there are several")
+        ->type_name("NAME");
+    command
+        .add_option("--cpu-target", selection.cpuTarget,
+                    "The processors to compile for (default: " + target + ")")
+        ->check(CLI::IsMember({"portable", "native", "x86-64-v3", "x86-64-v4", "aarch64"}));
+  }
+
+  void addRun() {
+    CLI::App &command = add("run", "Run a script: train, infer, save and print", "A .vt file",
+                            [this](const Input &input) { return run(input, runOptions); });
+    rt::addRunFlags(command, runOptions);
+    addJson(command);
+  }
+
+  void addCheck() {
+    CLI::App &command = add("check", "Report every error that shows without training", "A .vt file",
+                            [this](const Input &input) { return check(input, quiet); });
+    command.add_flag("--quiet", quiet, "Print only errors and warnings");
+    addJson(command);
+  }
+
+  void addInfo() {
+    addJson(add("info", "Show weights, work and memory",
+                "A .vt file, a compiled library or a checkpoint", info));
+  }
+
+  void addCompile(const std::string &name, const std::string &extension,
+                  const std::string &summary) {
+    CLI::App &command = add(name, summary, "A .vt file", [this, extension](const Input &input) {
+      compileOptions.defaultExtension = extension;
+      return compile(input, compileOptions);
+    });
+    command
+        .add_option("-o,--output", compileOptions.output,
+                    "Where to write (default: FILE" + extension + ", beside the source)")
+        ->type_name("PATH");
+    addSelection(command, compileOptions.selection, "portable");
+    command.add_option("--emit", compileOptions.emit, "Print one stage of the compiler instead")
+        ->each([](const std::string &stage) {
+          if (stage == "cuda" || stage == "ptx")
+            rt::fail("`--emit {}` is not supported yet", stage);
+        })
+        ->check(CLI::IsMember(stageNames()));
+    command.add_flag("--rust")->description("Accepted as in Volta; changes nothing");
+  }
+
+  void addBench() {
+    CLI::App &command = add("bench", "Time training steps", "A .vt file or a compiled library",
+                            [this](const Input &input) { return bench(input, benchOptions); });
+    addSelection(command, benchOptions.selection, "native");
+    rt::addDeviceFlags(command, benchOptions.threads);
+    command.add_option("--warmup", benchOptions.warmupSteps, "Steps to run before timing")
+        ->check(CLI::Range(0, 10'000'000))
+        ->capture_default_str();
+    command.add_option("--seconds", benchOptions.seconds, "How long to time steps for")
+        ->check(CLI::Range(0.0, 3600.0))
+        ->capture_default_str();
+    addJson(command);
+  }
+
+  Words commandNames() const {
+    Words names{"help"};
+    for (const CLI::App *command : app.get_subcommands({}))
+      names.push_back(command->get_name());
+    return names;
+  }
+
+  /// Puts a command of `app` first, whichever of Volta's spellings was used.
+  Words normalize(Words words) const {
+    if (words.empty())
+      return {"--help"};
+    const std::string first = CLI::detail::to_lower(words[0]);
+    if (WordSet{"help", "-h", "--help"}.contains(first))
+      return words.size() == 1 ? Words{"--help"} : normalize({words[1], "--help"});
+    if (kPlannedCommands.contains(first))
+      rt::fail("`{}` is not supported yet", first);
+    const Words commands = commandNames();
+    if (first == "-v" || first == "--version")
+      words[0] = "version";
+    else if (std::ranges::count(commands, first))
+      words[0] = first;
+    else if (first.starts_with('-') || looksLikeFile(words[0]))
+      words.insert(words.begin(), "run");
+    else if (auto nearest = lang::nearestName(first, commands))
+      rt::fail<rt::UsageError>("unknown command `{}`; did you mean `{}`?", words[0], *nearest);
+    else
+      rt::fail<rt::UsageError>("unknown command `{}` (see `voltaic help`)", words[0]);
+    return words;
+  }
+
+  static bool looksLikeFile(const std::string &word) {
+    std::error_code ignored;
+    return word.ends_with(".vt") || word.find_first_of("/\\") != std::string::npos ||
+           std::filesystem::exists(word, ignored);
+  }
+
+  CLI::App app{"Voltaic compiles neural networks into native trainers.", "voltaic"};
+  std::function<int()> action;
+  std::string file;
+  bool json = false;
+  bool quiet = false;
+  rt::SettingFlags settingFlags;
+  rt::RunOptions runOptions;
+  CompileOptions compileOptions;
+  BenchOptions benchOptions;
+};
+
+int execute(Words words) {
+  if (!words.empty() && (words[0] == "--bench-infer" || words[0] == "--tune-matmul")) {
+    printLine(fmt::format("`{}` is retired: use `voltaic bench FILE`", words[0]));
+    return kSuccess;
+  }
+  return CommandLine().execute(std::move(words));
+}
+
+[[noreturn]] void onFatalLlvmError(void *, const char *reason, bool) {
+  rt::printError(fmt::format("a fault in Voltaic's compiler, not in your program: {}", reason));
+  std::_Exit(kFailure);
+}
+
+} // namespace
+} // namespace voltaic::driver
+
+int main(int argc, char **argv) {
+  using namespace voltaic::driver;
+  llvm::install_fatal_error_handler(onFatalLlvmError);
+  try {
+    return execute({argv + 1, argv + argc});
+  } catch (const voltaic::rt::UsageError &error) {
+    voltaic::rt::printError(error.what());
+    return kBadUsage;
+  } catch (const std::bad_alloc &) {
+    voltaic::rt::printError("out of memory");
+  } catch (const std::exception &error) {
+    voltaic::rt::printError(error.what());
+  }
+  return kFailure;
+}

@@ -1,0 +1,16 @@
+// Walks through what a script will do, to find the faults that would otherwise show only after
+// its training.
+#pragma once
+
+#include "tools/voltaic/Session.h"
+
+namespace voltaic::driver {
+
+/// Reports files that cannot be read or written, weights that do not fit their model, and the
+/// saving of a model that has no weights yet. Files in `runDir` pass, as training may make them.
+void rehearse(Session &session, const std::filesystem::path &runDir = {});
+
+/// Warns of each `load` into `model`, whose weights an artifact does not hold.
+void warnOfLoads(Session &session, const std::string &model);
+
+} // namespace voltaic::driver

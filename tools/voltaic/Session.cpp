@@ -1,0 +1,125 @@
+#include "tools/voltaic/Session.h"
+
+#include "runtime/core/File.h"
+#include "runtime/data/Describe.h"
+#include "tools/voltaic/Output.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+namespace voltaic::driver {
+namespace {
+
+const lang::SourceFile &loadSource(lang::Sources &sources, const std::filesystem::path &file) {
+  if (isLibrary(file))
+    rt::fail<rt::UsageError>("`{0}` is already compiled; train it with `voltaic-rt train {0}`",
+                             file.string());
+  if (file.extension() == ".yaml" || file.extension() == ".yml")
+    rt::fail<rt::UsageError>("`{0}` is a config file; give it as `--config {0}`", file.string());
+  try {
+    return sources.load(file);
+  } catch (const std::runtime_error &error) {
+    throw rt::UsageError(error.what());
+  }
+}
+
+/// Those with no place come first, then those of each file from top to bottom.
+void sortByPlace(std::span<lang::Diagnostic> diagnostics) {
+  std::ranges::stable_sort(diagnostics, {}, [](const lang::Diagnostic &diagnostic) {
+    const lang::Span span = diagnostic.span;
+    return std::pair(span ? std::string_view(span.file->name()) : "", span.begin);
+  });
+}
+
+} // namespace
+
+std::vector<std::string> IdleHost::describe(schema::DatasetT &dataset,
+                                            const frontend::DatasetHints &hints) {
+  return rt::describeDataset(dataset, {hints.inputWidth, hints.outputWidth, hints.batch});
+}
+
+Session::Session(const Input &input) : source(loadSource(sources, input.file)) {
+  for (const rt::Override &setting : input.settings.overrides)
+    options.overrides.push_back({setting.name, setting.value, setting.origin});
+  options.deviceGiven = input.deviceGiven;
+  options.seed = input.settings.seed;
+}
+
+bool Session::evaluate() {
+  context = artifact::makeContext();
+  IdleHost host;
+  evaluated = frontend::evaluate(source, options, host, *context, sources, reported);
+  return !reported.hasErrors();
+}
+
+bool Session::report() {
+  constexpr int64_t kMostOfOneSeverity = 20;
+  std::vector<lang::Diagnostic> all = reported.all();
+  const auto fresh = std::span(all).subspan(std::exchange(shown, all.size()));
+  sortByPlace(fresh);
+  int64_t errors = 0;
+  int64_t warnings = 0;
+  int64_t hidden = 0;
+  for (const lang::Diagnostic &diagnostic : fresh) {
+    if (++(diagnostic.severity == lang::Severity::Error ? errors : warnings) <= kMostOfOneSeverity)
+      printDiagnostic(diagnostic);
+    else
+      ++hidden;
+  }
+  if (hidden > 0)
+    fmt::print(stderr, "... and {} more\n", hidden);
+  return !reported.hasErrors();
+}
+
+int64_t Session::count(lang::Severity severity) const {
+  return std::ranges::count(reported.all(), severity, &lang::Diagnostic::severity);
+}
+
+const LoweredProgram &Session::select(const std::string &model) {
+  std::set<std::string> all;
+  std::set<std::string> trained;
+  for (const auto &lowered : evaluated.programs) {
+    all.insert(lowered->program.model);
+    if (lowered->program.training)
+      trained.insert(lowered->program.model);
+  }
+  if (all.empty())
+    rt::fail("`{}` has no model to compile: none is trained or has `layers`", source.name());
+  const std::set<std::string> &candidates = trained.empty() ? all : trained;
+  if (model.empty() && candidates.size() > 1)
+    rt::fail<rt::UsageError>("`{}` has several models; pick one of `{}` with `--model`",
+                             source.name(), fmt::join(all, "`, `"));
+  if (!model.empty() && !all.contains(model))
+    rt::fail<rt::UsageError>("`{}` has no model `{}`, only `{}`", source.name(), model,
+                             fmt::join(all, "`, `"));
+
+  const std::string &name = model.empty() ? *candidates.begin() : model;
+  auto isChosen = [&](const auto &lowered) { return lowered->program.model == name; };
+  if (auto trains = std::ranges::count_if(evaluated.programs, isChosen); trains > 1)
+    reported.warning({}, fmt::format("`{}` is trained {} times; only its first `train` is compiled",
+                                     name, trains));
+  return **std::ranges::find_if(evaluated.programs, isChosen);
+}
+
+schema::ManifestT manifestOf(const LoweredProgram &program) {
+  return orThrow(artifact::describe(*program.graph, program.program, {}));
+}
+
+int64_t flopsPerStep(const schema::ManifestT &manifest) {
+  auto entry = std::ranges::find(manifest.entries, "train", &schema::EntryT::name);
+  return entry == manifest.entries.end() ? 0 : (*entry)->flops;
+}
+
+bool isLibrary(const std::filesystem::path &file) {
+  // Peeking at a pipe would take its first bytes from the real reader.
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(file, ignored) && rt::startsWith(file, "\177ELF");
+}
+
+bool isSameFile(const std::filesystem::path &a, const std::filesystem::path &b) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(a, b, ignored);
+}
+
+} // namespace voltaic::driver

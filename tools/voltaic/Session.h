@@ -1,0 +1,75 @@
+// One source file on its way through the compiler.
+#pragma once
+
+#include "compiler/artifact/Compile.h"
+#include "compiler/frontend/Frontend.h"
+#include "runtime/core/Error.h"
+#include "tools/voltaic/Commands.h"
+
+namespace voltaic::driver {
+
+using frontend::LoweredProgram;
+
+/// Describes datasets, and does nothing for any statement.
+class IdleHost : public frontend::Host {
+public:
+  std::vector<std::string> describe(schema::DatasetT &dataset,
+                                    const frontend::DatasetHints &hints) override;
+  void print(const std::string &) override {}
+  void train(const LoweredProgram &) override {}
+  void inferRows(const LoweredProgram &, const std::vector<std::vector<float>> &) override {}
+  void inferFile(const LoweredProgram &, const std::string &, const std::string &) override {}
+  void save(const LoweredProgram &, const std::string &) override {}
+  void load(const LoweredProgram &, const std::string &) override {}
+};
+
+class Session {
+public:
+  /// Throws `rt::UsageError` if the file cannot be read.
+  explicit Session(const Input &input);
+
+  const lang::SourceFile &file() const { return source; }
+  lang::Diagnostics &diagnostics() { return reported; }
+  const frontend::Script &script() const { return evaluated; }
+
+  /// Builds the script's graphs, and returns whether there was no error.
+  bool evaluate();
+
+  /// Prints the diagnostics that are new since the last call. Returns whether there is no error.
+  bool report();
+  int64_t count(lang::Severity severity) const;
+
+  /// The first program of the model so named. With no name, that of the only model that is
+  /// trained, or else of the only model.
+  const LoweredProgram &select(const std::string &model);
+
+private:
+  frontend::Options options;
+  lang::Sources sources;
+  const lang::SourceFile &source;
+  lang::Diagnostics reported;
+  size_t shown = 0;
+  std::unique_ptr<mlir::MLIRContext> context;
+  frontend::Script evaluated;
+};
+
+template <typename T>
+T orThrow(llvm::Expected<T> result) {
+  if (!result)
+    throw rt::Error(llvm::toString(result.takeError()));
+  return std::move(*result);
+}
+
+/// What the graph passes make of a program, without generating code.
+schema::ManifestT manifestOf(const LoweredProgram &program);
+
+/// The floating-point operations of one training step's contractions. 0 if it does not train.
+int64_t flopsPerStep(const schema::ManifestT &manifest);
+
+/// Whether the file begins as a compiled library does.
+bool isLibrary(const std::filesystem::path &file);
+
+/// Whether both exist and are one file.
+bool isSameFile(const std::filesystem::path &a, const std::filesystem::path &b);
+
+} // namespace voltaic::driver
