@@ -1,0 +1,3 @@
+voltaic_compiler_library(voltaic_reference
+  SOURCES Composites.cpp Interpreter.cpp Math.cpp Scalar.cpp Tensor.cpp Term.cpp Trigonometry.cpp
+  LIBRARIES voltaic_ir)

@@ -1,0 +1,13 @@
+// The derivative of every op.
+#pragma once
+
+#include "compiler/ir/GraphBuilder.h"
+
+namespace voltaic::vt {
+
+/// What `op` adds to the gradient of its f32 operand number `operand`, given the gradient `dy` of
+/// its result. A null value stands for zero. It fails for an op that has no rule.
+mlir::FailureOr<mlir::Value> pullBack(GraphBuilder &builder, mlir::Operation *op, unsigned operand,
+                                      mlir::Value dy);
+
+} // namespace voltaic::vt

@@ -1,0 +1,269 @@
+#include "compiler/reference/Interpreter.h"
+
+#include "compiler/reference/Composites.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace voltaic::reference {
+
+using llvm::ArrayRef;
+using vt::Elementwise;
+using vt::Shape;
+using Offsets = std::vector<int64_t>;
+using Operands = ArrayRef<const Tensor *>;
+
+namespace {
+
+/// The offsets that a nest of loops visits in row-major order, given each loop's stride.
+Offsets visit(ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides) {
+  Offsets offsets{0};
+  for (auto [size, stride] : llvm::zip_equal(sizes, strides)) {
+    Offsets inner;
+    inner.reserve(offsets.size() * size);
+    for (int64_t offset : offsets)
+      for (int64_t index = 0; index < size; ++index)
+        inner.push_back(offset + index * stride);
+    offsets = std::move(inner);
+  }
+  return offsets;
+}
+
+/// How far each of `loopCount` loops moves in `tensor`, whose axis `i` follows `loops[i]`.
+Shape loopStrides(const Tensor &tensor, ArrayRef<int64_t> loops, size_t loopCount) {
+  Shape strides(loopCount, 0);
+  ArrayRef<int64_t> shape = tensor.type.getShape();
+  for (auto [loop, size, stride] : llvm::zip_equal(loops, shape, mlir::computeStrides(shape)))
+    strides[loop] = size == 1 ? 0 : stride;
+  return strides;
+}
+
+/// An operand of a sum: the term `k` of result `i` lies at `results[i] + terms[k]`.
+struct Walk {
+  Offsets results;
+  Offsets terms;
+};
+
+Walk walk(const Tensor &tensor, ArrayRef<int64_t> loops, Shape sizes, size_t rank,
+          const Tensor *live) {
+  if (live)
+    sizes[rank] = std::clamp<int64_t>(std::llround(live->values[0]), 0, sizes[rank]);
+  Shape strides = loopStrides(tensor, loops, sizes.size());
+  return {visit(ArrayRef(sizes).take_front(rank), ArrayRef(strides).take_front(rank)),
+          visit(ArrayRef(sizes).drop_front(rank), ArrayRef(strides).drop_front(rank))};
+}
+
+template <typename Real, typename AddTerm>
+Real sumChains(int64_t count, AddTerm addTerm) {
+  Real total = 0;
+  for (int64_t start = 0; start < count; start += vt::kChainLength) {
+    Real chain = 0;
+    for (int64_t k = start; k < std::min(count, start + vt::kChainLength); ++k)
+      chain = addTerm(chain, k);
+    total += chain;
+  }
+  return total;
+}
+
+template <typename Real>
+Real sumLanes(ArrayRef<Real> terms) {
+  std::array<Real, vt::kSumLanes> lanes{};
+  for (auto [index, term] : llvm::enumerate(terms))
+    lanes[index % vt::kSumLanes] += term;
+  for (int64_t half = vt::kSumLanes / 2; half >= 1; half /= 2)
+    for (int64_t lane = 0; lane < half; ++lane)
+      lanes[lane] += lanes[lane + half];
+  return lanes[0];
+}
+
+template <typename Real>
+Real combine(vt::Reduction kind, ArrayRef<Real> terms) {
+  switch (kind) {
+  case vt::Reduction::SumChains:
+    return sumChains<Real>(terms.size(), [&](Real chain, int64_t k) { return chain + terms[k]; });
+  case vt::Reduction::SumLanes:
+    return sumLanes(terms);
+  case vt::Reduction::Max: {
+    Real greatest = -std::numeric_limits<Real>::infinity();
+    for (Real term : terms)
+      if (term > greatest || std::isnan(term))
+        greatest = term;
+    return greatest + Real(0);
+  }
+  case vt::Reduction::Any:
+    return llvm::is_contained(terms, Real(1));
+  }
+  llvm_unreachable("unknown reduction");
+}
+
+template <typename Real>
+Tensor reduce(vt::ReduceOp op, Operands operands) {
+  const Tensor &input = *operands[0];
+  Tensor result = Tensor::zeros(op.getType());
+  int64_t rank = result.type.getRank();
+  Shape loops;
+  Shape sizes(input.type.getRank());
+  int64_t nextKept = 0;
+  int64_t nextSummed = rank;
+  for (int64_t axis : llvm::seq(input.type.getRank())) {
+    loops.push_back(llvm::is_contained(op.getAxes(), axis) ? nextSummed++ : nextKept++);
+    sizes[loops.back()] = input.type.getDimSize(axis);
+  }
+
+  Walk at = walk(input, loops, sizes, rank, op.getLive() ? operands[1] : nullptr);
+  std::vector<Real> terms(at.terms.size());
+  for (auto [value, start] : llvm::zip_equal(result.values, at.results)) {
+    for (auto [term, offset] : llvm::zip_equal(terms, at.terms))
+      term = static_cast<Real>(input.values[start + offset]);
+    value = combine<Real>(op.getKind(), terms);
+  }
+  return result;
+}
+
+template <typename Real>
+Tensor contract(vt::ContractOp op, Operands operands) {
+  Tensor result = Tensor::zeros(op.getType());
+  const Tensor *live = op.getLive() ? operands[2] : nullptr;
+  Walk lhs = walk(*operands[0], op.getLhsLoops(), op.getLoopSizes(), result.type.getRank(), live);
+  Walk rhs = walk(*operands[1], op.getRhsLoops(), op.getLoopSizes(), result.type.getRank(), live);
+  for (size_t index = 0; index < result.values.size(); ++index)
+    result.values[index] = sumChains<Real>(lhs.terms.size(), [&](Real chain, int64_t k) {
+      auto a = static_cast<Real>(operands[0]->values[lhs.results[index] + lhs.terms[k]]);
+      auto b = static_cast<Real>(operands[1]->values[rhs.results[index] + rhs.terms[k]]);
+      return std::fma(a, b, chain);
+    });
+  return result;
+}
+
+/// Input axis `i` follows result axis `axes[i]`.
+Tensor view(const Tensor &input, ArrayRef<int64_t> axes, mlir::RankedTensorType type) {
+  Tensor result{type, {}};
+  for (int64_t offset : visit(type.getShape(), loopStrides(input, axes, type.getRank())))
+    result.values.push_back(input.values[offset]);
+  return result;
+}
+
+Tensor iota(vt::IotaOp op) {
+  Shape strides(vt::rankOf(op), 0);
+  strides[op.getAxis()] = 1;
+  Offsets indices = visit(vt::shapeOf(op), strides);
+  return {vt::typeOf(op), {indices.begin(), indices.end()}};
+}
+
+/// The kinds on floats without rounding to f32, or nothing for those that only move bits.
+std::optional<double> applyInDouble(Elementwise kind, ArrayRef<double> operands) {
+  double x = operands.front();
+  double y = operands.size() > 1 ? operands[1] : 0;
+  // clang-format off
+  switch (kind) {
+  case Elementwise::Add: return x + y;
+  case Elementwise::Sub: return x - y;
+  case Elementwise::Mul: return x * y;
+  case Elementwise::Div: return x / y;
+  case Elementwise::Fma: return std::fma(x, y, operands[2]);
+  case Elementwise::Sqrt: return std::sqrt(x);
+  case Elementwise::Neg: return -x;
+  case Elementwise::Abs: return std::abs(x);
+  case Elementwise::Floor: return std::floor(x);
+  case Elementwise::Eq: return x == y;
+  case Elementwise::Ne: return x != y;
+  case Elementwise::Lt: return x < y;
+  case Elementwise::Le: return x <= y;
+  case Elementwise::Select: return x != 0 ? y : operands[2];
+  case Elementwise::Max: return x > y || std::isnan(x) ? x : y;
+  case Elementwise::Min: return x < y || std::isnan(x) ? x : y;
+  case Elementwise::GatedMul: return x == 0 ? 0 : x * y;
+  case Elementwise::StopGradient: return x;
+  case Elementwise::Exp: return std::exp(x);
+  case Elementwise::Expm1: return std::expm1(x);
+  case Elementwise::Log: return std::log(x);
+  case Elementwise::Log1p: return std::log1p(x);
+  case Elementwise::Tanh: return std::tanh(x);
+  case Elementwise::Erf: return std::erf(x);
+  case Elementwise::Sin: return std::sin(x);
+  case Elementwise::Cos: return std::cos(x);
+  case Elementwise::Pow: return std::pow(x, y);
+  default: return std::nullopt;
+  }
+  // clang-format on
+}
+
+Tensor elementwise(vt::ElementwiseOp op, Operands operands, Precision precision) {
+  Tensor result = Tensor::zeros(op->getResult(0).getType());
+  Elementwise kind = op.getKind();
+  Element resultElement = result.element();
+  auto elements = llvm::map_to_vector(operands, [](const Tensor *t) { return t->element(); });
+  bool inDouble = precision == Precision::Double && elements.back() == Element::Float;
+
+  for (size_t index = 0; index < result.values.size(); ++index) {
+    llvm::SmallVector<double, 4> values;
+    llvm::SmallVector<Scalar, 4> scalars;
+    for (size_t operand = 0; operand < operands.size(); ++operand) {
+      values.push_back(operands[operand]->values[index]);
+      scalars.emplace_back(values.back(), elements[operand]);
+    }
+    std::optional<double> wide = inDouble ? applyInDouble(kind, values) : std::nullopt;
+    result.values[index] = wide ? *wide : applyElementwise(kind, scalars, resultElement).asDouble();
+  }
+  return result;
+}
+
+} // namespace
+
+std::optional<Tensor> evaluate(mlir::Operation *op, Operands operands, Precision precision) {
+  bool single = precision == Precision::Single;
+  return llvm::TypeSwitch<mlir::Operation *, std::optional<Tensor>>(op)
+      .Case([&](vt::ConstantOp constant) { return Tensor::fromAttribute(constant.getValue()); })
+      .Case([&](vt::IotaOp indices) { return iota(indices); })
+      .Case([&](vt::ElementwiseOp each) { return elementwise(each, operands, precision); })
+      .Case([&](vt::BroadcastOp broadcast) {
+        return view(*operands[0], broadcast.getAxes(), vt::typeOf(broadcast));
+      })
+      .Case([&](vt::TransposeOp transpose) {
+        return view(*operands[0], mlir::invertPermutationVector(transpose.getAxes()),
+                    vt::typeOf(transpose));
+      })
+      .Case<vt::ReshapeOp, vt::BatchOp>(
+          [&](auto same) { return Tensor{vt::typeOf(same), operands[0]->values}; })
+      .Case([&](vt::ReduceOp sum) {
+        return single ? reduce<float>(sum, operands) : reduce<double>(sum, operands);
+      })
+      .Case([&](vt::ContractOp sum) {
+        return single ? contract<float>(sum, operands) : contract<double>(sum, operands);
+      })
+      .Default([](mlir::Operation *) { return std::nullopt; });
+}
+
+llvm::Expected<std::vector<Tensor>> run(mlir::func::FuncOp function, ArrayRef<Tensor> arguments,
+                                        Precision precision) {
+  if (arguments.size() != function.getNumArguments())
+    return llvm::createStringError("expected %u arguments, not %zu", function.getNumArguments(),
+                                   arguments.size());
+  llvm::DenseMap<mlir::Value, Tensor> values;
+  for (auto [parameter, argument] : llvm::zip_equal(function.getArguments(), arguments)) {
+    if (argument.type != parameter.getType() ||
+        std::ssize(argument.values) != argument.type.getNumElements())
+      return llvm::createStringError("argument %u has the wrong type", parameter.getArgNumber());
+    values[parameter] = argument;
+  }
+
+  for (mlir::Operation &op : function.front().without_terminator()) {
+    auto operands = llvm::map_to_vector(
+        op.getOperands(), [&](mlir::Value operand) { return &std::as_const(values).at(operand); });
+    std::optional<Tensor> result = evaluate(&op, operands, precision);
+    if (!result)
+      return llvm::createStringError("cannot interpret `" + op.getName().getStringRef() + "`");
+    values[op.getResult(0)] = std::move(*result);
+  }
+
+  std::vector<Tensor> results;
+  for (mlir::Value result : function.front().getTerminator()->getOperands())
+    results.push_back(values[result]);
+  return results;
+}
+
+} // namespace voltaic::reference

@@ -1,0 +1,26 @@
+// Runs the `vt` dialect with plain scalar loops. Every back end must give the same bits.
+#pragma once
+
+#include "compiler/reference/Tensor.h"
+
+#include <llvm/Support/Error.h>
+
+namespace voltaic::reference {
+
+enum class Precision {
+  /// The numerics contract.
+  Single,
+  /// Every f32 is carried as a double, and functions come from libm: for gradient checks.
+  Double,
+};
+
+/// Fails if the arguments do not fit, or on a `vt.grad`, which `vt-differentiate` must expand.
+llvm::Expected<std::vector<Tensor>> run(mlir::func::FuncOp function,
+                                        llvm::ArrayRef<Tensor> arguments,
+                                        Precision precision = Precision::Single);
+
+/// The result of one op, or nothing if the op has no meaning here.
+std::optional<Tensor> evaluate(mlir::Operation *op, llvm::ArrayRef<const Tensor *> operands,
+                               Precision precision = Precision::Single);
+
+} // namespace voltaic::reference

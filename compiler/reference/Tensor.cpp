@@ -1,0 +1,64 @@
+#include "compiler/reference/Tensor.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace voltaic::reference {
+
+Tensor Tensor::zeros(mlir::Type type) {
+  auto tensorType = llvm::cast<mlir::RankedTensorType>(type);
+  return {tensorType, std::vector<double>(tensorType.getNumElements())};
+}
+
+Tensor Tensor::fromAttribute(mlir::ElementsAttr attribute) {
+  std::vector<uint32_t> words;
+  if (attribute.getElementType().isF32())
+    for (const llvm::APFloat &value : attribute.getValues<llvm::APFloat>())
+      words.push_back(value.bitcastToAPInt().getZExtValue());
+  else
+    for (const llvm::APInt &value : attribute.getValues<llvm::APInt>())
+      words.push_back(value.getZExtValue());
+  return fromWords(attribute.getType(), words);
+}
+
+Tensor Tensor::fromWords(mlir::Type type, llvm::ArrayRef<uint32_t> words) {
+  Tensor tensor = zeros(type);
+  Scalar scalar(0.0, tensor.element());
+  for (auto [value, word] : llvm::zip_equal(tensor.values, words)) {
+    scalar.bits = word;
+    value = scalar.asDouble();
+  }
+  return tensor;
+}
+
+mlir::DenseElementsAttr Tensor::toAttribute() const {
+  using mlir::DenseElementsAttr;
+  if (element() == Element::Float)
+    return DenseElementsAttr::get(type, llvm::ArrayRef(llvm::to_vector_of<float>(values)));
+  if (element() == Element::Int)
+    return DenseElementsAttr::get(type, llvm::ArrayRef(llvm::to_vector_of<int32_t>(values)));
+  return DenseElementsAttr::get(type, llvm::ArrayRef(llvm::to_vector_of<bool>(values)));
+}
+
+std::vector<uint32_t> Tensor::toWords() const {
+  Element kind = element();
+  std::vector<uint32_t> words;
+  words.reserve(values.size());
+  for (double value : values)
+    words.push_back(Scalar(value, kind).bits);
+  return words;
+}
+
+std::string describeDifference(const Tensor &actual, const Tensor &expected) {
+  if (actual.type != expected.type)
+    return "the types differ";
+  for (auto [index, a, b] : llvm::enumerate(actual.values, expected.values))
+    if (std::bit_cast<uint64_t>(a) != std::bit_cast<uint64_t>(b) &&
+        !(std::isnan(a) && std::isnan(b)))
+      return fmt::format("element {} of [{}] is {}, not {}", index,
+                         fmt::join(actual.type.getShape(), ", "), a, b);
+  return {};
+}
+
+} // namespace voltaic::reference

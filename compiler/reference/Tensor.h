@@ -1,0 +1,30 @@
+// The interpreter's values.
+#pragma once
+
+#include "compiler/reference/Scalar.h"
+
+#include <string>
+#include <vector>
+
+namespace voltaic::reference {
+
+/// Elements in row-major order. A double holds any f32, i32 or bool exactly.
+struct Tensor {
+  mlir::RankedTensorType type;
+  std::vector<double> values;
+
+  static Tensor zeros(mlir::Type type);
+  static Tensor fromAttribute(mlir::ElementsAttr attribute);
+  /// From four bytes an element; a bool is 0 or 1.
+  static Tensor fromWords(mlir::Type type, llvm::ArrayRef<uint32_t> words);
+
+  mlir::DenseElementsAttr toAttribute() const;
+  std::vector<uint32_t> toWords() const;
+
+  Element element() const { return classify(type.getElementType()); }
+};
+
+/// Describes the first element whose bits differ, or is empty. All NaNs count as equal.
+std::string describeDifference(const Tensor &actual, const Tensor &expected);
+
+} // namespace voltaic::reference

@@ -1,0 +1,23 @@
+// The target-independent passes. All of them run on a module.
+#pragma once
+
+#include <mlir/Pass/PassManager.h>
+
+namespace voltaic::vt {
+
+/// Checks that the rows of a batch are independent, expands every `vt.grad`, and stops each sum
+/// over the batch at the live rows. A failure is the user's: it is reported as an MLIR error,
+/// worded for them, at the location of the op that mixes rows.
+void addDifferentiationPasses(mlir::OpPassManager &passes);
+
+/// Follows differentiation and keeps every bit. It leaves only constant, iota, the basic
+/// elementwise kinds, broadcast, transpose, reshape, reduce and contract, none of them dead.
+void addOptimizationPasses(mlir::OpPassManager &passes);
+
+std::unique_ptr<mlir::Pass> createSimplifyPass();
+std::unique_ptr<mlir::Pass> createExpandMathPass();
+
+/// Makes each pass, and the two bundles above, available by name.
+void registerGraphPasses();
+
+} // namespace voltaic::vt
