@@ -1,0 +1,1 @@
+voltaic_compiler_library(voltaic_random_graph SOURCES RandomGraph.cpp LIBRARIES voltaic_reference)
