@@ -1,0 +1,240 @@
+#include "compiler/artifact/Compile.h"
+
+#include "compiler/artifact/Link.h"
+#include "compiler/artifact/Manifest.h"
+#include "compiler/artifact/Variants.h"
+#include "compiler/cpu/Emit.h"
+#include "compiler/cpu/Lower.h"
+#include "compiler/cpu/Machine.h"
+#include "compiler/ir/Ops.h"
+#include "compiler/plan/Passes.h"
+#include "compiler/transforms/Passes.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/SHA256.h>
+
+#include <future>
+
+using namespace mlir;
+
+namespace voltaic::artifact {
+namespace {
+
+using Module = OwningOpRef<ModuleOp>;
+
+/// Turns the first error that MLIR reports into one line for the user.
+class FirstError {
+public:
+  explicit FirstError(MLIRContext *context)
+      : handler(context, [this](Diagnostic &diagnostic) { record(diagnostic); }) {}
+
+  llvm::Error take() const { return llvm::createStringError(message); }
+
+private:
+  void record(Diagnostic &diagnostic) {
+    if (!message.empty() || diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return;
+    if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
+      message =
+          fmt::format("{}:{}:{}: ", place.getFilename().str(), place.getLine(), place.getColumn());
+    message += diagnostic.str();
+  }
+
+  std::string message;
+  ScopedDiagnosticHandler handler;
+};
+
+LogicalResult runPasses(ModuleOp module, function_ref<void(OpPassManager &)> addPasses) {
+  PassManager passes(module.getContext());
+  addPasses(passes);
+  return passes.run(module);
+}
+
+/// A copy of `graph` after the target-independent stages, up to `last`. Null after an error.
+Module optimize(ModuleOp graph, Stage last) {
+  Module module = graph.clone();
+  if (failed(runPasses(*module, [&](OpPassManager &passes) {
+        if (last >= Stage::Grad)
+          vt::addDifferentiationPasses(passes);
+        if (last >= Stage::Opt)
+          vt::addOptimizationPasses(passes);
+      })))
+    return nullptr;
+  if (last > Stage::Opt)
+    completeEntryPoints(*module);
+  return module;
+}
+
+Module planFor(ModuleOp optimized, const plan::Target &target) {
+  Module module = optimized.clone();
+  auto addPasses = [&](OpPassManager &passes) { plan::addPlanningPasses(passes, target); };
+  return succeeded(runPasses(*module, addPasses)) ? std::move(module) : nullptr;
+}
+
+std::string print(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream);
+  return text;
+}
+
+schema::VariantT &addVariant(ModuleOp planned, const plan::Target &target,
+                             schema::ManifestT &manifest) {
+  if (manifest.variants.empty())
+    describeInterface(planned, manifest);
+  auto &variant = *manifest.variants.emplace_back(std::make_unique<schema::VariantT>());
+  variant.name = target.name;
+  variant.cpu_features = target.features;
+  variant.state_bytes = planned->getAttrOfType<IntegerAttr>(plan::kStateBytesAttr).getInt();
+  variant.arena_bytes = planned->getAttrOfType<IntegerAttr>(plan::kArenaBytesAttr).getInt();
+  return variant;
+}
+
+void describeCode(const cpu::EmittedCode &code, schema::VariantT &variant) {
+  variant.scratch_bytes = code.scratchBytes;
+  for (const cpu::LaunchSite &site : code.launches) {
+    auto &launch = *variant.launches.emplace_back(std::make_unique<schema::LaunchT>());
+    launch.entry = site.entry;
+    launch.kernel = site.kernel;
+    launch.flops = site.flops;
+    if (auto place = LocationAttr(site.location).findInstanceOf<FileLineColLoc>()) {
+      launch.file = place.getFilename().str();
+      launch.line = place.getLine();
+    }
+  }
+}
+
+schema::ManifestT startManifest(ModuleOp graph, const schema::ProgramT &program) {
+  schema::ManifestT manifest;
+  manifest.compiler_version = VOLTAIC_VERSION;
+  manifest.graph_hash = hashGraph(graph);
+  // The generated structs cannot be copied, except by way of a buffer.
+  flatbuffers::FlatBufferBuilder buffer;
+  buffer.Finish(schema::Program::Pack(buffer, &program));
+  manifest.program.reset(
+      flatbuffers::GetRoot<schema::Program>(buffer.GetBufferPointer())->UnPack());
+  return manifest;
+}
+
+/// Lowers `kernels` now, and leaves the slow part, in LLVM, to a thread of its own.
+FailureOr<std::future<std::string>>
+startCodeGeneration(ModuleOp kernels, const plan::Target &target, cpu::Output output) {
+  struct Job {
+    llvm::LLVMContext context;
+    std::unique_ptr<llvm::Module> module;
+  };
+  auto job = std::make_unique<Job>();
+  job->module = cpu::lowerToLlvm(kernels, job->context);
+  if (!job->module)
+    return failure();
+  return std::async(std::launch::async, [job = std::move(job), target, output] {
+    return cpu::generateCode(*job->module, target, output);
+  });
+}
+
+} // namespace
+
+std::unique_ptr<MLIRContext> makeContext() {
+  DialectRegistry registry;
+  registry.insert<vt::VtDialect>();
+  cpu::registerDialects(registry);
+  cpu::registerTranslations(registry);
+  auto context = std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
+  context->loadAllAvailableDialects();
+  context->printOpOnDiagnostic(false);
+  return context;
+}
+
+llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT &program,
+                                         ArrayRef<plan::Target> targets) {
+  FirstError error(graph.getContext());
+  Module optimized = optimize(graph, Stage::Asm);
+  if (!optimized)
+    return error.take();
+
+  Artifact artifact{{}, startManifest(graph, program)};
+  std::vector<std::future<std::string>> pending;
+  for (const plan::Target &target : targets) {
+    Module module = planFor(*optimized, target);
+    if (!module)
+      return error.take();
+    schema::VariantT &variant = addVariant(*module, target, artifact.manifest);
+    describeCode(cpu::emitKernels(*module, target), variant);
+    auto object = startCodeGeneration(*module, target, cpu::Output::Object);
+    if (failed(object))
+      return error.take();
+    pending.push_back(std::move(*object));
+  }
+
+  std::vector<std::string> objects{
+      buildLibraryObject(targets, artifact.manifest.entries.size(), serialize(artifact.manifest))};
+  for (std::future<std::string> &object : pending)
+    objects.push_back(object.get());
+  if (llvm::Error failure = linkSharedObject(objects).moveInto(artifact.sharedObject))
+    return std::move(failure);
+  return artifact;
+}
+
+llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program,
+                                 const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget);
+  if (!targets)
+    return targets.takeError();
+  return compileVariants(graph, program, *targets);
+}
+
+llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::ProgramT &program,
+                                           const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget);
+  if (!targets)
+    return targets.takeError();
+  FirstError error(graph.getContext());
+  Module optimized = optimize(graph, Stage::Schedule);
+  if (!optimized)
+    return error.take();
+  schema::ManifestT manifest = startManifest(graph, program);
+  for (const plan::Target &target : *targets) {
+    Module planned = planFor(*optimized, target);
+    if (!planned)
+      return error.take();
+    addVariant(*planned, target, manifest);
+  }
+  return manifest;
+}
+
+llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget);
+  if (!targets)
+    return targets.takeError();
+  FirstError error(graph.getContext());
+  Module module = optimize(graph, stage);
+  // Of several variants, this is the one that runs on every processor.
+  const plan::Target &target = targets->back();
+  if (module && stage >= Stage::Schedule)
+    module = planFor(*module, target);
+  if (!module)
+    return error.take();
+  if (stage >= Stage::Kernels)
+    cpu::emitKernels(*module, target);
+  if (stage <= Stage::Kernels)
+    return print(*module);
+  auto text = startCodeGeneration(
+      *module, target, stage == Stage::Llvm ? cpu::Output::LlvmIr : cpu::Output::Assembly);
+  if (failed(text))
+    return error.take();
+  return text->get();
+}
+
+std::string hashGraph(ModuleOp graph) {
+  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(print(graph))), true);
+}
+
+llvm::Expected<std::string> resolveTarget(const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget);
+  if (!targets)
+    return targets.takeError();
+  return llvm::join(llvm::map_range(*targets, [](const plan::Target &one) { return one.name; }),
+                    "+");
+}
+
+} // namespace voltaic::artifact

@@ -1,0 +1,34 @@
+// From planned groups to kernels, and host functions that launch them.
+#pragma once
+
+#include "compiler/plan/Target.h"
+
+#include <mlir/IR/BuiltinOps.h>
+
+namespace voltaic::cpu {
+
+struct LaunchSite {
+  /// The index of the entry point, in the module's order.
+  uint32_t entry;
+  std::string kernel;
+  mlir::Location location;
+  int64_t flops;
+};
+
+struct EmittedCode {
+  /// In the order of the `site` numbers that the host code passes to `launch`.
+  std::vector<LaunchSite> launches;
+  int64_t scratchBytes = 0;
+};
+
+/// The symbol of the `voltaic_entry_t` for an entry point.
+std::string entrySymbol(const plan::Target &target, size_t entry);
+
+/// Replaces the contents of a planned module by functions of `scf`, `vector`, `arith` and `math`
+/// ops, which reach memory through `llvm` pointers.
+EmittedCode emitKernels(mlir::ModuleOp module, const plan::Target &target);
+
+void registerDialects(mlir::DialectRegistry &registry);
+void registerPasses();
+
+} // namespace voltaic::cpu

@@ -1,0 +1,121 @@
+#include "compiler/cpu/Machine.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <mutex>
+
+namespace voltaic::cpu {
+namespace {
+
+void initializeBackEnds() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+}
+
+std::unique_ptr<llvm::TargetMachine> createMachine(const plan::Target &target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, initializeBackEnds);
+
+  llvm::Triple triple(target.triple);
+  std::string error;
+  const llvm::Target *backEnd = llvm::TargetRegistry::lookupTarget(triple, error);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  std::string features = target.features.empty() ? "" : "+" + llvm::join(target.features, ",+");
+  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
+      triple, triple.isX86() ? "x86-64" : "generic", features, options, llvm::Reloc::PIC_));
+}
+
+// The kernels arrive tiled, vectorised and unrolled, so they only need tidying. No pass here can
+// introduce a call, which matters as an artifact links without libc.
+void tidy(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(
+      passes, "function(sroa,early-cse,loop-mssa(loop-rotate,licm),simplifycfg,"
+              "instcombine<no-verify-fixpoint>,early-cse)"));
+  passes.run(module, modules);
+}
+
+bool runsHere(const plan::Target &target) {
+  llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  return llvm::Triple(target.triple).getArch() ==
+             llvm::Triple(llvm::sys::getProcessTriple()).getArch() &&
+         llvm::all_of(target.features, [&](const std::string &one) { return host.lookup(one); });
+}
+
+} // namespace
+
+std::string generateCode(llvm::Module &module, const plan::Target &target, Output output) {
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  std::string vectorBits = std::to_string(32 * target.lanes);
+  for (llvm::Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    function.addFnAttr("tune-cpu", target.tuneCpu);
+    function.addFnAttr("prefer-vector-width", vectorBits);
+    function.addFnAttr("no-builtins");
+    // An exception from `launch` has to pass through the host code.
+    function.setUWTableKind(llvm::UWTableKind::Sync);
+  }
+  tidy(module, *machine);
+
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  if (output == Output::LlvmIr) {
+    module.print(stream, nullptr);
+  } else {
+    llvm::legacy::PassManager passes;
+    machine->addPassesToEmitFile(passes, stream, nullptr,
+                                 output == Output::Object ? llvm::CodeGenFileType::ObjectFile
+                                                          : llvm::CodeGenFileType::AssemblyFile);
+    passes.run(module);
+  }
+  return std::string(bytes);
+}
+
+llvm::Expected<std::vector<plan::Target>> selectTargets(llvm::StringRef name) {
+  if (std::optional<plan::Target> target = plan::findTarget(name))
+    return std::vector{*target};
+  if (name != "portable" && name != "native")
+    return llvm::createStringError("unknown CPU target `" + name +
+                                   "`; choose portable, native, x86-64-v3, x86-64-v4 or aarch64");
+
+  std::vector<plan::Target> family{*plan::findTarget("aarch64")};
+  if (llvm::Triple(llvm::sys::getProcessTriple()).isX86())
+    family = {*plan::findTarget("x86-64-v4"), *plan::findTarget("x86-64-v3")};
+  if (name == "portable")
+    return family;
+  auto best = llvm::find_if(family, runsHere);
+  if (best == family.end())
+    return llvm::createStringError("this processor is too old for Voltaic, which needs " +
+                                   llvm::join(family.back().features, " and "));
+  best->tuneCpu = llvm::sys::getHostCPUName().str();
+  return std::vector{*best};
+}
+
+} // namespace voltaic::cpu

@@ -1,0 +1,19 @@
+// From LLVM IR to machine code.
+#pragma once
+
+#include "compiler/plan/Target.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/Support/Error.h>
+
+namespace voltaic::cpu {
+
+enum class Output { LlvmIr, Assembly, Object };
+
+/// Optimises `module` in place and compiles it. Safe to call from several threads at once.
+std::string generateCode(llvm::Module &module, const plan::Target &target, Output output);
+
+/// The variants that a `--cpu-target` stands for, best first.
+llvm::Expected<std::vector<plan::Target>> selectTargets(llvm::StringRef name);
+
+} // namespace voltaic::cpu

@@ -1,0 +1,210 @@
+// Contractions, sums in chains and maxima. Each element of a register tile owns one running sum, so
+// no choice of tile, block or vector width can change the order of its terms.
+//
+// A chain of the numerics contract doubles as the cache block of the summed loop:
+//
+//   for each chain
+//     for each register tile of the block
+//       sum the chain's terms in registers, and add that to the tile's totals in scratch memory
+//       after the last chain, run the body on the totals while they are still in the cache
+#include "compiler/cpu/Kernel.h"
+#include "compiler/plan/Storage.h"
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
+using namespace mlir;
+
+namespace voltaic::cpu {
+namespace {
+
+/// Terms in one trip of a contraction's innermost loop.
+constexpr int64_t kUnroll = 4;
+
+class TiledReduction {
+public:
+  TiledReduction(Kernel &kernel, const BlockBounds &block)
+      : kernel(kernel), b(kernel.b), tiling(kernel.tiling), block(block),
+        type(kernel.typeAlong(tiling.columns.loop, b.getF32Type())),
+        termCount(kernel.liveTermCount()) {}
+
+  void emit() {
+    if (!tiling.keepsTotals)
+      return emitChain({b.index(0), termCount});
+    b.loop(b.index(0), b.index(tiling.rows.block * tiling.columns.block), tiling.lanes,
+           [&](Value at) { b.store(b.zero(type), b.advance(kernel.scratch(), at)); });
+    // With no live rows there is still one chain, which runs the body.
+    b.loop(b.index(0), b.max(termCount, b.index(1)), vt::kChainLength, [&](Value first) {
+      emitChain({first, b.min(b.add(first, vt::kChainLength), termCount)});
+    });
+  }
+
+private:
+  struct Tile {
+    Value row;
+    Value column;
+    int64_t rows;
+    Range chain;
+  };
+
+  void emitChain(Range chain) {
+    int64_t edgeRows = tiling.rows.size % tiling.rows.tile;
+    kernel.forEachTile(block, [&](Value row, Value column) {
+      Value totals = totalsOf(row, column);
+      auto emitWhole = [&] { addToTotals(sum({row, column, tiling.rows.tile, chain}), totals); };
+      auto emitEdge = [&] { addToTotals(sum({row, column, edgeRows, chain}), totals); };
+      if (edgeRows == 0)
+        emitWhole();
+      else
+        b.when(b.less(row, b.index(tiling.rows.size - edgeRows)), emitWhole, emitEdge);
+
+      auto finishTile = [&] { finish(row, column, totals); };
+      if (tiling.keepsTotals)
+        b.when(b.less(b.add(termCount, -1), chain.end), finishTile);
+      else
+        finishTile();
+    });
+  }
+
+  /// Totals lie in scratch memory tile by tile, in the order in which tiles are visited.
+  Value totalsOf(Value row, Value column) {
+    if (!tiling.keepsTotals)
+      return kernel.scratch();
+    Value rows = b.sub(row, block.rows.begin);
+    Value columns = b.sub(column, block.columns.begin);
+    Value outer = b.mul(tiling.rowsAreInner ? columns : rows, tiling.inner().block);
+    Value inner = b.mul(tiling.rowsAreInner ? rows : columns, tiling.outer().tile);
+    return b.advance(kernel.scratch(), b.add(outer, inner));
+  }
+
+  void addToTotals(const Values &sums, Value totals) {
+    for (auto [position, sum] : llvm::enumerate(sums)) {
+      Value slot = b.advance(totals, position * tiling.lanes);
+      Value total = tiling.keepsTotals ? b.load(type, slot) : b.zero(type);
+      b.store(arith::AddFOp::create(b, total, sum), slot);
+    }
+  }
+
+  void finish(Value firstRow, Value column, Value totals) {
+    Value rows = b.index(tiling.rows.tile);
+    if (tiling.rows.size % tiling.rows.tile != 0)
+      rows = b.min(rows, b.sub(b.index(tiling.rows.size), firstRow));
+    b.loop(b.index(0), rows, 1, [&](Value row) {
+      Value slots = b.advance(totals, b.mul(row, tiling.columns.tile));
+      Values reduced;
+      for (int64_t vector : llvm::seq(tiling.vectorsInTile()))
+        reduced.push_back(b.load(type, b.advance(slots, vector * tiling.lanes)));
+      kernel.finishRow(kernel.pointOf(block, b.add(firstRow, row), column), reduced);
+    });
+  }
+
+  /// The sums of one chain, row by row. Terms are taken a panel at a time, since a factor may be
+  /// cut into panels along the summed loop, and then one at a time.
+  Values sum(const Tile &tile) {
+    int64_t width = kernel.target.panelWidth;
+    Values sums(tile.rows * tiling.vectorsInTile(), kernel.neutral(type));
+    Value rest = tile.chain.begin;
+    if (kernel.group.getKind() == vt::GroupKind::Contract && kernel.nest.termCount() >= width) {
+      rest = b.mul(b.div(tile.chain.end, width), width);
+      sums = b.loop(tile.chain.begin, rest, width, sums, [&](Value first, const Values &open) {
+        prefetch(tile, first);
+        return addPanelOfTerms(tile, first, open);
+      });
+      if (!kernel.group.getLive() && kernel.nest.termCount() % width == 0)
+        return sums;
+    }
+    return b.loop(rest, tile.chain.end, 1, sums, [&](Value term, Values open) {
+      return addTerm(tile, Index::anywhere(term), std::move(open));
+    });
+  }
+
+  Values addPanelOfTerms(const Tile &tile, Value first, const Values &sums) {
+    return b.loop(b.index(0), b.index(kernel.target.panelWidth), kUnroll, sums,
+                  [&](Value within, Values open) {
+                    for (Index term = Index::aligned(first, within); term.offset < kUnroll;
+                         ++term.offset)
+                      open = addTerm(tile, term, std::move(open));
+                    return open;
+                  });
+  }
+
+  Values addTerm(const Tile &tile, Index term, Values sums) {
+    Point corner = kernel.atTerm(kernel.pointOf(block, tile.row, tile.column), term);
+    std::map<std::tuple<size_t, int64_t, int64_t>, Value> loaded;
+    for (auto [position, sum] : llvm::enumerate(sums)) {
+      int64_t row = position / tiling.vectorsInTile();
+      int64_t column = position % tiling.vectorsInTile() * tiling.lanes;
+      Point point = corner.shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, column);
+      Values terms;
+      for (size_t index : llvm::seq(kernel.group.getTerms().size())) {
+        const Operand &operand = kernel.nest.operands[index];
+        Value &value = loaded[{index, operand.runsAlong(tiling.rows.loop) ? row : 0,
+                               operand.runsAlong(tiling.columns.loop) ? column : 0}];
+        if (!value)
+          value = kernel.load(index, point, tiling.columns.loop);
+        terms.push_back(value);
+      }
+      sum = kernel.accumulate(
+          sum, kernel.evaluate(kernel.group.getTerm(), terms, point, tiling.columns.loop));
+    }
+    return sums;
+  }
+
+  /// Where the next outer step starts: further along the block, else at the block's next chain,
+  /// else in the next block.
+  Point nextOuterStep(const Tile &tile, Value term) {
+    const Range &range = tiling.rowsAreInner ? block.columns : block.rows;
+    Value next = b.add(tiling.rowsAreInner ? tile.column : tile.row, tiling.outer().tile);
+    if (tiling.keepsTotals) {
+      Value staysInChain = b.less(next, range.end);
+      Value hasNextChain = b.less(tile.chain.end, termCount);
+      Value jump =
+          b.select(hasNextChain, b.index(vt::kChainLength), b.sub(b.index(0), tile.chain.begin));
+      term = b.add(term, b.select(staysInChain, b.index(0), jump));
+      next = b.select(staysInChain, next, b.select(hasNextChain, range.begin, next));
+    }
+    Point point = tiling.rowsAreInner ? kernel.pointOf(block, tile.row, next)
+                                      : kernel.pointOf(block, next, tile.column);
+    return kernel.atTerm(point, Index::aligned(term));
+  }
+
+  /// A large factor comes from far away, a short piece for each outer step: too short for the
+  /// hardware to catch on. Each tile of this step fetches its share of the next step's piece.
+  void prefetch(const Tile &tile, Value term) {
+    const Dimension &inner = tiling.inner();
+    for (size_t index : llvm::seq(kernel.group.getTerms().size())) {
+      const Operand &operand = kernel.nest.operands[index];
+      if (operand.bytes < kernel.target.cacheBytes || operand.runsAlong(inner.loop) ||
+          !operand.runsAlong(tiling.outer().loop))
+        continue;
+      int64_t width = kernel.target.panelWidth;
+      int64_t pieces = operand.innermostLoop == tiling.outer().loop ? width : tiling.outer().tile;
+      int64_t lineElements = plan::kCacheLineBytes / plan::kElementBytes;
+      int64_t share =
+          llvm::divideCeilSigned(pieces * width / lineElements, inner.block / inner.tile);
+
+      Value along = tiling.rowsAreInner ? b.sub(tile.row, block.rows.begin)
+                                        : b.sub(tile.column, block.columns.begin);
+      Value first = b.advance(kernel.address(index, nextOuterStep(tile, term)),
+                              b.mul(b.div(along, inner.tile), share * lineElements));
+      for (int64_t line : llvm::seq(share))
+        LLVM::Prefetch::create(b, b.advance(first, line * lineElements), /*rw=*/0U, /*hint=*/2U,
+                               /*cache=*/1U);
+    }
+  }
+
+  Kernel &kernel;
+  CodeBuilder &b;
+  const Tiling &tiling;
+  const BlockBounds &block;
+  Type type;
+  Value termCount;
+};
+
+} // namespace
+
+void emitTiledReduction(Kernel &kernel, const BlockBounds &block) {
+  TiledReduction(kernel, block).emit();
+}
+
+} // namespace voltaic::cpu

@@ -1,0 +1,125 @@
+#include "compiler/cpu/Tiling.h"
+
+#include "compiler/plan/Cost.h"
+#include "compiler/plan/Storage.h"
+
+using llvm::divideCeilSigned;
+
+namespace voltaic::cpu {
+namespace {
+
+/// About five microseconds: below that, handing a tile to another core costs more than it saves.
+constexpr double kLeastCyclesInTile = 16'000;
+/// Enough for a desktop's twenty threads to balance their load.
+constexpr int64_t kMostTiles = 64;
+/// More rows than this need more address registers than x86-64 has.
+constexpr int64_t kMostRowsInTile = 12;
+/// Sums that cover the latency of an addition.
+constexpr int64_t kIndependentSums = 8;
+
+bool isTerm(const Operand &operand) { return operand.role == vt::Access::Role::Term; }
+
+int64_t chooseRowLoop(vt::GroupOp group, const Nest &nest, int64_t columnLoop) {
+  if (group.getKind() == vt::GroupKind::Relayout)
+    return nest.operands.front().innermostLoop;
+  auto reusesVectors = [&](int64_t loop) {
+    return llvm::none_of(nest.operands, [&](const Operand &operand) {
+      return isTerm(operand) && operand.runsAlong(loop) && operand.runsAlong(columnLoop);
+    });
+  };
+  // Later loops win ties, as they lie closer in memory.
+  auto merit = [&](int64_t loop) {
+    return std::tuple(reusesVectors(loop), std::min(nest.sizes[loop], 2 * kMostRowsInTile), loop);
+  };
+  int64_t best = vt::kNoLoop;
+  for (int64_t loop : llvm::seq(nest.parallelLoops))
+    if (loop != columnLoop && nest.sizes[loop] > 1 &&
+        (best == vt::kNoLoop || merit(loop) > merit(best)))
+      best = loop;
+  return best;
+}
+
+int64_t rowsInTile(vt::GroupOp group, const Nest &nest, int64_t vectors,
+                   const plan::Target &target) {
+  if (group.getKind() == vt::GroupKind::Relayout)
+    return target.lanes;
+  if (group.getKind() == vt::GroupKind::Contract)
+    return std::min(target.accumulators / vectors, kMostRowsInTile);
+  bool isChained = group.reduces() && group.getKind() != vt::GroupKind::SumLanes;
+  return isChained && !nest.vectorizesSum() ? std::max<int64_t>(kIndependentSums / vectors / 2, 1)
+                                            : 1;
+}
+
+/// The largest operand should be walked once, in the order of its memory.
+bool chooseRowsInner(const Nest &nest, int64_t rowLoop, int64_t columnLoop) {
+  const Operand &largest = *llvm::max_element(
+      nest.operands, [](const Operand &a, const Operand &b) { return a.bytes < b.bytes; });
+  if (!largest.runsAlong(columnLoop))
+    return false;
+  return !largest.runsAlong(rowLoop) || largest.isPadded;
+}
+
+/// Cuts `dimension` into about `count` blocks of equal size.
+void cut(Dimension &dimension, int64_t count) {
+  dimension.block = divideCeilSigned(dimension.tiles(), count) * dimension.tile;
+}
+
+/// The fewest blocks that have no more than about `elements` each.
+int64_t blocksOfAtMost(const Dimension &dimension, int64_t elements) {
+  return divideCeilSigned(dimension.tiles(), divideCeilSigned(elements, dimension.tile));
+}
+
+} // namespace
+
+Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) {
+  if (nest.vectorLoop != vt::kNoLoop && !nest.vectorizesSum()) {
+    lanes = target.lanes;
+    columns.loop = nest.vectorLoop;
+    columns.size = nest.sizes[columns.loop];
+    columns.tile = target.panelWidthFor(columns.size);
+  }
+  rows.loop = chooseRowLoop(group, nest, columns.loop);
+  rows.size = nest.sizeOf(rows.loop);
+  rows.tile = rowsInTile(group, nest, vectorsInTile(), target);
+  if (group.getKind() != vt::GroupKind::Relayout)
+    rows.tile = std::min(rows.tile, rows.size);
+  rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop);
+  for (int64_t loop : llvm::seq(nest.parallelLoops))
+    if (loop != rows.loop && loop != columns.loop) {
+      otherLoops.push_back(loop);
+      otherPoints *= nest.sizes[loop];
+    }
+
+  Dimension &fast = rowsAreInner ? rows : columns;
+  Dimension &slow = rowsAreInner ? columns : rows;
+  bool isChained =
+      group.getKind() == vt::GroupKind::Contract || group.getKind() == vt::GroupKind::SumChains;
+  keepsTotals = isChained && nest.termCount() > vt::kChainLength;
+
+  // What a chain reads across the inner dimension is read again for each outer step, so it has to
+  // stay in the cache, beside the totals.
+  int64_t fastBlocks = 1;
+  int64_t slowBlocks = 1;
+  int64_t cachedElements = target.cacheBytes / plan::kElementBytes;
+  if (isChained)
+    fastBlocks =
+        blocksOfAtMost(fast, cachedElements / 2 / std::min(nest.termCount(), vt::kChainLength));
+  cut(fast, fastBlocks);
+  if (keepsTotals)
+    slowBlocks = blocksOfAtMost(slow, cachedElements / 4 / fast.block);
+
+  double cycles = plan::computeCycles(group, nest.vectorLoop, target);
+  auto wanted =
+      static_cast<int64_t>(std::clamp<double>(cycles / kLeastCyclesInTile, 1, kMostTiles));
+  otherPointsInTile = divideCeilSigned(otherPoints, wanted);
+  wanted = divideCeilSigned(wanted, otherPoints);
+  cut(slow, std::max(slowBlocks, divideCeilSigned(wanted, fast.blocks())));
+  cut(fast, std::max(fastBlocks, wanted / slow.blocks()));
+
+  int64_t scratchElements = keepsTotals ? rows.block * columns.block : rows.tile * columns.tile;
+  if (group.getKind() == vt::GroupKind::SumLanes)
+    scratchElements *= vt::kSumLanes;
+  scratchBytes = group.reduces() ? scratchElements * plan::kElementBytes : 0;
+}
+
+} // namespace voltaic::cpu

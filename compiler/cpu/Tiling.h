@@ -1,0 +1,52 @@
+// How a kernel's parallel loops are cut up for registers, caches and threads.
+//
+// Two loops are special. Columns run along the vector loop, and rows along the loop over which the
+// vectors can best be reused. A register tile is some rows by one panel of columns. A block is a
+// rectangle of register tiles, and one tile of a launch is one block at a few points of the
+// remaining loops.
+#pragma once
+
+#include "compiler/cpu/Nest.h"
+#include "compiler/plan/Target.h"
+
+namespace voltaic::cpu {
+
+struct Dimension {
+  int64_t loop = vt::kNoLoop;
+  int64_t size = 1;
+  /// Elements in a register tile, and in a block, which is a multiple of that.
+  int64_t tile = 1;
+  int64_t block = 1;
+
+  int64_t tiles() const { return llvm::divideCeilSigned(size, tile); }
+  int64_t blocks() const { return llvm::divideCeilSigned(size, block); }
+};
+
+struct Tiling {
+  Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target);
+
+  Dimension rows;
+  Dimension columns;
+  /// The lanes of the body's values: 1 for scalar code.
+  int64_t lanes = 1;
+  /// Within a block, whether successive register tiles step along rows rather than columns.
+  bool rowsAreInner = true;
+
+  llvm::SmallVector<int64_t> otherLoops;
+  int64_t otherPoints = 1;
+  int64_t otherPointsInTile = 1;
+
+  /// Whether the totals of a whole block wait in scratch memory from one chain to the next.
+  bool keepsTotals = false;
+  int64_t scratchBytes = 0;
+
+  int64_t vectorsInTile() const { return columns.tile / lanes; }
+  const Dimension &inner() const { return rowsAreInner ? rows : columns; }
+  const Dimension &outer() const { return rowsAreInner ? columns : rows; }
+  int64_t launchTiles() const {
+    return llvm::divideCeilSigned(otherPoints, otherPointsInTile) * rows.blocks() *
+           columns.blocks();
+  }
+};
+
+} // namespace voltaic::cpu

@@ -1,0 +1,292 @@
+// Picks each group's vector loop, and with it the layout of every tensor.
+//
+// A group writes its results in panels along its vector loop, and needs whatever it reads along
+// that loop to have it innermost; other operands are broadcast from any layout. A tensor needed in
+// a layout that it lacks is copied. The search trades those copies against lanes left empty.
+#include "compiler/plan/Copy.h"
+#include "compiler/plan/Cost.h"
+#include "compiler/plan/Passes.h"
+#include "compiler/plan/Ports.h"
+#include "compiler/plan/Storage.h"
+
+#include <llvm/ADT/SetVector.h>
+
+using namespace mlir;
+
+namespace voltaic::plan {
+namespace {
+
+/// The axis that is cut into panels, or `kDense`.
+using Layout = int64_t;
+constexpr Layout kDense = -1;
+using StateLayouts = DenseMap<StringAttr, Layout>;
+
+struct Demand {
+  /// From the strictest down.
+  enum Kind { Exactly, Innermost, AnyPanels, Anything };
+  Kind kind = Anything;
+  Layout layout = kDense;
+
+  bool accepts(Layout offered, Value tensor) const {
+    if (kind == Anything || offered == layout)
+      return true;
+    if (kind == AnyPanels)
+      return offered != kDense;
+    return kind == Innermost && offered == kDense && lastLongAxis(vt::shapeOf(tensor)) == layout;
+  }
+};
+
+RankedTensorType withLayout(RankedTensorType type, Layout layout, const Target &target) {
+  if (layout == kDense)
+    return type.dropEncoding();
+  return type.cloneWithEncoding(vt::PanelsAttr::get(type.getContext(), layout,
+                                                    target.panelWidthFor(type.getDimSize(layout))));
+}
+
+class LayoutChooser {
+public:
+  LayoutChooser(func::FuncOp function, const Target &target, StateLayouts &states)
+      : function(function), target(target), states(states),
+        groups(llvm::to_vector(function.getOps<vt::GroupOp>())) {
+    DenseMap<StringAttr, Value> updates;
+    for (OpOperand &returned : returnedBy(function))
+      if (StringAttr state = stateOf(returned))
+        updates[state] = returned.get();
+    for (BlockArgument argument : function.getArguments())
+      if (Value update = updates.lookup(stateOf(argument)); update && isa<OpResult>(update)) {
+        updateOf[argument] = update;
+        updated[update].push_back(argument);
+      }
+    for (vt::GroupOp group : groups)
+      accesses[group] = group.getAccesses();
+  }
+
+  void run() {
+    // Descent stops at a local optimum, and mirror images of a plan lie far apart: try both.
+    double fromFirst = descend(/*preferLast=*/false);
+    DenseMap<Operation *, int64_t> firstChoice = vectorLoops;
+    if (fromFirst < descend(/*preferLast=*/true))
+      vectorLoops = firstChoice;
+    apply();
+  }
+
+private:
+  Demand demandOf(OpOperand &use) {
+    auto group = dyn_cast<vt::GroupOp>(use.getOwner());
+    if (!group) {
+      StringAttr state = isa<func::ReturnOp>(use.getOwner()) ? stateOf(use) : nullptr;
+      if (state && !states.contains(state))
+        return {};
+      return {Demand::Exactly, state ? states.at(state) : kDense};
+    }
+    if (vt::rankOf(use.get()) == 0)
+      return {};
+    const vt::Access &access = accesses[group][use.getOperandNumber()];
+    // The inner loop of a contraction can afford neither masks nor strides that thrash the cache.
+    bool isFactor =
+        group.getKind() == vt::GroupKind::Contract && access.role == vt::Access::Role::Term;
+    if (int64_t axis = access.axisAlong(vectorLoops[group]); axis >= 0)
+      return {isFactor ? Demand::Exactly : Demand::Innermost, axis};
+    bool isMatrix = llvm::count_if(access.loops, [](int64_t loop) { return loop >= 0; }) > 1;
+    if (isFactor && isMatrix)
+      return {Demand::AnyPanels, lastLongAxis(vt::shapeOf(use.get()))};
+    return {};
+  }
+
+  SmallVector<Demand> demandsOn(Value tensor) {
+    SmallVector<Demand> demands;
+    for (OpOperand &use : tensor.getUses())
+      demands.push_back(demandOf(use));
+    llvm::sort(demands, [](const Demand &a, const Demand &b) {
+      return std::pair(a.kind, a.layout) < std::pair(b.kind, b.layout);
+    });
+    return demands;
+  }
+
+  /// The layout in which `tensor` comes into being.
+  Layout originalLayout(Value tensor) {
+    if (auto argument = dyn_cast<BlockArgument>(tensor)) {
+      StringAttr state = stateOf(argument);
+      if (!state || states.contains(state))
+        return states.lookup_or(state, kDense);
+      if (Value update = updateOf.lookup(argument))
+        return originalLayout(update);
+      return tensor.use_empty() ? kDense : demandsOn(tensor).front().layout;
+    }
+    auto group = tensor.getDefiningOp<vt::GroupOp>();
+    if (!group)
+      return kDense;
+    const vt::Access &access =
+        ArrayRef(accesses[group])
+            .take_back(group.getNumResults())[cast<OpResult>(tensor).getResultNumber()];
+    int64_t axis = access.axisAlong(vectorLoops[group]);
+    auto wantsDense = [](const Demand &demand) {
+      return demand.kind == Demand::Exactly && demand.layout == kDense;
+    };
+    if (axis == lastLongAxis(vt::shapeOf(tensor)) && llvm::any_of(demandsOn(tensor), wantsDense))
+      return kDense;
+    return axis < 0 ? kDense : axis;
+  }
+
+  /// The original layout, then that of each copy.
+  SmallVector<Layout> layoutsOf(Value tensor) {
+    if (lastLongAxis(vt::shapeOf(tensor)) < 0)
+      return {kDense};
+    SmallVector<Layout> layouts{originalLayout(tensor)};
+    for (const Demand &demand : demandsOn(tensor))
+      if (llvm::none_of(layouts, [&](Layout layout) { return demand.accepts(layout, tensor); }))
+        layouts.push_back(demand.layout);
+    return layouts;
+  }
+
+  double copyCost(Value tensor) {
+    return (layoutsOf(tensor).size() - 1) * copyCycles(vt::typeOf(tensor), target);
+  }
+
+  /// The part of the total cost that depends on the choice for `group`.
+  double costAround(vt::GroupOp group) {
+    llvm::SmallSetVector<Value, 8> tensors;
+    for (const vt::Access &access : accesses[group]) {
+      tensors.insert(access.tensor);
+      tensors.insert_range(updated.lookup(access.tensor));
+    }
+    double cost = computeCycles(group, vectorLoops[group], target);
+    for (Value tensor : tensors)
+      cost += copyCost(tensor);
+    return cost;
+  }
+
+  /// Moves `group` to its cheapest vector loop. Says whether that was a change.
+  bool improve(vt::GroupOp group) {
+    int64_t before = vectorLoops[group];
+    int64_t best = before;
+    double least = costAround(group);
+    for (int64_t loop : vectorLoopCandidates(group)) {
+      vectorLoops[group] = loop;
+      if (double cost = costAround(group); cost < least) {
+        least = cost;
+        best = loop;
+      }
+    }
+    vectorLoops[group] = best;
+    return best != before;
+  }
+
+  /// Returns the total cost of the plan that it leaves in `vectorLoops`.
+  double descend(bool preferLast) {
+    for (vt::GroupOp group : groups) {
+      SmallVector<int64_t> loops = vectorLoopCandidates(group);
+      if (preferLast)
+        std::ranges::reverse(loops);
+      vectorLoops[group] = *llvm::min_element(loops, [&](int64_t a, int64_t b) {
+        return computeCycles(group, a, target) < computeCycles(group, b, target);
+      });
+    }
+    constexpr int kMostSweeps = 8;
+    bool changed = true;
+    for (int sweep = 0; changed && sweep < kMostSweeps; ++sweep) {
+      changed = false;
+      for (vt::GroupOp group : groups)
+        changed |= improve(group);
+    }
+    double total = 0;
+    for (vt::GroupOp group : groups)
+      total += computeCycles(group, vectorLoops[group], target);
+    for (Value tensor : allTensors())
+      total += copyCost(tensor);
+    return total;
+  }
+
+  SmallVector<Value> allTensors() {
+    SmallVector<Value> tensors(function.getArguments());
+    for (Operation &op : function.front())
+      llvm::append_range(tensors, op.getResults());
+    return tensors;
+  }
+
+  struct Decision {
+    Value tensor;
+    SmallVector<Layout> layouts;
+    /// Each use, with the index of the layout that serves it.
+    SmallVector<std::pair<OpOperand *, size_t>> uses;
+  };
+
+  Decision decide(Value tensor) {
+    Decision decision{tensor, layoutsOf(tensor), {}};
+    for (OpOperand &use : tensor.getUses()) {
+      Demand demand = demandOf(use);
+      auto *serving = llvm::find_if(decision.layouts,
+                                    [&](Layout layout) { return demand.accepts(layout, tensor); });
+      decision.uses.emplace_back(&use, serving - decision.layouts.begin());
+    }
+    return decision;
+  }
+
+  /// Fixes the layout of the state that this function is the first to touch.
+  void settleStates() {
+    StateLayouts settled;
+    for (BlockArgument argument : function.getArguments())
+      if (stateOf(argument) && !argument.use_empty())
+        settled.try_emplace(stateOf(argument), originalLayout(argument));
+    for (OpOperand &returned : returnedBy(function))
+      if (stateOf(returned))
+        settled.try_emplace(stateOf(returned), originalLayout(returned.get()));
+    states.insert_range(settled);
+  }
+
+  void apply() {
+    settleStates();
+    auto decisions = llvm::map_to_vector(allTensors(), [&](Value one) { return decide(one); });
+    OpBuilder builder(function.getContext());
+    for (vt::GroupOp group : groups)
+      if (vectorLoops[group] != vt::kNoLoop)
+        group.setVectorLoop(vectorLoops[group]);
+    for (Decision &decision : decisions) {
+      RankedTensorType type = vt::typeOf(decision.tensor);
+      decision.tensor.setType(withLayout(type, decision.layouts.front(), target));
+      SmallVector<Value> versions{decision.tensor};
+      builder.setInsertionPointAfterValue(decision.tensor);
+      for (Layout layout : llvm::drop_begin(decision.layouts))
+        versions.push_back(buildCopy(builder, decision.tensor, withLayout(type, layout, target)));
+      for (auto [use, version] : decision.uses)
+        use->set(versions[version]);
+    }
+  }
+
+  func::FuncOp function;
+  const Target &target;
+  StateLayouts &states;
+  SmallVector<vt::GroupOp> groups;
+  DenseMap<Operation *, SmallVector<vt::Access>> accesses;
+  DenseMap<Operation *, int64_t> vectorLoops;
+  /// A state argument's new value, and the other way round.
+  DenseMap<Value, Value> updateOf;
+  DenseMap<Value, SmallVector<Value, 1>> updated;
+};
+
+} // namespace
+
+void chooseLayouts(ModuleOp module, const Target &target) {
+  // All entry points share the state, so the one that does the most work decides its layout.
+  SmallVector<std::pair<int64_t, func::FuncOp>> functions;
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    functions.emplace_back(-flopsOf(function), function);
+  llvm::stable_sort(functions, llvm::less_first());
+  StateLayouts states;
+  for (auto [work, function] : functions)
+    LayoutChooser(function, target, states).run();
+
+  auto laidOut = [&](Type type, StringAttr state) {
+    return withLayout(cast<RankedTensorType>(type), states.lookup_or(state, kDense), target);
+  };
+  for (vt::StateOp state : module.getOps<vt::StateOp>())
+    state.setType(laidOut(state.getType(), state.getNameAttr()));
+  for (auto [work, function] : functions) {
+    for (BlockArgument argument : function.getArguments())
+      argument.setType(laidOut(argument.getType(), stateOf(argument)));
+    function.setType(FunctionType::get(module.getContext(), function.front().getArgumentTypes(),
+                                       function.front().getTerminator()->getOperandTypes()));
+  }
+}
+
+} // namespace voltaic::plan

@@ -1,0 +1,17 @@
+// Estimated cycles of a group, to compare choices by. Only the ratios matter.
+#pragma once
+
+#include "compiler/ir/PlanOps.h"
+#include "compiler/plan/Target.h"
+
+namespace voltaic::plan {
+
+/// The loops that the group's kernel can run SIMD lanes along, `kNoLoop` (scalar code) first.
+llvm::SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group);
+
+double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target);
+
+/// Of one copy into another layout.
+double copyCycles(mlir::RankedTensorType type, const Target &target);
+
+} // namespace voltaic::plan

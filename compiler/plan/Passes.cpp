@@ -1,0 +1,64 @@
+#include "compiler/plan/Passes.h"
+
+#include "compiler/plan/TargetPass.h"
+
+#include <mlir/Dialect/Math/IR/Math.h>
+
+using namespace mlir;
+
+namespace voltaic::plan {
+namespace {
+
+struct FusePass : PassWrapper<FusePass, OperationPass<func::FuncOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FusePass)
+  StringRef getArgument() const override { return "vt-fuse"; }
+  StringRef getDescription() const override { return "Gather ops into groups, one per kernel"; }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<math::MathDialect>();
+  }
+  void runOnOperation() override {
+    if (failed(fuse(getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct LayoutPass : TargetPass<LayoutPass> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LayoutPass)
+  StringRef getArgument() const override { return "vt-choose-layouts"; }
+  StringRef getDescription() const override { return "Pick vector loops and tensor layouts"; }
+  void run(const Target &target) { chooseLayouts(getOperation(), target); }
+};
+
+struct SchedulePass : PassWrapper<SchedulePass, OperationPass<func::FuncOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SchedulePass)
+  StringRef getArgument() const override { return "vt-schedule"; }
+  StringRef getDescription() const override {
+    return "Order groups so that state updates in place";
+  }
+  void runOnOperation() override { schedule(getOperation()); }
+};
+
+struct MemoryPass : PassWrapper<MemoryPass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(MemoryPass)
+  StringRef getArgument() const override { return "vt-plan-memory"; }
+  StringRef getDescription() const override { return "Give every tensor a fixed offset"; }
+  void runOnOperation() override { planMemory(getOperation()); }
+};
+
+} // namespace
+
+void addPlanningPasses(OpPassManager &passes, const Target &target) {
+  passes.addNestedPass<func::FuncOp>(std::make_unique<FusePass>());
+  passes.addPass(LayoutPass::create(target));
+  passes.addNestedPass<func::FuncOp>(std::make_unique<SchedulePass>());
+  passes.addPass(std::make_unique<MemoryPass>());
+}
+
+void registerPasses() {
+  PassRegistration<FusePass>();
+  PassRegistration<LayoutPass>();
+  PassRegistration<SchedulePass>();
+  PassRegistration<MemoryPass>();
+}
+
+} // namespace voltaic::plan

@@ -1,0 +1,28 @@
+// Planning: from an optimised graph to fused groups with layouts, an order and addresses.
+#pragma once
+
+#include "compiler/plan/Target.h"
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Pass/PassManager.h>
+
+namespace voltaic::plan {
+
+/// What `planMemory` leaves behind, in bytes: on the module, on each state, and on each group, with
+/// an arena offset for each result. A result that is returned has `kReturned` instead.
+inline constexpr llvm::StringLiteral kStateBytesAttr = "vt.state_bytes";
+inline constexpr llvm::StringLiteral kArenaBytesAttr = "vt.arena_bytes";
+inline constexpr llvm::StringLiteral kOffsetAttr = "vt.offset";
+inline constexpr llvm::StringLiteral kOffsetsAttr = "vt.offsets";
+inline constexpr int64_t kReturned = -1;
+
+// The steps, in the order in which they run.
+mlir::LogicalResult fuse(mlir::func::FuncOp function);
+void chooseLayouts(mlir::ModuleOp module, const Target &target);
+void schedule(mlir::func::FuncOp function);
+void planMemory(mlir::ModuleOp module);
+
+void addPlanningPasses(mlir::OpPassManager &passes, const Target &target);
+void registerPasses();
+
+} // namespace voltaic::plan

@@ -1,0 +1,45 @@
+#include "compiler/plan/Target.h"
+
+#include <llvm/Support/MathExtras.h>
+
+#include <algorithm>
+
+namespace voltaic::plan {
+
+int64_t Target::panelWidthFor(int64_t size) const {
+  return std::clamp<int64_t>(llvm::PowerOf2Ceil(size), lanes, panelWidth);
+}
+
+std::optional<Target> findTarget(llvm::StringRef name) {
+  constexpr int64_t kKibibyte = 1024;
+  if (name == "x86-64-v3")
+    return Target{.name = name.str(),
+                  .triple = "x86_64-unknown-linux-gnu",
+                  .tuneCpu = "x86-64-v3",
+                  .features = {"avx2", "fma"},
+                  .lanes = 8,
+                  .accumulators = 12,
+                  .panelWidth = 16,
+                  .cacheBytes = 256 * kKibibyte};
+  if (name == "x86-64-v4")
+    return Target{.name = name.str(),
+                  .triple = "x86_64-unknown-linux-gnu",
+                  .tuneCpu = "x86-64-v4",
+                  .features = {"avx2", "fma", "avx512f", "avx512vl", "avx512dq", "avx512bw"},
+                  .lanes = 16,
+                  .accumulators = 24,
+                  .panelWidth = 32,
+                  .cacheBytes = 1024 * kKibibyte};
+  if (name == "aarch64")
+    return Target{.name = name.str(),
+                  .triple = "aarch64-unknown-linux-gnu",
+                  .tuneCpu = "generic",
+                  .features = {"neon"},
+                  .lanes = 4,
+                  .accumulators = 20,
+                  .panelWidth = 16,
+                  .cacheBytes = 512 * kKibibyte};
+  return std::nullopt;
+}
+
+} // namespace voltaic::plan

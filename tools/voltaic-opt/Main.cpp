@@ -1,0 +1,21 @@
+// Runs any of the compiler's passes on MLIR text.
+#include "compiler/cpu/Emit.h"
+#include "compiler/ir/Ops.h"
+#include "compiler/plan/Passes.h"
+#include "compiler/transforms/Passes.h"
+
+#include <mlir/Tools/mlir-opt/MlirOptMain.h>
+#include <mlir/Transforms/Passes.h>
+
+int main(int argc, char **argv) {
+  mlir::registerCSEPass();
+  mlir::registerCanonicalizerPass();
+  voltaic::vt::registerGraphPasses();
+  voltaic::plan::registerPasses();
+  voltaic::cpu::registerPasses();
+
+  mlir::DialectRegistry registry;
+  registry.insert<voltaic::vt::VtDialect, mlir::func::FuncDialect>();
+  voltaic::cpu::registerDialects(registry);
+  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Voltaic's passes\n", registry));
+}
