@@ -1,0 +1,44 @@
+// What holds for the shared object of every target, runnable here or not.
+#include "compiler/artifact/Compile.h"
+#include "test/graph/RandomGraph.h"
+
+#include <gmock/gmock.h>
+
+namespace voltaic::testing {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::Not;
+
+constexpr RandomGraphOptions kTrainingStep{.gradient = true, .state = true};
+
+std::string compileSeed(uint64_t seed, const std::string &target) {
+  auto context = artifact::makeContext();
+  RandomGraph graph = makeRandomGraph(*context, seed, kTrainingStep);
+  auto compiled = artifact::compile(*graph.module, {}, {target});
+  if (!compiled)
+    throw std::runtime_error(llvm::toString(compiled.takeError()));
+  return compiled->sharedObject;
+}
+
+class EachTarget : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(EachTarget, CompilingTwiceGivesTheSameBytes) {
+  for (uint64_t seed : llvm::seq(6))
+    EXPECT_TRUE(compileSeed(seed, GetParam()) == compileSeed(seed, GetParam())) << "seed " << seed;
+}
+
+TEST_P(EachTarget, NothingLetsLlvmChangeARounding) {
+  auto context = artifact::makeContext();
+  for (uint64_t seed : llvm::seq(6)) {
+    RandomGraph graph = makeRandomGraph(*context, seed, kTrainingStep);
+    std::string code =
+        llvm::cantFail(artifact::printStage(*graph.module, artifact::Stage::Llvm, {GetParam()}));
+    EXPECT_THAT(code, Not(ContainsRegex("fmuladd| (fast|contract|reassoc|arcp|afn|nsz|nnan) ")));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, EachTarget, ::testing::Values("x86-64-v3", "x86-64-v4", "aarch64"));
+
+} // namespace
+} // namespace voltaic::testing

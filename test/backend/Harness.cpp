@@ -1,0 +1,108 @@
+#include "test/backend/Harness.h"
+
+#include "compiler/artifact/Variants.h"
+#include "compiler/cpu/Machine.h"
+#include "compiler/plan/Ports.h"
+#include "compiler/reference/Interpreter.h"
+#include "compiler/transforms/Passes.h"
+#include "runtime/core/Executor.h"
+
+using namespace mlir;
+
+namespace voltaic::testing {
+namespace {
+
+using reference::Tensor;
+
+func::FuncOp functionIn(ModuleOp module) { return *module.getOps<func::FuncOp>().begin(); }
+
+std::vector<Tensor> interpret(ModuleOp module, ArrayRef<Tensor> arguments) {
+  OwningOpRef<ModuleOp> copy = module.clone();
+  PassManager passes(module.getContext());
+  vt::addDifferentiationPasses(passes);
+  EXPECT_TRUE(succeeded(passes.run(*copy)));
+  return llvm::cantFail(reference::run(functionIn(*copy), arguments));
+}
+
+std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
+                            ArrayRef<Tensor> arguments, int threads) {
+  auto stateNamed = [&](StringAttr name) -> const schema::StateTensorT & {
+    return **llvm::find_if(artifact.manifest().state,
+                           [&](const auto &tensor) { return tensor->name == name.getValue(); });
+  };
+  rt::ThreadPool pool(threads);
+  rt::Executor executor(artifact, pool);
+  rt::Call call(artifact, function.getName());
+  auto load = [&] {
+    size_t port = 0;
+    for (auto [argument, tensor] : llvm::zip_equal(function.getArguments(), arguments)) {
+      std::vector<uint32_t> words = tensor.toWords();
+      if (StringAttr state = plan::stateOf(argument))
+        executor.importState(stateNamed(state), words.data());
+      else
+        llvm::copy(words, call.input<uint32_t>(port++).begin());
+    }
+  };
+  // The second call meets what the first left in the arena and in scratch memory.
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    load();
+    executor.run(call);
+  }
+
+  std::vector<Tensor> results;
+  size_t port = 0;
+  for (OpOperand &returned : plan::returnedBy(function)) {
+    std::vector<uint32_t> words(vt::typeOf(returned.get()).getNumElements());
+    if (StringAttr state = plan::stateOf(returned))
+      executor.exportState(stateNamed(state), words.data());
+    else
+      llvm::copy(call.output<uint32_t>(port++), words.begin());
+    results.push_back(Tensor::fromWords(returned.get().getType(), words));
+  }
+  return results;
+}
+
+} // namespace
+
+std::vector<plan::Target> runnableTargets() {
+  plan::Target best = llvm::cantFail(cpu::selectTargets("native")).front();
+  plan::Target baseline = llvm::cantFail(cpu::selectTargets("portable")).back();
+  std::vector<plan::Target> targets;
+  for (StringRef name : {"x86-64-v4", "x86-64-v3", "aarch64"}) {
+    plan::Target &target = targets.emplace_back(*plan::findTarget(name));
+    if (name == best.name || name == baseline.name)
+      continue;
+    target.name += "-on-" + baseline.name;
+    target.triple = baseline.triple;
+    target.tuneCpu = baseline.tuneCpu;
+    target.features = baseline.features;
+  }
+  plan::Target &cramped = targets.emplace_back(best);
+  cramped.name += "-with-a-tiny-cache";
+  cramped.cacheBytes = 4096;
+  return targets;
+}
+
+::testing::AssertionResult matchesInterpreter(ModuleOp module, ArrayRef<Tensor> arguments) {
+  std::vector<Tensor> expected = interpret(module, arguments);
+  std::vector<plan::Target> targets = runnableTargets();
+  auto compiled = artifact::compileVariants(module, {}, targets);
+  if (!compiled)
+    return ::testing::AssertionFailure() << llvm::toString(compiled.takeError());
+  for (const plan::Target &target : targets) {
+    auto artifact = rt::Artifact::fromBytes(compiled->sharedObject, "test", target.name);
+    for (int threads : {1, 2, 5}) {
+      std::vector<Tensor> actual = execute(artifact, functionIn(module), arguments, threads);
+      for (size_t result : llvm::seq(expected.size())) {
+        std::string difference = reference::describeDifference(actual[result], expected[result]);
+        if (!difference.empty())
+          return ::testing::AssertionFailure()
+                 << target.name << " on " << threads << " threads, result " << result << ": "
+                 << difference;
+      }
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+} // namespace voltaic::testing

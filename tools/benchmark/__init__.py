@@ -1,0 +1,1 @@
+"""Times Voltaic beside its peers. `tools/bench` runs it."""

@@ -1,0 +1,148 @@
+"""Times whole training steps of Voltaic, PyTorch and JAX in alternating rounds."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .peer import PEERS
+from .workloads import WORKLOADS
+
+VOLTAIC = "build/bin/voltaic"
+# The peers' idle threads spin for a fifth of a second, which would slow the next contestant.
+SETTLING_SECONDS = 0.3
+# An idle moment of Adam needs about 800 steps to decay to a subnormal number.
+LATE_STEPS = 2000
+
+
+def voltaic(*arguments: object) -> bytes:
+    finished = subprocess.run([VOLTAIC, *map(str, arguments)], stdout=subprocess.PIPE)
+    return finished.stdout if finished.returncode == 0 else sys.exit(finished.returncode)
+
+
+def ask_voltaic(*arguments: object) -> Any:
+    return json.loads(voltaic(*arguments, "--json"))
+
+
+class Peer:
+    def __init__(self, name: str, workload: str, threads: int, cleanup: ExitStack) -> None:
+        self.name = name
+        command = [sys.executable, "-m", "benchmark.peer", name, workload, str(threads)]
+        self.process = cleanup.enter_context(
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        )
+        self.version = self.answer()
+
+    def answer(self) -> str:
+        assert self.process.stdout
+        return self.process.stdout.readline().strip() or sys.exit(f"{self.name} failed")
+
+    def time_round(self, seconds: float) -> float:
+        print(seconds, file=self.process.stdin, flush=True)
+        milliseconds = float(self.answer())
+        time.sleep(SETTLING_SECONDS)
+        return milliseconds
+
+
+@dataclass
+class Result:
+    early_ms: float
+    late_ms: float
+    peer_ms: dict[str, float]
+    flops: int
+    ceiling_gflops: float
+    compile_seconds: float
+    contestants: set[str]
+
+
+def compile_workload(name: str, library: Path, cpu_target: str) -> float:
+    """Returns the seconds that compiling took."""
+    workload = WORKLOADS[name]
+    settings = [f"--set={setting}" for setting in workload.settings]
+    source = f"examples/bench/{workload.program}.vt"
+    start = time.perf_counter()
+    voltaic("compile", source, "-o", library, "--cpu-target", cpu_target, *settings)
+    seconds = time.perf_counter() - start
+    (model,) = ask_voltaic("info", library)["models"]
+    if (model["parameters"], model["rows_per_step"]) != (workload.weight_count, workload.batch):
+        sys.exit(f"{source} and the peers' twin of it differ")
+    return seconds
+
+
+def measure(name: str, options: argparse.Namespace, threads: int) -> Result:
+    with ExitStack() as cleanup:
+        library = Path(cleanup.enter_context(tempfile.TemporaryDirectory())) / "model.so"
+        compile_seconds = compile_workload(name, library, options.cpu_target)
+        peers = [Peer(peer, name, threads, cleanup) for peer in PEERS]
+        bench = ("bench", library, "--threads", threads, "--seconds", options.seconds)
+        rounds = []
+        peer_rounds: dict[str, list[float]] = {peer.name: [] for peer in peers}
+        for _ in range(options.rounds):
+            for peer in peers:
+                peer_rounds[peer.name].append(peer.time_round(options.seconds))
+            rounds.append(ask_voltaic(*bench))
+        late = ask_voltaic(*bench, "--warmup", LATE_STEPS)
+    return Result(
+        early_ms=min(one["ms_per_step"] for one in rounds),
+        late_ms=late["ms_per_step"],
+        peer_ms={peer: min(times) for peer, times in peer_rounds.items()},
+        flops=late["flops_per_step"],
+        ceiling_gflops=max(one["ceiling_gflops"] for one in rounds),
+        compile_seconds=compile_seconds,
+        contestants={f"Voltaic for {late['variant']}", *(peer.version for peer in peers)},
+    )
+
+
+def print_row(cells: list[str]) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def cells_of(result: Result) -> list[str]:
+    times = [result.early_ms, result.late_ms, *result.peer_ms.values()]
+    return [
+        *(f"{milliseconds:#.3g}" for milliseconds in times),
+        f"{min(result.peer_ms.values()) / result.early_ms:.2f}x",
+        f"{result.flops / result.early_ms / 1e6 / result.ceiling_gflops:.0%}",
+        f"{result.compile_seconds:.1f} s",
+    ]
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
+    parser.add_argument("--rounds", type=int, default=5, help="default: 5")
+    parser.add_argument("--seconds", type=float, default=1.0, help="of each round; default: 1")
+    parser.add_argument("--cpu-target", default="portable", help="default: portable")
+    options = parser.parse_args()
+    if unknown := [name for name in options.workloads if name not in WORKLOADS]:
+        parser.error(f"no workload is called {unknown[0]}; choose from {', '.join(WORKLOADS)}")
+    if options.rounds < 1 or not options.seconds > 0:
+        parser.error("--rounds and --seconds must be above 0")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    # JAX has no setting for its threads, so everyone gets the processors that `taskset` allows.
+    threads = len(os.sched_getaffinity(0))
+    header = ["Workload", "Voltaic", "Late", *PEERS, "Speed-up", "Of ceiling", "Compile"]
+    print_row(header)
+    print_row(["---"] * len(header))
+    results = []
+    for name in options.workloads or WORKLOADS:
+        results.append(measure(name, options, threads))
+        print_row([name, *cells_of(results[-1])])
+    ceiling = max(result.ceiling_gflops for result in results)
+    print(f"\nMilliseconds a step on {threads} threads. FMA ceiling: {ceiling:.0f} GFLOP/s.")
+    print(", ".join(sorted(results[0].contestants)) + ".")
+
+
+if __name__ == "__main__":
+    main()
