@@ -24,6 +24,8 @@ inputs = os.path.join(config.test_source_root, "Inputs")
 config.substitutions += [
     ("%examples", shlex.quote(os.path.join(config.repository, "examples"))),
     ("%inputs", shlex.quote(inputs)),
+    ("%make", f"{shlex.quote(sys.executable)} {shlex.quote(os.path.join(inputs, 'make.py'))}"),
+    ("%same_run", "bash " + shlex.quote(os.path.join(inputs, "same-run.sh"))),
     ("%python", shlex.quote(sys.executable)),
     # `%exits N COMMAND` passes only on that exit code, where `not` takes any failure.
     ("%exits", "bash " + shlex.quote(os.path.join(inputs, "exits.sh"))),
