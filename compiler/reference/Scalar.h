@@ -4,6 +4,7 @@
 #include "compiler/ir/GraphBuilder.h"
 
 #include <bit>
+#include <concepts>
 
 namespace voltaic::reference {
 
@@ -18,7 +19,8 @@ struct Scalar {
   Scalar(float value) : element(Element::Float), bits(std::bit_cast<uint32_t>(value)) {}
   Scalar(uint32_t value) : element(Element::Int), bits(value) {}
   Scalar(int32_t value) : Scalar(static_cast<uint32_t>(value)) {}
-  Scalar(bool value) : element(Element::Bool), bits(value) {}
+  /// Not from a pointer, or a pair of iterators in braces would become a list of two scalars.
+  Scalar(std::same_as<bool> auto value) : element(Element::Bool), bits(value) {}
   Scalar(double value, Element element);
 
   float asFloat() const { return std::bit_cast<float>(bits); }
