@@ -10,7 +10,7 @@ namespace {
 using ::testing::ContainsRegex;
 using ::testing::Not;
 
-constexpr RandomGraphOptions kTrainingStep{.gradient = true, .state = true};
+const RandomGraphOptions kTrainingStep{.gradient = true, .state = true};
 
 std::string compileSeed(uint64_t seed, const std::string &target) {
   auto context = artifact::makeContext();

@@ -27,6 +27,8 @@ config.substitutions += [
     ("%make", f"{shlex.quote(sys.executable)} {shlex.quote(os.path.join(inputs, 'make.py'))}"),
     ("%same_run", "bash " + shlex.quote(os.path.join(inputs, "same-run.sh"))),
     ("%python", shlex.quote(sys.executable)),
+    # split-file replaces an empty folder, so it cannot be given the current one.
+    ("%unpack", "split-file %s %t.parts && cp -r %t.parts/. ."),
     # `%exits N COMMAND` passes only on that exit code, where `not` takes any failure.
     ("%exits", "bash " + shlex.quote(os.path.join(inputs, "exits.sh"))),
 ]
