@@ -18,8 +18,9 @@ void addOptimizationPasses(mlir::OpPassManager &passes) {
 }
 
 void registerGraphPasses() {
-  for (auto *create : {createCheckRowsPass, createDifferentiatePass, createBoundBatchSumsPass,
-                       createSimplifyPass, createExpandMathPass})
+  for (auto *create :
+       {createCheckRowsPass, createDifferentiatePass, createBoundBatchSumsPass, createFoldPass,
+        createAlgebraPass, createCsePass, createDcePass, createSimplifyPass, createExpandMathPass})
     mlir::registerPass(create);
   mlir::PassPipelineRegistration<>("vt-autograd", "Checks rows, differentiates, bounds batch sums",
                                    addDifferentiationPasses);

@@ -14,6 +14,11 @@ void addDifferentiationPasses(mlir::OpPassManager &passes);
 /// elementwise kinds, broadcast, transpose, reshape, reduce and contract, none of them dead.
 void addOptimizationPasses(mlir::OpPassManager &passes);
 
+std::unique_ptr<mlir::Pass> createFoldPass();
+std::unique_ptr<mlir::Pass> createAlgebraPass();
+std::unique_ptr<mlir::Pass> createCsePass();
+std::unique_ptr<mlir::Pass> createDcePass();
+/// The four above, in one sweep.
 std::unique_ptr<mlir::Pass> createSimplifyPass();
 std::unique_ptr<mlir::Pass> createExpandMathPass();
 

@@ -1,4 +1,5 @@
 // One forward sweep that rewrites each op until no rule applies, and then merges it with its twin.
+// Each kind of rule feeds the others, so `vt-simplify` applies all at once. Each is also a pass.
 #include "compiler/ir/GraphPass.h"
 #include "compiler/reference/Scalar.h"
 #include "compiler/transforms/Passes.h"
@@ -28,11 +29,20 @@ struct SameComputation : llvm::DenseMapInfo<Operation *> {
   }
 };
 
+struct Rules {
+  bool folding = false;
+  bool algebra = false;
+  bool twins = false;
+};
+
 class Sweep {
 public:
-  explicit Sweep(mlir::MLIRContext *context) : builder(mlir::UnknownLoc::get(context), context) {}
+  Sweep(mlir::Block &graph, Rules rules)
+      : graph(graph), rules(rules), builder(graph.front().getLoc(), &graph.front()) {}
 
-  void run(mlir::Block &graph) {
+  mlir::LogicalResult run() {
+    if (failed(requireDifferentiated(graph)))
+      return mlir::failure();
     for (Operation *op = &graph.front(); op != graph.getTerminator();) {
       Operation *settled = op->getPrevNode();
       if (Value better = rewrite(op)) {
@@ -43,6 +53,7 @@ public:
       }
       op = settled ? settled->getNextNode() : &graph.front();
     }
+    return mlir::success();
   }
 
 private:
@@ -51,25 +62,26 @@ private:
       return {};
     builder.setInsertionPoint(op);
     builder.setLoc(op->getLoc());
-    if (Value constant = foldConstants(builder, op))
+    if (Value constant = rules.folding ? foldConstants(builder, op) : Value())
       return constant;
-    auto each = llvm::dyn_cast<ElementwiseOp>(op);
-    if (Value better = each ? rewriteElementwise(each) : mergeViews(builder, op))
+    if (Value better = rules.algebra ? applyAlgebra(op) : Value())
       return better;
-
-    if (auto [twin, isFirst] = computations.insert(op); !isFirst)
-      return (*twin)->getResult(0);
+    if (Operation *twin = rules.twins ? *computations.insert(op).first : op; twin != op)
+      return twin->getResult(0);
     if (auto max = llvm::dyn_cast<MaxOp>(op))
       noteClamp(max);
     return {};
   }
 
-  Value rewriteElementwise(ElementwiseOp op) {
-    if (Value better = applyIdentities(builder, op))
+  Value applyAlgebra(Operation *op) {
+    auto each = llvm::dyn_cast<ElementwiseOp>(op);
+    if (!each)
+      return mergeViews(builder, op);
+    if (Value better = applyIdentities(builder, each))
       return better;
-    if (Value better = sinkBroadcasts(builder, op))
+    if (Value better = sinkBroadcasts(builder, each))
       return better;
-    return testClampedValue(op);
+    return testClampedValue(each);
   }
 
   void noteClamp(MaxOp op) {
@@ -96,9 +108,52 @@ private:
     return tested == 0 ? builder.apply(kind, {clamp, other}) : builder.apply(kind, {other, clamp});
   }
 
+  mlir::Block &graph;
+  Rules rules;
   GraphBuilder builder;
   llvm::DenseSet<Operation *, SameComputation> computations;
   llvm::DenseMap<Value, MaxOp> clamps;
+};
+
+struct Fold : GraphPass<Fold> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Fold)
+  static constexpr llvm::StringLiteral kName = "vt-fold";
+  static constexpr llvm::StringLiteral kSummary = "Evaluates ops whose operands are constants";
+
+  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
+    return Sweep(graph, {.folding = true}).run();
+  }
+};
+
+struct Algebra : GraphPass<Algebra> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Algebra)
+  static constexpr llvm::StringLiteral kName = "vt-algebra";
+  static constexpr llvm::StringLiteral kSummary = "Applies exact identities and merges views";
+
+  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
+    return Sweep(graph, {.algebra = true}).run();
+  }
+};
+
+struct Cse : GraphPass<Cse> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Cse)
+  static constexpr llvm::StringLiteral kName = "vt-cse";
+  static constexpr llvm::StringLiteral kSummary = "Merges ops that compute the same";
+
+  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
+    return Sweep(graph, {.twins = true}).run();
+  }
+};
+
+struct Dce : GraphPass<Dce> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Dce)
+  static constexpr llvm::StringLiteral kName = "vt-dce";
+  static constexpr llvm::StringLiteral kSummary = "Removes ops that no result depends on";
+
+  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
+    eraseDeadOps(graph);
+    return mlir::success();
+  }
 };
 
 struct Simplify : GraphPass<Simplify> {
@@ -109,15 +164,22 @@ struct Simplify : GraphPass<Simplify> {
 
   static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
     eraseDeadOps(graph);
-    if (failed(requireDifferentiated(graph)))
+    if (failed(Sweep(graph, {.folding = true, .algebra = true, .twins = true}).run()))
       return mlir::failure();
-    Sweep(graph.front().getContext()).run(graph);
     eraseDeadOps(graph);
     return mlir::success();
   }
 };
 
 } // namespace
+
+std::unique_ptr<mlir::Pass> createFoldPass() { return std::make_unique<Fold>(); }
+
+std::unique_ptr<mlir::Pass> createAlgebraPass() { return std::make_unique<Algebra>(); }
+
+std::unique_ptr<mlir::Pass> createCsePass() { return std::make_unique<Cse>(); }
+
+std::unique_ptr<mlir::Pass> createDcePass() { return std::make_unique<Dce>(); }
 
 std::unique_ptr<mlir::Pass> createSimplifyPass() { return std::make_unique<Simplify>(); }
 

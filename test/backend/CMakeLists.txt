@@ -1,3 +1,3 @@
 voltaic_test(backend_test MLIR
-  SOURCES ArtifactTest.cpp Harness.cpp KernelTest.cpp
+  SOURCES ArtifactTest.cpp Harness.cpp KernelTest.cpp MathTest.cpp
   LIBRARIES voltaic_artifact voltaic_random_graph voltaic_runtime_core)

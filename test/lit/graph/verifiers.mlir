@@ -1,0 +1,207 @@
+// RUN: voltaic-opt %s --split-input-file --verify-diagnostics
+
+func.func @iota_axis() {
+  // expected-error @+1 {{axis 2 is out of range for rank 2}}
+  %y = vt.iota axis 2 : tensor<2x3xi32>
+  return
+}
+
+// -----
+
+func.func @convert_to_itself(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{must change the element type}}
+  %y = vt.convert %x : tensor<2x3xf32> to tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @bitcast_to_itself(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{must change the element type}}
+  %y = vt.bitcast %x : tensor<2x3xf32> to tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @integer_division(%x: tensor<3xi32>) {
+  // expected-error @+1 {{32-bit float}}
+  %y = vt.div %x, %x : tensor<3xi32>
+  return
+}
+
+// -----
+
+func.func @dynamic_shape(%x: tensor<?xf32>) {
+  // expected-error @+1 {{statically shaped}}
+  %y = vt.neg %x : tensor<?xf32>
+  return
+}
+
+// -----
+
+func.func @broadcast_axis_count(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{needs one result axis for each input axis}}
+  %y = vt.broadcast %x [0] : tensor<2x3xf32> to tensor<2x3x4xf32>
+  return
+}
+
+// -----
+
+func.func @broadcast_that_transposes(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{axes must ascend}}
+  %y = vt.broadcast %x [1, 0] : tensor<2x3xf32> to tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @broadcast_size(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{cannot stretch size 2 to 4}}
+  %y = vt.broadcast %x [0, 1] : tensor<2x3xf32> to tensor<4x3xf32>
+  return
+}
+
+// -----
+
+func.func @transpose_axes(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{axes must be a permutation}}
+  %y = vt.transpose %x [0, 0] : tensor<2x3xf32> to tensor<2x2xf32>
+  return
+}
+
+// -----
+
+func.func @transpose_shape(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{result must have shape [3, 2]}}
+  %y = vt.transpose %x [1, 0] : tensor<2x3xf32> to tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @reshape_elements(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{must keep the number of elements}}
+  %y = vt.reshape %x : tensor<2x3xf32> to tensor<5xf32>
+  return
+}
+
+// -----
+
+func.func @reduce_no_axis(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{needs at least one axis}}
+  %y = vt.reduce max %x [] : tensor<2x3xf32> to tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @reduce_shape(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{result must have shape [3]}}
+  %y = vt.reduce max %x [0] : tensor<2x3xf32> to tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @sum_of_integers(%x: tensor<3xi32>) {
+  // expected-error @+1 {{need f32 elements}}
+  %y = vt.reduce sum_chains %x [0] : tensor<3xi32> to tensor<i32>
+  return
+}
+
+// -----
+
+func.func @lanes_over_two_axes(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{takes one axis}}
+  %y = vt.reduce sum_lanes %x [0, 1] : tensor<2x3xf32> to tensor<f32>
+  return
+}
+
+// -----
+
+func.func @live_maximum(%x: tensor<2x3xf32>, %n: tensor<i32>) {
+  // expected-error @+1 {{only `sum_chains` takes `live`}}
+  %y = vt.reduce max %x [0] live %n : tensor<2x3xf32> to tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @any_of_floats(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{needs bool elements}}
+  %y = vt.reduce any %x [0, 1] : tensor<2x3xf32> to tensor<f32>
+  return
+}
+
+// -----
+
+func.func @any_of_some_axes(%x: tensor<2x3xi1>) {
+  // expected-error @+1 {{must cover all axes}}
+  %y = vt.reduce any %x [0] : tensor<2x3xi1> to tensor<3xi1>
+  return
+}
+
+// -----
+
+func.func @contract_loop_count(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{needs one loop for each axis}}
+  %y = vt.contract %x [0], %x [0, 1] : tensor<2x3xf32>, tensor<2x3xf32> to tensor<f32>
+  return
+}
+
+// -----
+
+func.func @contract_loop_range(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{loop 9 is out of range}}
+  %y = vt.contract %x [0, 9], %x [0, 9] : tensor<2x3xf32>, tensor<2x3xf32> to tensor<f32>
+  return
+}
+
+// -----
+
+func.func @contract_diagonal(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{loop 0 occurs twice}}
+  %y = vt.contract %x [0, 0], %x [0, 1] : tensor<2x3xf32>, tensor<2x3xf32> to tensor<f32>
+  return
+}
+
+// -----
+
+func.func @contract_unused_loop(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{result loop 0 occurs in neither}}
+  %y = vt.contract %x [1, 2], %x [1, 2] : tensor<2x3xf32>, tensor<2x3xf32> to tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @contract_one_sided_sum(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{summed loop 1 must occur in both}}
+  %y = vt.contract %x [0, 1], %x [0, 2] : tensor<2x3xf32>, tensor<2x3xf32> to tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @contract_sizes(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{loop 2 has sizes 3 and 2}}
+  %y = vt.contract %x [0, 2], %x [2, 1] : tensor<2x3xf32>, tensor<2x3xf32> to tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @contract_live_without_sum(%x: tensor<3xf32>, %n: tensor<i32>) {
+  // expected-error @+1 {{`live` needs a summed loop}}
+  %y = vt.contract %x [0], %x [0] live %n : tensor<3xf32>, tensor<3xf32> to tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @batch_of_a_scalar(%x: tensor<f32>, %n: tensor<i32>) {
+  // expected-error @+1 {{needs an axis for the batch}}
+  %y = vt.batch %x live %n : tensor<f32>
+  return
+}
