@@ -78,7 +78,6 @@ Point Kernel::atTerm(const Point &point, Index term) {
 }
 
 void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
-  // Neighbouring tiles differ in their outer block, and share what the inner one keeps in cache.
   Value rest = tile;
   auto takeRange = [&](const Dimension &dimension) {
     Value begin = b.mul(b.rem(rest, dimension.blocks()), dimension.block);
@@ -87,8 +86,12 @@ void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
       return Range{b.index(0), b.index(dimension.size)};
     return Range{begin, b.min(b.add(begin, dimension.block), b.index(dimension.size))};
   };
-  Range outer = takeRange(tiling.outer());
-  Range inner = takeRange(tiling.inner());
+  // A worker takes a run of tiles. They share what an inner block keeps in the cache, if that is
+  // full, and otherwise walk the largest operand in the order of its memory.
+  Range outer = takeRange(tiling.innerFillsCache ? tiling.outer() : tiling.inner());
+  Range inner = takeRange(tiling.innerFillsCache ? tiling.inner() : tiling.outer());
+  if (!tiling.innerFillsCache)
+    std::swap(outer, inner);
   BlockBounds block{Point(nest.sizes.size()), tiling.rowsAreInner ? inner : outer,
                     tiling.rowsAreInner ? outer : inner};
 

@@ -34,6 +34,9 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const plan::Target &target) {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   std::string features = target.features.empty() ? "" : "+" + llvm::join(target.features, ",+");
+  // Every processor with AVX2 accepts PREFETCHW, though Haswell does not say so and ignores it.
+  if (triple.isX86())
+    features += ",+prfchw";
   return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
       triple, triple.isX86() ? "x86-64" : "generic", features, options, llvm::Reloc::PIC_));
 }

@@ -1,9 +1,20 @@
 #include "compiler/cpu/Nest.h"
 
+#include "compiler/plan/Ports.h"
 #include "compiler/plan/Storage.h"
 
 namespace voltaic::cpu {
 namespace {
+
+bool isOverwritten(vt::GroupOp group, mlir::Value tensor) {
+  auto argument = llvm::dyn_cast<mlir::BlockArgument>(tensor);
+  mlir::StringAttr state = argument ? plan::stateOf(argument) : nullptr;
+  auto replacesIt = [&](mlir::OpOperand &returned) {
+    return returned.get().getDefiningOp() == group && plan::stateOf(returned) == state;
+  };
+  return state &&
+         llvm::any_of(plan::returnedBy(group->getParentOfType<mlir::func::FuncOp>()), replacesIt);
+}
 
 Operand describe(vt::GroupOp group, const vt::Access &access, size_t loopCount) {
   plan::Storage storage = plan::storageOf(vt::typeOf(access.tensor));
@@ -11,6 +22,7 @@ Operand describe(vt::GroupOp group, const vt::Access &access, size_t loopCount) 
   operand.role = access.role;
   operand.element = vt::elementOf(access.tensor);
   operand.isFlag = access.role == vt::Access::Role::Result && group.isFlag(access.tensor);
+  operand.isOverwritten = isOverwritten(group, access.tensor);
   operand.bytes = storage.bytes;
   operand.strides.assign(loopCount, 0);
   for (auto [loop, stride] : llvm::zip_equal(access.loops, storage.strides))

@@ -10,6 +10,8 @@ struct Operand {
   vt::Access::Role role;
   mlir::Type element;
   bool isFlag = false;
+  /// Whether one of the group's results takes its place in memory.
+  bool isOverwritten = false;
   int64_t bytes = 0;
   /// For each loop; 0 where the tensor does not run along it.
   llvm::SmallVector<int64_t, 4> strides;

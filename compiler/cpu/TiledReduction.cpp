@@ -7,6 +7,8 @@
 //     for each register tile of the block
 //       sum the chain's terms in registers, and add that to the tile's totals in scratch memory
 //       after the last chain, run the body on the totals while they are still in the cache
+//
+// Factors are not packed: their panels already are, and packing the rest gained nothing on Zen 3.
 #include "compiler/cpu/Kernel.h"
 #include "compiler/plan/Storage.h"
 
@@ -20,6 +22,7 @@ namespace {
 
 /// Terms in one trip of a contraction's innermost loop.
 constexpr int64_t kUnroll = 4;
+constexpr int64_t kLineElements = plan::kCacheLineBytes / plan::kElementBytes;
 
 class TiledReduction {
 public:
@@ -121,6 +124,8 @@ private:
   Values addPanelOfTerms(const Tile &tile, Value first, const Values &sums) {
     return b.loop(b.index(0), b.index(kernel.target.panelWidth), kUnroll, sums,
                   [&](Value within, Values open) {
+                    if (!tiling.keepsTotals)
+                      prefetchForBody(tile, b.add(first, within));
                     for (Index term = Index::aligned(first, within); term.offset < kUnroll;
                          ++term.offset)
                       open = addTerm(tile, term, std::move(open));
@@ -179,17 +184,39 @@ private:
         continue;
       int64_t width = kernel.target.panelWidth;
       int64_t pieces = operand.innermostLoop == tiling.outer().loop ? width : tiling.outer().tile;
-      int64_t lineElements = plan::kCacheLineBytes / plan::kElementBytes;
       int64_t share =
-          llvm::divideCeilSigned(pieces * width / lineElements, inner.block / inner.tile);
+          llvm::divideCeilSigned(pieces * width / kLineElements, inner.block / inner.tile);
 
       Value along = tiling.rowsAreInner ? b.sub(tile.row, block.rows.begin)
                                         : b.sub(tile.column, block.columns.begin);
       Value first = b.advance(kernel.address(index, nextOuterStep(tile, term)),
-                              b.mul(b.div(along, inner.tile), share * lineElements));
+                              b.mul(b.div(along, inner.tile), share * kLineElements));
       for (int64_t line : llvm::seq(share))
-        LLVM::Prefetch::create(b, b.advance(first, line * lineElements), /*rw=*/0U, /*hint=*/2U,
+        LLVM::Prefetch::create(b, b.advance(first, line * kLineElements), /*rw=*/0U, /*hint=*/2U,
                                /*cache=*/1U);
+    }
+  }
+
+  /// The body's tensors, such as a weight and its moments, are touched once and in a burst. Each
+  /// trip of a short sum fetches a few of the next tile's rows, and claims them from other cores.
+  void prefetchForBody(const Tile &tile, Value term) {
+    int64_t trips = llvm::alignDown(kernel.nest.termCount(), kernel.target.panelWidth) / kUnroll;
+    int64_t rowsInTrip = llvm::divideCeilSigned(tiling.rows.tile, trips);
+    Value rowsDone =
+        b.min(b.mul(b.div(term, kUnroll), rowsInTrip), b.index(tiling.rows.tile - rowsInTrip));
+    Point first = kernel.pointOf(block, b.add(tile.row, rowsDone), tile.column)
+                      .shifted(tiling.inner().loop, tiling.inner().tile);
+    for (auto [index, operand] : llvm::enumerate(kernel.nest.operands)) {
+      if (operand.role == vt::Access::Role::Term || operand.isOverwritten ||
+          !operand.runsAlong(tiling.rows.loop) || !operand.runsAlong(tiling.columns.loop))
+        continue;
+      unsigned writes = operand.role == vt::Access::Role::Result;
+      for (int64_t row : llvm::seq(rowsInTrip))
+        for (int64_t column = 0; column < tiling.columns.tile; column += kLineElements) {
+          Point point = first.shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, column);
+          LLVM::Prefetch::create(b, kernel.address(index, point), writes, /*hint=*/3U,
+                                 /*cache=*/1U);
+        }
     }
   }
 

@@ -10,6 +10,8 @@ namespace {
 
 /// About five microseconds: below that, handing a tile to another core costs more than it saves.
 constexpr double kLeastCyclesInTile = 16'000;
+/// To fetch a line that another core wrote. Of 8, 32 and 64, this gave the best tiles on Zen 3.
+constexpr int64_t kCyclesPerLine = 32;
 /// Enough for a desktop's twenty threads to balance their load.
 constexpr int64_t kMostTiles = 64;
 /// More rows than this need more address registers than x86-64 has.
@@ -104,11 +106,14 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) 
   if (isChained)
     fastBlocks =
         blocksOfAtMost(fast, cachedElements / 2 / std::min(nest.termCount(), vt::kChainLength));
+  innerFillsCache = fastBlocks > 1;
   cut(fast, fastBlocks);
   if (keepsTotals)
     slowBlocks = blocksOfAtMost(slow, cachedElements / 4 / fast.block);
 
   double cycles = plan::computeCycles(group, nest.vectorLoop, target);
+  for (const Operand &operand : nest.operands)
+    cycles += static_cast<double>(operand.bytes) / plan::kCacheLineBytes * kCyclesPerLine;
   auto wanted =
       static_cast<int64_t>(std::clamp<double>(cycles / kLeastCyclesInTile, 1, kMostTiles));
   otherPointsInTile = divideCeilSigned(otherPoints, wanted);

@@ -31,6 +31,8 @@ struct Tiling {
   int64_t lanes = 1;
   /// Within a block, whether successive register tiles step along rows rather than columns.
   bool rowsAreInner = true;
+  /// Whether the inner dimension is cut to fit the cache, and not merely to make more tiles.
+  bool innerFillsCache = false;
 
   llvm::SmallVector<int64_t> otherLoops;
   int64_t otherPoints = 1;

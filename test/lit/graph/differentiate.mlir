@@ -4,7 +4,7 @@
 !y = tensor<2x5xf32>
 
 // CHECK-LABEL: func @a_contraction_gives_one_for_each_input_that_is_asked_for
-// CHECK-NEXT:    %[[DW:.+]] = vt.contract %arg2 [2, 0], %arg0 [2, 1]
+// CHECK-NEXT:    %[[DW:.+]] = vt.contract %arg0 [2, 1], %arg2 [2, 0]
 // CHECK-NEXT:    return %[[DW]]
 func.func @a_contraction_gives_one_for_each_input_that_is_asked_for(%x: !x, %w: !w, %dy: !y) -> !w {
   %y = vt.contract %x [0, 2], %w [1, 2] : !x, !w to !y
