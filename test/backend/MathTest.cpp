@@ -70,9 +70,30 @@ double ulpsOff(float actual, double exact, bool flushes) {
   return std::abs(actual - exact) / std::ldexp(1, std::clamp(std::ilogb(exact), -126, 127) - 23);
 }
 
-constexpr float kEdges[] = {0.0F, -0.0F, 1, -1, 2, -2, 3, -3, 5, -5, 0.3F, -0.3F, 2.5F, -2.5F,
-                            -87.33654F, -87.33655F, 88.72283F, 88.72284F, Limits::denorm_min(),
-                            Limits::min(), Limits::max(), -Limits::max(), kInf, -kInf,
+constexpr float kEdges[] = {0.0F,
+                            -0.0F,
+                            1,
+                            -1,
+                            2,
+                            -2,
+                            3,
+                            -3,
+                            5,
+                            -5,
+                            0.3F,
+                            -0.3F,
+                            2.5F,
+                            -2.5F,
+                            -87.33654F,
+                            -87.33655F,
+                            88.72283F,
+                            88.72284F,
+                            Limits::denorm_min(),
+                            Limits::min(),
+                            Limits::max(),
+                            -Limits::max(),
+                            kInf,
+                            -kInf,
                             Limits::quiet_NaN()};
 
 /// `VOLTAIC_TEST_STRIDE=1` tries every f32, which takes a minute or two for each function.
@@ -111,16 +132,13 @@ TEST_P(Math, StaysWithinItsBound) {
   RecordProperty("worst_ulps", fmt::format("{:.3f}", worst));
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Math,
-                         ::testing::Values(Function{"exp", std::exp, 9, true},
-                                           Function{"expm1", std::expm1, 9},
-                                           Function{"log", std::log, 9},
-                                           Function{"log1p", std::log1p, 9},
-                                           Function{"tanh", std::tanh, 9},
-                                           Function{"erf", std::erf, 9},
-                                           Function{"sin", std::sin, 9},
-                                           Function{"cos", std::cos, 9}),
-                         [](const auto &info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(
+    Each, Math,
+    ::testing::Values(Function{"exp", std::exp, 9, true}, Function{"expm1", std::expm1, 9},
+                      Function{"log", std::log, 9}, Function{"log1p", std::log1p, 9},
+                      Function{"tanh", std::tanh, 9}, Function{"erf", std::erf, 9},
+                      Function{"sin", std::sin, 9}, Function{"cos", std::cos, 9}),
+    [](const auto &info) { return info.param.name; });
 
 constexpr double kPowUlps = 9;
 

@@ -60,7 +60,8 @@ private:
   void forward(Values &values, bool hold) {
     for (mlir::Operation &op : llvm::make_range(grad->getBlock()->begin(), grad->getIterator())) {
       Value result = op.getResult(0);
-      if (hold && (llvm::isa<vt::FloorOp, vt::StopGradientOp>(op) || !vt::elementOf(result).isF32()))
+      if (hold &&
+          (llvm::isa<vt::FloorOp, vt::StopGradientOp>(op) || !vt::elementOf(result).isF32()))
         continue;
       auto operands = llvm::map_to_vector(op.getOperands(),
                                           [&](Value x) { return &std::as_const(values).at(x); });
@@ -130,12 +131,11 @@ struct Rule {
   double lowest = -3;
 };
 
-constexpr Rule kRules[] = {{Add, 2},       {Sub, 2},      {Mul, 2},       {Div, 2},
-                           {Fma, 3},       {Max, 2},      {Min, 2},       {GatedMul, 2},
-                           {Pow, 2, 0.25}, {Sqrt, 1, 0.1}, {Log, 1, 0.1}, {Log1p, 1, -0.9},
-                           {Neg},          {Abs},         {Floor},        {StopGradient},
-                           {Exp},          {Expm1},       {Tanh},         {Erf},
-                           {Sin},          {Cos}};
+constexpr Rule kRules[] = {
+    {Add, 2}, {Sub, 2},      {Mul, 2},       {Div, 2},       {Fma, 3},      {Max, 2},
+    {Min, 2}, {GatedMul, 2}, {Pow, 2, 0.25}, {Sqrt, 1, 0.1}, {Log, 1, 0.1}, {Log1p, 1, -0.9},
+    {Neg},    {Abs},         {Floor},        {StopGradient}, {Exp},         {Expm1},
+    {Tanh},   {Erf},         {Sin},          {Cos}};
 
 TEST(Gradient, OfEachElementwiseKind) {
   for (const Rule &rule : kRules) {
@@ -151,8 +151,9 @@ TEST(Gradient, OfEachElementwiseKind) {
 
 TEST(Gradient, OfAWholePowerOfANegativeBase) {
   for (float exponent : {-3.0F, 2.0F, 5.0F})
-    expectRightDerivatives(
-        [&](Graph &g) { return g.apply(Pow, {g.random({7}, -3, -0.5), g.floatConstant(exponent)}); });
+    expectRightDerivatives([&](Graph &g) {
+      return g.apply(Pow, {g.random({7}, -3, -0.5), g.floatConstant(exponent)});
+    });
 }
 
 TEST(Gradient, OfSelect) {

@@ -11,8 +11,25 @@ using vt::Elementwise;
 using enum Elementwise;
 
 using Limits = std::numeric_limits<float>;
-constexpr double kEdges[] = {0.0, -0.0, 1, -1, 2, -2, 3, 4, 0.5, -0.5, 0.1F, -0x1p-100, 0x1p127,
-                             Limits::denorm_min(), Limits::min(), Limits::max(), kInf, -kInf, kNan};
+constexpr double kEdges[] = {0.0,
+                             -0.0,
+                             1,
+                             -1,
+                             2,
+                             -2,
+                             3,
+                             4,
+                             0.5,
+                             -0.5,
+                             0.1F,
+                             -0x1p-100,
+                             0x1p127,
+                             Limits::denorm_min(),
+                             Limits::min(),
+                             Limits::max(),
+                             kInf,
+                             -kInf,
+                             kNan};
 
 /// The passes follow each other, and the bits are compared after each.
 void expectSameBits(Graph &graph, llvm::ArrayRef<llvm::StringRef> passes) {
