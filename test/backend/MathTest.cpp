@@ -134,13 +134,13 @@ TEST_P(Math, StaysWithinItsBound) {
 
 INSTANTIATE_TEST_SUITE_P(
     Each, Math,
-    ::testing::Values(Function{"exp", std::exp, 9, true}, Function{"expm1", std::expm1, 9},
-                      Function{"log", std::log, 9}, Function{"log1p", std::log1p, 9},
-                      Function{"tanh", std::tanh, 9}, Function{"erf", std::erf, 9},
-                      Function{"sin", std::sin, 9}, Function{"cos", std::cos, 9}),
+    ::testing::Values(Function{"exp", std::exp, 1, true}, Function{"expm1", std::expm1, 2},
+                      Function{"log", std::log, 1}, Function{"log1p", std::log1p, 1},
+                      Function{"tanh", std::tanh, 3}, Function{"erf", std::erf, 1},
+                      Function{"sin", std::sin, 2}, Function{"cos", std::cos, 2}),
     [](const auto &info) { return info.param.name; });
 
-constexpr double kPowUlps = 9;
+constexpr double kPowUlps = 2;
 
 double worstOfPow(Compiled &compiled, bool flushes) {
   double worst = 0;

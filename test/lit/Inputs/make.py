@@ -56,4 +56,6 @@ def flip(path):
 
 
 command, path, *arguments = sys.argv[1:]
-{"table": table, "mnist": mnist, "volt": volt, "flip": flip}[command](pathlib.Path(path), *arguments)
+{"table": table, "mnist": mnist, "volt": volt, "flip": flip}[command](
+    pathlib.Path(path), *arguments
+)

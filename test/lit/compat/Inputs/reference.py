@@ -1,7 +1,7 @@
 """Checks what `voltaic run` computes against the same formulas in plain Python floats.
 
-    reference.py network CASE...    an activation, or `layernorm`
-    reference.py training CASE...   lines of a `train` block, separated by commas
+reference.py network CASE...    an activation, or `layernorm`
+reference.py training CASE...   lines of a `train` block, separated by commas
 """
 
 import json
@@ -50,7 +50,7 @@ def network(case):
             deviation = math.sqrt(sum((h - mean) ** 2 for h in hidden) / 3 + 1e-5)
             hidden = [(h - mean) / deviation for h in hidden]
         columns = [((1, 0.5, -1), 0.2), ((-0.5, 0.25, 2), -0.4)]
-        output = [sum(h * w for h, w in zip(hidden, ws)) + b for ws, b in columns]
+        output = [sum(h * w for h, w in zip(hidden, ws, strict=True)) + b for ws, b in columns]
         if case == "softmax":
             output = [math.exp(y) / sum(map(math.exp, output)) for y in output]
         expected += output
@@ -102,7 +102,7 @@ def training(case):
             slopes = [(2 * (weights[0] * x + weights[1] - y) / len(rows), x) for x, y in rows]
             gradients = [sum(s * x for s, x in slopes), sum(s for s, _ in slopes)]
             scale = min(1, float(settings.get("clip_grad", "inf")) / math.hypot(*gradients))
-            for i, (weight, gradient) in enumerate(zip(weights, gradients)):
+            for i, (weight, gradient) in enumerate(zip(weights, gradients, strict=True)):
                 inside, outside = (0, decay) if optimizer == "adamw" else (decay, 0)
                 descent = change(optimizer, states[i], scale * gradient + inside * weight, step)
                 weights[i] -= rate(settings, epoch, step) * (descent + outside * weight)

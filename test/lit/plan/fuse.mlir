@@ -1,0 +1,44 @@
+// RUN: voltaic-opt %s --vt-fuse --split-input-file --verify-diagnostics | FileCheck %s
+!m = tensor<5x7xf32>
+
+// CHECK-LABEL: func @views_become_loop_numbers
+// CHECK-NEXT:    vt.group map [5, 7]
+// CHECK-NEXT:      inputs(%arg0[1, 0] : tensor<7x5xf32>, %arg1[1] : tensor<7xf32>)
+// CHECK-NOT:     vt.group
+func.func @views_become_loop_numbers(%x: tensor<7x5xf32>, %bias: tensor<7xf32>) -> !m {
+  %turned = vt.transpose %x [1, 0] : tensor<7x5xf32> to !m
+  %rows = vt.broadcast %bias [1] : tensor<7xf32> to !m
+  %y = vt.add %turned, %rows : !m
+  return %y : !m
+}
+
+// CHECK-LABEL: func @a_sum_takes_work_on_both_sides
+// CHECK-NEXT:    vt.group sum_lanes [5] over [7]
+// CHECK:           arith.mulf
+// CHECK:         } body {
+// CHECK:           math.sqrt
+// CHECK-NOT:     vt.group
+func.func @a_sum_takes_work_on_both_sides(%x: !m) -> tensor<5xf32> {
+  %squares = vt.mul %x, %x : !m
+  %sum = vt.reduce sum_lanes %squares [1] : !m to tensor<5xf32>
+  %norm = vt.sqrt %sum : tensor<5xf32>
+  return %norm : tensor<5xf32>
+}
+
+// CHECK-LABEL: func @a_guard_rides_on_the_kernel_that_it_watches
+// CHECK-NEXT:    %{{.+}}:2 = vt.group map [5, 7]
+// CHECK-NOT:     vt.group map [5, 7]
+func.func @a_guard_rides_on_the_kernel_that_it_watches(%x: !m) -> (!m, tensor<i1>) {
+  %y = vt.sqrt %x : !m
+  %nan = vt.ne %y, %y : !m
+  %any = vt.reduce any %nan [0, 1] : tensor<5x7xi1> to tensor<i1>
+  return %y, %any : !m, tensor<i1>
+}
+
+// -----
+
+func.func @composites_are_refused(%x: tensor<3xf32>) -> tensor<3xf32> {
+  // expected-error @+1 {{must be expanded before fusion}}
+  %y = vt.exp %x : tensor<3xf32>
+  return %y : tensor<3xf32>
+}
