@@ -56,6 +56,5 @@ def flip(path):
 
 
 command, path, *arguments = sys.argv[1:]
-{"table": table, "mnist": mnist, "volt": volt, "flip": flip}[command](
-    pathlib.Path(path), *arguments
-)
+makers = {"table": table, "mnist": mnist, "volt": volt, "flip": flip}
+makers[command](pathlib.Path(path), *arguments)
