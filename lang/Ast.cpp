@@ -46,7 +46,7 @@ std::vector<const Expr *> operandsOf(const Expr &expr) {
               add(item);
           },
           [&](const Comprehension &node) {
-            add(node.item, node.iteration.source, node.iteration.end);
+            add(node.item, node.iteration.source, node.iteration.end, node.condition);
           },
           [](const auto &) {},
       },

@@ -95,9 +95,10 @@ struct Member {
   Identifier name;
 };
 
-/// An index, held in `start`, or a slice `start:stop:step` whose omitted parts are null.
+/// An index, held in `start`; a slice `start:stop:step` whose omitted parts are null; or `...`.
 struct Subscript {
-  bool isSlice = false;
+  enum class Kind { Index, Slice, Ellipsis };
+  Kind kind = Kind::Index;
   ExprPtr start;
   ExprPtr stop;
   ExprPtr step;
@@ -112,16 +113,19 @@ struct List {
   std::vector<ExprPtr> items;
 };
 
-/// `variable in source..end`. With a null `end`, `source` is a list or a count from 0.
+/// `variables in source..end`. With a null `end`, `source` is a list, a tensor or a count from 0.
 struct Iteration {
-  Identifier variable;
+  /// Several unpack each item.
+  std::vector<Identifier> variables;
   ExprPtr source;
   ExprPtr end;
 };
-/// `[item for ...]`
+/// `[item for ... if condition]`
 struct Comprehension {
   ExprPtr item;
   Iteration iteration;
+  /// Null if every item is kept.
+  ExprPtr condition;
 };
 
 struct Expr {
@@ -157,6 +161,8 @@ struct Parameter {
   Identifier name;
   /// Null if the argument is required.
   ExprPtr defaultValue;
+  /// `*name`, which comes last and gathers the remaining arguments.
+  bool isRest = false;
 };
 
 /// Volta's `name value`. One in a loop runs many times, and sibling blocks may repeat a name.

@@ -16,18 +16,24 @@ std::string show(const Argument &argument) {
 }
 
 std::string show(const Parameter &parameter) {
-  return parameter.name.text + (parameter.defaultValue ? "=" + show(parameter.defaultValue) : "");
+  return (parameter.isRest ? "*" : "") + parameter.name.text +
+         (parameter.defaultValue ? "=" + show(parameter.defaultValue) : "");
 }
 
 std::string show(const Subscript &subscript) {
-  if (!subscript.isSlice)
+  if (subscript.kind == Subscript::Kind::Ellipsis)
+    return "...";
+  if (subscript.kind == Subscript::Kind::Index)
     return show(subscript.start);
   return fmt::format("(slice {} {} {})", show(subscript.start), show(subscript.stop),
                      show(subscript.step));
 }
 
 std::string show(const Iteration &iteration) {
-  return fmt::format("{} in {}{}", iteration.variable.text, show(iteration.source),
+  std::string variables;
+  for (const Identifier &variable : iteration.variables)
+    variables += variable.text + " ";
+  return fmt::format("{}in {}{}", variables, show(iteration.source),
                      iteration.end ? ".." + show(iteration.end) : "");
 }
 
@@ -142,7 +148,10 @@ std::string dump(const Expr &expr) {
             return form("index", spaced(node.object) + show(node.subscripts));
           },
           [&](const List &node) { return form("list", show(node.items)); },
-          [&](const Comprehension &node) { return form("for", spaced(node.iteration, node.item)); },
+          [&](const Comprehension &node) {
+            return form("for", spaced(node.iteration, node.item) +
+                                   (node.condition ? " if" + spaced(node.condition) : ""));
+          },
       },
       expr.node);
 }

@@ -10,6 +10,6 @@ add_custom_command(
   VERBATIM)
 
 add_library(voltaic_lang STATIC
-  Ast.cpp AstDump.cpp Diagnostics.cpp ExpressionParser.cpp Lexer.cpp NameCheck.cpp Parser.cpp
-  Source.cpp ${embedded_std})
+  Ast.cpp AstDump.cpp Diagnostics.cpp ExpressionParser.cpp Habits.cpp Imports.cpp Lexer.cpp
+  NameCheck.cpp Parser.cpp Source.cpp ${embedded_std})
 target_link_libraries(voltaic_lang PUBLIC fmt::fmt)

@@ -1,5 +1,7 @@
 #include "lang/ExpressionParser.h"
 
+#include "lang/Habits.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -115,6 +117,11 @@ void ExpressionParser::fail(Span span, std::string message, std::string help) {
 }
 
 void ExpressionParser::failExpected(std::string_view what, std::string help) const {
+  // `x is None` and `lambda x: x` go wrong at these words, or just after them.
+  if (help.empty() && atName("is"))
+    help = adviceOnWord("is");
+  if (help.empty() && position_ > 0 && previous().span.text() == "lambda")
+    help = adviceOnWord("lambda");
   fail(peek().span, fmt::format("expected {}, found {}", what, describe(peek())), std::move(help));
 }
 
@@ -149,11 +156,16 @@ ExprPtr ExpressionParser::make(Span start, Expr::Node node) const {
   return expr;
 }
 
-ExprPtr ExpressionParser::expression() {
+ExprPtr ExpressionParser::expression(bool mayFilter) {
   ExprPtr value = binary(kOr);
+  const size_t afterValue = position_;
   if (!accept("if"))
     return value;
   ExprPtr condition = binary(kOr);
+  if (mayFilter && peek().is("]")) {
+    position_ = afterValue;
+    return value;
+  }
   expect("else");
   const Nested nested(*this);
   const Span start = value->span;
@@ -251,7 +263,8 @@ ExprPtr ExpressionParser::list() {
   while (!accept("]")) {
     ExprPtr item = expression();
     if (list.items.empty() && accept("for")) {
-      Comprehension comprehension{std::move(item), iteration()};
+      Comprehension comprehension{std::move(item), iteration(),
+                                  accept("if") ? binary(kOr) : nullptr};
       expect("]");
       return make(start, std::move(comprehension));
     }
@@ -263,10 +276,14 @@ ExprPtr ExpressionParser::list() {
 }
 
 Iteration ExpressionParser::iteration() {
-  Identifier variable = name("the loop's variable");
+  std::vector<Identifier> variables;
+  do
+    variables.push_back(name("the loop's variable"));
+  while (accept(","));
   expect("in");
-  ExprPtr source = expression();
-  return {std::move(variable), std::move(source), accept("..") ? expression() : nullptr};
+  ExprPtr source = expression(/*mayFilter=*/true);
+  return {std::move(variables), std::move(source),
+          accept("..") ? expression(/*mayFilter=*/true) : nullptr};
 }
 
 std::vector<Argument> ExpressionParser::arguments() {
@@ -295,10 +312,14 @@ Subscript ExpressionParser::subscript() {
   };
   Subscript subscript;
   const Span start = peek().span;
-  if (!peek().is(":"))
+  if (accept("..")) {
+    expect(".");
+    subscript.kind = Subscript::Kind::Ellipsis;
+  } else if (!peek().is(":")) {
     subscript.start = expression();
-  if (accept(":")) {
-    subscript.isSlice = true;
+  }
+  if (subscript.kind == Subscript::Kind::Index && accept(":")) {
+    subscript.kind = Subscript::Kind::Slice;
     subscript.stop = optionalBound();
     if (accept(":"))
       subscript.step = optionalBound();

@@ -17,7 +17,8 @@ class ExpressionParser {
 public:
   explicit ExpressionParser(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}
 
-  ExprPtr expression();
+  /// With `mayFilter`, an `if` that has no `else` is left for the comprehension around it.
+  ExprPtr expression(bool mayFilter = false);
   /// The values of a property, up to the end of the line.
   std::vector<ExprPtr> propertyValues(std::string_view key);
   void endLine();

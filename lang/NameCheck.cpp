@@ -1,5 +1,7 @@
 #include "lang/NameCheck.h"
 
+#include "lang/Habits.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -46,7 +48,10 @@ struct Scope {
                        for (const Identifier &target : node.targets)
                          bind(target, Kind::Variable, node.targets.size() == 1);
                      },
-                     [&](const For &node) { bind(node.iteration.variable, Kind::Variable); },
+                     [&](const For &node) {
+                       for (const Identifier &variable : node.iteration.variables)
+                         bind(variable, Kind::Variable);
+                     },
                      [&](const Function &node) { bind(node.name, Kind::Function); },
                      [&](const Model &node) { bind(node.name, Kind::Model); },
                      [&](const Dataset &node) { bind(node.name, Kind::Dataset); },
@@ -185,7 +190,11 @@ public:
     requireDistinct(node.fields, "field", [](const Field &field) { return field.name; });
   }
 
-  void operator()(const Import &) {}
+  void operator()(const Import &) {
+    if (blockDepth_ > 1)
+      diagnostics_.error(statement_, "`import` cannot stand inside a block");
+  }
+
   void operator()(const Setting &node) { use(node.property); }
 
 private:
@@ -216,10 +225,12 @@ private:
   /// A declaration conflicts with those of enclosing blocks, but not with a sibling block's.
   void block(const Block &statements) {
     const size_t outerCount = declarationOrder_.size();
+    ++blockDepth_;
     for (const Stmt &statement : statements) {
       statement_ = statement.span;
       std::visit(*this, statement.node);
     }
+    --blockDepth_;
     for (; declarationOrder_.size() > outerCount; declarationOrder_.pop_back())
       declared_.erase(declarationOrder_.back());
   }
@@ -253,7 +264,8 @@ private:
     std::map<uint32_t, std::pair<std::string, Span>> inSourceOrder;
     for (const auto &[key, binding] : finished.bindings)
       // An assignment to a name that an outer scope binds may be a write to that scope's.
-      if (binding.unused && !key.first.starts_with('_') && !isBound(key.first, Kind::Variable))
+      if (binding.unused && !key.first.starts_with('_') && key.first != "import" &&
+          !isBound(key.first, Kind::Variable))
         inSourceOrder[binding.place.begin] = {key.first, binding.place};
     for (const auto &[offset, variable] : inSourceOrder) {
       const auto &[name, place] = variable;
@@ -306,11 +318,14 @@ private:
 
   Diagnostic &unknown(std::string_view what, const Identifier &name,
                       const std::vector<std::string> &candidates) {
+    Diagnostic &error =
+        diagnostics_.error(name.span, fmt::format("unknown {} `{}`", what, name.text));
+    if (std::string_view advice = adviceOnWord(name.text); !advice.empty())
+      return error.help(std::string(advice));
     // The variable that was meant should not be reported as unused too.
     if (auto meant = nearestName(name.text, candidates))
       markUsed(*meant);
-    return diagnostics_.error(name.span, fmt::format("unknown {} `{}`", what, name.text))
-        .suggest(name.text, candidates);
+    return error.suggest(name.text, candidates);
   }
 
   /// A variable passes, as it may hold an instance of a model template.
@@ -343,9 +358,10 @@ private:
     } else if (const auto *comprehension = expr.as<Comprehension>()) {
       use(comprehension->iteration.source);
       use(comprehension->iteration.end);
-      const Identifier &variable = comprehension->iteration.variable;
-      scopes_.emplace_back().bindings[{variable.text, Kind::Variable}] = {variable.span, false,
-                                                                          true};
+      Scope &inner = scopes_.emplace_back();
+      for (const Identifier &variable : comprehension->iteration.variables)
+        inner.bindings[{variable.text, Kind::Variable}] = {variable.span, false, true};
+      use(comprehension->condition);
       use(comprehension->item);
       scopes_.pop_back();
     } else {
@@ -377,6 +393,7 @@ private:
   std::map<Key, Span> declared_;
   std::vector<Key> declarationOrder_;
   Span statement_;
+  int blockDepth_ = 0;
   bool inFunction_ = false;
 };
 

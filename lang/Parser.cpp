@@ -1,6 +1,7 @@
 #include "lang/Parser.h"
 
 #include "lang/ExpressionParser.h"
+#include "lang/Habits.h"
 
 #include <fmt/format.h>
 
@@ -212,7 +213,9 @@ private:
     ExprPtr value = expression();
     if (peek().is("="))
       fail(value->span, "only a name can be assigned to",
-           "lists and tensors do not change: build a new one");
+           value->span.text().starts_with("self.")
+               ? std::string(adviceOnWord("self"))
+               : "lists and tensors do not change: build a new one");
     if (value->as<Call>()) {
       endLine();
       return value;
@@ -244,8 +247,8 @@ private:
     static const std::array<std::string, 15> kOpeners{
         "model", "dataset", "train", "save", "load", "infer",  "print",   "return",
         "elif",  "else",    "loop",  "for",  "fn",   "struct", "generate"};
-    if (word == "def" || word == "function")
-      error.help("a function starts with `fn`");
+    if (!adviceOnWord(word).empty())
+      error.help(std::string(adviceOnWord(word)));
     else if (word == "while" || word == "break" || word == "continue")
       error.help(fmt::format("there is no `{}`: the loops are `loop` and `for`", word));
     else if (error.hint.empty())
@@ -296,6 +299,12 @@ private:
     std::vector<Parameter> parameters;
     expect("(");
     while (!accept(")")) {
+      if (accept("*")) {
+        parameters.push_back({localName("a parameter's name"), nullptr, /*isRest=*/true});
+        if (!accept(")"))
+          failExpected("`)`", "the parameter with `*` comes last");
+        break;
+      }
       Parameter parameter{localName("a parameter's name"), accept("=") ? expression() : nullptr};
       if (!parameter.defaultValue && !parameters.empty() && parameters.back().defaultValue)
         fail(parameter.name.span,
@@ -321,7 +330,8 @@ private:
 
   void modelLine(Model &model) {
     const bool assigns = peek(1).is("=") || peek(1).is(",");
-    const bool isKey = at(TokenKind::Name) || peek().is("precision") || peek().is("memory");
+    const bool isKey =
+        (at(TokenKind::Name) && !atName("def")) || peek().is("precision") || peek().is("memory");
     if (assigns && at(TokenKind::Keyword)) {
       const Span start = peek().span;
       Assign member = assignment(localName("a member's name"));

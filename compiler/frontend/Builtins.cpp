@@ -1,54 +1,16 @@
-// The primitives on which lang/std builds. Names that start with `_` are for the library alone.
-#include "compiler/frontend/Interpreter.h"
+// The built-ins for plain values, for making and reducing tensors, and for derivatives.
+#include "compiler/frontend/Builtins.h"
+
 #include "compiler/frontend/Operators.h"
 
-#include <array>
 #include <cmath>
 #include <limits>
 
 namespace voltaic::frontend {
+namespace builtins {
 namespace {
 
-using Values = llvm::ArrayRef<Value>;
 using vt::Elementwise;
-
-constexpr std::array kPlannedNames{"attention",
-                                   "averaged",
-                                   "avg_pool2d",
-                                   "batchnorm",
-                                   "call",
-                                   "concat",
-                                   "conv1d",
-                                   "conv2d",
-                                   "conv_transpose2d",
-                                   "cumsum",
-                                   "einsum",
-                                   "embedding",
-                                   "groupnorm",
-                                   "groups",
-                                   "gru",
-                                   "lstm",
-                                   "max_pool2d",
-                                   "multihead_attention",
-                                   "name_of",
-                                   "pad",
-                                   "record",
-                                   "repeat",
-                                   "scan",
-                                   "split",
-                                   "stack",
-                                   "take_along_axis",
-                                   "upsample",
-                                   "vmap",
-                                   "weights"};
-
-Value wrap(mlir::Value tensor) { return {Tensor{tensor}}; }
-
-vt::Shape toShape(const Value &value) {
-  vt::Shape shape = toIntegers(value, "a shape");
-  checkShape(shape);
-  return shape;
-}
 
 // ---- Plain values ----
 
@@ -141,149 +103,132 @@ Value reduce(Interpreter &in, Values x, bool isSum) {
   return wrap(keepsAxes ? b.reshape(result, kept) : result);
 }
 
+// ---- Derivatives ----
+
+bool isFloatTensor(const Value &value) {
+  return value.is<Tensor>() && elementOf(value, "grad") == Element::Float;
+}
+
 Value gradient(Interpreter &in, Values x) {
-  auto isFloatTensor = [](const Value &value) {
-    return value.is<Tensor>() && elementOf(value, "grad") == Element::Float;
-  };
   if (!isFloatTensor(x[0]) || vt::rankOf(x[0].as<Tensor>()->value) != 0)
     throw Error("`grad` differentiates an f32 scalar, but got {}", describe(x[0]))
         .help("`sum(y)` makes a scalar");
-  if (!isFloatTensor(x[1]))
-    throw Error("`grad` differentiates with respect to an f32 tensor, but got {}", describe(x[1]));
+  llvm::SmallVector<mlir::Value> inputs;
+  mapLeaves(x[1], [&](const Value &leaf) {
+    if (!isFloatTensor(leaf))
+      throw Error("`grad` differentiates with respect to an f32 tensor, but got {}",
+                  describe(leaf));
+    inputs.push_back(leaf.as<Tensor>()->value);
+    return leaf;
+  });
+  if (inputs.empty())
+    return x[1];
   vt::GraphBuilder &b = in.tape().builder();
-  mlir::Value input = x[1].as<Tensor>()->value;
-  return wrap(vt::GradOp::create(b, mlir::TypeRange{input.getType()}, x[0].as<Tensor>()->value,
-                                 b.floatConstant(1), mlir::ValueRange{input})
-                  .getResult(0));
+  auto op = vt::GradOp::create(b, mlir::ValueRange(inputs).getTypes(), x[0].as<Tensor>()->value,
+                               b.floatConstant(1), inputs);
+  auto next = op.getResults().begin();
+  return mapLeaves(x[1], [&](const Value &) { return wrap(*next++); });
 }
 
-// ---- Weights, state and optimizers ----
-
-Value makeParam(Interpreter &in, Values x) {
-  if (in.trace())
-    throw Error("a weight cannot be made during a step")
-        .help("make the layer or the `param` a member of the model, outside `forward`");
-  mlir::Value initial = toTensor(in.tape(), x[0], Element::Float, "param");
-  Persistent &weight = in.tape().addPersistent(vt::StateKind::Weight, initial, in.initializerKey());
-  weight.trainable = toBool(x[1], "`trainable`");
-  return wrap(weight.stored);
+Value withGradientOf(Interpreter &in, Values x) {
+  return elementwise(in.tape(), Elementwise::WithGradientOf, x, Element::Float, "with_gradient_of");
 }
 
-Value makeState(Interpreter &in, Values x) {
-  Trace *trace = in.trace();
-  if (trace && !trace->update)
-    throw Error("a `state` cannot be made during a step, except by an optimizer")
-        .help("make it a member of the model, outside `forward`");
-  Persistent &state = in.tape().addPersistent(
-      trace ? vt::StateKind::OptimizerState : vt::StateKind::ModelState,
-      toTensor(in.tape(), x[0], "state"), trace ? vt::Key{} : in.initializerKey());
-  if (trace)
-    trace->update->state.push_back(&state);
-  return {StateRef{&state}};
-}
-
-Value globalNorm(Interpreter &in, Values x) {
-  Trace *trace = in.trace();
-  if (!trace || !trace->update)
-    throw Error("`global_norm` works only inside an optimizer's `update`")
-        .help("`norm(x)` is the norm of one tensor");
-  Tape &tape = in.tape();
-  size_t index = trace->update->normsTaken++;
-  if (index == trace->norms.size())
-    trace->norms.push_back({tape.placeholder({}, tape.builder().getF32Type()), {}});
-  trace->norms[index].operands.push_back(toTensor(tape, x[0], Element::Float, "global_norm"));
-  return wrap(trace->norms[index].result);
-}
-
-class Registry {
-public:
-  explicit Registry(Scope &scope) : scope_(scope) {}
-
-  void add(std::string_view name, std::vector<Function::Parameter> parameters, Builtin body,
-           bool initializes = false) {
-    Function function{name, std::move(parameters), std::move(body)};
-    function.initializes = initializes;
-    scope_.bind(name, Namespace::Function, {{std::make_shared<const Function>(function)}});
-  }
-
-  void addMath(std::string_view name, Elementwise kind,
-               std::vector<Function::Parameter> parameters = {{"x"}}) {
-    add(name, std::move(parameters),
+void addMath(Scope &scope) {
+  auto addOne = [&](std::string_view name, Elementwise kind,
+                    std::vector<Function::Parameter> parameters = {{"x"}}) {
+    add(scope, name, std::move(parameters),
         [=](Interpreter &in, Values x) { return applyMath(in.tape(), kind, x, name); });
-  }
-
-private:
-  Scope &scope_;
-};
-
-void addMath(Registry &registry) {
-  registry.addMath("abs", Elementwise::Abs);
-  registry.addMath("floor", Elementwise::Floor);
-  registry.addMath("sqrt", Elementwise::Sqrt);
-  registry.addMath("exp", Elementwise::Exp);
-  registry.addMath("expm1", Elementwise::Expm1);
-  registry.addMath("log", Elementwise::Log);
-  registry.addMath("log1p", Elementwise::Log1p);
-  registry.addMath("sin", Elementwise::Sin);
-  registry.addMath("cos", Elementwise::Cos);
-  registry.addMath("tanh", Elementwise::Tanh);
-  registry.addMath("erf", Elementwise::Erf);
-  registry.addMath("stop_gradient", Elementwise::StopGradient);
-  registry.addMath("maximum", Elementwise::Max, {{"a"}, {"b"}});
-  registry.addMath("minimum", Elementwise::Min, {{"a"}, {"b"}});
-  registry.addMath("fma", Elementwise::Fma, {{"a"}, {"b"}, {"c"}});
+  };
+  addOne("abs", Elementwise::Abs);
+  addOne("floor", Elementwise::Floor);
+  addOne("sqrt", Elementwise::Sqrt);
+  addOne("exp", Elementwise::Exp);
+  addOne("expm1", Elementwise::Expm1);
+  addOne("log", Elementwise::Log);
+  addOne("log1p", Elementwise::Log1p);
+  addOne("sin", Elementwise::Sin);
+  addOne("cos", Elementwise::Cos);
+  addOne("tanh", Elementwise::Tanh);
+  addOne("erf", Elementwise::Erf);
+  addOne("stop_gradient", Elementwise::StopGradient);
+  addOne("maximum", Elementwise::Max, {{"a"}, {"b"}});
+  addOne("minimum", Elementwise::Min, {{"a"}, {"b"}});
+  addOne("fma", Elementwise::Fma, {{"a"}, {"b"}, {"c"}});
 }
 
-void addTensors(Registry &registry) {
-  registry.add("full", {{"shape"}, {"value"}}, full);
-  registry.add("tensor", {{"values"}}, literal);
-  registry.add("_iota", {{"shape"}, {"axis"}}, iota);
-  registry.add("_uniform", {{"shape"}}, uniform);
-  registry.add("where", {{"condition"}, {"a"}, {"b"}}, where);
-  registry.add("_axes", {{"x"}, {"axis"}}, axesOf);
-  registry.add("_sum", {{"x"}, {"axis"}, {"keepdims"}},
-               [](Interpreter &in, Values x) { return reduce(in, x, /*isSum=*/true); });
-  registry.add("_max", {{"x"}, {"axis"}, {"keepdims"}},
-               [](Interpreter &in, Values x) { return reduce(in, x, /*isSum=*/false); });
-  registry.add("reshape", {{"x"}, {"shape"}}, [](Interpreter &in, Values x) {
+void addPlain(Scope &scope) {
+  scope.bind("none", Namespace::Variable, {});
+  scope.bind("inf", Namespace::Variable, {{std::numeric_limits<double>::infinity()}});
+  add(scope, "len", {{"x"}}, length);
+  add(scope, "str", {{"x"}}, toStr);
+  add(scope, "type_of", {{"x"}},
+      [](Interpreter &, Values x) { return makeText(std::string(typeName(x[0]))); });
+  add(scope, "error", {{"message"}, {"help", makeText("")}}, raise);
+  add(scope, "_required_arguments", {{"function"}}, requiredArguments);
+  add(scope, "float", {{"x"}}, toFloat);
+  add(scope, "int", {{"x"}}, toInt);
+}
+
+void addTensors(Scope &scope) {
+  add(scope, "full", {{"shape"}, {"value"}}, full);
+  add(scope, "tensor", {{"values"}}, literal);
+  add(scope, "iota", {{"shape"}, {"axis"}}, iota);
+  add(scope, "_uniform", {{"shape"}}, uniform);
+  add(scope, "where", {{"condition"}, {"a"}, {"b"}}, where);
+  add(scope, "_axes", {{"x"}, {"axis"}}, axesOf);
+  add(scope, "_sum", {{"x"}, {"axis"}, {"keepdims"}},
+      [](Interpreter &in, Values x) { return reduce(in, x, /*isSum=*/true); });
+  add(scope, "_max", {{"x"}, {"axis"}, {"keepdims"}},
+      [](Interpreter &in, Values x) { return reduce(in, x, /*isSum=*/false); });
+  add(scope, "reshape", {{"x"}, {"shape"}}, [](Interpreter &in, Values x) {
     return wrap(
         reshape(in.tape(), toTensor(in.tape(), x[0], "reshape"), toIntegers(x[1], "a shape")));
   });
-  registry.add("transpose", {{"x"}, {"axes", Value{}}}, [](Interpreter &in, Values x) {
+  add(scope, "transpose", {{"x"}, {"axes", Value{}}}, [](Interpreter &in, Values x) {
     return wrap(transpose(in.tape(), toTensor(in.tape(), x[0], "transpose"), x[1]));
   });
-  registry.add("weighted", {{"values"}, {"weights"}}, [](Interpreter &in, Values x) {
-    return Value{attachWeights(in.tape(), x[0], x[1])};
-  });
-  registry.add("grad", {{"scalar"}, {"x"}}, gradient);
-  registry.add("param", {{"value"}, {"trainable", Value{true}}}, makeParam, /*initializes=*/true);
-  registry.add("state", {{"value"}}, makeState, /*initializes=*/true);
-  registry.add("global_norm", {{"grad"}}, globalNorm);
+  add(scope, "weighted", {{"values"}, {"weights"}},
+      [](Interpreter &in, Values x) { return Value{attachWeights(in.tape(), x[0], x[1])}; });
+  add(scope, "grad", {{"scalar"}, {"x"}}, gradient);
+  add(scope, "with_gradient_of", {{"value"}, {"stand_in"}}, withGradientOf);
 }
 
 } // namespace
 
+vt::Shape toShape(const Value &value) {
+  vt::Shape shape = toIntegers(value, "a shape");
+  checkShape(shape);
+  return shape;
+}
+
+void add(Scope &scope, std::string_view name, std::vector<Function::Parameter> parameters,
+         Builtin body, bool initializes) {
+  Function function{name, std::move(parameters), std::move(body)};
+  function.initializes = initializes;
+  scope.bind(name, Namespace::Function, {{std::make_shared<const Function>(function)}});
+}
+
+Function::Parameter rest(std::string_view name) {
+  return {.name = name, .fallback = makeList({}), .isRest = true};
+}
+
+Value mapLeaves(const Value &value, llvm::function_ref<Value(const Value &)> f) {
+  const auto *list = value.as<ListPtr>();
+  if (!list)
+    return f(read(value));
+  std::vector<Value> items;
+  for (const Value &item : (*list)->items)
+    items.push_back(mapLeaves(item, f));
+  return makeList(std::move(items));
+}
+
+} // namespace builtins
+
 void addBuiltins(Scope &scope) {
-  scope.bind("none", Namespace::Variable, {});
-  scope.bind("inf", Namespace::Variable, {{std::numeric_limits<double>::infinity()}});
-  Registry registry(scope);
-  registry.add("len", {{"x"}}, length);
-  registry.add("str", {{"x"}}, toStr);
-  registry.add("type_of", {{"x"}},
-               [](Interpreter &, Values x) { return makeText(std::string(typeName(x[0]))); });
-  registry.add("error", {{"message"}, {"help", makeText("")}}, raise);
-  registry.add("_required_arguments", {{"function"}}, requiredArguments);
-  registry.add("float", {{"x"}}, toFloat);
-  registry.add("int", {{"x"}}, toInt);
-  addMath(registry);
-  addTensors(registry);
+  using namespace builtins;
+  for (auto *addAll : {addPlain, addMath, addTensors, addIndexing, addEinsum, addLoops, addWeights})
+    addAll(scope);
 }
-
-void refuseIfPlanned(std::string_view name) {
-  if (llvm::is_contained(kPlannedNames, name))
-    throw Error::unsupported(fmt::format("`{}`", name));
-}
-
-std::vector<std::string> plannedNames() { return {kPlannedNames.begin(), kPlannedNames.end()}; }
 
 } // namespace voltaic::frontend

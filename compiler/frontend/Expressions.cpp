@@ -1,5 +1,7 @@
+#include "compiler/frontend/Indexing.h"
 #include "compiler/frontend/Interpreter.h"
 #include "compiler/frontend/Operators.h"
+#include "lang/Habits.h"
 
 namespace voltaic::frontend {
 namespace {
@@ -13,8 +15,10 @@ Value tensorMember(Tape &tape, mlir::Value tensor, const std::string &name) {
     return makeText(std::string(elementName(tensor)));
   if (name == "T")
     return {Tensor{transpose(tape, tensor, {})}};
-  throw Error("a tensor has no member `{}`", name)
-      .help("it has `shape`, `ndim`, `dtype` and `T`; operations are functions, as in `sum(x)`");
+  std::string advice(lang::adviceOnTensorMember(name));
+  if (advice.empty())
+    advice = "it has `shape`, `ndim`, `dtype` and `T`; operations are functions, as in `sum(x)`";
+  throw Error("a tensor has no member `{}`", name).help(advice);
 }
 
 } // namespace
@@ -71,7 +75,6 @@ Value Interpreter::evaluateName(std::string_view name, lang::Span span, const Sc
       throw Error("`training` has a value only during a step, as in `forward`");
     return {trace_->training};
   }
-  refuseIfPlanned(name);
   std::vector<std::string> known;
   for (const Scope *inner = scope.get(); inner; inner = inner->parent.get())
     llvm::append_range(known, inner->publicNames());
@@ -145,28 +148,29 @@ Value Interpreter::evaluateMember(const lang::Member &node, const ScopePtr &scop
   if (const Value *member = instance ? (*instance)->scope->member(name) : nullptr)
     return read(*member);
   throw Error("{} has no member `{}`", describe(object), name)
+      .help(object.is<ListPtr>() ? "a list does not change: write `xs = xs + [x]` to extend it"
+                                 : "")
       .suggest(name, instance ? (*instance)->scope->publicNames() : std::vector<std::string>());
 }
 
 Value Interpreter::evaluateIndex(const lang::Index &node, lang::Span span, const ScopePtr &scope) {
   Value object = read(evaluate(*node.object, scope));
+  auto part = [&](const lang::ExprPtr &expr) {
+    return expr ? read(evaluate(*expr, scope)) : Value{};
+  };
+  llvm::SmallVector<Subscript, 4> subscripts;
+  for (const lang::Subscript &it : node.subscripts)
+    subscripts.push_back({it.kind, part(it.start), part(it.stop), part(it.step)});
   moveTo(span);
-  if (object.is<Tensor>())
-    throw Error::unsupported("indexing or slicing a tensor");
-  const std::vector<Value> &items = toList(object, "a value that is indexed");
-  if (node.subscripts.size() != 1)
-    throw Error("a list takes one index, but got {}", node.subscripts.size());
-  const lang::Subscript &subscript = node.subscripts.front();
-  if (subscript.isSlice)
-    throw Error::unsupported("slicing a list").help("write `[xs[i] for i in a..b]`");
-
-  Value position = evaluate(*subscript.start, scope);
-  moveTo(subscript.span);
-  int64_t index = toInteger(position, "an index");
-  int64_t size = std::ssize(items);
-  if (index < -size || index >= size)
-    throw Error("the index {} is outside a list of {}", index, size);
-  return read(items[index < 0 ? index + size : index]);
+  if (const auto *tensor = object.as<Tensor>()) {
+    mlir::Value weights =
+        tensor->weights ? indexTensor(*this, tensor->weights, subscripts) : nullptr;
+    return {Tensor{indexTensor(*this, tensor->value, subscripts), weights}};
+  }
+  Value result = indexList(toList(object, "a value that is indexed"), subscripts);
+  if (subscripts.front().kind == lang::Subscript::Kind::Slice)
+    spend(std::ssize(toList(result, "")));
+  return result;
 }
 
 Value Interpreter::evaluateList(const lang::List &node, lang::Span span, const ScopePtr &scope) {
@@ -182,7 +186,8 @@ Value Interpreter::evaluateComprehension(const lang::Comprehension &node, const 
   auto inner = std::make_shared<Scope>(scope);
   std::vector<Value> items;
   iterate(node.iteration, scope, *inner, [&] {
-    items.push_back(evaluate(*node.item, inner));
+    if (!node.condition || evaluateCondition(*node.condition, inner))
+      items.push_back(evaluate(*node.item, inner));
     return std::ssize(items) <= kMaxListItems;
   });
   return makeList(std::move(items));

@@ -2,7 +2,7 @@
 #include "compiler/frontend/Frontend.h"
 
 #include "compiler/frontend/Datasets.h"
-#include "lang/NameCheck.h"
+#include "lang/Imports.h"
 #include "lang/Parser.h"
 #include "lang/StdLibrary.h"
 
@@ -64,6 +64,10 @@ public:
                          [&](const lang::Load &node) { load(node, scope); },
                          [&](const lang::InferFile &node) { inferFile(node, scope); },
                          [&](const lang::InferRows &node) { inferRows(node, scope); },
+                         [&](const lang::Import &node) {
+                           if (const lang::Program *program = imports_.programOf(node))
+                             interpreter_.run(*program);
+                         },
                          [&](const lang::Setting &node) {
                            diagnostics_.warning(statement.span,
                                                 fmt::format("`{}` has no effect outside a block",
@@ -107,16 +111,10 @@ private:
   }
 
   void checkNames() {
-    // What the imported file would define would otherwise be reported as unknown.
-    for (const lang::Stmt &statement : program_.statements)
-      if (statement.as<lang::Import>())
-        diagnostics_.add(Error::unsupported("`import`").at(statement.span).diagnostic);
-    if (diagnostics_.hasErrors())
-      return;
-    lang::NameCheckOptions options{interpreter_.library()->publicNames()};
-    options.predeclared.emplace_back("training");
-    llvm::append_range(options.predeclared, plannedNames());
-    lang::checkNames(program_, options, diagnostics_);
+    std::vector<std::string> names{"training"};
+    for (const auto &[key, binding] : interpreter_.library()->bindings)
+      names.push_back(key.first.str());
+    imports_.check(program_, names);
   }
 
   void addAction(lang::Span span, std::function<void(Host &)> perform) {
@@ -366,6 +364,7 @@ private:
   lang::Diagnostics &diagnostics_;
   std::deque<lang::Program> library_;
   lang::Program program_;
+  lang::Imports imports_{sources_, diagnostics_};
   Overrides overrides_;
   Tape tape_;
   Interpreter interpreter_;

@@ -1,6 +1,9 @@
 // Calls, and what surrounds them: frames, limits, random keys and the reporting of errors.
 #include "compiler/frontend/Interpreter.h"
 
+#include "compiler/frontend/Members.h"
+#include "lang/Habits.h"
+
 #include <llvm/ADT/ScopeExit.h>
 
 namespace voltaic::frontend {
@@ -61,22 +64,29 @@ void Interpreter::report(Error error, size_t frameCount) {
   }
   // Of the library's calls, the outermost is the one that the user wrote.
   std::string_view entered;
+  const Instance *layer = nullptr;
   for (const Frame &frame : llvm::reverse(frames_)) {
     if (!frame.inLibrary)
       break;
     if (!frame.name.empty() && !frame.name.starts_with('_'))
       entered = frame.name;
+    if (!layer && frame.model && !frame.model->path.empty())
+      layer = frame.model;
   }
   if (!entered.empty() && error.kind == Error::Kind::Ordinary)
     diagnostic.message += fmt::format(" (inside `{}`)", entered);
+  if (layer && layer->origin)
+    diagnostic.note(layer->origin, fmt::format("the layer is `{}`, made here", layer->path));
 
-  constexpr size_t kMaxNotes = 4;
+  constexpr size_t kMaxNotes = 6;
   for (const Frame &frame : llvm::reverse(llvm::drop_begin(frames_, frameCount))) {
     bool repeats = frame.caller == diagnostic.span || llvm::any_of(diagnostic.notes, [&](auto &it) {
                      return it.span == frame.caller;
                    });
+    std::string_view name =
+        frame.model && !frame.model->path.empty() ? frame.model->path : frame.name;
     if (!frame.inLibrary && frame.caller && !repeats && diagnostic.notes.size() < kMaxNotes)
-      diagnostic.note(frame.caller, fmt::format("`{}` is called from here", frame.name));
+      diagnostic.note(frame.caller, fmt::format("`{}` is called from here", name));
   }
   diagnostics_.add(std::move(diagnostic));
 }
@@ -132,6 +142,9 @@ vt::Key Interpreter::nextKey() {
   for (size_t i = keyed + 1; i < frames_.size(); ++i) {
     frames_[i].key = frames_[i - 1].key;
     frames_[i].site = nextSite(frames_[i - 1]);
+    if (frames_[i].index)
+      frames_[i].key = tape_.builder().foldIn(tape_.deriveKey(frames_[i].key, frames_[i].site),
+                                              frames_[i].index);
   }
   Frame &frame = frames_.back();
   if (frame.site.starts_with("script"))
@@ -170,42 +183,62 @@ Value Interpreter::call(const Value &callee, const Arguments &arguments) {
   return result;
 }
 
+Value Interpreter::callInLoop(const Value &callee, const Arguments &arguments, mlir::Value index) {
+  frames_.push_back({.inLibrary = true, .index = index});
+  Value result = call(callee, arguments);
+  frames_.pop_back();
+  return result;
+}
+
 Value Interpreter::callModel(const Instance &model, const Arguments &arguments) {
   const Value *member = model.scope->member("forward");
   if (!member || !member->isCallable())
     throw Error("the model `{}` has no `forward` function", model.name)
         .help("add `fn forward(x)`, or give the model `layers`");
   Value forward = *member;
-  if (const auto *function = forward.as<FunctionPtr>()) {
+  auto run = [&] {
+    const auto *function = forward.as<FunctionPtr>();
+    if (!function)
+      return call(forward, arguments);
     // Messages should name the layer, not its `forward`.
-    auto named = std::make_shared<Function>(**function);
-    named->name = model.name;
-    forward = {FunctionPtr(named)};
-  }
+    Function named = **function;
+    named.name = model.name;
+    return callFunction(named, arguments, &model);
+  };
   if (!trace_ || !trace_->frozen.contains(&model))
-    return call(forward, arguments);
+    return run();
   bool training = std::exchange(trace_->training, false);
-  Value result = call(forward, arguments);
+  Value result = run();
   trace_->training = training;
   return result;
 }
 
-Value Interpreter::callFunction(const Function &function, const Arguments &arguments) {
+Value Interpreter::callFunction(const Function &function, const Arguments &arguments,
+                                const Instance *owner) {
   llvm::SmallVector<Value, 4> values;
   std::vector<const Value *> given = function.match(arguments);
   for (auto [parameter, value] : llvm::zip_equal(function.parameters, given)) {
     if (!value && !parameter.fallback)
-      throw Error("`{}` needs its argument `{}`", function.name, parameter.name);
+      throw Error("`{}` needs its argument `{}`", function.name, parameter.name)
+          .help(function.parameters[0].name == "self" ? std::string(lang::adviceOnWord("self"))
+                                                      : "");
     values.push_back(read(value ? *value : *parameter.fallback));
+  }
+  if (function.hasRest()) {
+    std::vector<Value> rest;
+    for (size_t i = values.size() - 1; i < arguments.positional.size(); ++i)
+      rest.push_back(read(arguments.positional[i]));
+    values.back() = makeList(std::move(rest));
   }
   if (const auto *builtin = std::get_if<Builtin>(&function.body))
     return (*builtin)(*this, values);
   if (const auto *type = std::get_if<const lang::Struct *>(&function.body))
     return makeStruct(**type, values);
-  return runBody(function, values);
+  return runBody(function, values, owner);
 }
 
-Value Interpreter::runBody(const Function &function, llvm::ArrayRef<Value> values) {
+Value Interpreter::runBody(const Function &function, llvm::ArrayRef<Value> values,
+                           const Instance *owner) {
   const auto *model = std::get_if<const lang::Model *>(&function.body);
   const auto *plain = std::get_if<const lang::Function *>(&function.body);
   bool isStandard = inLibrary(model ? (*model)->name.span : (*plain)->name.span);
@@ -218,7 +251,8 @@ Value Interpreter::runBody(const Function &function, llvm::ArrayRef<Value> value
   for (auto [parameter, value] : llvm::zip_equal(function.parameters, values))
     scope->bind(parameter.name, Namespace::Variable, {value});
   lang::Span caller = tape_.here;
-  frames_.push_back({function.name, caller, isStandard});
+  frames_.push_back(
+      {.name = function.name, .caller = caller, .inLibrary = isStandard, .model = owner});
   Value result = model ? Value{makeModel(**model, scope)}
                        : execute((*plain)->body, scope).value_or(Value{Unit{}});
   frames_.pop_back();
@@ -227,6 +261,7 @@ Value Interpreter::runBody(const Function &function, llvm::ArrayRef<Value> value
 }
 
 InstancePtr Interpreter::makeModel(const lang::Model &model, const ScopePtr &members) {
+  lang::Span origin = tape_.here;
   execute(model.body, capture(members));
   moveTo(model.name.span);
   // A weight takes the name of the first member that reaches it. Arguments come last, so that the
@@ -235,7 +270,10 @@ InstancePtr Interpreter::makeModel(const lang::Model &model, const ScopePtr &mem
   std::rotate(bindings.begin(), bindings.begin() + model.parameters.size(), bindings.end());
   for (auto &binding : bindings)
     members->bindings.insert(std::move(binding));
-  return commands_.instantiate(model, members);
+  InstancePtr instance = commands_.instantiate(model, members);
+  instance->origin = origin;
+  labelMembers(*this, *instance);
+  return instance;
 }
 
 Value Interpreter::makeStruct(const lang::Struct &type, llvm::ArrayRef<Value> values) {

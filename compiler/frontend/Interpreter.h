@@ -4,6 +4,7 @@
 #include "compiler/frontend/Tape.h"
 
 #include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/StringMap.h>
 
 namespace voltaic::frontend {
 
@@ -27,6 +28,11 @@ struct Trace {
   /// The models that run with `training` false, since all their weights are frozen.
   llvm::DenseSet<const Instance *> frozen = {};
   llvm::SetVector<Persistent *> assigned = {};
+  /// From `record`: a name of its own, and an f32 scalar that has no gradient.
+  std::vector<std::pair<std::string, mlir::Value>> records = {};
+  llvm::StringMap<int64_t> recordCounts = {};
+  /// From indexing by data: a message, and a bool tensor that is true for each index out of range.
+  std::vector<std::pair<std::string, mlir::Value>> checks = {};
 
   /// The call of an optimizer for one weight.
   struct Update {
@@ -34,6 +40,8 @@ struct Trace {
     size_t normsTaken = 0;
   };
   std::optional<Update> update = {};
+  /// The weights that the optimizer is called for.
+  std::vector<const Persistent *> trained = {};
 
   /// The same call of `global_norm` for every weight. `result` is defined once all have had theirs.
   struct GlobalNorm {
@@ -67,6 +75,8 @@ public:
   Value evaluateCallee(const lang::Expr &expr, const ScopePtr &scope);
   Arguments evaluateArguments(const lang::Call &call, const ScopePtr &scope);
   Value call(const Value &callee, const Arguments &arguments);
+  /// A call that stands for many turns. Its draws depend on `index`, and it can change no state.
+  Value callInLoop(const Value &callee, const Arguments &arguments, mlir::Value index);
   Value callLibrary(std::string_view name, std::vector<Value> arguments);
   /// Null if there is no such name. With `forCall`, what can be called comes first.
   const Value *lookup(std::string_view name, const ScopePtr &scope, bool forCall = false) const;
@@ -98,6 +108,10 @@ private:
     vt::Key key = {};
     std::string site = {};
     int64_t draws = 0;
+    /// Of the turn, in a `scan` or a `vmap`.
+    mlir::Value index = {};
+    /// The model whose `forward` this is.
+    const Instance *model = nullptr;
   };
   /// Present once a `return` has run.
   using Outcome = std::optional<Value>;
@@ -107,9 +121,10 @@ private:
   void report(Error error, size_t frameCount);
   void descend();
   const ScopePtr &capture(const ScopePtr &scope);
-  Value callFunction(const Function &function, const Arguments &arguments);
+  Value callFunction(const Function &function, const Arguments &arguments,
+                     const Instance *owner = nullptr);
   Value callModel(const Instance &model, const Arguments &arguments);
-  Value runBody(const Function &function, llvm::ArrayRef<Value> values);
+  Value runBody(const Function &function, llvm::ArrayRef<Value> values, const Instance *owner);
   Value makeStruct(const lang::Struct &type, llvm::ArrayRef<Value> values);
   InstancePtr makeModel(const lang::Model &model, const ScopePtr &members);
 
@@ -160,8 +175,5 @@ private:
 
 /// Binds the names that no `.vt` file could define.
 void addBuiltins(Scope &scope);
-/// Throws for a name of the language that this version lacks.
-void refuseIfPlanned(std::string_view name);
-std::vector<std::string> plannedNames();
 
 } // namespace voltaic::frontend

@@ -1,4 +1,6 @@
 // Names a model's weights and state by the members that lead to them.
+#include "compiler/frontend/Members.h"
+
 #include "compiler/frontend/Lowering.h"
 
 #include <llvm/ADT/StringSet.h>
@@ -6,17 +8,13 @@
 namespace voltaic::frontend {
 namespace {
 
-class Collector {
+class Walk {
 public:
-  explicit Collector(Interpreter &interpreter) : interpreter_(interpreter) {}
+  Walk(Interpreter &interpreter, const MemberVisitor &visitor)
+      : interpreter_(interpreter), visitor_(visitor) {}
 
-  Members members;
-
-  void visitInstance(const Instance &instance, const std::string &path, int depth) {
-    if (!seen_.insert(&instance).second)
-      return;
-    if (instance.settings)
-      members.models.push_back(&instance);
+  void enter(const Instance &instance, const std::string &path, int depth) {
+    seen_.insert(&instance);
     for (const auto &[key, binding] : instance.scope->bindings)
       visit(binding.value, key.first.starts_with("_") ? path : join(path, key.first), depth + 1);
   }
@@ -31,38 +29,58 @@ private:
     if (depth > kMaxCalls)
       throw Error("a model's members nest more than {} deep", kMaxCalls);
     if (const auto *tensor = value.as<Tensor>()) {
-      add(interpreter_.tape().findPersistent(tensor->value), path);
+      if (Persistent *weight = interpreter_.tape().findPersistent(tensor->value))
+        visit(*weight, path);
+      else if (visitor_.computed)
+        visitor_.computed(tensor->value);
     } else if (const auto *reference = value.as<StateRef>()) {
-      add(reference->state, path);
-    } else if (const auto *instance = value.as<InstancePtr>()) {
-      visitInstance(**instance, path, depth);
+      visit(*reference->state, path);
+    } else if (const auto *inner = value.as<InstancePtr>();
+               inner && !seen_.contains(inner->get())) {
+      if ((*inner)->settings && visitor_.model)
+        visitor_.model(**inner, path);
+      enter(**inner, path, depth);
     } else if (const auto *list = value.as<ListPtr>()) {
       for (auto [index, item] : llvm::enumerate((*list)->items))
         visit(item, join(path, std::to_string(index)), depth + 1);
     }
   }
 
-  void add(Persistent *tensor, const std::string &path) {
-    if (!tensor || !seen_.insert(tensor).second)
-      return;
-    if (path.empty() || !names_.insert(path).second)
-      throw Error("this tensor has no name of its own")
-          .at(tensor->span)
-          .help("a member that starts with `_` adds nothing to a weight's name");
-    members.tensors.push_back({path, tensor});
+  void visit(Persistent &tensor, const std::string &path) {
+    if (seen_.insert(&tensor).second && visitor_.persistent)
+      visitor_.persistent(tensor, path);
   }
 
   Interpreter &interpreter_;
+  const MemberVisitor &visitor_;
   llvm::DenseSet<const void *> seen_;
-  llvm::StringSet<> names_;
 };
 
 } // namespace
 
+void visitMembers(Interpreter &interpreter, const Instance &model, const MemberVisitor &visitor) {
+  Walk(interpreter, visitor).enter(model, "", 0);
+}
+
+void labelMembers(Interpreter &interpreter, const Instance &model) {
+  auto label = [](auto &member, const std::string &path) { member.path = path; };
+  visitMembers(interpreter, model, {label, label});
+}
+
 Members collectMembers(Interpreter &interpreter, const Instance &model) {
-  Collector collector(interpreter);
-  collector.visitInstance(model, "", 0);
-  return std::move(collector.members);
+  Members members;
+  members.models.push_back(&model);
+  llvm::StringSet<> names;
+  auto addTensor = [&](Persistent &tensor, const std::string &path) {
+    if (path.empty() || !names.insert(path).second)
+      throw Error("this tensor has no name of its own")
+          .at(tensor.span)
+          .help("a member that starts with `_` adds nothing to a weight's name");
+    members.tensors.push_back({path, &tensor});
+  };
+  auto addModel = [&](Instance &inner, const std::string &) { members.models.push_back(&inner); };
+  visitMembers(interpreter, model, {addTensor, addModel});
+  return members;
 }
 
 } // namespace voltaic::frontend

@@ -173,7 +173,6 @@ Value Properties::toFunction(const lang::Expr &expr, std::string_view key, bool 
     std::string name = **word;
     const Value *found = interpreter_.lookup(name, scope_, /*forCall=*/true);
     if (!found || name.starts_with('_')) {
-      refuseIfPlanned(name);
       std::vector<std::string> names = libraryWords(interpreter_, fmt::format("_{}_names", key));
       std::string help = fmt::format("choose among {}, or name a function", fmt::join(names, ", "));
       llvm::append_range(names, interpreter_.globals()->publicNames());

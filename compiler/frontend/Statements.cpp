@@ -1,6 +1,6 @@
 // Control flow, assignments and definitions.
-#include "compiler/frontend/Interpreter.h"
-#include "compiler/frontend/Tensors.h"
+#include "compiler/frontend/Builtins.h"
+#include "compiler/frontend/Indexing.h"
 
 #include <limits>
 
@@ -26,6 +26,20 @@ Value keepType(std::string_view name, const Value &old, const Value &value) {
 void nameState(const Value &value, std::string_view name) {
   if (const auto *reference = value.as<StateRef>(); reference && reference->state->variable.empty())
     reference->state->variable = name;
+}
+
+/// A value for each of `count` names.
+std::vector<Value> unpack(const Value &value, size_t count) {
+  if (count == 1)
+    return {value};
+  const auto *tensor = value.as<Tensor>();
+  std::vector<Value> items =
+      tensor && tensor->weights
+          ? std::vector<Value>{{Tensor{tensor->value}}, {Tensor{tensor->weights}}}
+          : toList(value, "a value that is unpacked");
+  if (items.size() != count)
+    throw Error("cannot unpack a list of {} into {} names", items.size(), count);
+  return items;
 }
 
 } // namespace
@@ -87,13 +101,21 @@ void Interpreter::iterate(const lang::Iteration &iteration, const ScopePtr &scop
                           llvm::function_ref<bool()> body) {
   auto turn = [&](const Value &item) {
     revision_ += &target == globals_.get();
-    target.bind(iteration.variable.text, Namespace::Variable, {read(item)});
+    std::vector<Value> parts = unpack(read(item), iteration.variables.size());
+    for (auto [variable, part] : llvm::zip_equal(iteration.variables, parts))
+      target.bind(variable.text, Namespace::Variable, {read(part)});
     return body();
   };
   Value source = evaluate(*iteration.source, scope);
   moveTo(iteration.source->span);
-  if (source.is<Tensor>() && !iteration.end)
-    throw Error::unsupported("a loop over a tensor");
+  if (const auto *tensor = source.as<Tensor>(); tensor && !iteration.end) {
+    if (vt::rankOf(tensor->value) == 0)
+      throw Error("the count of a loop must be known at compile time, but is {}", describe(source));
+    for (int64_t i : llvm::seq(vt::shapeOf(tensor->value).front()))
+      if (!turn({Tensor{indexTensor(*this, tensor->value, Subscript{.start = {i}})}}))
+        return;
+    return;
+  }
   if (source.is<ListPtr>() && !iteration.end) {
     for (const Value &item : (*source.as<ListPtr>())->items)
       if (!turn(item))
@@ -125,14 +147,7 @@ void Interpreter::declare(const lang::Declare &node, const ScopePtr &scope) {
 void Interpreter::executeAssign(const lang::Assign &node, const ScopePtr &scope) {
   Value value = evaluate(*node.value, scope);
   moveTo(node.value->span);
-  if (node.targets.size() == 1)
-    return assign(node.targets.front(), std::move(value), scope);
-
-  if (const auto *tensor = value.as<Tensor>(); tensor && tensor->weights)
-    value = makeList({{Tensor{tensor->value}}, {Tensor{tensor->weights}}});
-  const std::vector<Value> &items = toList(value, "a value that is unpacked");
-  if (items.size() != node.targets.size())
-    throw Error("cannot unpack a list of {} into {} names", items.size(), node.targets.size());
+  std::vector<Value> items = unpack(value, node.targets.size());
   for (auto [target, item] : llvm::zip_equal(node.targets, items))
     assign(target, item, scope);
 }
@@ -164,6 +179,10 @@ void Interpreter::store(Persistent &state, const Value &value) {
   if (!trace_)
     throw Error("a `state` can change only during a step, in `forward` or in an optimizer")
         .note(state.span, "the state is made here");
+  if (llvm::any_of(frames_, [](const Frame &frame) { return frame.index != nullptr; }))
+    throw Error("the state `{}` cannot change inside `scan` or `vmap`", state.variable)
+        .note(state.span, "the state is made here")
+        .help("return the new value from the loop, and assign it afterwards");
   Element element = elementOf({Tensor{state.stored}}, "=");
   vt::Shape shape(vt::shapeOf(state.stored));
   mlir::Value stored = toTensor(tape_, value, "=");
@@ -194,7 +213,9 @@ void Interpreter::define(const Definition &definition, const ScopePtr &scope) {
   } else {
     for (const lang::Parameter &parameter : definition.parameters) {
       function.parameters.push_back({parameter.name.text});
-      if (parameter.defaultValue)
+      if (parameter.isRest)
+        function.parameters.back() = builtins::rest(parameter.name.text);
+      else if (parameter.defaultValue)
         function.parameters.back().fallback = evaluate(*parameter.defaultValue, scope);
     }
   }

@@ -18,20 +18,20 @@ int64_t Function::requiredCount() const {
 }
 
 std::vector<const Value *> Function::match(const Arguments &arguments) const {
-  if (arguments.positional.size() > parameters.size())
+  if (arguments.positional.size() > parameters.size() && !hasRest())
     throw Error("`{}` takes {}{} argument{}, but got {}", name,
                 requiredCount() < std::ssize(parameters) ? "at most " : "", parameters.size(),
                 parameters.size() == 1 ? "" : "s", arguments.positional.size());
   std::vector<const Value *> given(parameters.size());
-  for (auto [index, value] : llvm::enumerate(arguments.positional))
-    given[index] = &value;
+  for (auto [slot, value] : llvm::zip(llvm::drop_end(given, hasRest()), arguments.positional))
+    slot = &value;
   for (const auto &[keyword, value] : arguments.keywords) {
     auto found = std::ranges::find(parameters, keyword, &Parameter::name);
-    if (found == parameters.end()) {
+    if (found == parameters.end() || found->isRest) {
       std::vector<std::string> names;
       names.reserve(parameters.size());
       for (const Parameter &parameter : parameters)
-        names.emplace_back(parameter.name);
+        names.push_back((parameter.isRest ? "*" : "") + std::string(parameter.name));
       throw Error("`{}` has no argument `{}`", name, keyword)
           .help(fmt::format("it is `{}({})`", name, fmt::join(names, ", ")))
           .suggest(keyword, names);

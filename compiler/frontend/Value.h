@@ -54,6 +54,8 @@ struct Persistent {
   vt::Key key;
   /// The first variable that held it.
   std::string variable;
+  /// Its name in the model that is being trained, or else in the last one made that holds it.
+  std::string path = {};
 };
 
 /// The result of `state`: a variable bound to it stores whatever is assigned later.
@@ -100,6 +102,8 @@ struct Function {
     std::optional<Value> fallback = {};
     /// Whether a property such as `loss huber(delta=2)` supplied `fallback`.
     bool preset = false;
+    /// Written `*name`: it gets the remaining positional arguments as a list.
+    bool isRest = false;
   };
 
   std::string_view name;
@@ -112,6 +116,7 @@ struct Function {
   bool initializes = false;
 
   int64_t requiredCount() const;
+  bool hasRest() const { return !parameters.empty() && parameters.back().isRest; }
   /// The argument given for each parameter, or null.
   std::vector<const Value *> match(const Arguments &arguments) const;
 };
@@ -123,6 +128,9 @@ struct Instance {
   ScopePtr scope;
   /// Null for a struct.
   std::shared_ptr<ModelSettings> settings = {};
+  /// The user's line that made it, and its path in the model that holds it, for messages.
+  lang::Span origin = {};
+  std::string path = {};
 };
 
 /// As in Volta, one word may name one thing of each kind.

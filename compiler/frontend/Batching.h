@@ -1,0 +1,21 @@
+// Repeats recorded work along a new first axis: the rules behind `vmap`.
+#pragma once
+
+#include "compiler/frontend/Tape.h"
+
+#include <llvm/ADT/MapVector.h>
+
+namespace voltaic::frontend {
+
+/// From a tensor on the tape to one that holds many cases of it along a new first axis.
+using Cases = llvm::MapVector<mlir::Value, mlir::Value>;
+
+/// What `results` are in each of the `count` cases. Every sum keeps its order, so the bits are
+/// those of a loop over the cases.
+llvm::SmallVector<mlir::Value> batch(Tape &tape, int64_t count, Cases cases,
+                                     llvm::ArrayRef<mlir::Value> results);
+
+/// Moves one axis of `x`, and keeps the order of the others.
+mlir::Value moveAxis(Tape &tape, mlir::Value x, int64_t from, int64_t to);
+
+} // namespace voltaic::frontend

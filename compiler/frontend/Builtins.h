@@ -1,0 +1,29 @@
+// The primitives on which lang/std builds, by subject.
+#pragma once
+
+#include "compiler/frontend/Interpreter.h"
+#include "compiler/frontend/Tensors.h"
+
+namespace voltaic::frontend::builtins {
+
+using Values = llvm::ArrayRef<Value>;
+
+inline Value wrap(mlir::Value tensor) { return {Tensor{tensor}}; }
+vt::Shape toShape(const Value &value);
+
+void add(Scope &scope, std::string_view name, std::vector<Function::Parameter> parameters,
+         Builtin body, bool initializes = false);
+/// A last parameter that gathers the remaining arguments in a list.
+Function::Parameter rest(std::string_view name);
+
+void addEinsum(Scope &scope);
+void addIndexing(Scope &scope);
+void addLoops(Scope &scope);
+void addWeights(Scope &scope);
+
+/// `value` with `f` applied to each item that is not a list, however deep.
+Value mapLeaves(const Value &value, llvm::function_ref<Value(const Value &)> f);
+/// Reports the f32 `scalar` as a metric. Several of one name give their mean.
+void addRecord(Tape &tape, Trace &trace, const std::string &name, mlir::Value scalar);
+
+} // namespace voltaic::frontend::builtins

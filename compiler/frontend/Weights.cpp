@@ -1,0 +1,216 @@
+// The built-ins that make weights and state, treat weights as values, and report on a step.
+#include "compiler/frontend/Builtins.h"
+#include "compiler/frontend/Members.h"
+
+#include <llvm/ADT/ScopeExit.h>
+#include <mlir/IR/IRMapping.h>
+
+#include <fnmatch.h>
+
+namespace voltaic::frontend::builtins {
+namespace {
+
+// ---- Making ----
+
+Value makeParam(Interpreter &in, Values x) {
+  if (in.trace())
+    throw Error("a weight cannot be made during a step")
+        .help("make the layer or the `param` a member of the model, outside `forward`");
+  mlir::Value initial = toTensor(in.tape(), x[0], Element::Float, "param");
+  Persistent &weight = in.tape().addPersistent(vt::StateKind::Weight, initial, in.initializerKey());
+  weight.trainable = toBool(x[1], "`trainable`");
+  return wrap(weight.stored);
+}
+
+Value makeState(Interpreter &in, Values x) {
+  Trace *trace = in.trace();
+  if (trace && !trace->update)
+    throw Error("a `state` cannot be made during a step, except by an optimizer")
+        .help("make it a member of the model, outside `forward`");
+  Persistent &state = in.tape().addPersistent(
+      trace ? vt::StateKind::OptimizerState : vt::StateKind::ModelState,
+      toTensor(in.tape(), x[0], "state"), trace ? vt::Key{} : in.initializerKey());
+  if (trace)
+    trace->update->state.push_back(&state);
+  return {StateRef{&state}};
+}
+
+// ---- Weights as values ----
+
+const Instance &toModel(const Value &value, std::string_view name) {
+  if (!value.is<InstancePtr>())
+    throw Error("`{}` takes a model, but got {}", name, describe(value));
+  return **value.as<InstancePtr>();
+}
+
+using NamedWeights = std::vector<std::pair<std::string, mlir::Value>>;
+
+NamedWeights weightsOf(Interpreter &in, const Instance &model) {
+  NamedWeights weights;
+  auto addWeight = [&](Persistent &tensor, const std::string &path) {
+    if (tensor.kind == vt::StateKind::Weight)
+      weights.emplace_back(path, tensor.stored);
+  };
+  visitMembers(in, model, {addWeight});
+  llvm::sort(weights, llvm::less_first());
+  return weights;
+}
+
+Value weights(Interpreter &in, Values x) {
+  std::vector<Value> items;
+  if (!x[0].is<None>()) {
+    for (const auto &[path, weight] : weightsOf(in, toModel(x[0], "weights")))
+      items.push_back(wrap(weight));
+  } else if (in.trace() && in.trace()->update) {
+    for (const Persistent *weight : in.trace()->trained)
+      items.push_back(wrap(weight->stored));
+  } else {
+    throw Error("`weights` needs a model, except inside an optimizer's `update`");
+  }
+  return makeList(std::move(items));
+}
+
+Value nameOf(Interpreter &in, Values x) {
+  const auto *tensor = x[0].as<Tensor>();
+  const Persistent *weight = tensor ? in.tape().findPersistent(tensor->value) : nullptr;
+  if (!weight)
+    throw Error("`name_of` takes a weight, but got {}", describe(x[0]))
+        .help("what is computed from a weight has no name");
+  if (weight->path.empty())
+    throw Error("this weight has no name yet: it gets one when a model that holds it is complete");
+  return makeText(weight->path);
+}
+
+Value matches(Interpreter &, Values x) {
+  return {fnmatch(toText(x[1], "a pattern").c_str(), toText(x[0], "a name").c_str(), 0) == 0};
+}
+
+/// Also repeats, with the new weights, what the model's body computed from the old ones.
+mlir::IRMapping replaceWeights(Interpreter &in, const Instance &model, const Value &given) {
+  Tape &tape = in.tape();
+  NamedWeights own = weightsOf(in, model);
+  const std::vector<Value> &others = toList(given, "`weights`");
+  if (others.size() != own.size())
+    throw Error("`{}` has {} weights, but `call` got {}", model.name, own.size(), others.size());
+  mlir::IRMapping replaced;
+  for (auto [weight, other] : llvm::zip_equal(own, others)) {
+    mlir::Value tensor = toTensor(tape, read(other), Element::Float, "call");
+    if (tensor.getType() != weight.second.getType())
+      throw Error("the weight `{}` is {}, but `call` got {} for it", weight.first,
+                  showType(weight.second), showType(tensor))
+          .help("`weights(model)` gives the order");
+    replaced.map(weight.second, tensor);
+  }
+
+  llvm::SmallVector<mlir::Value> pending;
+  auto addComputed = [&](mlir::Value member) { pending.push_back(member); };
+  visitMembers(in, model, {.computed = addComputed});
+  llvm::SetVector<mlir::Operation *> ops;
+  while (!pending.empty())
+    if (mlir::Operation *op = pending.pop_back_val().getDefiningOp(); op && ops.insert(op))
+      llvm::append_range(pending, op->getOperands());
+  auto sorted = ops.takeVector();
+  llvm::sort(sorted, [](mlir::Operation *a, mlir::Operation *b) { return a->isBeforeInBlock(b); });
+  for (mlir::Operation *op : sorted)
+    if (llvm::any_of(op->getOperands(), [&](mlir::Value it) { return replaced.contains(it); }))
+      tape.builder().clone(*op, replaced);
+  return replaced;
+}
+
+/// Calls the model as it is, and then points the new ops at the other weights.
+Value callWithWeights(Interpreter &in, const Value &model, const Value &inputs,
+                      const Value &weights) {
+  mlir::IRMapping replaced = replaceWeights(in, toModel(model, "call"), weights);
+  vt::GraphBuilder &b = in.tape().builder();
+  // A weight that is passed as an input stays what it is.
+  Value shielded = mapLeaves(inputs, [&](const Value &leaf) {
+    const auto *tensor = leaf.as<Tensor>();
+    if (!tensor || !replaced.contains(tensor->value) || !vt::elementOf(tensor->value).isF32())
+      return leaf;
+    return wrap(b.apply(vt::Elementwise::WithGradientOf, {tensor->value, tensor->value}));
+  });
+  mlir::Operation *start = b.intConstant(0).getDefiningOp();
+  Value result = in.call(model, {toList(shielded, "")});
+
+  for (mlir::Operation *op = start; op; op = op->getNextNode())
+    for (mlir::OpOperand &operand : op->getOpOperands())
+      operand.set(replaced.lookupOrDefault(operand.get()));
+  return mapLeaves(result, [&](const Value &leaf) {
+    const auto *tensor = leaf.as<Tensor>();
+    return tensor ? Value{Tensor{replaced.lookupOrDefault(tensor->value), tensor->weights}} : leaf;
+  });
+}
+
+Value call(Interpreter &in, Values x) {
+  const std::vector<Value> &inputs = toList(x[1], "the inputs of `call`");
+  Value result;
+  auto run = [&] {
+    result = x[2].is<None>() ? in.call(x[0], {inputs}) : callWithWeights(in, x[0], x[1], x[2]);
+  };
+  if (x[3].is<None>()) {
+    run();
+  } else if (Trace *trace = in.trace()) {
+    bool outer = std::exchange(trace->training, toBool(x[3], "`training`"));
+    llvm::scope_exit restore([&] { trace->training = outer; });
+    run();
+  } else {
+    Trace own{.training = toBool(x[3], "`training`")};
+    in.record(own, run);
+  }
+  return result;
+}
+
+// ---- Inside a step ----
+
+Value globalNorm(Interpreter &in, Values x) {
+  Trace *trace = in.trace();
+  if (!trace || !trace->update)
+    throw Error("`global_norm` works only inside an optimizer's `update`")
+        .help("`norm(x)` is the norm of one tensor");
+  Tape &tape = in.tape();
+  size_t index = trace->update->normsTaken++;
+  if (index == trace->norms.size())
+    trace->norms.push_back({tape.placeholder({}, tape.builder().getF32Type()), {}});
+  trace->norms[index].operands.push_back(toTensor(tape, x[0], Element::Float, "global_norm"));
+  return wrap(trace->norms[index].result);
+}
+
+Value record(Interpreter &in, Values x) {
+  const std::string &name = toText(x[0], "the name of a record");
+  mlir::Value scalar = toTensor(in.tape(), x[1], Element::Float, "record");
+  if (vt::rankOf(scalar) != 0)
+    throw Error("`record` takes a scalar, but got {}", show(x[1])).help("`mean(x)` makes one");
+  if (Trace *trace = in.trace())
+    addRecord(in.tape(), *trace, name,
+              in.tape().builder().apply(vt::Elementwise::StopGradient, scalar));
+  return {Unit{}};
+}
+
+} // namespace
+
+void addRecord(Tape &tape, Trace &trace, const std::string &name, mlir::Value scalar) {
+  int64_t count = ++trace.recordCounts[name];
+  if (count == 1) {
+    trace.records.emplace_back(name, scalar);
+    return;
+  }
+  vt::GraphBuilder &b = tape.builder();
+  mlir::Value &mean =
+      llvm::find_if(trace.records, [&](const auto &it) { return it.first == name; })->second;
+  mlir::Value total =
+      b.apply(vt::Elementwise::Fma, {mean, b.floatConstant(static_cast<float>(count - 1)), scalar});
+  mean = b.apply(vt::Elementwise::Div, {total, b.floatConstant(static_cast<float>(count))});
+}
+
+void addWeights(Scope &scope) {
+  add(scope, "param", {{"value"}, {"trainable", Value{true}}}, makeParam, /*initializes=*/true);
+  add(scope, "state", {{"value"}}, makeState, /*initializes=*/true);
+  add(scope, "weights", {{"model", Value{}}}, weights);
+  add(scope, "name_of", {{"weight"}}, nameOf);
+  add(scope, "matches", {{"name"}, {"pattern"}}, matches);
+  add(scope, "call", {{"model"}, {"inputs"}, {"weights", Value{}}, {"training", Value{}}}, call);
+  add(scope, "global_norm", {{"grad"}}, globalNorm);
+  add(scope, "record", {{"name"}, {"scalar"}}, record);
+}
+
+} // namespace voltaic::frontend::builtins
