@@ -5,9 +5,9 @@ namespace {
 
 const BlockKind kDataset{"dataset",
                          {"type", "source", "test_source", "label_col", "num_classes", "shape",
-                          "rows", "batch", "val_split", "shuffle"},
+                          "rows", "batch", "val_split", "shuffle", "context"},
                          {"inputs", "targets", "test_inputs", "test_targets", "target_cols",
-                          "ignore_cols", "id_cols", "context", "horizon", "standardize", "augment"},
+                          "ignore_cols", "id_cols", "horizon", "standardize", "augment"},
                          {"source", "test_source", "label_col"}};
 
 void readKind(Properties &properties, schema::DatasetT &dataset) {
@@ -67,6 +67,11 @@ DatasetPtr readDataset(const BlockContext &context, const lang::Dataset &dataset
   declared.rows = integerOr(properties.integer("rows", 1), 0);
   if (Maybe shape = properties.sizes("shape"))
     llvm::append_range(declared.input_shape, toIntegers(shape->value, ""));
+  if (Maybe context = properties.integer("context", 1)) {
+    if (declared.kind != schema::DatasetKind::Synthetic || declared.num_classes == 0)
+      properties.fail("context", Error::unsupported("`context` without `num_classes`"));
+    declared.input_shape = declared.target_shape = {context->integer()};
+  }
   if (Maybe split = properties.number("val_split", Range::Fraction))
     declared.val_split = split->number();
   Maybe shuffle = properties.flag("shuffle");

@@ -1,5 +1,6 @@
 #include "compiler/frontend/Lowering.h"
 
+#include "compiler/frontend/Members.h"
 #include "compiler/frontend/Tensors.h"
 
 #include <fnmatch.h>
@@ -47,6 +48,7 @@ Lowering::Lowering(Interpreter &interpreter, InstancePtr model)
     : interpreter_(interpreter), tape_(interpreter.tape()), model_(std::move(model)),
       members_(collectMembers(interpreter, *model_)),
       module_(mlir::ModuleOp::create(tape_.location())) {
+  labelMembers(interpreter, *model_);
   addInitialWeights();
 }
 
@@ -102,7 +104,9 @@ Value Lowering::addBatch(Entry &entry, std::string_view role, llvm::ArrayRef<int
 }
 
 Value Lowering::forward(Entry &entry, llvm::ArrayRef<int64_t> rowShape) {
-  Value input = addBatch(entry, "input", rowShape, tape_.builder().getF32Type());
+  Value input = addBatch(entry, "input", rowShape,
+                         takesTokens_ ? mlir::Type(tape_.builder().getI32Type())
+                                      : tape_.builder().getF32Type());
   lang::Span statement = tape_.here;
   if (!model_->settings->layers.empty())
     interpreter_.moveTo(model_->settings->span);
@@ -327,6 +331,8 @@ void Lowering::defineNorms(Entry &entry, const Trace &trace) {
 void Lowering::addTrainStep(const TrainSettings &settings, const schema::DatasetT &dataset) {
   Trace trace{.training = true};
   std::vector<NamedTensor> trained = chooseTrained(settings, trace);
+  for (const NamedTensor &weight : trained)
+    trace.trained.push_back(weight.tensor);
   interpreter_.moveTo(settings.span);
   Entry entry = beginEntry(settings.training.rows_per_step);
   interpreter_.record(trace, [&] {
@@ -367,6 +373,7 @@ void Lowering::addTrainStep(const TrainSettings &settings, const schema::Dataset
 }
 
 void Lowering::addTraining(const TrainSettings &settings, const schema::DatasetT &dataset) {
+  takesTokens_ = dataset.target_kind == schema::TargetKind::Labels && !dataset.target_shape.empty();
   addTrainStep(settings, dataset);
   Trace trace;
   Entry entry = beginEntry(settings.training.rows_per_step);

@@ -76,6 +76,7 @@ private:
   Tape &tape_;
   InstancePtr model_;
   Members members_;
+  bool takesTokens_ = false;
   std::vector<NamedTensor> optimizerState_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   /// Declarations go before the functions.

@@ -100,7 +100,9 @@ int64_t batchCapacity(const Call &call) {
 
 void bindBatch(Call &call, const Rows &rows, Members members) {
   if (const auto port = call.findInput(Role::Input)) {
-    if (rows.pixels.empty())
+    if (!rows.tokens.empty())
+      bindPort<int32_t>(call, *port, rows.tokens, rows.count, members);
+    else if (rows.pixels.empty())
       bindPort<float>(call, *port, rows.inputs, rows.count, members);
     else
       bindPort<float>(call, *port, rows.pixels, rows.count, members);

@@ -17,6 +17,7 @@ struct Rows {
   /// One of the two holds the targets.
   std::vector<float> values;
   std::vector<int32_t> labels;
+  std::vector<int32_t> tokens = {};
 };
 
 struct Split {

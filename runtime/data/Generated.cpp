@@ -30,7 +30,7 @@ void describeSynthetic(schema::DatasetT &dataset, const DatasetHints &hints) {
       fail("synthetic dataset `{}` needs a `shape`, as the model has no `layers`", dataset.name);
     dataset.input_shape = {hints.inputWidth};
   }
-  if (dataset.target_shape.empty())
+  if (dataset.target_shape.empty() && dataset.num_classes == 0)
     dataset.target_shape = {std::max<int64_t>(hints.outputWidth, 1)};
 }
 
@@ -50,9 +50,13 @@ Rows drawRows(const schema::DatasetT &dataset, Key key) {
   if (dataset.target_kind == TargetKind::Values)
     rows.values = drawUniform(targetKey, rows.count * elementCount(dataset.target_shape));
   else
-    for (int64_t row = 0; row < rows.count; ++row)
+    for (int64_t row = 0; row < rows.count * elementCount(dataset.target_shape); ++row)
       rows.labels.push_back(
           static_cast<int32_t>(randomBits(targetKey, row) * dataset.num_classes >> 32));
+  if (dataset.target_kind == TargetKind::Labels && !dataset.target_shape.empty())
+    for (size_t index = 0; index < rows.labels.size(); ++index)
+      rows.tokens.push_back(
+          static_cast<int32_t>(randomBits(split(key, 0), index) * dataset.num_classes >> 32));
   return rows;
 }
 
@@ -80,7 +84,7 @@ void describeGenerated(schema::DatasetT &dataset, const DatasetHints &hints) {
   else
     describeSynthetic(dataset, hints);
   dataset.target_kind = dataset.num_classes > 0 ? TargetKind::Labels : TargetKind::Values;
-  if (dataset.target_kind == TargetKind::Labels)
+  if (dataset.target_kind == TargetKind::Labels && dataset.kind == schema::DatasetKind::Xor)
     dataset.target_shape.clear();
 
   if (dataset.rows == 0)
