@@ -7,8 +7,10 @@
 #include <lld/Common/Driver.h>
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/Support/Endian.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/xxhash.h>
 
 LLD_HAS_DRIVER(elf)
 
@@ -63,7 +65,7 @@ llvm::Expected<std::string> linkSharedObject(llvm::ArrayRef<std::string> objects
   llvm::SmallString<128> folder;
   if (std::error_code error = llvm::sys::fs::createUniqueDirectory("voltaic", folder))
     return llvm::createStringError("cannot make a temporary folder to link in: " + error.message());
-  llvm::scope_exit cleanUp([&] { (void)llvm::sys::fs::remove_directories(folder); });
+  llvm::scope_exit cleanUp([&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
 
   std::string output = (folder + "/artifact.so").str();
   std::vector<std::string> arguments{
@@ -87,7 +89,10 @@ llvm::Expected<std::string> linkSharedObject(llvm::ArrayRef<std::string> objects
   auto linked = llvm::MemoryBuffer::getFile(output);
   if (!linked)
     return llvm::createFileError(output, linked.getError());
-  return (*linked)->getBuffer().str();
+  std::string bytes = (*linked)->getBuffer().str();
+  char checksum[sizeof(uint64_t)];
+  llvm::support::endian::write64le(checksum, llvm::xxh3_64bits(bytes));
+  return bytes.append(checksum, sizeof checksum).append(VOLTAIC_CHECKSUM_MARK);
 }
 
 } // namespace voltaic::artifact

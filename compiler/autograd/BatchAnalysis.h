@@ -24,7 +24,7 @@ public:
   std::optional<Rows> rowsOf(mlir::Value tensor) const;
 
   /// The rows that a reduction or contraction combines, if they are not yet bounded by its `live`.
-  /// Their `axis` is one of the input's axes, or of the contraction's loops.
+  /// Their `axis` is one of the input's or the updates' axes, or of the contraction's loops.
   std::optional<Rows> unboundedRows(mlir::Operation *op) const;
 
   /// How `op` mixes rows in a way that no `live` operand could express, or nothing.
@@ -34,6 +34,10 @@ private:
   void visit(mlir::Operation *op);
   void visitElementwise(mlir::Operation *op);
   void visitReshape(ReshapeOp op, Rows rows);
+  void visitWindow(mlir::Operation *op, mlir::AffineMap map, Rows rows);
+  void visitGather(GatherOp op);
+  void visitScatter(ScatterAddOp op);
+  void visitScan(ScanOp op);
   void visitReduce(ReduceOp op, Rows rows);
   void visitContract(ContractOp op);
   std::optional<Rows> join(mlir::Operation *op, std::optional<Rows> a, std::optional<Rows> b);
@@ -42,6 +46,9 @@ private:
   llvm::DenseMap<mlir::Operation *, Rows> unbounded;
   llvm::DenseMap<mlir::Operation *, llvm::StringRef> conflicts;
 };
+
+/// The count of live rows, captured by as many scans as lie around the builder's place.
+mlir::Value liveAt(GraphBuilder &builder, const Rows &rows);
 
 /// `tensor` where its index along `axis` is below `live`, and zero or false elsewhere.
 mlir::Value zeroBeyond(GraphBuilder &builder, mlir::Value tensor, int64_t axis, mlir::Value live);

@@ -3,6 +3,7 @@
 #include "compiler/autograd/Passes.h"
 #include "compiler/ir/GraphPass.h"
 
+#include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
 namespace voltaic::vt {
@@ -14,8 +15,7 @@ using mlir::Value;
 namespace {
 
 LogicalResult reportInteraction(Operation *op, llvm::StringRef how) {
-  return mlir::emitError(op->getLoc())
-         << "this " << how << "; models whose rows interact are not supported yet";
+  return mlir::emitError(op->getLoc()) << "this " << how << ", so the batch cannot be padded";
 }
 
 bool isAny(Operation *op) {
@@ -23,14 +23,41 @@ bool isAny(Operation *op) {
   return reduce && reduce.getKind() == Reduction::Any;
 }
 
-llvm::DenseSet<Operation *> findNeededOps(mlir::Block &graph) {
+/// In `grad(sum(y), x)` where x has rows, each row has a gradient of its own: the sum is a figure
+/// of speech, and is never computed.
+Value withoutSums(GradOp grad, const BatchAnalysis &batch) {
+  Value output = grad.getOutput();
+  if (llvm::all_of(grad.getInputs(), [&](Value input) { return batch.rowsOf(input).has_value(); }))
+    for (ReduceOp sum; (sum = output.getDefiningOp<ReduceOp>()) && sum.getKind() != Reduction::Max;)
+      output = sum.getInput();
+  return output;
+}
+
+/// The first op that a result depends on and that mixes rows, and how it does.
+std::optional<std::pair<Operation *, llvm::StringRef>> findInteraction(mlir::Block &graph,
+                                                                       const BatchAnalysis &batch) {
   llvm::DenseSet<Operation *> needed{graph.getTerminator()};
-  for (Operation &op : llvm::reverse(graph))
-    if (needed.contains(&op))
-      for (Value operand : op.getOperands())
-        if (Operation *source = operand.getDefiningOp())
-          needed.insert(source);
-  return needed;
+  for (Operation &op : llvm::reverse(graph)) {
+    if (!needed.contains(&op))
+      continue;
+    llvm::SmallVector<Value> operands(op.getOperands());
+    if (auto grad = llvm::dyn_cast<GradOp>(op))
+      operands.front() = withoutSums(grad, batch);
+    for (Value operand : operands)
+      needed.insert(operand.getDefiningOp());
+  }
+  for (Operation &op : graph) {
+    if (!needed.contains(&op))
+      continue;
+    if (auto conflict = batch.conflictAt(&op))
+      return std::pair(&op, *conflict);
+    if (batch.unboundedRows(&op) && !isAny(&op))
+      return std::pair(&op, "sums over the rows of the batch");
+    if (auto scan = llvm::dyn_cast<ScanOp>(op))
+      if (auto inner = findInteraction(scan.getBody().front(), batch))
+        return inner;
+  }
+  return std::nullopt;
 }
 
 struct CheckRows : GraphPass<CheckRows> {
@@ -39,26 +66,18 @@ struct CheckRows : GraphPass<CheckRows> {
   static constexpr llvm::StringLiteral kSummary = "Rejects graphs whose batch rows interact";
 
   static LogicalResult runOnGraph(mlir::Block &graph) {
-    BatchAnalysis batch(graph);
-    llvm::DenseSet<Operation *> needed = findNeededOps(graph);
-    for (Operation &op : graph) {
-      if (!needed.contains(&op))
-        continue;
-      if (auto conflict = batch.conflictAt(&op))
-        return reportInteraction(&op, *conflict);
-      if (batch.unboundedRows(&op) && !isAny(&op))
-        return reportInteraction(&op, "sums over the rows of the batch");
-    }
-    return mlir::success();
+    auto found = findInteraction(graph, BatchAnalysis(graph));
+    return found ? reportInteraction(found->first, found->second) : mlir::success();
   }
 };
 
 /// The number of real indices along an axis of `size` that holds the rows.
 Value liveIndices(GraphBuilder &builder, const Rows &rows, int64_t size) {
+  Value live = liveAt(builder, rows);
   if (size == rows.count)
-    return rows.live;
+    return live;
   Value perRow = builder.intConstant(static_cast<int32_t>(size / rows.count));
-  return builder.apply(Elementwise::Mul, {rows.live, perRow});
+  return builder.apply(Elementwise::Mul, {live, perRow});
 }
 
 void bound(GraphBuilder &builder, ReduceOp op, const Rows &rows) {
@@ -90,6 +109,30 @@ void bound(GraphBuilder &builder, ContractOp op, const Rows &rows) {
   op.getLiveMutable().assign(liveIndices(builder, rows, sizes[rows.axis]));
 }
 
+void bound(GraphBuilder &builder, ScatterAddOp op, const Rows &rows) {
+  op.getLiveMutable().assign(liveIndices(builder, rows, shapeOf(op.getIds())[rows.axis]));
+  for (mlir::OpOperand &operand : op->getOpOperands().take_front(2))
+    operand.set(builder.transpose(
+        operand.get(), movingAxis(rankOf(operand.get()), rows.axis, op.getSharedAttr().getInt())));
+}
+
+LogicalResult boundSums(mlir::Block &block, const BatchAnalysis &batch) {
+  if (failed(requireDifferentiated(block)))
+    return mlir::failure();
+  for (Operation &op : block) {
+    if (auto conflict = batch.conflictAt(&op))
+      return reportInteraction(&op, *conflict);
+    if (auto rows = batch.unboundedRows(&op)) {
+      GraphBuilder builder(op.getLoc(), &op);
+      llvm::TypeSwitch<Operation *>(&op).Case<ReduceOp, ContractOp, ScatterAddOp>(
+          [&](auto sum) { bound(builder, sum, *rows); });
+    }
+  }
+  for (BatchOp marker : block.getOps<BatchOp>())
+    marker.replaceAllUsesWith(marker.getInput());
+  return mlir::success();
+}
+
 struct BoundBatchSums : GraphPass<BoundBatchSums> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BoundBatchSums)
   static constexpr llvm::StringLiteral kName = "vt-bound-batch-sums";
@@ -97,28 +140,19 @@ struct BoundBatchSums : GraphPass<BoundBatchSums> {
 
   static LogicalResult runOnGraph(mlir::Block &graph) {
     eraseDeadOps(graph);
-    if (failed(requireDifferentiated(graph)))
-      return mlir::failure();
     BatchAnalysis batch(graph);
-    for (Operation &op : graph) {
-      if (auto conflict = batch.conflictAt(&op))
-        return reportInteraction(&op, *conflict);
-      if (auto rows = batch.unboundedRows(&op)) {
-        GraphBuilder builder(op.getLoc(), &op);
-        if (auto reduce = llvm::dyn_cast<ReduceOp>(op))
-          bound(builder, reduce, *rows);
-        else
-          bound(builder, llvm::cast<ContractOp>(op), *rows);
-      }
-    }
-    for (BatchOp marker : graph.getOps<BatchOp>())
-      marker.replaceAllUsesWith(marker.getInput());
+    LogicalResult result =
+        forEachBlock(graph, [&](mlir::Block &block) { return boundSums(block, batch); });
     eraseDeadOps(graph);
-    return mlir::success();
+    return result;
   }
 };
 
 } // namespace
+
+bool rowsInteract(mlir::func::FuncOp function) {
+  return findInteraction(function.front(), BatchAnalysis(function.front())).has_value();
+}
 
 std::unique_ptr<mlir::Pass> createCheckRowsPass() { return std::make_unique<CheckRows>(); }
 

@@ -1,3 +1,4 @@
 voltaic_compiler_library(voltaic_autograd
-  SOURCES BatchAnalysis.cpp BatchPasses.cpp Differentiate.cpp Rules.cpp
+  SOURCES BackwardWalk.cpp BatchAnalysis.cpp BatchPasses.cpp Differentiate.cpp Rules.cpp
+          ScanRule.cpp WindowRules.cpp
   LIBRARIES voltaic_ir)

@@ -1,9 +1,13 @@
 // The passes that turn `vt.grad` and `vt.batch` into ordinary ops.
 #pragma once
 
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Pass/Pass.h>
 
 namespace voltaic::vt {
+
+/// Whether one row of a `vt.batch` can affect another. Such a function must get whole batches.
+bool rowsInteract(mlir::func::FuncOp function);
 
 std::unique_ptr<mlir::Pass> createCheckRowsPass();
 std::unique_ptr<mlir::Pass> createDifferentiatePass();

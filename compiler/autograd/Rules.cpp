@@ -1,6 +1,7 @@
 #include "compiler/autograd/Rules.h"
 
 #include "compiler/autograd/BatchAnalysis.h"
+#include "compiler/ir/Indices.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
@@ -32,7 +33,10 @@ Value pullBackElementwise(GraphBuilder &b, ElementwiseOp op, unsigned operand, V
 
   switch (op.getKind()) {
   case Add:
+  case Copy:
     return dy;
+  case WithGradientOf:
+    return first ? Value() : dy;
   case Sub:
     return first ? dy : f(Neg, dy);
   case Neg:
@@ -163,6 +167,23 @@ mlir::FailureOr<Value> pullBack(GraphBuilder &b, mlir::Operation *op, unsigned o
         return b.transpose(dy, mlir::invertPermutationVector(transpose.getAxes()));
       })
       .Case([&](ReshapeOp reshape) { return b.reshape(dy, shapeOf(reshape.getInput())); })
+      .Case([&](WindowOp window) -> mlir::FailureOr<Value> {
+        if (!llvm::all_of(window.getMap().getResults(), isLinear))
+          return window.emitOpError("has no derivative, as its map is not linear");
+        return pullBackWindow(b, window, dy);
+      })
+      .Case([&](SpreadOp spread) {
+        return b.window(dy, shapeOf(spread.getInput()), spread.getMap().getResults());
+      })
+      .Case([&](GatherOp gather) {
+        int64_t shared = gather.getSharedAttr().getInt();
+        return b.scatterAdd(dy, gather.getIds(), shapeOf(gather.getTable())[shared], shared);
+      })
+      .Case([&](ScatterAddOp scatter) {
+        int64_t shared = scatter.getSharedAttr().getInt();
+        Value dx = b.gather(dy, scatter.getIds(), shared);
+        return scatter.getLive() ? zeroBeyond(b, dx, shared, scatter.getLive()) : dx;
+      })
       .Case([&](ReduceOp reduce) { return pullBackReduce(b, reduce, dy); })
       .Case([&](ContractOp contract) { return pullBackContract(b, contract, operand, dy); })
       .Case([&](BatchOp) { return dy; })

@@ -10,4 +10,11 @@ namespace voltaic::vt {
 mlir::FailureOr<mlir::Value> pullBack(GraphBuilder &builder, mlir::Operation *op, unsigned operand,
                                       mlir::Value dy);
 
+mlir::Value pullBackWindow(GraphBuilder &builder, WindowOp op, mlir::Value dy);
+
+/// `operand` is a window. Gives the gradient of that window's input, or null unless `op` is a
+/// convolution. Its terms are summed over the taps first, and then over the output channels.
+mlir::Value pullBackConvolution(GraphBuilder &builder, ContractOp op, unsigned operand,
+                                mlir::Value dy);
+
 } // namespace voltaic::vt

@@ -3,9 +3,11 @@
 #include "compiler/cpu/Kernel.h"
 #include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
+#include "compiler/plan/Storage.h"
 #include "compiler/plan/TargetPass.h"
 #include "runtime/abi/voltaic_abi.h"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
@@ -26,6 +28,8 @@ void emitBlock(Kernel &kernel, const BlockBounds &block) {
     emitMap(kernel, block);
   else if (kind == vt::GroupKind::Relayout)
     emitRelayout(kernel, block);
+  else if (kind == vt::GroupKind::Scatter)
+    emitScatter(kernel, block);
   else if (kernel.nest.vectorizesSum())
     emitRowReduction(kernel, block);
   else if (kind == vt::GroupKind::SumLanes)
@@ -109,23 +113,50 @@ public:
   void emit(uint32_t entry, EmittedCode &code) {
     placePorts();
     int64_t mostArguments = 0;
-    for (vt::GroupOp group : graph.getOps<vt::GroupOp>())
+    graph.walk([&](vt::GroupOp group) {
       mostArguments =
           std::max<int64_t>(mostArguments, group->getNumOperands() + group->getNumResults());
-    Value arguments = b.stackSlots(b.pointerType(), mostArguments);
-
-    for (vt::GroupOp group : graph.getOps<vt::GroupOp>()) {
-      b.setLoc(group.getLoc());
-      auto [kernel, tiling] = symbols.kernelFor(group);
-      passArguments(group, arguments);
-      launch(code.launches.size(), kernel, arguments, tiling.launchTiles());
-      code.launches.push_back({entry, kernel.getName().str(), group.getLoc(), group.getFlops()});
-      code.scratchBytes = std::max(code.scratchBytes, tiling.scratchBytes);
-    }
+    });
+    arguments = b.stackSlots(b.pointerType(), mostArguments);
+    emitLaunches(graph.front(), entry, code);
     LLVM::ReturnOp::create(b, ValueRange());
   }
 
 private:
+  void emitLaunches(Block &block, uint32_t entry, EmittedCode &code) {
+    for (Operation &op : block) {
+      b.setLoc(op.getLoc());
+      if (auto scan = dyn_cast<vt::ScanOp>(op)) {
+        llvm::SaveAndRestore inBody(arenaStart, arenaStart);
+        b.loop(b.index(0), b.index(scan.getLengthAttr().getInt()), 1, [&](Value turn) {
+          enterBody(scan, turn);
+          emitLaunches(scan.getBody().front(), entry, code);
+        });
+      } else if (auto group = dyn_cast<vt::GroupOp>(op)) {
+        auto [kernel, tiling] = symbols.kernelFor(group);
+        passArguments(group);
+        launch(code.launches.size(), kernel, tiling.launchTiles());
+        code.launches.push_back({entry, kernel.getName().str(), group.getLoc(), group.getFlops()});
+        code.scratchBytes = std::max(code.scratchBytes, tiling.scratchBytes);
+      }
+    }
+  }
+
+  /// The body reads and writes its items where they lie in their sequences.
+  void enterBody(vt::ScanOp scan, Value turn) {
+    if (scan.getReverse())
+      turn = b.sub(b.index(scan.getLengthAttr().getInt() - 1), turn);
+    auto placeIn = [&](Value outside, bool isSequence) {
+      int64_t stride = isSequence ? plan::storageOf(vt::typeOf(outside)).strides.front() : 0;
+      return b.advance(placeOf(outside), b.mul(turn, stride));
+    };
+    for (auto [index, argument] : llvm::enumerate(scan.getBody().getArguments()))
+      places[argument] = placeIn(scan.getOperand(index), scan.isSequence(index));
+    for (auto [index, yielded] : llvm::enumerate(scan.getYield()->getOperands()))
+      places[yielded] = placeIn(scan.getResult(index), index >= scan.getCarriedCount());
+    arenaStart += scan->getAttrOfType<DenseI64ArrayAttr>(plan::kOffsetsAttr).asArrayRef().back();
+  }
+
   /// Every field of `voltaic_call_v1_t` is a pointer.
   Value field(size_t offset) { return b.loadPointer(call, offset / sizeof(void *)); }
 
@@ -153,10 +184,10 @@ private:
       return LLVM::AddressOfOp::create(b, symbols.globalFor(constant));
     auto offsets = tensor.getDefiningOp()->getAttrOfType<DenseI64ArrayAttr>(plan::kOffsetsAttr);
     return b.advance(field(offsetof(voltaic_call_v1_t, arena)),
-                     offsets[cast<OpResult>(tensor).getResultNumber()], 1);
+                     arenaStart + offsets[cast<OpResult>(tensor).getResultNumber()], 1);
   }
 
-  void passArguments(vt::GroupOp group, Value arguments) {
+  void passArguments(vt::GroupOp group) {
     Values tensors;
     for (const vt::Access &access : group.getAccesses())
       tensors.push_back(access.tensor);
@@ -169,7 +200,7 @@ private:
         b.store(b.zero(b.getI32Type()), placeOf(result));
   }
 
-  void launch(size_t site, LLVM::LLVMFuncOp kernel, Value arguments, int64_t tiles) {
+  void launch(size_t site, LLVM::LLVMFuncOp kernel, int64_t tiles) {
     Values operands{field(offsetof(voltaic_call_v1_t, launch)),
                     field(offsetof(voltaic_call_v1_t, launcher)),
                     b.constant(b.getI32Type(), b.getI32IntegerAttr(site)),
@@ -186,6 +217,8 @@ private:
   const DenseMap<StringAttr, int64_t> &stateOffsets;
   CodeBuilder b;
   Value call;
+  Value arguments;
+  int64_t arenaStart = 0;
   DenseMap<Value, Value> places;
 };
 

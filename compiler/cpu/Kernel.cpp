@@ -27,7 +27,7 @@ Point Point::shifted(int64_t loop, int64_t distance) const {
 }
 
 Kernel::Kernel(vt::GroupOp group, const plan::Target &target, Block &entry)
-    : group(group), target(target), nest(group), tiling(group, nest, target),
+    : group(group), target(target), nest(group, target.lanes), tiling(group, nest, target),
       b(group.getLoc(), &entry, entry.end()), tile(entry.getArgument(1)),
       scratchPointer(entry.getArgument(2)) {
   for (int64_t position : llvm::seq<int64_t>(group->getNumOperands() + group->getNumResults()))
@@ -61,18 +61,33 @@ Value Kernel::liveTermCount() {
 }
 
 Point Kernel::atTerm(const Point &point, Index term) {
+  int64_t length = nest.runLength();
+  if (length == nest.termCount())
+    return atTerm(point, {}, term);
+  if (term.isAligned && length % target.panelWidth == 0) {
+    Value run = b.div(term.base, length);
+    term.base = b.rem(term.base, length);
+    return atTerm(point, run, term);
+  }
+  Value number = valueOf(term);
+  Value run = b.div(number, length);
+  return atTerm(point, run, Index::anywhere(b.rem(number, length)));
+}
+
+Point Kernel::atTerm(const Point &point, Value run, Index within) {
   Point result = point;
   int64_t remaining = nest.termCount();
   for (int64_t loop = std::ssize(nest.sizes) - 1; remaining > 1; --loop) {
     int64_t size = nest.sizes[loop];
-    remaining /= size;
-    if (remaining == 1) {
-      result = result.with(loop, term);
-    } else if (size > 1) {
-      Value number = valueOf(term);
-      result = result.with(loop, Index::anywhere(b.rem(number, size)));
-      term = Index::anywhere(b.div(number, size));
+    if (size == 1)
+      continue;
+    if (remaining == nest.termCount()) {
+      result = result.with(loop, within);
+    } else {
+      result = result.with(loop, Index::anywhere(remaining == size ? run : b.rem(run, size)));
+      run = b.div(run, size);
     }
+    remaining /= size;
   }
   return result;
 }
@@ -132,7 +147,7 @@ Value Kernel::address(size_t position, const Point &point) {
   const Operand &operand = nest.operands[position];
   int64_t width = target.panelWidth;
   Value pointer = pointers[position];
-  int64_t constant = 0;
+  int64_t constant = operand.start;
   for (int64_t loop : llvm::seq(std::ssize(nest.sizes))) {
     const Index &index = point[loop];
     int64_t stride = operand.strides[loop];
@@ -163,6 +178,13 @@ Value Kernel::laneNumbers(const Point &point, int64_t loop) {
   return b.add(b.splat(lanes.getType(), first), lanes);
 }
 
+Value Kernel::indexOf(const Point &point, int64_t loop, int64_t along) {
+  if (loop == along)
+    return laneNumbers(point, loop);
+  return b.splat(typeAlong(along, b.getI32Type()),
+                 arith::TruncIOp::create(b, b.getI32Type(), valueOf(point[loop])));
+}
+
 Value Kernel::lanesInside(const Point &point, int64_t loop) {
   if (loop == kNoLoop || nest.sizes[loop] % target.panelWidthFor(nest.sizes[loop]) == 0)
     return {};
@@ -178,7 +200,10 @@ Value Kernel::load(size_t position, const Point &point, int64_t loop) {
   Type type = typeAlong(loop, stored);
   Value pointer = address(position, point);
   Value value;
-  if (!operand.runsAlong(loop))
+  if (!operand.computed.empty() ||
+      (operand.motion == plan::Motion::Scattered && loop != kNoLoop && loop == nest.vectorLoop))
+    value = loadComputed(*this, position, point, loop, stored);
+  else if (!operand.runsAlong(loop))
     value = b.splat(type, b.load(stored, pointer));
   else if (Value mask = operand.isPadded ? Value() : lanesInside(point, loop))
     value = LLVM::MaskedLoadOp::create(b, type, pointer, mask, b.zero(type), /*alignment=*/4U);
@@ -216,11 +241,7 @@ Values Kernel::evaluate(Region &region, ValueRange arguments, const Point &point
     if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
       widened.map(scalar, b.constant(type, constant.getValue()));
     } else if (auto index = dyn_cast<vt::IndexOp>(op)) {
-      auto along = static_cast<int64_t>(index.getLoop());
-      widened.map(scalar, along == loop
-                              ? laneNumbers(point, loop)
-                              : b.splat(type, arith::TruncIOp::create(b, b.getI32Type(),
-                                                                      valueOf(point[along]))));
+      widened.map(scalar, indexOf(point, index.getLoopAttr().getInt(), loop));
     } else {
       b.clone(op, widened)->getResult(0).setType(type);
     }

@@ -70,6 +70,10 @@ public:
   mlir::Value liveTermCount();
   /// `point` with the summed loops at term number `term`.
   Point atTerm(const Point &point, Index term);
+  /// The same for term `within` of run number `run`. A run is one pass of the last summed loop.
+  Point atTerm(const Point &point, mlir::Value run, Index within);
+  /// The i32 index of `loop` in each lane of a vector along `along`.
+  mlir::Value indexOf(const Point &point, int64_t loop, int64_t along);
 
   /// Visits the blocks of this tile of the launch, then publishes the flags.
   void forEachBlock(llvm::function_ref<void(const BlockBounds &)> visit);
@@ -78,6 +82,7 @@ public:
                    llvm::function_ref<void(mlir::Value row, mlir::Value column)> visit);
   Point pointOf(const BlockBounds &block, mlir::Value row, mlir::Value column) const;
 
+  /// Leaves out the computed axes.
   mlir::Value address(size_t operand, const Point &point);
   /// A vector along `loop`, which is broadcast if the operand does not run along it.
   mlir::Value load(size_t operand, const Point &point, int64_t loop);
@@ -109,11 +114,15 @@ private:
   std::map<size_t, mlir::Value> flagSlots;
 };
 
+mlir::Value loadComputed(Kernel &kernel, size_t operand, const Point &point, int64_t loop,
+                         mlir::Type stored);
+
 // The kinds of kernel. Each emits the work on one block.
 void emitMap(Kernel &kernel, const BlockBounds &block);
 void emitRelayout(Kernel &kernel, const BlockBounds &block);
 /// A contraction, a sum in chains or a maximum, with a register tile of independent results.
 void emitTiledReduction(Kernel &kernel, const BlockBounds &block);
+void emitScatter(Kernel &kernel, const BlockBounds &block);
 /// A sum in lanes, with SIMD lanes across its results.
 void emitLaneSums(Kernel &kernel, const BlockBounds &block);
 /// A sum in lanes or a maximum, with SIMD lanes across its terms.

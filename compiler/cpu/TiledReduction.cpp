@@ -106,8 +106,11 @@ private:
   Values sum(const Tile &tile) {
     int64_t width = kernel.target.panelWidth;
     Values sums(tile.rows * tiling.vectorsInTile(), kernel.neutral(type));
+    int64_t run = kernel.nest.runLength();
+    if (run != kernel.nest.termCount() && (run % width != 0 || !isContraction()))
+      return addRuns(tile, sums);
     Value rest = tile.chain.begin;
-    if (kernel.group.getKind() == vt::GroupKind::Contract && kernel.nest.termCount() >= width) {
+    if (isContraction() && kernel.nest.termCount() >= width) {
       rest = b.mul(b.div(tile.chain.end, width), width);
       sums = b.loop(tile.chain.begin, rest, width, sums, [&](Value first, const Values &open) {
         prefetch(tile, first);
@@ -117,9 +120,34 @@ private:
         return sums;
     }
     return b.loop(rest, tile.chain.end, 1, sums, [&](Value term, Values open) {
-      return addTerm(tile, Index::anywhere(term), std::move(open));
+      return addTerm(tile, kernel.atTerm(cornerOf(tile), Index::anywhere(term)), std::move(open));
     });
   }
+
+  /// Several summed loops that are not as one in memory. A chain may start or end inside a run.
+  Values addRuns(const Tile &tile, const Values &sums) {
+    int64_t length = kernel.nest.runLength();
+    Value endRun = b.div(b.add(tile.chain.end, length - 1), length);
+    return b.loop(b.div(tile.chain.begin, length), endRun, 1, sums, [&](Value run, Values open) {
+      auto addAt = [&](Index within, Values before) {
+        return addTerm(tile, kernel.atTerm(cornerOf(tile), run, within), std::move(before));
+      };
+      if (length <= kUnroll && !tiling.keepsTotals) {
+        for (Index within; within.offset < length; ++within.offset)
+          open = addAt(within, std::move(open));
+        return open;
+      }
+      Value first = b.mul(run, length);
+      Value begin = b.max(b.sub(tile.chain.begin, first), b.index(0));
+      Value end = b.min(b.sub(tile.chain.end, first), b.index(length));
+      return b.loop(begin, end, 1, open, [&](Value within, Values before) {
+        return addAt(Index::anywhere(within), std::move(before));
+      });
+    });
+  }
+
+  bool isContraction() const { return kernel.group.getKind() == vt::GroupKind::Contract; }
+  Point cornerOf(const Tile &tile) const { return kernel.pointOf(block, tile.row, tile.column); }
 
   Values addPanelOfTerms(const Tile &tile, Value first, const Values &sums) {
     return b.loop(b.index(0), b.index(kernel.target.panelWidth), kUnroll, sums,
@@ -128,13 +156,12 @@ private:
                       prefetchForBody(tile, b.add(first, within));
                     for (Index term = Index::aligned(first, within); term.offset < kUnroll;
                          ++term.offset)
-                      open = addTerm(tile, term, std::move(open));
+                      open = addTerm(tile, kernel.atTerm(cornerOf(tile), term), std::move(open));
                     return open;
                   });
   }
 
-  Values addTerm(const Tile &tile, Index term, Values sums) {
-    Point corner = kernel.atTerm(kernel.pointOf(block, tile.row, tile.column), term);
+  Values addTerm(const Tile &tile, const Point &corner, Values sums) {
     std::map<std::tuple<size_t, int64_t, int64_t>, Value> loaded;
     for (auto [position, sum] : llvm::enumerate(sums)) {
       int64_t row = position / tiling.vectorsInTile();
@@ -180,7 +207,7 @@ private:
     for (size_t index : llvm::seq(kernel.group.getTerms().size())) {
       const Operand &operand = kernel.nest.operands[index];
       if (operand.bytes < kernel.target.cacheBytes || operand.runsAlong(inner.loop) ||
-          !operand.runsAlong(tiling.outer().loop))
+          !operand.runsAlong(tiling.outer().loop) || !operand.computed.empty())
         continue;
       int64_t width = kernel.target.panelWidth;
       int64_t pieces = operand.innermostLoop == tiling.outer().loop ? width : tiling.outer().tile;
@@ -208,7 +235,8 @@ private:
                       .shifted(tiling.inner().loop, tiling.inner().tile);
     for (auto [index, operand] : llvm::enumerate(kernel.nest.operands)) {
       if (operand.role == vt::Access::Role::Term || operand.isOverwritten ||
-          !operand.runsAlong(tiling.rows.loop) || !operand.runsAlong(tiling.columns.loop))
+          !operand.computed.empty() || !operand.runsAlong(tiling.rows.loop) ||
+          !operand.runsAlong(tiling.columns.loop))
         continue;
       unsigned writes = operand.role == vt::Access::Role::Result;
       for (int64_t row : llvm::seq(rowsInTrip))

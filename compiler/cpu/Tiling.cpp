@@ -24,6 +24,12 @@ bool isTerm(const Operand &operand) { return operand.role == vt::Access::Role::T
 int64_t chooseRowLoop(vt::GroupOp group, const Nest &nest, int64_t columnLoop) {
   if (group.getKind() == vt::GroupKind::Relayout)
     return nest.operands.front().innermostLoop;
+  if (group.getKind() == vt::GroupKind::Scatter) {
+    for (int64_t loop : llvm::seq(nest.parallelLoops))
+      if (!nest.operands.front().runsAlong(loop))
+        return loop;
+    return vt::kNoLoop;
+  }
   auto reusesVectors = [&](int64_t loop) {
     return llvm::none_of(nest.operands, [&](const Operand &operand) {
       return isTerm(operand) && operand.runsAlong(loop) && operand.runsAlong(columnLoop);
@@ -47,7 +53,8 @@ int64_t rowsInTile(vt::GroupOp group, const Nest &nest, int64_t vectors,
     return target.lanes;
   if (group.getKind() == vt::GroupKind::Contract)
     return std::min(target.accumulators / vectors, kMostRowsInTile);
-  bool isChained = group.reduces() && group.getKind() != vt::GroupKind::SumLanes;
+  bool isChained =
+      group.getKind() == vt::GroupKind::SumChains || group.getKind() == vt::GroupKind::Max;
   return isChained && !nest.vectorizesSum() ? std::max<int64_t>(kIndependentSums / vectors / 2, 1)
                                             : 1;
 }
@@ -106,9 +113,12 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) 
   if (isChained)
     fastBlocks =
         blocksOfAtMost(fast, cachedElements / 2 / std::min(nest.termCount(), vt::kChainLength));
+  bool scatters = group.getKind() == vt::GroupKind::Scatter;
+  if (scatters)
+    fastBlocks = blocksOfAtMost(fast, cachedElements / 4 / slow.tile);
   innerFillsCache = fastBlocks > 1;
   cut(fast, fastBlocks);
-  if (keepsTotals)
+  if (keepsTotals || scatters)
     slowBlocks = blocksOfAtMost(slow, cachedElements / 4 / fast.block);
 
   double cycles = plan::computeCycles(group, nest.vectorLoop, target);
@@ -124,6 +134,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) 
   int64_t scratchElements = keepsTotals ? rows.block * columns.block : rows.tile * columns.tile;
   if (group.getKind() == vt::GroupKind::SumLanes)
     scratchElements *= vt::kSumLanes;
+  if (scatters)
+    scratchElements = 2 * rows.block * columns.block;
   scratchBytes = group.reduces() ? scratchElements * plan::kElementBytes : 0;
 }
 

@@ -126,6 +126,42 @@ Value GraphBuilder::reshape(Value x, ArrayRef<int64_t> shape) {
   return ReshapeOp::create(*this, typeOf(x).clone(shape), x);
 }
 
+Value GraphBuilder::window(Value x, ArrayRef<int64_t> shape, ArrayRef<mlir::AffineExpr> indices) {
+  auto map = mlir::AffineMap::get(shape.size(), 0, indices, getContext());
+  if (map.isIdentity() && shapeOf(x) == shape)
+    return x;
+  return WindowOp::create(*this, typeOf(x).clone(shape), x, map);
+}
+
+Value GraphBuilder::spread(Value x, ArrayRef<int64_t> shape, ArrayRef<mlir::AffineExpr> indices) {
+  auto map = mlir::AffineMap::get(rankOf(x), 0, indices, getContext());
+  if (map.isIdentity() && shapeOf(x) == shape)
+    return x;
+  return SpreadOp::create(*this, typeOf(x).clone(shape), x, map);
+}
+
+Value GraphBuilder::slice(Value x, int64_t axis, int64_t start, int64_t size, int64_t step) {
+  Shape shape(shapeOf(x));
+  shape[axis] = size;
+  auto indices = llvm::to_vector(getMultiDimIdentityMap(rankOf(x)).getResults());
+  indices[axis] = indices[axis] * step + start;
+  return window(x, shape, indices);
+}
+
+Value GraphBuilder::gather(Value table, Value ids, int64_t sharedAxes) {
+  Shape shape(shapeOf(ids));
+  llvm::append_range(shape, shapeOf(table).drop_front(sharedAxes + 1));
+  return GatherOp::create(*this, typeOf(table).clone(shape), table, ids, sharedAxes);
+}
+
+Value GraphBuilder::scatterAdd(Value updates, Value ids, int64_t entries, int64_t sharedAxes,
+                               Value live) {
+  Shape shape(shapeOf(ids).take_front(sharedAxes));
+  shape.push_back(entries);
+  llvm::append_range(shape, shapeOf(updates).drop_front(rankOf(ids)));
+  return ScatterAddOp::create(*this, typeOf(updates).clone(shape), updates, ids, sharedAxes, live);
+}
+
 Value GraphBuilder::sum(Value x, ArrayRef<int64_t> axes, Value live) {
   if (!axes.empty() && axes.back() == rankOf(x) - 1 && axes.back() != 0) {
     x = reduce(*this, Reduction::SumLanes, x, axes.back());

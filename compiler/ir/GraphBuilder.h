@@ -41,6 +41,18 @@ public:
   mlir::Value broadcast(mlir::Value x, llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> axes);
   mlir::Value transpose(mlir::Value x, llvm::ArrayRef<int64_t> axes);
   mlir::Value reshape(mlir::Value x, llvm::ArrayRef<int64_t> shape);
+  /// `indices` has an expression of the result's axes, `getAffineDimExpr(axis)`, for each of x's.
+  mlir::Value window(mlir::Value x, llvm::ArrayRef<int64_t> shape,
+                     llvm::ArrayRef<mlir::AffineExpr> indices);
+  /// `indices` has an expression of x's axes for each of the result's.
+  mlir::Value spread(mlir::Value x, llvm::ArrayRef<int64_t> shape,
+                     llvm::ArrayRef<mlir::AffineExpr> indices);
+  /// `size` elements along `axis`. `step` may be negative, and what lies outside `x` is zero.
+  mlir::Value slice(mlir::Value x, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
+
+  mlir::Value gather(mlir::Value table, mlir::Value ids, int64_t sharedAxes = 0);
+  mlir::Value scatterAdd(mlir::Value updates, mlir::Value ids, int64_t entries,
+                         int64_t sharedAxes = 0, mlir::Value live = {});
 
   /// Fixes the order of a sum over ascending `axes` from the shape alone: the last axis, unless it
   /// is also the first, is summed in lanes; the remaining axes are then summed in chains.

@@ -1,7 +1,7 @@
 // What the passes over graphs have in common.
 #pragma once
 
-#include "compiler/ir/Ops.h"
+#include "compiler/ir/Scan.h"
 
 #include <mlir/Pass/Pass.h>
 
@@ -24,9 +24,21 @@ class GraphPass : public mlir::PassWrapper<Derived, mlir::OperationPass<mlir::Mo
 
 /// Every op with a result is pure, so one backward sweep finds all that no result depends on.
 inline void eraseDeadOps(mlir::Block &graph) {
-  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(graph)))
+  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(graph))) {
     if (op.use_empty() && op.getNumResults() > 0)
       op.erase();
+    else if (auto scan = llvm::dyn_cast<ScanOp>(op))
+      pruneScan(scan);
+  }
+}
+
+/// Calls `visit` on the body of each scan in `graph`, from the inside out, and then on `graph`.
+inline mlir::LogicalResult
+forEachBlock(mlir::Block &graph, llvm::function_ref<mlir::LogicalResult(mlir::Block &)> visit) {
+  for (ScanOp scan : graph.getOps<ScanOp>())
+    if (failed(forEachBlock(scan.getBody().front(), visit)))
+      return mlir::failure();
+  return visit(graph);
 }
 
 /// For passes that would change a derivative.

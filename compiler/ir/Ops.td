@@ -37,8 +37,9 @@ def Vt_Elementwise : Vt_Enum<"Elementwise", "an elementwise primitive", [
   ["Sqrt", "sqrt"], ["Neg", "neg"], ["Abs", "abs"], ["Floor", "floor"],
   ["Eq", "eq"], ["Ne", "ne"], ["Lt", "lt"], ["Le", "le"], ["Select", "select"],
   ["And", "and"], ["Or", "or"], ["Xor", "xor"], ["Shl", "shl"], ["Shr", "shr"], ["Sar", "sar"],
-  ["Convert", "convert"], ["Bitcast", "bitcast"],
+  ["Copy", "copy"], ["Convert", "convert"], ["Bitcast", "bitcast"],
   ["Max", "max"], ["Min", "min"], ["GatedMul", "gated_mul"], ["StopGradient", "stop_gradient"],
+  ["WithGradientOf", "with_gradient_of"],
   ["Exp", "exp"], ["Expm1", "expm1"], ["Log", "log"], ["Log1p", "log1p"], ["Tanh", "tanh"],
   ["Erf", "erf"], ["Sin", "sin"], ["Cos", "cos"], ["Pow", "pow"],
   ["Threefry0", "threefry0"], ["Threefry1", "threefry1"]]>;
@@ -130,6 +131,8 @@ def Vt_MinOp : Vt_Binary<"min", "Min", "`lhs` if it is less or NaN, else `rhs`">
 def Vt_GatedMulOp : Vt_Binary<"gated_mul", "GatedMul",
     "+0 where `lhs` is zero, else the product; differentiates as a product", Vt_FloatTensor>;
 def Vt_StopGradientOp : Vt_Unary<"stop_gradient", "StopGradient", "The input, with no derivative">;
+def Vt_WithGradientOfOp : Vt_Binary<"with_gradient_of", "WithGradientOf",
+    "`lhs`, whose gradient goes to `rhs` instead", Vt_FloatTensor>;
 def Vt_ExpOp : Vt_Unary<"exp", "Exp", "Exponential">;
 def Vt_Expm1Op : Vt_Unary<"expm1", "Expm1", "exp(x) - 1, accurate near 0">;
 def Vt_LogOp : Vt_Unary<"log", "Log", "Natural logarithm">;
@@ -183,6 +186,97 @@ def Vt_ReshapeOp : Vt_View<"reshape"> {
   let summary = "The same elements in row-major order, in another shape";
   let arguments = (ins Vt_Tensor:$input);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+}
+
+def Vt_WindowOp : Vt_View<"window"> {
+  let summary = "Result element `i` is input element `map(i)`, or zero if there is none";
+  let description = [{
+    This is slicing, padding and flipping, and the patches of pooling. A contraction of a window is
+    a convolution: `(o, k) -> (o * 2 + k - 1)` has stride 2 and padding 1.
+
+    Only a linear `map` has a derivative. `vt-expand-spreads` also uses `floordiv` and `mod`.
+  }];
+  let arguments = (ins Vt_Tensor:$input, AffineMapAttr:$map);
+  let assemblyFormat = "$input $map attr-dict `:` type($input) `to` type($result)";
+}
+
+def Vt_SpreadOp : Vt_View<"spread"> {
+  let summary = "Result element `map(i)`, if there is one, is input element `i`; the rest are zero";
+  let description = [{
+    The transpose of a window. `map` is linear, and sends no two elements to one place.
+  }];
+  let arguments = (ins Vt_Tensor:$input, AffineMapAttr:$map);
+  let assemblyFormat = "$input $map attr-dict `:` type($input) `to` type($result)";
+}
+
+def Vt_CopyOp : Vt_Unary<"copy", "Copy", "The input, which planning wants in memory", Vt_Tensor>;
+
+// ---- Indexing by data ----
+
+def Vt_GatherOp : Vt_Op<"gather", [Pure, AllElementTypesMatch<["table", "result"]>]> {
+  let summary = "Looks up each id in the table; an id out of range gives zeros";
+  let description = [{
+    `table` is [shared..., entries, rest...] and `ids` is [shared..., places...], where `shared`
+    counts the axes that they have in common. The result is [shared..., places..., rest...].
+  }];
+  let arguments = (ins Vt_Tensor:$table, Vt_IntTensor:$ids, I64Attr:$shared);
+  let results = (outs Vt_Tensor:$result);
+  let assemblyFormat = [{
+    $table `,` $ids `shared` $shared attr-dict `:` type($table) `,` type($ids) `to` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Vt_ScatterAddOp : Vt_Op<"scatter_add", [Pure]> {
+  let summary = "The transpose of `gather`: each entry is the sum of the updates that name it";
+  let description = [{
+    The order is that of `sum_chains` over all the places, where a place with another id is a term
+    of zero. With `live`, the first axis of the places stops at that index.
+  }];
+  let arguments = (ins Vt_FloatTensor:$updates, Vt_IntTensor:$ids, I64Attr:$shared,
+                       Optional<Vt_Count>:$live);
+  let results = (outs Vt_FloatTensor:$result);
+  let assemblyFormat = [{
+    $updates `,` $ids `shared` $shared (`live` $live^)? attr-dict
+    `:` type($updates) `,` type($ids) `to` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+// ---- Loops ----
+
+def Vt_ScanOp : Vt_Op<"scan", [Pure, IsolatedFromAbove, AttrSizedOperandSegments]> {
+  let summary = "Runs its body `length` times, carrying values from one turn to the next";
+  let description = [{
+    The body has an argument for each operand: the carried values, which start as `initial`; this
+    turn's item of each of `sequences`, whose first axis is `length`; and `captures` as they are.
+    It yields the next carried values, and then its outputs.
+
+    The results are the last carried values, and then each output with a first axis of `length`.
+    With `reverse` the turns go from the last item to the first; outputs keep their item's place.
+  }];
+  let arguments = (ins I64Attr:$length, UnitAttr:$reverse, Variadic<Vt_Tensor>:$initial,
+                       Variadic<Vt_Tensor>:$sequences, Variadic<Vt_Tensor>:$captures);
+  let results = (outs Variadic<Vt_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $length (`reverse` $reverse^)? `from` `(` $initial `)` `over` `(` $sequences `)`
+    `with` `(` $captures `)` attr-dict `:` functional-type(operands, results) $body
+  }];
+  let extraClassDeclaration = [{
+    size_t getCarriedCount() { return getInitial().size(); }
+    bool isSequence(size_t operand) {
+      return operand >= getCarriedCount() && operand < getCarriedCount() + getSequences().size();
+    }
+    ::mlir::Operation *getYield() { return getBody().front().getTerminator(); }
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Vt_NextOp : Vt_Op<"next", [Pure, Terminator, HasParent<"ScanOp">]> {
+  let summary = "Ends a turn of a scan";
+  let arguments = (ins Variadic<Vt_Tensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
 // ---- Sums ----

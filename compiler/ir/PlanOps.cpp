@@ -8,19 +8,22 @@ using namespace mlir;
 namespace voltaic::vt {
 namespace {
 
-ArrayRef<int64_t> loopsIn(Attribute attribute) {
-  return cast<DenseI64ArrayAttr>(attribute).asArrayRef();
-}
-
-// `[0, 2] : tensor<...>`
+// `[0, 2] : tensor<...>`, or the same with `at affine_map<...>`
 ParseResult parseLoopsAndType(OpAsmParser &parser, SmallVectorImpl<Attribute> &loops,
                               SmallVectorImpl<Type> &types) {
-  loops.push_back(DenseI64ArrayAttr::parse(parser, {}));
+  AffineMapAttr map;
+  if (failed(parser.parseOptionalKeyword("at")))
+    loops.push_back(DenseI64ArrayAttr::parse(parser, {}));
+  else
+    loops.push_back(parser.parseAttribute(map) ? Attribute() : map);
   return failure(!loops.back() || parser.parseColonType(types.emplace_back()));
 }
 
 void printLoopsAndType(OpAsmPrinter &printer, Attribute loops, Type type) {
-  cast<DenseI64ArrayAttr>(loops).print(printer);
+  if (auto map = dyn_cast<AffineMapAttr>(loops))
+    printer << " at affine_map<" << map.getValue() << ">";
+  else
+    cast<DenseI64ArrayAttr>(loops).print(printer);
   printer << " : " << type;
 }
 
@@ -74,15 +77,13 @@ LogicalResult verifyAccess(GroupOp group, const Access &access) {
   SmallVector<int64_t> sizes =
       access.role == Access::Role::Term ? group.getLoopSizes() : llvm::to_vector(group.getSizes());
   ArrayRef<int64_t> shape = shapeOf(access.tensor);
-  if (access.loops.size() != shape.size())
+  if (access.indices.size() != shape.size())
     return group.emitOpError("needs one loop for each axis of ") << access.tensor.getType();
-  for (auto [loop, size] : llvm::zip(access.loops, shape)) {
-    bool fits = size == 1 ? loop == kNoLoop
-                          : loop >= 0 && loop < std::ssize(sizes) && sizes[loop] == size &&
-                                llvm::count(access.loops, loop) == 1;
-    if (!fits)
-      return group.emitOpError("cannot run loop ") << loop << " along an axis of size " << size;
-  }
+  for (int64_t loop : llvm::seq<int64_t>(sizes.size(), group.getLoopSizes().size()))
+    if (access.runsAlong(loop))
+      return group.emitOpError("runs a summed loop over a tensor that is no term");
+  if (access.role == Access::Role::Result && !access.isPlain())
+    return group.emitOpError("has a result whose axes are not its loops");
   auto loopCount = std::ssize(access.loops) - llvm::count(access.loops, kNoLoop);
   if (access.role == Access::Role::Result && loopCount != std::ssize(sizes) &&
       !group.isFlag(access.tensor))
@@ -119,11 +120,43 @@ ArrayAttr getLoopsAttr(Builder &builder, ArrayRef<Loops> loops) {
       loops, [&](const Loops &one) -> Attribute { return builder.getDenseI64ArrayAttr(one); }));
 }
 
+Indices indicesOf(ArrayRef<int64_t> loops, MLIRContext *context) {
+  return llvm::map_to_vector<4>(loops, [&](int64_t loop) {
+    return loop == kNoLoop ? getAffineConstantExpr(0, context) : getAffineDimExpr(loop, context);
+  });
+}
+
+Loops loopsOf(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> shape, ArrayRef<int64_t> sizes) {
+  Loops loops;
+  for (auto [index, size] : llvm::zip(indices, shape)) {
+    auto loop = dyn_cast<AffineDimExpr>(index);
+    bool fits =
+        loop && loop.getPosition() < sizes.size() && sizes[loop.getPosition()] == size &&
+        llvm::count_if(
+            indices, [&](AffineExpr other) { return other.isFunctionOfDim(loop.getPosition()); }) ==
+            1;
+    loops.push_back(fits ? int64_t{loop.getPosition()} : kNoLoop);
+  }
+  return loops;
+}
+
 SmallVector<Access> GroupOp::getAccesses() {
   SmallVector<Access> accesses;
+  SmallVector<int64_t> sizes = getLoopSizes();
   auto append = [&](ValueRange tensors, ArrayAttr loops, Access::Role role) {
-    for (auto [tensor, attribute] : llvm::zip(tensors, loops))
-      accesses.push_back({tensor, loopsIn(attribute), role});
+    size_t first = accesses.size();
+    for (auto [tensor, attribute] : llvm::zip(tensors, loops)) {
+      auto map = dyn_cast<AffineMapAttr>(attribute);
+      Indices indices = map ? Indices(map.getValue().getResults())
+                            : indicesOf(cast<DenseI64ArrayAttr>(attribute), getContext());
+      Loops lookupLoops;
+      if (size_t symbols = map ? map.getValue().getNumSymbols() : 0; symbols > 0)
+        for (int64_t loop : llvm::seq(std::ssize(sizes)))
+          if (first + symbols > accesses.size() || accesses[first + symbols - 1].runsAlong(loop))
+            lookupLoops.push_back(loop);
+      accesses.push_back(
+          {tensor, indices, loopsOf(indices, shapeOf(tensor), sizes), role, lookupLoops});
+    }
   };
   append(getTerms(), getTermLoops(), Access::Role::Term);
   append(getInputs(), getInputLoops(), Access::Role::Input);
@@ -157,6 +190,8 @@ LogicalResult GroupOp::verifyRegions() {
   SmallVector<Type> bodyArguments = elementsOf(getInputs());
   if (reduces()) {
     SmallVector<Type> factors(getKind() == GroupKind::Contract ? 2 : 1, f32);
+    if (getKind() == GroupKind::Scatter)
+      factors.push_back(IntegerType::get(getContext(), 32));
     if (!hasSignature(getTerm(), elementsOf(getTerms()), factors))
       return emitOpError("has a term region that does not match its terms");
     bodyArguments.insert(bodyArguments.begin(), f32);

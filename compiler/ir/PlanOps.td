@@ -11,24 +11,31 @@ def Vt_PanelsAttr : AttrDef<Vt_Dialect, "Panels"> {
     `axis` is cut into panels of `width` elements, and the last panel is padded. Panels follow each
     other in memory. Within one, the other axes are in row-major order and `axis` is innermost.
     A tensor with no encoding is dense and row-major.
+
+    An item of a scan's sequence lies inside the sequence, whose panels are `stride` elements apart.
   }];
-  let parameters = (ins "int64_t":$axis, "int64_t":$width);
-  let assemblyFormat = "`<` `axis` $axis `,` `width` $width `>`";
+  let parameters = (ins "int64_t":$axis, "int64_t":$width,
+                        DefaultValuedParameter<"int64_t", "0">:$stride);
+  let assemblyFormat = "`<` `axis` $axis `,` `width` $width (`,` `stride` $stride^)? `>`";
 }
 
 def Vt_GroupKind : Vt_Enum<"GroupKind", "the main op of a fused group", [
   ["Map", "map"], ["Relayout", "relayout"], ["Contract", "contract"],
-  ["SumChains", "sum_chains"], ["SumLanes", "sum_lanes"], ["Max", "max"]]>;
+  ["SumChains", "sum_chains"], ["SumLanes", "sum_lanes"], ["Max", "max"],
+  ["Scatter", "scatter"]]>;
 
 def Vt_GroupOp : Vt_Op<"group", [Pure, IsolatedFromAbove, AttrSizedOperandSegments]> {
   let summary = "One main op with the elementwise work fused around it: one kernel";
   let description = [{
     The loops are `sizes`, which are parallel, followed by `summed`. Each tensor names a loop for
-    each of its axes, or -1 for an axis of size 1.
+    each of its axes, or -1 for an axis of size 1. A tensor that is read may have an affine map of
+    the loops instead, and gives zero out of range. A symbol there is the value of that input.
 
     `term` maps one element of each of `terms` to a term of the reduction; for `contract`, to its
-    two factors. The kinds reduce as `vt.reduce` and `vt.contract` do. `body` maps the reduced
-    value, if any, and one element of each of `inputs` to one element of each result.
+    two factors. The kinds reduce as `vt.reduce` and `vt.contract` do. The terms of a `scatter` are
+    the updates and the ids, which name a point of the one parallel loop that neither runs along.
+    `body` maps the reduced value, if any, and one element of each of `inputs` to one element of
+    each result.
 
     A result runs over every parallel loop, or else is a flag: a scalar bool, true if any element
     yields true. A `relayout` is a copy between layouts whose innermost axes differ.

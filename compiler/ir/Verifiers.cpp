@@ -1,4 +1,5 @@
 // The constraints of Ops.td that its type declarations cannot express.
+#include "compiler/ir/Indices.h"
 #include "compiler/ir/Ops.h"
 
 namespace voltaic::vt {
@@ -46,6 +47,36 @@ LogicalResult verifyOperandLoops(ContractOp op, mlir::Value operand, ArrayRef<in
   return success();
 }
 
+LogicalResult verifyMap(mlir::Operation *op, mlir::AffineMap map, mlir::Value from,
+                        mlir::Value to) {
+  if (map.getNumDims() != rankOf(from) || map.getNumResults() != rankOf(to) ||
+      map.getNumSymbols() != 0)
+    return op->emitOpError() << "needs a map from " << rankOf(from) << " axes to " << rankOf(to);
+  return success();
+}
+
+LogicalResult verifyLookup(mlir::Operation *op, mlir::Value table, mlir::Value ids,
+                           mlir::Value found, int64_t shared) {
+  if (shared < 0 || shared >= rankOf(table) || shared > rankOf(ids) ||
+      shapeOf(table).take_front(shared) != shapeOf(ids).take_front(shared))
+    return op->emitOpError() << "needs a table and ids that share " << shared << " axes";
+  SmallVector<int64_t> shape(shapeOf(ids));
+  llvm::append_range(shape, shapeOf(table).drop_front(shared + 1));
+  if (shapeOf(found) != ArrayRef(shape))
+    return op->emitOpError() << "needs the shape [" << shape << "] for what the ids name";
+  return success();
+}
+
+/// Whether `sequence` is `length` times `item`. Their layouts are planning's business.
+bool stacks(mlir::Value sequence, mlir::Value item, int64_t length) {
+  return rankOf(sequence) > 0 && shapeOf(sequence).front() == length &&
+         shapeOf(sequence).drop_front() == shapeOf(item) && elementOf(sequence) == elementOf(item);
+}
+
+bool areAlike(mlir::Value a, mlir::Value b) {
+  return shapeOf(a) == shapeOf(b) && elementOf(a) == elementOf(b);
+}
+
 } // namespace
 
 LogicalResult IotaOp::verify() {
@@ -82,6 +113,45 @@ LogicalResult TransposeOp::verify() {
 LogicalResult ReshapeOp::verify() {
   if (typeOf(getInput()).getNumElements() != typeOf(getResult()).getNumElements())
     return emitOpError("must keep the number of elements");
+  return success();
+}
+
+LogicalResult WindowOp::verify() { return verifyMap(*this, getMap(), getResult(), getInput()); }
+
+LogicalResult SpreadOp::verify() {
+  if (failed(verifyMap(*this, getMap(), getInput(), getResult())))
+    return mlir::failure();
+  if (!llvm::all_of(getMap().getResults(), isLinear) ||
+      !findTaps(getMap().getResults(), shapeOf(getInput())).empty())
+    return emitOpError("needs a linear map that sends no two elements to one place");
+  return success();
+}
+
+LogicalResult GatherOp::verify() {
+  return verifyLookup(*this, getTable(), getIds(), getResult(), getSharedAttr().getInt());
+}
+
+LogicalResult ScatterAddOp::verify() {
+  if (getLive() && getSharedAttr().getInt() == rankOf(getIds()))
+    return emitOpError("`live` needs an axis of places");
+  return verifyLookup(*this, getResult(), getIds(), getUpdates(), getSharedAttr().getInt());
+}
+
+LogicalResult ScanOp::verifyRegions() {
+  auto length = static_cast<int64_t>(getLength());
+  if (length < 1)
+    return emitOpError("needs at least one turn");
+  if (getBody().getNumArguments() != getNumOperands() ||
+      getYield()->getNumOperands() != getNumResults() || getNumResults() < getCarriedCount())
+    return emitOpError("needs an argument for each operand, and a yielded value for each result");
+  for (auto [index, operand, argument] : llvm::enumerate(getOperands(), getBody().getArguments()))
+    if (isSequence(index) ? !stacks(operand, argument, length) : !areAlike(operand, argument))
+      return emitOpError() << "operand " << index << " does not fit the body's argument";
+  for (auto [index, result, yielded] : llvm::enumerate(getResults(), getYield()->getOperands()))
+    if (index < getCarriedCount()
+            ? !areAlike(result, yielded) || !areAlike(result, getOperand(index))
+            : !stacks(result, yielded, length))
+      return emitOpError() << "result " << index << " does not fit what the body yields";
   return success();
 }
 

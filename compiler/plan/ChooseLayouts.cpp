@@ -5,6 +5,7 @@
 // a layout that it lacks is copied. The search trades those copies against lanes left empty.
 #include "compiler/plan/Copy.h"
 #include "compiler/plan/Cost.h"
+#include "compiler/plan/Motion.h"
 #include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
 #include "compiler/plan/Storage.h"
@@ -26,12 +27,14 @@ struct Demand {
   enum Kind { Exactly, Innermost, AnyPanels, Anything };
   Kind kind = Anything;
   Layout layout = kDense;
+  /// For `AnyPanels`: a bit for each axis whose index is computed, and so should not be cut.
+  uint64_t computedAxes = 0;
 
   bool accepts(Layout offered, Value tensor) const {
     if (kind == Anything || offered == layout)
       return true;
     if (kind == AnyPanels)
-      return offered != kDense;
+      return offered == kDense ? computedAxes != 0 : (computedAxes >> offered & 1) == 0;
     return kind == Innermost && offered == kDense && lastLongAxis(vt::shapeOf(tensor)) == layout;
   }
 };
@@ -39,20 +42,33 @@ struct Demand {
 RankedTensorType withLayout(RankedTensorType type, Layout layout, const Target &target) {
   if (layout == kDense)
     return type.dropEncoding();
-  return type.cloneWithEncoding(vt::PanelsAttr::get(type.getContext(), layout,
-                                                    target.panelWidthFor(type.getDimSize(layout))));
+  return type.cloneWithEncoding(vt::PanelsAttr::get(
+      type.getContext(), layout, target.panelWidthFor(type.getDimSize(layout)), 0));
+}
+
+Layout layoutOf(Value tensor) {
+  auto panels = dyn_cast_if_present<vt::PanelsAttr>(vt::typeOf(tensor).getEncoding());
+  return panels ? panels.getAxis() : kDense;
+}
+
+Layout stacked(Layout item) { return item == kDense ? kDense : item + 1; }
+
+/// That of a result of `scan`, whose body has its layouts.
+Layout resultLayout(vt::ScanOp scan, unsigned index) {
+  Layout yielded = layoutOf(scan.getYield()->getOperand(index));
+  return index < scan.getCarriedCount() ? yielded : stacked(yielded);
 }
 
 class LayoutChooser {
 public:
-  LayoutChooser(func::FuncOp function, const Target &target, StateLayouts &states)
-      : function(function), target(target), states(states),
-        groups(llvm::to_vector(function.getOps<vt::GroupOp>())) {
+  LayoutChooser(Block &block, const Target &target, StateLayouts &states)
+      : block(block), target(target), states(states),
+        groups(llvm::to_vector(block.getOps<vt::GroupOp>())) {
     DenseMap<StringAttr, Value> updates;
-    for (OpOperand &returned : returnedBy(function))
+    for (OpOperand &returned : returnedBy(block))
       if (StringAttr state = stateOf(returned))
         updates[state] = returned.get();
-    for (BlockArgument argument : function.getArguments())
+    for (BlockArgument argument : block.getArguments())
       if (Value update = updates.lookup(stateOf(argument)); update && isa<OpResult>(update)) {
         updateOf[argument] = update;
         updated[update].push_back(argument);
@@ -62,6 +78,8 @@ public:
   }
 
   void run() {
+    for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
+      layOutBody(scan);
     // Descent stops at a local optimum, and mirror images of a plan lie far apart: try both.
     double fromFirst = descend(/*preferLast=*/false);
     DenseMap<Operation *, int64_t> firstChoice = vectorLoops;
@@ -71,10 +89,26 @@ public:
   }
 
 private:
+  /// A body's work is repeated, so it chooses first; but it takes earlier scans' outputs as they
+  /// are.
+  void layOutBody(vt::ScanOp scan) {
+    StateLayouts ports;
+    Block &body = scan.getBody().front();
+    for (auto [index, operand] : llvm::enumerate(scan.getOperands()))
+      if (auto earlier = operand.getDefiningOp<vt::ScanOp>(); earlier && scan.isSequence(index))
+        if (Layout layout = originalLayout(operand); layout != 0)
+          ports[stateOf(body.getArgument(index))] = layout == kDense ? kDense : layout - 1;
+    LayoutChooser(body, target, ports).run();
+  }
+
   Demand demandOf(OpOperand &use) {
+    if (auto scan = dyn_cast<vt::ScanOp>(use.getOwner())) {
+      Layout inside = layoutOf(scan.getBody().getArgument(use.getOperandNumber()));
+      return {Demand::Exactly, scan.isSequence(use.getOperandNumber()) ? stacked(inside) : inside};
+    }
     auto group = dyn_cast<vt::GroupOp>(use.getOwner());
     if (!group) {
-      StringAttr state = isa<func::ReturnOp>(use.getOwner()) ? stateOf(use) : nullptr;
+      StringAttr state = use.getOwner() == block.getTerminator() ? stateOf(use) : nullptr;
       if (state && !states.contains(state))
         return {};
       return {Demand::Exactly, state ? states.at(state) : kDense};
@@ -85,8 +119,20 @@ private:
     // The inner loop of a contraction can afford neither masks nor strides that thrash the cache.
     bool isFactor =
         group.getKind() == vt::GroupKind::Contract && access.role == vt::Access::Role::Term;
-    if (int64_t axis = access.axisAlong(vectorLoops[group]); axis >= 0)
-      return {isFactor ? Demand::Exactly : Demand::Innermost, axis};
+    Motion motion = motionOf(access, vectorLoops[group], target.lanes);
+    if (motion.kind == Motion::Aligned)
+      return {isFactor ? Demand::Exactly : Demand::Innermost, motion.axis};
+    if (motion.kind == Motion::Unaligned)
+      return {Demand::Exactly, kDense};
+    if (isFactor && !access.isPlain()) {
+      Demand demand{Demand::AnyPanels};
+      for (auto [axis, loop] : llvm::enumerate(access.loops)) {
+        demand.computedAxes |= uint64_t{access.isComputed(axis)} << axis;
+        if (loop != vt::kNoLoop)
+          demand.layout = static_cast<Layout>(axis);
+      }
+      return demand;
+    }
     bool isMatrix = llvm::count_if(access.loops, [](int64_t loop) { return loop >= 0; }) > 1;
     if (isFactor && isMatrix)
       return {Demand::AnyPanels, lastLongAxis(vt::shapeOf(use.get()))};
@@ -113,6 +159,8 @@ private:
         return originalLayout(update);
       return tensor.use_empty() ? kDense : demandsOn(tensor).front().layout;
     }
+    if (auto scan = tensor.getDefiningOp<vt::ScanOp>())
+      return resultLayout(scan, cast<OpResult>(tensor).getResultNumber());
     auto group = tensor.getDefiningOp<vt::GroupOp>();
     if (!group)
       return kDense;
@@ -198,8 +246,8 @@ private:
   }
 
   SmallVector<Value> allTensors() {
-    SmallVector<Value> tensors(function.getArguments());
-    for (Operation &op : function.front())
+    SmallVector<Value> tensors(block.getArguments());
+    for (Operation &op : block)
       llvm::append_range(tensors, op.getResults());
     return tensors;
   }
@@ -225,10 +273,10 @@ private:
   /// Fixes the layout of the state that this function is the first to touch.
   void settleStates() {
     StateLayouts settled;
-    for (BlockArgument argument : function.getArguments())
+    for (BlockArgument argument : block.getArguments())
       if (stateOf(argument) && !argument.use_empty())
         settled.try_emplace(stateOf(argument), originalLayout(argument));
-    for (OpOperand &returned : returnedBy(function))
+    for (OpOperand &returned : returnedBy(block))
       if (stateOf(returned))
         settled.try_emplace(stateOf(returned), originalLayout(returned.get()));
     states.insert_range(settled);
@@ -237,7 +285,7 @@ private:
   void apply() {
     settleStates();
     auto decisions = llvm::map_to_vector(allTensors(), [&](Value one) { return decide(one); });
-    OpBuilder builder(function.getContext());
+    OpBuilder builder(block.getTerminator());
     for (vt::GroupOp group : groups)
       if (vectorLoops[group] != vt::kNoLoop)
         group.setVectorLoop(vectorLoops[group]);
@@ -253,7 +301,7 @@ private:
     }
   }
 
-  func::FuncOp function;
+  Block &block;
   const Target &target;
   StateLayouts &states;
   SmallVector<vt::GroupOp> groups;
@@ -274,7 +322,7 @@ void chooseLayouts(ModuleOp module, const Target &target) {
   llvm::stable_sort(functions, llvm::less_first());
   StateLayouts states;
   for (auto [work, function] : functions)
-    LayoutChooser(function, target, states).run();
+    LayoutChooser(function.front(), target, states).run();
 
   auto laidOut = [&](Type type, StringAttr state) {
     return withLayout(cast<RankedTensorType>(type), states.lookup_or(state, kDense), target);

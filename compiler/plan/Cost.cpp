@@ -1,5 +1,7 @@
 #include "compiler/plan/Cost.h"
 
+#include "compiler/plan/Motion.h"
+
 using namespace mlir;
 
 namespace voltaic::plan {
@@ -20,8 +22,8 @@ int64_t reuseOf(vt::GroupOp group, int64_t vectorLoop) {
   for (auto [index, size] : llvm::enumerate(group.getSizes())) {
     auto loop = static_cast<int64_t>(index);
     auto needsBoth = [&](const vt::Access &access) {
-      return access.role == vt::Access::Role::Term && access.axisAlong(loop) >= 0 &&
-             access.axisAlong(vectorLoop) >= 0;
+      return access.role == vt::Access::Role::Term && access.runsAlong(loop) &&
+             access.runsAlong(vectorLoop);
     };
     if (loop != vectorLoop && llvm::none_of(accesses, needsBoth))
       reuse = std::max(reuse, size);
@@ -38,11 +40,33 @@ double termCycles(vt::GroupOp group, int64_t vectorLoop, double vectors) {
   return std::max(loadBound, kLatency / independentSums);
 }
 
+/// What it adds to a vector's cost that some reads are not plain loads.
+double fetchCycles(vt::GroupOp group, vt::Access::Role role, int64_t vectorLoop, int64_t lanes) {
+  constexpr double kCyclesPerScatteredLane = 2;
+  double cycles = 0;
+  for (const vt::Access &access : group.getAccesses()) {
+    if (access.role != role || access.isPlain())
+      continue;
+    Motion::Kind kind = motionOf(access, vectorLoop, lanes).kind;
+    if (kind == Motion::Scattered)
+      cycles += kCyclesPerScatteredLane * lanes;
+    else if (kind == Motion::Unaligned)
+      cycles += kCyclesPerOp / 2;
+  }
+  return cycles;
+}
+
 } // namespace
 
 SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
   int64_t parallel = std::ssize(group.getSizes());
   SmallVector<int64_t> loops = llvm::to_vector(llvm::seq<int64_t>(vt::kNoLoop, parallel));
+  if (group.getKind() == vt::GroupKind::Scatter) {
+    SmallVector<vt::Access> terms = group.getAccesses();
+    llvm::erase_if(loops, [&](int64_t loop) {
+      return loop != vt::kNoLoop && (!terms[0].runsAlong(loop) || terms[1].runsAlong(loop));
+    });
+  }
   bool lanesAreIndependent =
       group.getKind() == vt::GroupKind::SumLanes || group.getKind() == vt::GroupKind::Max;
   if (lanesAreIndependent && group.getSummed().size() == 1 && group.getSummed().front() > 1)
@@ -53,7 +77,8 @@ SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
 double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
   double points = ShapedType::getNumElements(group.getSizes());
   double terms = ShapedType::getNumElements(group.getSummed());
-  double perPoint = cyclesOf(group.getBody());
+  double perPoint = cyclesOf(group.getBody()) +
+                    fetchCycles(group, vt::Access::Role::Input, vectorLoop, target.lanes);
   double vectorsInPanel = 1;
   if (vectorLoop != vt::kNoLoop) {
     int64_t size = group.getLoopSizes()[vectorLoop];
@@ -68,8 +93,12 @@ double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target
       perPoint += kLatency * llvm::Log2_64(vt::kSumLanes);
     }
   }
+  if (group.getKind() == vt::GroupKind::Scatter)
+    terms *= static_cast<double>(vt::typeOf(group.getTerms()[0]).getNumElements()) / terms /
+             ShapedType::getNumElements(group.getSizes());
   if (group.reduces())
-    perPoint += terms * termCycles(group, vectorLoop, vectorsInPanel);
+    perPoint += terms * (termCycles(group, vectorLoop, vectorsInPanel) +
+                         fetchCycles(group, vt::Access::Role::Term, vectorLoop, target.lanes));
   return points * perPoint;
 }
 

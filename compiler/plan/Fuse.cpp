@@ -20,6 +20,8 @@ vt::GroupKind kindOf(Operation *main) {
     return vt::GroupKind::Map;
   if (isa<vt::ContractOp>(main))
     return vt::GroupKind::Contract;
+  if (isa<vt::ScatterAddOp>(main))
+    return vt::GroupKind::Scatter;
   vt::Reduction kind = cast<vt::ReduceOp>(main).getKind();
   if (kind == vt::Reduction::Max)
     return vt::GroupKind::Max;
@@ -29,13 +31,14 @@ vt::GroupKind kindOf(Operation *main) {
 /// One scalar region under construction, and the tensors that it reads.
 class RegionBuilder {
 public:
-  RegionBuilder(Location location, const IRMapping &fused)
-      : block(std::make_unique<Block>()), builder(location, location.getContext()), fused(fused) {
+  RegionBuilder(Location location, const IRMapping &fused, size_t loopCount)
+      : block(std::make_unique<Block>()), builder(location, location.getContext()), fused(fused),
+        loopCount(loopCount) {
     builder.setInsertionPointToEnd(block.get());
   }
 
   /// The element of `read` at the current point of `node`.
-  Value element(const Node &node, const Read &read) {
+  Value element(const Node &node, const Read &read, Value id = {}) {
     if (Value computed = scalars.lookup(read.source))
       return computed;
     Loops at = node.toGroup(read.loops);
@@ -49,19 +52,20 @@ public:
     if (constant && constant.getValue().isSplat())
       return arith::ConstantOp::create(
           builder, cast<TypedAttr>(constant.getValue().getSplatValue<Attribute>()));
-    return argumentFor(fused.lookupOrDefault(read.source), at);
+    return argumentFor(fused.lookupOrDefault(read.source), describe(node, read, id));
   }
 
   void compute(const Node &node) {
     builder.setLoc(node.op->getLoc());
     SmallVector<Value> operands;
     for (const Read &read : node.reads)
-      operands.push_back(element(node, read));
+      operands.push_back(element(
+          node, read, isa<vt::GatherOp>(node.op) && !operands.empty() ? operands[0] : Value()));
     Value result = node.op->getResult(0);
     auto elementwise = dyn_cast<vt::ElementwiseOp>(node.op);
     scalars[result] =
         elementwise ? buildScalarOp(builder, elementwise.getKind(), operands, vt::elementOf(result))
-                    : operands.front();
+                    : operands.back();
   }
 
   void receive(Value reduced) {
@@ -76,10 +80,25 @@ public:
   }
 
   SmallVector<Value> tensors;
-  SmallVector<Loops> loops;
+  SmallVector<Attribute> loops;
 
 private:
-  Value argumentFor(Value tensor, const Loops &at) {
+  /// The read's loops in the group, or else its map.
+  Attribute describe(const Node &node, const Read &read, Value id) {
+    if (vt::Access{read.source, read.indices, read.loops}.isPlain())
+      return builder.getDenseI64ArrayAttr(node.toGroup(read.loops));
+    unsigned symbols = id ? cast<BlockArgument>(id).getArgNumber() + 1 +
+                                (tensors.size() - block->getNumArguments())
+                          : 0;
+    vt::Indices renamed = vt::indicesOf(node.groupLoops, builder.getContext());
+    vt::Indices indices;
+    for (AffineExpr index : read.indices)
+      indices.push_back(isa<AffineSymbolExpr>(index) ? builder.getAffineSymbolExpr(symbols - 1)
+                                                     : index.replaceDims(renamed));
+    return AffineMapAttr::get(AffineMap::get(loopCount, symbols, indices, builder.getContext()));
+  }
+
+  Value argumentFor(Value tensor, Attribute at) {
     for (auto [index, known] : llvm::enumerate(tensors))
       if (known == tensor && loops[index] == at)
         return block->getArguments().take_back(tensors.size())[index];
@@ -91,6 +110,7 @@ private:
   std::unique_ptr<Block> block;
   ImplicitLocOpBuilder builder;
   const IRMapping &fused;
+  size_t loopCount;
   DenseMap<Value, Value> scalars;
 };
 
@@ -113,8 +133,8 @@ struct Results {
 
 class Fuser {
 public:
-  explicit Fuser(func::FuncOp function)
-      : parts(partition(function)), escapes(parts.nodes.size()), block(function.front()),
+  explicit Fuser(Block &block)
+      : parts(partition(block)), escapes(parts.nodes.size()), block(block),
         builder(block.getTerminator()) {}
 
   void run() {
@@ -133,7 +153,10 @@ public:
         wanted.push_back(node.group);
     for (int group : orderByNeed(prerequisites, wanted))
       build(parts.groups[group]);
-    vt::eraseDeadOps(block);
+    // A scan's body is planned already, and its results are as they should be.
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+      if (op.use_empty() && op.getNumResults() > 0)
+        op.erase();
   }
 
 private:
@@ -146,10 +169,12 @@ private:
   }
 
   void build(const Group &group) {
+    if (auto scan = dyn_cast_if_present<vt::ScanOp>(parts.nodes[anchorOf(group)].op))
+      return scan->moveBefore(block.getTerminator());
     Location location = locationOf(parts.nodes[anchorOf(group)]);
     const Node *main = group.main == kNone ? nullptr : &parts.nodes[group.main];
-    RegionBuilder term(location, fused);
-    RegionBuilder body(location, fused);
+    RegionBuilder term(location, fused, group.sizes.size() + (main ? main->summed.size() : 0));
+    RegionBuilder body(location, fused, group.sizes.size());
     if (main)
       body.receive(main->op->getResult(0));
 
@@ -173,7 +198,7 @@ private:
     SmallVector<Value> factors;
     Value live;
     if (main) {
-      size_t count = isa<vt::ContractOp>(main->op) ? 2 : 1;
+      size_t count = main->hasFactors() ? 2 : 1;
       for (const Read &read : ArrayRef(main->reads).take_front(count))
         factors.push_back(term.element(*main, read));
       if (main->reads.size() > count)
@@ -183,8 +208,8 @@ private:
     auto op = vt::GroupOp::create(
         builder, location, results.types, kindOf(main ? main->op : nullptr), group.sizes,
         main ? ArrayRef(main->summed) : ArrayRef<int64_t>(), term.tensors,
-        vt::getLoopsAttr(builder, term.loops), body.tensors, vt::getLoopsAttr(builder, body.loops),
-        live, vt::getLoopsAttr(builder, results.loops), IntegerAttr());
+        builder.getArrayAttr(term.loops), body.tensors, builder.getArrayAttr(body.loops), live,
+        vt::getLoopsAttr(builder, results.loops), IntegerAttr());
     if (main)
       term.finish(factors, op.getTerm());
     body.finish(results.scalars, op.getBody());
@@ -213,19 +238,20 @@ private:
 bool isPlannable(Operation &op) {
   if (auto elementwise = dyn_cast<vt::ElementwiseOp>(op))
     return vt::isBasic(elementwise.getKind());
-  return isa<vt::ConstantOp, vt::IotaOp, vt::BroadcastOp, vt::TransposeOp, vt::ReshapeOp,
-             vt::ReduceOp, vt::ContractOp, func::ReturnOp>(op);
+  return !isa<vt::SpreadOp, vt::BatchOp, vt::GradOp, vt::GroupOp>(op);
 }
 
 } // namespace
 
 LogicalResult fuse(func::FuncOp function) {
   vt::eraseDeadOps(function.front());
-  for (Operation &op : function.front())
-    if (!isPlannable(op))
-      return op.emitOpError("must be expanded before fusion");
-  Fuser(function).run();
-  return success();
+  return vt::forEachBlock(function.front(), [](Block &block) -> LogicalResult {
+    for (Operation &op : block)
+      if (!isPlannable(op))
+        return op.emitOpError("must be expanded before fusion");
+    Fuser(block).run();
+    return success();
+  });
 }
 
 } // namespace voltaic::plan

@@ -8,13 +8,14 @@
 
 namespace voltaic::plan {
 
-/// What `planMemory` leaves behind, in bytes: on the module, on each state, and on each group, with
-/// an arena offset for each result. A result that is returned has `kReturned` instead.
+/// What `planMemory` leaves behind, in bytes: on the module, on each state, and on each group or
+/// scan, with an arena offset for each result. A result that is returned or carried has
+/// `kElsewhere` instead. A scan has one more offset, from which those in its body count.
 inline constexpr llvm::StringLiteral kStateBytesAttr = "vt.state_bytes";
 inline constexpr llvm::StringLiteral kArenaBytesAttr = "vt.arena_bytes";
 inline constexpr llvm::StringLiteral kOffsetAttr = "vt.offset";
 inline constexpr llvm::StringLiteral kOffsetsAttr = "vt.offsets";
-inline constexpr int64_t kReturned = -1;
+inline constexpr int64_t kElsewhere = -1;
 
 // The steps, in the order in which they run.
 mlir::LogicalResult fuse(mlir::func::FuncOp function);

@@ -33,29 +33,50 @@ private:
   int64_t peak = 0;
 };
 
-int64_t planArena(func::FuncOp function) {
+/// Tells the body of `scan` how far apart the panels are in the tensors that its ports lie in.
+void placeInSequences(vt::ScanOp scan) {
+  auto inherit = [](Value inside, Value outside) {
+    RankedTensorType type = vt::typeOf(inside);
+    auto panels = dyn_cast_if_present<vt::PanelsAttr>(type.getEncoding());
+    int64_t stride = storageOf(vt::typeOf(outside)).panelStride;
+    if (panels && stride != storageOf(type).panelStride)
+      inside.setType(type.cloneWithEncoding(
+          vt::PanelsAttr::get(type.getContext(), panels.getAxis(), panels.getWidth(), stride)));
+  };
+  for (auto [argument, operand] :
+       llvm::zip_equal(scan.getBody().getArguments(), scan.getOperands()))
+    inherit(argument, operand);
+  for (auto [yielded, result] : llvm::zip_equal(scan.getYield()->getOperands(), scan.getResults()))
+    inherit(yielded, result);
+}
+
+int64_t planArena(Block &block) {
   DenseMap<Value, Operation *> lastUse;
-  for (Operation &op : function.front()) {
-    for (Value operand : op.getOperands())
-      lastUse[ownerOf(operand)] = &op;
-    for (Value result : op.getResults())
-      lastUse[result] = &op;
-  }
+  for (Operation &op : block)
+    for (Value tensor : llvm::concat<Value>(op.getOperands(), op.getResults()))
+      lastUse[ownerOf(tensor)] = &op;
 
   Arena arena;
   DenseMap<Value, int64_t> live;
-  for (vt::GroupOp group : function.getOps<vt::GroupOp>()) {
+  for (Operation &op : block) {
+    if (!isa<vt::GroupOp, vt::ScanOp>(op))
+      continue;
     SmallVector<int64_t> offsets;
-    for (Value result : group.getResults()) {
-      if (isa<func::ReturnOp>(lastUse.at(result)))
-        offsets.push_back(kReturned);
+    for (Value result : op.getResults()) {
+      if (ownerOf(result) != result || lastUse.at(result) == block.getTerminator())
+        offsets.push_back(kElsewhere);
       else
         offsets.push_back(live[result] = arena.allocate(storageOf(vt::typeOf(result)).bytes));
     }
-    group->setDiscardableAttr(kOffsetsAttr, DenseI64ArrayAttr::get(group.getContext(), offsets));
-    for (Value tensor : llvm::concat<Value>(group.getOperands(), group.getResults())) {
+    if (auto scan = dyn_cast<vt::ScanOp>(op)) {
+      placeInSequences(scan);
+      offsets.push_back(arena.allocate(planArena(scan.getBody().front()) + kCacheLineBytes));
+      arena.release(offsets.back());
+    }
+    op.setDiscardableAttr(kOffsetsAttr, DenseI64ArrayAttr::get(op.getContext(), offsets));
+    for (Value tensor : llvm::concat<Value>(op.getOperands(), op.getResults())) {
       auto found = live.find(ownerOf(tensor));
-      if (found != live.end() && lastUse.at(found->first) == group) {
+      if (found != live.end() && lastUse.at(found->first) == &op) {
         arena.release(found->second);
         live.erase(found);
       }
@@ -75,7 +96,7 @@ void planMemory(ModuleOp module) {
   }
   int64_t arenaBytes = 0;
   for (func::FuncOp function : module.getOps<func::FuncOp>())
-    arenaBytes = std::max(arenaBytes, planArena(function));
+    arenaBytes = std::max(arenaBytes, planArena(function.front()));
   module->setDiscardableAttr(kStateBytesAttr, builder.getI64IntegerAttr(stateBytes));
   module->setDiscardableAttr(kArenaBytesAttr, builder.getI64IntegerAttr(arenaBytes));
 }

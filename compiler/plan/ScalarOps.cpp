@@ -100,6 +100,8 @@ Value buildScalarOp(ImplicitLocOpBuilder &b, vt::Elementwise kind, ValueRange x,
     return shift<arith::ShRUIOp>(b, x);
   case Sar:
     return shift<arith::ShRSIOp>(b, x);
+  case Copy:
+    return x[0];
   case Convert:
     return convert(b, x[0], resultType);
   case Bitcast:

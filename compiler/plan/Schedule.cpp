@@ -1,5 +1,6 @@
 // Orders a function's groups so that each result can be written straight to its final place, and
 // state updated in place. Where no order allows that, the result is copied at the end.
+#include "compiler/ir/GraphPass.h"
 #include "compiler/plan/Copy.h"
 #include "compiler/plan/Ordering.h"
 #include "compiler/plan/Passes.h"
@@ -14,33 +15,42 @@ namespace {
 
 class Scheduler {
 public:
-  explicit Scheduler(func::FuncOp function)
-      : function(function), builder(function.front().getTerminator()) {
-    for (Operation &op : function.front().without_terminator())
+  explicit Scheduler(Block &block) : block(block), builder(block.getTerminator()) {
+    for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
+      giveOwnMemory(scan);
+    for (Operation &op : block.without_terminator())
       add(&op);
   }
 
   void run() {
     DenseSet<Value> placed;
-    for (OpOperand &returned : returnedBy(function))
+    for (OpOperand &returned : returnedBy(block))
       if (!returned.get().getDefiningOp<vt::GroupOp>() || !placed.insert(returned.get()).second)
         copy(returned);
 
     DenseMap<StringAttr, Value> oldValues;
-    for (BlockArgument argument : function.getArguments())
+    for (BlockArgument argument : block.getArguments())
       if (StringAttr state = stateOf(argument))
         oldValues[state] = argument;
-    for (OpOperand &returned : returnedBy(function))
+    for (OpOperand &returned : returnedBy(block))
       if (Value old = oldValues.lookup(stateOf(returned)))
         overwrite(old, returned);
 
     std::vector<int> wanted(ops.size());
     std::iota(wanted.begin(), wanted.end(), 0);
     for (int index : orderByNeed(prerequisites, wanted))
-      ops[index]->moveBefore(function.front().getTerminator());
+      ops[index]->moveBefore(block.getTerminator());
   }
 
 private:
+  /// A scan overwrites its initial values.
+  static void giveOwnMemory(vt::ScanOp scan) {
+    OpBuilder before(scan);
+    for (OpOperand &initial : scan.getInitialMutable())
+      if (!initial.get().getDefiningOp<vt::GroupOp>() || !initial.get().hasOneUse())
+        initial.set(buildCopy(before, initial.get(), vt::typeOf(initial.get())));
+  }
+
   void add(Operation *op) {
     indices[op] = static_cast<int>(ops.size());
     ops.push_back(op);
@@ -79,7 +89,7 @@ private:
     return llvm::all_of(accesses, [&](const vt::Access &access) {
       return ownerOf(access.tensor) != old ||
              (access.tensor == old && access.role == vt::Access::Role::Input &&
-              access.loops == write.loops && !group.isFlag(update));
+              access.indices == write.indices && !group.isFlag(update));
     });
   }
 
@@ -98,7 +108,7 @@ private:
     llvm::append_range(prerequisites.back(), readers);
   }
 
-  func::FuncOp function;
+  Block &block;
   OpBuilder builder;
   std::vector<Operation *> ops;
   DenseMap<Operation *, int> indices;
@@ -107,6 +117,11 @@ private:
 
 } // namespace
 
-void schedule(func::FuncOp function) { Scheduler(function).run(); }
+void schedule(func::FuncOp function) {
+  (void)vt::forEachBlock(function.front(), [](Block &block) {
+    Scheduler(block).run();
+    return success();
+  });
+}
 
 } // namespace voltaic::plan

@@ -31,6 +31,8 @@ Storage storageOf(mlir::RankedTensorType type) {
     storage.panelStride = (rows < kRowsWorthPadding ? rows : rows | 1) * storage.panelWidth;
     elements = storage.panelStride *
                llvm::divideCeilSigned(shape[storage.innermostAxis], storage.panelWidth);
+    if (panels.getStride() != 0)
+      storage.panelStride = panels.getStride();
   }
   storage.bytes = llvm::alignTo(elements * kElementBytes, kCacheLineBytes);
   return storage;

@@ -53,6 +53,7 @@ Term expand(Elementwise kind, llvm::ArrayRef<Term> operands) {
   case Elementwise::GatedMul:
     return select(eq(x, 0.0F), 0.0F, x * operands[1]);
   case Elementwise::StopGradient:
+  case Elementwise::WithGradientOf:
     return x;
   case Elementwise::Exp:
     return exp(x);

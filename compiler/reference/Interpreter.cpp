@@ -1,5 +1,6 @@
 #include "compiler/reference/Interpreter.h"
 
+#include "compiler/ir/Indices.h"
 #include "compiler/reference/Composites.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -147,6 +148,80 @@ Tensor view(const Tensor &input, ArrayRef<int64_t> axes, mlir::RankedTensorType 
   return result;
 }
 
+/// For each point of `from`, its offset in `to` under `map`, or -1 if it falls outside.
+Offsets follow(mlir::AffineMap map, ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+  Offsets offsets(llvm::product_of(from));
+  Shape point(from.size(), 0);
+  for (int64_t &offset : offsets) {
+    for (auto [index, size] : llvm::zip_equal(map.getResults(), to)) {
+      int64_t at = vt::evaluateIndex(index, point);
+      offset = offset < 0 || at < 0 || at >= size ? -1 : offset * size + at;
+    }
+    for (int64_t axis = std::ssize(from) - 1; axis >= 0 && ++point[axis] == from[axis]; --axis)
+      point[axis] = 0;
+  }
+  return offsets;
+}
+
+Tensor window(vt::WindowOp op, const Tensor &input) {
+  Tensor result{vt::typeOf(op), {}};
+  for (int64_t offset : follow(op.getMap(), vt::shapeOf(op), input.type.getShape()))
+    result.values.push_back(offset < 0 ? 0 : input.values[offset]);
+  return result;
+}
+
+Tensor spread(vt::SpreadOp op, const Tensor &input) {
+  Tensor result = Tensor::zeros(op.getType());
+  Offsets offsets = follow(op.getMap(), input.type.getShape(), vt::shapeOf(op));
+  for (auto [offset, value] : llvm::zip_equal(offsets, input.values))
+    if (offset >= 0)
+      result.values[offset] = value;
+  return result;
+}
+
+/// The sizes of a gather or a scatter, each group of axes taken as one.
+struct Lookup {
+  Lookup(ArrayRef<int64_t> table, ArrayRef<int64_t> ids, size_t shared)
+      : entries(table[shared]), places(llvm::product_of(ids.drop_front(shared))),
+        rest(llvm::product_of(table.drop_front(shared + 1))) {}
+
+  int64_t entries;
+  int64_t places;
+  int64_t rest;
+};
+
+Tensor gather(vt::GatherOp op, const Tensor &table, const Tensor &ids) {
+  auto [entries, places, rest] = Lookup(table.type.getShape(), ids.type.getShape(), op.getShared());
+  Tensor result = Tensor::zeros(op.getType());
+  for (int64_t place : llvm::seq(std::ssize(ids.values)))
+    if (int64_t id = std::llround(ids.values[place]); id >= 0 && id < entries)
+      std::copy_n(&table.values[(place / places * entries + id) * rest], rest,
+                  &result.values[place * rest]);
+  return result;
+}
+
+template <typename Real>
+Tensor scatterAdd(vt::ScatterAddOp op, Operands operands) {
+  ArrayRef<int64_t> idShape = vt::shapeOf(op.getIds());
+  Lookup sizes(vt::shapeOf(op), idShape, op.getShared());
+  int64_t count = sizes.places;
+  if (op.getLive()) {
+    int64_t rows = idShape[op.getShared()];
+    count = count / rows * std::clamp<int64_t>(std::llround(operands[2]->values[0]), 0, rows);
+  }
+  Tensor result = Tensor::zeros(op.getType());
+  for (int64_t index : llvm::seq(std::ssize(result.values))) {
+    int64_t entry = index / sizes.rest;
+    int64_t first = entry / sizes.entries * sizes.places;
+    result.values[index] = sumChains<Real>(count, [&](Real chain, int64_t k) {
+      bool isNamed = operands[1]->values[first + k] == static_cast<double>(entry % sizes.entries);
+      double update = operands[0]->values[(first + k) * sizes.rest + index % sizes.rest];
+      return chain + static_cast<Real>(isNamed ? update : 0);
+    });
+  }
+  return result;
+}
+
 Tensor iota(vt::IotaOp op) {
   Shape strides(vt::rankOf(op), 0);
   strides[op.getAxis()] = 1;
@@ -177,7 +252,9 @@ std::optional<double> applyInDouble(Elementwise kind, ArrayRef<double> operands)
   case Elementwise::Max: return x > y || std::isnan(x) ? x : y;
   case Elementwise::Min: return x < y || std::isnan(x) ? x : y;
   case Elementwise::GatedMul: return x == 0 ? 0 : x * y;
+  case Elementwise::Copy: return x;
   case Elementwise::StopGradient: return x;
+  case Elementwise::WithGradientOf: return x;
   case Elementwise::Exp: return std::exp(x);
   case Elementwise::Expm1: return std::expm1(x);
   case Elementwise::Log: return std::log(x);
@@ -229,6 +306,12 @@ std::optional<Tensor> evaluate(mlir::Operation *op, Operands operands, Precision
       })
       .Case<vt::ReshapeOp, vt::BatchOp>(
           [&](auto same) { return Tensor{vt::typeOf(same), operands[0]->values}; })
+      .Case([&](vt::WindowOp view) { return window(view, *operands[0]); })
+      .Case([&](vt::SpreadOp view) { return spread(view, *operands[0]); })
+      .Case([&](vt::GatherOp lookup) { return gather(lookup, *operands[0], *operands[1]); })
+      .Case([&](vt::ScatterAddOp sum) {
+        return single ? scatterAdd<float>(sum, operands) : scatterAdd<double>(sum, operands);
+      })
       .Case([&](vt::ReduceOp sum) {
         return single ? reduce<float>(sum, operands) : reduce<double>(sum, operands);
       })
@@ -238,32 +321,84 @@ std::optional<Tensor> evaluate(mlir::Operation *op, Operands operands, Precision
       .Default([](mlir::Operation *) { return std::nullopt; });
 }
 
-llvm::Expected<std::vector<Tensor>> run(mlir::func::FuncOp function, ArrayRef<Tensor> arguments,
-                                        Precision precision) {
-  if (arguments.size() != function.getNumArguments())
-    return llvm::createStringError("expected %u arguments, not %zu", function.getNumArguments(),
-                                   arguments.size());
-  llvm::DenseMap<mlir::Value, Tensor> values;
-  for (auto [parameter, argument] : llvm::zip_equal(function.getArguments(), arguments)) {
-    if (argument.type != parameter.getType() ||
-        std::ssize(argument.values) != argument.type.getNumElements())
-      return llvm::createStringError("argument %u has the wrong type", parameter.getArgNumber());
-    values[parameter] = argument;
-  }
+namespace {
 
-  for (mlir::Operation &op : function.front().without_terminator()) {
+using Results = llvm::Expected<std::vector<Tensor>>;
+
+Results runBlock(mlir::Block &block, ArrayRef<Tensor> arguments, Precision precision) {
+  llvm::DenseMap<mlir::Value, Tensor> values;
+  llvm::DenseMap<mlir::Value, size_t> usesLeft;
+  for (auto [parameter, argument] : llvm::zip_equal(block.getArguments(), arguments))
+    values[parameter] = argument;
+
+  for (mlir::Operation &op : block.without_terminator()) {
     auto operands = llvm::map_to_vector(
         op.getOperands(), [&](mlir::Value operand) { return &std::as_const(values).at(operand); });
-    std::optional<Tensor> result = evaluate(&op, operands, precision);
-    if (!result)
-      return llvm::createStringError("cannot interpret `" + op.getName().getStringRef() + "`");
-    values[op.getResult(0)] = std::move(*result);
+    Results results = evaluateAll(&op, operands, precision);
+    if (!results)
+      return results;
+    for (auto [result, tensor] : llvm::zip_equal(op.getResults(), *results))
+      values[result] = std::move(tensor);
+    for (mlir::Value operand : op.getOperands())
+      if (--usesLeft.try_emplace(operand, operand.getNumUses()).first->second == 0)
+        values.erase(operand);
   }
 
   std::vector<Tensor> results;
-  for (mlir::Value result : function.front().getTerminator()->getOperands())
+  for (mlir::Value result : block.getTerminator()->getOperands())
     results.push_back(values[result]);
   return results;
+}
+
+Results scan(vt::ScanOp op, Operands operands, Precision precision) {
+  std::vector<Tensor> arguments;
+  for (auto [index, argument] : llvm::enumerate(op.getBody().getArguments()))
+    arguments.push_back(op.isSequence(index) ? Tensor::zeros(argument.getType())
+                                             : *operands[index]);
+  std::vector<Tensor> results;
+  for (mlir::Type type : op.getResultTypes())
+    results.push_back(Tensor::zeros(type));
+
+  for (size_t turn : llvm::seq(op.getLength())) {
+    size_t place = op.getReverse() ? op.getLength() - 1 - turn : turn;
+    for (auto [index, item] : llvm::enumerate(arguments))
+      if (size_t size = item.values.size(); op.isSequence(index))
+        std::copy_n(&operands[index]->values[place * size], size, item.values.begin());
+    Results yielded = runBlock(op.getBody().front(), arguments, precision);
+    if (!yielded)
+      return yielded;
+    for (auto [index, tensor] : llvm::enumerate(*yielded)) {
+      if (index < op.getCarriedCount())
+        results[index] = arguments[index] = tensor;
+      else
+        llvm::copy(tensor.values, &results[index].values[place * tensor.values.size()]);
+    }
+  }
+  return results;
+}
+
+} // namespace
+
+Results evaluateAll(mlir::Operation *op, Operands operands, Precision precision) {
+  if (auto loop = llvm::dyn_cast<vt::ScanOp>(op))
+    return scan(loop, operands, precision);
+  std::optional<Tensor> result = evaluate(op, operands, precision);
+  if (!result)
+    return llvm::createStringError("cannot interpret `" + op->getName().getStringRef() + "`");
+  std::vector<Tensor> results;
+  results.push_back(std::move(*result));
+  return results;
+}
+
+Results run(mlir::func::FuncOp function, ArrayRef<Tensor> arguments, Precision precision) {
+  if (arguments.size() != function.getNumArguments())
+    return llvm::createStringError("expected %u arguments, not %zu", function.getNumArguments(),
+                                   arguments.size());
+  for (auto [parameter, argument] : llvm::zip_equal(function.getArguments(), arguments))
+    if (argument.type != parameter.getType() ||
+        std::ssize(argument.values) != argument.type.getNumElements())
+      return llvm::createStringError("argument %u has the wrong type", parameter.getArgNumber());
+  return runBlock(function.front(), arguments, precision);
 }
 
 } // namespace voltaic::reference

@@ -22,5 +22,9 @@ llvm::Expected<std::vector<Tensor>> run(mlir::func::FuncOp function,
 /// The result of one op, or nothing if the op has no meaning here.
 std::optional<Tensor> evaluate(mlir::Operation *op, llvm::ArrayRef<const Tensor *> operands,
                                Precision precision = Precision::Single);
+/// The same for an op with any number of results.
+llvm::Expected<std::vector<Tensor>> evaluateAll(mlir::Operation *op,
+                                                llvm::ArrayRef<const Tensor *> operands,
+                                                Precision precision = Precision::Single);
 
 } // namespace voltaic::reference

@@ -89,6 +89,8 @@ Scalar applyBasic(Elementwise kind, llvm::ArrayRef<Scalar> operands, Element con
     return a.bits >> (b.bits & 31);
   case Elementwise::Sar:
     return a.asInt() >> (b.bits & 31);
+  case Elementwise::Copy:
+    return a;
   case Elementwise::Convert:
     return {a.asDouble(), convertTo};
   case Elementwise::Bitcast:

@@ -171,6 +171,7 @@ Value applyIdentities(GraphBuilder &builder, ElementwiseOp op) {
   case Bitcast:
     return inputOf<BitcastOp>(x);
   case StopGradient:
+  case WithGradientOf:
     return x;
   case Select:
     return simplifySelect(builder, llvm::cast<SelectOp>(op.getOperation()));

@@ -1,3 +1,3 @@
 voltaic_compiler_library(voltaic_transforms
-  SOURCES Algebra.cpp ExpandMath.cpp Fold.cpp Passes.cpp Simplify.cpp Views.cpp
+  SOURCES Algebra.cpp ExpandMath.cpp ExpandSpreads.cpp Fold.cpp Passes.cpp Simplify.cpp Views.cpp
   LIBRARIES voltaic_autograd voltaic_ir voltaic_reference)

@@ -12,7 +12,9 @@ struct ExpandMath : GraphPass<ExpandMath> {
   static constexpr llvm::StringLiteral kName = "vt-expand-math";
   static constexpr llvm::StringLiteral kSummary = "Rewrites composite kinds into basic ones";
 
-  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
+  static mlir::LogicalResult runOnGraph(mlir::Block &graph) { return forEachBlock(graph, expand); }
+
+  static mlir::LogicalResult expand(mlir::Block &graph) {
     if (failed(requireDifferentiated(graph)))
       return mlir::failure();
     for (ElementwiseOp op : graph.getOps<ElementwiseOp>()) {

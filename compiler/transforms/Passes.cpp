@@ -13,14 +13,15 @@ void addDifferentiationPasses(mlir::OpPassManager &passes) {
 void addOptimizationPasses(mlir::OpPassManager &passes) {
   // First, so that the expansions see constant operands and work on the smallest shapes.
   passes.addPass(createSimplifyPass());
+  passes.addPass(createExpandSpreadsPass());
   passes.addPass(createExpandMathPass());
   passes.addPass(createSimplifyPass());
 }
 
 void registerGraphPasses() {
-  for (auto *create :
-       {createCheckRowsPass, createDifferentiatePass, createBoundBatchSumsPass, createFoldPass,
-        createAlgebraPass, createCsePass, createDcePass, createSimplifyPass, createExpandMathPass})
+  for (auto *create : {createCheckRowsPass, createDifferentiatePass, createBoundBatchSumsPass,
+                       createFoldPass, createAlgebraPass, createCsePass, createDcePass,
+                       createSimplifyPass, createExpandSpreadsPass, createExpandMathPass})
     mlir::registerPass(create);
   mlir::PassPipelineRegistration<>("vt-autograd", "Checks rows, differentiates, bounds batch sums",
                                    addDifferentiationPasses);

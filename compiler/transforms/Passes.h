@@ -10,8 +10,8 @@ namespace voltaic::vt {
 /// worded for them, at the location of the op that mixes rows.
 void addDifferentiationPasses(mlir::OpPassManager &passes);
 
-/// Follows differentiation and keeps every bit. It leaves only constant, iota, the basic
-/// elementwise kinds, broadcast, transpose, reshape, reduce and contract, none of them dead.
+/// Follows differentiation and keeps every bit. It leaves no spread, no composite elementwise
+/// kind, and no dead op.
 void addOptimizationPasses(mlir::OpPassManager &passes);
 
 std::unique_ptr<mlir::Pass> createFoldPass();
@@ -21,6 +21,7 @@ std::unique_ptr<mlir::Pass> createDcePass();
 /// The four above, in one sweep.
 std::unique_ptr<mlir::Pass> createSimplifyPass();
 std::unique_ptr<mlir::Pass> createExpandMathPass();
+std::unique_ptr<mlir::Pass> createExpandSpreadsPass();
 
 /// Makes each pass, and the two bundles above, available by name.
 void registerGraphPasses();

@@ -58,7 +58,7 @@ public:
 
 private:
   Value rewrite(Operation *op) {
-    if (!llvm::isa<VtDialect>(op->getDialect()))
+    if (!llvm::isa<VtDialect>(op->getDialect()) || llvm::isa<ScanOp>(op))
       return {};
     builder.setInsertionPoint(op);
     builder.setLoc(op->getLoc());
@@ -115,13 +115,17 @@ private:
   llvm::DenseMap<Value, MaxOp> clamps;
 };
 
+mlir::LogicalResult sweep(mlir::Block &graph, Rules rules) {
+  return forEachBlock(graph, [&](mlir::Block &block) { return Sweep(block, rules).run(); });
+}
+
 struct Fold : GraphPass<Fold> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Fold)
   static constexpr llvm::StringLiteral kName = "vt-fold";
   static constexpr llvm::StringLiteral kSummary = "Evaluates ops whose operands are constants";
 
   static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
-    return Sweep(graph, {.folding = true}).run();
+    return sweep(graph, {.folding = true});
   }
 };
 
@@ -131,7 +135,7 @@ struct Algebra : GraphPass<Algebra> {
   static constexpr llvm::StringLiteral kSummary = "Applies exact identities and merges views";
 
   static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
-    return Sweep(graph, {.algebra = true}).run();
+    return sweep(graph, {.algebra = true});
   }
 };
 
@@ -141,7 +145,7 @@ struct Cse : GraphPass<Cse> {
   static constexpr llvm::StringLiteral kSummary = "Merges ops that compute the same";
 
   static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
-    return Sweep(graph, {.twins = true}).run();
+    return sweep(graph, {.twins = true});
   }
 };
 
@@ -164,7 +168,7 @@ struct Simplify : GraphPass<Simplify> {
 
   static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
     eraseDeadOps(graph);
-    if (failed(Sweep(graph, {.folding = true, .algebra = true, .twins = true}).run()))
+    if (failed(sweep(graph, {.folding = true, .algebra = true, .twins = true})))
       return mlir::failure();
     eraseDeadOps(graph);
     return mlir::success();

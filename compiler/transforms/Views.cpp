@@ -93,6 +93,11 @@ Value merge(GraphBuilder &builder, ReshapeOp op) {
   return {};
 }
 
+Value merge(GraphBuilder &, WindowOp op) {
+  bool keepsAll = op.getMap().isIdentity() && op.getInput().getType() == op.getType();
+  return keepsAll ? op.getInput() : Value();
+}
+
 Value merge(GraphBuilder &builder, ContractOp op) {
   auto untranspose = [](Value operand, ArrayRef<int64_t> loops) {
     auto transpose = operand.getDefiningOp<TransposeOp>();
@@ -112,7 +117,7 @@ Value merge(GraphBuilder &builder, ContractOp op) {
 
 Value mergeViews(GraphBuilder &builder, mlir::Operation *op) {
   return llvm::TypeSwitch<mlir::Operation *, Value>(op)
-      .Case<BroadcastOp, TransposeOp, ReshapeOp, ContractOp>(
+      .Case<BroadcastOp, TransposeOp, ReshapeOp, WindowOp, ContractOp>(
           [&](auto typed) { return merge(builder, typed); })
       .Default([](mlir::Operation *) { return Value(); });
 }

@@ -18,6 +18,8 @@ extern "C" {
 /* The alignment of `state`, `arena` and each worker's `scratch`. */
 #define VOLTAIC_ALIGNMENT 64
 #define VOLTAIC_QUERY_SYMBOL "voltaic_query"
+/* The compiler ends the file with the 64-bit XXH3 of all before it, and then this. */
+#define VOLTAIC_CHECKSUM_MARK "VT-XXH3."
 
 /* Computes one tile. The tiles of a launch are independent: any worker may take any of them, in
  * any order. Neighbouring tiles share data, so runs of them are best kept on one worker. */

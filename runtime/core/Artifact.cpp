@@ -9,6 +9,8 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -31,6 +33,18 @@ std::string_view machineName(int machine) {
 
 [[noreturn]] void failForeign(const std::string &name) {
   fail("{} is not a Voltaic artifact; make one with `voltaic compile FILE.vt`", name);
+}
+
+/// Damaged code would crash, or worse, train. `strip` drops the checksum, so it may be absent.
+void checkSum(std::string_view bytes, const std::string &name) {
+  constexpr std::string_view kMark = VOLTAIC_CHECKSUM_MARK;
+  uint64_t stored = 0;
+  if (!bytes.ends_with(kMark) || bytes.size() < kMark.size() + sizeof stored)
+    return;
+  const size_t covered = bytes.size() - kMark.size() - sizeof stored;
+  std::memcpy(&stored, bytes.data() + covered, sizeof stored);
+  if (stored != XXH3_64bits(bytes.data(), covered))
+    fail("{} is damaged: its checksum is wrong; compile or copy it again", name);
 }
 
 /// The dynamic loader trusts these fields, and faults on a file that ends before its segments do.
@@ -65,6 +79,7 @@ void checkElf(std::string_view bytes, const std::string &name) {
 class SharedObject {
 public:
   SharedObject(std::string_view bytes, const std::string &name) {
+    checkSum(bytes, name);
     checkElf(bytes, name);
     const int memory = memfd_create("voltaic-artifact", MFD_CLOEXEC);
     if (memory < 0)

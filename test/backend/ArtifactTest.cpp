@@ -1,4 +1,5 @@
 // What holds for the shared object of every target, runnable here or not.
+#include "runtime/core/Artifact.h"
 #include "compiler/artifact/Compile.h"
 #include "test/graph/RandomGraph.h"
 
@@ -10,7 +11,7 @@ namespace {
 using ::testing::ContainsRegex;
 using ::testing::Not;
 
-const RandomGraphOptions kTrainingStep{.gradient = true, .state = true};
+const RandomGraphOptions kTrainingStep{.gradient = true, .state = true, .indexing = true};
 
 std::string compileSeed(uint64_t seed, const std::string &target) {
   auto context = artifact::makeContext();
@@ -35,6 +36,17 @@ TEST_P(EachTarget, NothingLetsLlvmChangeARounding) {
     std::string code =
         llvm::cantFail(artifact::printStage(*graph.module, artifact::Stage::Llvm, {GetParam()}));
     EXPECT_THAT(code, Not(ContainsRegex("fmuladd| (fast|contract|reassoc|arcp|afn|nsz|nnan) ")));
+  }
+}
+
+TEST(Artifact, AFlippedBitIsFoundBeforeAnyCodeRuns) {
+  const std::string whole = compileSeed(0, "native");
+  EXPECT_NO_THROW(rt::Artifact::fromBytes(whole, "x.so"));
+  for (size_t place = 0; place < whole.size() - std::strlen(VOLTAIC_CHECKSUM_MARK); place += 101) {
+    std::string damaged = whole;
+    damaged[place] = static_cast<char>(damaged[place] ^ 1 << place % 8);
+    EXPECT_THAT([&] { rt::Artifact::fromBytes(damaged, "x.so"); },
+                ::testing::ThrowsMessage<std::exception>(::testing::HasSubstr("x.so is damaged")));
   }
 }
 

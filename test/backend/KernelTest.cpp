@@ -46,6 +46,11 @@ TEST_F(Kernels, RandomGraphs) { checkRandomGraphs(60, {}); }
 TEST_F(Kernels, RandomGraphsWithState) { checkRandomGraphs(30, {.state = true}); }
 TEST_F(Kernels, RandomGradients) { checkRandomGraphs(30, {.gradient = true, .state = true}); }
 
+TEST_F(Kernels, RandomIndexing) { checkRandomGraphs(60, {.draws = 6, .indexing = true}); }
+TEST_F(Kernels, RandomIndexingGradients) {
+  checkRandomGraphs(40, {.draws = 4, .gradient = true, .state = true, .indexing = true});
+}
+
 /// One step of gradient descent on a layer: all three forms of a matrix product, and an update in
 /// place that must wait for the other readers of the weight.
 std::string layerStep(int rows, int inputs, int outputs) {

@@ -1,4 +1,5 @@
 // Derivatives against central differences in fp64, and the choices made where there is none.
+#include "compiler/ir/GraphPass.h"
 #include "test/graph/Graph.h"
 
 #include <gmock/gmock.h>
@@ -59,14 +60,15 @@ private:
 
   void forward(Values &values, bool hold) {
     for (mlir::Operation &op : llvm::make_range(grad->getBlock()->begin(), grad->getIterator())) {
-      Value result = op.getResult(0);
-      if (hold &&
-          (llvm::isa<vt::FloorOp, vt::StopGradientOp>(op) || !vt::elementOf(result).isF32()))
+      auto isFloat = [](Value result) { return vt::elementOf(result).isF32(); };
+      if (hold && (llvm::isa<vt::FloorOp, vt::StopGradientOp>(op) ||
+                   llvm::none_of(op.getResults(), isFloat)))
         continue;
       auto operands = llvm::map_to_vector(op.getOperands(),
                                           [&](Value x) { return &std::as_const(values).at(x); });
-      Tensor tensor = *reference::evaluate(&op, operands, Precision::Double);
-      values[result] = std::move(tensor);
+      auto tensors = llvm::cantFail(reference::evaluateAll(&op, operands, Precision::Double));
+      for (auto [result, tensor] : llvm::zip_equal(op.getResults(), tensors))
+        values[result] = std::move(tensor);
     }
   }
 
@@ -202,12 +204,89 @@ TEST(Gradient, OfContractions) {
       });
 }
 
+TEST(Gradient, OfWindowsAndSpreads) {
+  auto axis = [](Graph &g, unsigned number) { return g.getAffineDimExpr(number); };
+  for (int64_t step : {1, 2, -2})
+    expectRightDerivatives([&](Graph &g) { return g.slice(g.random({2, 6}), 1, 4, 3, step); });
+  for (int64_t stride : {1, 2, 3})
+    expectRightDerivatives([&](Graph &g) {
+      return g.max(g.window(g.random({7}, 1, 2), {3, 2}, {axis(g, 0) * stride + axis(g, 1) - 1}),
+                   {1});
+    });
+  expectRightDerivatives(
+      [&](Graph &g) { return g.spread(g.random({3}), {4, 3}, {axis(g, 0) * 2, axis(g, 0)}); });
+}
+
+TEST(Gradient, OfConvolutions) {
+  for (auto [stride, dilation, places] : {std::tuple(1, 1, 5), {2, 1, 3}, {1, -2, 4}, {1, 1, 14}})
+    expectRightDerivatives([&](Graph &g) {
+      auto axis = [&](unsigned number) { return g.getAffineDimExpr(number); };
+      Value patches = g.window(g.random({2, 2, places + 1}), {2, 2, places, 3},
+                               {axis(0), axis(1), axis(2) * stride + axis(3) * dilation - 1});
+      return g.apply(Tanh, g.contract(patches, {0, 4, 2, 3}, g.random({3, 2, 3}), {1, 4, 3}, 3));
+    });
+}
+
+TEST(Gradient, OfGatherAndScatter) {
+  for (int64_t shared : {0, 1}) {
+    auto ids = [](Graph &g) { return g.argument(g.getI32Type(), {2, 3}, {1, 1, 0, -1, 1, 7}); };
+    expectRightDerivatives(
+        [&](Graph &g) { return g.apply(Sin, g.gather(g.random({2, 2, 3}), ids(g), shared)); });
+    expectRightDerivatives([&](Graph &g) {
+      Value updates = g.random({2, 3, 2});
+      Value named = ids(g);
+      return g.apply(Sin, g.scatterAdd(updates, named, 2, shared, g.integer(1)));
+    });
+  }
+}
+
+/// A recurrent layer. With `depth` above 1, each turn runs another such layer.
+Value recur(Graph &g, Value first, Value sequence, Value weight, Value bias, int depth) {
+  vt::OpenScan open;
+  open.length = vt::shapeOf(sequence).front();
+  open.reverse = depth > 1;
+  open.initial = {first};
+  open.sequences = {sequence};
+  Value hidden = open.carried.emplace_back(vt::placeholder(g, first.getType()));
+  Value item = open.items.emplace_back(vt::placeholder(g, first.getType()));
+  Value product = g.contract(hidden, {0, 2}, weight, {1, 2}, 2);
+  hidden = g.apply(Tanh, g.apply(Fma, {item, bias, product}));
+  if (depth > 1)
+    hidden = recur(g, hidden, sequence, weight, bias, depth - 1);
+  open.next = {hidden};
+  open.outputs = {g.apply(Mul, {hidden, item})};
+  vt::ScanOp scan = vt::closeScan(g, open);
+  return g.apply(Add, {scan.getResult(0), g.sum(scan.getResult(1), {0})});
+}
+
+TEST(Gradient, OfScans) {
+  for (int depth : {1, 2})
+    expectRightDerivatives([&](Graph &g) {
+      Value inputs[] = {g.random({2, 3}), g.random({3, 2, 3}), g.random({3, 3}, -1, 1),
+                        g.random({3})};
+      Value output = recur(g, inputs[0], inputs[1], inputs[2], inputs[3], depth);
+      g.setResults(output);
+      vt::eraseDeadOps(g.function.front());
+      return g.results().front();
+    });
+}
+
+TEST(Gradient, GoesToTheStandIn) {
+  Graph g;
+  Value x = g.floats({1.5, -2.25});
+  Value y = g.apply(WithGradientOf, {g.apply(Floor, x), g.apply(Mul, {x, x})});
+  g.setResults({y, g.grad(y, g.floatConstant(1, {2}), x).getResult(0)});
+  g.transform("vt-autograd,vt-optimize");
+  EXPECT_THAT(g.run()[0].values, ElementsAre(1, -3));
+  EXPECT_THAT(g.run()[1].values, ElementsAre(3, -4.5));
+}
+
 TEST(Gradient, OfRandomGraphs) {
-  constexpr int kSeeds = 200;
+  constexpr int kSeeds = 400;
   constexpr double kTolerance = 1e-5;
   int compared = 0;
   for (int seed = 0; seed < kSeeds; ++seed) {
-    Graph graph(seed, {.draws = 6, .gradient = true});
+    Graph graph(seed, {.draws = 6, .gradient = true, .indexing = seed >= kSeeds / 2});
     vt::GradOp grad = *graph.function.getOps<vt::GradOp>().begin();
     auto inputs = llvm::to_vector(grad.getInputs());
     // The generator's own values sit on ties and kinks on purpose.

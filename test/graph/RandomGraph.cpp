@@ -1,60 +1,19 @@
 #include "test/graph/RandomGraph.h"
 
-#include "test/graph/Dice.h"
-
-#include <mlir/Dialect/Utils/IndexingUtils.h>
-
-#include <limits>
+#include "compiler/ir/GraphPass.h"
+#include "compiler/ir/Indices.h"
+#include "test/graph/RandomOperands.h"
 
 namespace voltaic::testing {
-
-using llvm::ArrayRef;
-using mlir::Value;
-using reference::Tensor;
-using vt::Elementwise;
-using vt::rankOf;
-using vt::Shape;
-using vt::shapeOf;
-using enum Elementwise;
-
 namespace {
 
-/// Both limits keep the interpreter quick.
-constexpr int64_t kMostElements = 12'000;
-constexpr int64_t kMostProducts = 1'500'000;
-constexpr int64_t kHighestRank = 4;
-
-constexpr int64_t kSmallSizes[] = {1, 2, 3, 5, 7};
-constexpr int64_t kTileSizes[] = {8, 13, 16, 17, 31, 32, 33, 49, 64, 65};
-constexpr int64_t kLongSizes[] = {97, 129, 255, 256, 257, 263, 513};
-
-using Limits = std::numeric_limits<float>;
-constexpr float kInfinity = Limits::infinity();
-/// Those that rewrites and kernels treat specially.
-constexpr float kNotableFloats[] = {0.0F, -0.0F, 1.0F, -1.0F, 2.0F, 0.5F, -0.5F, 3.0F, 0.1F, -2.0F};
-constexpr float kEdgeFloats[] = {
-    Limits::quiet_NaN(), kInfinity,     -kInfinity, -0.0F, Limits::denorm_min(),
-    -Limits::min(),      Limits::max(), 3e9F,       -3e9F, -100.0F};
-constexpr int32_t kNotableInts[] = {0, 1, -1, 2, 7, 31, 33, INT32_MAX, INT32_MIN};
-
-int64_t countOf(ArrayRef<int64_t> shape) { return llvm::product_of(shape); }
-
-Shape gather(ArrayRef<int64_t> table, ArrayRef<int64_t> indices) {
-  Shape picked;
-  for (int64_t index : indices)
-    picked.push_back(table[index]);
-  return picked;
-}
+using namespace generation;
 
 /// Every roll is a statement of its own or stands in braces, because the order in which a call's
 /// arguments are evaluated differs between compilers.
-class Generator {
+class Generator : public RandomOperands {
 public:
-  Generator(mlir::MLIRContext &context, uint64_t seed, const RandomGraphOptions &options)
-      : options(options), dice(seed), b(mlir::UnknownLoc::get(&context), &context),
-        withEdgeValues(dice.oneIn(4)),
-        sizes{dice.pick(kSmallSizes), dice.pick(kSmallSizes), dice.pick(kTileSizes),
-              dice.pick(kTileSizes),  dice.pick(kTileSizes),  dice.pick(kLongSizes)} {}
+  using RandomOperands::RandomOperands;
 
   RandomGraph run() {
     graph.module = mlir::ModuleOp::create(b.getLoc());
@@ -71,149 +30,6 @@ public:
   }
 
 private:
-  // ---- Shapes ----
-
-  int64_t sizeUpTo(int64_t limit) {
-    int64_t size = dice.pick(sizes);
-    return size <= limit ? size : std::clamp<int64_t>(dice.pick(kSmallSizes), 1, limit);
-  }
-
-  Shape randomShape(int64_t rank) {
-    Shape shape;
-    while (std::ssize(shape) < rank)
-      shape.push_back(sizeUpTo(kMostElements / countOf(shape)));
-    dice.shuffle(shape);
-    return shape;
-  }
-
-  Shape permutation(int64_t rank) {
-    Shape axes = llvm::to_vector(llvm::seq(rank));
-    dice.shuffle(axes);
-    return axes;
-  }
-
-  Shape someAxes(int64_t rank, int64_t count) {
-    Shape axes = permutation(rank);
-    axes.resize(count);
-    llvm::sort(axes);
-    return axes;
-  }
-
-  // ---- Operands ----
-
-  Tensor randomFloats(ArrayRef<int64_t> shape) {
-    Tensor tensor = Tensor::zeros(mlir::RankedTensorType::get(shape, b.getF32Type()));
-    for (double &value : tensor.values)
-      value = dice.oneIn(16) ? dice.pick(kNotableFloats) : dice.uniform(-2, 2);
-    // Few, or every sum would be NaN.
-    for (int64_t count = withEdgeValues ? dice.between(0, 3) : 0; count > 0; --count) {
-      int64_t index = dice.below(std::ssize(tensor.values));
-      tensor.values[index] = dice.pick(kEdgeFloats);
-    }
-    return tensor;
-  }
-
-  Value argument(Tensor tensor) {
-    Value value = graph.function.front().addArgument(tensor.type, b.getLoc());
-    graph.arguments.push_back(std::move(tensor));
-    return value;
-  }
-
-  Value floatArgument(ArrayRef<int64_t> shape, bool isState) {
-    Value value = argument(randomFloats(shape));
-    floats.push_back(value);
-    if (isState)
-      states.push_back(value);
-    return value;
-  }
-
-  Value floatArgument(ArrayRef<int64_t> shape) {
-    return floatArgument(shape, options.state && dice.oneIn(2));
-  }
-
-  Value intArgument(ArrayRef<int64_t> shape) {
-    Tensor tensor = Tensor::zeros(mlir::RankedTensorType::get(shape, b.getI32Type()));
-    for (double &value : tensor.values)
-      value = dice.oneIn(4) ? dice.pick(kNotableInts) : static_cast<int32_t>(dice.next());
-    return argument(std::move(tensor));
-  }
-
-  /// Null half of the time.
-  Value liveBound(int64_t size) {
-    if (dice.oneIn(2))
-      return {};
-    int64_t live = dice.pick({int64_t{0}, int64_t{1}, size - 1, size, dice.between(0, size),
-                              dice.between(size / 2, size)});
-    return argument({mlir::RankedTensorType::get({}, b.getI32Type()), {static_cast<double>(live)}});
-  }
-
-  /// Mostly the latest, which makes long chains; sometimes an old one, which gets several uses.
-  Value recentFloat(int64_t leastRank = 0) {
-    Value x = dice.oneIn(3) ? dice.pick(floats) : floats.back();
-    return rankOf(x) >= leastRank ? x : floatArgument(randomShape(leastRank + dice.below(2)));
-  }
-
-  Value floatOfShape(ArrayRef<int64_t> shape) {
-    auto fitting = llvm::filter_to_vector(floats, [&](Value x) { return shapeOf(x) == shape; });
-    return fitting.empty() || dice.oneIn(3) ? floatArgument(shape) : dice.pick(fitting);
-  }
-
-  /// As `floatOfShape`, but also constants and views.
-  Value floatOperand(ArrayRef<int64_t> shape) {
-    int64_t rank = std::ssize(shape);
-    switch (dice.below(10)) {
-    case 0:
-    case 1:
-      return b.floatConstant(withEdgeValues && dice.oneIn(4) ? dice.pick(kEdgeFloats)
-                                                             : dice.pick(kNotableFloats),
-                             shape);
-    case 2:
-    case 3: {
-      Shape axes = someAxes(rank, dice.between(0, rank));
-      Shape compact = gather(shape, axes);
-      for (int64_t &size : compact)
-        size = dice.oneIn(6) ? 1 : size;
-      bool constant = countOf(compact) < 100 && dice.oneIn(3);
-      return b.broadcast(constant ? denseConstant(compact) : floatOfShape(compact), shape, axes);
-    }
-    case 4: {
-      Shape axes = permutation(rank);
-      return b.transpose(floatOfShape(gather(shape, axes)), mlir::invertPermutationVector(axes));
-    }
-    default:
-      return floatOfShape(shape);
-    }
-  }
-
-  Value denseConstant(ArrayRef<int64_t> shape) {
-    Tensor tensor = randomFloats(shape);
-    return vt::ConstantOp::create(b, tensor.type, tensor.toAttribute());
-  }
-
-  Value intOperand(ArrayRef<int64_t> shape) {
-    switch (dice.below(4)) {
-    case 0:
-      return b.intConstant(dice.pick(kNotableInts), shape);
-    case 1:
-      return shape.empty() ? intArgument(shape) : b.iota(shape, dice.below(std::ssize(shape)));
-    case 2:
-      return b.broadcastTo(intArgument({}), shape);
-    default:
-      return intArgument(shape);
-    }
-  }
-
-  Value maskOf(Value x) {
-    Elementwise comparison = dice.pick({Eq, Ne, Lt, Lt, Le, Le});
-    Value other = dice.oneIn(8) ? x : floatOperand(shapeOf(x));
-    Value mask = dice.oneIn(2) ? b.apply(comparison, {x, other}) : b.apply(comparison, {other, x});
-    if (!dice.oneIn(3))
-      return mask;
-    Elementwise logic = dice.pick({And, Or, Xor});
-    return b.apply(logic, {mask, dice.oneIn(3) ? b.boolConstant(dice.oneIn(2), shapeOf(x))
-                                               : maskOf(floatOfShape(shapeOf(x)))});
-  }
-
   // ---- Ops ----
 
   Value draw() {
@@ -222,6 +38,10 @@ private:
     constexpr Draw kDraws[] = {&G::unary,     &G::unary,     &G::binary,   &G::binary,  &G::binary,
                                &G::choice,    &G::integers,  &G::view,     &G::view,    &G::reshape,
                                &G::reduction, &G::reduction, &G::contract, &G::contract};
+    constexpr Draw kIndexing[] = {&G::window,      &G::window, &G::spread,  &G::convolution,
+                                  &G::convolution, &G::lookup, &G::scatter, &G::scan};
+    if (options.indexing && dice.oneIn(2))
+      return (this->*dice.pick(kIndexing))();
     return (this->*dice.pick(kDraws))();
   }
 
@@ -385,6 +205,149 @@ private:
     return dice.oneIn(2) ? sum : scaledDown(sum, countOf(gather(loopSizes, summed)));
   }
 
+  // ---- Indexing and loops ----
+
+  /// Slices, pads, flips, takes patches along, or drops each axis of `from`.
+  std::pair<Shape, vt::Indices> randomWindow(ArrayRef<int64_t> from, bool mayOverlap) {
+    Shape shape;
+    vt::Indices indices;
+    auto addAxis = [&](int64_t size) {
+      shape.push_back(std::clamp<int64_t>(size, 1, 2 * kMostElements / countOf(shape)));
+      return b.getAffineDimExpr(shape.size() - 1);
+    };
+    for (int64_t size : from) {
+      int64_t step = dice.pick({1, 1, 1, 2, 3, -1});
+      int64_t start = dice.pick({int64_t{0}, int64_t{-1}, int64_t{-16}, int64_t{16}, size / 2});
+      int64_t kind = dice.below(8);
+      if (kind < 3)
+        indices.push_back(addAxis(size));
+      else if (kind == 3)
+        indices.push_back(b.getAffineConstantExpr(dice.below(size)));
+      else if (step < 0)
+        indices.push_back(size - 1 - addAxis(size));
+      else
+        indices.push_back(addAxis(size / step + dice.pick({0, 0, 1, -1, 16, -16})) * step +
+                          (start < size ? start : 0));
+      if (kind == 7 && std::ssize(shape) < kHighestRank)
+        indices.back() = indices.back() + addAxis(mayOverlap ? dice.between(2, 3) : step);
+    }
+    return {shape, indices};
+  }
+
+  Value window() {
+    Value x = recentFloat(1);
+    auto [shape, indices] = randomWindow(shapeOf(x), /*mayOverlap=*/true);
+    return countOf(shape) > kMostElements ? x : b.window(x, shape, indices);
+  }
+
+  Value spread() {
+    Value like = recentFloat(1);
+    auto [shape, indices] = randomWindow(shapeOf(like), /*mayOverlap=*/false);
+    return b.apply(Add, {like, b.spread(floatOperand(shape), shapeOf(like), indices)});
+  }
+
+  /// Of [rows, channels, places...], with one or two axes of places.
+  Value convolution() {
+    Value x = recentFloat();
+    if (rankOf(x) < 3 || rankOf(x) > 4 || dice.oneIn(2)) {
+      Shape image{dice.pick({1, 2, 3, 17}), dice.pick({1, 3, 16, 33}), dice.between(1, 9)};
+      if (dice.oneIn(2) && countOf(image) < 1000)
+        image.push_back(dice.pick({2, 7, 16}));
+      x = floatArgument(image);
+    }
+    int64_t rank = rankOf(x);
+    Shape patches(shapeOf(x));
+    vt::Indices indices(b.getMultiDimIdentityMap(rank).getResults());
+    Shape patchLoops{0, 2 * rank - 2};
+    Shape filterLoops{1, 2 * rank - 2};
+    Shape filter{0, patches[1]};
+    for (int64_t axis : llvm::seq<int64_t>(2, rank)) {
+      int64_t stride = dice.pick({1, 1, 2});
+      int64_t padding = dice.between(0, 2);
+      patches[axis] = std::max<int64_t>(patches[axis] / stride + dice.between(-1, 1), 1);
+      indices[axis] = indices[axis] * stride - padding +
+                      b.getAffineDimExpr(patches.size()) * dice.pick({1, 1, 2, -1});
+      patches.push_back(filter.emplace_back(dice.pick({1, 2, 3, 3})));
+      patchLoops.push_back(axis);
+      filterLoops.push_back(axis + rank - 2);
+    }
+    llvm::append_range(patchLoops, llvm::drop_begin(filterLoops, 2));
+    filter[0] = sizeUpTo(std::max<int64_t>(
+        1, std::min(kMostProducts / countOf(patches),
+                    kMostElements * patches[1] / countOf(ArrayRef(patches).take_front(rank)))));
+    Value window = b.window(x, patches, indices);
+    return scaledDown(b.contract(window, patchLoops, floatOfShape(filter), filterLoops, rank),
+                      countOf(filter) / filter[0]);
+  }
+
+  /// Many repeat, and a few are out of range.
+  Value ids(ArrayRef<int64_t> shape, int64_t entries) {
+    Tensor tensor = Tensor::zeros(mlir::RankedTensorType::get(shape, b.getI32Type()));
+    for (double &id : tensor.values)
+      id = static_cast<double>(dice.oneIn(20) ? dice.pick(kNotableInts) : dice.below(entries));
+    return argument(std::move(tensor));
+  }
+
+  Value lookup() {
+    Value table = recentFloat(1);
+    int64_t shared = dice.oneIn(2) ? 0 : dice.below(rankOf(table));
+    int64_t entries = shapeOf(table)[shared];
+    Shape shape(shapeOf(table).take_front(shared));
+    int64_t room = kMostElements * entries / countOf(shapeOf(table));
+    for (int64_t count = dice.between(0, rankOf(table) < kHighestRank ? 2 : 1); count > 0; --count)
+      room /= shape.emplace_back(sizeUpTo(std::max<int64_t>(room, 1)));
+    return b.gather(table, ids(shape, entries), shared);
+  }
+
+  Value scatter() {
+    Value updates = recentFloat(1);
+    int64_t idRank = dice.between(1, rankOf(updates));
+    int64_t shared = dice.oneIn(2) ? 0 : dice.below(idRank);
+    ArrayRef<int64_t> shape = shapeOf(updates).take_front(idRank);
+    int64_t entries = sizeUpTo(std::clamp<int64_t>(
+        kMostElements * countOf(shape.drop_front(shared)) / countOf(shapeOf(updates)), 1, 65));
+    Value named = ids(shape, entries);
+    return b.scatterAdd(updates, named, entries, shared, liveBound(shape[shared]));
+  }
+
+  /// The body's ops are smooth, so that finite differences hold across it.
+  Value scan() {
+    vt::OpenScan open;
+    open.length = dice.between(1, 4);
+    open.reverse = dice.oneIn(3);
+    Value first = recentFloat();
+    if (countOf(shapeOf(first)) * open.length > kMostElements || rankOf(first) >= kHighestRank)
+      first = floatArgument({dice.pick({3, 17, 32}), dice.pick({1, 5, 33})});
+    Shape stacked(shapeOf(first));
+    stacked.insert(stacked.begin(), open.length);
+    open.initial = {first, floatOperand(shapeOf(first))};
+    open.sequences = {floatOperand(stacked)};
+
+    llvm::SmallVector<Value> outside = floats;
+    for (auto *placeholders : {&open.carried, &open.items, &open.carried})
+      floats.push_back(placeholders->emplace_back(vt::placeholder(b, first.getType())));
+    floats.push_back(b.apply(Fma, {open.carried[0], open.items[0], open.carried[1]}));
+    if (rankOf(first) == 2 && shapeOf(first)[1] < 100) {
+      Value weight = floatArgument({shapeOf(first)[1], shapeOf(first)[1]});
+      floats.push_back(b.contract(floats.end()[-2], {0, 2}, weight, {1, 2}, 2));
+    }
+    Value next = b.apply(Tanh, floats.back());
+    floats.push_back(next);
+    using G = Generator;
+    for (int64_t count = dice.between(0, 2); count > 0; --count)
+      floats.push_back((this->*dice.pick({&G::contract, &G::window, &G::lookup, &G::scan}))());
+    open.next = {next, dice.oneIn(3) ? open.carried[0] : floatOfShape(shapeOf(first))};
+    open.outputs = {countOf(shapeOf(floats.back())) * open.length > kMostElements ||
+                            rankOf(floats.back()) >= kHighestRank
+                        ? next
+                        : floats.back()};
+    floats = outside;
+
+    vt::ScanOp loop = vt::closeScan(b, open);
+    floats.push_back(loop.getResult(dice.below(2)));
+    return loop.getResult(2);
+  }
+
   // ---- Results ----
 
   /// The gradients of the last value, or of the sum of all `outputs`, for each f32 argument.
@@ -437,6 +400,9 @@ private:
     graph.function.setType(b.getFunctionType(graph.function.front().getArgumentTypes(),
                                              mlir::ValueRange(results).getTypes()));
     declareInterface(predictions);
+    // What a scan was made from cannot run.
+    if (options.indexing)
+      vt::eraseDeadOps(graph.function.front());
   }
 
   void declareInterface(size_t predictions) {
@@ -464,15 +430,6 @@ private:
     }
   }
 
-  const RandomGraphOptions &options;
-  Dice dice;
-  vt::GraphBuilder b;
-  bool withEdgeValues;
-  /// A graph keeps to a few sizes, so that its values often fit each other.
-  Shape sizes;
-  RandomGraph graph;
-  llvm::SmallVector<Value> floats;
-  llvm::SmallVector<Value> states;
   llvm::SmallVector<Value> extraResults;
 };
 

@@ -16,6 +16,8 @@ struct RandomGraphOptions {
   bool gradient = false;
   /// Adds f32 `vt.state` tensors, which the function reads and updates.
   bool state = false;
+  /// Adds windows, convolutions, gathers, scatters and scans.
+  bool indexing = false;
 };
 
 struct RandomGraph {

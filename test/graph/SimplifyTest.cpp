@@ -89,9 +89,9 @@ TEST(Simplify, KeepsTheBitsOfRandomGraphsPassByPass) {
 }
 
 TEST(Optimize, KeepsTheBitsOfRandomGraphsAndLeavesBasicKinds) {
-  for (uint64_t seed = 100; seed < 200; ++seed) {
+  for (uint64_t seed = 100; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
-    Graph graph(seed, {.draws = 8, .gradient = seed % 2 == 1});
+    Graph graph(seed, {.draws = 8, .gradient = seed % 2 == 1, .indexing = seed >= 200});
     graph.transform("vt-autograd");
     expectSameBits(graph, {"vt-optimize"});
     for (vt::ElementwiseOp op : graph.function.getOps<vt::ElementwiseOp>())

@@ -27,7 +27,7 @@ func.func @rows_may_not_be_summed(%x: tensor<8x3xf32>, %live: tensor<i32>) -> te
 func.func @rows_may_not_meet(%x: tensor<8x8xf32>, %live: tensor<i32>) -> tensor<8x8xf32> {
   %rows = vt.batch %x live %live : tensor<8x8xf32>
   %columns = vt.transpose %rows [1, 0] : tensor<8x8xf32> to tensor<8x8xf32>
-  // expected-error @+1 {{models whose rows interact}}
+  // expected-error @+1 {{pairs each row of the batch with every other}}
   %sum = vt.add %rows, %columns : tensor<8x8xf32>
   return %sum : tensor<8x8xf32>
 }

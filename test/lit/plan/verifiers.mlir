@@ -1,8 +1,8 @@
 // RUN: voltaic-opt %s --split-input-file --verify-diagnostics
 
 func.func @loop_and_axis_differ(%x: tensor<3xf32>) {
-  // expected-error @+1 {{cannot run loop 0 along an axis of size 3}}
-  %y = vt.group map [4] over [] inputs(%x[0] : tensor<3xf32>) results([0] : tensor<4xf32>) body {
+  // expected-error @+1 {{has a result whose axes are not its loops}}
+  %y = vt.group map [4] over [] inputs(%x[0] : tensor<3xf32>) results([0] : tensor<3xf32>) body {
   ^bb0(%a: f32):
     vt.yield %a : f32
   }

@@ -1,0 +1,123 @@
+// The derivatives of windows, and of convolutions, which are contractions of windows.
+#include "compiler/autograd/Rules.h"
+#include "compiler/ir/Indices.h"
+
+using namespace mlir;
+
+namespace voltaic::vt {
+namespace {
+
+/// One operand of a contraction, as it is turned into a window.
+class Factor {
+public:
+  Factor(Value tensor, ArrayRef<int64_t> loops) : tensor(tensor), loops(loops) {}
+
+  bool has(int64_t loop) const { return llvm::is_contained(loops, loop); }
+
+  /// `image` is `start + step * loop + tapStep * tap`. The axis of `loop` gives way to two, of the
+  /// loops `image` and `tap`. Where no value of `loop` fits, the window reads zero.
+  struct Exchange {
+    int64_t loop, image, tap;
+    int64_t start, step, tapStep;
+  };
+  SmallVector<Exchange> exchanges;
+
+  /// Returns the tensor and its loops.
+  std::pair<Value, Shape> build(GraphBuilder &b, ArrayRef<int64_t> sizes) const {
+    Shape newLoops = loops;
+    Shape dilatedShape(shapeOf(tensor));
+    Indices dilation(b.getMultiDimIdentityMap(loops.size()).getResults());
+    Indices indices = dilation;
+    for (const Exchange &exchange : exchanges) {
+      auto axis = llvm::find(loops, exchange.loop) - loops.begin();
+      dilation[axis] = dilation[axis] * std::abs(exchange.step);
+      dilatedShape[axis] = (dilatedShape[axis] - 1) * std::abs(exchange.step) + 1;
+      AffineExpr tap = b.getAffineDimExpr(newLoops.size());
+      indices[axis] =
+          (indices[axis] - tap * exchange.tapStep - exchange.start) * (exchange.step < 0 ? -1 : 1);
+      newLoops[axis] = exchange.image;
+      newLoops.push_back(exchange.tap);
+    }
+    auto shape = llvm::map_to_vector(newLoops, [&](int64_t loop) { return sizes[loop]; });
+    return {b.window(b.spread(tensor, dilatedShape, dilation), shape, indices), newLoops};
+  }
+
+private:
+  Value tensor;
+  Shape loops;
+};
+
+} // namespace
+
+Value pullBackWindow(GraphBuilder &b, WindowOp op, Value dy) {
+  // Overlapping patches are spread into separate planes, one for each tap, which are then added.
+  Indices indices(op.getMap().getResults());
+  Shape shape;
+  Indices taps;
+  for (int64_t tap : findTaps(indices, shapeOf(op))) {
+    shape.push_back(shapeOf(op)[tap]);
+    taps.push_back(b.getAffineDimExpr(tap));
+  }
+  indices.insert(indices.begin(), taps.begin(), taps.end());
+  llvm::append_range(shape, shapeOf(op.getInput()));
+  return b.sum(b.spread(dy, shape, indices), llvm::to_vector(llvm::seq(std::ssize(taps))));
+}
+
+Value pullBackConvolution(GraphBuilder &b, ContractOp op, unsigned operand, Value dy) {
+  auto window = op->getOperand(operand).getDefiningOp<WindowOp>();
+  ArrayRef<AffineExpr> indices = window.getMap().getResults();
+  if (op.getLive() || !llvm::all_of(indices, isLinear) ||
+      findTaps(indices, shapeOf(window)).empty())
+    return {};
+  ArrayRef<int64_t> own = operand == 0 ? op.getLhsLoops() : op.getRhsLoops();
+  Factor output(dy, llvm::to_vector(llvm::seq(rankOf(dy))));
+  Factor filter(op->getOperand(1 - operand), operand == 0 ? op.getRhsLoops() : op.getLhsLoops());
+
+  Shape sizes = op.getLoopSizes();
+  Shape resultLoops, taps, seen;
+  Indices placement;
+  for (auto [index, imageSize] : llvm::zip_equal(indices, shapeOf(window.getInput()))) {
+    LinearIndex linear(index, own.size());
+    SmallVector<std::pair<int64_t, int64_t>> moving;
+    for (auto [loop, step] : llvm::zip_equal(own, linear.steps))
+      if (step != 0)
+        seen.push_back(moving.emplace_back(loop, step).first);
+    AffineExpr axis = b.getAffineDimExpr(resultLoops.size());
+    if (moving.size() <= 1) {
+      placement.push_back(axis * (moving.empty() ? 0 : moving[0].second) + linear.start);
+      if (!moving.empty())
+        resultLoops.push_back(moving[0].first);
+      continue;
+    }
+    // One loop belongs to the output alone, and the other to the filter alone.
+    llvm::sort(moving);
+    if (moving.size() > 2 || filter.has(moving[0].first) || output.has(moving[1].first))
+      return {};
+    // In the derivative of a weight gradient, the "filter" is by far the larger.
+    bool swaps = sizes[moving[1].first] > 4 * sizes[moving[0].first];
+    auto [loop, step] = moving[swaps];
+    auto [tap, tapStep] = moving[!swaps];
+    resultLoops.push_back(std::ssize(sizes));
+    (swaps ? filter : output)
+        .exchanges.push_back({loop, std::ssize(sizes), tap, linear.start, step, tapStep});
+    sizes.push_back(imageSize);
+    taps.push_back(tap);
+    placement.push_back(axis);
+  }
+  if (!std::ranges::is_permutation(seen, own))
+    return {};
+
+  Shape order = resultLoops;
+  llvm::append_range(order, taps);
+  for (int64_t loop : llvm::seq(rankOf(dy)))
+    if (!llvm::is_contained(own, loop))
+      order.push_back(loop);
+  auto [lhs, lhsLoops] = output.build(b, sizes);
+  auto [rhs, rhsLoops] = filter.build(b, sizes);
+  for (int64_t &loop : llvm::concat<int64_t>(lhsLoops, rhsLoops))
+    loop = llvm::find(order, loop) - order.begin();
+  return b.spread(b.contract(lhs, lhsLoops, rhs, rhsLoops, std::ssize(resultLoops)),
+                  shapeOf(window.getInput()), placement);
+}
+
+} // namespace voltaic::vt

@@ -1,0 +1,61 @@
+// Index expressions over loops, or axes, of known sizes.
+#pragma once
+
+#include <llvm/ADT/SmallVector.h>
+#include <mlir/IR/AffineExpr.h>
+
+#include <optional>
+
+namespace voltaic::vt {
+
+/// An expression for each axis of a tensor.
+using Indices = llvm::SmallVector<mlir::AffineExpr, 4>;
+
+/// `start + steps[0] * d0 + steps[1] * d1 + ...`
+struct LinearIndex {
+  LinearIndex(mlir::AffineExpr index, size_t loops);
+
+  int64_t start;
+  llvm::SmallVector<int64_t, 8> steps;
+};
+
+/// Both ends belong to it.
+struct Interval {
+  int64_t lowest;
+  int64_t highest;
+};
+
+bool isLinear(mlir::AffineExpr index);
+int64_t evaluateIndex(mlir::AffineExpr index, llvm::ArrayRef<int64_t> point);
+
+/// Holds every value of `index`, and is tight if that is linear. A symbol may be any i32.
+Interval rangeOf(mlir::AffineExpr index, llvm::ArrayRef<int64_t> sizes);
+bool staysInside(mlir::AffineExpr index, llvm::ArrayRef<int64_t> sizes, int64_t limit);
+bool staysInside(llvm::ArrayRef<mlir::AffineExpr> indices, llvm::ArrayRef<int64_t> sizes,
+                 llvm::ArrayRef<int64_t> shape);
+
+/// `outer` with `inner[k]` in the place of `dk`, simplified for loops of `sizes`.
+Indices compose(llvm::ArrayRef<mlir::AffineExpr> outer, llvm::ArrayRef<mlir::AffineExpr> inner,
+                llvm::ArrayRef<int64_t> sizes);
+
+/// The loops that linear `indices` do not determine, as a convolution's taps: with those fixed, no
+/// two points have the same indices. Short loops are preferred.
+llvm::SmallVector<int64_t> findTaps(llvm::ArrayRef<mlir::AffineExpr> indices,
+                                    llvm::ArrayRef<int64_t> sizes);
+
+/// Recovers the loops from the values, `d0`, `d1`, ..., of linear indices that have no taps.
+struct Inverse {
+  Inverse(llvm::ArrayRef<mlir::AffineExpr> indices, llvm::ArrayRef<int64_t> sizes,
+          llvm::ArrayRef<int64_t> shape, mlir::MLIRContext *context);
+
+  Indices loops;
+  /// The values belong to a point if each loop is in range and each of these is zero.
+  Indices remainders;
+};
+
+/// The index along each axis of `from`, given those of the same element once reshaped to `to`.
+/// Nothing if the reshape both merges and splits an axis.
+std::optional<Indices> indicesBeforeReshape(llvm::ArrayRef<int64_t> from,
+                                            llvm::ArrayRef<int64_t> to, mlir::MLIRContext *context);
+
+} // namespace voltaic::vt

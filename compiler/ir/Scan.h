@@ -1,0 +1,36 @@
+// Builds a `vt.scan` from ordinary ops, and takes one apart again.
+#pragma once
+
+#include "compiler/ir/GraphBuilder.h"
+
+namespace voltaic::vt {
+
+/// A loop whose body still lies among the ops of the enclosing block. `carried` and `items` are
+/// placeholders: any values, such as block arguments, that stand for nothing else.
+struct OpenScan {
+  int64_t length = 0;
+  bool reverse = false;
+  /// One of each for every carried value.
+  llvm::SmallVector<mlir::Value> initial, carried, next;
+  /// One of each for every sequence.
+  llvm::SmallVector<mlir::Value> sequences, items;
+  llvm::SmallVector<mlir::Value> outputs;
+};
+
+/// Copies the ops that change from turn to turn into a new scan, which captures all else that they
+/// read. The originals stay behind, and must not be used again.
+ScanOp closeScan(GraphBuilder &builder, const OpenScan &open);
+
+/// Copies the body of `scan` to the builder's place, with `placeholder` ops for its arguments.
+OpenScan openScan(GraphBuilder &builder, ScanOp scan);
+
+/// A stand-in that no pass may meet alive.
+mlir::Value placeholder(GraphBuilder &builder, mlir::Type type);
+
+/// The argument through which the body of `scan` sees `outside`. It is added if need be.
+mlir::Value capture(ScanOp scan, mlir::Value outside);
+
+/// Removes the results that nothing uses, and the operands that only they need.
+void pruneScan(ScanOp scan);
+
+} // namespace voltaic::vt

@@ -1,0 +1,65 @@
+// Turns each spread into a window, so that kernels only ever compute where to read.
+#include "compiler/ir/GraphPass.h"
+#include "compiler/ir/Indices.h"
+#include "compiler/reference/Scalar.h"
+#include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Rewrites.h"
+
+using namespace mlir;
+
+namespace voltaic::vt {
+namespace {
+
+/// A window that stays inside `x`. Elementwise work that only feeds it moves after it, so that `x`
+/// need not exist in memory.
+Value windowInside(GraphBuilder &builder, Value x, ArrayRef<int64_t> shape,
+                   ArrayRef<AffineExpr> indices, int depth = 0) {
+  constexpr int kDeepest = 16;
+  if (std::optional<reference::Scalar> splat = reference::matchSplat(x))
+    return reference::createSplat(builder, *splat, shape);
+  auto each = x.getDefiningOp<ElementwiseOp>();
+  if (!each || !x.hasOneUse() || depth == kDeepest)
+    return builder.window(x, shape, indices);
+  auto operands = llvm::map_to_vector(each->getOperands(), [&](Value operand) {
+    return windowInside(builder, operand, shape, indices, depth + 1);
+  });
+  return withOperands(builder, each, operands);
+}
+
+Value expand(SpreadOp op) {
+  GraphBuilder builder(op.getLoc(), op);
+  Value x = op.getInput();
+  auto [indices, remainders] =
+      Inverse(op.getMap().getResults(), shapeOf(x), shapeOf(op), op.getContext());
+  if (remainders.empty() && staysInside(indices, shapeOf(op), shapeOf(x)))
+    return windowInside(builder, x, shapeOf(op), indices);
+  // Along an axis of size 1, any index but 0 reads zero.
+  Shape shape(shapeOf(x));
+  shape.append(remainders.size(), 1);
+  llvm::append_range(indices, remainders);
+  return builder.window(builder.reshape(x, shape), shapeOf(op), indices);
+}
+
+struct ExpandSpreads : GraphPass<ExpandSpreads> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ExpandSpreads)
+  static constexpr llvm::StringLiteral kName = "vt-expand-spreads";
+  static constexpr llvm::StringLiteral kSummary = "Rewrites spreads into windows";
+
+  static LogicalResult runOnGraph(Block &graph) {
+    LogicalResult result = forEachBlock(graph, [](Block &block) {
+      if (failed(requireDifferentiated(block)))
+        return failure();
+      for (SpreadOp op : block.getOps<SpreadOp>())
+        op.replaceAllUsesWith(expand(op));
+      return success();
+    });
+    eraseDeadOps(graph);
+    return result;
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createExpandSpreadsPass() { return std::make_unique<ExpandSpreads>(); }
+
+} // namespace voltaic::vt
