@@ -71,9 +71,9 @@ Value Interpreter::evaluateName(std::string_view name, lang::Span span, const Sc
     return read(*value);
   moveTo(span);
   if (name == "training") {
-    if (!trace_)
+    if (!trace_ && llvm::none_of(frames_, [](const Frame &frame) { return frame.model; }))
       throw Error("`training` has a value only during a step, as in `forward`");
-    return {trace_->training};
+    return {trace_ && trace_->training};
   }
   std::vector<std::string> known;
   for (const Scope *inner = scope.get(); inner; inner = inner->parent.get())

@@ -1,3 +1,4 @@
 voltaic_test(frontend_test MLIR
-  SOURCES Harness.cpp ModelTest.cpp ScriptTest.cpp TensorTest.cpp TrainingTest.cpp
+  SOURCES ConvolutionTest.cpp Harness.cpp IndexingTest.cpp LayerTest.cpp LoopTest.cpp
+          WeightsTest.cpp ModelTest.cpp ScriptTest.cpp TensorTest.cpp TrainingTest.cpp
   LIBRARIES voltaic_frontend voltaic_reference)

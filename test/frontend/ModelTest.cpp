@@ -174,8 +174,6 @@ TEST(Models, ExplainMistakes) {
       {"model m\n    s = state(0)\n    w = param(1)\n    fn forward(x)\n        s = x\n" +
            kTraining,
        "5: the state `s` is i32[], and cannot hold f32[1, 2]"},
-      {"model a\n    layers 2 2\nsave a as \"w\"\n" + modelWith("    part = a\n", "part(x)"),
-       "between the models `a` and `m` is not supported yet"},
   };
   for (const auto &[text, expected] : cases)
     EXPECT_THAT(errorOf(text), HasSubstr(expected)) << text;
@@ -207,7 +205,6 @@ TEST(Datasets, TellTheirShapeAndReportTheHostsErrors) {
   EXPECT_THAT(Evaluated("dataset d\n    type mnist\nprint [d.shape, d.rows, d.num_classes]").log,
               ElementsAre("[[1, 28, 28], 60000, 10]"));
   EXPECT_EQ(errorOf("dataset d\n    source \"x.csv\"\nprint d.rows"), "1: cannot open the table");
-  EXPECT_THAT(errorOf("dataset d\n    context 8\n"), HasSubstr("`context` is not supported yet"));
   EXPECT_THAT(errorOf("dataset d\n    type minst\n"), HasSubstr("did you mean `mnist`?"));
 }
 

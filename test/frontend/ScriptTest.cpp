@@ -1,4 +1,5 @@
 // Plain values, control flow, scopes, overrides and limits.
+#include "lang/StdLibrary.h"
 #include "test/frontend/Harness.h"
 
 namespace voltaic::frontend::test {
@@ -30,6 +31,9 @@ TEST(Script, EvaluatesExpressions) {
       {"\"a\" + str(1)", "a1"},
       {"[1] + [\"b\", none]", "[1, \"b\", none]"},
       {"[i * i for i in 1..4]", "[1, 4, 9]"},
+      {"[i for i in 0..9 if i % 4 == 1]", "[1, 5]"},
+      {"[i * x for i, x in enumerate([5, 6, 7])]", "[0, 6, 14]"},
+      {"[[1, 2, 3][1:], [1, 2, 3][::-2], [1, 2][5:]]", "[[2, 3], [3, 1], []]"},
       {"[10, 20, 30][-1] + [10, 20][4 / 4]", "50"},
       {"[1, [2]] == [1, [2]] and not [1] == [1, 2]", "true"},
       {"false and 1 / 0 > 0", "false"},
@@ -60,8 +64,9 @@ TEST(Script, RefusesBadExpressions) {
       {"gelu(1, x=2)", "got its argument `x` twice"},
       {"pi(2)", "cannot be called"},
       {"training", "only during a step"},
-      {"ones([2])", "printing a tensor is not supported yet"},
-      {"conv2d(1, 2, 3)", "`conv2d` is not supported yet"},
+      {"[1].append(2)", "`xs = xs + [x]`"},
+      {"zip([1], [1, 2])", "lists of one length"},
+      {"[a for a, b in [[1]]]", "cannot unpack a list of 1 into 2 names"},
   };
   for (const auto &[expression, expected] : cases)
     EXPECT_THAT(errorOf("print " + expression), HasSubstr(expected)) << expression;
@@ -122,6 +127,16 @@ print [h, q, r, last, adder(b=2, a=3)(0), squares]
 TEST(Script, AUsersNameDoesNotDisturbTheLibrary) {
   EXPECT_THAT(printed("sum = 5\nfn maximum(a, b)\n    return 0\nprint [sum([sum, 1]), relu(3)]"),
               ElementsAre("[6, 3]"));
+}
+
+TEST(Script, GathersTheRemainingArguments) {
+  EXPECT_THAT(printed("fn f(a, *others)\n    return [a, others]\nprint f(1, 2, 3)\nprint f(a=1)"),
+              ElementsAre("[1, [2, 3]]", "[1, []]"));
+}
+
+TEST(Script, MayHoldAnyFileOfTheLibrary) {
+  for (const lang::StdFile &file : lang::stdLibrary())
+    EXPECT_FALSE(Evaluated(std::string(file.text)).failed) << file.name;
 }
 
 TEST(Script, BuildsStructs) {

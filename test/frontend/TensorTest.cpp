@@ -57,8 +57,9 @@ TEST(Tensors, FollowNumPy) {
 }
 
 TEST(Tensors, PromoteTypes) {
-  Evaluated script(kOperands + "\nprint [v + 1, v + 1.0, v / 1, (v > 0) + (v > 0), v < a, v @ v, "
-                               "sum(v), mean(v), flatten(ones([2, 3, 4])), where(v > 0, 1, 0.5)]");
+  Evaluated script(kOperands +
+                   "\nprint str([v + 1, v + 1.0, v / 1, (v > 0) + (v > 0), v < a, v @ v, "
+                   "sum(v), mean(v), flatten(ones([2, 3, 4])), where(v > 0, 1, 0.5)])");
   EXPECT_THAT(script.log, ElementsAre("[i32[3], f32[3], f32[3], i32[3], bool[2, 3], i32[], i32[], "
                                       "f32[], f32[2, 12], f32[3]]"));
 }
@@ -86,7 +87,7 @@ TEST(Tensors, ExplainMistakesAtTheUsersLine) {
       {"where(ones([2]), 1, 2)", "true or false"},
       {"1 if ones([]) > 0 else 2", "known at compile time"},
       {"grad(ones([2]), ones([2]))", "an f32 scalar"},
-      {"ones([2, 2])[:, 0]", "not supported yet"},
+      {"ones([2]).view(2)", "write `reshape(x, [rows, -1])`"},
   };
   for (const auto &[expression, expected] : cases)
     EXPECT_THAT(errorIn(expression),

@@ -15,11 +15,11 @@ std::string checked(std::string_view text, bool isLibrary = false) {
 }
 
 TEST(NameCheck, SuggestsTheNearestName) {
-  EXPECT_EQ(checked("width 1\nprint widht + rleu(zebra) + True"),
+  EXPECT_EQ(checked("width 1\nprint widht + rleu(zebra) + Tru"),
             "2:7 unknown name `widht` (did you mean `width`?)\n"
             "2:15 unknown name `rleu` (did you mean `relu`?)\n"
             "2:20 unknown name `zebra`\n"
-            "2:29 unknown name `True` (did you mean `true`?)\n");
+            "2:29 unknown name `Tru` (did you mean `true`?)\n");
   EXPECT_EQ(checked("y(1 + 2)\nprint y"),
             "1:1 unknown function `y` (to declare a variable, write `y = ...`)\n");
 }

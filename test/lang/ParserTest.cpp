@@ -83,6 +83,9 @@ TEST(Parser, ReadsCallsListsAndSubscripts) {
       {{"f(1,\n  in=2,\n)(3).model", "(. (call (call f 1 in=2) 3) model)"},
        {"[[], [1, 2,]]", "(list (list) (list 1 2))"},
        {"[f(i) for i in 0..n]", "(for i in 0..n (call f i))"},
+       {"[a for a, b in xs if b]", "(for a b in xs a if b)"},
+       {"[a for a in xs if b else ys]", "(for a in (if b xs ys) a)"},
+       {"x[..., none]", "(index x ... none)"},
        {"x[:, 1:-1, ::2, i]", "(index x (slice _ _ _) (slice 1 (- 1) _) (slice _ _ 2) i)"}});
 }
 
@@ -145,6 +148,8 @@ TEST(Parser, ExplainsHabitsFromOtherLanguages) {
       {"model m\n  layers w-1 2",
        "2:11 an expression in a property needs parentheses (write it as in `(2 * width)`)"},
       {"model m\n  layers 0x10 2", "2:10 `0x10` is not a value"},
+      {"fn f(*a, b)\n  return b",
+       "1:8 expected `)`, found `,` (the parameter with `*` comes last)"},
       {"f(a=1, a=2)", "1:8 the argument `a` is given twice"},
       {"f(a=1, 2)", "1:8 a positional argument cannot follow a keyword argument"},
   });
