@@ -16,8 +16,10 @@ target_link_libraries(voltaic_runtime_core
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(yaml-cpp REQUIRED)
+find_path(UTF8CPP_HEADERS utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
@@ -26,34 +28,49 @@ voltaic_schema(voltaic_checkpoint_schema train/checkpoint.fbs)
 add_library(voltaic_runtime STATIC
   cli/Config.cpp
   cli/Flags.cpp
+  cli/OutputGuard.cpp
   cli/Overrides.cpp
+  data/Array.cpp
+  data/ArrayFile.cpp
+  data/ArraySets.cpp
   data/Batches.cpp
+  data/Columns.cpp
   data/Data.cpp
   data/Generated.cpp
-  data/Idx.cpp
+  data/Inputs.cpp
   data/NamedSets.cpp
+  data/Outputs.cpp
+  data/Picture.cpp
   data/Records.cpp
+  data/Sequences.cpp
   data/Sheet.cpp
+  data/Splits.cpp
+  data/Standardize.cpp
   data/Table.cpp
+  data/TextFile.cpp
   support/Console.cpp
   support/Sha256.cpp
+  train/BatchEntry.cpp
   train/Benchmark.cpp
   train/Checkpoint.cpp
   train/Identity.cpp
   train/Model.cpp
   train/Progress.cpp
   train/Report.cpp
+  train/Results.cpp
   train/RunFolder.cpp
   train/RunManifest.cpp
   train/Session.cpp
   train/Stepper.cpp
   train/Train.cpp
+  weights/Encoding.cpp
   weights/Safetensors.cpp
   weights/VoltFile.cpp
   weights/Weights.cpp)
 target_link_libraries(voltaic_runtime
   PUBLIC voltaic_runtime_core voltaic_checkpoint_schema
-  PRIVATE OpenSSL::Crypto ZLIB::ZLIB yaml-cpp ${CSV_LIBRARY} ${XXHASH_LIBRARY})
+  PRIVATE OpenSSL::Crypto PNG::PNG ZLIB::ZLIB yaml-cpp ${CSV_LIBRARY} ${XXHASH_LIBRARY})
+target_include_directories(voltaic_runtime SYSTEM PRIVATE ${UTF8CPP_HEADERS})
 # These run once, and take the longest to optimise.
 set_source_files_properties(cli/Flags.cpp train/Report.cpp train/RunManifest.cpp
-  PROPERTIES COMPILE_OPTIONS -O0)
+  weights/Encoding.cpp PROPERTIES COMPILE_OPTIONS -O0)

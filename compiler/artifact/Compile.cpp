@@ -11,6 +11,7 @@
 #include "compiler/transforms/Passes.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/Path.h>
 #include <llvm/Support/SHA256.h>
 
 #include <future>
@@ -98,7 +99,7 @@ void describeCode(const cpu::EmittedCode &code, schema::VariantT &variant) {
     launch.kernel = site.kernel;
     launch.flops = site.flops;
     if (auto place = LocationAttr(site.location).findInstanceOf<FileLineColLoc>()) {
-      launch.file = place.getFilename().str();
+      launch.file = llvm::sys::path::filename(place.getFilename()).str();
       launch.line = place.getLine();
     }
   }
@@ -226,7 +227,14 @@ llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Option
 }
 
 std::string hashGraph(ModuleOp graph) {
-  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(print(graph))), true);
+  // The message of an index check names a line, which a new comment would move.
+  Module plain = graph.clone();
+  for (func::FuncOp entry : plain->getOps<func::FuncOp>())
+    for (unsigned result : llvm::seq(entry.getNumResults()))
+      if (auto role = entry.getResultAttrOfType<StringAttr>(result, vt::kRoleAttr);
+          role && role == "bad_index")
+        entry.removeResultAttr(result, StringAttr::get(graph.getContext(), vt::kNameAttr));
+  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(print(*plain))), true);
 }
 
 llvm::Expected<std::string> resolveTarget(const Options &options) {

@@ -5,12 +5,7 @@
 
 namespace voltaic::frontend {
 
-using RowShape = std::vector<int64_t>;
-
-/// The elements of one row, or 0 if its shape is unknown.
-inline int64_t widthOf(const RowShape &shape) {
-  return shape.empty() ? 0 : llvm::product_of(shape);
-}
+DatasetPtr readDataset(const BlockContext &context, const lang::Dataset &node);
 
 class Datasets {
 public:
@@ -23,8 +18,10 @@ public:
                                const TrainSettings &settings, Lowering &lowering);
   /// Null unless the script has declared exactly one.
   const Dataset *only() const { return all_.size() == 1 ? all_.front().get() : nullptr; }
-  /// What is known with no model to give hints.
+  /// What is known with no model to give hints. Synthetic data may then have no inputs.
   const schema::DatasetT &describeAlone(const Dataset &dataset);
+  /// The rows of an array file, as a model's one input.
+  schema::Fields describeArray(const std::string &file, lang::Span span);
 
 private:
   void askHost(schema::DatasetT &data, const DatasetHints &hints, lang::Span span);
@@ -33,6 +30,8 @@ private:
   lang::Diagnostics &diagnostics_;
   std::vector<DatasetPtr> all_;
   std::map<const Dataset *, schema::DatasetT> described_;
+  /// A dataset may be described several times.
+  std::set<std::string> warnings_;
 };
 
 } // namespace voltaic::frontend

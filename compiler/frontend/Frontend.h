@@ -5,12 +5,13 @@
 #pragma once
 
 #include "lang/Diagnostics.h"
-#include "schema/manifest_generated.h"
+#include "runtime/abi/Fields.h"
 
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/IR/OwningOpRef.h>
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,17 +19,32 @@
 
 namespace voltaic::frontend {
 
-/// One model, ready for `artifact::compile`.
+/// One model or tensor expression, ready for `artifact::compile`.
 struct LoweredProgram {
   /// Has `@infer` unless the model is only saved or loaded and nothing tells its input's shape.
   mlir::OwningOpRef<mlir::ModuleOp> graph;
-  /// `dataset` and `training` are null if this program does not train.
+  /// `training` is null if this program does not train.
   schema::ProgramT program;
   /// Draws the weights if they have no value yet. Equals `training->seed` where there is one.
   int64_t seed = 42;
   bool canInfer = true;
   /// Counts the script's `train` statements from 0, as they run.
   int64_t trainIndex = 0;
+  /// A number for each weight and model state, by name. A tensor that two models share has one.
+  std::map<std::string, int64_t> identities = {};
+  /// What `@infer` takes, in batches of `inferenceRows`, and how many tensors it gives.
+  schema::Fields inputs = {};
+  int64_t inferenceRows = 0;
+  size_t outputParts = 0;
+  /// The dataset's paths as the script has them, by what they were resolved to.
+  std::map<std::string, std::string> writtenPaths = {};
+};
+
+/// What `generate` asks for. The prompt is text or tokens, and may be empty.
+struct Generation {
+  std::string text = {};
+  std::vector<int32_t> tokens = {};
+  int64_t length = 0;
 };
 
 /// What the rest of the script says about a dataset. 0 means unknown.
@@ -39,9 +55,9 @@ struct DatasetHints {
 };
 
 /// The world outside the compiler. A method reports failure by throwing a std::exception, whose
-/// message is shown at the statement's line. The host keeps each model's weights under
-/// `program.model`: `train` and `load` set them; `train`, `infer` and `save` use them, or draw them
-/// from `seed` if there are none yet. Input paths arrive resolved; output paths are as written.
+/// message is shown at the statement's line. The host keeps each weight under its number in
+/// `identities`: `train` and `load` set them; every statement uses them, or draws from `seed` those
+/// that have no value yet. Input paths arrive resolved; output paths are as written.
 class Host {
 public:
   virtual ~Host() = default;
@@ -49,13 +65,23 @@ public:
   /// Fills in the rows, shapes, kind of target and classes, and returns warnings.
   virtual std::vector<std::string> describe(schema::DatasetT &dataset,
                                             const DatasetHints &hints) = 0;
+  /// The greatest element that `@compute` gives, plus one.
+  virtual int64_t countClasses(const LoweredProgram &program) = 0;
+  /// How many predictions `infer` would make for the file, or 0 if that cannot be known yet.
+  virtual int64_t countInputRows(const LoweredProgram &program, const std::string &file) = 0;
 
   /// `text` has no line end.
   virtual void print(const std::string &text) = 0;
+  /// The results of `@compute` go between the pieces.
+  virtual void printTensors(const LoweredProgram &program,
+                            const std::vector<std::string> &pieces) = 0;
+  virtual void saveTensor(const LoweredProgram &program, const std::vector<int64_t> &shape,
+                          const std::string &path) = 0;
+  virtual void generate(const LoweredProgram &program, const Generation &generation) = 0;
   virtual void train(const LoweredProgram &program) = 0;
-  /// Each row has as many values as one row of `@infer`'s input has elements.
+  /// Each row has a number or an id for every element of one row of `@infer`'s inputs.
   virtual void inferRows(const LoweredProgram &program,
-                         const std::vector<std::vector<float>> &rows) = 0;
+                         const std::vector<std::vector<std::string>> &rows) = 0;
   virtual void inferFile(const LoweredProgram &program, const std::string &input,
                          const std::string &output) = 0;
   virtual void save(const LoweredProgram &program, const std::string &path) = 0;
@@ -70,6 +96,8 @@ struct Override {
   std::string value;
   /// `--set`, or the name of a configuration file.
   std::string origin = "--set";
+  /// In that file, or 0.
+  int line = 0;
 };
 
 struct Options {
@@ -79,6 +107,7 @@ struct Options {
   std::optional<int64_t> seed = {};
   /// The command line chose a device, so `device` properties do not matter.
   bool deviceGiven = false;
+  std::string seedOrigin = "--seed";
 };
 
 struct Action {
@@ -98,7 +127,7 @@ struct Script {
   bool run(Host &host, lang::Diagnostics &diagnostics) const;
 };
 
-/// Parses, checks and evaluates `file`, which `sources` owns. Of `host` it calls `describe` only.
+/// Parses, checks and evaluates `file`, which `sources` owns. It asks `host` questions only.
 /// It succeeded unless `diagnostics.hasErrors()`. `context` must outlive the result.
 Script evaluate(const lang::SourceFile &file, const Options &options, Host &host,
                 mlir::MLIRContext &context, lang::Sources &sources, lang::Diagnostics &diagnostics);

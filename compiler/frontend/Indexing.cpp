@@ -3,6 +3,9 @@
 
 #include "compiler/frontend/Builtins.h"
 #include "compiler/ir/Indices.h"
+#include "compiler/reference/Interpreter.h"
+
+#include <llvm/Support/Path.h>
 
 namespace voltaic::frontend {
 namespace {
@@ -58,23 +61,44 @@ mlir::Value toIds(Tape &tape, const Value &value) {
   return ids;
 }
 
+constexpr int kMaxFoldedOps = 64;
+constexpr int64_t kMaxFoldedElements = 1 << 16;
+
+/// The value of a small tensor that constants decide in a few ops.
+std::optional<reference::Tensor> fold(mlir::Value tensor, int &budget) {
+  mlir::Operation *op = tensor.getDefiningOp();
+  if (!op || --budget < 0 || vt::typeOf(tensor).getNumElements() > kMaxFoldedElements ||
+      llvm::isa<vt::ScanOp, vt::GradOp, vt::ContractOp, vt::BatchOp>(op))
+    return std::nullopt;
+  std::vector<reference::Tensor> operands;
+  for (mlir::Value operand : op->getOperands()) {
+    std::optional<reference::Tensor> known = fold(operand, budget);
+    if (!known)
+      return std::nullopt;
+    operands.push_back(std::move(*known));
+  }
+  return reference::evaluate(
+      op, llvm::map_to_vector(operands, [](const reference::Tensor &it) { return &it; }));
+}
+
 /// Refuses constant ids outside `lowest..size`, and has the step check any others.
 void checkIds(Interpreter &in, mlir::Value ids, int64_t lowest, int64_t size) {
   auto refuseOutside = [&](int64_t id) {
     if (id < lowest || id >= size)
       throw Error("the index {} is outside an axis of size {}", id, size);
   };
-  if (auto constant = ids.getDefiningOp<vt::ConstantOp>()) {
-    llvm::for_each(constant.getValue().getValues<int32_t>(), refuseOutside);
-  } else if (auto iota = ids.getDefiningOp<vt::IotaOp>()) {
-    refuseOutside(vt::shapeOf(ids)[iota.getAxis()] - 1);
-  } else if (Trace *trace = in.trace()) {
+  int budget = kMaxFoldedOps;
+  if (std::optional<reference::Tensor> known = fold(ids, budget)) {
+    for (double id : known->values)
+      refuseOutside(static_cast<int64_t>(id));
+  } else {
     vt::GraphBuilder &b = in.tape().builder();
     mlir::Value below =
         b.apply(Elementwise::Lt, {ids, b.intConstant(static_cast<int32_t>(lowest))});
     mlir::Value above = b.apply(Elementwise::Le, {b.intConstant(static_cast<int32_t>(size)), ids});
-    trace->checks.emplace_back(
-        fmt::format("an index at {} is outside 0 to {}", in.tape().here.describe(), size - 1),
+    in.indexChecks().emplace_back(
+        fmt::format("an index at {} is outside 0 to {}",
+                    llvm::sys::path::filename(in.tape().here.describe()).str(), size - 1),
         b.apply(Elementwise::Or, {below, above}));
   }
 }

@@ -147,10 +147,10 @@ vt::Key Interpreter::nextKey() {
                                               frames_[i].index);
   }
   Frame &frame = frames_.back();
+  vt::Key key = tape_.deriveKey(frame.key, nextSite(frame));
   if (frame.site.starts_with("script"))
-    diagnostics_.warning(tape_.here, "this is drawn anew in every step that uses it")
-        .help("to draw it once, write it inside `param(...)`, with `trainable=false` if need be");
-  return tape_.deriveKey(frame.key, nextSite(frame));
+    tape_.noteScriptDraw(key);
+  return key;
 }
 
 const Value *Interpreter::lookup(std::string_view name, const ScopePtr &scope, bool forCall) const {

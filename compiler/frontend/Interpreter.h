@@ -93,6 +93,8 @@ public:
   void record(Trace &trace, llvm::function_ref<void()> work);
   /// Null outside a step.
   Trace *trace() const { return trace_; }
+  /// Those of the step, or else of the script's own tensors.
+  auto &indexChecks() { return (trace_ ? *trace_ : outsideSteps_).checks; }
   /// The key of the next random draw.
   vt::Key nextKey();
   /// The key of the draws in the initial value that was evaluated last.
@@ -167,6 +169,7 @@ private:
   std::vector<Frame> frames_;
   int depth_ = 0;
   Trace *trace_ = nullptr;
+  Trace outsideSteps_;
   vt::Key initializerKey_;
   int64_t steps_ = 0;
   int64_t revision_ = 0;

@@ -35,8 +35,8 @@ public:
       if (Trace *trace = in_.trace()) {
         std::swap(trace->records, reports_.records);
         std::swap(trace->recordCounts, reports_.recordCounts);
-        std::swap(trace->checks, reports_.checks);
       }
+      std::swap(in_.indexChecks(), reports_.checks);
     };
     exchangeReports();
     llvm::scope_exit restore(exchangeReports);
@@ -85,7 +85,7 @@ public:
                 b.apply(vt::Elementwise::Div,
                         {b.sum(*next++, {0}), b.floatConstant(static_cast<float>(length()))}));
     for (const std::string &message : llvm::make_first_range(reports_.checks))
-      in_.trace()->checks.emplace_back(message, take());
+      in_.indexChecks().emplace_back(message, take());
     return whole;
   }
 

@@ -1,40 +1,24 @@
 #include "compiler/frontend/Lowering.h"
 
+#include "compiler/autograd/Passes.h"
+#include "compiler/frontend/Builtins.h"
 #include "compiler/frontend/Members.h"
 #include "compiler/frontend/Tensors.h"
+#include "compiler/frontend/WholeBatches.h"
 
-#include <fnmatch.h>
+#include <llvm/ADT/SetOperations.h>
 
 #include <limits>
 
 namespace voltaic::frontend {
 namespace {
 
+using builtins::wrap;
 using vt::Elementwise;
-
-Value wrap(mlir::Value tensor) { return {Tensor{tensor}}; }
-
-std::vector<Port> storedPorts(llvm::ArrayRef<NamedTensor> tensors) {
-  std::vector<Port> ports;
-  for (const auto &[name, tensor] : tensors)
-    ports.push_back({tensor->stored, "", name});
-  return ports;
-}
-
-std::vector<Port> initialPorts(llvm::ArrayRef<NamedTensor> tensors) {
-  std::vector<Port> ports;
-  for (const auto &[name, tensor] : tensors)
-    ports.push_back({tensor->initial, "", name});
-  return ports;
-}
 
 void addKey(std::vector<Port> &ports, vt::Key key) {
   ports.push_back({key.word0, "key0"});
   ports.push_back({key.word1, "key1"});
-}
-
-mlir::Value sumAll(vt::GraphBuilder &b, mlir::Value x, mlir::Value live = {}) {
-  return vt::rankOf(x) == 0 ? x : b.sum(x, toAxes({}, vt::shapeOf(x)), live);
 }
 
 bool hasRows(const Value &value, int64_t rows) {
@@ -46,10 +30,30 @@ bool hasRows(const Value &value, int64_t rows) {
 
 Lowering::Lowering(Interpreter &interpreter, InstancePtr model)
     : interpreter_(interpreter), tape_(interpreter.tape()), model_(std::move(model)),
-      members_(collectMembers(interpreter, *model_)),
-      module_(mlir::ModuleOp::create(tape_.location())) {
+      members_(collectMembers(interpreter, *model_)) {
+  interpreter_.moveTo(model_->span);
   labelMembers(interpreter, *model_);
   addInitialWeights();
+}
+
+Lowering::Lowering(Interpreter &interpreter, std::vector<NamedTensor> tensors)
+    : interpreter_(interpreter), tape_(interpreter.tape()), members_{std::move(tensors), {}} {
+  addInitialWeights();
+}
+
+LoweredProgram Lowering::finish() {
+  for (const auto &[name, tensor] : members_.tensors)
+    result_.identities[name] = llvm::cast<mlir::BlockArgument>(tensor->stored).getArgNumber();
+  result_.canInfer = result_.outputParts > 0;
+  return std::move(result_);
+}
+
+std::vector<Port> Lowering::portsOf(llvm::ArrayRef<NamedTensor> tensors,
+                                    mlir::Value Persistent::*value) {
+  std::vector<Port> ports;
+  for (const auto &[name, tensor] : tensors)
+    ports.push_back({tensor->*value, "", name});
+  return ports;
 }
 
 void Lowering::declare(const NamedTensor &state) {
@@ -59,24 +63,24 @@ void Lowering::declare(const NamedTensor &state) {
                       vt::typeOf(state.tensor->stored));
 }
 
-void Lowering::emit(std::string_view name, const Entry &entry) {
-  tape_.emitEntry(*module_, name, entry.inputs, entry.outputs, entry.substitutions);
+mlir::func::FuncOp Lowering::emit(std::string_view name, const Entry &entry) {
+  tape_.emitEntry(*result_.graph, name, entry.inputs, entry.outputs, entry.substitutions);
+  return llvm::cast<mlir::func::FuncOp>(result_.graph->getBody()->back());
 }
 
 void Lowering::addInitialWeights() {
-  interpreter_.moveTo(model_->span);
+  result_.graph = mlir::ModuleOp::create(tape_.location());
   tape_.startGraph();
-  Entry entry{{}, initialPorts(members_.tensors)};
+  Entry entry{{}, portsOf(members_.tensors, &Persistent::initial)};
   addKey(entry.inputs, tape_.key());
   for (const auto &[name, tensor] : members_.tensors) {
-    vt::Key key = tape_.deriveKey(tape_.key(), "weight/" + name);
+    vt::Key key = tape_.deriveKey(tape_.key(), "weight/" + name.substr(name.find(kOwnerMark) + 1));
     entry.substitutions[tensor->key.word0] = key.word0;
     entry.substitutions[tensor->key.word1] = key.word1;
     // One initial value may be computed from another.
     entry.substitutions[tensor->stored] = tensor->initial;
   }
-  emit("init_weights", entry);
-  firstFunction_ = &module_->getBody()->front();
+  firstFunction_ = emit("init_weights", entry);
   for (const NamedTensor &state : members_.tensors)
     declare(state);
 }
@@ -84,7 +88,7 @@ void Lowering::addInitialWeights() {
 // ---- What the steps share ----
 
 Lowering::Entry Lowering::beginEntry(int64_t rows) {
-  Entry entry{storedPorts(members_.tensors)};
+  Entry entry{portsOf(members_.tensors, &Persistent::stored)};
   entry.rows = rows;
   entry.live = addScalar(entry, "live_rows", tape_.builder().getI32Type());
   addKey(entry.inputs, tape_.key());
@@ -95,24 +99,81 @@ mlir::Value Lowering::addScalar(Entry &entry, std::string_view role, mlir::Type 
   return entry.inputs.emplace_back(tape_.placeholder({}, element), role).value;
 }
 
-Value Lowering::addBatch(Entry &entry, std::string_view role, llvm::ArrayRef<int64_t> rowShape,
-                         mlir::Type element) {
-  vt::Shape shape{entry.rows};
-  llvm::append_range(shape, rowShape);
-  mlir::Value batch = entry.inputs.emplace_back(tape_.placeholder(shape, element), role).value;
-  return wrap(vt::BatchOp::create(tape_.builder(), batch.getType(), batch, entry.live));
+Value Lowering::markRows(const Entry &entry, mlir::Value tensor) {
+  return wrap(vt::BatchOp::create(tape_.builder(), tensor.getType(), tensor, entry.live));
 }
 
-Value Lowering::forward(Entry &entry, llvm::ArrayRef<int64_t> rowShape) {
-  Value input = addBatch(entry, "input", rowShape,
-                         takesTokens_ ? mlir::Type(tape_.builder().getI32Type())
-                                      : tape_.builder().getF32Type());
+Value Lowering::addBatch(Entry &entry, std::string_view role, const schema::FieldT &field,
+                         std::string name) {
+  vt::Shape shape{entry.rows};
+  llvm::append_range(shape, field.shape);
+  vt::GraphBuilder &b = tape_.builder();
+  mlir::Value batch = tape_.placeholder(
+      shape, field.type == schema::ElementType::I32 ? mlir::Type(b.getI32Type()) : b.getF32Type());
+  entry.inputs.push_back({batch, role, std::move(name)});
+  return markRows(entry, batch);
+}
+
+std::vector<Value> Lowering::addInputs(Entry &entry, const schema::Fields &fields) {
+  std::vector<Value> inputs;
+  for (auto [index, field] : llvm::enumerate(fields))
+    inputs.push_back(
+        addBatch(entry, "input", field, fields.size() > 1 ? std::to_string(index) : ""));
+  return inputs;
+}
+
+Value Lowering::forward(std::vector<Value> inputs) {
   lang::Span statement = tape_.here;
   if (!model_->settings->layers.empty())
     interpreter_.moveTo(model_->settings->span);
-  Value output = interpreter_.call({model_}, {{input}});
+  Value output = interpreter_.call({model_}, {std::move(inputs)});
   interpreter_.moveTo(statement);
   return output;
+}
+
+mlir::func::FuncOp Lowering::emitStep(std::string_view name, Entry &entry, const Trace &trace) {
+  for (const auto &[message, flags] : trace.checks)
+    entry.outputs.push_back({flags, "bad_index", message});
+  auto results = llvm::map_to_vector(entry.outputs, [](const Port &port) { return port.value; });
+  for (lang::Span draw : tape_.originsOf(results).scriptDraws) {
+    if (llvm::is_contained(reportedDraws_, draw))
+      continue;
+    reportedDraws_.push_back(draw);
+    interpreter_.diagnostics()
+        .warning(draw, "this is drawn anew in every step that uses it")
+        .help("to draw it once, write it inside `param(...)`, with `trainable=false` if need be");
+  }
+  mlir::func::FuncOp function = emit(name, entry);
+  reduceIndexChecks(function);
+  return function;
+}
+
+bool Lowering::takeWholeIfInteracting(mlir::func::FuncOp function, int64_t rows) {
+  if (!vt::rowsInteract(function))
+    return false;
+  takeWholeBatches(function, rows);
+  result_.program.whole_batch_entries.push_back(function.getName().str());
+  return true;
+}
+
+/// Adds the entry `name` and, if its rows interact, one for the short last batch of each total.
+void Lowering::addBatchEntries(const std::string &name, int64_t rows,
+                               llvm::ArrayRef<int64_t> totals,
+                               llvm::function_ref<void(Entry &)> build) {
+  lang::Span span = tape_.here;
+  auto add = [&](const std::string &entryName, int64_t entryRows) {
+    Trace trace;
+    Entry entry = beginEntry(entryRows);
+    interpreter_.record(trace, [&] { build(entry); });
+    interpreter_.moveTo(span);
+    return emitStep(entryName, entry, trace);
+  };
+  if (!takeWholeIfInteracting(add(name, rows), rows))
+    return;
+  std::set<int64_t> done{0};
+  for (int64_t total : totals)
+    if (int64_t rest = total % rows; done.insert(rest).second)
+      takeWholeBatches(add(schema::shortEntryName(name, rest), rest), rest);
 }
 
 std::vector<mlir::Value> Lowering::partsOf(const Value &output, int64_t rows) {
@@ -128,26 +189,81 @@ std::vector<mlir::Value> Lowering::partsOf(const Value &output, int64_t rows) {
   return parts;
 }
 
-std::vector<int64_t> Lowering::probeOutput(int64_t rows, llvm::ArrayRef<int64_t> rowShape) {
+std::vector<int64_t> Lowering::probeOutput(int64_t rows, const schema::Fields &inputs) {
   Trace trace;
   Entry entry = beginEntry(rows);
   mlir::Value first;
-  interpreter_.record(trace, [&] { first = partsOf(forward(entry, rowShape), rows).front(); });
+  interpreter_.record(trace,
+                      [&] { first = partsOf(forward(addInputs(entry, inputs)), rows).front(); });
   return vt::shapeOf(first).drop_front().vec();
 }
 
-void Lowering::addInference(int64_t rows, llvm::ArrayRef<int64_t> rowShape) {
-  Trace trace;
-  Entry entry = beginEntry(rows);
-  interpreter_.record(trace, [&] {
+void Lowering::addInference(int64_t rows, const schema::Fields &inputs, int64_t totalRows) {
+  result_.inputs = inputs;
+  result_.inferenceRows = rows;
+  addBatchEntries("infer", rows, totalRows, [&](Entry &entry) {
     Value finish = interpreter_.callLibrary("_output_activation", {model_->settings->activation});
-    for (mlir::Value part : partsOf(interpreter_.call(finish, {{forward(entry, rowShape)}}), rows))
+    Value output = interpreter_.call(finish, {{forward(addInputs(entry, inputs))}});
+    for (mlir::Value part : partsOf(output, entry.rows))
       entry.outputs.push_back({part, "prediction"});
+    result_.outputParts = entry.outputs.size();
   });
-  emit("infer", entry);
+}
+
+void Lowering::addGeneration(const schema::FieldT &window, int64_t vocabulary, double temperature) {
+  result_.inputs = {window};
+  Trace trace;
+  Entry entry = beginEntry(1);
+  interpreter_.record(trace, [&] {
+    Value output = wrap(partsOf(forward(addInputs(entry, {window})), 1).front());
+    Value position = wrap(addScalar(entry, "step", tape_.builder().getI32Type()));
+    Value drawn = interpreter_.callLibrary(
+        "_next_token", {output, position, {window.shape.front()}, {vocabulary}, {temperature}});
+    const std::vector<Value> &pair = toList(drawn, "");
+    entry.outputs.push_back({pair[0].as<Tensor>()->value, "prediction"});
+    entry.outputs.push_back({pair[1].as<Tensor>()->value, "non_finite", "output"});
+  });
+  takeWholeBatches(emitStep("generate", entry, trace), 1);
+}
+
+void Lowering::addComputation(std::string_view name, std::vector<Port> results) {
+  auto values = llvm::map_to_vector(results, [](const Port &port) { return port.value; });
+  Tape::Origins origins = tape_.originsOf(values);
+  Entry entry{portsOf(members_.tensors, &Persistent::stored), std::move(results)};
+  addKey(entry.inputs, tape_.key());
+  for (const auto &[message, flags] : interpreter_.indexChecks()) {
+    Tape::Origins checked = tape_.originsOf(flags);
+    if (!checked.needMore && llvm::set_is_subset(checked.persistents, origins.persistents))
+      entry.outputs.push_back({flags, "bad_index", message});
+  }
+  reduceIndexChecks(emit(name, entry));
 }
 
 // ---- Losses and metrics ----
+
+mlir::Value Lowering::sumAll(mlir::Value x, mlir::Value live) {
+  return vt::rankOf(x) == 0 ? x : tape_.builder().sum(x, toAxes({}, vt::shapeOf(x)), live);
+}
+
+void Lowering::addMetric(Entry &entry, const std::string &name, mlir::Value sum,
+                         mlir::Value weight) {
+  if (llvm::is_contained(entry.takenNames, name))
+    throw Error("the name `{}` is taken, so this metric needs another", name);
+  entry.takenNames.push_back(name);
+  entry.outputs.push_back({sum, "metric_sum", name});
+  entry.outputs.push_back({weight, "metric_weight", name});
+}
+
+/// Each counts by the rows of its batch.
+void Lowering::addRecords(Entry &entry, const Trace &trace) {
+  vt::GraphBuilder &b = tape_.builder();
+  for (const auto &[name, scalar] : trace.records) {
+    mlir::Value rows = b.convert(entry.live, b.getF32Type());
+    addMetric(entry, name, b.apply(Elementwise::Mul, {scalar, rows}), rows);
+    entry.records.push_back(entry.outputs.size() - 2);
+    entry.records.push_back(entry.outputs.size() - 1);
+  }
+}
 
 Lowering::Measure Lowering::addMeasure(Entry &entry, const std::string &name, const Value &result) {
   const auto *pair = result.as<ListPtr>();
@@ -166,29 +282,67 @@ Lowering::Measure Lowering::addMeasure(Entry &entry, const std::string &name, co
   if (measure.weights) {
     // A value with no weight must not count, even if it is NaN.
     measure.total =
-        sumAll(b, b.apply(Elementwise::GatedMul, {measure.weights, measure.values}), entry.live);
-    measure.totalWeight = sumAll(b, measure.weights, entry.live);
+        sumAll(b.apply(Elementwise::GatedMul, {measure.weights, measure.values}), entry.live);
+    measure.totalWeight = sumAll(measure.weights, entry.live);
   } else {
     int64_t perRow = vt::typeOf(measure.values).getNumElements() / entry.rows;
     measure.weights = b.floatConstant(1, vt::shapeOf(measure.values));
-    measure.total = sumAll(b, measure.values, entry.live);
+    measure.total = sumAll(measure.values, entry.live);
     measure.totalWeight = b.convert(
         b.apply(Elementwise::Mul, {entry.live, b.intConstant(static_cast<int32_t>(perRow))}),
         b.getF32Type());
   }
-  entry.outputs.push_back({measure.total, "metric_sum", name});
-  entry.outputs.push_back({measure.totalWeight, "metric_weight", name});
+  addMetric(entry, name, measure.total, measure.totalWeight);
   return measure;
+}
+
+void Lowering::augment(const Entry &entry, const Choice &function, std::vector<Value> &inputs,
+                       Value &target) {
+  interpreter_.moveTo(function.span);
+  const auto *plain = function.value.as<FunctionPtr>();
+  bool takesTarget = plain && (*plain)->requiredCount() > std::ssize(inputs);
+  std::vector<Value> given = inputs;
+  if (takesTarget)
+    given.push_back(target);
+  Value result = read(interpreter_.call(function.value, {given}));
+  std::vector<Value> parts = result.is<ListPtr>() ? toList(result, "") : std::vector{result};
+  if (parts.size() != given.size() ||
+      !llvm::all_of(parts, [&](const Value &part) { return hasRows(part, entry.rows); }))
+    throw Error(
+        "`augment` must return a tensor of {} rows for each of its {} arguments, but gives {}",
+        entry.rows, given.size(), describe(result));
+  // A result may be drawn afresh, and so not follow from the batch.
+  for (auto [index, part] : llvm::enumerate(parts))
+    (index < inputs.size() ? inputs[index] : target) = markRows(entry, part.as<Tensor>()->value);
+}
+
+void Lowering::standardize(Entry &entry, const schema::Fields &fields, std::vector<Value> &inputs) {
+  for (auto [index, field, input] : llvm::enumerate(fields, inputs)) {
+    if (field.type != schema::ElementType::F32)
+      continue;
+    for (auto [role, kind] :
+         {std::pair("input_mean", Elementwise::Sub), {"input_deviation", Elementwise::Div}}) {
+      mlir::Value statistic =
+          tape_.placeholder(schema::statisticsShape(field.shape), tape_.builder().getF32Type());
+      entry.inputs.push_back({statistic, role, std::to_string(index)});
+      input = elementwise(tape_, kind, {input, wrap(statistic)}, Element::Float, "standardize");
+    }
+  }
 }
 
 Lowering::Measure Lowering::addMeasures(Entry &entry, const TrainSettings &settings,
                                         const schema::DatasetT &dataset) {
-  Value output = forward(entry, dataset.input_shape);
-  bool hasLabels = dataset.target_kind == schema::TargetKind::Labels;
-  vt::GraphBuilder &b = tape_.builder();
-  Value target = addBatch(entry, "target", dataset.target_shape,
-                          hasLabels ? mlir::Type(b.getI32Type()) : b.getF32Type());
+  schema::Fields fields = schema::inputsOf(dataset);
+  std::vector<Value> inputs = addInputs(entry, fields);
+  Value target = addBatch(entry, "target", *dataset.target);
+  if (settings.augment && interpreter_.trace()->training)
+    augment(entry, *settings.augment, inputs, target);
+  interpreter_.moveTo(settings.span);
+  if (dataset.standardize)
+    standardize(entry, fields, inputs);
+  Value output = forward(std::move(inputs));
 
+  bool hasLabels = dataset.target_kind == schema::TargetKind::Labels;
   interpreter_.moveTo(settings.loss->span);
   if (hasLabels)
     interpreter_.callLibrary("_require_classes",
@@ -197,189 +351,27 @@ Lowering::Measure Lowering::addMeasures(Entry &entry, const TrainSettings &setti
       addMeasure(entry, "loss", interpreter_.call(settings.loss->value, {{output, target}}));
 
   interpreter_.moveTo(settings.metrics->span);
-  // These are the other fields of a line of metrics.
-  std::vector<std::string> names{"loss", "lr", "step", "epoch", "split"};
-  for (const Value &metric : toList(settings.metrics->value, "`metrics`")) {
-    std::string name = show(metric);
-    if (llvm::is_contained(names, name))
-      throw Error("the name `{}` is taken, so this metric needs another", name);
-    addMeasure(entry, names.emplace_back(name), interpreter_.call(metric, {{output, target}}));
-  }
+  for (const Value &metric : toList(settings.metrics->value, "`metrics`"))
+    addMeasure(entry, show(metric), interpreter_.call(metric, {{output, target}}));
   interpreter_.moveTo(settings.loss->span);
   return loss;
 }
 
-void Lowering::addNonFinite(Entry &entry, const std::string &name, mlir::Value tensor) {
+mlir::Value Lowering::isNonFinite(mlir::Value tensor) {
   vt::GraphBuilder &b = tape_.builder();
   mlir::Value infinity = b.floatConstant(std::numeric_limits<float>::infinity());
   mlir::Value finite = b.apply(Elementwise::Lt, {b.apply(Elementwise::Abs, tensor), infinity});
   mlir::Value flags = b.apply(Elementwise::Xor, {finite, b.boolConstant(true)});
-  entry.outputs.push_back({vt::rankOf(flags) == 0 ? flags : b.any(flags), "non_finite", name});
-}
-
-// ---- The update ----
-
-std::vector<NamedTensor> Lowering::chooseTrained(const TrainSettings &settings, Trace &trace) {
-  llvm::DenseSet<const Persistent *> frozen;
-  if (settings.freeze) {
-    interpreter_.moveTo(settings.freeze->span);
-    for (const Value &item : toList(settings.freeze->value, "`freeze`")) {
-      const std::string &pattern = toText(item, "a pattern");
-      bool matched = false;
-      for (const auto &[name, tensor] : members_.tensors) {
-        if (tensor->kind == vt::StateKind::Weight &&
-            fnmatch(pattern.c_str(), name.c_str(), 0) == 0) {
-          frozen.insert(tensor);
-          matched = true;
-        }
-      }
-      if (!matched)
-        throw Error("no weight matches `{}`", pattern).help("`voltaic info` lists the weights");
-    }
-  }
-  auto isFrozen = [&](const NamedTensor &it) { return frozen.contains(it.tensor); };
-  auto isTrained = [&](const NamedTensor &it) { return it.tensor->trainable && !isFrozen(it); };
-  if (!frozen.empty()) {
-    for (const Instance *model : members_.models) {
-      std::vector<NamedTensor> own = collectMembers(interpreter_, *model).tensors;
-      if (llvm::any_of(own, isFrozen) && llvm::none_of(own, isTrained))
-        trace.frozen.insert(model);
-    }
-  }
-  std::vector<NamedTensor> trained;
-  llvm::copy_if(members_.tensors, std::back_inserter(trained), isTrained);
-  if (trained.empty())
-    throw Error("the model `{}` has no weight to train", model_->name);
-  return trained;
-}
-
-mlir::Value Lowering::learningRate(Entry &entry, const TrainSettings &settings, const Value &step) {
-  interpreter_.moveTo(settings.lr.span);
-  vt::GraphBuilder &b = tape_.builder();
-  Value total = wrap(addScalar(entry, "total_steps", b.getI32Type()));
-  Value lr = settings.lr.value.isNumber()
-                 ? wrap(addScalar(entry, "learning_rate", b.getF32Type()))
-                 : read(interpreter_.call(settings.lr.value, {{step, total}}));
-  if (!lr.isNumber() && !(lr.is<Tensor>() && vt::rankOf(lr.as<Tensor>()->value) == 0))
-    throw Error("a schedule must give one number, but gives {}", describe(lr));
-  if (settings.lrSchedule) {
-    interpreter_.moveTo(settings.lrSchedule->span);
-    Value perEpoch = wrap(addScalar(entry, "steps_per_epoch", b.getI32Type()));
-    lr = interpreter_.callLibrary("_by_epoch",
-                                  {settings.lrSchedule->value, lr, step, total, perEpoch});
-  }
-  if (settings.warmupSteps && settings.warmupSteps->integer() > 0) {
-    interpreter_.moveTo(settings.warmupSteps->span);
-    lr = interpreter_.callLibrary("_warmed_up", {lr, step, settings.warmupSteps->value});
-  }
-  return entry.outputs.emplace_back(toTensor(tape_, lr, Element::Float, "lr"), "record", "lr")
-      .value;
-}
-
-std::vector<mlir::Value> Lowering::gradients(const Measure &loss, mlir::Value live,
-                                             llvm::ArrayRef<NamedTensor> trained) {
-  vt::GraphBuilder &b = tape_.builder();
-  auto weights =
-      llvm::map_to_vector(trained, [](const NamedTensor &it) { return it.tensor->stored; });
-  mlir::Value seed = vt::BatchOp::create(b, loss.weights.getType(), loss.weights, live);
-  auto sums =
-      vt::GradOp::create(b, mlir::ValueRange(weights).getTypes(), loss.values, seed, weights);
-  mlir::Value zero = b.floatConstant(0);
-  mlir::Value scale = b.apply(Elementwise::Select,
-                              {b.apply(Elementwise::Eq, {loss.totalWeight, zero}), zero,
-                               b.apply(Elementwise::Div, {b.floatConstant(1), loss.totalWeight})});
-  std::vector<mlir::Value> means;
-  for (mlir::Value sum : sums.getResults())
-    means.push_back(b.apply(Elementwise::Mul, {sum, scale}));
-  return means;
-}
-
-mlir::Value Lowering::updated(const NamedTensor &weight, const Value &update, Arguments arguments) {
-  std::optional<Trace::Update> &call = interpreter_.trace()->update;
-  call.emplace();
-  Value change = read(interpreter_.call(update, arguments));
-  llvm::StringMap<int> uses;
-  for (Persistent *state : call->state) {
-    std::string variable = state->variable.empty() ? "state" : state->variable;
-    int use = uses[variable]++;
-    optimizerState_.push_back(
-        {fmt::format("{}/{}{}", weight.name, variable, use == 0 ? "" : fmt::format(".{}", use)),
-         state});
-  }
-  call.reset();
-
-  mlir::Value stored = weight.tensor->stored;
-  vt::Shape shape(vt::shapeOf(stored));
-  const auto *tensor = change.as<Tensor>();
-  if (tensor ? vt::broadcastShapes(vt::shapeOf(tensor->value), shape) != shape : !change.isNumber())
-    throw Error("`update` must return what to add to the weight `{}`, which is {}, but gives {}",
-                weight.name, showType(stored), describe(change));
-  return tape_.builder().apply(Elementwise::Add,
-                               {stored, toTensor(tape_, change, Element::Float, "update")});
-}
-
-void Lowering::defineNorms(Entry &entry, const Trace &trace) {
-  vt::GraphBuilder &b = tape_.builder();
-  for (const Trace::GlobalNorm &norm : trace.norms) {
-    mlir::Value total = b.floatConstant(0);
-    for (mlir::Value x : norm.operands)
-      total = b.apply(Elementwise::Add, {total, sumAll(b, b.apply(Elementwise::Mul, {x, x}))});
-    entry.substitutions[norm.result] = b.apply(Elementwise::Sqrt, total);
-  }
-}
-
-void Lowering::addTrainStep(const TrainSettings &settings, const schema::DatasetT &dataset) {
-  Trace trace{.training = true};
-  std::vector<NamedTensor> trained = chooseTrained(settings, trace);
-  for (const NamedTensor &weight : trained)
-    trace.trained.push_back(weight.tensor);
-  interpreter_.moveTo(settings.span);
-  Entry entry = beginEntry(settings.training.rows_per_step);
-  interpreter_.record(trace, [&] {
-    Measure loss = addMeasures(entry, settings, dataset);
-    addNonFinite(entry, "loss", loss.total);
-    std::vector<mlir::Value> means = gradients(loss, entry.live, trained);
-    Value step = wrap(addScalar(entry, "step", tape_.builder().getI32Type()));
-    Value lr = wrap(learningRate(entry, settings, step));
-
-    interpreter_.moveTo(settings.optimizer.span);
-    for (auto [weight, mean] : llvm::zip_equal(trained, means)) {
-      mlir::Value next = updated(weight, settings.optimizer.value,
-                                 {{wrap(mean), wrap(weight.tensor->stored), lr, step}});
-      entry.outputs.push_back({next, "", weight.name});
-      addNonFinite(entry, weight.name, next);
-    }
-    defineNorms(entry, trace);
-
-    llvm::SetVector<Persistent *> unsaved = trace.assigned;
-    for (const auto &[name, state] : llvm::concat<NamedTensor>(members_.tensors, optimizerState_))
-      if (unsaved.remove(state))
-        entry.outputs.push_back({state->current, "", name});
-    if (!unsaved.empty())
-      throw Error("this `state` changes in a step, but is not among the model's members")
-          .at(unsaved.front()->span);
-  });
-  llvm::append_range(entry.inputs, storedPorts(optimizerState_));
-
-  Entry initial{storedPorts(members_.tensors), initialPorts(optimizerState_)};
-  for (const NamedTensor &state : optimizerState_) {
-    initial.substitutions[state.tensor->stored] = state.tensor->initial;
-    declare(state);
-  }
-  interpreter_.moveTo(settings.optimizer.span);
-  emit("init_optimizer", initial);
-  interpreter_.moveTo(settings.span);
-  emit("train", entry);
+  return vt::rankOf(flags) == 0 ? flags : b.any(flags);
 }
 
 void Lowering::addTraining(const TrainSettings &settings, const schema::DatasetT &dataset) {
-  takesTokens_ = dataset.target_kind == schema::TargetKind::Labels && !dataset.target_shape.empty();
   addTrainStep(settings, dataset);
-  Trace trace;
-  Entry entry = beginEntry(settings.training.rows_per_step);
-  interpreter_.record(trace, [&] { addMeasures(entry, settings, dataset); });
-  interpreter_.moveTo(settings.span);
-  emit("evaluate", entry);
+  addBatchEntries("evaluate", settings.training.rows_per_step, dataset.split_sizes,
+                  [&](Entry &entry) {
+                    addMeasures(entry, settings, dataset);
+                    addRecords(entry, *interpreter_.trace());
+                  });
 }
 
 } // namespace voltaic::frontend

@@ -19,18 +19,29 @@ struct Members {
 };
 Members collectMembers(Interpreter &interpreter, const Instance &model);
 
+/// In a program that holds several models, it stands between a model's name and a weight's.
+inline constexpr char kOwnerMark = ':';
+
 /// The entry points of one module. `@init_weights` comes with the constructor.
 class Lowering {
 public:
   Lowering(Interpreter &interpreter, InstancePtr model);
+  /// For `addComputation` alone.
+  Lowering(Interpreter &interpreter, std::vector<NamedTensor> tensors);
 
   /// `@init_optimizer`, `@train` and `@evaluate`.
   void addTraining(const TrainSettings &settings, const schema::DatasetT &dataset);
-  void addInference(int64_t rows, llvm::ArrayRef<int64_t> rowShape);
+  /// Where rows interact, it also adds the entry for the short last batch of `totalRows`.
+  void addInference(int64_t rows, const schema::Fields &inputs, int64_t totalRows = 0);
+  /// `@generate` draws the token that follows position `step` of one window.
+  void addGeneration(const schema::FieldT &window, int64_t vocabulary, double temperature);
+  /// An entry that gives tensors of the script's top level.
+  void addComputation(std::string_view name, std::vector<Port> results);
   /// The shape of one row of the output, or of its first part.
-  std::vector<int64_t> probeOutput(int64_t rows, llvm::ArrayRef<int64_t> rowShape);
+  std::vector<int64_t> probeOutput(int64_t rows, const schema::Fields &inputs);
 
-  mlir::OwningOpRef<mlir::ModuleOp> takeModule() { return std::move(module_); }
+  /// The graph, and what is known of its entries.
+  LoweredProgram finish();
 
 private:
   /// One entry point while it is built.
@@ -40,6 +51,10 @@ private:
     Tape::Substitutions substitutions = Tape::Substitutions();
     int64_t rows = 0;
     mlir::Value live = {};
+    /// The other fields of a line of metrics, and then the metrics so far.
+    std::vector<std::string> takenNames = {"lr", "step", "epoch", "split"};
+    /// The outputs that come from `record`.
+    std::vector<unsigned> records = {};
   };
   /// A loss or a metric over one batch.
   struct Measure {
@@ -49,22 +64,40 @@ private:
     mlir::Value totalWeight;
   };
 
+  // Lowering.cpp
+  static std::vector<Port> portsOf(llvm::ArrayRef<NamedTensor> tensors,
+                                   mlir::Value Persistent::*value);
   void addInitialWeights();
-  void addTrainStep(const TrainSettings &settings, const schema::DatasetT &dataset);
   void declare(const NamedTensor &state);
-  void emit(std::string_view name, const Entry &entry);
+  mlir::func::FuncOp emit(std::string_view name, const Entry &entry);
+  void addBatchEntries(const std::string &name, int64_t rows, llvm::ArrayRef<int64_t> totals,
+                       llvm::function_ref<void(Entry &)> build);
+  mlir::func::FuncOp emitStep(std::string_view name, Entry &entry, const Trace &trace);
+  bool takeWholeIfInteracting(mlir::func::FuncOp function, int64_t rows);
 
   Entry beginEntry(int64_t rows);
   mlir::Value addScalar(Entry &entry, std::string_view role, mlir::Type element);
-  Value addBatch(Entry &entry, std::string_view role, llvm::ArrayRef<int64_t> rowShape,
-                 mlir::Type element);
-  Value forward(Entry &entry, llvm::ArrayRef<int64_t> rowShape);
+  Value markRows(const Entry &entry, mlir::Value tensor);
+  Value addBatch(Entry &entry, std::string_view role, const schema::FieldT &field,
+                 std::string name = {});
+  std::vector<Value> addInputs(Entry &entry, const schema::Fields &fields);
+  Value forward(std::vector<Value> inputs);
   std::vector<mlir::Value> partsOf(const Value &output, int64_t rows);
 
+  void augment(const Entry &entry, const Choice &function, std::vector<Value> &inputs,
+               Value &target);
+  void standardize(Entry &entry, const schema::Fields &fields, std::vector<Value> &inputs);
   Measure addMeasures(Entry &entry, const TrainSettings &settings, const schema::DatasetT &dataset);
   Measure addMeasure(Entry &entry, const std::string &name, const Value &result);
-  void addNonFinite(Entry &entry, const std::string &name, mlir::Value tensor);
+  void addMetric(Entry &entry, const std::string &name, mlir::Value sum, mlir::Value weight);
+  void addRecords(Entry &entry, const Trace &trace);
+  mlir::Value isNonFinite(mlir::Value tensor);
+  mlir::Value sumAll(mlir::Value x, mlir::Value live = {});
 
+  // TrainStep.cpp
+  void addTrainStep(const TrainSettings &settings, const schema::DatasetT &dataset);
+  void addOptimizerInitialization();
+  void skipIfNonFinite(Entry &entry, mlir::Value loss);
   std::vector<NamedTensor> chooseTrained(const TrainSettings &settings, Trace &trace);
   mlir::Value learningRate(Entry &entry, const TrainSettings &settings, const Value &step);
   std::vector<mlir::Value> gradients(const Measure &loss, mlir::Value live,
@@ -76,9 +109,9 @@ private:
   Tape &tape_;
   InstancePtr model_;
   Members members_;
-  bool takesTokens_ = false;
   std::vector<NamedTensor> optimizerState_;
-  mlir::OwningOpRef<mlir::ModuleOp> module_;
+  LoweredProgram result_;
+  std::vector<lang::Span> reportedDraws_;
   /// Declarations go before the functions.
   mlir::Operation *firstFunction_ = nullptr;
 };

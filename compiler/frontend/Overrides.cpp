@@ -15,8 +15,10 @@ lang::Span wholeOf(const lang::SourceFile &file) {
 Overrides::Overrides(const std::vector<Override> &overrides, lang::Sources &sources,
                      lang::Diagnostics &diagnostics)
     : diagnostics_(diagnostics) {
-  for (const auto &[name, value, origin] : overrides)
-    entries_.push_back({name, origin, &sources.add(fmt::format("{} {}", origin, name), value)});
+  for (const auto &[name, value, origin, line] : overrides) {
+    std::string place = line > 0 ? fmt::format("{}:{}:", origin, line) : origin;
+    entries_.push_back({name, origin, &sources.add(fmt::format("{} {}", place, name), value)});
+  }
 }
 
 const lang::SourceFile *Overrides::take(const std::vector<std::string> &names) {
@@ -27,6 +29,7 @@ const lang::SourceFile *Overrides::take(const std::vector<std::string> &names) {
     if (llvm::is_contained(names, entry.name)) {
       entry.used = true;
       value = entry.value;
+      noteValue(entry.name, std::string(value->text()));
     }
   }
   return value;
@@ -72,6 +75,12 @@ void Overrides::listIn(schema::ProgramT &program) const {
       program.settings.push_back(std::make_unique<schema::SettingT>(
           schema::SettingT{{}, entry.name, entry.value->text(), entry.origin}));
   }
+}
+
+void Overrides::listValuesIn(schema::ProgramT &program) const {
+  for (const auto &[name, value] : values_)
+    program.compiled_values.push_back(
+        std::make_unique<schema::SettingT>(schema::SettingT{{}, name, value, ""}));
 }
 
 void Overrides::reportUnused() const {

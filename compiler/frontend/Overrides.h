@@ -24,6 +24,13 @@ public:
   /// Adds the overrides that `program` does not list yet, so that a run records them all.
   void listIn(schema::ProgramT &program) const;
 
+  /// Remembers a value that the script has, so that the runtime can accept a `--set` that repeats
+  /// it.
+  void noteValue(std::string name, std::string value) {
+    values_.emplace(std::move(name), std::move(value));
+  }
+  void listValuesIn(schema::ProgramT &program) const;
+
 private:
   struct Entry {
     std::string name;
@@ -37,6 +44,7 @@ private:
   lang::Diagnostics &diagnostics_;
   std::vector<Entry> entries_;
   std::set<std::string> offered_;
+  std::set<std::pair<std::string, std::string>> values_;
   std::deque<lang::Property> parsed_;
 };
 

@@ -10,8 +10,7 @@ namespace voltaic::frontend {
 Properties::Properties(Interpreter &interpreter, Overrides &overrides, ScopePtr scope,
                        const BlockKind &kind, std::string_view name, const lang::Properties &lines)
     : interpreter_(interpreter), scope_(std::move(scope)), keyword_(kind.keyword) {
-  std::vector<std::string> known = kind.keys;
-  llvm::append_range(known, kind.plannedKeys);
+  const std::vector<std::string> &known = kind.keys;
   for (const lang::Property &property : lines) {
     const auto &[key, span] = property.key;
     if (llvm::is_contained(known, key))
@@ -28,9 +27,12 @@ Properties::Properties(Interpreter &interpreter, Overrides &overrides, ScopePtr 
     if (const lang::SourceFile *value = overrides.take(names))
       lines_[key] = {&overrides.property(*value, key, llvm::is_contained(kind.textKeys, key)), true,
                      overrides.originOf(*value)};
+    if (!has(key))
+      continue;
+    Exprs values = line(key).property->values;
+    for (const std::string &full : names)
+      overrides.noteValue(full, std::string(values.front()->span.to(values.back()->span).text()));
   }
-  for (const std::string &key : kind.plannedKeys)
-    fail(key, Error::unsupported(fmt::format("the property `{}`", key)));
 }
 
 Maybe Properties::read(std::string_view key, size_t most,
@@ -106,10 +108,27 @@ Maybe Properties::sizes(std::string_view key) {
 
 Maybe Properties::path(std::string_view key) {
   return readOne(key, [&](const lang::Expr &expr) {
-    // An override has no file to lie beside.
-    lang::Span namedAt = isOverridden(key) ? lang::Span() : expr.span;
-    return makeText(resolveInput(toText(evaluate(expr), fmt::format("`{}`", key)), namedAt));
+    return makeText(toPath(toText(evaluate(expr), fmt::format("`{}`", key)), expr, key));
   });
+}
+
+std::string Properties::toPath(const std::string &written, const lang::Expr &expr,
+                               std::string_view key) {
+  // An override has no file to lie beside.
+  std::string resolved = resolveInput(written, isOverridden(key) ? lang::Span() : expr.span);
+  writtenPaths[resolved] = written;
+  return resolved;
+}
+
+Value Properties::gather(Exprs values, llvm::function_ref<Value(const lang::Expr &)> convert) {
+  if (const auto *list = values.front()->as<lang::List>(); list && values.size() == 1)
+    values = list->items;
+  std::vector<Value> items;
+  for (const lang::ExprPtr &expr : values) {
+    Value item = convert(*expr);
+    llvm::append_range(items, item.is<ListPtr>() ? toList(item, "") : std::vector{item});
+  }
+  return makeList(std::move(items));
 }
 
 Value Properties::evaluate(const lang::Expr &expr) {
@@ -174,7 +193,9 @@ Value Properties::toFunction(const lang::Expr &expr, std::string_view key, bool 
     const Value *found = interpreter_.lookup(name, scope_, /*forCall=*/true);
     if (!found || name.starts_with('_')) {
       std::vector<std::string> names = libraryWords(interpreter_, fmt::format("_{}_names", key));
-      std::string help = fmt::format("choose among {}, or name a function", fmt::join(names, ", "));
+      std::string help = names.empty() ? "name a function"
+                                       : fmt::format("choose among {}, or name a function",
+                                                     fmt::join(names, ", "));
       llvm::append_range(names, interpreter_.globals()->publicNames());
       throw Error("`{}` is no choice for `{}`", name, key).help(help).suggest(name, names);
     }
@@ -213,8 +234,9 @@ std::string resolveInput(const std::string &path, lang::Span namedAt) {
 
 std::vector<std::string> libraryWords(Interpreter &interpreter, std::string_view name) {
   std::vector<std::string> words;
-  for (const Value &word : toList(*interpreter.library()->member(name), name))
-    words.push_back(show(word));
+  if (const Value *list = interpreter.library()->member(name))
+    for (const Value &word : toList(*list, name))
+      words.push_back(show(word));
   return words;
 }
 

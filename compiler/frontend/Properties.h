@@ -32,8 +32,6 @@ inline std::string textOf(const Maybe &choice) { return choice ? choice->text : 
 struct BlockKind {
   std::string_view keyword;
   std::vector<std::string> keys;
-  /// Part of the language, but not of this version.
-  std::vector<std::string> plannedKeys = {};
   /// An override of these needs no quotes.
   std::vector<std::string> textKeys = {};
 };
@@ -68,7 +66,13 @@ public:
   /// Gives an absolute path.
   Maybe path(std::string_view key);
 
+  /// What `path` and `toPath` were given, by what they made of it.
+  std::map<std::string, std::string> writtenPaths;
+
   Value evaluate(const lang::Expr &expr);
+  /// Gives a flat list, whether the items are written side by side or as a list.
+  Value gather(Exprs values, llvm::function_ref<Value(const lang::Expr &)> convert);
+  std::string toPath(const std::string &written, const lang::Expr &expr, std::string_view key);
   int64_t toIntegerIn(const lang::Expr &expr, std::string_view key, int64_t least, int64_t most);
   double toNumberIn(const lang::Expr &expr, std::string_view key, Range range);
   /// A bare name is the variable of that name if there is one, and otherwise the word itself.

@@ -19,7 +19,6 @@ const BlockKind kTrain{"train",
                         "checkpoint_every", "on_nonfinite", "clip_grad",    "gradient_accumulation",
                         "early_stopping",   "lr_schedule",  "weight_decay", "warmup_steps",
                         "precision",        "memory"},
-                       {},
                        {"freeze"}};
 
 Choice given(Value value, std::string origin, lang::Span span = {}) {
@@ -39,19 +38,25 @@ void warnOfLabels(Properties &properties) {
   properties.warn("memory", "a `memory` budget is not supported yet, and is ignored");
 }
 
-/// Gives a flat list, whether the items are written side by side or as a list.
-Value gather(Exprs values, llvm::function_ref<Value(const lang::Expr &)> convert) {
-  if (const auto *list = values.front()->as<lang::List>(); list && values.size() == 1)
-    values = list->items;
-  std::vector<Value> items;
-  for (const lang::ExprPtr &expr : values) {
-    Value item = convert(*expr);
-    llvm::append_range(items, item.is<ListPtr>() ? toList(item, "") : std::vector{item});
-  }
-  return makeList(std::move(items));
+bool isLibraryFunction(Interpreter &interpreter, const Value &value, std::string_view name) {
+  const auto *function = value.as<FunctionPtr>();
+  return function && *function == *interpreter.library()->member(name)->as<FunctionPtr>();
 }
 
 // ---- model ----
+
+void warnOfIdleProperties(Interpreter &interpreter, Properties &properties,
+                          const ModelSettings &settings) {
+  bool endsInSoftmax = isLibraryFunction(interpreter, settings.activation, "softmax");
+  if (endsInSoftmax && settings.layers.back() == 1)
+    properties.warn("activation", "`softmax` of one output is always 1; use two outputs, or "
+                                  "`loss binary_cross_entropy` without it");
+  if (settings.layers.size() > 2)
+    return;
+  for (std::string_view key : {"activation", "dropout", "layernorm"})
+    if (key != "activation" || !endsInSoftmax)
+      properties.warn(key, fmt::format("`{}` has no effect: the model has no hidden layer", key));
+}
 
 void readModelOptimizer(Properties &properties, ModelSettings &settings) {
   settings.optimizer = properties.read("optimizer", 2, [&](Exprs values) {
@@ -95,6 +100,7 @@ InstancePtr makeLayered(Interpreter &interpreter, Properties &properties, ModelS
   interpreter.moveTo(settings.span);
   settings.activation =
       activation ? activation->value : interpreter.callLibrary("_automatic_activation", {});
+  warnOfIdleProperties(interpreter, properties, settings);
   Value model = interpreter.callLibrary(
       "_layered",
       {layers->value, settings.activation, {dropout ? dropout->number() : 0.0}, {normalizes}});
@@ -112,6 +118,7 @@ public:
 
   TrainSettings read(const Dataset &dataset, const Options &options) {
     settings_.span = span_;
+    settings_.augment = dataset.augment;
     readLength();
     readBatch(dataset);
     readOptimizer();
@@ -231,7 +238,7 @@ private:
     settings_.loss = properties_.readOne(
         "loss", [&](const lang::Expr &expr) { return properties_.toFunction(expr, "loss"); });
     settings_.metrics = properties_.read("metrics", kMaxListItems, [&](Exprs values) {
-      return gather(values, [&](const lang::Expr &expr) {
+      return properties_.gather(values, [&](const lang::Expr &expr) {
         Value named = expr.as<lang::Name>() ? properties_.toValueOrWord(expr) : Value{};
         if (named.is<ListPtr>())
           return named;
@@ -241,7 +248,8 @@ private:
       });
     });
     settings_.freeze = note("freeze", properties_.read("freeze", kMaxListItems, [&](Exprs values) {
-      return gather(values, [&](const lang::Expr &expr) { return properties_.evaluate(expr); });
+      return properties_.gather(values,
+                                [&](const lang::Expr &expr) { return properties_.evaluate(expr); });
     }));
   }
 
@@ -266,13 +274,14 @@ private:
     Maybe seed = readSeed(properties_);
     settings_.training.seed =
         options.seed
-            ? note("seed", given({*options.seed}, "--seed"))->integer()
+            ? note("seed", given({*options.seed}, options.seedOrigin))->integer()
             : inherit("seed", seed, model_.seed, given({kDefaultSeed}, "default")).integer();
     std::string device = textOf(properties_.symbol("device", {"cpu", "gpu", "cuda", "auto"}));
     if ((device == "gpu" || device == "cuda") && !options.deviceGiven)
       properties_.fail("device", Error::unsupported("training on a GPU").help("use `device cpu`"));
-    if (textOf(properties_.symbol("on_nonfinite", {"stop", "skip"})) == "skip")
-      properties_.fail("on_nonfinite", Error::unsupported("`on_nonfinite skip`"));
+    settings_.skipsNonFinite =
+        textOf(note("on_nonfinite", properties_.symbol("on_nonfinite", {"stop", "skip"}))) ==
+        "skip";
     warnOfLabels(properties_);
   }
 
@@ -333,6 +342,10 @@ void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSe
   };
   choose("loss", settings.loss, {{hasLabels}, model.activation});
   choose("metrics", settings.metrics, {withoutPresets(settings.loss->value)});
+}
+
+bool isCrossEntropy(Interpreter &interpreter, const TrainSettings &settings) {
+  return isLibraryFunction(interpreter, withoutPresets(settings.loss->value), "cross_entropy");
 }
 
 Value withoutPresets(const Value &function) {

@@ -24,6 +24,10 @@ struct Dataset {
   schema::DatasetT declared;
   lang::Span span;
   Maybe batch;
+  Maybe augment;
+  /// The results of `@compute_data`.
+  std::vector<Port> computed;
+  std::map<std::string, std::string> writtenPaths;
 };
 
 struct TrainSettings {
@@ -41,6 +45,9 @@ struct TrainSettings {
   Maybe metrics;
   /// A list of patterns.
   Maybe freeze;
+  /// The dataset's.
+  Maybe augment;
+  bool skipsNonFinite = false;
   std::vector<std::unique_ptr<schema::SettingT>> shown;
 };
 
@@ -58,6 +65,7 @@ TrainSettings readTrain(const BlockContext &context, const lang::Train &train, M
                         const Dataset &dataset, const Options &options);
 void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSettings &model,
                 bool hasLabels);
+bool isCrossEntropy(Interpreter &interpreter, const TrainSettings &settings);
 /// The function without the arguments that a property has preset.
 Value withoutPresets(const Value &function);
 

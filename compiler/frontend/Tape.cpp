@@ -154,6 +154,23 @@ Persistent &Tape::addPersistent(vt::StateKind kind, mlir::Value initial, vt::Key
   return persistent;
 }
 
+Tape::Origins Tape::originsOf(llvm::ArrayRef<mlir::Value> tensors) const {
+  Origins origins;
+  llvm::SetVector<mlir::Value> seen(tensors.begin(), tensors.end());
+  for (size_t next = 0; next < seen.size(); ++next) {
+    mlir::Value value = seen[next];
+    if (lang::Span draw = scriptDraws_.lookup(value))
+      origins.scriptDraws.push_back(draw);
+    if (mlir::Operation *op = value.getDefiningOp())
+      seen.insert_range(op->getOperands());
+    else if (Persistent *persistent = findPersistent(value))
+      origins.persistents.insert(persistent);
+    else
+      origins.needMore |= value != key_.word0 && value != key_.word1;
+  }
+  return origins;
+}
+
 void Tape::emitEntry(mlir::ModuleOp module, std::string_view name, llvm::ArrayRef<Port> inputs,
                      llvm::ArrayRef<Port> outputs, const Substitutions &substitutions) {
   auto b = mlir::OpBuilder::atBlockEnd(module.getBody());

@@ -7,6 +7,8 @@
 
 #include "compiler/frontend/Value.h"
 
+#include <llvm/ADT/SetVector.h>
+
 #include <deque>
 
 namespace voltaic::frontend {
@@ -44,6 +46,17 @@ public:
   /// Null unless `value` is the stored value of a `param` or a `state`.
   Persistent *findPersistent(mlir::Value value) const { return byValue_.lookup(value); }
 
+  /// What some tensors are computed from.
+  struct Origins {
+    llvm::SetVector<Persistent *> persistents;
+    /// The lines of the draws that were made outside any step or initial value.
+    std::vector<lang::Span> scriptDraws;
+    /// Whether they need any placeholder but those of weights, state and `key()`.
+    bool needMore = false;
+  };
+  Origins originsOf(llvm::ArrayRef<mlir::Value> tensors) const;
+  void noteScriptDraw(vt::Key key) { scriptDraws_[key.word0] = here; }
+
   /// Placeholders that stand for other values on the tape, which may have been made after them.
   using Substitutions = llvm::DenseMap<mlir::Value, mlir::Value>;
   /// Adds a function to `module`. Throws if a result needs a placeholder that is not an input.
@@ -63,6 +76,7 @@ private:
   vt::Key key_;
   std::deque<Persistent> persistents_;
   llvm::DenseMap<mlir::Value, Persistent *> byValue_;
+  llvm::DenseMap<mlir::Value, lang::Span> scriptDraws_;
 };
 
 /// Throws unless a tensor may have this shape.

@@ -18,8 +18,35 @@ namespace fs = std::filesystem;
 constexpr size_t kMostNames = 1000;
 
 void put(Settings &settings, Override entry) {
-  std::erase_if(settings.overrides, [&](const Override &old) { return old.name == entry.name; });
+  const auto isLength = [](const Override &it) {
+    return it.name == "train.epochs" || it.name == "train.steps";
+  };
+  std::erase_if(settings.overrides, [&](const Override &old) {
+    return old.name == entry.name ||
+           (isLength(old) && isLength(entry) && old.origin != entry.origin);
+  });
   settings.overrides.push_back(std::move(entry));
+}
+
+bool namesDataFile(std::string_view name) {
+  return name.ends_with("source") || name.ends_with("inputs") || name.ends_with("targets");
+}
+
+/// YAML has more spellings of bools and numbers than a script has.
+std::string scalarOf(const YAML::Node &node) {
+  const std::string &text = node.Scalar();
+  if (node.Tag() != "?")
+    return text;
+  if (equalsIgnoringCase(text, "true") || equalsIgnoringCase(text, "false"))
+    return toLowerCase(text);
+  const std::string_view digits = std::string_view(text).substr(text.starts_with('+') ? 1 : 0);
+  const auto number = parseNumber<double>(digits);
+  if (!number)
+    return text;
+  if (digits.find('.') == std::string_view::npos)
+    return std::string(digits);
+  const std::string plain = fmt::format("{}", *number);
+  return plain.find_first_of(".e") == std::string::npos ? plain + ".0" : plain;
 }
 
 class ConfigReader {
@@ -67,12 +94,12 @@ private:
 
   std::string textOf(const YAML::Node &node) const {
     if (node.IsScalar())
-      return node.Scalar();
+      return scalarOf(node);
     std::vector<std::string> items;
     for (const auto &item : node) {
       if (!item.IsScalar())
         failAt(node, "a list may hold only numbers and words");
-      items.push_back(item.Scalar());
+      items.push_back(scalarOf(item));
     }
     return fmt::to_string(fmt::join(items, " "));
   }
@@ -84,14 +111,15 @@ private:
       settings.program = beside.lexically_normal();
     } else if (name == "seed") {
       settings.seed = parseNumber<int64_t>(value);
+      settings.seedOrigin = file.string();
       if (!settings.seed || *settings.seed < 0)
         failAt(node, fmt::format("`seed` must be a whole number, 0 or more, not `{}`", value));
     } else {
       std::error_code absent;
-      if ((name.ends_with(".source") || name.ends_with(".test_source")) && !value.empty() &&
+      if (name.find('.') != std::string::npos && namesDataFile(name) && !value.empty() &&
           fs::exists(beside, absent))
         value = fs::absolute(beside).lexically_normal().string();
-      put(settings, {name, value, file.string()});
+      put(settings, {name, value, file.string(), node.Mark().line + 1});
     }
   }
 
@@ -113,11 +141,13 @@ Settings resolveSettings(const SettingFlags &flags) {
       fail<UsageError>("`--set {}` is not of the form NAME=VALUE", assignment);
     put(settings, {name, std::string(trim(assignment.substr(equals + 1))), "--set"});
     // The command line wins over the config file.
-    if (name == "train.seed")
+    if (name.ends_with(".seed"))
       settings.seed.reset();
   }
-  if (flags.seed)
+  if (flags.seed) {
     settings.seed = flags.seed;
+    settings.seedOrigin = "--seed";
+  }
   return settings;
 }
 

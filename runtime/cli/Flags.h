@@ -31,6 +31,8 @@ struct Override {
   std::string value;
   /// `--set`, or the config file's name.
   std::string origin;
+  /// In the config file, or 0.
+  int line = 0;
 };
 
 struct Settings {
@@ -38,16 +40,20 @@ struct Settings {
   std::vector<Override> overrides;
   /// From `--seed`, else from the config file.
   std::optional<int64_t> seed;
+  std::string seedOrigin = "--seed";
   /// The config file's `program`, joined to that file's folder. Empty if there is none.
   std::filesystem::path program;
 };
 
-/// Reads the config file, if any. A `source` or `test_source` in it that exists beside it is made
+/// Reads the config file, if any. A data file in it that exists beside it is made
 /// absolute. Throws `UsageError` for a malformed `--set`, and `Error` for a bad file.
 Settings resolveSettings(const SettingFlags &flags);
 
-/// The artifact's program with `settings` applied. Throws `UsageError` for a setting that would
-/// change the compiled code.
+/// The artifact's program with `settings` applied, and with its data looked for beside the artifact
+/// and then in the working directory. Throws `UsageError` for a setting that would change the code.
 schema::ProgramT applySettings(const Artifact &artifact, const Settings &settings);
+
+/// Throws, saying how to point at it, if a data file of an artifact's program is not there.
+void requireDataFiles(const schema::DatasetT &dataset);
 
 } // namespace voltaic::rt

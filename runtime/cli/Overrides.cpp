@@ -1,4 +1,5 @@
 // The settings that can change after compiling.
+#include "runtime/abi/Fields.h"
 #include "runtime/cli/Flags.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/Executor.h"
@@ -64,10 +65,23 @@ void setRate(const Target &target, const Override &entry) {
 
 void setSource(const Target &target, const Override &entry) {
   const schema::DatasetKind kind = target.dataset.kind;
-  if (kind != schema::DatasetKind::Table && kind != schema::DatasetKind::Named)
+  if (kind == schema::DatasetKind::Arrays)
+    fail<UsageError>("{}: the data of {} is `inputs` and `targets`, not a `source`", entry.origin,
+                     target.artifact.name());
+  if (kind == schema::DatasetKind::Synthetic || kind == schema::DatasetKind::Xor)
     fail<UsageError>("{}: {} was compiled for generated data; compile again to give it a `source`",
                      entry.origin, target.artifact.name());
   target.dataset.source = toPath(entry);
+}
+
+template <bool kIsTarget, std::string schema::FieldT::*kFile>
+void setArrayFile(const Target &target, const Override &entry) {
+  schema::DatasetT &dataset = target.dataset;
+  schema::FieldT &field = kIsTarget ? *dataset.target : *dataset.inputs.front();
+  if ((field.*kFile).empty() || (!kIsTarget && dataset.inputs.size() > 1))
+    fail<UsageError>("{}: `{}` was not one file when {} was compiled; compile again to change it",
+                     entry.origin, entry.name, target.artifact.name());
+  field.*kFile = toPath(entry);
 }
 
 void setValidationShare(const Target &target, const Override &entry) {
@@ -106,6 +120,10 @@ const std::map<std::string_view, void (*)(const Target &, const Override &)> kSe
      [](const Target &target, const Override &entry) {
        target.dataset.test_source = toPath(entry);
      }},
+    {"dataset.inputs", setArrayFile<false, &schema::FieldT::file>},
+    {"dataset.targets", setArrayFile<true, &schema::FieldT::file>},
+    {"dataset.test_inputs", setArrayFile<false, &schema::FieldT::test_file>},
+    {"dataset.test_targets", setArrayFile<true, &schema::FieldT::test_file>},
     {"dataset.val_split", setValidationShare},
     {"dataset.shuffle", setShuffle},
 };
@@ -132,7 +150,21 @@ void record(schema::ProgramT &program, const Override &entry) {
   (*found)->origin = entry.origin;
 }
 
+/// Whether the code was compiled with that very value.
+bool repeats(const schema::ProgramT &program, const Override &entry) {
+  const auto number = parseValue<double>(entry);
+  return std::ranges::any_of(program.compiled_values, [&](const auto &compiled) {
+    return compiled->name == entry.name &&
+           (trim(compiled->value, "\"") == trim(entry.value, "\"") ||
+            (number && number == parseValue<double>({"", compiled->value, ""})));
+  });
+}
+
 void apply(const Artifact &artifact, schema::ProgramT &program, const Override &entry) {
+  // One config file may serve both for compiling and for training.
+  const bool isSchedule = entry.name == "train.lr" && !parseValue<double>(entry);
+  if ((isSchedule || !kSetters.contains(entry.name)) && repeats(program, entry))
+    return;
   if (!program.training || !program.dataset)
     fail<UsageError>("{}: {} does not train, so it has no `{}`", entry.origin, artifact.name(),
                      entry.name);
@@ -141,10 +173,6 @@ void apply(const Artifact &artifact, schema::ProgramT &program, const Override &
     record(program, entry);
     return;
   }
-  // One config file may serve both for compiling and for training.
-  const auto compiled = std::ranges::find_if(program.settings, isAbout(entry.name));
-  if (compiled != program.settings.end() && (*compiled)->value == entry.value)
-    return;
   std::vector<std::string_view> names;
   for (const auto &setter : kSetters)
     names.push_back(setter.first);
@@ -163,11 +191,31 @@ schema::ProgramT applySettings(const Artifact &artifact, const Settings &setting
       settings.program.filename() != std::filesystem::path(program.source_name).filename())
     warn(fmt::format("the config is for {}, but {} was compiled from {}", settings.program.string(),
                      artifact.name(), program.source_name));
+  const std::filesystem::path folder = std::filesystem::path(artifact.name()).parent_path();
+  program.source_name = folder / program.source_name;
+  if (program.dataset)
+    schema::forEachPath(*program.dataset, [&](std::string &path) {
+      if (std::error_code absent; std::filesystem::exists(folder / path, absent))
+        path = folder / path;
+    });
   for (const Override &entry : settings.overrides)
     apply(artifact, program, entry);
   if (settings.seed && program.training)
-    apply(artifact, program, {"train.seed", std::to_string(*settings.seed), "--seed"});
+    apply(artifact, program, {"train.seed", std::to_string(*settings.seed), settings.seedOrigin});
   return program;
+}
+
+void requireDataFiles(const schema::DatasetT &dataset) {
+  if (!dataset.named.empty())
+    return;
+  schema::forEachPath(dataset, [&](const std::string &path) {
+    const bool isArray = dataset.kind == schema::DatasetKind::Arrays;
+    if (std::error_code absent; !std::filesystem::exists(path, absent))
+      fail("cannot read {}: there is no such file beside the library or in the working directory; "
+           "say where it is with `--set dataset.{}=FILE`{}",
+           path, isArray ? "inputs" : (path == dataset.source ? "source" : "test_source"),
+           isArray ? " and its like" : "");
+  });
 }
 
 } // namespace voltaic::rt

@@ -4,9 +4,11 @@
 #include "runtime/core/Error.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 namespace voltaic::rt {
 namespace {
@@ -39,7 +41,24 @@ void *allocateZeroed(size_t bytes) {
   return block ? std::memset(block, 0, bytes) : nullptr;
 }
 
+uint64_t memoryLimit() {
+  uint64_t limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const char *file :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"})
+    if (uint64_t container = 0; std::ifstream(file) >> container)
+      limit = std::min(limit, container);
+  return limit;
+}
+
 } // namespace
+
+void requireMemory(uint64_t bytes, std::string_view what) {
+  static const uint64_t limit = memoryLimit();
+  const auto inGiB = [](uint64_t count) { return static_cast<double>(count) / (1 << 30); };
+  if (bytes > limit)
+    fail("{} needs {:.1f} GiB of memory, but this machine has {:.1f} GiB", what, inGiB(bytes),
+         inGiB(limit));
+}
 
 Buffer::Buffer(size_t bytes) : bytes(bytes) {
   if (bytes < kLarge) {

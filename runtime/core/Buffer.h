@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <string_view>
 
 namespace voltaic::rt {
 
@@ -25,5 +27,9 @@ private:
   std::unique_ptr<void, Release> memory{nullptr, Release{0}};
   size_t bytes = 0;
 };
+
+/// Throws if `what` needs more than this machine, or this process's container, has. The kernel
+/// would grant the request and then kill the process.
+void requireMemory(uint64_t bytes, std::string_view what);
 
 } // namespace voltaic::rt

@@ -60,11 +60,27 @@ double Call::number(size_t port, size_t element) const {
   return output<int32_t>(port)[element];
 }
 
+void requireMemory(const schema::ManifestT &manifest, const schema::VariantT &variant) {
+  uint64_t largest = 0;
+  for (const auto &entry : manifest.entries) {
+    uint64_t bytes = 0;
+    for (const Ports *ports : {&entry->inputs, &entry->outputs})
+      for (const auto &port : *ports)
+        bytes += elementCount(port->shape) * sizeof(float);
+    largest = std::max(largest, bytes);
+  }
+  requireMemory(variant.state_bytes + variant.arena_bytes + largest,
+                manifest.program ? "`" + manifest.program->model + "`" : "the model");
+}
+
 Executor::Executor(Artifact artifact, ThreadPool &pool)
     : loaded(std::move(artifact)), pool(pool),
-      scratchStride((loaded.variant().scratch_bytes + kPage - 1) / kPage * kPage),
-      state(loaded.variant().state_bytes), arena(loaded.variant().arena_bytes),
-      scratch(scratchStride * pool.size()) {}
+      scratchStride((loaded.variant().scratch_bytes + kPage - 1) / kPage * kPage) {
+  requireMemory(loaded.manifest(), loaded.variant());
+  state = Buffer(loaded.variant().state_bytes);
+  arena = Buffer(loaded.variant().arena_bytes);
+  scratch = Buffer(scratchStride * pool.size());
+}
 
 void Executor::run(Call &call) { invoke(call.index, call.inputs.data(), call.outputs.data()); }
 

@@ -49,6 +49,9 @@ private:
   std::vector<void *> outputs;
 };
 
+/// Throws if the state, the temporaries and the largest entry's ports do not fit this machine.
+void requireMemory(const schema::ManifestT &manifest, const schema::VariantT &variant);
+
 /// One instance of an artifact: its state, which starts as zeros, its arena and its scratch.
 class Executor {
 public:

@@ -40,7 +40,7 @@ constexpr uint32_t randomBits(Key key, uint64_t index) {
 }
 
 /// What a seed is used for. The numbers are part of the numerics contract.
-enum class Stream { Weights = 0, Evaluation = 1, Data = 2, Order = 3, Training = 4 };
+enum class Stream { Weights = 0, Evaluation = 1, Data = 2, Order = 3, Training = 4, Sampling = 5 };
 
 constexpr Key streamKey(int64_t seed, Stream stream) {
   return split(keyFromSeed(static_cast<uint64_t>(seed)), static_cast<uint64_t>(stream));

@@ -19,15 +19,18 @@ using schema::Role;
 constexpr size_t kCacheLine = 64;
 
 /// A true division, which is what NumPy and PyTorch users get; multiplying by 1/255 is not.
-VOLTAIC_VECTORIZED void convertRow(const uint8_t *__restrict from, size_t count,
-                                   float *__restrict to) {
+VOLTAIC_VECTORIZED void scalePixels(const uint8_t *__restrict from, size_t count,
+                                    float *__restrict to) {
   for (size_t index = 0; index < count; ++index)
     to[index] = static_cast<float>(from[index]) / 255.0F;
 }
 
-template <typename T>
-void convertRow(const T *from, size_t count, T *to) {
-  std::copy_n(from, count, to);
+template <typename Stored, typename Element>
+void convertRow(const Stored *from, size_t count, Element *to, bool isPixels) {
+  if constexpr (std::is_same_v<Stored, uint8_t> && std::is_same_v<Element, float>)
+    if (isPixels)
+      return scalePixels(from, count, to);
+  std::transform(from, from + count, to, [](Stored value) { return static_cast<Element>(value); });
 }
 
 /// The hardware cannot guess a shuffled row, but takes over after its first lines.
@@ -42,45 +45,76 @@ bool consecutive(Members members) {
 }
 
 template <typename Element, typename Stored>
-void bindPort(Call &call, size_t port, const std::vector<Stored> &stored, int64_t storedRows,
-              Members members) {
+void gather(Call &call, size_t port, const Feed &feed, const std::vector<Stored> &stored,
+            Members members) {
   const schema::PortT &description = *call.entry().inputs[port];
   const std::span<Element> batch = call.input<Element>(port);
-  const size_t width = stored.size() / storedRows;
+  const size_t stride = feed.array->rowWidth();
+  const size_t width = stride * feed.length;
   const size_t capacity = description.shape.empty() ? 0 : description.shape[0];
   if (batch.size() != capacity * width || members.size() > capacity ||
-      (description.type == schema::ElementType::F32) != std::is_same_v<Element, float>)
+      (std::is_integral_v<Element> && !feed.array->isInteger()))
     fail("the data does not fit the artifact's `{}` entry", call.entry().name);
 
-  if (std::is_same_v<Element, Stored> && members.size() == capacity && consecutive(members)) {
-    call.borrow(port, &stored[members[0] * width]);
+  const auto rowAt = [&](size_t row) { return &stored[(members[row] + feed.offset) * stride]; };
+  if (std::is_same_v<Element, Stored> && feed.length == 1 && members.size() == capacity &&
+      consecutive(members)) {
+    call.borrow(port, rowAt(0));
     return;
   }
   constexpr size_t kRowsAhead = 2;
   for (size_t row = 0; row < members.size(); ++row) {
     if (row + kRowsAhead < members.size())
-      prefetch(&stored[members[row + kRowsAhead] * width], width * sizeof(Stored));
-    convertRow(&stored[members[row] * width], width, &batch[row * width]);
+      prefetch(rowAt(row + kRowsAhead), width * sizeof(Stored));
+    convertRow(rowAt(row), width, &batch[row * width], feed.array->isPixels);
   }
   std::ranges::fill(batch.subspan(members.size() * width), Element{0});
+}
+
+void bindPort(Call &call, size_t port, const Feed &feed, Members members) {
+  std::visit(
+      [&](const auto &stored) {
+        if (call.entry().inputs[port]->type == schema::ElementType::F32)
+          gather<float>(call, port, feed, stored, members);
+        else
+          gather<int32_t>(call, port, feed, stored, members);
+      },
+      feed.array->values);
+}
+
+/// Draw `index` of `key`, in [0, count). Scaling 64 bits leaves a bias below 2^-32.
+size_t drawBelow(Key key, uint64_t index, size_t count) {
+  const Key words = split(key, index);
+  const __uint128_t bits = uint64_t{words[0]} << 32 | words[1];
+  return static_cast<size_t>(bits * count >> 64);
 }
 
 } // namespace
 
 void shuffle(std::span<uint32_t> items, Key key) {
-  for (size_t count = items.size(); count > 1; --count) {
-    // Scaling 64 bits leaves a bias below 2^-32.
-    const Key words = split(key, count - 1);
-    const __uint128_t bits = uint64_t{words[0]} << 32 | words[1];
-    std::swap(items[count - 1], items[static_cast<size_t>(bits * count >> 64)]);
-  }
+  for (size_t count = items.size(); count > 1; --count)
+    std::swap(items[count - 1], items[drawBelow(key, count - 1, count)]);
 }
 
-BatchOrder::BatchOrder(const Split &split, int64_t rowsPerStep, bool shuffled, int64_t seed)
+BatchOrder::BatchOrder(const Split &split, int64_t rowsPerStep, bool shuffled, int64_t seed,
+                       bool skipsShortBatch)
     : split(split), rowsPerStep(rowsPerStep), shuffled(shuffled),
-      key(streamKey(seed, Stream::Order)) {}
+      steps((split.size() + rowsPerStep - 1) / rowsPerStep), key(streamKey(seed, Stream::Order)) {
+  if (skipsShortBatch && !(shuffled && split.windowStarts > 0))
+    steps = split.size() / rowsPerStep;
+  if (steps == 0)
+    fail("the rows of a batch interact, so training needs whole batches, but there are only {} "
+         "rows for a batch of {}; lower `batch`",
+         split.size(), rowsPerStep);
+}
 
 std::span<const uint32_t> BatchOrder::rowsOf(int64_t step) {
+  if (shuffled && split.windowStarts > 0) {
+    order.resize(rowsPerStep);
+    for (int64_t row = 0; row < rowsPerStep; ++row)
+      order[row] = split.members.front() + drawBelow(rt::split(key, step), row, split.windowStarts);
+    return order;
+  }
   if (shuffled && epoch != step / stepsPerEpoch()) {
     epoch = step / stepsPerEpoch();
     order = split.members;
@@ -99,21 +133,42 @@ int64_t batchCapacity(const Call &call) {
 }
 
 void bindBatch(Call &call, const Rows &rows, Members members) {
-  if (const auto port = call.findInput(Role::Input)) {
-    if (!rows.tokens.empty())
-      bindPort<int32_t>(call, *port, rows.tokens, rows.count, members);
-    else if (rows.pixels.empty())
-      bindPort<float>(call, *port, rows.inputs, rows.count, members);
-    else
-      bindPort<float>(call, *port, rows.pixels, rows.count, members);
-  }
-  if (const auto port = call.findInput(Role::Target)) {
-    if (rows.labels.empty())
-      bindPort<float>(call, *port, rows.values, rows.count, members);
-    else
-      bindPort<int32_t>(call, *port, rows.labels, rows.count, members);
+  size_t input = 0;
+  for (size_t port = 0; port < call.entry().inputs.size(); ++port) {
+    if (call.entry().inputs[port]->role == Role::Input)
+      bindPort(call, port, rows.inputs.at(input++), members);
+    else if (call.entry().inputs[port]->role == Role::Target)
+      bindPort(call, port, rows.target, members);
   }
   call.set(Role::LiveRows, static_cast<double>(members.size()));
+}
+
+void bindStatistics(Call &call, const schema::EncodingT &encoding) {
+  for (size_t index = 0; index < encoding.statistics.size(); ++index) {
+    const auto bind = [&](Role role, const std::vector<float> &values) {
+      if (const auto port = call.findInput(role, std::to_string(index)))
+        std::ranges::copy(values, call.input<float>(*port).begin());
+    };
+    bind(Role::InputMean, encoding.statistics[index]->mean);
+    bind(Role::InputDeviation, encoding.statistics[index]->deviation);
+  }
+}
+
+void checkIndices(const Call &call, const Rows *rows, Members members) {
+  for (size_t port = 0; port < call.entry().outputs.size(); ++port) {
+    const schema::PortT &check = *call.entry().outputs[port];
+    if (check.role != Role::BadIndex)
+      continue;
+    const bool byRow = !check.shape.empty();
+    for (size_t row = 0; row < (byRow ? members.size() : 1); ++row) {
+      if (call.number(port, row) == 0)
+        continue;
+      if (!rows)
+        fail("{}", check.name);
+      fail("{}{}: {}", byRow || members.size() == 1 ? "" : "the batch that begins with ",
+           rows->describeRow(members[row]), check.name);
+    }
+  }
 }
 
 } // namespace voltaic::rt

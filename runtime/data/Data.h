@@ -1,42 +1,71 @@
 // A dataset in memory.
 #pragma once
 
-#include "schema/manifest_generated.h"
+#include "runtime/abi/Fields.h"
+#include "runtime/data/Array.h"
 
+#include <map>
 #include <memory>
-#include <string>
-#include <vector>
 
 namespace voltaic::rt {
 
+using Warnings = std::vector<std::string>;
+
+/// What one port gets for row `r`: the `length` rows of `array` from `r + offset` on.
+struct Feed {
+  Feed() = default;
+  explicit Feed(Array values) : array(std::make_shared<Array>(std::move(values))) {}
+
+  std::shared_ptr<const Array> array;
+  int64_t length = 1;
+  int64_t offset = 0;
+};
+
+/// The content of one source.
 struct Rows {
-  int64_t count = 0;
-  /// One of the two holds the inputs. Images stay bytes, and are scaled as a batch is gathered.
-  std::vector<float> inputs;
-  std::vector<uint8_t> pixels;
-  /// One of the two holds the targets.
-  std::vector<float> values;
-  std::vector<int32_t> labels;
-  std::vector<int32_t> tokens = {};
+  /// The file, or else words for the data.
+  std::string origin;
+  std::vector<Feed> inputs;
+  /// Has no array for inference.
+  Feed target = {};
+  /// Of a table: the line on which each row begins.
+  std::vector<int64_t> lines = {};
+
+  int64_t count() const { return inputs.front().array->rows(); }
+  /// Such as `t.csv:7` or `row 6 of x.npy`.
+  std::string describeRow(int64_t row) const;
+};
+
+/// A dataset's own rows, and those of its test split, which has no inputs if there is none.
+struct Sources {
+  Rows main;
+  Rows test = {};
 };
 
 struct Split {
   std::shared_ptr<const Rows> rows;
-  /// Which of the rows belong to it.
+  /// Which of the rows belong to it. With windows, the first rows of adjacent ones.
   std::vector<uint32_t> members;
+  /// With windows: at how many rows one may begin, from the first member on.
+  int64_t windowStarts = 0;
 
   int64_t size() const { return std::ssize(members); }
 };
 
 struct Data {
   Split train, val, test;
-  std::vector<std::string> warnings;
+  /// The dataset's, with the statistics of the training split.
+  schema::EncodingT encoding;
+  Warnings warnings;
 
   /// SHA-256 of the decoded rows, whatever file format they came in.
   std::string hash() const;
 };
 
+/// The results of the entry `compute_data`, by name.
+using ComputedArrays = std::map<std::string, Array>;
+
 /// Loads a dataset that `describeDataset` has filled in. Only synthetic data depends on `seed`.
-Data loadData(const schema::DatasetT &dataset, int64_t seed);
+Data loadData(const schema::DatasetT &dataset, int64_t seed, ComputedArrays computed = {});
 
 } // namespace voltaic::rt

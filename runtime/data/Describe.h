@@ -1,10 +1,7 @@
 // What the compiler needs to know about a dataset.
 #pragma once
 
-#include "schema/manifest_generated.h"
-
-#include <string>
-#include <vector>
+#include "runtime/abi/Fields.h"
 
 namespace voltaic::rt {
 
@@ -17,11 +14,10 @@ struct DatasetHints {
   int64_t batch = 0;
 };
 
-/// Fills `rows`, `input_shape`, `input_names`, `target_kind`, `target_shape` and `num_classes`.
-/// Given values of `rows`, `input_shape` and `target_shape` (synthetic data) and of `num_classes`
-/// are kept. Labels have an empty `target_shape`. Images are [1, 28, 28].
+/// Fills in the fields from `rows` to `encoding`. It keeps a given `num_classes`, the `rows` and
+/// `target` of synthetic data, and what the compiler has said of computed arrays.
 ///
-/// Reads and checks a table in full. A named set's files need not be present.
+/// Reads and checks files in full, but those of a named set of images need not be present.
 /// Returns warnings; throws `Error` for bad data.
 std::vector<std::string> describeDataset(schema::DatasetT &dataset, const DatasetHints &hints);
 

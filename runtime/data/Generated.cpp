@@ -7,6 +7,7 @@
 namespace voltaic::rt {
 namespace {
 
+using schema::ElementType;
 using schema::TargetKind;
 
 constexpr int64_t kMostNumbers = int64_t{1} << 30;
@@ -17,21 +18,31 @@ void describeXor(schema::DatasetT &dataset, const DatasetHints &hints) {
     fail("XOR data has 2 classes, not {}", dataset.num_classes);
   if (hints.inputWidth > 0 && hints.inputWidth != 2)
     fail("XOR data has 2 inputs, but the model takes {}", hints.inputWidth);
-  if (hints.outputWidth > 0 && hints.outputWidth != outputs)
+  if (!dataset.autoencodes && hints.outputWidth > 0 && hints.outputWidth != outputs)
     fail("XOR data needs a model with {} output{}, but this one has {}", outputs,
          outputs == 1 ? "" : "s", hints.outputWidth);
-  dataset.input_shape = {2};
-  dataset.target_shape = {1};
+  dataset.shape = {2};
 }
 
 void describeSynthetic(schema::DatasetT &dataset, const DatasetHints &hints) {
-  if (dataset.input_shape.empty()) {
+  if (dataset.context > 0) {
+    if (dataset.num_classes == 0)
+      fail("synthetic tokens need `num_classes`, the size of their vocabulary");
+    dataset.shape = {dataset.context};
+  } else if (dataset.shape.empty()) {
     if (hints.inputWidth <= 0)
       fail("synthetic dataset `{}` needs a `shape`, as the model has no `layers`", dataset.name);
-    dataset.input_shape = {hints.inputWidth};
+    dataset.shape = {hints.inputWidth};
   }
-  if (dataset.target_shape.empty() && dataset.num_classes == 0)
-    dataset.target_shape = {std::max<int64_t>(hints.outputWidth, 1)};
+}
+
+schema::FieldT targetOf(const schema::DatasetT &dataset, const DatasetHints &hints) {
+  if (dataset.num_classes > 0)
+    return schema::makeField(ElementType::I32,
+                             dataset.context > 0 ? dataset.shape : std::vector<int64_t>());
+  return dataset.target
+             ? *dataset.target
+             : schema::makeField(ElementType::F32, {std::max<int64_t>(hints.outputWidth, 1)});
 }
 
 /// Multiples of 2^-23 in [-1, 1). Every operation is exact.
@@ -42,38 +53,30 @@ std::vector<float> drawUniform(Key key, int64_t count) {
   return values;
 }
 
-Rows drawRows(const schema::DatasetT &dataset, Key key) {
-  Rows rows;
-  rows.count = dataset.rows;
-  rows.inputs = drawUniform(split(key, 0), rows.count * elementCount(dataset.input_shape));
-  const Key targetKey = split(key, 1);
-  if (dataset.target_kind == TargetKind::Values)
-    rows.values = drawUniform(targetKey, rows.count * elementCount(dataset.target_shape));
-  else
-    for (int64_t row = 0; row < rows.count * elementCount(dataset.target_shape); ++row)
-      rows.labels.push_back(
-          static_cast<int32_t>(randomBits(targetKey, row) * dataset.num_classes >> 32));
-  if (dataset.target_kind == TargetKind::Labels && !dataset.target_shape.empty())
-    for (size_t index = 0; index < rows.labels.size(); ++index)
-      rows.tokens.push_back(
-          static_cast<int32_t>(randomBits(split(key, 0), index) * dataset.num_classes >> 32));
-  return rows;
+std::vector<int32_t> drawClasses(Key key, int64_t count, int64_t classes) {
+  std::vector<int32_t> values(count);
+  for (int64_t index = 0; index < count; ++index)
+    values[index] = static_cast<int32_t>(randomBits(key, index) * classes >> 32);
+  return values;
 }
 
-Rows xorRows(const schema::DatasetT &dataset) {
-  Rows rows;
-  rows.count = dataset.rows;
-  for (int32_t row = 0; row < rows.count; ++row) {
-    const int32_t left = row >> 1 & 1;
-    const int32_t right = row & 1;
-    rows.inputs.push_back(static_cast<float>(left));
-    rows.inputs.push_back(static_cast<float>(right));
-    if (dataset.target_kind == TargetKind::Labels)
-      rows.labels.push_back(left ^ right);
-    else
-      rows.values.push_back(static_cast<float>(left ^ right));
+Feed draw(const schema::DatasetT &dataset, const schema::FieldT &field, Key key) {
+  const int64_t width = elementCount(field.shape);
+  Array array{{dataset.rows, width}, {}};
+  if (field.type == ElementType::I32)
+    array.values = drawClasses(key, dataset.rows * width, dataset.num_classes);
+  else
+    array.values = drawUniform(key, dataset.rows * width);
+  return Feed(std::move(array));
+}
+
+Rows xorRows(const std::string &origin, int64_t count) {
+  std::vector<int32_t> inputs, targets;
+  for (int32_t row = 0; row < count; ++row) {
+    inputs.insert(inputs.end(), {row >> 1 & 1, row & 1});
+    targets.push_back((row >> 1 ^ row) & 1);
   }
-  return rows;
+  return {origin, {Feed({{count, 2}, inputs})}, Feed({{count}, targets})};
 }
 
 } // namespace
@@ -83,24 +86,30 @@ void describeGenerated(schema::DatasetT &dataset, const DatasetHints &hints) {
     describeXor(dataset, hints);
   else
     describeSynthetic(dataset, hints);
+  schema::addInput(
+      dataset,
+      schema::makeField(dataset.context > 0 ? ElementType::I32 : ElementType::F32, dataset.shape));
+  dataset.target = std::make_unique<schema::FieldT>(targetOf(dataset, hints));
   dataset.target_kind = dataset.num_classes > 0 ? TargetKind::Labels : TargetKind::Values;
-  if (dataset.target_kind == TargetKind::Labels && dataset.kind == schema::DatasetKind::Xor)
-    dataset.target_shape.clear();
 
   if (dataset.rows == 0)
     dataset.rows = hints.batch;
   if (dataset.rows <= 0)
     fail("dataset `{}` needs at least one row", dataset.name);
-  const int64_t width = elementCount(dataset.input_shape) + elementCount(dataset.target_shape);
+  const int64_t width = elementCount(dataset.shape) + elementCount(dataset.target->shape);
   if (dataset.rows > kMostNumbers / width)
     fail("dataset `{}` would have {} rows of {} numbers; the limit is {} numbers in all",
          dataset.name, dataset.rows, width, kMostNumbers);
 }
 
 Rows generateRows(const schema::DatasetT &dataset, int64_t seed) {
+  const std::string origin = fmt::format("`{}`", dataset.name);
   if (dataset.kind == schema::DatasetKind::Xor)
-    return xorRows(dataset);
-  return drawRows(dataset, streamKey(seed, Stream::Data));
+    return xorRows(origin, dataset.rows);
+  const Key key = streamKey(seed, Stream::Data);
+  return {origin,
+          {draw(dataset, *dataset.inputs.front(), split(key, 0))},
+          draw(dataset, *dataset.target, split(key, 1))};
 }
 
 } // namespace voltaic::rt

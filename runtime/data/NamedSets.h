@@ -3,12 +3,13 @@
 
 #include "runtime/data/Data.h"
 
+#include <filesystem>
+
 namespace voltaic::rt {
 
-void describeNamedSet(schema::DatasetT &dataset, std::vector<std::string> &warnings);
+void describeNamedImages(schema::DatasetT &dataset, Warnings &warnings);
+Sources readNamedImages(const schema::DatasetT &dataset, Warnings &warnings);
 
-/// The training rows and the test rows.
-std::pair<Rows, Rows> readNamedSet(const schema::DatasetT &dataset,
-                                   std::vector<std::string> &warnings);
+std::filesystem::path findNamedText(const schema::DatasetT &dataset, Warnings &warnings);
 
 } // namespace voltaic::rt

@@ -1,9 +1,11 @@
 #include "runtime/data/Sheet.h"
 
 #include "runtime/core/Error.h"
-#include "runtime/core/File.h"
+#include "runtime/data/TextFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
+
+#include <utf8.h>
 
 #include <cmath>
 #include <map>
@@ -11,55 +13,38 @@
 namespace voltaic::rt {
 namespace {
 
-constexpr uintmax_t kMostBytes = uintmax_t{4} << 30;
 /// The layout is judged from this many records.
 constexpr size_t kSampleSize = 100;
 
-std::string readText(const std::filesystem::path &file) {
-  std::error_code unknown;
-  if (const uintmax_t size = std::filesystem::file_size(file, unknown);
-      !unknown && size > kMostBytes)
-    fail("{} is larger than the limit of {} GiB for a table", file.string(), kMostBytes >> 30);
-  std::string text = readFile(file);
-  if (text.find('\0') != std::string::npos)
-    fail("{} is not UTF-8 text; unpack it if it is compressed, or save it as \"CSV UTF-8\"",
-         file.string());
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark))
-    text.erase(0, kByteOrderMark.size());
-  return text;
-}
-
 bool isNumber(const std::string &cell) { return parseCell(cell).has_value(); }
 
-/// Text that is neither a number nor the mark of a missing one.
-bool isWord(const std::string &cell) {
-  for (std::string_view missing : {"", "?", "-", "NA", "N/A", "#N/A", "null", "none"})
-    if (equalsIgnoringCase(cell, missing))
-      return false;
-  return !isNumber(cell);
+/// Such as `12%`, `$5` or `3 kg`: more likely a value than a name.
+bool startsAsNumber(std::string_view cell) {
+  cell = trim(cell, "+-$.");
+  return !cell.empty() && std::isdigit(static_cast<unsigned char>(cell[0])) != 0;
 }
 
 size_t countNumbers(const Record &record) { return std::ranges::count_if(record.cells, isNumber); }
 
-/// The right separator is the one that uncovers the most numbers. The comma loses a tie, because
-/// `1,5;2,5` has two numbers either way.
+/// The right separator is the one that uncovers the most numbers or, where there are none, cuts
+/// the most rows. The comma loses a tie, because `1,5;2,5` has two numbers either way.
 std::pair<char, std::vector<Record>> sampleRecords(std::string_view text) {
   std::pair<char, std::vector<Record>> best;
-  size_t mostNumbers = 0;
+  std::pair<size_t, size_t> bestScore;
   for (char separator : {',', '|', ';', '\t'}) {
     std::vector<Record> sample;
     size_t numbers = 0;
-    bool separates = false;
+    size_t separated = 0;
     splitRecords(text, separator, [&](const Record &record) {
       numbers += countNumbers(record);
-      separates |= record.cells.size() > 1;
+      separated += record.cells.size() > 1 ? 1 : 0;
       sample.push_back(record);
       return sample.size() < kSampleSize;
     });
-    if (separator == ',' || (separates && numbers >= mostNumbers)) {
+    const std::pair score(numbers, numbers == 0 ? separated : 0);
+    if (separator == ',' || (separated != 0 && score >= bestScore)) {
       best = {separator, std::move(sample)};
-      mostNumbers = numbers;
+      bestScore = score;
     }
   }
   return best;
@@ -96,10 +81,10 @@ struct RowPattern {
   }
 };
 
-/// The header that pandas writes for unnamed columns.
-bool countsColumns(const Record &record) {
-  for (size_t column = 0; column < record.width(); ++column)
-    if (record.cells[column] != std::to_string(column))
+/// The header that pandas writes for unnamed columns, from the cell `first` on.
+bool countsColumns(const Record &record, size_t first) {
+  for (size_t column = first; column < record.width(); ++column)
+    if (record.cells[column] != std::to_string(column - first))
       return false;
   return record.width() > 2;
 }
@@ -113,18 +98,51 @@ bool mayGroupThousands(std::string_view cell) {
 
 } // namespace
 
-Sheet::Sheet(const std::filesystem::path &file, std::vector<std::string> &warnings)
-    : fileName(file.string()), text(readText(file)) {
-  std::vector<Record> sample;
-  std::tie(separator, sample) = sampleRecords(text);
-  findLayout(sample, warnings);
+bool isWord(const std::string &cell) {
+  for (std::string_view missing : {"", "?", "-", "NA", "N/A", "#N/A", "null", "none"})
+    if (equalsIgnoringCase(cell, missing))
+      return false;
+  return !isNumber(cell);
 }
 
-void Sheet::findLayout(const std::vector<Record> &sample, std::vector<std::string> &warnings) {
+Sheet::Sheet(const std::filesystem::path &file, const std::vector<std::string> &expectedNames,
+             std::vector<std::string> &warnings)
+    : fileName(file.string()), text(readTextFile(file)), expectedNames(expectedNames) {
+  std::vector<Record> sample;
+  std::tie(separator, sample) = sampleRecords(text);
+  // A few numbers, as in a title or among names, do not make a table of numbers.
+  const size_t withNumbers = std::ranges::count_if(sample, countNumbers);
+  const bool isWords = !expectedNames.empty() && !sample.empty() &&
+                       (withNumbers == 0 || (sample.size() > 8 && 4 * withNumbers < sample.size()));
+  const Record *header =
+      isWords ? findHeaderAmongWords(sample, warnings) : findHeader(sample, warnings);
+  if (!header)
+    return;
+  columnCount = header->width();
+  names.assign(header->cells.begin(), header->cells.begin() + std::ptrdiff_t(columnCount));
+  // NumPy writes its header as a comment.
+  if (names[0].starts_with("# "))
+    names[0].erase(0, 2);
+}
+
+bool Sheet::hasExpectedName(const Record &record) const {
+  return std::ranges::any_of(record.cells, [&](const std::string &cell) {
+    return isWord(cell) && std::ranges::any_of(expectedNames, [&](const std::string &name) {
+             return equalsIgnoringCase(name, cell);
+           });
+  });
+}
+
+const Record *Sheet::findHeader(const std::vector<Record> &sample,
+                                std::vector<std::string> &warnings) {
   const RowPattern pattern(sample);
   if (pattern.width == 0)
     fail("{} has no rows of numbers separated by commas, semicolons or tabs", fileName);
   columnCount = pattern.width;
+  if (const Record &first = sample.front(); first.cells[0].empty() && countsColumns(first, 1)) {
+    firstDataLine = first.line + 1;
+    return &first;
+  }
 
   // Above the data, a record as wide as the data can be the header, and a narrower one is a title.
   const Record *header = nullptr;
@@ -133,32 +151,49 @@ void Sheet::findLayout(const std::vector<Record> &sample, std::vector<std::strin
     const bool wide = record.width() >= pattern.width;
     // A faulty row of data must be reported, not passed over as a title or a header.
     const bool faultyData = std::ranges::none_of(record.cells, isWord) ||
-                            (hasNumbers && (header || (!wide && !isWord(record.cells[0]))));
-    if (pattern.matches(record) || faultyData)
+                            (header && std::ranges::any_of(record.cells, startsAsNumber)) ||
+                            (hasNumbers && !wide && !isWord(record.cells[0]));
+    if (pattern.matches(record) || faultyData || (header && !wide))
       break;
-    if (wide)
-      header = &record;
-    else if (header)
-      break;
+    const Record *skipped = nullptr;
+    if (header && hasExpectedName(*header) && !hasExpectedName(record))
+      skipped = &record;
+    else if (wide)
+      skipped = std::exchange(header, &record);
+    if (skipped)
+      warnings.push_back(
+          fmt::format("{}:{}: this row is skipped, and line {} is read as the header", fileName,
+                      skipped->line, header->line));
     firstDataLine = record.line + 1;
   }
 
-  if (!header) {
-    if (countsColumns(sample.front()))
-      warnings.push_back(fmt::format("{}:{}: this row counts from 0 as a header might, but is read "
-                                     "as data; to make it a header, give the columns names",
-                                     fileName, sample.front().line));
-    return;
-  }
-  if (countNumbers(*header) != 0)
+  if (!header && countsColumns(sample.front(), 0))
+    warnings.push_back(fmt::format("{}:{}: this row counts from 0 as a header might, but is read "
+                                   "as data; to make it a header, give the columns names",
+                                   fileName, sample.front().line));
+  if (header && (countNumbers(*header) != 0 || std::ranges::all_of(header->cells, startsAsNumber)))
     warnings.push_back(fmt::format("{}:{}: this row mixes words and numbers, and is read as the "
                                    "header",
                                    fileName, header->line));
-  columnCount = header->width();
-  names.assign(header->cells.begin(), header->cells.begin() + std::ptrdiff_t(columnCount));
-  // NumPy writes its header as a comment.
-  if (names[0].starts_with("# "))
-    names[0].erase(0, 2);
+  return header;
+}
+
+const Record *Sheet::findHeaderAmongWords(const std::vector<Record> &sample,
+                                          std::vector<std::string> &warnings) {
+  columnCount = sample[sample.size() / 2].width();
+  for (const Record &record : sample) {
+    if (record.width() < columnCount)
+      continue;
+    const bool isHeader = hasExpectedName(record);
+    firstDataLine = record.line + (isHeader ? 1 : 0);
+    if (isHeader)
+      return &record;
+    warnings.push_back(fmt::format("{}:{}: this row is read as data; if it is a header, give the "
+                                   "columns by their names",
+                                   fileName, record.line));
+    break;
+  }
+  return nullptr;
 }
 
 std::optional<size_t> Sheet::findColumn(std::string_view columnName) const {
@@ -200,6 +235,15 @@ double Sheet::number(const Record &row, size_t column) {
     failAt(row, column, fmt::format("{} is not a finite 32-bit number", excerpt(cell)));
   noteDecimalMark(row, cell);
   return *value;
+}
+
+const std::string &Sheet::word(const Record &row, size_t column) const {
+  const std::string &cell = row.cells[column];
+  if (cell.empty())
+    failAt(row, column, "the cell is empty; fill it in or remove the row");
+  if (!utf8::is_valid(cell.begin(), cell.end()))
+    failAt(row, column, "the text is not UTF-8; save the file as \"CSV UTF-8\"");
+  return cell;
 }
 
 void Sheet::failAt(const Record &row, size_t column, std::string_view problem) const {

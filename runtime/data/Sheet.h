@@ -6,11 +6,16 @@
 
 namespace voltaic::rt {
 
+/// Whether a cell holds text that is neither a number nor the mark of a missing one.
+bool isWord(const std::string &cell);
+
 /// A CSV or TSV file as people save it: finds the separator, the title, the header and the decimal
 /// mark, and leaves the meaning of the columns to its user.
 class Sheet {
 public:
-  Sheet(const std::filesystem::path &file, std::vector<std::string> &warnings);
+  /// `expectedNames` may be in the header. They help to find it where numbers do not.
+  Sheet(const std::filesystem::path &file, const std::vector<std::string> &expectedNames,
+        std::vector<std::string> &warnings);
 
   const std::string &name() const { return fileName; }
   size_t columns() const { return columnCount; }
@@ -25,6 +30,8 @@ public:
   void forEachRow(const std::function<void(const Record &)> &take);
   /// The cell as a number that is finite in f32.
   double number(const Record &row, size_t column);
+  /// The cell as a name: valid UTF-8, and not empty.
+  const std::string &word(const Record &row, size_t column) const;
   [[noreturn]] void failAt(const Record &row, size_t column, std::string_view problem) const;
 
 private:
@@ -33,12 +40,16 @@ private:
     std::string cell;
   };
 
-  void findLayout(const std::vector<Record> &sample, std::vector<std::string> &warnings);
+  bool hasExpectedName(const Record &record) const;
+  const Record *findHeader(const std::vector<Record> &sample, std::vector<std::string> &warnings);
+  const Record *findHeaderAmongWords(const std::vector<Record> &sample,
+                                     std::vector<std::string> &warnings);
   void noteDecimalMark(const Record &row, const std::string &cell);
   void checkDecimalMarks() const;
 
   std::string fileName;
   std::string text;
+  std::vector<std::string> expectedNames;
   char separator = ',';
   size_t columnCount = 0;
   std::vector<std::string> names;

@@ -2,151 +2,90 @@
 
 #include "runtime/core/Artifact.h"
 #include "runtime/core/Error.h"
-#include "runtime/data/Sheet.h"
+#include "runtime/data/Columns.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/format.h>
 
-#include <numeric>
 #include <set>
-#include <unordered_map>
 
 namespace voltaic::rt {
 namespace {
 
-using Columns = std::vector<size_t>;
-using Warnings = std::vector<std::string>;
+using Names = std::vector<std::string>;
+using schema::ElementType;
 
 /// The most classes that labels may imply when nothing says how many there are.
 constexpr int64_t kMostClasses = 1 << 20;
 
-struct Layout {
-  Columns inputs, targets;
-  std::optional<size_t> label;
+bool isDigits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+/// Whole numbers come first, by size; then words, by code point.
+struct SortedOrder {
+  bool operator()(std::string_view left, std::string_view right) const {
+    const auto key = [](std::string_view text) {
+      return std::pair(isDigits(text) ? text.size() : SIZE_MAX, text);
+    };
+    return key(left) < key(right);
+  }
 };
 
-std::string listColumns(const Sheet &sheet, const Columns &columns) {
-  constexpr size_t kMostShown = 8;
-  std::vector<std::string> shown;
-  for (size_t index = 0; index < std::min(columns.size(), kMostShown); ++index)
-    shown.push_back(sheet.describeColumn(columns[index]));
-  return fmt::format("{}{}", fmt::join(shown, ", "), columns.size() > kMostShown ? ", ..." : "");
+/// pandas writes the id 7 as `7.0` once its column has had a gap.
+std::string_view canonical(std::string_view value) {
+  const size_t mark = value.find_first_of(".,");
+  const bool isWhole = mark != std::string_view::npos && isDigits(value.substr(0, mark)) &&
+                       value.substr(mark + 1) == "0";
+  return isWhole ? value.substr(0, mark) : value;
 }
 
-Columns allColumns(const Sheet &sheet) {
-  Columns columns(sheet.columns());
-  std::iota(columns.begin(), columns.end(), 0);
-  return columns;
+/// The size of `values`, if it is not among them.
+int32_t placeIn(const Names &values, std::string_view value) {
+  value = canonical(value);
+  const auto found = std::ranges::lower_bound(values, value, SortedOrder());
+  return static_cast<int32_t>((found != values.end() && *found == value ? found : values.end()) -
+                              values.begin());
 }
 
-size_t findLabel(const Sheet &sheet, const std::string &labelColumn) {
-  if (const auto index = parseNumber<size_t>(labelColumn)) {
-    if (*index >= sheet.columns())
-      fail("`label_col` is {}, but the columns of {} go from 0 to {}", *index, sheet.name(),
-           sheet.columns() - 1);
-    return *index;
-  }
-  if (sheet.header().empty())
-    fail("`label_col` is `{}`, but {} has no header; give the column's index, counted from 0",
-         labelColumn, sheet.name());
-  const auto column = sheet.findColumn(labelColumn);
-  if (!column)
-    fail("`label_col` is `{}`, but the columns of {} are {}", labelColumn, sheet.name(),
-         listColumns(sheet, allColumns(sheet)));
-  if (std::ranges::count(sheet.header(), sheet.header()[*column]) > 1)
-    fail("`label_col` is `{}`, but {} has several columns of that name; give the index of one",
-         labelColumn, sheet.name());
-  return *column;
+Names distinctValues(Sheet &sheet, size_t column) {
+  std::set<std::string, SortedOrder> values;
+  sheet.forEachRow([&](const Record &row) { values.emplace(canonical(sheet.word(row, column))); });
+  return {values.begin(), values.end()};
 }
 
-/// Drops the unnamed first column in which pandas and R number the rows, if it is one too many.
-void dropRowNumbers(const Sheet &sheet, Columns &free, size_t needed, Warnings &warnings) {
-  if (free.size() <= needed || free[0] != 0 || sheet.header().empty() || !sheet.header()[0].empty())
-    return;
-  free.erase(free.begin());
-  warnings.push_back(
-      fmt::format("{}: the first column has no name, and is skipped as row numbers", sheet.name()));
+/// Empty unless the labels are words.
+Names findLabelWords(Sheet &sheet, size_t column, Warnings &warnings) {
+  Names values = distinctValues(sheet, column);
+  const auto word = std::ranges::find_if(values, isWord);
+  if (word == values.end())
+    return {};
+  const auto number =
+      std::ranges::find_if(values, [](const auto &value) { return parseCell(value).has_value(); });
+  if (number != values.end())
+    warnings.push_back(fmt::format("{}: column {} has both {} and {}, so all its labels are read "
+                                   "as words",
+                                   sheet.name(), sheet.describeColumn(column), excerpt(*number),
+                                   excerpt(*word)));
+  std::map<std::string, std::string> byLowerCase;
+  for (const std::string &value : values)
+    if (const auto [other, isNew] = byLowerCase.emplace(toLowerCase(value), value); !isNew)
+      warnings.push_back(fmt::format("{}: the labels {} and {} are two classes", sheet.name(),
+                                     excerpt(other->second), excerpt(value)));
+  return values;
 }
 
-/// The columns among `free` with those names, if each name finds one of its own.
-std::optional<Columns> matchNames(const Sheet &sheet, const Columns &free,
-                                  const std::vector<std::string> &names) {
-  std::unordered_multimap<std::string_view, size_t> exact;
-  for (size_t column : free)
-    exact.emplace(sheet.header()[column], column);
-  std::set<size_t> unused(free.begin(), free.end());
-  Columns columns;
-  for (const std::string &name : names) {
-    const auto column = exact.count(name) == 1 ? exact.find(name)->second : sheet.findColumn(name);
-    if (!column || unused.erase(*column) == 0)
-      return std::nullopt;
-    columns.push_back(*column);
-  }
-  return columns;
-}
-
-/// Moves the input columns out of `free`. Says whether they were found by name.
-bool takeInputs(const Sheet &sheet, Columns &free, size_t width,
-                const std::vector<std::string> &names, Columns &inputs, Warnings &warnings) {
-  if (free.size() < width)
-    fail("the model takes {} inputs, but {} has only {} column{} for them", width, sheet.name(),
-         free.size(), free.size() == 1 ? "" : "s");
-  inputs.assign(free.begin(), free.begin() + std::ptrdiff_t(width));
-  bool byName = !sheet.header().empty() && names.size() == width;
-  const auto nameOf = [&](size_t column) { return sheet.header()[column]; };
-  if (byName && !std::ranges::equal(inputs, names, {}, nameOf)) {
-    const auto named = matchNames(sheet, free, names);
-    byName = named.has_value();
-    if (named)
-      inputs = *named;
-    else
-      warnings.push_back(fmt::format("{}: the columns are not named as in the training table, so "
-                                     "the inputs are the leftmost: {}",
-                                     sheet.name(), listColumns(sheet, inputs)));
-  }
-  const std::set<size_t> taken(inputs.begin(), inputs.end());
-  std::erase_if(free, [&](size_t column) { return taken.contains(column); });
-  return byName;
-}
-
-void warnUnused(const Sheet &sheet, const Columns &unused, size_t width, Warnings &warnings) {
-  if (!unused.empty())
-    warnings.push_back(fmt::format("{}: the model takes {} input{}, which leaves out column{} {}",
-                                   sheet.name(), width, width == 1 ? "" : "s",
-                                   unused.size() == 1 ? "" : "s", listColumns(sheet, unused)));
-}
-
-Layout chooseLayout(const Sheet &sheet, const schema::DatasetT &dataset, Warnings &warnings) {
-  const size_t inputs = elementCount(dataset.input_shape);
-  Layout layout;
-  Columns free = allColumns(sheet);
-  if (dataset.target_kind == schema::TargetKind::Labels) {
-    layout.label = findLabel(sheet, dataset.label_col);
-    std::erase(free, *layout.label);
-    dropRowNumbers(sheet, free, inputs, warnings);
-    takeInputs(sheet, free, inputs, dataset.input_names, layout.inputs, warnings);
-    warnUnused(sheet, free, inputs, warnings);
-    return layout;
-  }
-  const size_t targets = elementCount(dataset.target_shape);
-  dropRowNumbers(sheet, free, inputs + targets, warnings);
-  if (free.size() != inputs + targets)
-    fail("{} has {} columns, but the model needs {}: {} for its inputs, then {} for its targets{}",
-         sheet.name(), free.size(), inputs + targets, inputs, targets,
-         targets > 1 ? "; if one column holds class labels, name it with `label_col`" : "");
-  takeInputs(sheet, free, inputs, dataset.input_names, layout.inputs, warnings);
-  layout.targets = std::move(free);
-  return layout;
-}
-
-int32_t readLabel(Sheet &sheet, const Record &row, size_t column, int64_t classes) {
+int32_t readLabel(Sheet &sheet, const Record &row, size_t column, const Names &words,
+                  int64_t classes) {
   const std::string &cell = row.cells[column];
-  if (!cell.empty() && !parseCell(cell))
-    sheet.failAt(row, column,
-                 fmt::format("the label {} is not a number, and words as labels are not supported "
-                             "yet; number the classes from 0",
-                             excerpt(cell)));
+  if (!words.empty()) {
+    const int32_t label = placeIn(words, sheet.word(row, column));
+    if (label == std::ssize(words))
+      sheet.failAt(row, column,
+                   fmt::format("the label {} is not in the training table", excerpt(cell)));
+    return label;
+  }
   const double label = sheet.number(row, column);
   if (label < 0 || label >= static_cast<double>(classes) || label != static_cast<int32_t>(label))
     sheet.failAt(
@@ -155,70 +94,162 @@ int32_t readLabel(Sheet &sheet, const Record &row, size_t column, int64_t classe
   return static_cast<int32_t>(label);
 }
 
-Rows readRows(Sheet &sheet, const Layout &layout, int64_t classes) {
-  Rows rows;
+/// With `classes`, the target column holds labels.
+Rows readRows(Sheet &sheet, const Layout &layout, const schema::EncodingT &encoding,
+              std::optional<int64_t> classes) {
+  std::vector<float> inputs, targets;
+  std::vector<int32_t> labels;
+  std::vector<std::vector<int32_t>> ids(layout.ids.size());
+  Rows rows{sheet.name(), {}};
   sheet.forEachRow([&](const Record &row) {
     for (size_t column : layout.inputs)
-      rows.inputs.push_back(static_cast<float>(sheet.number(row, column)));
-    for (size_t column : layout.targets)
-      rows.values.push_back(static_cast<float>(sheet.number(row, column)));
-    if (layout.label)
-      rows.labels.push_back(readLabel(sheet, row, *layout.label, classes));
-    ++rows.count;
+      inputs.push_back(static_cast<float>(sheet.number(row, column)));
+    for (size_t index = 0; index < ids.size(); ++index)
+      ids[index].push_back(numberOfId(*encoding.ids.at(index), sheet.word(row, layout.ids[index])));
+    for (size_t column : layout.targets) {
+      if (classes)
+        labels.push_back(readLabel(sheet, row, column, encoding.labels, *classes));
+      else
+        targets.push_back(static_cast<float>(sheet.number(row, column)));
+    }
+    rows.lines.push_back(row.line);
   });
-  if (rows.count == 0)
+  const int64_t count = std::ssize(rows.lines);
+  if (count == 0)
     fail("{} has no rows of data", sheet.name());
+  if (!layout.inputs.empty())
+    rows.inputs.emplace_back(Array{{count, std::ssize(layout.inputs)}, std::move(inputs)});
+  for (std::vector<int32_t> &column : ids)
+    rows.inputs.emplace_back(Array{{count}, std::move(column)});
+  if (!layout.targets.empty())
+    rows.target = Feed(classes ? Array{{count}, std::move(labels)}
+                               : Array{{count, std::ssize(layout.targets)}, std::move(targets)});
   return rows;
 }
 
-void describeShapes(const Sheet &sheet, schema::DatasetT &dataset, const DatasetHints &hints) {
-  const bool labelled = !dataset.label_col.empty();
-  if (!labelled && dataset.num_classes != 0)
-    fail("dataset `{}` has `num_classes` but no `label_col` to say which column holds the labels",
-         dataset.name);
-  if (labelled && dataset.num_classes == 0)
-    dataset.num_classes = hints.outputWidth;
-  const int64_t targets = labelled ? 1 : std::max<int64_t>(hints.outputWidth, 1);
-  const int64_t rest = std::max<int64_t>(static_cast<int64_t>(sheet.columns()) - targets, 1);
-  dataset.input_shape = {hints.inputWidth > 0 ? hints.inputWidth : rest};
-  dataset.input_names.clear();
-  dataset.target_kind = labelled ? schema::TargetKind::Labels : schema::TargetKind::Values;
-  dataset.target_shape = labelled ? std::vector<int64_t>() : std::vector{targets};
+Names recordedNames(const schema::EncodingT &encoding) {
+  Names names = encoding.input_names;
+  names.insert(names.end(), encoding.target_names.begin(), encoding.target_names.end());
+  for (const auto &ids : encoding.ids)
+    names.push_back(ids->column);
+  return names;
+}
+
+/// Empty unless the table may consist of words.
+Names expectedNames(const schema::DatasetT &dataset) {
+  Names names = recordedNames(*dataset.encoding);
+  for (const Names *selectors : {&dataset.id_cols, &dataset.target_cols, &dataset.ignore_cols})
+    names.insert(names.end(), selectors->begin(), selectors->end());
+  if (!dataset.label_col.empty())
+    names.push_back(dataset.label_col);
+  return names;
+}
+
+std::optional<int64_t> classesOf(const schema::DatasetT &dataset) {
+  if (dataset.label_col.empty())
+    return std::nullopt;
+  return dataset.num_classes > 0 ? dataset.num_classes : kMostClasses;
+}
+
+Rows readTable(const std::string &file, const schema::DatasetT &dataset, Warnings &warnings) {
+  Sheet sheet(file, expectedNames(dataset), warnings);
+  const schema::FieldT &first = *dataset.inputs.front();
+  const size_t inputs = first.type == ElementType::F32
+                            ? elementCount(first.shape) / std::max<int64_t>(dataset.context, 1)
+                            : 0;
+  const size_t targets = dataset.target->shape.empty() ? 1 : dataset.target->shape.back();
+  return readRows(sheet, chooseLayout(sheet, dataset, {inputs, targets}, warnings),
+                  *dataset.encoding, classesOf(dataset));
+}
+
+void recordColumns(Sheet &sheet, const Layout &layout, schema::DatasetT &dataset) {
+  schema::EncodingT &encoding = *dataset.encoding;
+  encoding.input_names = namesOf(sheet, layout.inputs);
+  encoding.target_names = namesOf(sheet, layout.targets);
+  encoding.window = dataset.context;
+  for (const size_t column : layout.ids) {
+    auto &ids = *encoding.ids.emplace_back(std::make_unique<schema::NumberingT>());
+    ids.column = sheet.header().empty() ? "" : sheet.header()[column];
+    const auto isBefore = [&](size_t other) { return other < column; };
+    ids.place = std::ranges::count_if(layout.inputs, isBefore) +
+                std::ranges::count_if(layout.ids, isBefore);
+    ids.values = distinctValues(sheet, column);
+  }
+}
+
+void describeLabels(Sheet &sheet, size_t column, schema::DatasetT &dataset,
+                    const DatasetHints &hints, Warnings &warnings) {
+  dataset.target_kind = schema::TargetKind::Labels;
+  const int64_t words =
+      std::ssize(dataset.encoding->labels = findLabelWords(sheet, column, warnings));
+  if (dataset.num_classes == 0)
+    dataset.num_classes = words > 0 ? std::max<int64_t>(words, 2) : hints.outputWidth;
+  else if (dataset.num_classes < words)
+    fail("`num_classes` is {}, but column {} of {} has {} different labels", dataset.num_classes,
+         sheet.describeColumn(column), sheet.name(), words);
+}
+
+void describeFields(const Layout &layout, schema::DatasetT &dataset) {
+  const auto field = [](ElementType type, int64_t window, std::vector<int64_t> shape) {
+    if (window > 0)
+      shape.insert(shape.begin(), window);
+    return schema::makeField(type, std::move(shape));
+  };
+  if (!layout.inputs.empty())
+    schema::addInput(dataset, field(ElementType::F32, dataset.context,
+                                    dataset.shape.empty() ? std::vector{std::ssize(layout.inputs)}
+                                                          : dataset.shape));
+  for (size_t index = 0; index < layout.ids.size(); ++index)
+    schema::addInput(dataset, field(ElementType::I32, dataset.context, {}));
+  const int64_t ahead = dataset.horizon > 0 ? dataset.horizon : dataset.context;
+  dataset.target = std::make_unique<schema::FieldT>(
+      dataset.label_col.empty() ? field(ElementType::F32, ahead, {std::ssize(layout.targets)})
+                                : field(ElementType::I32, ahead, {}));
 }
 
 } // namespace
 
+int32_t numberOfId(const schema::NumberingT &ids, const std::string &value) {
+  return placeIn(ids.values, value);
+}
+
 void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warnings &warnings) {
-  Sheet sheet(dataset.source, warnings);
-  describeShapes(sheet, dataset, hints);
-  const Layout layout = chooseLayout(sheet, dataset, warnings);
-  const bool classesKnown = dataset.num_classes != 0;
-  const Rows rows = readRows(sheet, layout, classesKnown ? dataset.num_classes : kMostClasses);
-  dataset.rows = rows.count;
-  if (layout.label && !classesKnown)
-    dataset.num_classes = std::max(std::ranges::max(rows.labels) + 1, 2);
-  if (!sheet.header().empty())
-    for (size_t column : layout.inputs)
-      dataset.input_names.push_back(sheet.header()[column]);
+  const bool labelled = !dataset.label_col.empty();
+  if (!labelled && dataset.num_classes != 0)
+    fail("dataset `{}` has `num_classes` but no `label_col` to say which column holds the labels",
+         dataset.name);
+  Sheet sheet(dataset.source, expectedNames(dataset), warnings);
+  const int64_t width = !dataset.shape.empty() ? elementCount(dataset.shape)
+                        : dataset.context > 0  ? 0
+                                               : hints.inputWidth;
+  const Layout layout =
+      chooseLayout(sheet, dataset,
+                   {static_cast<size_t>(width), std::max<size_t>(hints.outputWidth, 1)}, warnings);
+  if (layout.targets.empty() && !dataset.autoencodes)
+    fail("{} has no column of numbers to predict; name one with `label_col`", sheet.name());
+  recordColumns(sheet, layout, dataset);
+  if (labelled)
+    describeLabels(sheet, layout.targets.front(), dataset, hints, warnings);
+
+  const Rows rows = readRows(sheet, layout, *dataset.encoding, classesOf(dataset));
+  dataset.rows = rows.count();
+  if (labelled && dataset.num_classes == 0)
+    dataset.num_classes =
+        std::max<int64_t>(checkLabels(*rows.target.array, 0, false, sheet.name()), 2);
+  describeFields(layout, dataset);
   if (!dataset.test_source.empty())
-    readTable(dataset.test_source, dataset, warnings);
+    dataset.test_rows = readTable(dataset.test_source, dataset, warnings).count();
 }
 
-Rows readTable(const std::filesystem::path &file, const schema::DatasetT &dataset,
-               Warnings &warnings) {
-  Sheet sheet(file, warnings);
-  return readRows(sheet, chooseLayout(sheet, dataset, warnings), dataset.num_classes);
+Sources readTables(const schema::DatasetT &dataset, Warnings &warnings) {
+  return {readTable(dataset.source, dataset, warnings),
+          dataset.test_source.empty() ? Rows() : readTable(dataset.test_source, dataset, warnings)};
 }
 
-std::vector<float> readInputs(const std::filesystem::path &file, int64_t width,
-                              const std::vector<std::string> &names, Warnings &warnings) {
-  Sheet sheet(file, warnings);
-  Columns free = allColumns(sheet);
-  Layout layout;
-  dropRowNumbers(sheet, free, width, warnings);
-  if (!takeInputs(sheet, free, width, names, layout.inputs, warnings))
-    warnUnused(sheet, free, width, warnings);
-  return readRows(sheet, layout, 0).inputs;
+Rows readTableInputs(const std::filesystem::path &file, const schema::EncodingT &encoding,
+                     int64_t width, Warnings &warnings) {
+  Sheet sheet(file, recordedNames(encoding), warnings);
+  return readRows(sheet, chooseInputs(sheet, encoding, width, warnings), encoding, std::nullopt);
 }
 
 } // namespace voltaic::rt

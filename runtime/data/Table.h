@@ -1,4 +1,4 @@
-// Which columns of a table are inputs, targets and labels.
+// A table's cells as inputs, ids, targets and labels.
 #pragma once
 
 #include "runtime/data/Data.h"
@@ -8,16 +8,14 @@
 
 namespace voltaic::rt {
 
-void describeTable(schema::DatasetT &dataset, const DatasetHints &hints,
-                   std::vector<std::string> &warnings);
+void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warnings &warnings);
+Sources readTables(const schema::DatasetT &dataset, Warnings &warnings);
 
-/// Reads a file that has the columns of a described dataset.
-Rows readTable(const std::filesystem::path &file, const schema::DatasetT &dataset,
-               std::vector<std::string> &warnings);
+/// For inference: one array of `width` numbers a row, unless that is 0, and one for each id column.
+Rows readTableInputs(const std::filesystem::path &file, const schema::EncodingT &encoding,
+                     int64_t width, Warnings &warnings);
 
-/// Reads `width` inputs a row: the columns called `names` if the file has them, else the leftmost.
-std::vector<float> readInputs(const std::filesystem::path &file, int64_t width,
-                              const std::vector<std::string> &names,
-                              std::vector<std::string> &warnings);
+/// The number of a value in an id column.
+int32_t numberOfId(const schema::NumberingT &ids, const std::string &value);
 
 } // namespace voltaic::rt

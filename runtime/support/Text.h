@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace voltaic::rt {
@@ -21,6 +22,12 @@ std::optional<T> parseNumber(std::string_view text) {
 inline std::string_view trim(std::string_view text, std::string_view unwanted = " \t\r\n") {
   text.remove_prefix(std::min(text.find_first_not_of(unwanted), text.size()));
   return text.substr(0, text.find_last_not_of(unwanted) + 1);
+}
+
+inline std::string toLowerCase(std::string text) {
+  for (char &letter : text)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
 }
 
 inline bool equalsIgnoringCase(std::string_view left, std::string_view right) {

@@ -2,6 +2,7 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/Processor.h"
+#include "runtime/train/Results.h"
 #include "runtime/train/Stepper.h"
 
 namespace voltaic::rt {
@@ -62,8 +63,8 @@ auto widestChains() {
 
 struct StepBenchmark::Parts {
   Parts(const Artifact &artifact, const schema::ProgramT &program, int64_t seed, int threads)
-      : data(loadData(*program.dataset, seed)), pool(threads), executor(artifact, pool),
-        stepper(executor, data.train, program, 0) {}
+      : data(loadData(artifact, *program.dataset, seed)), pool(threads), executor(artifact, pool),
+        stepper(executor, data, program, 0) {}
 
   Data data;
   ThreadPool pool;

@@ -37,6 +37,13 @@ std::string describe(const Changes::value_type &change) {
 
 } // namespace
 
+bool Identity::adopt(std::string_view name, const Identity &earlier) {
+  const auto own = std::ranges::find(facts, name, &Facts::value_type::first);
+  const auto other = std::ranges::find(earlier.facts, name, &Facts::value_type::first);
+  return own != facts.end() && other != earlier.facts.end() &&
+         std::exchange(own->second, other->second) != other->second;
+}
+
 void Identity::requireSameAs(const Identity &earlier, const std::string &folder) const {
   Changes changes = compare(earlier.facts, facts);
   if (changes.empty())

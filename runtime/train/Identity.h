@@ -20,6 +20,9 @@ struct Identity {
   /// The program's settings. They decide nothing, but explain a change of the compiled model.
   Facts settings;
 
+  /// Takes the earlier value of a fact that both have, and says whether that changed it.
+  bool adopt(std::string_view name, const Identity &earlier);
+
   /// Throws an `Error` that lists the differences, if there are any.
   void requireSameAs(const Identity &earlier, const std::string &folder) const;
 };

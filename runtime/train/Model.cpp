@@ -1,12 +1,12 @@
 #include "runtime/train/Model.h"
 
 #include "runtime/core/Error.h"
-#include "runtime/core/File.h"
-#include "runtime/data/Table.h"
+#include "runtime/data/Inputs.h"
+#include "runtime/data/Outputs.h"
+#include "runtime/data/Standardize.h"
 #include "runtime/support/Console.h"
+#include "runtime/train/Results.h"
 #include "runtime/train/Stepper.h"
-
-#include <fmt/format.h>
 
 #include <cmath>
 
@@ -15,23 +15,14 @@ namespace {
 
 using schema::Role;
 
-int64_t rowWidth(const std::vector<std::unique_ptr<schema::PortT>> &ports, Role role) {
-  int64_t width = 0;
-  for (const auto &port : ports)
-    if (port->role == role)
-      width += elementCount(std::span(port->shape).subspan(1));
-  return width;
-}
-
-void appendPredictions(const Call &call, int64_t row, std::vector<float> &predictions) {
-  for (size_t port = 0; port < call.entry().outputs.size(); ++port) {
-    const schema::PortT &output = *call.entry().outputs[port];
-    if (output.role != Role::Prediction)
-      continue;
-    const int64_t width = elementCount(std::span(output.shape).subspan(1));
-    for (int64_t column = 0; column < width; ++column) {
-      const auto value = static_cast<float>(call.number(port, row * width + column));
-      predictions.push_back(std::isnan(value) ? NAN : value);
+void warnOfNonFinite(const std::vector<Array> &parts, const Split &rows) {
+  for (const Array &part : parts) {
+    for (int64_t index = 0, size = part.size(); index < size; ++index) {
+      if (std::isnan(part.at(index))) {
+        warn(fmt::format("the prediction for {} is NaN",
+                         rows.rows->describeRow(rows.members[index / part.rowWidth()])));
+        return;
+      }
     }
   }
 }
@@ -39,68 +30,74 @@ void appendPredictions(const Call &call, int64_t row, std::vector<float> &predic
 } // namespace
 
 Model::Model(const Artifact &artifact, const Weights &given, int64_t seed, int threads)
-    : pool(threads), executor(artifact, pool), inference(artifact, "infer"), seed(seed) {
+    : pool(threads), executor(artifact, pool), seed(seed) {
   setWeights(executor, given, seed);
-  inference.setKey(streamKey(seed, Stream::Evaluation));
 }
 
 Weights Model::weights() { return getWeights(executor); }
 
-std::vector<SplitMetrics> Model::evaluate(const schema::DatasetT &dataset) {
-  const Data data = loadData(dataset, seed);
+std::vector<SplitMetrics> Model::evaluate(schema::DatasetT dataset, const SavedEncoding &saved) {
+  dataset.encoding = std::make_unique<schema::EncodingT>(chooseEncoding(saved, &dataset));
+  if (dataset.encoding->ids.size() != dataset.id_cols.size() ||
+      (!dataset.standardize && !dataset.encoding->statistics.empty()))
+    fail("the weights were trained with other `id_cols` or `standardize` than `{}` has",
+         dataset.name);
+  checkStatistics(schema::inputsOf(dataset), *dataset.encoding);
+  const Data data = loadData(executor.artifact(), dataset, seed, pool.size());
   std::ranges::for_each(data.warnings, warn);
-  return Evaluator(executor, seed).evaluateAll(data);
+  return Evaluator(executor, data.encoding, seed).evaluateAll(data);
 }
 
-int64_t Model::inputWidth() const { return rowWidth(inference.entry().inputs, Role::Input); }
-
-int64_t Model::outputWidth() const { return rowWidth(inference.entry().outputs, Role::Prediction); }
-
-std::vector<float> Model::infer(std::span<const float> rows) {
-  const int64_t capacity = batchCapacity(inference);
-  const int64_t width = inputWidth();
-  if (std::ssize(rows) % width != 0)
-    fail("the model takes {} inputs a row, but was given {} numbers", width, rows.size());
-  const std::span<float> batch = inference.input<float>(*inference.findInput(Role::Input));
-  std::vector<float> predictions;
-  while (!rows.empty()) {
-    const int64_t live = std::min(capacity, std::ssize(rows) / width);
-    std::fill(std::copy_n(rows.begin(), live * width, batch.begin()), batch.end(), 0.0F);
-    inference.set(Role::LiveRows, static_cast<double>(live));
-    executor.run(inference);
-    for (int64_t row = 0; row < live; ++row)
-      appendPredictions(inference, row, predictions);
-    rows = rows.subspan(live * width);
-  }
-  return predictions;
+schema::Fields Model::inputs() const {
+  const Artifact &artifact = executor.artifact();
+  schema::Fields fields;
+  for (const auto &port : artifact.manifest().entries[artifact.findEntry("infer")]->inputs)
+    if (port->role == Role::Input)
+      fields.push_back(schema::makeField(port->type, {port->shape.begin() + 1, port->shape.end()}));
+  return fields;
 }
 
-int64_t Model::inferFile(const std::filesystem::path &input, const std::filesystem::path &output) {
-  if (output.extension() == ".npy" || input.extension() == ".npy")
-    fail("NPY files are not supported yet; `infer` reads and writes CSV");
-  std::error_code absent;
-  if (std::filesystem::equivalent(input, output, absent))
-    fail("the predictions would overwrite their input, {}", input.string());
+std::vector<Array> Model::infer(const Split &rows) {
+  BatchEntry entry(executor, "infer", seed);
+  std::vector<Array> parts = emptyPredictions(entry.fullCall().entry());
+  entry.run(rows, {},
+            [&](const Call &call, int64_t live) { appendPredictions(call, live, parts); });
+  warnOfNonFinite(parts, rows);
+  return parts;
+}
 
-  const schema::ProgramT *program = executor.artifact().manifest().program.get();
-  std::vector<std::string> names;
-  if (program && program->dataset)
-    names = program->dataset->input_names;
-  std::vector<std::string> warnings;
-  const std::vector<float> predictions = infer(readInputs(input, inputWidth(), names, warnings));
+int64_t Model::inferFile(const std::filesystem::path &input, const std::filesystem::path &output,
+                         const schema::EncodingT &encoding) {
+  Warnings warnings;
+  const Split rows = readInputFile(input, inputs(), encoding, warnings);
   std::ranges::for_each(warnings, warn);
+  writePredictions(output, infer(rows), encoding.labels);
+  return rows.size();
+}
 
-  const int64_t width = outputWidth();
-  const int64_t rows = std::ssize(predictions) / width;
-  const std::string_view separator = output.extension() == ".tsv" ? "\t" : ",";
-  AtomicFile file(output);
-  for (int64_t column = 0; column < width; ++column)
-    file.write(fmt::format("pred_{}{}", column, column + 1 < width ? separator : "\n"));
-  for (int64_t row = 0; row < rows; ++row)
-    file.write(fmt::format(
-        "{}\n", fmt::join(std::span(predictions).subspan(row * width, width), separator)));
-  file.commit();
-  return rows;
+std::vector<Array> Model::compute() {
+  ComputedArrays named = computeArrays(executor, "compute", seed);
+  std::vector<Array> results;
+  while (results.size() < named.size())
+    results.push_back(std::move(named.at(std::to_string(results.size()))));
+  return results;
+}
+
+void Model::generate(std::vector<int32_t> tokens, int64_t length,
+                     const std::function<void(int32_t)> &take) {
+  Call call(executor.artifact(), "generate");
+  const std::span<int32_t> window = call.input<int32_t>(*call.findInput(Role::Input));
+  for (int64_t index = 0; index < length; ++index) {
+    const int64_t seen = std::min(std::ssize(tokens), std::ssize(window));
+    std::copy(tokens.end() - seen, tokens.end(), window.begin());
+    call.set(Role::Step, static_cast<double>(seen - 1));
+    call.setKey(split(streamKey(seed, Stream::Sampling), index));
+    executor.run(call);
+    checkIndices(call);
+    if (call.number(*call.findOutput(Role::NonFinite)) != 0)
+      fail("the model's output is NaN, so there is nothing to sample from");
+    take(tokens.emplace_back(call.output<int32_t>(*call.findOutput(Role::Prediction))[0]));
+  }
 }
 
 } // namespace voltaic::rt

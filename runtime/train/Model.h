@@ -1,12 +1,14 @@
 #pragma once
 
 #include "runtime/core/Executor.h"
+#include "runtime/data/Data.h"
 #include "runtime/train/Metrics.h"
+#include "runtime/weights/Encoding.h"
 #include "runtime/weights/Weights.h"
 
 namespace voltaic::rt {
 
-/// An artifact with weights, ready to evaluate and infer.
+/// An artifact with weights, ready to evaluate, infer and generate.
 class Model {
 public:
   /// `seed` draws the weights that `given` lacks, and makes the evaluation key.
@@ -15,24 +17,27 @@ public:
 
   Weights weights();
 
-  /// The metrics of every split of `dataset` that has rows.
-  std::vector<SplitMetrics> evaluate(const schema::DatasetT &dataset);
+  /// The metrics of every split of `dataset` that has rows. `saved` came with the weights.
+  std::vector<SplitMetrics> evaluate(schema::DatasetT dataset, const SavedEncoding &saved = {});
 
-  /// The numbers in one row of input, and of output.
-  int64_t inputWidth() const;
-  int64_t outputWidth() const;
+  /// What `infer` takes.
+  schema::Fields inputs() const;
+  /// Each part of the output, with a row for each member.
+  std::vector<Array> infer(const Split &rows);
+  /// Returns the number of predictions.
+  int64_t inferFile(const std::filesystem::path &input, const std::filesystem::path &output,
+                    const schema::EncodingT &encoding);
 
-  /// Any number of rows, one after another, in and out.
-  std::vector<float> infer(std::span<const float> rows);
+  /// The results of the entry `compute`, in order.
+  std::vector<Array> compute();
 
-  /// Writes a CSV file with the columns `pred_0`, `pred_1`, ... and returns its number of rows.
-  /// The inputs are the columns named as in the training table, or else the leftmost.
-  int64_t inferFile(const std::filesystem::path &input, const std::filesystem::path &output);
+  /// Continues `tokens`, which must not be empty, by `length` more, and hands each to `take`.
+  void generate(std::vector<int32_t> tokens, int64_t length,
+                const std::function<void(int32_t)> &take);
 
 private:
   ThreadPool pool;
   Executor executor;
-  Call inference;
   int64_t seed;
 };
 

@@ -4,6 +4,7 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Checkpoint.h"
+#include "runtime/train/RunManifest.h"
 #include "runtime/train/Train.h"
 
 #include <fmt/format.h>
@@ -59,7 +60,8 @@ fs::path chooseRunFolder(const RunOptions &options, const std::string &sourceNam
   const std::vector<int64_t> numbers = numberedEntries(root, prefix, "");
   if (options.resume) {
     for (int64_t number : numbers)
-      if (fs::exists(folderOf(number) / "manifest.json"))
+      if (const fs::path manifest = folderOf(number) / "manifest.json";
+          fs::exists(manifest) && !RunManifest(manifest).isOfOtherScript(sourceName))
         return folderOf(number);
     warn(
         fmt::format("{} has no run of {} to resume, so a new one starts", kRunsFolder, sourceName));

@@ -62,6 +62,12 @@ Json describeData(const schema::DatasetT &dataset, const Data &data, const Ident
            {{"train", data.train.size()}, {"val", data.val.size()}, {"test", data.test.size()}}}};
 }
 
+/// From the working directory, so that it stays the same when a project is moved.
+std::string placeOf(const std::string &sourceName) {
+  std::error_code ignored;
+  return std::filesystem::proximate(sourceName, ignored);
+}
+
 } // namespace
 
 struct RunManifest::Content {
@@ -71,6 +77,7 @@ struct RunManifest::Content {
 
   std::optional<Identity> earlierIdentity;
   int64_t earlierStep = 0;
+  std::string earlierSource;
   std::string started = utcNow();
   double earlierSeconds = 0;
 
@@ -83,6 +90,7 @@ struct RunManifest::Content {
     earlier.at("step").get_to(earlierStep);
     earlier.at("timings").at("started").get_to(started);
     earlier.at("timings").at("seconds").get_to(earlierSeconds);
+    earlier.at("source").at("name").get_to(earlierSource);
     earlierIdentity = std::move(identity);
   }
 };
@@ -105,6 +113,10 @@ std::optional<Identity> RunManifest::earlierIdentity() const { return content->e
 
 int64_t RunManifest::earlierStep() const { return content->earlierStep; }
 
+bool RunManifest::isOfOtherScript(const std::string &sourceName) const {
+  return content->earlierIdentity && content->earlierSource != placeOf(sourceName);
+}
+
 void RunManifest::describe(const Artifact &artifact, const schema::ProgramT &program,
                            const Identity &identity, const Data &data, int64_t totalSteps,
                            int threads) {
@@ -119,7 +131,7 @@ void RunManifest::describe(const Artifact &artifact, const schema::ProgramT &pro
       {"total_steps", totalSteps},
       {"seed", program.training->seed},
       {"model", program.model},
-      {"source", {{"name", program.source_name}, {"text", program.source_text}}},
+      {"source", {{"name", placeOf(program.source_name)}, {"text", program.source_text}}},
       {"settings", describeSettings(program)},
       {"data", describeData(*program.dataset, data, identity)},
       {"identity", facts},

@@ -18,6 +18,8 @@ public:
   /// Nothing if the file was absent or not a run's manifest.
   std::optional<Identity> earlierIdentity() const;
   int64_t earlierStep() const;
+  /// Whether it is known to belong to a script at another place.
+  bool isOfOtherScript(const std::string &sourceName) const;
 
   void describe(const Artifact &artifact, const schema::ProgramT &program, const Identity &identity,
                 const Data &data, int64_t totalSteps, int threads);

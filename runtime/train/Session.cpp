@@ -2,6 +2,8 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/train/Checkpoint.h"
+#include "runtime/train/Results.h"
+#include "runtime/weights/Encoding.h"
 
 #include <fmt/format.h>
 
@@ -70,18 +72,18 @@ Identity identify(const Session &session, int trainIndex) {
   return identity;
 }
 
-Data loadTrainingData(const Artifact &artifact, const schema::ProgramT &program) {
+Data loadTrainingData(const Artifact &artifact, const schema::ProgramT &program, int threads) {
   const int64_t seed = requireTraining(program, artifact).seed;
-  return loadData(*program.dataset, seed);
+  return loadData(artifact, *program.dataset, seed, threads);
 }
 
 } // namespace
 
 Session::Session(const Artifact &artifact, const schema::ProgramT &program, const Weights &start,
                  int trainIndex, int threads)
-    : program(program), start(start), data(loadTrainingData(artifact, program)), pool(threads),
-      executor(artifact, pool), stepper(executor, data.train, program, trainIndex),
-      evaluator(executor, program.training->seed) {
+    : program(program), start(start), data(loadTrainingData(artifact, program, threads)),
+      pool(threads), executor(artifact, pool), stepper(executor, data, program, trainIndex),
+      evaluator(executor, data.encoding, program.training->seed) {
   identity = identify(*this, trainIndex);
 }
 
@@ -104,6 +106,7 @@ void Session::save(const std::filesystem::path &file) {
 
   schema::CheckpointT index;
   index.model = program.model;
+  index.encoding = encodingToText(data.encoding);
   index.total_steps = stepper.totalSteps();
   store(identity.facts, index.identity);
   store(identity.settings, index.settings);

@@ -42,17 +42,18 @@ MetricSums::MetricSums(const Call &call) : call(call) {
   }
 }
 
-void MetricSums::add() {
+void MetricSums::add(const Call &finished) {
   for (size_t index = 0; index < means.size(); ++index) {
-    means[index].sum += call.number(ports[index].first);
-    means[index].weight += call.number(ports[index].second);
+    means[index].sum += finished.number(ports[index].first);
+    means[index].weight += finished.number(ports[index].second);
   }
 }
 
 SplitMetrics MetricSums::take(std::string split) {
   SplitMetrics result{std::move(split), {}};
   for (Mean &mean : means) {
-    result.metrics.push_back({mean.name, mean.weight == 0 ? 0 : mean.sum / mean.weight});
+    if (mean.weight != 0)
+      result.metrics.push_back({mean.name, mean.sum / mean.weight});
     mean.sum = mean.weight = 0;
   }
   for (size_t port = 0; port < call.entry().outputs.size(); ++port)
@@ -74,18 +75,11 @@ double lossOf(const SplitMetrics &metrics) {
   return found == metrics.metrics.end() ? NAN : found->value;
 }
 
-Evaluator::Evaluator(Executor &executor, int64_t seed)
-    : executor(executor), call(executor.artifact(), "evaluate"), sums(call) {
-  call.setKey(streamKey(seed, Stream::Evaluation));
-}
+Evaluator::Evaluator(Executor &executor, const schema::EncodingT &encoding, int64_t seed)
+    : encoding(encoding), entry(executor, "evaluate", seed), sums(entry.fullCall()) {}
 
 SplitMetrics Evaluator::evaluate(const Split &split, std::string name) {
-  BatchOrder order(split, batchCapacity(call), /*shuffled=*/false, 0);
-  for (int64_t batch = 0; batch < order.stepsPerEpoch(); ++batch) {
-    bindBatch(call, *split.rows, order.rowsOf(batch));
-    executor.run(call);
-    sums.add();
-  }
+  entry.run(split, encoding, [&](const Call &call, int64_t) { sums.add(call); });
   return sums.take(std::move(name));
 }
 
@@ -98,13 +92,14 @@ std::vector<SplitMetrics> Evaluator::evaluateAll(const Data &data) {
   return splits;
 }
 
-Stepper::Stepper(Executor &executor, const Split &rows, const schema::ProgramT &program,
+Stepper::Stepper(Executor &executor, const Data &data, const schema::ProgramT &program,
                  int trainIndex)
-    : executor(executor), call(executor.artifact(), "train"), sums(call), rows(rows),
-      order(rows, program.training->rows_per_step, program.dataset->shuffle,
-            program.training->seed),
+    : executor(executor), call(executor.artifact(), "train"), sums(call), rows(data.train),
+      order(rows, program.training->rows_per_step, program.dataset->shuffle, program.training->seed,
+            needsWholeBatches(executor.artifact(), "train")),
       seed(program.training->seed), trainIndex(trainIndex),
       total(countSteps(*program.training, order.stepsPerEpoch())) {
+  bindStatistics(call, data.encoding);
   call.set(Role::TotalSteps, static_cast<double>(total));
   call.set(Role::StepsPerEpoch, static_cast<double>(stepsPerEpoch()));
   call.set(Role::LearningRate, program.training->lr);
@@ -130,6 +125,7 @@ std::optional<std::string> Stepper::advance() {
   call.set(Role::Step, static_cast<double>(step));
   call.setKey(split(key, 1));
   executor.run(call);
+  checkIndices(call, rows.rows.get(), members);
   key = split(key, 0);
   ++step;
   rowsDone += std::ssize(members);
@@ -139,7 +135,7 @@ std::optional<std::string> Stepper::advance() {
       return fmt::format("`{}`", call.entry().outputs[port]->name);
   if (!std::isfinite(sums.latestLoss().sum))
     return "the loss";
-  sums.add();
+  sums.add(call);
   return std::nullopt;
 }
 

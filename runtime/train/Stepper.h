@@ -1,7 +1,7 @@
 // One training step, and one pass of evaluation.
 #pragma once
 
-#include "runtime/data/Batches.h"
+#include "runtime/train/BatchEntry.h"
 #include "runtime/train/Metrics.h"
 #include "runtime/weights/Weights.h"
 
@@ -18,9 +18,9 @@ public:
 
   explicit MetricSums(const Call &call);
 
-  /// Adds what the call has just computed.
-  void add();
-  /// The means and the call's latest records. Starts the sums afresh.
+  /// Adds what the call, or a twin of it for another batch size, has just computed.
+  void add(const Call &finished);
+  /// The means that have any weight, and the call's latest records. Starts the sums afresh.
   SplitMetrics take(std::string split);
   /// The latest call's share of the loss.
   Mean latestLoss() const;
@@ -39,14 +39,15 @@ double lossOf(const SplitMetrics &metrics);
 /// Runs the `evaluate` entry over every row of a split once.
 class Evaluator {
 public:
-  Evaluator(Executor &executor, int64_t seed);
+  /// `encoding` must outlive it.
+  Evaluator(Executor &executor, const schema::EncodingT &encoding, int64_t seed);
   SplitMetrics evaluate(const Split &split, std::string name);
   /// Every split that has rows.
   std::vector<SplitMetrics> evaluateAll(const Data &data);
 
 private:
-  Executor &executor;
-  Call call;
+  const schema::EncodingT &encoding;
+  BatchEntry entry;
   MetricSums sums;
 };
 
@@ -57,14 +58,15 @@ class Stepper {
 
 public:
   /// `program` must train: see `requireTraining`.
-  Stepper(Executor &executor, const Split &rows, const schema::ProgramT &program, int trainIndex);
+  Stepper(Executor &executor, const Data &data, const schema::ProgramT &program, int trainIndex);
 
   /// Goes to step 0. Weights that `given` lacks are drawn from the seed.
   void start(const Weights &given);
-  /// Takes one step. If it made something non-finite, says what.
+  /// Takes one step. If it made something non-finite, says what. An index out of range throws.
   std::optional<std::string> advance();
 
   int64_t stepsPerEpoch() const { return order.stepsPerEpoch(); }
+  int64_t skippedRows() const { return order.skippedRows(); }
   int64_t totalSteps() const { return total; }
   bool reads(schema::Role role) const { return call.findInput(role).has_value(); }
 

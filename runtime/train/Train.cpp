@@ -85,18 +85,33 @@ private:
                       stepper.totalSteps(), session.pool.size());
     manifest.write("running", stepper.step);
     folder.rewind(savedStep, loop.metrics_bytes);
-    progress.line(fmt::format("training {} on {}: {} rows, {} steps, {} thread{}, in {}",
-                              session.program.model, session.program.dataset->name,
-                              session.data.train.size(), stepper.totalSteps(), session.pool.size(),
-                              session.pool.size() == 1 ? "" : "s", folder.path().string()));
+    // A run that is made longer is no longer described by its final weights.
+    if (!complete())
+      std::filesystem::remove(folder.weightsFile());
+    if (const int64_t skipped = stepper.skippedRows(); skipped > 0)
+      warn(fmt::format("the rows of a batch interact, so each epoch skips its short last batch of "
+                       "{} row{}",
+                       skipped, skipped == 1 ? "" : "s"));
+    progress.line(fmt::format(
+        "training {} on {}: {} {}, {} steps, {} thread{}, in {}", session.program.model,
+        session.program.dataset->name, session.data.train.size(),
+        session.data.train.windowStarts > 0 ? "windows" : "rows", stepper.totalSteps(),
+        session.pool.size(), session.pool.size() == 1 ? "" : "s", folder.path().string()));
     if (checkpoint)
       progress.line(fmt::format("resuming after step {}", stepper.step));
   }
 
-  void checkResumable(const std::optional<schema::CheckpointT> &checkpoint) const {
+  void checkResumable(const std::optional<schema::CheckpointT> &checkpoint) {
     const std::string name = folder.path().string();
     if (checkpoint) {
-      session.identity.requireSameAs(identityOf(*checkpoint), name);
+      const Identity earlier = identityOf(*checkpoint);
+      // The script may since have saved the result over the weights that it loads.
+      if ((checkpoint->loop->stopped_early || checkpoint->loop->step == stepper.totalSteps()) &&
+          session.identity.adopt(Identity::kStart, earlier))
+        warn(fmt::format("the starting weights have changed, but {} is complete, so its result "
+                         "stands",
+                         name));
+      session.identity.requireSameAs(earlier, name);
       if (checkpoint->loop->step > stepper.totalSteps())
         fail("cannot resume {}: it has reached step {}, but is now to end at step {}", name,
              checkpoint->loop->step, stepper.totalSteps());
@@ -262,6 +277,7 @@ private:
     result.step = stepper.step;
     result.totalSteps = stepper.totalSteps();
     result.folder = folder.path();
+    result.encoding = session.data.encoding;
     if (loop.stopped_early && loop.best_step >= 0) {
       progress.line(fmt::format("stopped early; restoring the weights of step {}", loop.best_step));
       result.weights = std::move(session.bestWeights);
@@ -273,7 +289,7 @@ private:
     }
     result.fingerprint = fingerprint(result.weights);
     if (result.complete())
-      writeWeights(folder.weightsFile(), result.weights);
+      writeWeights(folder.weightsFile(), result.weights, result.encoding);
     manifest.write(statusName(result.outcome), result.step, result.fingerprint);
     return result;
   }
@@ -297,9 +313,7 @@ private:
 TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
                   const RunOptions &options, const Weights &start, int trainIndex) {
   Session session(artifact, program, start, trainIndex, options.threads);
-  // The compiler has already warned about the data that it saw.
-  const schema::ProgramT *compiled = artifact.manifest().program.get();
-  if (!compiled || !compiled->dataset || *compiled->dataset != *program.dataset)
+  if (!options.dataWarningsShown)
     std::ranges::for_each(session.data.warnings, warn);
 
   try {

@@ -17,6 +17,8 @@ struct RunOptions {
   /// 0 means the physical cores that this process may use.
   int threads = 0;
   bool quiet = false;
+  /// The caller has just described the data, and shown the warnings about it.
+  bool dataWarningsShown = false;
 };
 
 enum class Outcome {
@@ -39,6 +41,7 @@ struct TrainResult {
   /// The latest values for each split; after an early stop, those of the weights restored.
   std::vector<SplitMetrics> metrics;
   Weights weights;
+  schema::EncodingT encoding;
   std::string fingerprint;
   std::filesystem::path folder;
 

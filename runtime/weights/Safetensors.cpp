@@ -2,6 +2,7 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
+#include "runtime/weights/Encoding.h"
 #include "runtime/weights/Formats.h"
 
 #include <fmt/format.h>
@@ -17,6 +18,7 @@ using schema::ElementType;
 
 constexpr uint64_t kLongestHeader = 100'000'000;
 constexpr const char *kMetadata = "__metadata__";
+constexpr const char *kEncoding = "voltaic_encoding";
 
 const char *typeName(ElementType type) {
   if (type == ElementType::Bool)
@@ -53,17 +55,22 @@ Entry parseEntry(const std::string &name, const json &description) {
   return entry;
 }
 
-std::vector<Entry> readHeader(File &file) {
+json readHeader(File &file) {
   const std::string name = file.path().string();
   const uint64_t length = file.size() > sizeof(uint64_t) ? file.read<uint64_t>() : 0;
   if (length == 0 || length > kLongestHeader || file.read<char>() != '{')
     fail("{} is not a safetensors file, a checkpoint or a Volta weights file", name);
   std::string text(length, '{');
   file.read(text.data() + 1, length - 1);
-  const json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
+  json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object())
     fail("{} is damaged: its header is not JSON", name);
+  return header;
+}
 
+std::vector<Entry> readEntries(File &file) {
+  const std::string name = file.path().string();
+  const json header = readHeader(file);
   std::vector<Entry> entries;
   for (const auto &item : header.items()) {
     try {
@@ -92,7 +99,7 @@ void readValues(File &file, Tensor &tensor) {
 
 Weights readSafetensors(const std::filesystem::path &path) {
   File file(path, "rb");
-  std::vector<Entry> entries = readHeader(file);
+  std::vector<Entry> entries = readEntries(file);
   std::ranges::sort(entries, {}, &Entry::offsets);
   const uint64_t available = file.size() - file.position();
   uint64_t position = 0;
@@ -112,8 +119,19 @@ Weights readSafetensors(const std::filesystem::path &path) {
   return weights;
 }
 
-void writeWeights(const std::filesystem::path &path, const Weights &weights) {
+std::string readSafetensorsEncoding(const std::filesystem::path &path) {
+  File file(path, "rb");
+  json metadata = readHeader(file)[kMetadata];
+  return metadata.is_object() && metadata[kEncoding].is_string()
+             ? metadata[kEncoding].get<std::string>()
+             : "";
+}
+
+void writeWeights(const std::filesystem::path &path, const Weights &weights,
+                  const schema::EncodingT &encoding) {
   json header = {{kMetadata, {{"voltaic_weights_version", "1"}}}};
+  if (const std::string text = encodingToText(encoding); !text.empty())
+    header[kMetadata][kEncoding] = text;
   uint64_t offset = 0;
   for (const Tensor &tensor : weights) {
     const uint64_t end = offset + tensor.words.size() * elementBytes(tensor.type);

@@ -18,6 +18,8 @@ namespace {
 constexpr uint32_t kInfinity = 0x7F800000;
 constexpr uint32_t kCanonicalNan = 0x7FC00000;
 
+bool isNan(uint32_t word) { return (word & 0x7FFFFFFF) > kInfinity; }
+
 bool belongsToModel(const schema::StateTensorT &tensor) {
   return tensor.kind != schema::StateKind::OptimizerState;
 }
@@ -62,6 +64,20 @@ Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &
   return weights;
 }
 
+std::string findNan(const Weights &weights) {
+  for (const Tensor &tensor : weights)
+    if (tensor.type == schema::ElementType::F32 && std::ranges::any_of(tensor.words, isNan))
+      return tensor.name;
+  return "";
+}
+
+bool isWeightsFile(const std::filesystem::path &file) {
+  // Safetensors begins with a length of eight bytes, whose upper half is zero, and then JSON.
+  std::string start(9, ' ');
+  File(file, "rb").readSome(start.data(), start.size());
+  return start.starts_with(kVoltMagic) || start.ends_with(std::string_view("\0\0\0\0{", 5));
+}
+
 std::string fingerprint(const Weights &weights) {
   Sha256 digest;
   for (const Tensor &tensor : weights) {
@@ -87,7 +103,7 @@ Tensor getTensor(Executor &executor, const schema::StateTensorT &place) {
   executor.exportState(place, tensor.words.data());
   if (tensor.type == schema::ElementType::F32)
     for (uint32_t &word : tensor.words)
-      word = (word & 0x7FFFFFFF) > kInfinity ? kCanonicalNan : word;
+      word = isNan(word) ? kCanonicalNan : word;
   return tensor;
 }
 

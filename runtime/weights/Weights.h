@@ -29,8 +29,15 @@ using Weights = std::vector<Tensor>;
 /// leave tensors out.
 Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &model);
 
-/// Writes safetensors, atomically.
-void writeWeights(const std::filesystem::path &file, const Weights &weights);
+/// The name of a tensor that holds a NaN, or nothing.
+std::string findNan(const Weights &weights);
+
+/// Whether the file begins as a safetensors file or one of Volta's does.
+bool isWeightsFile(const std::filesystem::path &file);
+
+/// Writes safetensors, atomically, with `encoding` in the metadata.
+void writeWeights(const std::filesystem::path &file, const Weights &weights,
+                  const schema::EncodingT &encoding = {});
 
 /// SHA-256 of the names, shapes and values, in hexadecimal.
 std::string fingerprint(const Weights &weights);

@@ -3,6 +3,7 @@
 #include "compiler/reference/Interpreter.h"
 #include "compiler/transforms/Passes.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <mlir/IR/Verifier.h>
 
 namespace voltaic::frontend::test {
@@ -22,23 +23,44 @@ public:
       throw std::runtime_error("cannot open the table");
     if (data.kind == schema::DatasetKind::Named) {
       data.rows = 60'000;
-      data.input_shape = {1, 28, 28};
+      data.shape = {1, 28, 28};
       data.num_classes = 10;
+    } else if (data.kind == schema::DatasetKind::Text) {
+      data.rows = 100'000;
+      data.num_classes = 65;
     }
     if (data.rows == 0)
       data.rows = hints.batch;
-    if (data.input_shape.empty())
-      data.input_shape = {hints.inputWidth};
-    if (data.num_classes > 0)
+    using enum schema::ElementType;
+    schema::FieldT input =
+        schema::makeField(F32, data.shape.empty() ? std::vector{hints.inputWidth} : data.shape);
+    schema::FieldT target = data.num_classes > 0 ? schema::makeField(I32, {})
+                                                 : schema::makeField(F32, {hints.outputWidth});
+    if (data.context > 0)
+      input = target = schema::makeField(I32, {data.context});
+    if (data.inputs.empty())
+      schema::addInput(data, input);
+    if (!data.target)
+      data.target = std::make_unique<schema::FieldT>(data.autoencodes ? *data.inputs[0] : target);
+    if (data.target->type == I32)
       data.target_kind = schema::TargetKind::Labels;
-    else if (data.target_shape.empty())
-      data.target_shape = {hints.outputWidth};
     return {};
   }
+  int64_t countClasses(const LoweredProgram &) override { return 2; }
+  int64_t countInputRows(const LoweredProgram &, const std::string &) override { return 0; }
 
+  void printTensors(const LoweredProgram &, const std::vector<std::string> &pieces) override {
+    log_.push_back(llvm::join(pieces, "<tensor>"));
+  }
+  void saveTensor(const LoweredProgram &, const std::vector<int64_t> &,
+                  const std::string &path) override {
+    log_.push_back("save a tensor to " + path);
+  }
+  void generate(const LoweredProgram &it, const Generation &) override { note("generate", it, ""); }
   void print(const std::string &text) override { log_.push_back(text); }
   void train(const LoweredProgram &it) override { note("train", it, ""); }
-  void inferRows(const LoweredProgram &it, const std::vector<std::vector<float>> &rows) override {
+  void inferRows(const LoweredProgram &it,
+                 const std::vector<std::vector<std::string>> &rows) override {
     note("infer", it, fmt::format(" on {} rows", rows.size()));
   }
   void inferFile(const LoweredProgram &it, const std::string &, const std::string &to) override {

@@ -237,6 +237,66 @@ TEST(Training, FlagsTheWeightThatOverflows) {
   EXPECT_THAT(results["non_finite:b"], ElementsAre(1));
 }
 
+TEST(Training, SkipsAStepThatOverflowsAndKeepsAllState) {
+  Machine machine(kProbe + "    optimizer adam\n    on_nonfinite skip\n");
+  machine.train({{"target", {1, 2}}});
+  const Tensors before = machine.state;
+  // Only Adam's second moment overflows.
+  Tensors results = machine.train({{"target", {1, 1e30}}});
+  EXPECT_EQ(machine.state, before);
+  EXPECT_THAT(results["metric_sum:skipped"], ElementsAre(1));
+  EXPECT_THAT(results["metric_weight:loss"], ElementsAre(0));
+  results = machine.train({{"target", {1, 2}}});
+  EXPECT_NE(machine.state["a"], before.at("a"));
+  EXPECT_THAT(results["metric_sum:skipped"], ElementsAre(0));
+}
+
+TEST(Training, AugmentsBeforeItStandardizesAndOnlyInTraining) {
+  Machine machine(R"(
+model m
+    w = param(1)
+    fn forward(x)
+        return w * x
+fn shift(x, y)
+    return [x + 10, y - 1]
+dataset d
+    shape 1
+    batch 1
+    standardize true
+    augment shift
+train m on d
+    loss l1
+)");
+  Tensors batch{{"input", {3}}, {"input_mean:0", {1}}, {"input_deviation:0", {2}}};
+  EXPECT_THAT(machine.call("evaluate", batch)["metric_sum:loss"], ElementsAre(1));
+  EXPECT_THAT(machine.train(batch)["metric_sum:loss"], ElementsAre(7));
+}
+
+TEST(Datasets, SayWhatIsWrongWithTheirProperties) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"inputs ones([2, 3])", "`inputs` needs `targets`"},
+      {"targets ones([2])", "need `inputs` beside them"},
+      {"inputs ones([2, 3])\n    targets ones([3])", "other arrays have 2 rows"},
+      {"inputs 3\n    targets inputs", "a tensor whose first axis is the rows"},
+      {"inputs param(ones([2]))\n    targets inputs", "cannot be computed from a weight"},
+      {"inputs \"x.npy\"\n    targets inputs\n    type mnist", "not two of them"},
+      {"source \"x.npy\"", "only of tokens"},
+      {"source \"t.csv\"\n    label_col 0\n    target_cols 1", "not both"},
+      {"source \"t.csv\"\n    id_cols -1", "at least 0"},
+      {"type tiny_shakespeare", "needs a `context`"},
+      {"augment flip", "`flip` is no choice for `augment`"},
+  };
+  for (const auto &[lines, expected] : cases)
+    EXPECT_THAT(errorOf("dataset d\n    " + lines), HasSubstr(expected)) << lines;
+}
+
+TEST(Settings, OfHiddenLayersNeedOne) {
+  EXPECT_THAT(Evaluated("model m\n    layers 3 2\n    dropout 0.5\n").messages,
+              ElementsAre(HasSubstr("3: warning: `dropout` has no effect")));
+  EXPECT_THAT(Evaluated("model m\n    layers 3 1\n    activation softmax\n").messages,
+              ElementsAre(HasSubstr("3: warning: `softmax` of one output is always 1")));
+}
+
 TEST(Settings, AreAutomaticAsInVolta) {
   auto chosen = [](const std::string &layers) {
     Evaluated script("model m\n    layers " + layers + "\ndataset d\ntrain m on d\n");
@@ -305,7 +365,7 @@ TEST(Settings, ThatNeedNoNewCodeLeaveTheGraphAlone) {
 }
 
 TEST(Settings, AreNeverIgnoredSilently) {
-  Evaluated script("model m\n    layers 2 1\n    use f\n    layernorm maybe\n    memory 2GiB\n"
+  Evaluated script("model m\n    layers 2 2 1\n    use f\n    layernorm maybe\n    memory 2GiB\n"
                    "dataset d\n    label_col 0\ntrain m on d\n    epocs 3\n    precision fp16\n");
   EXPECT_FALSE(script.failed);
   EXPECT_THAT(script.messages,
@@ -334,7 +394,6 @@ TEST(Settings, ThatAreWrongAreRefusedTogether) {
       {"loss norm", "`norm`"},
       {"metrics mae mae", "is taken"},
       {"device cuda", "not supported yet"},
-      {"on_nonfinite skip", "not supported yet"},
   };
   for (const auto &[lines, expected] : cases)
     EXPECT_THAT(errorOf(kLayered + "    " + lines), HasSubstr(expected)) << lines;

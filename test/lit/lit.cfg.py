@@ -26,6 +26,7 @@ config.substitutions += [
     ("%inputs", shlex.quote(inputs)),
     ("%make", f"{shlex.quote(sys.executable)} {shlex.quote(os.path.join(inputs, 'make.py'))}"),
     ("%same_run", "bash " + shlex.quote(os.path.join(inputs, "same-run.sh"))),
+    ("%reproducible", "bash " + shlex.quote(os.path.join(inputs, "reproducible.sh"))),
     ("%python", shlex.quote(sys.executable)),
     # split-file replaces an empty folder, so it cannot be given the current one.
     ("%unpack", "split-file %s %t.parts && cp -r %t.parts/. ."),

@@ -1,6 +1,6 @@
+#include "runtime/data/ArrayFile.h"
 #include "runtime/data/Batches.h"
 #include "runtime/data/Describe.h"
-#include "runtime/data/Idx.h"
 #include "test/runtime/Fixture.h"
 
 #include <zlib.h>
@@ -56,8 +56,8 @@ TEST_F(NamedSets, AreLookedForInOrder) {
   EXPECT_EQ(loadData(dataset, 0).train.size(), 2);
   putSet("own", 3, false);
   const Data data = loadData(dataset, 0);
-  EXPECT_THAT(data.test.rows->labels, ElementsAre(9, 9, 9));
-  EXPECT_THAT(dataset.input_shape, ElementsAre(1, 28, 28));
+  EXPECT_THAT(targetsOf(data.test), ElementsAre(9, 9, 9));
+  EXPECT_THAT(dataset.inputs[0]->shape, ElementsAre(1, 28, 28));
 
   putSet("shelf/mnist", 3, true);
   dataset.source.clear();
@@ -75,31 +75,64 @@ TEST_F(NamedSets, CompileWithoutFilesAndThenSayWhereToPutThem) {
 
 TEST_F(NamedSets, RefuseFilesThatDoNotAgree) {
   putSet("shelf/mnist", 2, false, 10);
-  EXPECT_FAILS(loadData(dataset, 0), "row 1 has the label 10, but labels go from 0 to 9");
+  EXPECT_FAILS(loadData(dataset, 0),
+               "row 1 has the label 10, but labels are whole numbers from 0 to 9");
   put("shelf/mnist/train-labels-idx1-ubyte", idx({1}, "\1"));
   EXPECT_FAILS(loadData(dataset, 0), "should hold 2 labels");
   fs::remove("shelf/mnist/train-labels-idx1-ubyte");
   EXPECT_FAILS(loadData(dataset, 0), "shelf/mnist lacks train-labels-idx1-ubyte.gz");
 }
 
+TEST_F(NamedSets, ReadCifarAsItsArchiveUnpacks) {
+  dataset.named = "cifar10";
+  const fs::path folder = "shelf/cifar-10-batches-bin";
+  const std::string image =
+      std::string(1024, '\xFF') + std::string(1024, 51) + std::string(1024, 0);
+  for (char batch = 1; batch <= 5; ++batch)
+    put(folder / fmt::format("data_batch_{:d}.bin", batch), batch + image);
+  put(folder / "test_batch.bin", '\11' + image + '\0' + image);
+  describeDataset(dataset, {});
+  EXPECT_THAT(dataset.inputs[0]->shape, ElementsAre(3, 32, 32));
+  EXPECT_THAT(dataset.split_sizes, ElementsAre(5, 0, 2));
+  dataset.standardize = true;
+  const Data data = loadData(dataset, 0);
+  EXPECT_THAT(targetsOf(data.train), ElementsAre(1, 2, 3, 4, 5));
+  EXPECT_THAT(targetsOf(data.test), ElementsAre(9, 0));
+  EXPECT_THAT(data.encoding.statistics[0]->mean, ElementsAre(1, 0.2F, 0));
+  put(folder / "test_batch.bin", image);
+  EXPECT_FAILS(loadData(dataset, 0), "test_batch.bin is cut short");
+}
+
+TEST_F(NamedSets, FindATextInAFolderOrAsTheSource) {
+  dataset.kind = DatasetKind::Text;
+  dataset.named = "tiny_shakespeare";
+  dataset.context = 2;
+  EXPECT_FAILS(describeDataset(dataset, {}), "get   tiny_shakespeare.txt");
+  put("shelf/tiny_shakespeare.txt", "to be");
+  describeDataset(dataset, {});
+  EXPECT_EQ(dataset.num_classes, 5);
+  dataset.source = put("input.txt", "be be be");
+  EXPECT_EQ(loadData(dataset, 0).train.rows->count(), 8);
+}
+
 TEST_F(NamedSets, RefuseMalformedIdxFiles) {
-  EXPECT_FAILS(readIdx(put("a", "<html>")), "a is not an IDX file");
-  EXPECT_FAILS(readIdx(put("a", idx({2, 2}, "123"))), "a is cut short");
-  EXPECT_FAILS(readIdx(put("a", idx({2, 2}, "12345"))), "more bytes than its shape");
-  EXPECT_FAILS(readIdx(put("a", idx({~0U, ~0U, ~0U}, ""))), "more than the limit");
+  EXPECT_FAILS(readArray(put("a", "<html>")), "a is not an NPY or IDX file");
+  EXPECT_FAILS(readArray(put("a", idx({2, 2}, "123"))), "a is cut short");
+  EXPECT_FAILS(readArray(put("a", idx({2, 2}, "12345"))), "more bytes than its shape");
+  EXPECT_FAILS(readArray(put("a", idx({~0U, ~0U, ~0U}, ""))), "more than the limit");
 }
 
 TEST_F(NamedSets, DamagedGzipNeverGivesOtherData) {
   const std::string packed = gzip(idx({2, 5}, "0123456789"));
-  const IdxArray whole = readIdx(put("a.gz", packed));
+  const Array whole = readArray(put("a.gz", packed));
   std::mt19937 random(3);
   int refused = 0;
   for (int trial = 0; trial < 500; ++trial)
     refused += refuses(
-        [&] { EXPECT_EQ(readIdx(put("a.gz", damage(packed, random))).bytes, whole.bytes); });
+        [&] { EXPECT_EQ(readArray(put("a.gz", damage(packed, random))).values, whole.values); });
   EXPECT_GT(refused, 0);
   for (size_t length = 0; length < packed.size(); ++length)
-    EXPECT_TRUE(refuses([&] { readIdx(put("a.gz", packed.substr(0, length))); })) << length;
+    EXPECT_TRUE(refuses([&] { readArray(put("a.gz", packed.substr(0, length))); })) << length;
 }
 
 schema::DatasetT generated(DatasetKind kind, const DatasetHints &hints, int64_t classes = 0) {
@@ -112,8 +145,8 @@ schema::DatasetT generated(DatasetKind kind, const DatasetHints &hints, int64_t 
 
 TEST(Generated, XorRepeatsItsFourRows) {
   const Data data = loadData(generated(DatasetKind::Xor, {2, 1, 6}), 0);
-  EXPECT_THAT(data.train.rows->inputs, ElementsAre(0, 0, 0, 1, 1, 0, 1, 1, 0, 0, 0, 1));
-  EXPECT_THAT(data.train.rows->values, ElementsAre(0, 1, 1, 0, 0, 1));
+  EXPECT_THAT(inputsOf(data.train), ElementsAre(0, 0, 0, 1, 1, 0, 1, 1, 0, 0, 0, 1));
+  EXPECT_THAT(targetsOf(data.train), ElementsAre(0, 1, 1, 0, 0, 1));
   EXPECT_FAILS(generated(DatasetKind::Xor, {3, 1, 4}), "the model takes 3");
 }
 
@@ -122,12 +155,12 @@ TEST(Generated, SyntheticDataFollowsTheSeedAndFillsItsRange) {
   const Data data = loadData(dataset, 1);
   EXPECT_EQ(data.hash(), loadData(dataset, 1).hash());
   EXPECT_NE(data.hash(), loadData(dataset, 2).hash());
-  const auto [lowest, highest] = std::ranges::minmax(data.train.rows->inputs);
+  const auto [lowest, highest] = std::ranges::minmax(inputsOf(data.train));
   EXPECT_TRUE(lowest >= -1 && lowest < -0.99 && highest > 0.99 && highest < 1);
-  EXPECT_THAT(data.train.rows->labels, testing::Each(testing::AnyOf(0, 1, 2)));
+  EXPECT_THAT(targetsOf(data.train), testing::Each(testing::AnyOf(0, 1, 2)));
   // Five standard deviations.
   for (int label : {0, 1, 2})
-    EXPECT_NEAR(std::ranges::count(data.train.rows->labels, label), 333, 75);
+    EXPECT_NEAR(std::ranges::count(targetsOf(data.train), label), 333, 75);
   EXPECT_FAILS(generated(DatasetKind::Synthetic, {1000, 1, INT64_MAX}), "the limit is");
 }
 
@@ -186,14 +219,15 @@ TEST(Batches, ShufflingIsUniform) {
 TEST(Batches, PixelsAreDividedAndPaddingIsZero) {
   const Artifact artifact = Artifact::load(artifactFile());
   Call call(artifact, "evaluate");
-  const Rows rows{2, {}, {0, 255, 3, 51}, {5, 6}, {}};
+  const Feed targets({{2}, std::vector<float>{5, 6}});
+  const Rows rows{"", {Feed({{2, 2}, std::vector<uint8_t>{0, 255, 3, 51}, true})}, targets};
   bindBatch(call, rows, std::array{1U, 0U});
   EXPECT_THAT(call.input<float>(0), ElementsAre(3.0F / 255, 0.2F, 0, 1));
   bindBatch(call, rows, std::array{1U});
   EXPECT_THAT(call.input<float>(0), ElementsAre(3.0F / 255, 0.2F, 0, 0));
   EXPECT_THAT(call.input<float>(1), ElementsAre(6, 0));
   EXPECT_THAT(call.input<int32_t>(2), ElementsAre(1));
-  EXPECT_FAILS(bindBatch(call, {1, {1, 2, 3}, {}, {4}, {}}, std::array{0U}), "does not fit");
+  EXPECT_FAILS(bindBatch(call, {"", {targets}, targets}, std::array{0U}), "does not fit");
 }
 
 } // namespace

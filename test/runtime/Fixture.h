@@ -3,6 +3,7 @@
 #include "runtime/core/Artifact.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
+#include "runtime/data/Data.h"
 #include "runtime/weights/Weights.h"
 
 #include <gmock/gmock.h>
@@ -56,6 +57,35 @@ inline Tensor floats(std::string name, std::vector<int64_t> shape,
   for (float value : values)
     tensor.words.push_back(std::bit_cast<uint32_t>(value));
   return tensor;
+}
+
+inline std::vector<double> valuesOf(const Array &array) {
+  std::vector<double> values;
+  for (int64_t index = 0; index < array.size(); ++index)
+    values.push_back(array.at(index));
+  return values;
+}
+
+inline std::vector<double> inputsOf(const Split &split, size_t input = 0) {
+  return valuesOf(*split.rows->inputs.at(input).array);
+}
+
+inline std::vector<double> targetsOf(const Split &split) {
+  return valuesOf(*split.rows->target.array);
+}
+
+/// An NPY file of version 1.
+inline std::string npy(std::string_view type, std::string_view shape, std::string_view body,
+                       bool columnMajor = false) {
+  const std::string header = fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': {}, }}\n",
+                                         type, columnMajor ? "True" : "False", shape);
+  return fmt::format("\x93NUMPY\x01{0}{1}{0}{2}{3}", '\0', static_cast<char>(header.size()), header,
+                     body);
+}
+
+template <typename T>
+std::string bytesOf(const std::vector<T> &values) {
+  return {reinterpret_cast<const char *>(values.data()), values.size() * sizeof(T)};
 }
 
 /// Weights for the hand-written artifact.

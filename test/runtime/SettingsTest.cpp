@@ -31,6 +31,22 @@ TEST_F(Config, IsFlattenedAndLosesToTheCommandLine) {
   EXPECT_EQ(resolveSettings({{}, "configs/c.yaml", 8}).seed, 8);
 }
 
+TEST_F(Config, LosesToAnotherSpellingOfTheSameSetting) {
+  put("c.yaml", "seed: 1\ntrain: {epochs: 3}\n");
+  const Settings settings = resolveSettings({{"model.seed=2", "train.steps=7"}, "c.yaml", {}});
+  EXPECT_EQ(settings.seed, std::nullopt);
+  ASSERT_EQ(settings.overrides.size(), 2U);
+  EXPECT_EQ(settings.overrides[1].name, "train.steps");
+}
+
+TEST_F(Config, SpellsYamlValuesAsAScriptDoes) {
+  std::vector<std::string> values;
+  for (const Override &entry :
+       read("a: True\nb: .01\nc: 1.e-3\nd: +2\ne: 2.\nf: 'True'\n").overrides)
+    values.push_back(entry.value);
+  EXPECT_THAT(values, ElementsAre("true", "0.01", "0.001", "2", "2.0", "True"));
+}
+
 TEST_F(Config, NamesThePlaceOfAMistake) {
   EXPECT_FAILS(read("a: [1\nb: 2\n"), "c.yaml:2:");
   EXPECT_FAILS(read("just words\n"), "c.yaml:1:1: expected lines of the form");
@@ -53,6 +69,7 @@ TEST_F(Config, TheRuntimeTakesWhatLeavesTheCodeUnchanged) {
   EXPECT_EQ(program.settings.back()->origin, "--set");
 
   EXPECT_FAILS(set({"train.optimizer=adam"}), "cannot be set once the code is compiled");
+  EXPECT_FAILS(set({"nonsense.optimizer=sgd"}), "cannot be set once the code is compiled");
   EXPECT_FAILS(set({"train.epochs=2.5"}), "must be a whole number, 0 or more, not `2.5`");
   EXPECT_FAILS(set({"train.lr=nan"}), "must be a number above 0");
   EXPECT_FAILS(set({"dataset.source=t.csv"}), "compiled for generated data");

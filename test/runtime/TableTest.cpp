@@ -1,4 +1,5 @@
 #include "runtime/data/Table.h"
+#include "runtime/data/Inputs.h"
 #include "test/runtime/Fixture.h"
 
 namespace voltaic::rt {
@@ -6,17 +7,17 @@ namespace {
 
 class Tables : public InScratchFolder {
 protected:
-  Rows read(std::string_view text) {
-    schema::DatasetT described = dataset;
+  Split read(std::string_view text) {
+    described = dataset;
     described.kind = schema::DatasetKind::Table;
     described.source = put("t.csv", text);
     warnings = describeDataset(described, hints);
     classes = described.num_classes;
     data = loadData(described, 0);
-    return *data.train.rows;
+    return data.train;
   }
 
-  schema::DatasetT dataset;
+  schema::DatasetT dataset, described;
   DatasetHints hints{2, 1, 0};
   std::vector<std::string> warnings;
   int64_t classes = 0;
@@ -43,9 +44,9 @@ TEST_F(Tables, EverySavedFormGivesTheCleanResult) {
            "# a,b,y\n1.5,-2,3\n4,0.25,6\n",
        }) {
     SCOPED_TRACE(text);
-    const Rows rows = read(text);
-    EXPECT_THAT(rows.inputs, ElementsAre(1.5, -2, 4, 0.25));
-    EXPECT_THAT(rows.values, ElementsAre(3, 6));
+    const Split rows = read(text);
+    EXPECT_THAT(inputsOf(rows), ElementsAre(1.5, -2, 4, 0.25));
+    EXPECT_THAT(targetsOf(rows), ElementsAre(3, 6));
     EXPECT_THAT(warnings, IsEmpty());
   }
 }
@@ -73,11 +74,11 @@ TEST_F(Tables, NamesThePlaceAndCauseOfBadInput) {
 }
 
 TEST_F(Tables, WarnsOfADoubtfulHeader) {
-  EXPECT_EQ(read("0,1,y\n1,2,3\n4,5,6\n").count, 2);
+  EXPECT_EQ(read("0,1,y\n1,2,3\n4,5,6\n").size(), 2);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("read as the header")));
-  EXPECT_EQ(read("0,1,2\n1,2,3\n4,5,6\n").count, 3);
+  EXPECT_EQ(read("0,1,2\n1,2,3\n4,5,6\n").size(), 3);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("read as data")));
-  EXPECT_THAT(read(",a,b,y\n0,7,8,9\n").inputs, ElementsAre(7, 8));
+  EXPECT_THAT(inputsOf(read(",a,b,y\n0,7,8,9\n")), ElementsAre(7, 8));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("row numbers")));
 }
 
@@ -85,9 +86,9 @@ TEST_F(Tables, FindsLabelsByIndexOrName) {
   hints.outputWidth = 0;
   for (const char *column : {"1", "Kind", "kind"}) {
     dataset.label_col = column;
-    const Rows rows = read("a,Kind,b,note\n1,2,3,one\n4,0.0,6,\n7,1,9,three\n");
-    EXPECT_THAT(rows.inputs, ElementsAre(1, 3, 4, 6, 7, 9));
-    EXPECT_THAT(rows.labels, ElementsAre(2, 0, 1));
+    const Split rows = read("a,Kind,b,note\n1,2,3,one\n4,0.0,6,\n7,1,9,three\n");
+    EXPECT_THAT(inputsOf(rows), ElementsAre(1, 3, 4, 6, 7, 9));
+    EXPECT_THAT(targetsOf(rows), ElementsAre(2, 0, 1));
     EXPECT_EQ(classes, 3);
     EXPECT_THAT(warnings, ElementsAre(HasSubstr("leaves out column `note`")));
   }
@@ -104,17 +105,110 @@ TEST_F(Tables, RefusesLabelsOutOfRange) {
     EXPECT_FAILS(read("a,b,y\n1,2,3\n1,2," + label),
                  "t.csv:3: column `y`: the label is " + label +
                      ", but must be a whole number from 0 to 3");
-  EXPECT_FAILS(read("a,b,y\n1,2,cat\n"), "words as labels are not supported yet");
+  EXPECT_FAILS(read("a,b,y\n1,2,1\n1,2,NA\n"), "t.csv:3: column `y`: `NA` is not a plain number");
 }
 
 TEST_F(Tables, MatchesATestTableByItsHeader) {
   dataset.test_source = put("test.csv", "y,B,a\n9,8,7\n");
   read("a,b,y\n1,2,3\n");
-  EXPECT_THAT(data.test.rows->inputs, ElementsAre(7, 8));
-  EXPECT_THAT(data.test.rows->values, ElementsAre(9));
+  EXPECT_THAT(inputsOf(data.test), ElementsAre(7, 8));
+  EXPECT_THAT(targetsOf(data.test), ElementsAre(9));
   put("test.csv", "p,q,r\n9,8,7\n");
   read("a,b,y\n1,2,3\n");
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("not named as in the training table")));
+}
+
+TEST_F(Tables, MatchesTargetsAndLabelsByName) {
+  hints.outputWidth = 2;
+  dataset.test_source = put("test.csv", "a,b,v,u\n1,2,4,3\n");
+  read("a,b,u,v\n1,2,3,4\n");
+  EXPECT_THAT(targetsOf(data.test), ElementsAre(3, 4));
+  dataset.label_col = "2";
+  put("test.csv", "y,a,b\n1,5,0\n");
+  read("a,b,y\n1,2,0\n");
+  EXPECT_THAT(inputsOf(data.test), ElementsAre(5, 0));
+  EXPECT_THAT(targetsOf(data.test), ElementsAre(1));
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(Tables, NeverSkipsARowSilently) {
+  EXPECT_FAILS(read("a,b,c\n12%,5%,3%\n7%,1%,2%\n0,0,0\n"), "t.csv:2: column `a`: `12%`");
+  read("a,b,c\nm,s,kg\n1,2,3\n");
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("t.csv:1: this row is skipped, and line 2 is read")));
+  dataset.target_cols = {"c"};
+  EXPECT_THAT(targetsOf(read("a,b,c\nm,s,kg\n1,2,3\n")), ElementsAre(3));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("t.csv:2: this row is skipped, and line 1 is read")));
+}
+
+TEST_F(Tables, KnowsTheDefaultHeaderOfPandas) {
+  EXPECT_THAT(inputsOf(read(",0,1,2\n0,7,8,9\n1,4,5,6\n")), ElementsAre(7, 8, 4, 5));
+}
+
+TEST_F(Tables, NumbersWordsInSortedOrder) {
+  dataset.label_col = "y";
+  hints = {};
+  EXPECT_THAT(targetsOf(read("a,y\n1,dog\n2,cat\n3,none\n4,dog\n")), ElementsAre(1, 0, 2, 1));
+  EXPECT_THAT(described.encoding->labels, ElementsAre("cat", "dog", "none"));
+  EXPECT_EQ(classes, 3);
+  EXPECT_THAT(warnings, IsEmpty());
+  read("a,y\n1,Cat\n2,cat\n");
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("`Cat` and `cat` are two classes")));
+  read("a,y\n1,0\n2,1\n3,l\n");
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("has both `0` and `l`")));
+  dataset.test_source = put("test.csv", "a,y\n1,cat\n1,cow\n");
+  EXPECT_FAILS(read("a,y\n1,dog\n2,cat\n"), "test.csv:3: column `y`: the label `cow` is not in");
+}
+
+TEST_F(Tables, PicksColumnsByRole) {
+  hints = {};
+  dataset.id_cols = {"item", "0"};
+  dataset.ignore_cols = {"when"};
+  dataset.target_cols = {"stars"};
+  dataset.test_source = put("test.csv", "stars,price,item,user\n1,2,9.0,zoe\n");
+  const Split rows = read("user,when,item,stars,price\nbob,May 1,10,4,0.5\nal,May 2,9,5,0.25\n");
+  EXPECT_THAT(inputsOf(rows), ElementsAre(0.5, 0.25));
+  EXPECT_THAT(inputsOf(rows, 1), ElementsAre(1, 0));
+  EXPECT_THAT(inputsOf(rows, 2), ElementsAre(1, 0));
+  EXPECT_THAT(targetsOf(rows), ElementsAre(4, 5));
+  EXPECT_THAT(inputsOf(data.test, 1), ElementsAre(0));
+  EXPECT_THAT(inputsOf(data.test, 2), ElementsAre(2));
+  EXPECT_THAT(warnings, IsEmpty());
+
+  // Without a header, the columns stand in the training table's order.
+  const Split given = readInputFile(put("x.csv", "bob,9,7\n"), schema::inputsOf(described),
+                                    data.encoding, warnings);
+  EXPECT_THAT(inputsOf(given), ElementsAre(7));
+  EXPECT_THAT(inputsOf(given, 1), ElementsAre(0));
+  EXPECT_THAT(inputsOf(given, 2), ElementsAre(1));
+
+  dataset.ignore_cols = {"stars"};
+  EXPECT_FAILS(read("user,item,stars\nal,9,5\n"), "`stars`, which already has another use");
+}
+
+TEST_F(Tables, MayHoldOnlyWords) {
+  hints = {};
+  dataset.id_cols = {"colour"};
+  dataset.label_col = "fruit";
+  const Split rows = read("Fruit, by colour\n\ncolour;fruit\nred;cherry\ngreen;lime\nred;apple\n");
+  EXPECT_THAT(inputsOf(rows), ElementsAre(1, 0, 1));
+  EXPECT_THAT(targetsOf(rows), ElementsAre(1, 2, 0));
+}
+
+TEST_F(Tables, KeepTheGivenShape) {
+  hints = {};
+  dataset.shape = {1, 2, 2};
+  read("1,2,3,4,5\n");
+  EXPECT_THAT(described.inputs[0]->shape, ElementsAre(1, 2, 2));
+}
+
+TEST_F(Tables, AreStandardizedByTheTrainingSplitAlone) {
+  dataset.standardize = true;
+  dataset.val_split = 0.34;
+  read("1,5,0\n5,5,0\n1000,9,0\n");
+  EXPECT_THAT(data.encoding.statistics[0]->mean, ElementsAre(3, 5));
+  EXPECT_THAT(data.encoding.statistics[0]->deviation, ElementsAre(2, 1));
+  EXPECT_THAT(inputsOf(readInputCells({{"7", "6"}}, schema::inputsOf(described), data.encoding)),
+              ElementsAre(2, 1));
 }
 
 TEST_F(Tables, HashesTheNumbersAndNotTheFile) {
@@ -134,9 +228,9 @@ TEST_F(Tables, DamageGivesAnErrorOrConsistentRows) {
   for (int trial = 0; trial < 1000; ++trial) {
     const std::string text = damage("Title\n\"a\",b,y\r\n1.5,-2,0\n\"4\",1e3,2\n7,8,1\n", random);
     refused += refuses([&] {
-      const Rows rows = read(text);
-      EXPECT_EQ(std::ssize(rows.inputs), 2 * rows.count);
-      EXPECT_THAT(rows.labels, testing::Each(testing::AnyOf(0, 1, 2)));
+      const Split rows = read(text);
+      EXPECT_EQ(std::ssize(inputsOf(rows)), 2 * rows.size());
+      EXPECT_THAT(targetsOf(rows), testing::Each(testing::AnyOf(0, 1, 2)));
     });
   }
   EXPECT_GT(refused, 0);

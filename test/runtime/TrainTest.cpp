@@ -249,6 +249,8 @@ TEST_F(Training, AFinishedRunCanBeMadeLonger) {
   training.steps = 6;
   fresh("run");
   training.steps = 9;
+  resume("run", 7);
+  EXPECT_FALSE(fs::exists("run/weights.safetensors"));
   resume("run");
   expectSameRuns("whole", "run");
 }
@@ -268,7 +270,9 @@ TEST_F(Training, NumbersItsOwnFoldersAndResumesTheLatest) {
   EXPECT_EQ(fresh("", 2).folder, ".voltaic/runs/line-002");
   program.source_name = "models/line-7.vt";
   EXPECT_EQ(fresh("").folder, ".voltaic/runs/line-7-001");
-  program.source_name = "line.vt";
+  program.source_name = "other/line.vt";
+  EXPECT_THAT(stderrOf([&] { resume(""); }), HasSubstr("no run of other/line.vt to resume"));
+  program.source_name = "./line.vt";
   EXPECT_EQ(resume("").folder, ".voltaic/runs/line-002");
   expectSameRuns(".voltaic/runs/line-001", ".voltaic/runs/line-002");
   EXPECT_EQ(readFile(".voltaic/runs/.gitignore"), "*\n");

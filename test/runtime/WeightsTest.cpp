@@ -128,11 +128,29 @@ TEST_F(Inference, MissingWeightsComeFromTheSeedAndNansAreCanonical) {
 
 TEST_F(Inference, GoesFromCsvToCsv) {
   Model model(artifact, line(2, 3, 0.5), 0);
-  EXPECT_EQ(model.inferFile(put("x.csv", "a,b\n1,0\n0,1\n10,10\n"), "y.csv"), 3);
+  EXPECT_EQ(model.inferFile(put("x.csv", "a,b\n1,0\n0,1\n10,10\n"), "y.csv", {}), 3);
   EXPECT_EQ(readFile("y.csv"), "pred_0\n2.5\n3.5\n50.5\n");
-  EXPECT_FAILS(model.inferFile("x.csv", "./x.csv"), "would overwrite their input");
-  EXPECT_FAILS(model.inferFile(put("x.csv", "1\n2\n"), "y.csv"), "has only 1 column");
+  EXPECT_FAILS(model.inferFile(put("x.csv", "1\n2\n"), "y.csv", {}), "has only 1 column");
   EXPECT_EQ(readFile("y.csv"), "pred_0\n2.5\n3.5\n50.5\n");
+}
+
+TEST_F(Inference, NamesTheBestLabelAsText) {
+  schema::EncodingT encoding;
+  encoding.labels = {"=1+1", "say \"yes\", twice"};
+  Model(artifact, line(1, 0, 0), 0).inferFile(put("x.csv", "-1,0\n2,0\n"), "y.csv", encoding);
+  EXPECT_EQ(readFile("y.csv"), "pred_0,label\n-1,\"'=1+1\"\n2,\"say \"\"yes\"\", twice\"\n");
+}
+
+TEST_F(Inference, TheEncodingTravelsWithTheWeights) {
+  schema::EncodingT encoding;
+  encoding.characters = {"\n", "\u00e9"};
+  encoding.statistics.push_back(std::make_unique<schema::StatisticsT>(
+      schema::StatisticsT{{}, {0.1F, 1e-30F}, {3.4e38F, 1 / 3.0F}}));
+  writeWeights("w", line(1, 2, 3), encoding);
+  const schema::EncodingT saved = chooseEncoding(readEncoding("w"), nullptr);
+  EXPECT_EQ(saved.characters, encoding.characters);
+  EXPECT_EQ(*saved.statistics.at(0), *encoding.statistics[0]);
+  EXPECT_EQ(readWeights("w", artifact.manifest()), line(1, 2, 3));
 }
 
 TEST_F(Inference, EvaluationCountsEveryRowOnce) {

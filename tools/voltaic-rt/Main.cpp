@@ -1,6 +1,8 @@
 // The thin runtime: trains, evaluates and runs compiled artifacts, with no compiler in it.
 #include "runtime/cli/Flags.h"
+#include "runtime/cli/OutputGuard.h"
 #include "runtime/core/Error.h"
+#include "runtime/data/Outputs.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Json.h"
 #include "runtime/train/Model.h"
@@ -29,7 +31,15 @@ struct Loaded {
         program(applySettings(artifact, settings)) {}
 
   Weights weightsFrom(const std::string &file) const {
-    return file.empty() ? Weights() : readWeights(file, artifact.manifest());
+    Weights weights = file.empty() ? Weights() : readWeights(file, artifact.manifest());
+    if (const std::string name = findNan(weights); !name.empty())
+      warn(fmt::format("`{}` in {} holds NaN", name, file));
+    return weights;
+  }
+  const schema::DatasetT &dataset() const {
+    requireTraining(program, artifact);
+    requireDataFiles(*program.dataset);
+    return *program.dataset;
   }
   Model model(const Arguments &arguments) const {
     const int64_t seed = program.training ? program.training->seed
@@ -44,22 +54,45 @@ struct Loaded {
 
 ExitCode runTrain(const Arguments &arguments) {
   const Loaded loaded(arguments);
-  const TrainResult result =
-      train(loaded.artifact, loaded.program, arguments.run, loaded.weightsFrom(arguments.weights));
+  const schema::DatasetT &dataset = loaded.dataset();
+  const Weights start = loaded.weightsFrom(arguments.weights);
+  if (!start.empty())
+    warnOfOtherEncoding(readEncoding(arguments.weights), dataset);
+  const TrainResult result = train(loaded.artifact, loaded.program, arguments.run, start);
   printResult(result, arguments.json);
   return result.outcome == Outcome::Interrupted ? kFailure : kSuccess;
 }
 
 ExitCode runEval(const Arguments &arguments) {
   const Loaded loaded(arguments);
-  requireTraining(loaded.program, loaded.artifact);
-  printMetrics(loaded.model(arguments).evaluate(*loaded.program.dataset), arguments.json);
+  const schema::DatasetT &dataset = loaded.dataset();
+  printMetrics(loaded.model(arguments).evaluate(dataset, readEncoding(arguments.weights)),
+               arguments.json);
   return kSuccess;
 }
 
+void checkOutput(const Arguments &arguments, const Loaded &loaded) {
+  OutputGuard guard;
+  guard.protect(arguments.input, "the input");
+  guard.protect(arguments.weights, "the weights");
+  guard.protect(arguments.artifact, "the library");
+  guard.protect(arguments.settings.config, "the config");
+  if (loaded.program.dataset)
+    guard.protectData(*loaded.program.dataset);
+  const auto &ports =
+      loaded.artifact.manifest().entries[loaded.artifact.findEntry("infer")]->outputs;
+  for (const auto &file :
+       predictionFiles(arguments.output,
+                       std::ranges::count(ports, schema::Role::Prediction, &schema::PortT::role)))
+    guard.check(file);
+}
+
 ExitCode runInfer(const Arguments &arguments) {
-  const int64_t rows =
-      Loaded(arguments).model(arguments).inferFile(arguments.input, arguments.output);
+  const Loaded loaded(arguments);
+  checkOutput(arguments, loaded);
+  const int64_t rows = loaded.model(arguments).inferFile(
+      arguments.input, arguments.output,
+      chooseEncoding(readEncoding(arguments.weights), loaded.program.dataset.get()));
   if (arguments.json)
     fmt::print("{}\n", toText(Json{{"rows", rows}, {"output", arguments.output}}));
   else if (!arguments.run.quiet)
@@ -94,12 +127,12 @@ public:
     addWeights(eval, "The weights to evaluate")->required();
     addDeviceFlags(eval, arguments.run.threads);
 
-    CLI::App &infer = addArtifactCommand("infer", "Predict for each row of a table", runInfer);
+    CLI::App &infer = addArtifactCommand("infer", "Predict for each row of a file", runInfer);
     addWeights(infer, "The weights to predict with")->required();
-    infer.add_option("--input", arguments.input, "A CSV or TSV file of inputs")
+    infer.add_option("--input", arguments.input, "A CSV, TSV or NPY file of inputs")
         ->type_name("FILE")
         ->required();
-    infer.add_option("--output", arguments.output, "The CSV file to write")
+    infer.add_option("--output", arguments.output, "The CSV, TSV or NPY file to write")
         ->type_name("FILE")
         ->required();
     addDeviceFlags(infer, arguments.run.threads);

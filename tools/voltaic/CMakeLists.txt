@@ -5,9 +5,10 @@ file(READ ${abi_file} abi_header)
 configure_file(Embedded.h.in ${PROJECT_BINARY_DIR}/generated/tools/voltaic/Embedded.h @ONLY)
 
 add_executable(voltaic
-  Bench.cpp CHeader.cpp Cache.cpp Check.cpp Compile.cpp Info.cpp Main.cpp Output.cpp Rehearsal.cpp
-  Run.cpp Session.cpp)
-target_link_libraries(voltaic PRIVATE voltaic_artifact voltaic_frontend voltaic_lang voltaic_runtime)
+  Bench.cpp CHeader.cpp Cache.cpp Check.cpp Compile.cpp ExportPy.cpp Info.cpp Main.cpp Output.cpp
+  Rehearsal.cpp Run.cpp Session.cpp WeightStore.cpp)
+target_link_libraries(voltaic PRIVATE
+  voltaic_artifact voltaic_export voltaic_frontend voltaic_lang voltaic_runtime)
 voltaic_uses_mlir(voltaic)
 # These only parse flags and print, and their libraries take long to optimise.
 set_source_files_properties(Main.cpp Output.cpp

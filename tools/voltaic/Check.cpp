@@ -1,3 +1,4 @@
+#include "runtime/core/Executor.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Rehearsal.h"
 
@@ -28,7 +29,8 @@ Json toJson(const lang::Diagnostic &diagnostic) {
 void runGraphPasses(Session &session) {
   for (const auto &lowered : session.script().programs) {
     try {
-      manifestOf(*lowered);
+      const schema::ManifestT manifest = manifestOf(*lowered);
+      rt::requireMemory(manifest, *manifest.variants.front());
     } catch (const rt::Error &error) {
       session.diagnostics().error({}, error.what());
     }

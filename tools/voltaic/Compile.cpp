@@ -35,6 +35,19 @@ int emitSyntax(Session &session, const CompileOptions &options) {
   return kSuccess;
 }
 
+/// Without the paths of this machine, so that a project gives the same bytes wherever it lies.
+schema::ProgramT portableProgram(const LoweredProgram &lowered) {
+  schema::ProgramT program = lowered.program;
+  program.source_name = fs::path(program.source_name).filename();
+  if (program.dataset)
+    schema::forEachPath(*program.dataset, [&](std::string &path) {
+      if (const auto written = lowered.writtenPaths.find(path);
+          written != lowered.writtenPaths.end())
+        path = written->second;
+    });
+  return program;
+}
+
 void writeArtifact(const LoweredProgram &lowered, const artifact::Options &target,
                    const fs::path &library) {
   const fs::path header = fs::path(library).replace_extension(".h");
@@ -47,7 +60,7 @@ void writeArtifact(const LoweredProgram &lowered, const artifact::Options &targe
              header.string());
 
   const artifact::Artifact built =
-      orThrow(artifact::compile(*lowered.graph, lowered.program, target));
+      orThrow(artifact::compile(*lowered.graph, portableProgram(lowered), target));
   // Both are written before either appears, so that a failure leaves the old pair.
   rt::AtomicFile libraryFile(library);
   rt::AtomicFile headerFile(header);
@@ -71,8 +84,10 @@ int compile(const Input &input, const CompileOptions &options) {
   fs::path output = options.output;
   if (output.empty() && options.emit.empty())
     output = fs::path(input.file).replace_extension(options.defaultExtension);
-  if (isSameFile(output, input.file))
+  if (std::error_code absent; fs::equivalent(output, input.file, absent))
     rt::fail<rt::UsageError>("the output would replace the source, `{}`", output.string());
+  if (output.extension() == ".vt")
+    session.outputGuard().check(output);
   if (options.emit == "tokens" || options.emit == "ast")
     return emitSyntax(session, options);
 
@@ -80,6 +95,8 @@ int compile(const Input &input, const CompileOptions &options) {
   if (!session.report())
     return kFailure;
   const LoweredProgram &lowered = session.select(options.selection.model);
+  if (!output.empty() && fs::is_regular_file(output))
+    guardOutputs(session).check(output);
   warnOfLoads(session, lowered.program.model);
   session.report();
 

@@ -10,6 +10,9 @@ namespace voltaic::driver {
 /// saving of a model that has no weights yet. Files in `runDir` pass, as training may make them.
 void rehearse(Session &session, const std::filesystem::path &runDir = {});
 
+/// Protects every file that the script reads.
+rt::OutputGuard guardOutputs(Session &session);
+
 /// Warns of each `load` into `model`, whose weights an artifact does not hold.
 void warnOfLoads(Session &session, const std::string &model);
 

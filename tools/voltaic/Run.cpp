@@ -1,7 +1,11 @@
+#include "runtime/data/Inputs.h"
+#include "runtime/data/Outputs.h"
+#include "runtime/data/Records.h"
 #include "runtime/train/Model.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Rehearsal.h"
+#include "tools/voltaic/WeightStore.h"
 
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
@@ -16,9 +20,27 @@ struct Suspended {
   int exitCode;
 };
 
+std::vector<float> rowOf(const rt::Array &array, int64_t row) {
+  std::vector<float> values;
+  for (int64_t column = 0; column < array.rowWidth(); ++column)
+    values.push_back(static_cast<float>(array.at(row * array.rowWidth() + column)));
+  return values;
+}
+
+Json toJson(const std::vector<std::string> &cells) {
+  Json items = Json::array();
+  for (const std::string &cell : cells) {
+    const std::optional<double> number = rt::parseCell(cell);
+    items.push_back(number ? Json(*number) : Json(cell));
+  }
+  return items;
+}
+
 class RunHost : public IdleHost {
 public:
-  RunHost(rt::RunOptions options, bool json) : options(std::move(options)), json(json) {}
+  RunHost(rt::RunOptions options, bool json) : options(std::move(options)), json(json) {
+    this->options.dataWarningsShown = true;
+  }
 
   void print(const std::string &text) override {
     if (json)
@@ -35,53 +57,92 @@ public:
     progress(fmt::format("settings: {}", fmt::join(settings, ", ")));
     if (lowered.trainIndex == 0)
       options.runDir = rt::chooseRunFolder(options, lowered.program.source_name);
-    rt::TrainResult result = rt::train(artifact, lowered.program, options, weightsOf(lowered),
+    rt::warnOfOtherEncoding(store.savedEncodingOf(lowered), *lowered.program.dataset);
+    rt::TrainResult result = rt::train(artifact, lowered.program, options, store.weightsOf(lowered),
                                        static_cast<int>(lowered.trainIndex));
     rt::printResult(result, json);
     if (!result.complete())
       throw Suspended{result.outcome == rt::Outcome::Paused ? kSuccess : kFailure};
-    weightsOf(lowered) = std::move(result.weights);
+    store.put(lowered, std::move(result.weights), std::move(result.encoding));
   }
 
-  void inferRows(const LoweredProgram &lowered,
-                 const std::vector<std::vector<float>> &rows) override {
-    std::vector<float> inputs;
-    for (const std::vector<float> &row : rows)
-      inputs.insert(inputs.end(), row.begin(), row.end());
-    const std::vector<float> outputs = model(lowered).infer(inputs);
-    const size_t width = outputs.size() / rows.size();
-    for (size_t i = 0; i < rows.size(); ++i) {
-      const std::vector<float> output(&outputs[i * width], &outputs[i * width] + width);
+  void printTensors(const LoweredProgram &lowered,
+                    const std::vector<std::string> &pieces) override {
+    std::string text = pieces.front();
+    for (auto [index, tensor] : llvm::enumerate(model(lowered).compute()))
+      text += rt::showTensor(tensor) + pieces[index + 1];
+    print(text);
+  }
+
+  void saveTensor(const LoweredProgram &lowered, const std::vector<int64_t> &shape,
+                  const std::string &path) override {
+    rt::writeTensor(path, model(lowered).compute().front());
+    progress(fmt::format("saved a tensor of the shape {} to {}", rt::showShape(shape), path));
+  }
+
+  void generate(const LoweredProgram &lowered, const frontend::Generation &generation) override {
+    const schema::EncodingT encoding = store.encodingOf(lowered);
+    const std::vector<int32_t> prompt =
+        promptTokens(generation, encoding, *lowered.program.dataset);
+    rt::Model sampler = model(lowered);
+    std::string text;
+    const auto show = [&](int32_t token) {
+      const std::string piece = token < std::ssize(encoding.characters)
+                                    ? encoding.characters[token]
+                                    : fmt::format("{}{}", text.empty() ? "" : " ", token);
+      text += piece;
+      if (!json)
+        driver::print(piece);
+    };
+    if (!generation.text.empty() || !generation.tokens.empty())
+      std::ranges::for_each(prompt, show);
+    sampler.generate(prompt, generation.length, show);
+    if (json)
+      printJson({{"model", lowered.program.model}, {"generated", text}});
+    else
+      printLine("");
+  }
+
+  void inferRows(const LoweredProgram &lowered, const Cells &rows) override {
+    const std::vector<rt::Array> parts =
+        model(lowered).infer(rt::readInputCells(rows, lowered.inputs, store.encodingOf(lowered)));
+    for (int64_t row = 0; row < std::ssize(rows); ++row) {
+      std::string line = fmt::format("[{}] ->", fmt::join(rows[row], ", "));
+      Json outputs = Json::array();
+      for (const rt::Array &part : parts) {
+        line += fmt::format(" [{:.4f}]", fmt::join(rowOf(part, row), ", "));
+        outputs.push_back(rowOf(part, row));
+      }
       if (json)
-        printJson({{"model", lowered.program.model}, {"input", rows[i]}, {"output", output}});
+        printJson({{"model", lowered.program.model},
+                   {"input", toJson(rows[row])},
+                   {"output", parts.size() == 1 ? outputs[0] : outputs}});
       else
-        printLine(
-            fmt::format("[{}] -> [{:.4f}]", fmt::join(rows[i], ", "), fmt::join(output, ", ")));
+        printLine(line);
     }
   }
 
   void inferFile(const LoweredProgram &lowered, const std::string &input,
                  const std::string &output) override {
-    const int64_t rows = model(lowered).inferFile(input, output);
+    const int64_t rows = model(lowered).inferFile(input, output, store.encodingOf(lowered));
     progress(fmt::format("wrote {} to {}", counted(rows, "prediction"), output));
   }
 
   void save(const LoweredProgram &lowered, const std::string &path) override {
     // Only compiled code can draw the weights that have no value yet.
-    rt::ThreadPool pool(options.threads);
-    rt::Executor executor(compiled(lowered), pool);
-    rt::setWeights(executor, weightsOf(lowered), lowered.seed);
-    rt::writeWeights(path, rt::getWeights(executor));
+    rt::Weights weights = store.weightsOf(lowered);
+    if (weights.size() < lowered.identities.size())
+      weights = model(lowered).weights();
+    rt::writeWeights(path, weights, store.savedEncodingOf(lowered).value_or(schema::EncodingT()));
     progress(fmt::format("saved {} to {}", lowered.program.model, path));
   }
 
   void load(const LoweredProgram &lowered, const std::string &path) override {
-    weightsOf(lowered) = rt::readWeights(path, manifestOf(lowered));
+    rt::Weights weights = rt::readWeights(path, manifestOf(lowered));
+    store.put(lowered, std::move(weights), rt::readEncoding(path));
   }
 
 private:
-  rt::Weights &weightsOf(const LoweredProgram &lowered) { return weights[lowered.program.model]; }
-
   const rt::Artifact &compiled(const LoweredProgram &lowered) {
     auto found = artifacts.find(&lowered);
     if (found == artifacts.end())
@@ -90,7 +151,7 @@ private:
   }
 
   rt::Model model(const LoweredProgram &lowered) {
-    return {compiled(lowered), weightsOf(lowered), lowered.seed, options.threads};
+    return {compiled(lowered), store.weightsOf(lowered), lowered.seed, options.threads};
   }
 
   void progress(const std::string &line) const {
@@ -100,7 +161,7 @@ private:
 
   rt::RunOptions options;
   bool json;
-  std::map<std::string, rt::Weights> weights;
+  WeightStore store;
   std::map<const LoweredProgram *, rt::Artifact> artifacts;
 };
 

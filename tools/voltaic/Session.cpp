@@ -2,6 +2,9 @@
 
 #include "runtime/core/File.h"
 #include "runtime/data/Describe.h"
+#include "runtime/data/Inputs.h"
+#include "runtime/train/Model.h"
+#include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Output.h"
 
 #include <fmt/ranges.h>
@@ -17,6 +20,10 @@ const lang::SourceFile &loadSource(lang::Sources &sources, const std::filesystem
                              file.string());
   if (file.extension() == ".yaml" || file.extension() == ".yml")
     rt::fail<rt::UsageError>("`{0}` is a config file; give it as `--config {0}`", file.string());
+  if (std::error_code absent;
+      std::filesystem::is_regular_file(file, absent) && rt::isWeightsFile(file))
+    rt::fail<rt::UsageError>(
+        "`{0}` holds weights, not a program; use it with `load` or `--weights`", file.string());
   try {
     return sources.load(file);
   } catch (const std::runtime_error &error) {
@@ -39,11 +46,39 @@ std::vector<std::string> IdleHost::describe(schema::DatasetT &dataset,
   return rt::describeDataset(dataset, {hints.inputWidth, hints.outputWidth, hints.batch});
 }
 
+int64_t IdleHost::countClasses(const LoweredProgram &lowered) {
+  rt::Model model(compileCached(lowered, {"native"}, /*quiet=*/true), {}, lowered.seed);
+  return rt::checkLabels(model.compute().front(), 0, /*mayBeIgnored=*/true, "`targets`");
+}
+
+int64_t IdleHost::countInputRows(const LoweredProgram &lowered, const std::string &file) {
+  const schema::DatasetT *dataset = lowered.program.dataset.get();
+  try {
+    rt::Warnings unshown;
+    return rt::readInputFile(file, lowered.inputs,
+                             dataset ? schema::encodingOf(*dataset) : schema::EncodingT(), unshown)
+        .size();
+  } catch (const rt::Error &) {
+    // The script may have yet to write it. Any other fault is reported when it is read again.
+    return 0;
+  }
+}
+
 Session::Session(const Input &input) : source(loadSource(sources, input.file)) {
   for (const rt::Override &setting : input.settings.overrides)
-    options.overrides.push_back({setting.name, setting.value, setting.origin});
+    options.overrides.push_back({setting.name, setting.value, setting.origin, setting.line});
   options.deviceGiven = input.deviceGiven;
   options.seed = input.settings.seed;
+  options.seedOrigin = input.settings.seedOrigin;
+}
+
+rt::OutputGuard Session::outputGuard() const {
+  rt::OutputGuard guard;
+  guard.protect(source.name(), "this script");
+  for (const auto &lowered : evaluated.programs)
+    if (lowered->program.dataset)
+      guard.protectData(*lowered->program.dataset);
+  return guard;
 }
 
 bool Session::evaluate() {
@@ -115,11 +150,6 @@ bool isLibrary(const std::filesystem::path &file) {
   // Peeking at a pipe would take its first bytes from the real reader.
   std::error_code ignored;
   return std::filesystem::is_regular_file(file, ignored) && rt::startsWith(file, "\177ELF");
-}
-
-bool isSameFile(const std::filesystem::path &a, const std::filesystem::path &b) {
-  std::error_code ignored;
-  return std::filesystem::equivalent(a, b, ignored);
 }
 
 } // namespace voltaic::driver

@@ -3,21 +3,30 @@
 
 #include "compiler/artifact/Compile.h"
 #include "compiler/frontend/Frontend.h"
+#include "runtime/cli/OutputGuard.h"
 #include "runtime/core/Error.h"
 #include "tools/voltaic/Commands.h"
 
 namespace voltaic::driver {
 
 using frontend::LoweredProgram;
+using Cells = std::vector<std::vector<std::string>>;
 
-/// Describes datasets, and does nothing for any statement.
+/// Answers the compiler's questions, and does nothing for any statement.
 class IdleHost : public frontend::Host {
 public:
   std::vector<std::string> describe(schema::DatasetT &dataset,
                                     const frontend::DatasetHints &hints) override;
+  int64_t countClasses(const LoweredProgram &lowered) override;
+  int64_t countInputRows(const LoweredProgram &lowered, const std::string &file) override;
+
   void print(const std::string &) override {}
+  void printTensors(const LoweredProgram &, const std::vector<std::string> &) override {}
+  void saveTensor(const LoweredProgram &, const std::vector<int64_t> &,
+                  const std::string &) override {}
+  void generate(const LoweredProgram &, const frontend::Generation &) override {}
   void train(const LoweredProgram &) override {}
-  void inferRows(const LoweredProgram &, const std::vector<std::vector<float>> &) override {}
+  void inferRows(const LoweredProgram &, const Cells &) override {}
   void inferFile(const LoweredProgram &, const std::string &, const std::string &) override {}
   void save(const LoweredProgram &, const std::string &) override {}
   void load(const LoweredProgram &, const std::string &) override {}
@@ -27,6 +36,9 @@ class Session {
 public:
   /// Throws `rt::UsageError` if the file cannot be read.
   explicit Session(const Input &input);
+
+  /// Protects the script and its data.
+  rt::OutputGuard outputGuard() const;
 
   const lang::SourceFile &file() const { return source; }
   lang::Diagnostics &diagnostics() { return reported; }
@@ -68,8 +80,5 @@ int64_t flopsPerStep(const schema::ManifestT &manifest);
 
 /// Whether the file begins as a compiled library does.
 bool isLibrary(const std::filesystem::path &file);
-
-/// Whether both exist and are one file.
-bool isSameFile(const std::filesystem::path &a, const std::filesystem::path &b);
 
 } // namespace voltaic::driver

@@ -1,6 +1,8 @@
-"""Writes the data files that tests need: make.py table|mnist|volt|flip PATH ARGUMENT..."""
+"""Writes the data files that tests need: make.py table|mnist|volt|npy|show|flip PATH ARGUMENT..."""
 
+import ast
 import gzip
+import math
 import pathlib
 import random
 import struct
@@ -48,6 +50,28 @@ def volt(path, *tensors):
     path.write_bytes(content)
 
 
+FORMATS = {"f4": "f", "f8": "d", "i4": "i", "i8": "q", "u1": "B", "u2": "H", "b1": "?"}
+
+
+def npy(path, dtype, shape, values):
+    """An array from arguments such as `<i8`, `2,3` and `0,1,2`. The values repeat to fill it."""
+    sizes = tuple(int(size) for size in shape.split(","))
+    given = [ast.literal_eval(value) for value in values.split(",")]
+    numbers = [given[index % len(given)] for index in range(math.prod(sizes))]
+    header = repr({"descr": dtype, "fortran_order": False, "shape": sizes}).encode() + b"\n"
+    body = struct.pack(f"{dtype[0]}{len(numbers)}{FORMATS[dtype[1:]]}", *numbers)
+    path.write_bytes(b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + body)
+
+
+def show(path):
+    """Prints the dtype, shape and values of an NPY file."""
+    content = path.read_bytes()
+    start = 10 + int.from_bytes(content[8:10], "little")
+    header = ast.literal_eval(content[10:start].decode())
+    items = struct.iter_unpack("<" + FORMATS[header["descr"][1:]], content[start:])
+    print(header["descr"], header["shape"], [value for (value,) in items])
+
+
 def flip(path):
     """Damages the file's middle byte."""
     content = bytearray(path.read_bytes())
@@ -56,5 +80,5 @@ def flip(path):
 
 
 command, path, *arguments = sys.argv[1:]
-makers = {"table": table, "mnist": mnist, "volt": volt, "flip": flip}
+makers = {"table": table, "mnist": mnist, "volt": volt, "npy": npy, "show": show, "flip": flip}
 makers[command](pathlib.Path(path), *arguments)

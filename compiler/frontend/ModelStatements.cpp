@@ -1,0 +1,240 @@
+// `save`, `load`, `infer` and `generate`.
+#include "compiler/frontend/ScriptBuilder.h"
+
+#include <cmath>
+
+namespace voltaic::frontend {
+namespace {
+
+const BlockKind kGenerate{"generate", {"prompt", "length", "temperature"}, {"prompt"}};
+constexpr int64_t kDefaultLength = 200;
+
+int64_t widthOf(const schema::Fields &inputs) {
+  int64_t width = 0;
+  for (const schema::FieldT &input : inputs)
+    width += llvm::product_of(input.shape);
+  return width;
+}
+
+schema::Fields oneInputOf(int64_t width) {
+  return {schema::makeField(schema::ElementType::F32, {width})};
+}
+
+void readPrompt(Properties &properties, const schema::DatasetT &data, Generation &generation) {
+  properties.read("prompt", kMaxListItems, [&](Properties::Exprs values) {
+    Value prompt = properties.gather(values, [&](auto &expr) { return properties.evaluate(expr); });
+    const std::vector<Value> &items = toList(prompt, "");
+    if (items.size() == 1 && items[0].is<TextPtr>()) {
+      generation.text = show(items[0]);
+      return prompt;
+    }
+    for (int64_t token : toIntegers(prompt, "`prompt`, unless it is one string,")) {
+      if (token < 0 || token >= data.num_classes)
+        throw Error("the prompt has the token {}, but tokens go from 0 to {}", token,
+                    data.num_classes - 1);
+      generation.tokens.push_back(static_cast<int32_t>(token));
+    }
+    return prompt;
+  });
+}
+
+} // namespace
+
+/// That of the model's training. Failing that, a script's only dataset is taken to be the model's.
+const schema::DatasetT *ScriptBuilder::likelyData(const ModelUse &use) {
+  if (use.isTrained && use.latest)
+    return use.latest->program.dataset.get();
+  if (!use.model->settings->layers.empty() || !datasets_.only())
+    return nullptr;
+  return &datasets_.describeAlone(*datasets_.only());
+}
+
+/// Empty if nothing tells.
+schema::Fields ScriptBuilder::likelyInputs(const ModelUse &use) {
+  if (!use.inputs.empty())
+    return use.inputs;
+  if (const vt::Shape &layers = use.model->settings->layers; !layers.empty())
+    return oneInputOf(layers.front());
+  const schema::DatasetT *data = likelyData(use);
+  return data ? schema::inputsOf(*data) : schema::Fields();
+}
+
+std::shared_ptr<LoweredProgram> ScriptBuilder::programFor(const ModelUse &use, Lowering &lowering) {
+  std::shared_ptr<LoweredProgram> lowered = newProgram(use.name, lowering, use.model.get());
+  if (const schema::DatasetT *data = lowered->inputs.empty() ? nullptr : likelyData(use)) {
+    lowered->program.dataset = std::make_unique<schema::DatasetT>(*data);
+    lowered->writtenPaths = (use.dataset ? use.dataset.get() : datasets_.only())->writtenPaths;
+  }
+  if (use.latest)
+    lowered->seed = use.latest->seed;
+  return lowered;
+}
+
+ScriptBuilder::ProgramPtr
+ScriptBuilder::lowerForInference(ModelUse &use, const schema::Fields &inputs, int64_t rows) {
+  lang::Span span = tape_.here;
+  Lowering lowering(interpreter_, use.model);
+  interpreter_.moveTo(span);
+  if (!inputs.empty())
+    lowering.addInference(use.latest && use.latest->canInfer ? use.latest->inferenceRows
+                                                             : kDefaultBatch,
+                          inputs, rows);
+  ProgramPtr lowered = programFor(use, lowering);
+  use.inputs = inputs;
+  remember(use, lowered);
+  return lowered;
+}
+
+ScriptBuilder::ProgramPtr
+ScriptBuilder::programToInfer(ModelUse &use, const schema::Fields &inputs,
+                              llvm::function_ref<int64_t(const LoweredProgram &)> countRows) {
+  lang::Span span = tape_.here;
+  warnIfUntrained(use.name, *use.model);
+  bool isCurrent = use.latest && use.latestRevision == interpreter_.revision();
+  ProgramPtr program = isCurrent ? use.latest : lowerForInference(use, inputs);
+  if (!llvm::is_contained(program->program.whole_batch_entries, "infer"))
+    return program;
+  int64_t rows = countRows(*program);
+  interpreter_.moveTo(span);
+  return rows % program->inferenceRows == 0 ? program : lowerForInference(use, inputs, rows);
+}
+
+void ScriptBuilder::lowerUntrained() {
+  for (const InstancePtr &model : declaredModels_) {
+    bool isUsed = llvm::any_of(uses_, [&](const auto &use) { return use->model == model; });
+    // Any other may be a part of a model, whose input is not a dataset's.
+    if (!isUsed && (!model->settings->layers.empty() ||
+                    (declaredModels_.size() == 1 && uses_.empty() && datasets_.only())))
+      uses_.push_back(std::make_shared<ModelUse>(std::string(model->name), model, model->span));
+  }
+  bool trainsAny = llvm::any_of(uses_, [](const UsePtr &use) { return use->isTrained; });
+  for (const UsePtr &use : uses_) {
+    if (use->isTrained)
+      continue;
+    interpreter_.attempt([&] {
+      interpreter_.moveTo(use->span);
+      // Beside a trained model, one that is only saved or loaded is most likely a part of it.
+      bool mayBePart = trainsAny && use->model->settings->layers.empty();
+      if (!use->first)
+        lowerForInference(*use, mayBePart ? schema::Fields() : likelyInputs(*use));
+      script_.programs.push_back(use->first);
+    });
+  }
+}
+
+void ScriptBuilder::save(const lang::Save &node, const ScopePtr &scope) {
+  lang::Span span = tape_.here;
+  const auto *name = node.value->as<lang::Name>();
+  Value value = name ? findNamed({name->text, node.value->span}, Namespace::Model, scope)
+                     : read(interpreter_.evaluate(*node.value, scope));
+  std::string path = outputPathOf(*node.path, scope);
+  interpreter_.moveTo(span);
+  if (const auto *tensor = value.as<Tensor>())
+    return saveTensor(tensor->value, path);
+  if (!name)
+    throw Error("`save` takes a model's name or a tensor, but got {}", describe(value))
+        .at(node.value->span)
+        .help(value.is<InstancePtr>() ? "name it first, as in `part = net.encoder`" : "");
+  UsePtr use = useModel({name->text, node.value->span}, scope);
+  addAction(span, [use, latest = use->latest, path](Host &host) {
+    host.save(latest ? *latest : *use->first, path);
+  });
+}
+
+void ScriptBuilder::load(const lang::Load &node, const ScopePtr &scope) {
+  lang::Span span = tape_.here;
+  UsePtr use = useModel(node.model, scope);
+  giveWeights(*use->model);
+  addAction(span, [use, latest = use->latest, path = inputPathOf(*node.path, scope)](Host &host) {
+    host.load(latest ? *latest : *use->first, path);
+  });
+}
+
+void ScriptBuilder::inferFile(const lang::InferFile &node, const ScopePtr &scope) {
+  lang::Span span = tape_.here;
+  UsePtr use = useModel(node.model, scope);
+  std::string input = inputPathOf(*node.input, scope);
+  std::string output = outputPathOf(*node.output, scope);
+  interpreter_.moveTo(span);
+  schema::Fields inputs = likelyInputs(*use);
+  if (inputs.empty() && llvm::StringRef(input).ends_with_insensitive(".npy"))
+    inputs = datasets_.describeArray(input, node.input->span);
+  if (inputs.empty())
+    throw Error("nothing tells the shape of the input of `{}`", use->name)
+        .help("train the model first, or declare one dataset with a `shape`");
+  ProgramPtr program = programToInfer(
+      *use, inputs, [&](const LoweredProgram &it) { return host_.countInputRows(it, input); });
+  addAction(span,
+            [program, input, output](Host &host) { host.inferFile(*program, input, output); });
+}
+
+std::vector<std::string> ScriptBuilder::readRow(const lang::Property &row, const ScopePtr &scope) {
+  std::vector<std::string> cells;
+  for (const lang::ExprPtr &expr : row.values) {
+    Value value = interpreter_.evaluate(*expr, scope);
+    interpreter_.moveTo(expr->span);
+    for (const Value &item : value.is<ListPtr>() ? toList(value, "") : std::vector{value}) {
+      if (item.is<TextPtr>() || item.is<int64_t>()) {
+        cells.push_back(show(item));
+        continue;
+      }
+      auto number = static_cast<float>(toNumber(item, "an input"));
+      if (!std::isfinite(number))
+        throw Error("an input must be within the range of f32");
+      cells.push_back(fmt::to_string(number));
+    }
+  }
+  interpreter_.spend(std::ssize(cells));
+  return cells;
+}
+
+void ScriptBuilder::inferRows(const lang::InferRows &node, const ScopePtr &scope) {
+  lang::Span span = tape_.here;
+  UsePtr use = useModel(node.model, scope);
+  schema::Fields inputs = likelyInputs(*use);
+  std::vector<std::vector<std::string>> rows;
+  for (const lang::Property &row : node.rows) {
+    int64_t width = std::ssize(rows.emplace_back(readRow(row, scope)));
+    if (inputs.empty())
+      inputs = oneInputOf(width);
+    if (width != widthOf(inputs))
+      throw Error("`{}` takes rows of {} values, but this one has {}", use->name, widthOf(inputs),
+                  width)
+          .at(row.span);
+  }
+  interpreter_.moveTo(span);
+  ProgramPtr program =
+      programToInfer(*use, inputs, [&](const LoweredProgram &) { return std::ssize(rows); });
+  addAction(span, [program, rows](Host &host) { host.inferRows(*program, rows); });
+}
+
+void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) {
+  lang::Span span = tape_.here;
+  UsePtr use = useModel(node.model, scope);
+  if (use->isTrained && !use->latest)
+    throw Error::silent();
+  const schema::DatasetT *data = likelyData(*use);
+  if (!data || data->context == 0 || data->kind == schema::DatasetKind::Table)
+    throw Error("`generate` needs a model of text or tokens, and nothing says that `{}` is one",
+                use->name)
+        .help("train it on a dataset with a `context`, or declare that dataset as the only one");
+
+  Properties properties(interpreter_, overrides_, scope, kGenerate, "", node.properties);
+  Generation generation{.length = integerOr(properties.integer("length", 0), kDefaultLength)};
+  readPrompt(properties, *data, generation);
+  Maybe temperature = properties.number("temperature", Range::NonNegative);
+  properties.finish();
+
+  interpreter_.moveTo(span);
+  warnIfUntrained(use->name, *use->model);
+  Lowering lowering(interpreter_, use->model);
+  interpreter_.moveTo(span);
+  int64_t characters = std::ssize(schema::encodingOf(*data).characters);
+  lowering.addGeneration(*data->inputs.front(), characters > 0 ? characters : data->num_classes,
+                         temperature ? temperature->number() : 1);
+  addAction(span, [program = ProgramPtr(programFor(*use, lowering)), generation](Host &host) {
+    host.generate(*program, generation);
+  });
+}
+
+} // namespace voltaic::frontend

@@ -1,0 +1,100 @@
+// Turns a script's commands into programs and actions.
+#pragma once
+
+#include "compiler/frontend/Datasets.h"
+#include "lang/Imports.h"
+
+namespace voltaic::frontend {
+
+class ScriptBuilder : public Commands {
+public:
+  ScriptBuilder(const lang::SourceFile &file, const Options &options, Host &host,
+                mlir::MLIRContext &context, lang::Sources &sources, lang::Diagnostics &diagnostics);
+
+  Script build();
+
+  void perform(const lang::Stmt &statement, const ScopePtr &scope) override;
+  InstancePtr instantiate(const lang::Model &model, const ScopePtr &members) override;
+  Value datasetMember(Dataset &dataset, const lang::Identifier &name) override;
+  Value overrideVariable(std::string_view name, Value value, bool isFirst) override;
+
+private:
+  using ProgramPtr = std::shared_ptr<const LoweredProgram>;
+
+  /// What the script has done with one model so far.
+  struct ModelUse {
+    std::string name;
+    InstancePtr model;
+    lang::Span span;
+    bool isTrained = false;
+    /// That of its latest `train`.
+    DatasetPtr dataset = {};
+    /// Empty until something tells what `forward` takes.
+    schema::Fields inputs = {};
+    /// `save` and `load` need only the weights' names and shapes, so any program serves them.
+    ProgramPtr first = {};
+    ProgramPtr latest = {};
+    int64_t latestRevision = 0;
+  };
+  using UsePtr = std::shared_ptr<ModelUse>;
+
+  // Frontend.cpp
+  void loadLibrary();
+  void checkNames();
+  void addAction(lang::Span span, std::function<void(Host &)> perform);
+  Value findNamed(const lang::Identifier &name, Namespace space, const ScopePtr &scope);
+  UsePtr useModel(const lang::Identifier &name, const ScopePtr &scope);
+  std::shared_ptr<LoweredProgram> newProgram(std::string name, Lowering &lowering,
+                                             const Instance *model);
+  void remember(ModelUse &use, const ProgramPtr &program);
+  void train(const lang::Train &node, const ScopePtr &scope);
+  void giveWeights(const Instance &model);
+  void warnIfUntrained(const std::string &name, const Instance &model);
+  std::string pathOf(const lang::Expr &expr, const ScopePtr &scope);
+  std::string inputPathOf(const lang::Expr &expr, const ScopePtr &scope);
+  std::string outputPathOf(const lang::Expr &expr, const ScopePtr &scope);
+
+  // ModelStatements.cpp
+  const schema::DatasetT *likelyData(const ModelUse &use);
+  schema::Fields likelyInputs(const ModelUse &use);
+  std::shared_ptr<LoweredProgram> programFor(const ModelUse &use, Lowering &lowering);
+  ProgramPtr lowerForInference(ModelUse &use, const schema::Fields &inputs, int64_t rows = 0);
+  ProgramPtr programToInfer(ModelUse &use, const schema::Fields &inputs,
+                            llvm::function_ref<int64_t(const LoweredProgram &)> countRows);
+  void lowerUntrained();
+  void save(const lang::Save &node, const ScopePtr &scope);
+  void load(const lang::Load &node, const ScopePtr &scope);
+  void inferFile(const lang::InferFile &node, const ScopePtr &scope);
+  std::vector<std::string> readRow(const lang::Property &row, const ScopePtr &scope);
+  void inferRows(const lang::InferRows &node, const ScopePtr &scope);
+  void generate(const lang::Generate &node, const ScopePtr &scope);
+
+  // TensorStatements.cpp
+  std::vector<std::pair<std::string, InstancePtr>> namedModels();
+  ProgramPtr lowerComputation(llvm::ArrayRef<mlir::Value> tensors);
+  void print(const lang::Print &node, const ScopePtr &scope);
+  void saveTensor(mlir::Value tensor, const std::string &path);
+
+  const lang::SourceFile &file_;
+  const Options &options_;
+  Host &host_;
+  lang::Sources &sources_;
+  lang::Diagnostics &diagnostics_;
+  std::deque<lang::Program> library_;
+  lang::Program program_;
+  lang::Imports imports_{sources_, diagnostics_};
+  Overrides overrides_;
+  Tape tape_;
+  Interpreter interpreter_;
+  Datasets datasets_;
+
+  Script script_;
+  std::vector<Action> prints_;
+  std::vector<InstancePtr> declaredModels_;
+  std::vector<UsePtr> uses_;
+  /// The tensors that a `train` or a `load` has given a value.
+  llvm::DenseSet<const Persistent *> valued_;
+  std::set<std::string> written_;
+};
+
+} // namespace voltaic::frontend

@@ -1,0 +1,110 @@
+// `print` and `save` of tensors, each of which becomes a small program of its own.
+#include "compiler/frontend/ScriptBuilder.h"
+
+namespace voltaic::frontend {
+namespace {
+
+bool holdsTensor(const Value &value) {
+  const auto *list = value.as<ListPtr>();
+  return list ? llvm::any_of((*list)->items, holdsTensor) : read(value).is<Tensor>();
+}
+
+/// A value as text with a gap for each tensor.
+struct Printout {
+  void add(const Value &value) {
+    if (!holdsTensor(value)) {
+      // This is how it looks inside a list.
+      pieces.back() += llvm::StringRef(show(makeList({value}))).drop_front().drop_back();
+    } else if (const auto *list = value.as<ListPtr>()) {
+      for (auto [index, item] : llvm::enumerate((*list)->items)) {
+        pieces.back() += index == 0 ? "[" : ", ";
+        add(item);
+      }
+      pieces.back() += "]";
+    } else {
+      tensors.push_back(read(value).as<Tensor>()->value);
+      pieces.emplace_back();
+    }
+  }
+
+  std::vector<std::string> pieces{""};
+  std::vector<mlir::Value> tensors = {};
+};
+
+} // namespace
+
+/// Those that the script has used come first, and of the others the latest, which may hold the
+/// rest.
+std::vector<std::pair<std::string, InstancePtr>> ScriptBuilder::namedModels() {
+  std::vector<std::pair<std::string, InstancePtr>> models;
+  for (const UsePtr &use : uses_)
+    models.emplace_back(use->name, use->model);
+  for (const auto &[key, binding] : llvm::reverse(interpreter_.globals()->bindings))
+    if (const auto *model = binding.value.as<InstancePtr>(); model && (*model)->settings)
+      models.emplace_back(key.first.str(), *model);
+  return models;
+}
+
+ScriptBuilder::ProgramPtr ScriptBuilder::lowerComputation(llvm::ArrayRef<mlir::Value> tensors) {
+  lang::Span span = tape_.here;
+  llvm::SetVector<Persistent *> missing = tape_.originsOf(tensors).persistents;
+  llvm::DenseSet<const Persistent *> taken;
+  std::vector<NamedTensor> named;
+  const Instance *firstModel = nullptr;
+  for (const auto &[name, model] : namedModels()) {
+    std::vector<NamedTensor> members = collectMembers(interpreter_, *model).tensors;
+    if (llvm::none_of(members, [&](const NamedTensor &it) { return missing.contains(it.tensor); }))
+      continue;
+    warnIfUntrained(name, *model);
+    firstModel = firstModel ? firstModel : model.get();
+    for (const auto &[path, tensor] : members) {
+      missing.remove(tensor);
+      if (taken.insert(tensor).second)
+        named.push_back({fmt::format("{}{}{}", name, kOwnerMark, path), tensor});
+    }
+  }
+  for (auto [index, loose] : llvm::enumerate(missing))
+    named.push_back({fmt::format("{}{}{}", index, kOwnerMark, loose->path), loose});
+
+  Lowering lowering(interpreter_, std::move(named));
+  interpreter_.moveTo(span);
+  std::vector<Port> results;
+  for (auto [index, tensor] : llvm::enumerate(tensors))
+    results.push_back({tensor, "prediction", std::to_string(index)});
+  lowering.addComputation("compute", std::move(results));
+  std::shared_ptr<LoweredProgram> lowered =
+      newProgram(fmt::format("line {}", span.start().line), lowering, firstModel);
+  // Random tensors that a dataset was made of then have the values that were trained on.
+  if (!script_.programs.empty())
+    lowered->seed = script_.programs.back()->seed;
+  return lowered;
+}
+
+void ScriptBuilder::print(const lang::Print &node, const ScopePtr &scope) {
+  Value value = read(interpreter_.evaluate(*node.value, scope));
+  interpreter_.moveTo(node.value->span);
+  lang::Span span = tape_.here;
+  if (holdsTensor(value)) {
+    if (interpreter_.trace())
+      throw Error("a tensor cannot be printed during a step")
+          .help("`print x.shape` shows its shape, and `record(\"name\", mean(x))` logs a number");
+    Printout printout;
+    printout.add(value);
+    addAction(span, [program = lowerComputation(printout.tensors), pieces = printout.pieces](
+                        Host &host) { host.printTensors(*program, pieces); });
+    return;
+  }
+  std::string text = show(value);
+  interpreter_.spendOnText(text);
+  addAction(span, [text](Host &host) { host.print(text); });
+  if (!diagnostics_.hasErrors())
+    prints_.push_back(script_.actions.back());
+}
+
+void ScriptBuilder::saveTensor(mlir::Value tensor, const std::string &path) {
+  lang::Span span = tape_.here;
+  addAction(span, [program = lowerComputation(tensor), shape = vt::shapeOf(tensor).vec(),
+                   path](Host &host) { host.saveTensor(*program, shape, path); });
+}
+
+} // namespace voltaic::frontend

@@ -1,0 +1,207 @@
+// The training step: gradients, the optimizer's update, and the guard against NaN.
+#include "compiler/frontend/Builtins.h"
+#include "compiler/frontend/Lowering.h"
+#include "compiler/frontend/Tensors.h"
+#include "compiler/frontend/WholeBatches.h"
+
+#include <fnmatch.h>
+
+namespace voltaic::frontend {
+
+using builtins::wrap;
+using vt::Elementwise;
+
+std::vector<NamedTensor> Lowering::chooseTrained(const TrainSettings &settings, Trace &trace) {
+  llvm::DenseSet<const Persistent *> frozen;
+  if (settings.freeze) {
+    interpreter_.moveTo(settings.freeze->span);
+    for (const Value &item : toList(settings.freeze->value, "`freeze`")) {
+      const std::string &pattern = toText(item, "a pattern");
+      bool matched = false;
+      for (const auto &[name, tensor] : members_.tensors) {
+        if (tensor->kind == vt::StateKind::Weight &&
+            fnmatch(pattern.c_str(), name.c_str(), 0) == 0) {
+          frozen.insert(tensor);
+          matched = true;
+        }
+      }
+      if (!matched)
+        throw Error("no weight matches `{}`", pattern).help("`voltaic info` lists the weights");
+    }
+  }
+  auto isFrozen = [&](const NamedTensor &it) { return frozen.contains(it.tensor); };
+  auto isTrained = [&](const NamedTensor &it) { return it.tensor->trainable && !isFrozen(it); };
+  if (!frozen.empty()) {
+    for (const Instance *model : members_.models) {
+      std::vector<NamedTensor> own = collectMembers(interpreter_, *model).tensors;
+      if (llvm::any_of(own, isFrozen) && llvm::none_of(own, isTrained))
+        trace.frozen.insert(model);
+    }
+  }
+  std::vector<NamedTensor> trained;
+  llvm::copy_if(members_.tensors, std::back_inserter(trained), isTrained);
+  if (trained.empty())
+    throw Error("the model `{}` has no weight to train", model_->name);
+  return trained;
+}
+
+mlir::Value Lowering::learningRate(Entry &entry, const TrainSettings &settings, const Value &step) {
+  interpreter_.moveTo(settings.lr.span);
+  vt::GraphBuilder &b = tape_.builder();
+  Value total = wrap(addScalar(entry, "total_steps", b.getI32Type()));
+  Value lr = settings.lr.value.isNumber()
+                 ? wrap(addScalar(entry, "learning_rate", b.getF32Type()))
+                 : read(interpreter_.call(settings.lr.value, {{step, total}}));
+  if (!lr.isNumber() && !(lr.is<Tensor>() && vt::rankOf(lr.as<Tensor>()->value) == 0))
+    throw Error("a schedule must give one number, but gives {}", describe(lr));
+  if (settings.lrSchedule) {
+    interpreter_.moveTo(settings.lrSchedule->span);
+    Value perEpoch = wrap(addScalar(entry, "steps_per_epoch", b.getI32Type()));
+    lr = interpreter_.callLibrary("_by_epoch",
+                                  {settings.lrSchedule->value, lr, step, total, perEpoch});
+  }
+  if (settings.warmupSteps && settings.warmupSteps->integer() > 0) {
+    interpreter_.moveTo(settings.warmupSteps->span);
+    lr = interpreter_.callLibrary("_warmed_up", {lr, step, settings.warmupSteps->value});
+  }
+  return entry.outputs.emplace_back(toTensor(tape_, lr, Element::Float, "lr"), "record", "lr")
+      .value;
+}
+
+std::vector<mlir::Value> Lowering::gradients(const Measure &loss, mlir::Value live,
+                                             llvm::ArrayRef<NamedTensor> trained) {
+  vt::GraphBuilder &b = tape_.builder();
+  auto weights =
+      llvm::map_to_vector(trained, [](const NamedTensor &it) { return it.tensor->stored; });
+  mlir::Value seed = vt::BatchOp::create(b, loss.weights.getType(), loss.weights, live);
+  auto sums =
+      vt::GradOp::create(b, mlir::ValueRange(weights).getTypes(), loss.values, seed, weights);
+  mlir::Value zero = b.floatConstant(0);
+  mlir::Value scale = b.apply(Elementwise::Select,
+                              {b.apply(Elementwise::Eq, {loss.totalWeight, zero}), zero,
+                               b.apply(Elementwise::Div, {b.floatConstant(1), loss.totalWeight})});
+  std::vector<mlir::Value> means;
+  for (mlir::Value sum : sums.getResults())
+    means.push_back(b.apply(Elementwise::Mul, {sum, scale}));
+  return means;
+}
+
+mlir::Value Lowering::updated(const NamedTensor &weight, const Value &update, Arguments arguments) {
+  std::optional<Trace::Update> &call = interpreter_.trace()->update;
+  call.emplace();
+  Value change = read(interpreter_.call(update, arguments));
+  llvm::StringMap<int> uses;
+  for (Persistent *state : call->state) {
+    std::string variable = state->variable.empty() ? "state" : state->variable;
+    int use = uses[variable]++;
+    optimizerState_.push_back(
+        {fmt::format("{}/{}{}", weight.name, variable, use == 0 ? "" : fmt::format(".{}", use)),
+         state});
+  }
+  call.reset();
+
+  mlir::Value stored = weight.tensor->stored;
+  vt::Shape shape(vt::shapeOf(stored));
+  const auto *tensor = change.as<Tensor>();
+  if (tensor ? vt::broadcastShapes(vt::shapeOf(tensor->value), shape) != shape : !change.isNumber())
+    throw Error("`update` must return what to add to the weight `{}`, which is {}, but gives {}",
+                weight.name, showType(stored), describe(change));
+  return tape_.builder().apply(Elementwise::Add,
+                               {stored, toTensor(tape_, change, Element::Float, "update")});
+}
+
+void Lowering::defineNorms(Entry &entry, const Trace &trace) {
+  vt::GraphBuilder &b = tape_.builder();
+  for (const Trace::GlobalNorm &norm : trace.norms) {
+    mlir::Value total = b.floatConstant(0);
+    for (mlir::Value x : norm.operands)
+      total = b.apply(Elementwise::Add, {total, sumAll(b.apply(Elementwise::Mul, {x, x}))});
+    entry.substitutions[norm.result] = b.apply(Elementwise::Sqrt, total);
+  }
+}
+
+void Lowering::skipIfNonFinite(Entry &entry, mlir::Value loss) {
+  vt::GraphBuilder &b = tape_.builder();
+  llvm::StringMap<mlir::Value> stored;
+  for (const auto &[name, state] : llvm::concat<NamedTensor>(members_.tensors, optimizerState_))
+    stored[name] = state->stored;
+  mlir::Value skips = isNonFinite(loss);
+  for (const Port &port : entry.outputs)
+    if (port.role.empty() && vt::elementOf(port.value).isF32())
+      skips = b.apply(Elementwise::Or, {skips, isNonFinite(port.value)});
+  for (Port &port : entry.outputs)
+    if (port.role.empty() || port.role.starts_with("metric_"))
+      port.value =
+          b.apply(Elementwise::Select,
+                  {skips, port.role.empty() ? stored[port.name] : b.floatConstant(0), port.value});
+  addMetric(entry, "skipped", b.convert(skips, b.getF32Type()), b.floatConstant(1));
+}
+
+void Lowering::addOptimizerInitialization() {
+  Entry entry{portsOf(members_.tensors, &Persistent::stored),
+              portsOf(optimizerState_, &Persistent::initial)};
+  lang::Span span = tape_.here;
+  for (const NamedTensor &state : optimizerState_) {
+    entry.substitutions[state.tensor->stored] = state.tensor->initial;
+    declare(state);
+  }
+  interpreter_.moveTo(span);
+  emit("init_optimizer", entry);
+}
+
+void Lowering::addTrainStep(const TrainSettings &settings, const schema::DatasetT &dataset) {
+  Trace trace{.training = true};
+  std::vector<NamedTensor> trained = chooseTrained(settings, trace);
+  for (const NamedTensor &weight : trained)
+    trace.trained.push_back(weight.tensor);
+  interpreter_.moveTo(settings.span);
+  Entry entry = beginEntry(settings.training.rows_per_step);
+  interpreter_.record(trace, [&] {
+    Measure loss = addMeasures(entry, settings, dataset);
+    auto guard = [&](const std::string &name, mlir::Value tensor) {
+      if (!settings.skipsNonFinite)
+        entry.outputs.push_back({isNonFinite(tensor), "non_finite", name});
+    };
+    guard("loss", loss.total);
+    std::vector<mlir::Value> means = gradients(loss, entry.live, trained);
+    Value step = wrap(addScalar(entry, "step", tape_.builder().getI32Type()));
+    Value lr = wrap(learningRate(entry, settings, step));
+
+    interpreter_.moveTo(settings.optimizer.span);
+    for (auto [weight, mean] : llvm::zip_equal(trained, means)) {
+      mlir::Value next = updated(weight, settings.optimizer.value,
+                                 {{wrap(mean), wrap(weight.tensor->stored), lr, step}});
+      entry.outputs.push_back({next, "", weight.name});
+      guard(weight.name, next);
+    }
+    defineNorms(entry, trace);
+
+    llvm::SetVector<Persistent *> unsaved = trace.assigned;
+    for (const auto &[name, state] : llvm::concat<NamedTensor>(members_.tensors, optimizerState_))
+      if (unsaved.remove(state))
+        entry.outputs.push_back({state->current, "", name});
+    if (!unsaved.empty())
+      throw Error("this `state` changes in a step, but is not among the model's members")
+          .at(unsaved.front()->span);
+    interpreter_.moveTo(settings.span);
+    addRecords(entry, trace);
+    if (settings.skipsNonFinite)
+      skipIfNonFinite(entry, loss.total);
+  });
+  llvm::append_range(entry.inputs, portsOf(optimizerState_, &Persistent::stored));
+
+  interpreter_.moveTo(settings.optimizer.span);
+  addOptimizerInitialization();
+  interpreter_.moveTo(settings.span);
+  mlir::func::FuncOp function = emitStep("train", entry, trace);
+  isolateRecords(function, entry.records, entry.rows);
+  bool hasFullBatch = dataset.split_sizes.empty() || dataset.split_sizes.front() >= entry.rows ||
+                      (schema::hasWindows(dataset) && dataset.shuffle);
+  if (takeWholeIfInteracting(function, entry.rows) && !hasFullBatch)
+    throw Error("the rows of a batch interact, so training needs whole batches, but there are "
+                "only {} rows for a batch of {}",
+                dataset.split_sizes.front(), entry.rows)
+        .help("lower `batch`");
+}
+
+} // namespace voltaic::frontend

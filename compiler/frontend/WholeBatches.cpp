@@ -1,0 +1,98 @@
+#include "compiler/frontend/WholeBatches.h"
+
+#include "compiler/autograd/BatchAnalysis.h"
+#include "compiler/autograd/Passes.h"
+
+#include <mlir/IR/IRMapping.h>
+
+namespace voltaic::frontend {
+namespace {
+
+using mlir::Value;
+using mlir::func::FuncOp;
+using vt::Elementwise;
+
+Value liveRowsOf(FuncOp entry) {
+  return *llvm::find_if(entry.getArguments(), [&](mlir::BlockArgument argument) {
+    auto role = entry.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), vt::kRoleAttr);
+    return role && role == "live_rows";
+  });
+}
+
+Value flagForEachRow(vt::GraphBuilder &b, Value flags, const vt::Rows &rows) {
+  vt::Shape others = llvm::to_vector(llvm::seq(vt::rankOf(flags)));
+  others.erase(others.begin() + rows.axis);
+  flags = b.convert(flags, b.getF32Type());
+  if (!others.empty())
+    flags = b.max(flags, others);
+  int64_t perRow = vt::shapeOf(flags).front() / rows.count;
+  return perRow == 1 ? flags : b.max(b.reshape(flags, {rows.count, perRow}), {1});
+}
+
+/// Copies all that follows from the batch, less its markers. Once every marker is gone, the copies
+/// merge with the originals again.
+mlir::IRMapping copyWithoutMarkers(FuncOp entry, vt::GraphBuilder &b) {
+  vt::BatchAnalysis batch(entry.front());
+  mlir::IRMapping copies;
+  for (mlir::Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(entry.front().without_terminator()))) {
+    bool isWeightGradient =
+        llvm::isa<vt::GradOp>(op) &&
+        llvm::none_of(op->getResults(), [&](Value it) { return batch.rowsOf(it).has_value(); });
+    if (auto marker = llvm::dyn_cast<vt::BatchOp>(op))
+      copies.map(marker.getResult(), copies.lookupOrDefault<Value>(marker.getInput()));
+    else if (!isWeightGradient &&
+             llvm::any_of(op->getOperands(), [&](Value it) { return copies.contains(it); }))
+      b.clone(*op, copies);
+  }
+  return copies;
+}
+
+} // namespace
+
+void reduceIndexChecks(FuncOp entry) {
+  mlir::Operation *results = entry.front().getTerminator();
+  vt::GraphBuilder b(entry.getLoc(), results);
+  vt::BatchAnalysis batch(entry.front());
+  for (mlir::OpOperand &result : results->getOpOperands()) {
+    auto role =
+        entry.getResultAttrOfType<mlir::StringAttr>(result.getOperandNumber(), vt::kRoleAttr);
+    if (!role || role != "bad_index" || vt::rankOf(result.get()) == 0)
+      continue;
+    std::optional<vt::Rows> rows = batch.rowsOf(result.get());
+    result.set(rows ? flagForEachRow(b, result.get(), *rows) : b.any(result.get()));
+  }
+  entry.setType(b.getFunctionType(entry.getArgumentTypes(), results->getOperandTypes()));
+}
+
+void isolateRecords(FuncOp entry, llvm::ArrayRef<unsigned> records, int64_t rows) {
+  if (records.empty() || !vt::rowsInteract(entry))
+    return;
+  mlir::Operation *results = entry.front().getTerminator();
+  vt::GraphBuilder b(entry.getLoc(), results);
+  llvm::SmallVector<Value> original(results->getOperands());
+  Value zero = b.floatConstant(0);
+  for (unsigned record : records)
+    results->setOperand(record, zero);
+  if (vt::rowsInteract(entry)) {
+    results->setOperands(original);
+    return;
+  }
+  mlir::IRMapping copies = copyWithoutMarkers(entry, b);
+  Value isFull =
+      b.apply(Elementwise::Eq, {liveRowsOf(entry), b.intConstant(static_cast<int32_t>(rows))});
+  for (unsigned record : records)
+    results->setOperand(record, b.apply(Elementwise::Select,
+                                        {isFull, copies.lookupOrDefault(original[record]), zero}));
+}
+
+void takeWholeBatches(FuncOp entry, int64_t rows) {
+  entry.walk([](vt::BatchOp marker) {
+    marker.replaceAllUsesWith(marker.getInput());
+    marker.erase();
+  });
+  vt::GraphBuilder b(entry.getLoc(), &entry.front().front());
+  liveRowsOf(entry).replaceAllUsesWith(b.intConstant(static_cast<int32_t>(rows)));
+}
+
+} // namespace voltaic::frontend

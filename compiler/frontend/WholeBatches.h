@@ -1,0 +1,18 @@
+// Finishes an entry point that takes a batch, once it is known how its rows flow through it.
+#pragma once
+
+#include "compiler/ir/Ops.h"
+
+namespace voltaic::frontend {
+
+/// Reduces each `bad_index` result to one flag for each row or, if it has no rows, to one in all.
+void reduceIndexChecks(mlir::func::FuncOp entry);
+
+/// If rows interact only in the results `records`, makes those count for full batches alone, so
+/// that recording does not change which batches are trained on.
+void isolateRecords(mlir::func::FuncOp entry, llvm::ArrayRef<unsigned> records, int64_t rows);
+
+/// Makes the entry take exactly `rows` real rows, as it must if they interact.
+void takeWholeBatches(mlir::func::FuncOp entry, int64_t rows);
+
+} // namespace voltaic::frontend

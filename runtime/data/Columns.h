@@ -1,0 +1,35 @@
+// Which columns of a table are inputs, ids and targets.
+#pragma once
+
+#include "runtime/data/Data.h"
+#include "runtime/data/Sheet.h"
+
+namespace voltaic::rt {
+
+using Columns = std::vector<size_t>;
+
+struct Layout {
+  Columns inputs, ids;
+  /// With `label_col`, that one.
+  Columns targets;
+};
+
+/// How many columns the model takes and predicts. 0 inputs means all that are left over.
+struct Widths {
+  size_t inputs = 0;
+  size_t targets = 0;
+};
+
+/// The layout that the dataset's properties describe. Columns whose names its encoding has
+/// recorded are found by those instead, wherever they stand.
+Layout chooseLayout(const Sheet &sheet, const schema::DatasetT &dataset, Widths widths,
+                    Warnings &warnings);
+
+/// For inference: the columns named as in the training table, or else the leftmost.
+Layout chooseInputs(const Sheet &sheet, const schema::EncodingT &encoding, size_t width,
+                    Warnings &warnings);
+
+/// The header names of those columns, or nothing if there is no header.
+std::vector<std::string> namesOf(const Sheet &sheet, const Columns &columns);
+
+} // namespace voltaic::rt

@@ -1,0 +1,126 @@
+#include "runtime/data/Inputs.h"
+
+#include "runtime/core/Artifact.h"
+#include "runtime/core/Error.h"
+#include "runtime/data/ArrayFile.h"
+#include "runtime/data/Records.h"
+#include "runtime/data/Standardize.h"
+#include "runtime/data/Table.h"
+#include "runtime/support/Console.h"
+
+#include <numeric>
+
+namespace voltaic::rt {
+namespace {
+
+using Fields = std::span<const schema::FieldT>;
+
+int64_t widthOf(Fields fields) {
+  int64_t width = 0;
+  for (const schema::FieldT &field : fields)
+    width += elementCount(field.shape);
+  return width;
+}
+
+/// The inputs that are not id columns, which come last.
+Fields numericFields(Fields fields, const schema::EncodingT &encoding) {
+  const size_t ids = encoding.ids.size();
+  if (ids > fields.size() || !std::ranges::all_of(fields.last(ids), [](const auto &field) {
+        return field.type == schema::ElementType::I32;
+      }))
+    fail("the weights were trained on a table with {} id column{}; declare that dataset", ids,
+         ids == 1 ? "" : "s");
+  return fields.first(fields.size() - ids);
+}
+
+Feed feedFor(const schema::FieldT &field, Array array, const std::string &origin) {
+  return Feed(field.type == schema::ElementType::I32 ? toIntegers(std::move(array), origin)
+                                                     : std::move(array));
+}
+
+/// Gives each field the next columns of `all`.
+std::vector<Feed> shareOut(const Array &all, Fields fields, const std::string &origin) {
+  if (fields.size() == 1)
+    return {feedFor(fields[0], all, origin)};
+  std::vector<Feed> feeds;
+  int64_t first = 0;
+  for (const schema::FieldT &field : fields) {
+    const int64_t width = elementCount(field.shape);
+    std::vector<float> values;
+    for (int64_t row = 0; row < all.rows(); ++row)
+      for (int64_t column = first; column < first + width; ++column)
+        values.push_back(static_cast<float>(all.at(row * all.rowWidth() + column)));
+    feeds.push_back(feedFor(field, {{all.rows(), width}, std::move(values)}, origin));
+    first += width;
+  }
+  return feeds;
+}
+
+Rows readArrayInputs(const std::filesystem::path &file, Fields fields) {
+  Array array = readArray(file);
+  const std::vector<int64_t> wanted =
+      fields.size() == 1 ? fields[0].shape : std::vector{widthOf(fields)};
+  if (array.shape == wanted && array.rowWidth() != widthOf(fields))
+    array.shape.insert(array.shape.begin(), 1);
+  if (!readsAs(array.rowShape(), wanted))
+    fail("{} has the shape {}, but the model takes rows of the shape {}", file.string(),
+         showShape(array.shape), showShape(wanted));
+  return {file, shareOut(array, fields, file)};
+}
+
+Split finish(Rows rows, int64_t window, const schema::Fields &fields,
+             const schema::EncodingT &encoding) {
+  if (rows.count() < window)
+    fail("{} has {} rows, but the model takes windows of {}", rows.origin, rows.count(), window);
+  standardize(rows, fields, encoding);
+  for (Feed &input : rows.inputs)
+    input.length = window;
+  std::vector<uint32_t> members(rows.count() - window + 1);
+  std::iota(members.begin(), members.end(), 0);
+  return {std::make_shared<Rows>(std::move(rows)), std::move(members)};
+}
+
+} // namespace
+
+Split readInputFile(const std::filesystem::path &file, const schema::Fields &fields,
+                    const schema::EncodingT &encoding, Warnings &warnings) {
+  const Fields numeric = numericFields(fields, encoding);
+  if (namesArray(file)) {
+    if (!encoding.ids.empty())
+      fail("the model takes ids, so its input must be a table, not {}", file.string());
+    return finish(readArrayInputs(file, fields), 1, fields, encoding);
+  }
+  const int64_t window = std::max<int64_t>(encoding.window, 1);
+  Rows rows = readTableInputs(file, encoding, widthOf(numeric) / window, warnings);
+  if (!numeric.empty()) {
+    const std::vector<Feed> feeds = shareOut(*rows.inputs.front().array, numeric, rows.origin);
+    rows.inputs.insert(rows.inputs.erase(rows.inputs.begin()), feeds.begin(), feeds.end());
+  }
+  return finish(std::move(rows), window, fields, encoding);
+}
+
+Split readInputCells(const std::vector<std::vector<std::string>> &cells,
+                     const schema::Fields &fields, const schema::EncodingT &encoding) {
+  const size_t firstId = numericFields(fields, encoding).size();
+  Rows rows{"the `input` lines", {}};
+  int64_t first = 0;
+  for (size_t index = 0; index < fields.size(); ++index) {
+    const int64_t width = elementCount(fields[index].shape);
+    std::vector<float> values;
+    for (const std::vector<std::string> &row : cells) {
+      for (const std::string &cell : std::span(row).subspan(first, width)) {
+        const std::optional<double> value =
+            index < firstId ? parseCell(cell) : numberOfId(*encoding.ids[index - firstId], cell);
+        if (!value)
+          fail("the input {} is not a number", excerpt(cell));
+        values.push_back(static_cast<float>(*value));
+      }
+    }
+    rows.inputs.push_back(
+        feedFor(fields[index], {{std::ssize(cells), width}, std::move(values)}, rows.origin));
+    first += width;
+  }
+  return finish(std::move(rows), 1, fields, encoding);
+}
+
+} // namespace voltaic::rt

@@ -1,0 +1,74 @@
+#include "runtime/data/Sequences.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/data/ArrayFile.h"
+#include "runtime/data/NamedSets.h"
+#include "runtime/data/TextFile.h"
+
+namespace voltaic::rt {
+namespace {
+
+std::string sourceOf(const schema::DatasetT &dataset, Warnings &warnings) {
+  return dataset.named.empty() ? dataset.source : findNamedText(dataset, warnings).string();
+}
+
+std::u32string readCharacters(const std::string &file) {
+  std::u32string text = decodeText(readTextFile(file), file);
+  if (text.empty() || text.size() > INT32_MAX)
+    fail("{} has {} characters, but a text must have from 1 to 2^31 - 1", file, text.size());
+  return text;
+}
+
+Array readTokens(const std::string &file) {
+  Array tokens = readArray(file);
+  if (std::ranges::count(tokens.shape, 1) + 1 < std::ssize(tokens.shape))
+    fail("{} has the shape {}, but a token file is one sequence; flatten it, or give rows of "
+         "tokens as `inputs` and `targets`",
+         file, showShape(tokens.shape));
+  tokens.shape = {tokens.size()};
+  return tokens;
+}
+
+Rows readSequence(const std::string &file, const schema::DatasetT &dataset) {
+  Array tokens = dataset.kind == schema::DatasetKind::Text
+                     ? numberCharacters(readCharacters(file), dataset.encoding->characters, file)
+                     : readTokens(file);
+  checkLabels(tokens, dataset.num_classes, /*mayBeIgnored=*/false, file);
+  const Feed feed(toIntegers(std::move(tokens), file));
+  return {file, {feed}, feed};
+}
+
+} // namespace
+
+void describeSequence(schema::DatasetT &dataset, Warnings &warnings) {
+  const std::string file = sourceOf(dataset, warnings);
+  int64_t vocabulary = 0;
+  if (dataset.kind == schema::DatasetKind::Text) {
+    const std::u32string text = readCharacters(file);
+    dataset.encoding->characters = distinctCharacters(text);
+    vocabulary = std::ssize(dataset.encoding->characters);
+    dataset.rows = std::ssize(text);
+    if (dataset.num_classes != 0 && dataset.num_classes < vocabulary)
+      fail("`num_classes` is {}, but {} has {} different characters", dataset.num_classes, file,
+           vocabulary);
+  } else {
+    const Array tokens = readTokens(file);
+    vocabulary = checkLabels(tokens, dataset.num_classes, /*mayBeIgnored=*/false, file);
+    dataset.rows = tokens.rows();
+  }
+  dataset.num_classes = std::max(dataset.num_classes, vocabulary);
+  if (!dataset.test_source.empty())
+    dataset.test_rows = readSequence(dataset.test_source, dataset).count();
+
+  schema::addInput(dataset, schema::makeField(schema::ElementType::I32, {dataset.context}));
+  dataset.target = std::make_unique<schema::FieldT>(schema::makeField(
+      schema::ElementType::I32, {dataset.horizon > 0 ? dataset.horizon : dataset.context}));
+  dataset.target_kind = schema::TargetKind::Labels;
+}
+
+Sources readSequences(const schema::DatasetT &dataset, Warnings &warnings) {
+  return {readSequence(sourceOf(dataset, warnings), dataset),
+          dataset.test_source.empty() ? Rows() : readSequence(dataset.test_source, dataset)};
+}
+
+} // namespace voltaic::rt

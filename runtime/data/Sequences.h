@@ -1,0 +1,11 @@
+// Texts and token files: one long sequence, of which training sees windows.
+#pragma once
+
+#include "runtime/data/Data.h"
+
+namespace voltaic::rt {
+
+void describeSequence(schema::DatasetT &dataset, Warnings &warnings);
+Sources readSequences(const schema::DatasetT &dataset, Warnings &warnings);
+
+} // namespace voltaic::rt

@@ -1,0 +1,116 @@
+#include "runtime/weights/Encoding.h"
+
+#include "runtime/abi/Fields.h"
+#include "runtime/core/Error.h"
+#include "runtime/core/File.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Json.h"
+#include "runtime/train/Checkpoint.h"
+#include "runtime/weights/Formats.h"
+#include "schema/checkpoint_generated.h"
+
+#include <set>
+
+namespace voltaic::rt {
+namespace {
+
+Json idsToJson(const schema::EncodingT &encoding) {
+  Json all = Json::array();
+  for (const auto &ids : encoding.ids)
+    all.push_back({{"column", ids->column}, {"place", ids->place}, {"values", ids->values}});
+  return all;
+}
+
+schema::EncodingT fromJson(const Json &json) {
+  schema::EncodingT encoding;
+  const auto read = [&](const char *name, auto &field) {
+    if (json.contains(name))
+      json.at(name).get_to(field);
+  };
+  read("input_names", encoding.input_names);
+  read("target_names", encoding.target_names);
+  read("labels", encoding.labels);
+  read("characters", encoding.characters);
+  read("window", encoding.window);
+  for (const Json &item : json.value("ids", Json::array())) {
+    auto &ids = *encoding.ids.emplace_back(std::make_unique<schema::NumberingT>());
+    item.at("column").get_to(ids.column);
+    item.at("place").get_to(ids.place);
+    item.at("values").get_to(ids.values);
+  }
+  for (const Json &item : json.value("statistics", Json::array())) {
+    auto &statistics = *encoding.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
+    item.at("mean").get_to(statistics.mean);
+    item.at("deviation").get_to(statistics.deviation);
+  }
+  return encoding;
+}
+
+} // namespace
+
+std::string encodingToText(const schema::EncodingT &encoding) {
+  Json statistics = Json::array();
+  for (const auto &input : encoding.statistics)
+    statistics.push_back({{"mean", input->mean}, {"deviation", input->deviation}});
+  Json json = Json::object();
+  const auto write = [&](const char *name, Json field) {
+    if (!field.empty())
+      json[name] = std::move(field);
+  };
+  write("input_names", encoding.input_names);
+  write("target_names", encoding.target_names);
+  write("labels", encoding.labels);
+  write("characters", encoding.characters);
+  write("ids", idsToJson(encoding));
+  write("statistics", statistics);
+  if (encoding.window > 0)
+    json["window"] = encoding.window;
+  return json.empty() ? "" : toText(json);
+}
+
+SavedEncoding readEncoding(const std::filesystem::path &file) {
+  if (startsWith(file, kVoltMagic))
+    return std::nullopt;
+  const std::string text =
+      isCheckpoint(file) ? readCheckpointIndex(file).encoding : readSafetensorsEncoding(file);
+  if (text.empty())
+    return std::nullopt;
+  try {
+    return fromJson(Json::parse(text));
+  } catch (const Json::exception &) {
+    fail("{} is damaged: the numberings and statistics saved with it cannot be read",
+         file.string());
+  }
+}
+
+schema::EncodingT chooseEncoding(const SavedEncoding &saved, const schema::DatasetT *dataset) {
+  if (dataset && dataset->standardize && (!saved || saved->statistics.empty()))
+    fail("`{}` is standardized, but the weights have no statistics; they get them by training on "
+         "it, for which `epochs 0` is enough",
+         dataset->name);
+  if (saved)
+    return *saved;
+  return dataset ? schema::encodingOf(*dataset) : schema::EncodingT();
+}
+
+void warnOfOtherEncoding(const SavedEncoding &saved, const schema::DatasetT &dataset) {
+  if (!saved)
+    return;
+  const schema::EncodingT present = schema::encodingOf(dataset);
+  const auto compare = [&](std::string_view what, const auto &before, const auto &now) {
+    if (!before.empty() && !now.empty() && before != now)
+      warn(fmt::format("the weights were trained with other {} than `{}` has, so what they have "
+                       "learnt about them no longer fits",
+                       what, dataset.name));
+  };
+  compare("labels", saved->labels, present.labels);
+  compare("characters", saved->characters, present.characters);
+  compare("ids", idsToJson(*saved), idsToJson(present));
+  compare("input columns, or another order of them,", saved->input_names, present.input_names);
+  if (!saved->statistics.empty() && !dataset.standardize)
+    warn(fmt::format("the weights were trained on standardized inputs, but `{}` has no "
+                     "`standardize true`",
+                     dataset.name));
+}
+
+} // namespace voltaic::rt
