@@ -28,6 +28,14 @@ void nameState(const Value &value, std::string_view name) {
     reference->state->variable = name;
 }
 
+bool mayReturn(const lang::Block &block) {
+  return llvm::any_of(block, [](const lang::Stmt &statement) {
+    return statement.as<lang::Return>() ||
+           llvm::any_of(lang::blocksOf(statement),
+                        [](const lang::Block *inner) { return mayReturn(*inner); });
+  });
+}
+
 /// A value for each of `count` names.
 std::vector<Value> unpack(const Value &value, size_t count) {
   if (count == 1)
@@ -91,6 +99,9 @@ Interpreter::Outcome Interpreter::executeLoop(const lang::Loop &node, const Scop
   int64_t count = toInteger(bound, "the count of `loop`");
   if (count < 0)
     throw Error("the count of `loop` must be at least 0, but is {}", count);
+  // Each turn takes a step, so a loop that cannot finish is refused before it starts.
+  if (count > kMaxSteps && !mayReturn(node.body))
+    spend(count);
   for (int64_t i = 0; i < count; ++i)
     if (Outcome outcome = execute(node.body, scope))
       return outcome;

@@ -174,14 +174,21 @@ TEST(Limits, AllowDeepButNotEndlessRecursion) {
   EXPECT_THAT(errorOf("fn f(n)\n    return " + nested + "\nf(1)"), HasSubstr("nest more than"));
 }
 
+TEST(Limits, AllowALongLoopThatReturnsEarly) {
+  EXPECT_THAT(
+      printed("fn f()\n    loop 10 ** 9\n        if 1 < 2\n            return 7\nprint f()"),
+      ElementsAre("7"));
+}
+
 TEST(Limits, StopRunawayScripts) {
   const std::pair<std::string, std::string> cases[] = {
-      {"xs = [i for i in 0..1000]\nloop 10 ** 15\n    ys = xs + xs", "steps to evaluate"},
+      {"loop 10 ** 9\n    print 1 / 0", "steps to evaluate"},
+      {"xs = [i for i in 0..1000]\nfor i in 10 ** 15\n    ys = xs + xs", "steps to evaluate"},
       {"xs = [1]\nloop 99\n    xs = xs + xs", "a list may hold at most"},
       {"xs = [1]\nloop 99\n    xs = [xs, xs]", "a list may hold at most"},
       {"xs = [1]\nloop 99\n    xs = [xs]", "lists may nest at most"},
       {"s = \"a\"\nloop 99\n    s = s + s", "a string may hold at most"},
-      {"x = ones([2])\nloop 10 ** 9\n    x = x * x", "the graph has more than"},
+      {"x = ones([2])\nloop 10 ** 6\n    x = x * x", "the graph has more than"},
   };
   for (const auto &[text, expected] : cases)
     EXPECT_THAT(errorOf(text), HasSubstr(expected)) << text;

@@ -27,10 +27,14 @@ def fault_in(block: str, number: int) -> str:
 
 
 def main() -> None:
-    blocks = re.findall(r"^```vt\n(.*?)^```", Path(sys.argv[1]).read_text(), re.DOTALL | re.MULTILINE)
+    blocks = re.findall(
+        r"^```vt\n(.*?)^```", Path(sys.argv[1]).read_text(), re.DOTALL | re.MULTILINE
+    )
     if not blocks:
         sys.exit("the page has no vt block")
-    faults = [f"{block}\n{fault}" for i, block in enumerate(blocks) if (fault := fault_in(block, i))]
+    faults = [
+        f"{block}\n{fault}" for i, block in enumerate(blocks) if (fault := fault_in(block, i))
+    ]
     if faults:
         sys.exit("\n".join(faults))
 
