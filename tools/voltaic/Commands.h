@@ -43,11 +43,19 @@ struct BenchOptions {
   double seconds = 2;
 };
 
+struct ExportOptions {
+  /// May be empty if the choice is plain.
+  std::string model;
+  /// Empty means stdout.
+  std::filesystem::path output;
+};
+
 int run(const Input &input, const rt::RunOptions &options);
 int check(const Input &input, bool quiet);
 int info(const Input &input);
 int compile(const Input &input, const CompileOptions &options);
 int bench(const Input &input, const BenchOptions &options);
+int exportPy(const Input &input, const ExportOptions &options);
 int version(bool json);
 
 /// What `--emit` takes, in the pipeline's order.

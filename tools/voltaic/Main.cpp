@@ -14,8 +14,8 @@ namespace {
 using Words = std::vector<std::string>;
 using WordSet = std::set<std::string>;
 
-const WordSet kPlannedCommands{"explain",  "profile",   "verify",  "runs",   "report",
-                               "sparsify", "export-py", "extract", "doctor", "init"};
+const WordSet kPlannedCommands{"explain",  "profile", "verify", "runs", "report",
+                               "sparsify", "extract", "doctor", "init"};
 
 class CommandLine {
 public:
@@ -29,6 +29,7 @@ public:
     addCompile("compile", ".so", "Write a library that trains and infers, and a C header");
     addCompile("compile-train", ".train.so", "The same as compile, into FILE.train.so");
     addBench();
+    addExportPy();
     CLI::App &command = *app.add_subcommand("version", "Print the version");
     addJson(command);
     command.callback([this] { action = [this] { return version(json); }; });
@@ -133,6 +134,15 @@ private:
     addJson(command);
   }
 
+  void addExportPy() {
+    CLI::App &command = add("export-py", "Print a PyTorch program that infers alike", "A .vt file",
+                            [this](const Input &input) { return exportPy(input, exportOptions); });
+    command.add_option("-o,--output", exportOptions.output, "Where to write instead")
+        ->type_name("PATH");
+    command.add_option("--model", exportOptions.model, "The model to take, if there are several")
+        ->type_name("NAME");
+  }
+
   Words commandNames() const {
     Words names{"help"};
     for (const CLI::App *command : app.get_subcommands({}))
@@ -178,6 +188,7 @@ private:
   rt::RunOptions runOptions;
   CompileOptions compileOptions;
   BenchOptions benchOptions;
+  ExportOptions exportOptions;
 };
 
 int execute(Words words) {
