@@ -7,7 +7,7 @@ import lit.formats
 
 config.name = "voltaic"
 config.suffixes = [".vt", ".mlir", ".test"]
-config.excludes = ["Inputs"]
+config.excludes = ["Inputs"] if lit_config.params.get("slow") else ["Inputs", "slow"]
 config.test_source_root = os.path.dirname(__file__)
 
 # Each test starts in an empty folder, with a home and a cache of its own beside it.
@@ -20,6 +20,12 @@ config.test_format = lit.formats.ShTest(
 )
 config.environment["PATH"] = os.pathsep.join(config.tool_folders + [config.environment["PATH"]])
 
+# The slow tests read the user's datasets, which a home of their own would hide.
+if lit_config.params.get("slow"):
+    cache = os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
+    data = os.environ.get("VOLTAIC_DATA", os.path.join(cache, "voltaic", "datasets"))
+    config.environment["VOLTAIC_DATA"] = os.path.abspath(data)
+
 inputs = os.path.join(config.test_source_root, "Inputs")
 config.substitutions += [
     ("%examples", shlex.quote(os.path.join(config.repository, "examples"))),
@@ -27,6 +33,8 @@ config.substitutions += [
     ("%make", f"{shlex.quote(sys.executable)} {shlex.quote(os.path.join(inputs, 'make.py'))}"),
     ("%same_run", "bash " + shlex.quote(os.path.join(inputs, "same-run.sh"))),
     ("%reproducible", "bash " + shlex.quote(os.path.join(inputs, "reproducible.sh"))),
+    ("%repeatable", "bash " + shlex.quote(os.path.join(inputs, "repeatable.sh"))),
+    ("%between", shlex.join([sys.executable, os.path.join(inputs, "between.py")])),
     ("%python", shlex.quote(sys.executable)),
     # split-file replaces an empty folder, so it cannot be given the current one.
     ("%unpack", "split-file %s %t.parts && cp -r %t.parts/. ."),
