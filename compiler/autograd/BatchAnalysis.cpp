@@ -169,12 +169,21 @@ void BatchAnalysis::visitScatter(ScatterAddOp op) {
 
 void BatchAnalysis::visitScan(ScanOp op) {
   mlir::Block &body = op.getBody().front();
+  std::optional<Rows> turns;
   for (auto [index, operand] : llvm::enumerate(op.getOperands())) {
     std::optional<Rows> rows = rowsOf(operand);
     if (rows && op.isSequence(index) && rows->axis-- == 0)
-      conflicts[op] = "scans along the batch";
+      turns = along(*rows, 0);
     else if (rows)
       rowsByTensor[body.getArgument(index)] = *rows;
+  }
+  if (turns) {
+    if (op.getCarriedCount() > 0 ||
+        llvm::any_of(body.getArguments(), [&](Value one) { return rowsOf(one).has_value(); }))
+      conflicts[op] = "scans along the batch";
+    for (Value result : op.getResults())
+      rowsByTensor[result] = *turns;
+    return;
   }
   // A carried value that starts as a constant may meet the rows in any turn.
   for (bool changed = true; std::exchange(changed, false);) {

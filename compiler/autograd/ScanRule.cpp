@@ -1,6 +1,7 @@
 // The gradient of a scan is a scan in the other direction.
 //
 // The forward scan saves the carried values and the results of sums; elementwise work is redone.
+// Without carried values it also redoes contractions, so that attention saves no scores.
 // A captured weight's products are summed by one contraction after the loop.
 #include "compiler/autograd/BackwardWalk.h"
 #include "compiler/ir/Scan.h"
@@ -12,6 +13,15 @@ using namespace mlir;
 namespace voltaic::vt {
 namespace {
 
+bool isWorthSaving(Operation *op, bool savesProducts) {
+  if (isa<ReduceOp, ScatterAddOp, ScanOp>(op))
+    return true;
+  // What is added to a product comes with it for nothing.
+  auto isProduct = [](Value term) { return term.getDefiningOp<ContractOp>() != nullptr; };
+  return savesProducts &&
+         (isa<ContractOp>(op) || (isa<AddOp>(op) && llvm::any_of(op->getOperands(), isProduct)));
+}
+
 /// The values of the forward body, which lies between `start` and `end`, that `wanted` need saved.
 llvm::SetVector<Value> findSaved(SmallVector<Value> wanted, const OpenScan &forward,
                                  Operation *start, Operation *end) {
@@ -22,8 +32,8 @@ llvm::SetVector<Value> findSaved(SmallVector<Value> wanted, const OpenScan &forw
     Operation *op = value.getDefiningOp();
     if (!op || !start->isBeforeInBlock(op) || !seen.insert(value).second)
       continue;
-    if (op->isBeforeInBlock(end) && (llvm::is_contained(forward.carried, value) ||
-                                     isa<ContractOp, ReduceOp, ScatterAddOp, ScanOp>(op)))
+    if (op->isBeforeInBlock(end) &&
+        (llvm::is_contained(forward.carried, value) || isWorthSaving(op, !forward.carried.empty())))
       saved.insert(value);
     else
       llvm::append_range(wanted, op->getOperands());
@@ -45,11 +55,13 @@ Value contractAllTurns(GraphBuilder &builder, ContractOp each, Value lhs, Value 
                           rankOf(each));
 }
 
-/// One term of a captured value's gradient: a contraction to be summed later, or a carried total.
+/// One term of a captured value's gradient. Unless it is a product, it is added to a carried total,
+/// or where turns are independent and should stay so, stacked and summed afterwards.
 struct CapturedTerm {
   Value captured;
+  Value term;
   ContractOp product;
-  size_t carried = 0;
+  std::optional<size_t> carried;
 };
 
 } // namespace
@@ -115,17 +127,19 @@ LogicalResult BackwardWalk::visitScan(ScanOp scan) {
   for (Value captured : captures)
     for (Value term : body.termsOf(captured)) {
       auto product = term.getDefiningOp<ContractOp>();
-      if (product && !product.getLive() && rankOf(term) > 1) {
-        terms.push_back({captured, product});
+      if (product && (product.getLive() || rankOf(term) < 2))
+        product = nullptr;
+      terms.push_back({captured, term, product, std::nullopt});
+      if (product || forward.carried.empty())
         continue;
-      }
-      terms.push_back({captured, nullptr, backward.carried.size()});
+      terms.back().carried = backward.carried.size();
       backward.next.push_back(builder.apply(Elementwise::Add, {carry(orZeros({}, term)), term}));
     }
   body.replaceScans();
   for (CapturedTerm &term : terms)
-    if (term.product)
-      llvm::append_range(backward.outputs, term.product->getOperands());
+    if (!term.carried)
+      llvm::append_range(backward.outputs,
+                         term.product ? term.product->getOperands() : ValueRange(term.term));
 
   llvm::SetVector<Value> saved = findSaved(
       llvm::to_vector(llvm::concat<Value>(backward.next, backward.outputs)), forward, start, scan);
@@ -147,11 +161,13 @@ LogicalResult BackwardWalk::visitScan(ScanOp scan) {
     return result.getResult(backward.next.size() +
                             (llvm::find(backward.outputs, value) - backward.outputs.begin()));
   };
-  for (CapturedTerm &term : llvm::reverse(terms))
-    seed(term.captured,
-         term.product ? contractAllTurns(builder, term.product, stackOf(term.product.getLhs()),
-                                         stackOf(term.product.getRhs()))
-                      : result.getResult(term.carried));
+  for (auto &[captured, term, product, carried] : llvm::reverse(terms)) {
+    if (product)
+      seed(captured, contractAllTurns(builder, product, stackOf(product.getLhs()),
+                                      stackOf(product.getRhs())));
+    else
+      seed(captured, carried ? result.getResult(*carried) : builder.sum(stackOf(term), {0}));
+  }
   for (auto [index, sequence] : llvm::enumerate(itemsFrom))
     seed(sequence, result.getResult(backward.next.size() + index));
   for (auto [index, initial] : llvm::enumerate(carriedFrom))

@@ -1,6 +1,7 @@
 #include "compiler/cpu/Emit.h"
 
-#include "compiler/cpu/Kernel.h"
+#include "compiler/cpu/CodeBuilder.h"
+#include "compiler/cpu/Symbols.h"
 #include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
 #include "compiler/plan/Storage.h"
@@ -15,135 +16,66 @@
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 using namespace mlir;
 
 namespace voltaic::cpu {
 namespace {
 
-void emitBlock(Kernel &kernel, const BlockBounds &block) {
-  vt::GroupKind kind = kernel.group.getKind();
-  if (kind == vt::GroupKind::Map)
-    emitMap(kernel, block);
-  else if (kind == vt::GroupKind::Relayout)
-    emitRelayout(kernel, block);
-  else if (kind == vt::GroupKind::Scatter)
-    emitScatter(kernel, block);
-  else if (kernel.nest.vectorizesSum())
-    emitRowReduction(kernel, block);
-  else if (kind == vt::GroupKind::SumLanes)
-    emitLaneSums(kernel, block);
-  else
-    emitTiledReduction(kernel, block);
-}
+/// With fewer independent turns than this, threads are better spent inside each.
+constexpr uint64_t kFewestParallelTurns = 16;
 
-/// The symbols that all entry points share: kernels and constants.
-class Symbols {
+/// Writes the code that runs a block's groups in order.
+class Sequencer {
 public:
-  Symbols(ModuleOp module, const plan::Target &target) : module(module), target(target) {}
+  Sequencer(Block &function, Location location, Symbols &symbols)
+      : symbols(symbols), b(location, &function, function.end()) {}
+  virtual ~Sequencer() = default;
 
-  LLVM::LLVMFuncOp addFunction(StringRef name, ArrayRef<Type> arguments, Location location,
-                               LLVM::Linkage linkage) {
-    auto builder = OpBuilder::atBlockEnd(module.getBody());
-    auto type =
-        LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(module.getContext()), arguments);
-    auto function = LLVM::LLVMFuncOp::create(builder, location, name, type, linkage);
-    function.addEntryBlock(builder);
-    return function;
+protected:
+  struct Launch {
+    LLVM::LLVMFuncOp kernel;
+    int64_t tiles;
+    int64_t scratchBytes;
+    int64_t flops;
+  };
+  /// The kernel's arguments are in `arguments`.
+  virtual void launch(const Launch &launch) = 0;
+  virtual void runScan(vt::ScanOp scan) {
+    b.loop(b.index(0), b.index(scan.getLengthAttr().getInt()), 1,
+           [&](Value turn) { runTurn(scan, turn, offsetsOf(scan).back()); });
   }
 
-  /// The group's kernel, which equal groups share, and its tiling.
-  std::pair<LLVM::LLVMFuncOp, Tiling> kernelFor(vt::GroupOp group) {
-    CodeBuilder types(group.getLoc(), group.getContext());
-    std::string shape = fmt::format("{}_{}", vt::stringifyGroupKind(group.getKind()).str(),
-                                    fmt::join(group.getLoopSizes(), "x"));
-    SmallVector<LLVM::LLVMFuncOp> &alike = kernels[shape];
-    LLVM::LLVMFuncOp function =
-        addFunction(fmt::format("{}.{}", shape, alike.size()),
-                    {types.pointerType(), types.getI64Type(), types.pointerType()}, group.getLoc(),
-                    LLVM::Linkage::Internal);
-    Kernel kernel(group, target, function.front());
-    kernel.forEachBlock([&](const BlockBounds &block) { emitBlock(kernel, block); });
-    LLVM::ReturnOp::create(kernel.b, ValueRange());
-
-    for (LLVM::LLVMFuncOp known : alike)
-      if (OperationEquivalence::isRegionEquivalentTo(&known.getBody(), &function.getBody(),
-                                                     OperationEquivalence::IgnoreLocations)) {
-        function.erase();
-        return {known, kernel.tiling};
-      }
-    alike.push_back(function);
-    return {function, kernel.tiling};
+  static ArrayRef<int64_t> offsetsOf(Operation *op) {
+    return op->getAttrOfType<DenseI64ArrayAttr>(plan::kOffsetsAttr);
   }
 
-  LLVM::GlobalOp globalFor(vt::ConstantOp constant) {
-    LLVM::GlobalOp &global = globals[constant.getValue()];
-    if (global)
-      return global;
-    auto builder = OpBuilder::atBlockEnd(module.getBody());
-    SmallVector<int32_t> words;
-    for (Attribute element : constant.getValue().getValues<Attribute>()) {
-      auto real = dyn_cast<FloatAttr>(element);
-      APInt bits = real ? real.getValue().bitcastToAPInt() : cast<IntegerAttr>(element).getValue();
-      words.push_back(static_cast<int32_t>(bits.getZExtValue()));
-    }
-    global = LLVM::GlobalOp::create(
-        builder, constant.getLoc(), LLVM::LLVMArrayType::get(builder.getI32Type(), words.size()),
-        /*isConstant=*/true, LLVM::Linkage::Internal, fmt::format("constant.{}", globals.size()),
-        builder.getI32TensorAttr(words), VOLTAIC_ALIGNMENT);
-    return global;
-  }
-
-private:
-  ModuleOp module;
-  const plan::Target &target;
-  llvm::StringMap<SmallVector<LLVM::LLVMFuncOp>> kernels;
-  DenseMap<Attribute, LLVM::GlobalOp> globals;
-};
-
-/// Writes the host function of one entry point: a launch for each group.
-class HostEmitter {
-public:
-  HostEmitter(func::FuncOp graph, LLVM::LLVMFuncOp host, Symbols &symbols,
-              const DenseMap<StringAttr, int64_t> &stateOffsets)
-      : graph(graph), symbols(symbols), stateOffsets(stateOffsets),
-        b(graph.getLoc(), &host.front(), host.front().end()), call(host.getArgument(0)) {}
-
-  void emit(uint32_t entry, EmittedCode &code) {
-    placePorts();
-    int64_t mostArguments = 0;
-    graph.walk([&](vt::GroupOp group) {
-      mostArguments =
-          std::max<int64_t>(mostArguments, group->getNumOperands() + group->getNumResults());
+  void reserveArguments(Operation *root) {
+    int64_t most = 0;
+    root->walk([&](Operation *op) {
+      if (isa<vt::GroupOp, vt::ScanOp>(op))
+        most = std::max<int64_t>(most, op->getNumOperands() + op->getNumResults());
     });
-    arguments = b.stackSlots(b.pointerType(), mostArguments);
-    emitLaunches(graph.front(), entry, code);
-    LLVM::ReturnOp::create(b, ValueRange());
+    arguments = b.stackSlots(b.pointerType(), most);
   }
 
-private:
-  void emitLaunches(Block &block, uint32_t entry, EmittedCode &code) {
+  void pass(ValueRange tensors) {
+    for (auto [position, tensor] : llvm::enumerate(tensors))
+      b.store(placeOf(tensor), b.advance(arguments, position, sizeof(void *)));
+  }
+
+  void runBlock(Block &block) {
     for (Operation &op : block) {
       b.setLoc(op.getLoc());
-      if (auto scan = dyn_cast<vt::ScanOp>(op)) {
-        llvm::SaveAndRestore inBody(arenaStart, arenaStart);
-        b.loop(b.index(0), b.index(scan.getLengthAttr().getInt()), 1, [&](Value turn) {
-          enterBody(scan, turn);
-          emitLaunches(scan.getBody().front(), entry, code);
-        });
-      } else if (auto group = dyn_cast<vt::GroupOp>(op)) {
-        auto [kernel, tiling] = symbols.kernelFor(group);
-        passArguments(group);
-        launch(code.launches.size(), kernel, tiling.launchTiles());
-        code.launches.push_back({entry, kernel.getName().str(), group.getLoc(), group.getFlops()});
-        code.scratchBytes = std::max(code.scratchBytes, tiling.scratchBytes);
-      }
+      if (auto scan = dyn_cast<vt::ScanOp>(op))
+        runScan(scan);
+      else if (auto group = dyn_cast<vt::GroupOp>(op))
+        runGroup(group);
     }
   }
 
   /// The body reads and writes its items where they lie in their sequences.
-  void enterBody(vt::ScanOp scan, Value turn) {
+  void runTurn(vt::ScanOp scan, Value turn, int64_t arenaOffset) {
     if (scan.getReverse())
       turn = b.sub(b.index(scan.getLengthAttr().getInt() - 1), turn);
     auto placeIn = [&](Value outside, bool isSequence) {
@@ -154,13 +86,83 @@ private:
       places[argument] = placeIn(scan.getOperand(index), scan.isSequence(index));
     for (auto [index, yielded] : llvm::enumerate(scan.getYield()->getOperands()))
       places[yielded] = placeIn(scan.getResult(index), index >= scan.getCarriedCount());
-    arenaStart += scan->getAttrOfType<DenseI64ArrayAttr>(plan::kOffsetsAttr).asArrayRef().back();
+    llvm::SaveAndRestore inBody(arena, b.advance(arena, arenaOffset, 1));
+    runBlock(scan.getBody().front());
   }
 
-  /// Every field of `voltaic_call_v1_t` is a pointer.
-  Value field(size_t offset) { return b.loadPointer(call, offset / sizeof(void *)); }
+  Symbols &symbols;
+  CodeBuilder b;
+  Value arena;
+  Value arguments;
+  DenseMap<Value, Value> places;
 
-  void placePorts() {
+private:
+  void runGroup(vt::GroupOp group) {
+    auto [kernel, tiling] = symbols.kernelFor(group);
+    Values tensors;
+    for (const vt::Access &access : group.getAccesses())
+      tensors.push_back(access.tensor);
+    if (group.getLive())
+      tensors.push_back(group.getLive());
+    pass(tensors);
+    for (Value result : group.getResults())
+      if (group.isFlag(result))
+        b.store(b.zero(b.getI32Type()), placeOf(result));
+    launch({kernel, tiling.launchTiles(), tiling.scratchBytes, group.getFlops()});
+  }
+
+  Value placeOf(Value tensor) {
+    if (Value known = places.lookup(tensor))
+      return known;
+    if (Value owner = plan::ownerOf(tensor); owner != tensor)
+      return placeOf(owner);
+    if (auto constant = tensor.getDefiningOp<vt::ConstantOp>())
+      return LLVM::AddressOfOp::create(b, symbols.globalFor(constant));
+    return b.advance(
+        arena, offsetsOf(tensor.getDefiningOp())[cast<OpResult>(tensor).getResultNumber()], 1);
+  }
+};
+
+/// Writes a kernel whose tile is one whole turn of a scan. The turn's temporaries, such as one
+/// head's attention scores, exist only in the worker's scratch memory.
+class TurnKernel : Sequencer {
+public:
+  TurnKernel(Block &entry, vt::ScanOp scan, Symbols &symbols)
+      : Sequencer(entry, scan.getLoc(), symbols),
+        temporaries(scan->getAttrOfType<IntegerAttr>(plan::kArenaBytesAttr).getInt()) {
+    for (auto [position, tensor] :
+         llvm::enumerate(llvm::concat<Value>(scan.getOperands(), scan.getResults())))
+      places[tensor] = b.loadPointer(entry.getArgument(0), position);
+    arena = entry.getArgument(2);
+    innerScratch = b.advance(arena, temporaries, 1);
+    reserveArguments(scan);
+    runTurn(scan, entry.getArgument(1), 0);
+    LLVM::ReturnOp::create(b, ValueRange());
+  }
+
+  int64_t scratchBytes() const { return temporaries + innerScratchBytes; }
+
+private:
+  void launch(const Launch &launch) override {
+    innerScratchBytes = std::max(innerScratchBytes, launch.scratchBytes);
+    b.loop(b.index(0), b.index(launch.tiles), 1, [&](Value tile) {
+      LLVM::CallOp::create(b, launch.kernel, ValueRange{arguments, tile, innerScratch});
+    });
+  }
+
+  int64_t temporaries;
+  int64_t innerScratchBytes = 0;
+  Value innerScratch;
+};
+
+/// Writes the host function of one entry point, which hands each kernel to the runtime.
+class HostFunction : Sequencer {
+public:
+  HostFunction(Block &host, func::FuncOp graph, Symbols &symbols, uint32_t entry, EmittedCode &code)
+      : Sequencer(host, graph.getLoc(), symbols), graph(graph), call(host.getArgument(0)),
+        entry(entry), code(code) {}
+
+  void emit(const DenseMap<StringAttr, int64_t> &stateOffsets) {
     Value state = field(offsetof(voltaic_call_v1_t, state));
     auto place = [&](Value tensor, StringAttr name, Value ports, int64_t &nextPort) {
       places[tensor] =
@@ -174,52 +176,49 @@ private:
     int64_t nextOutput = 0;
     for (OpOperand &returned : plan::returnedBy(graph))
       place(returned.get(), plan::stateOf(returned), outputs, nextOutput);
+
+    arena = field(offsetof(voltaic_call_v1_t, arena));
+    reserveArguments(graph);
+    runBlock(graph.front());
+    LLVM::ReturnOp::create(b, ValueRange());
   }
 
-  Value placeOf(Value tensor) {
-    tensor = plan::ownerOf(tensor);
-    if (Value known = places.lookup(tensor))
-      return known;
-    if (auto constant = tensor.getDefiningOp<vt::ConstantOp>())
-      return LLVM::AddressOfOp::create(b, symbols.globalFor(constant));
-    auto offsets = tensor.getDefiningOp()->getAttrOfType<DenseI64ArrayAttr>(plan::kOffsetsAttr);
-    return b.advance(field(offsetof(voltaic_call_v1_t, arena)),
-                     arenaStart + offsets[cast<OpResult>(tensor).getResultNumber()], 1);
+private:
+  /// Every field of `voltaic_call_v1_t` is a pointer.
+  Value field(size_t offset) { return b.loadPointer(call, offset / sizeof(void *)); }
+
+  void runScan(vt::ScanOp scan) override {
+    if (scan.getCarriedCount() > 0 || scan.getLength() < kFewestParallelTurns)
+      return Sequencer::runScan(scan);
+    int64_t turns = scan.getLengthAttr().getInt();
+    int64_t scratchBytes = 0;
+    LLVM::LLVMFuncOp kernel =
+        symbols.addKernel(fmt::format("turns_{}", turns), scan.getLoc(), [&](Block &body) {
+          scratchBytes = TurnKernel(body, scan, symbols).scratchBytes();
+        });
+    pass(llvm::to_vector(llvm::concat<Value>(scan.getOperands(), scan.getResults())));
+    launch({kernel, turns, scratchBytes, turns * plan::flopsOf(scan.getBody().front())});
   }
 
-  void passArguments(vt::GroupOp group) {
-    Values tensors;
-    for (const vt::Access &access : group.getAccesses())
-      tensors.push_back(access.tensor);
-    if (group.getLive())
-      tensors.push_back(group.getLive());
-    for (auto [position, tensor] : llvm::enumerate(tensors))
-      b.store(placeOf(tensor), b.advance(arguments, position, sizeof(void *)));
-    for (Value result : group.getResults())
-      if (group.isFlag(result))
-        b.store(b.zero(b.getI32Type()), placeOf(result));
-  }
-
-  void launch(size_t site, LLVM::LLVMFuncOp kernel, int64_t tiles) {
+  void launch(const Launch &launch) override {
+    LLVM::LLVMFuncOp kernel = launch.kernel;
     Values operands{field(offsetof(voltaic_call_v1_t, launch)),
                     field(offsetof(voltaic_call_v1_t, launcher)),
-                    b.constant(b.getI32Type(), b.getI32IntegerAttr(site)),
+                    b.constant(b.getI32Type(), b.getI32IntegerAttr(code.launches.size())),
                     LLVM::AddressOfOp::create(b, kernel),
                     arguments,
-                    b.index(tiles)};
+                    b.index(launch.tiles)};
     auto parameters = llvm::to_vector(ValueRange(operands).drop_front().getTypes());
     auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), parameters);
     LLVM::CallOp::create(b, type, operands);
+    code.launches.push_back({entry, kernel.getName().str(), b.getLoc(), launch.flops});
+    code.scratchBytes = std::max(code.scratchBytes, launch.scratchBytes);
   }
 
   func::FuncOp graph;
-  Symbols &symbols;
-  const DenseMap<StringAttr, int64_t> &stateOffsets;
-  CodeBuilder b;
   Value call;
-  Value arguments;
-  int64_t arenaStart = 0;
-  DenseMap<Value, Value> places;
+  uint32_t entry;
+  EmittedCode &code;
 };
 
 struct EmitPass : plan::TargetPass<EmitPass> {
@@ -260,7 +259,7 @@ EmittedCode emitKernels(ModuleOp module, const plan::Target &target) {
                                                 {LLVM::LLVMPointerType::get(module.getContext())},
                                                 graph.getLoc(), LLVM::Linkage::External);
     host.setVisibility_(LLVM::Visibility::Hidden);
-    HostEmitter(graph, host, symbols, stateOffsets).emit(entry, code);
+    HostFunction(host.front(), graph, symbols, entry, code).emit(stateOffsets);
   }
   for (Operation *op : planned)
     op->erase();

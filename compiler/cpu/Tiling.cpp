@@ -14,8 +14,13 @@ constexpr double kLeastCyclesInTile = 16'000;
 constexpr int64_t kCyclesPerLine = 32;
 /// Enough for a desktop's twenty threads to balance their load.
 constexpr int64_t kMostTiles = 64;
+/// A smaller block of a long sum waits for its factors, so it is only cut to give threads work.
+constexpr int64_t kLeastInBlock = 1024;
+constexpr int64_t kFewestTiles = 16;
 /// More rows than this need more address registers than x86-64 has.
 constexpr int64_t kMostRowsInTile = 12;
+/// A row loop of this size keeps the FMA units as busy as a longer one.
+constexpr int64_t kFewestGoodRows = 7;
 /// Sums that cover the latency of an addition.
 constexpr int64_t kIndependentSums = 8;
 
@@ -35,9 +40,16 @@ int64_t chooseRowLoop(vt::GroupOp group, const Nest &nest, int64_t columnLoop) {
       return isTerm(operand) && operand.runsAlong(loop) && operand.runsAlong(columnLoop);
     });
   };
-  // Later loops win ties, as they lie closer in memory.
+  auto distanceOfRows = [&](int64_t loop) {
+    int64_t distance = 0;
+    for (const Operand &operand : nest.operands)
+      if (isTerm(operand) || !group.reduces())
+        distance = std::max(distance, std::abs(operand.strides[loop]));
+    return distance;
+  };
   auto merit = [&](int64_t loop) {
-    return std::tuple(reusesVectors(loop), std::min(nest.sizes[loop], 2 * kMostRowsInTile), loop);
+    return std::tuple(reusesVectors(loop), std::min(nest.sizes[loop], kFewestGoodRows),
+                      -distanceOfRows(loop), loop);
   };
   int64_t best = vt::kNoLoop;
   for (int64_t loop : llvm::seq(nest.parallelLoops))
@@ -47,12 +59,28 @@ int64_t chooseRowLoop(vt::GroupOp group, const Nest &nest, int64_t columnLoop) {
   return best;
 }
 
-int64_t rowsInTile(vt::GroupOp group, const Nest &nest, int64_t vectors,
+/// As many rows as fit, or a few less if the last tile would otherwise be too short to be fast.
+int64_t rowsInContraction(int64_t size, int64_t vectors, const plan::Target &target) {
+  auto slots = [&](int64_t rows) {
+    return rows == 0 ? 0 : std::max(rows * vectors, kIndependentSums);
+  };
+  auto waste = [&](int64_t rows) {
+    return (size / rows * slots(rows) + slots(size % rows)) * 16 / (size * vectors);
+  };
+  int64_t most = std::min(target.accumulators / vectors, kMostRowsInTile);
+  int64_t best = most;
+  for (int64_t rows = most - 1; 3 * rows > 2 * most; --rows)
+    if (waste(rows) < waste(best))
+      best = rows;
+  return best;
+}
+
+int64_t rowsInTile(vt::GroupOp group, const Nest &nest, int64_t size, int64_t vectors,
                    const plan::Target &target) {
   if (group.getKind() == vt::GroupKind::Relayout)
     return target.lanes;
   if (group.getKind() == vt::GroupKind::Contract)
-    return std::min(target.accumulators / vectors, kMostRowsInTile);
+    return rowsInContraction(size, vectors, target);
   bool isChained =
       group.getKind() == vt::GroupKind::SumChains || group.getKind() == vt::GroupKind::Max;
   return isChained && !nest.vectorizesSum() ? std::max<int64_t>(kIndependentSums / vectors / 2, 1)
@@ -89,7 +117,7 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) 
   }
   rows.loop = chooseRowLoop(group, nest, columns.loop);
   rows.size = nest.sizeOf(rows.loop);
-  rows.tile = rowsInTile(group, nest, vectorsInTile(), target);
+  rows.tile = rowsInTile(group, nest, rows.size, vectorsInTile(), target);
   if (group.getKind() != vt::GroupKind::Relayout)
     rows.tile = std::min(rows.tile, rows.size);
   rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop);
@@ -126,6 +154,9 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) 
     cycles += static_cast<double>(operand.bytes) / plan::kCacheLineBytes * kCyclesPerLine;
   auto wanted =
       static_cast<int64_t>(std::clamp<double>(cycles / kLeastCyclesInTile, 1, kMostTiles));
+  if (keepsTotals)
+    wanted = std::min(
+        wanted, std::max(kFewestTiles, otherPoints * rows.size * columns.size / kLeastInBlock));
   otherPointsInTile = divideCeilSigned(otherPoints, wanted);
   wanted = divideCeilSigned(wanted, otherPoints);
   cut(slow, std::max(slowBlocks, divideCeilSigned(wanted, fast.blocks())));

@@ -254,6 +254,7 @@ def Vt_ScanOp : Vt_Op<"scan", [Pure, IsolatedFromAbove, AttrSizedOperandSegments
 
     The results are the last carried values, and then each output with a first axis of `length`.
     With `reverse` the turns go from the last item to the first; outputs keep their item's place.
+    Without carried values the turns are independent, and a back end may run them side by side.
   }];
   let arguments = (ins I64Attr:$length, UnitAttr:$reverse, Variadic<Vt_Tensor>:$initial,
                        Variadic<Vt_Tensor>:$sequences, Variadic<Vt_Tensor>:$captures);

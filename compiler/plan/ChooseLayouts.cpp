@@ -27,14 +27,14 @@ struct Demand {
   enum Kind { Exactly, Innermost, AnyPanels, Anything };
   Kind kind = Anything;
   Layout layout = kDense;
-  /// For `AnyPanels`: a bit for each axis whose index is computed, and so should not be cut.
-  uint64_t computedAxes = 0;
+  /// For `AnyPanels`: a bit for each axis that had better not be the one that is cut.
+  uint64_t awkwardAxes = 0;
 
   bool accepts(Layout offered, Value tensor) const {
     if (kind == Anything || offered == layout)
       return true;
     if (kind == AnyPanels)
-      return offered == kDense ? computedAxes != 0 : (computedAxes >> offered & 1) == 0;
+      return offered != kDense && (awkwardAxes >> offered & 1) == 0;
     return kind == Innermost && offered == kDense && lastLongAxis(vt::shapeOf(tensor)) == layout;
   }
 };
@@ -124,19 +124,24 @@ private:
       return {isFactor ? Demand::Exactly : Demand::Innermost, motion.axis};
     if (motion.kind == Motion::Unaligned)
       return {Demand::Exactly, kDense};
-    if (isFactor && !access.isPlain()) {
-      Demand demand{Demand::AnyPanels};
-      for (auto [axis, loop] : llvm::enumerate(access.loops)) {
-        demand.computedAxes |= uint64_t{access.isComputed(axis)} << axis;
-        if (loop != vt::kNoLoop)
-          demand.layout = static_cast<Layout>(axis);
-      }
-      return demand;
+    return isFactor ? demandOfBroadcastFactor(group, use.getOperandNumber()) : Demand{};
+  }
+
+  /// A register tile walks along its rows and its last summed loop, so one of those should be what
+  /// fills a cache line.
+  Demand demandOfBroadcastFactor(vt::GroupOp group, size_t position) {
+    const vt::Access &access = accesses[group][position];
+    const vt::Access &other = accesses[group][group.getTerms().size() - 1 - position];
+    if (access.isPlain() && llvm::count(access.loops, vt::kNoLoop) + 1 >= std::ssize(access.loops))
+      return {};
+    Demand demand{Demand::AnyPanels};
+    for (auto [axis, loop] : llvm::enumerate(access.loops)) {
+      if (loop != vt::kNoLoop && (loop == lastSummedLoop(group) || !other.runsAlong(loop)))
+        demand.layout = static_cast<Layout>(axis);
+      else
+        demand.awkwardAxes |= uint64_t{1} << axis;
     }
-    bool isMatrix = llvm::count_if(access.loops, [](int64_t loop) { return loop >= 0; }) > 1;
-    if (isFactor && isMatrix)
-      return {Demand::AnyPanels, lastLongAxis(vt::shapeOf(use.get()))};
-    return {};
+    return demand;
   }
 
   SmallVector<Demand> demandsOn(Value tensor) {
@@ -187,6 +192,13 @@ private:
     return layouts;
   }
 
+  double cyclesOf(vt::GroupOp group, int64_t loop) {
+    auto [known, isNew] = cycles.try_emplace({group, loop});
+    if (isNew)
+      known->second = computeCycles(group, loop, target);
+    return known->second;
+  }
+
   double copyCost(Value tensor) {
     return (layoutsOf(tensor).size() - 1) * copyCycles(vt::typeOf(tensor), target);
   }
@@ -198,17 +210,17 @@ private:
       tensors.insert(access.tensor);
       tensors.insert_range(updated.lookup(access.tensor));
     }
-    double cost = computeCycles(group, vectorLoops[group], target);
+    double cost = cyclesOf(group, vectorLoops[group]);
     for (Value tensor : tensors)
       cost += copyCost(tensor);
     return cost;
   }
 
-  /// Moves `group` to its cheapest vector loop. Says whether that was a change.
-  bool improve(vt::GroupOp group) {
-    int64_t before = vectorLoops[group];
-    int64_t best = before;
-    double least = costAround(group);
+  /// Moves `group` to its cheapest vector loop. Returns what that saves.
+  double improve(vt::GroupOp group) {
+    int64_t best = vectorLoops[group];
+    double before = costAround(group);
+    double least = before;
     for (int64_t loop : vectorLoopCandidates(group)) {
       vectorLoops[group] = loop;
       if (double cost = costAround(group); cost < least) {
@@ -217,7 +229,44 @@ private:
       }
     }
     vectorLoops[group] = best;
-    return best != before;
+    return before - least;
+  }
+
+  /// A copy often goes away only if several groups change together. Forces `group` onto `loop`,
+  /// lets those around it follow, and takes it all back unless the whole is a gain.
+  void tryWithNeighbours(vt::GroupOp group, int64_t loop) {
+    constexpr size_t kMostMoves = 8;
+    SmallVector<std::pair<vt::GroupOp, int64_t>> moves{{group, vectorLoops[group]}};
+    double saved = costAround(group);
+    vectorLoops[group] = loop;
+    saved -= costAround(group);
+    for (size_t next = 0; next < moves.size() && moves.size() < kMostMoves; ++next)
+      for (vt::GroupOp neighbour : neighboursOf(moves[next].first)) {
+        int64_t before = vectorLoops[neighbour];
+        if (double gain = neighbour == group ? 0 : improve(neighbour); gain > 0) {
+          saved += gain;
+          moves.emplace_back(neighbour, before);
+        }
+      }
+    if (saved < 1)
+      for (auto [moved, before] : llvm::reverse(moves))
+        vectorLoops[moved] = before;
+  }
+
+  /// The groups that share a tensor of several axes with `group`, in program order.
+  SmallVector<vt::GroupOp> neighboursOf(vt::GroupOp group) {
+    llvm::SmallSetVector<Operation *, 8> found;
+    for (const vt::Access &access : accesses[group])
+      if (vt::rankOf(access.tensor) > 1) {
+        found.insert(access.tensor.getDefiningOp());
+        found.insert_range(access.tensor.getUsers());
+      }
+    SmallVector<vt::GroupOp> neighbours;
+    for (Operation *op : found)
+      if (op != group && isa_and_present<vt::GroupOp>(op))
+        neighbours.push_back(cast<vt::GroupOp>(op));
+    llvm::sort(neighbours, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+    return neighbours;
   }
 
   /// Returns the total cost of the plan that it leaves in `vectorLoops`.
@@ -226,20 +275,26 @@ private:
       SmallVector<int64_t> loops = vectorLoopCandidates(group);
       if (preferLast)
         std::ranges::reverse(loops);
-      vectorLoops[group] = *llvm::min_element(loops, [&](int64_t a, int64_t b) {
-        return computeCycles(group, a, target) < computeCycles(group, b, target);
-      });
+      vectorLoops[group] = *llvm::min_element(
+          loops, [&](int64_t a, int64_t b) { return cyclesOf(group, a) < cyclesOf(group, b); });
     }
     constexpr int kMostSweeps = 8;
     bool changed = true;
     for (int sweep = 0; changed && sweep < kMostSweeps; ++sweep) {
       changed = false;
       for (vt::GroupOp group : groups)
-        changed |= improve(group);
+        changed |= improve(group) > 0;
     }
+    for (vt::GroupOp group : groups)
+      for (int64_t loop : vectorLoopCandidates(group)) {
+        double compute = cyclesOf(group, vectorLoops[group]);
+        if (loop != vectorLoops[group] &&
+            costAround(group) > std::max(compute, cyclesOf(group, loop)))
+          tryWithNeighbours(group, loop);
+      }
     double total = 0;
     for (vt::GroupOp group : groups)
-      total += computeCycles(group, vectorLoops[group], target);
+      total += cyclesOf(group, vectorLoops[group]);
     for (Value tensor : allTensors())
       total += copyCost(tensor);
     return total;
@@ -307,6 +362,7 @@ private:
   SmallVector<vt::GroupOp> groups;
   DenseMap<Operation *, SmallVector<vt::Access>> accesses;
   DenseMap<Operation *, int64_t> vectorLoops;
+  DenseMap<std::pair<Operation *, int64_t>, double> cycles;
   /// A state argument's new value, and the other way round.
   DenseMap<Value, Value> updateOf;
   DenseMap<Value, SmallVector<Value, 1>> updated;

@@ -1,6 +1,7 @@
 #include "compiler/plan/Cost.h"
 
 #include "compiler/plan/Motion.h"
+#include "compiler/plan/Storage.h"
 
 using namespace mlir;
 
@@ -31,12 +32,31 @@ int64_t reuseOf(vt::GroupOp group, int64_t vectorLoop) {
   return reuse;
 }
 
+/// Whether the vectors of successive terms lie far apart, where caches serve them badly.
+bool leapsBetweenTerms(vt::GroupOp group, int64_t vectorLoop) {
+  constexpr int64_t kNearVectors = 8;
+  int64_t term = lastSummedLoop(group);
+  return llvm::any_of(group.getAccesses(), [&](const vt::Access &access) {
+    if (access.role != vt::Access::Role::Term || !access.runsAlong(vectorLoop) ||
+        term == vt::kNoLoop)
+      return false;
+    int64_t distance = 1;
+    for (auto [index, size] : llvm::zip_equal(access.indices, vt::shapeOf(access.tensor)))
+      distance = index.isFunctionOfDim(term)
+                     ? 1
+                     : distance * (index.isFunctionOfDim(vectorLoop) ? 1 : size);
+    return distance > kNearVectors;
+  });
+}
+
 double termCycles(vt::GroupOp group, int64_t vectorLoop, double vectors) {
   if (group.getKind() != vt::GroupKind::Contract)
     return cyclesOf(group.getTerm());
   double independentSums = vectors * reuseOf(group, vectorLoop);
   // A tile one vector wide needs a load for every FMA.
   double loadBound = vectors > 1 ? kCyclesPerOp : 1.2 * kCyclesPerOp;
+  if (leapsBetweenTerms(group, vectorLoop))
+    loadBound *= 2;
   return std::max(loadBound, kLatency / independentSums);
 }
 
@@ -57,6 +77,11 @@ double fetchCycles(vt::GroupOp group, vt::Access::Role role, int64_t vectorLoop,
 }
 
 } // namespace
+
+int64_t lastSummedLoop(vt::GroupOp group) {
+  int64_t axis = lastLongAxis(group.getSummed());
+  return axis < 0 ? vt::kNoLoop : std::ssize(group.getSizes()) + axis;
+}
 
 SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
   int64_t parallel = std::ssize(group.getSizes());

@@ -14,4 +14,7 @@ double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target
 /// Of one copy into another layout.
 double copyCycles(mlir::RankedTensorType type, const Target &target);
 
+/// The last one that is longer than 1, or `kNoLoop`.
+int64_t lastSummedLoop(vt::GroupOp group);
+
 } // namespace voltaic::plan

@@ -70,7 +70,9 @@ int64_t planArena(Block &block) {
     }
     if (auto scan = dyn_cast<vt::ScanOp>(op)) {
       placeInSequences(scan);
-      offsets.push_back(arena.allocate(planArena(scan.getBody().front()) + kCacheLineBytes));
+      int64_t bodyBytes = std::max(planArena(scan.getBody().front()), kCacheLineBytes);
+      scan->setDiscardableAttr(kArenaBytesAttr, Builder(scan).getI64IntegerAttr(bodyBytes));
+      offsets.push_back(arena.allocate(bodyBytes));
       arena.release(offsets.back());
     }
     op.setDiscardableAttr(kOffsetsAttr, DenseI64ArrayAttr::get(op.getContext(), offsets));

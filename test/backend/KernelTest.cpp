@@ -19,6 +19,8 @@ protected:
   void checkRandomGraphs(uint64_t usualSeeds, const RandomGraphOptions &options) {
     const char *wanted = std::getenv("VOLTAIC_TEST_SEEDS");
     for (uint64_t seed : llvm::seq<uint64_t>(wanted ? std::stoull(wanted) : usualSeeds)) {
+      if (wanted)
+        fmt::print(stderr, "seed {}\r", seed);
       RandomGraph graph = makeRandomGraph(*context, seed, options);
       EXPECT_TRUE(matchesInterpreter(*graph.module, graph.arguments)) << "seed " << seed;
     }

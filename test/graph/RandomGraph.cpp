@@ -38,8 +38,9 @@ private:
     constexpr Draw kDraws[] = {&G::unary,     &G::unary,     &G::binary,   &G::binary,  &G::binary,
                                &G::choice,    &G::integers,  &G::view,     &G::view,    &G::reshape,
                                &G::reduction, &G::reduction, &G::contract, &G::contract};
-    constexpr Draw kIndexing[] = {&G::window,      &G::window, &G::spread,  &G::convolution,
-                                  &G::convolution, &G::lookup, &G::scatter, &G::scan};
+    constexpr Draw kIndexing[] = {&G::window,      &G::window,      &G::spread,
+                                  &G::convolution, &G::convolution, &G::lookup,
+                                  &G::scatter,     &G::scan,        &G::independentTurns};
     if (options.indexing && dice.oneIn(2))
       return (this->*dice.pick(kIndexing))();
     return (this->*dice.pick(kDraws))();
@@ -212,7 +213,7 @@ private:
     Shape shape;
     vt::Indices indices;
     auto addAxis = [&](int64_t size) {
-      shape.push_back(std::clamp<int64_t>(size, 1, 2 * kMostElements / countOf(shape)));
+      shape.push_back(std::max<int64_t>(std::min(size, 2 * kMostElements / countOf(shape)), 1));
       return b.getAffineDimExpr(shape.size() - 1);
     };
     for (int64_t size : from) {
@@ -346,6 +347,22 @@ private:
     vt::ScanOp loop = vt::closeScan(b, open);
     floats.push_back(loop.getResult(dice.below(2)));
     return loop.getResult(2);
+  }
+
+  /// Of enough turns, at times, for threads to share them out.
+  Value independentTurns() {
+    vt::OpenScan open;
+    open.length = dice.pick({2, 16, 19});
+    Shape item{dice.pick({1, 7, 17}), dice.pick({3, 16, 20})};
+    Value weight = floatOfShape(item);
+    open.sequences = {floatOperand({open.length, item[0], item[1]})};
+    Value x = open.items.emplace_back(vt::placeholder(b, weight.getType()));
+    Value scores = b.apply(Tanh, b.contract(x, {0, 2}, weight, {1, 2}, 2));
+    open.outputs = {b.apply(Mul, {b.contract(scores, {0, 2}, x, {2, 1}, 2), weight}),
+                    b.sum(scores, {1})};
+    vt::ScanOp loop = vt::closeScan(b, open);
+    floats.push_back(loop.getResult(1));
+    return loop.getResult(0);
   }
 
   // ---- Results ----

@@ -59,7 +59,7 @@ protected:
 
   int64_t sizeUpTo(int64_t limit) {
     int64_t size = dice.pick(sizes);
-    return size <= limit ? size : std::clamp<int64_t>(dice.pick(kSmallSizes), 1, limit);
+    return size <= limit ? size : std::max<int64_t>(std::min(dice.pick(kSmallSizes), limit), 1);
   }
 
   Shape randomShape(int64_t rank) {

@@ -19,7 +19,7 @@ VOLTAIC = "build/bin/voltaic"
 # The peers' idle threads spin for a fifth of a second, which would slow the next contestant.
 SETTLING_SECONDS = 0.3
 # An idle moment of Adam needs about 800 steps to decay to a subnormal number.
-LATE_STEPS = 2000
+LATE_STEPS = 1000
 
 
 def voltaic(*arguments: object) -> bytes:
@@ -39,6 +39,7 @@ class Peer:
             subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         )
         self.version = self.answer()
+        self.weight_count = int(self.answer())
 
     def answer(self) -> str:
         assert self.process.stdout
@@ -69,11 +70,17 @@ def compile_workload(name: str, library: Path, cpu_target: str) -> float:
     source = f"examples/bench/{workload.program}.vt"
     start = time.perf_counter()
     voltaic("compile", source, "-o", library, "--cpu-target", cpu_target, *settings)
-    seconds = time.perf_counter() - start
+    return time.perf_counter() - start
+
+
+def require_twins(name: str, library: Path, peers: list[Peer]) -> None:
     (model,) = ask_voltaic("info", library)["models"]
-    if (model["parameters"], model["rows_per_step"]) != (workload.weight_count, workload.batch):
-        sys.exit(f"{source} and the peers' twin of it differ")
-    return seconds
+    for peer in peers:
+        if (model["parameters"], model["rows_per_step"]) != (
+            peer.weight_count,
+            WORKLOADS[name].batch,
+        ):
+            sys.exit(f"{name} and its twin in {peer.name} differ")
 
 
 def measure(name: str, options: argparse.Namespace, threads: int) -> Result:
@@ -81,6 +88,7 @@ def measure(name: str, options: argparse.Namespace, threads: int) -> Result:
         library = Path(cleanup.enter_context(tempfile.TemporaryDirectory())) / "model.so"
         compile_seconds = compile_workload(name, library, options.cpu_target)
         peers = [Peer(peer, name, threads, cleanup) for peer in PEERS]
+        require_twins(name, library, peers)
         bench = ("bench", library, "--threads", threads, "--seconds", options.seconds)
         rounds = []
         peer_rounds: dict[str, list[float]] = {peer.name: [] for peer in peers}
@@ -88,7 +96,7 @@ def measure(name: str, options: argparse.Namespace, threads: int) -> Result:
             for peer in peers:
                 peer_rounds[peer.name].append(peer.time_round(options.seconds))
             rounds.append(ask_voltaic(*bench))
-        late = ask_voltaic(*bench, "--warmup", LATE_STEPS)
+        late = ask_voltaic(*bench, "--warmup", options.late_steps)
     return Result(
         early_ms=min(one["ms_per_step"] for one in rounds),
         late_ms=late["ms_per_step"],
@@ -119,6 +127,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each round; default: 1")
+    parser.add_argument(
+        "--late-steps",
+        type=int,
+        default=LATE_STEPS,
+        help=f"before the late round; default: {LATE_STEPS}",
+    )
     parser.add_argument("--cpu-target", default="portable", help="default: portable")
     options = parser.parse_args()
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:

@@ -6,14 +6,14 @@ import sys
 import time
 from collections.abc import Callable
 
-from .workloads import WORKLOADS, Workload
+from .workloads import WORKLOADS, Twin, Workload
 
 PEERS = ("PyTorch", "torch.compile", "JAX")
 WARMUP_STEPS = 10
 FEWEST_STEPS = 8
 
 
-def load(peer: str, workload: Workload, threads: int) -> tuple[str, Callable[[], float]]:
+def load(peer: str, workload: Workload, threads: int) -> tuple[str, Twin]:
     # Only one library is imported, so that the other starts no threads.
     if peer == "JAX":
         from . import jax_twin
@@ -39,9 +39,9 @@ def median_milliseconds(step: Callable[[], float], seconds: float) -> float:
 
 def main() -> None:
     peer, name, threads = sys.argv[1:]
-    version, step = load(peer, WORKLOADS[name], int(threads))
+    version, (step, weight_count) = load(peer, WORKLOADS[name], int(threads))
     step()
-    print(version, flush=True)
+    print(version, weight_count, sep="\n", flush=True)
     for line in sys.stdin:
         print(median_milliseconds(step, float(line)), flush=True)
 

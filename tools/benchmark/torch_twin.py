@@ -1,36 +1,90 @@
 """A workload's training step in PyTorch."""
 
-from collections.abc import Callable
 from itertools import cycle, pairwise
 from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional
 
-from .workloads import BATCHES_IN_DATASET, LEARNING_RATE, Workload
+from .workloads import BATCHES_IN_DATASET, LEARNING_RATE, Cnn, Gpt, Lstm, Mlp, Twin, Workload
 
 VERSION = f"PyTorch {torch.__version__}"
 
 
-def make_step(workload: Workload, threads: int, compiled: bool) -> Callable[[], float]:
+class Block(nn.Module):  # type: ignore[misc]
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.out = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x: Any) -> Any:
+        q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.out(mixed.transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
+
+
+class Positions(nn.Module):  # type: ignore[misc]
+    def __init__(self, context: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(context, width))
+
+    def forward(self, x: Any) -> Any:
+        return x + self.weight
+
+
+class Outputs(nn.LSTM):  # type: ignore[misc]
+    def forward(self, x: Any) -> Any:
+        return super().forward(x)[0]
+
+
+def make_layers(model: Mlp | Cnn | Gpt | Lstm, classes: int) -> list[Any]:
+    match model:
+        case Mlp(widths):
+            return [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())][
+                :-1
+            ]
+        case Cnn(channels, side, hidden):
+            layers = []
+            for pair in pairwise((1, *channels)):
+                layers += [nn.Conv2d(*pair, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+            dense = Mlp((channels[-1] * (side // 4) ** 2, hidden, classes))
+            return [*layers, nn.Flatten(), *make_layers(dense, classes)]
+        case Gpt(width, heads, depth, context):
+            blocks = [Block(width, heads) for _ in range(depth)]
+            start = [nn.Embedding(classes, width), Positions(context, width)]
+            return [*start, *blocks, nn.LayerNorm(width), nn.Linear(width, classes)]
+        case Lstm(width, hidden):
+            recurrent = Outputs(width, hidden, batch_first=True)
+            return [nn.Embedding(classes, width), recurrent, nn.Linear(hidden, classes)]
+
+
+def make_step(workload: Workload, threads: int, compiled: bool) -> Twin:
     torch.set_num_threads(threads)
     torch.manual_seed(0)
-    layers = []
-    for inputs, outputs in pairwise(workload.widths):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
-    model = nn.Sequential(*layers[:-1])
-    criterion = nn.CrossEntropyLoss() if workload.classifies else nn.MSELoss()
-    optimizer_type = torch.optim.Adam if workload.optimizer == "adam" else torch.optim.SGD
-    optimizer = optimizer_type(model.parameters(), lr=LEARNING_RATE, fused=True)
+    classes = workload.classes
+    model = nn.Sequential(*make_layers(workload.model, classes)).to(
+        memory_format=torch.channels_last
+    )
+    optimizers = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+    optimizer = optimizers[workload.optimizer](model.parameters(), lr=LEARNING_RATE, fused=True)
 
-    rows = (BATCHES_IN_DATASET, workload.batch)
-    features = torch.rand(*rows, workload.widths[0]) * 2 - 1
-    width = workload.widths[-1]
-    targets = torch.randint(width, rows) if workload.classifies else torch.rand(*rows, width)
-    batches = cycle(zip(features, targets, strict=True))
+    def draw(shape: tuple[int, ...], labels: bool) -> Any:
+        shape = (BATCHES_IN_DATASET, workload.batch, *shape)
+        return torch.randint(classes, shape) if labels else torch.rand(shape) * 2 - 1
+
+    inputs = draw(workload.input_shape, workload.takes_tokens)
+    batches = cycle(zip(inputs, draw(workload.target_shape, classes > 0), strict=True))
 
     def eager_loss(x: Any, y: Any) -> Any:
-        return criterion(model(x), y)
+        if classes:
+            return functional.cross_entropy(model(x).flatten(0, -2), y.flatten())
+        return functional.mse_loss(model(x), y)
 
     compute_loss = torch.compile(eager_loss) if compiled else eager_loss
 
@@ -41,4 +95,4 @@ def make_step(workload: Workload, threads: int, compiled: bool) -> Callable[[], 
         optimizer.zero_grad()
         return float(loss.item())
 
-    return step
+    return step, sum(weight.numel() for weight in model.parameters())

@@ -205,3 +205,65 @@ func.func @batch_of_a_scalar(%x: tensor<f32>, %n: tensor<i32>) {
   %y = vt.batch %x live %n : tensor<f32>
   return
 }
+
+// -----
+
+func.func @window_map(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{needs a map from 1 axes to 2}}
+  %y = vt.window %x affine_map<(i) -> (i)> : tensor<2x3xf32> to tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @spread_that_collides(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{sends no two elements to one place}}
+  %y = vt.spread %x affine_map<(i, j) -> (i + j)> : tensor<2x3xf32> to tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @gather_shared_axes(%x: tensor<2x3xf32>, %i: tensor<5xi32>) {
+  // expected-error @+1 {{share 1 axes}}
+  %y = vt.gather %x, %i shared 1 : tensor<2x3xf32>, tensor<5xi32> to tensor<5xf32>
+  return
+}
+
+// -----
+
+func.func @gather_shape(%x: tensor<2x3xf32>, %i: tensor<5xi32>) {
+  // expected-error @+1 {{needs the shape [5, 3]}}
+  %y = vt.gather %x, %i shared 0 : tensor<2x3xf32>, tensor<5xi32> to tensor<5xf32>
+  return
+}
+
+// -----
+
+func.func @scatter_live_without_places(%x: tensor<3xf32>, %i: tensor<i32>) {
+  // expected-error @+1 {{`live` needs an axis of places}}
+  %y = vt.scatter_add %x, %i shared 0 live %i : tensor<3xf32>, tensor<i32> to tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @scan_length(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{operand 0 does not fit}}
+  %y = vt.scan 5 from () over (%x) with () : (tensor<2x3xf32>) -> tensor<5x3xf32> {
+  ^turn(%item: tensor<3xf32>):
+    vt.next %item : tensor<3xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @scan_result(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{result 0 does not fit}}
+  %y = vt.scan 2 from () over (%x) with () : (tensor<2x3xf32>) -> tensor<3xf32> {
+  ^turn(%item: tensor<3xf32>):
+    vt.next %item : tensor<3xf32>
+  }
+  return
+}

@@ -1,0 +1,90 @@
+#include "compiler/cpu/Symbols.h"
+
+#include "compiler/cpu/Kernel.h"
+#include "runtime/abi/voltaic_abi.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+using namespace mlir;
+
+namespace voltaic::cpu {
+namespace {
+
+void emitBlock(Kernel &kernel, const BlockBounds &block) {
+  vt::GroupKind kind = kernel.group.getKind();
+  if (kind == vt::GroupKind::Map)
+    emitMap(kernel, block);
+  else if (kind == vt::GroupKind::Relayout)
+    emitRelayout(kernel, block);
+  else if (kind == vt::GroupKind::Scatter)
+    emitScatter(kernel, block);
+  else if (kernel.nest.vectorizesSum())
+    emitRowReduction(kernel, block);
+  else if (kind == vt::GroupKind::SumLanes)
+    emitLaneSums(kernel, block);
+  else
+    emitTiledReduction(kernel, block);
+}
+
+} // namespace
+
+LLVM::LLVMFuncOp Symbols::addFunction(StringRef name, ArrayRef<Type> arguments, Location location,
+                                      LLVM::Linkage linkage) {
+  auto builder = OpBuilder::atBlockEnd(module.getBody());
+  auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(module.getContext()), arguments);
+  auto function = LLVM::LLVMFuncOp::create(builder, location, name, type, linkage);
+  function.addEntryBlock(builder);
+  return function;
+}
+
+LLVM::LLVMFuncOp Symbols::addKernel(const std::string &stem, Location location,
+                                    function_ref<void(Block &)> fill) {
+  CodeBuilder types(location, location.getContext());
+  LLVM::LLVMFuncOp function =
+      addFunction(stem, {types.pointerType(), types.getI64Type(), types.pointerType()}, location,
+                  LLVM::Linkage::Internal);
+  fill(function.front());
+  SmallVector<LLVM::LLVMFuncOp> &alike = kernels[stem];
+  for (LLVM::LLVMFuncOp known : alike)
+    if (OperationEquivalence::isRegionEquivalentTo(&known.getBody(), &function.getBody(),
+                                                   OperationEquivalence::IgnoreLocations)) {
+      function.erase();
+      return known;
+    }
+  function.setSymName(fmt::format("{}.{}", stem, alike.size()));
+  return alike.emplace_back(function);
+}
+
+std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
+  std::string stem = fmt::format("{}_{}", vt::stringifyGroupKind(group.getKind()).str(),
+                                 fmt::join(group.getLoopSizes(), "x"));
+  std::optional<Tiling> tiling;
+  LLVM::LLVMFuncOp function = addKernel(stem, group.getLoc(), [&](Block &entry) {
+    Kernel kernel(group, target, entry);
+    kernel.forEachBlock([&](const BlockBounds &block) { emitBlock(kernel, block); });
+    LLVM::ReturnOp::create(kernel.b, ValueRange());
+    tiling = kernel.tiling;
+  });
+  return {function, *tiling};
+}
+
+LLVM::GlobalOp Symbols::globalFor(vt::ConstantOp constant) {
+  LLVM::GlobalOp &global = globals[constant.getValue()];
+  if (global)
+    return global;
+  auto builder = OpBuilder::atBlockEnd(module.getBody());
+  SmallVector<int32_t> words;
+  for (Attribute element : constant.getValue().getValues<Attribute>()) {
+    auto real = dyn_cast<FloatAttr>(element);
+    APInt bits = real ? real.getValue().bitcastToAPInt() : cast<IntegerAttr>(element).getValue();
+    words.push_back(static_cast<int32_t>(bits.getZExtValue()));
+  }
+  global = LLVM::GlobalOp::create(
+      builder, constant.getLoc(), LLVM::LLVMArrayType::get(builder.getI32Type(), words.size()),
+      /*isConstant=*/true, LLVM::Linkage::Internal, fmt::format("constant.{}", globals.size()),
+      builder.getI32TensorAttr(words), VOLTAIC_ALIGNMENT);
+  return global;
+}
+
+} // namespace voltaic::cpu
