@@ -19,8 +19,8 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(yaml-cpp REQUIRED)
-find_path(UTF8CPP_HEADERS utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 voltaic_schema(voltaic_checkpoint_schema train/checkpoint.fbs)
@@ -69,8 +69,8 @@ add_library(voltaic_runtime STATIC
   weights/Weights.cpp)
 target_link_libraries(voltaic_runtime
   PUBLIC voltaic_runtime_core voltaic_checkpoint_schema
-  PRIVATE OpenSSL::Crypto PNG::PNG ZLIB::ZLIB yaml-cpp ${CSV_LIBRARY} ${XXHASH_LIBRARY})
-target_include_directories(voltaic_runtime SYSTEM PRIVATE ${UTF8CPP_HEADERS})
+  PRIVATE OpenSSL::Crypto PNG::PNG ZLIB::ZLIB yaml-cpp ${CSV_LIBRARY} ${UTF8PROC_LIBRARY}
+          ${XXHASH_LIBRARY})
 # These run once, and take the longest to optimise.
 set_source_files_properties(cli/Flags.cpp train/Report.cpp train/RunManifest.cpp
   weights/Encoding.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -135,7 +135,7 @@ ScriptBuilder::UsePtr ScriptBuilder::useModel(const lang::Identifier &name, cons
   std::string unique = name.text;
   if (llvm::any_of(uses_, [&](const auto &use) { return use->name == unique; }))
     unique += fmt::format("-{}", uses_.size() + 1);
-  return uses_.emplace_back(std::make_shared<ModelUse>(unique, *model, name.span));
+  return uses_.emplace_back(std::make_shared<ModelUse>(unique, *model, name.span, true));
 }
 
 std::shared_ptr<LoweredProgram> ScriptBuilder::newProgram(std::string name, Lowering &lowering,
@@ -172,6 +172,25 @@ void ScriptBuilder::warnIfUntrained(const std::string &name, const Instance &mod
                                                  name));
 }
 
+void ScriptBuilder::fitTargetToModel(schema::DatasetT &data, const TrainSettings &settings,
+                                     Lowering &lowering) {
+  auto probe = [&] {
+    return lowering.probeOutput(settings.training.rows_per_step, schema::inputsOf(data));
+  };
+  Value loss = withoutPresets(settings.loss->value);
+  if (data.target_kind == schema::TargetKind::Labels) {
+    // Computed labels are checked once they exist, against the classes that the model has.
+    if (data.num_classes == 0 && isCrossEntropy(interpreter_, settings))
+      if (std::vector<int64_t> output = probe(); !output.empty())
+        data.num_classes = output.back();
+  } else if (const auto *function = loss.as<FunctionPtr>();
+             function && (*function)->scope == interpreter_.library() && !data.autoencodes &&
+             data.target->shape.empty() && probe() == std::vector<int64_t>{1}) {
+    // The standard losses refuse to broadcast, and a plain vector can only mean this.
+    data.target->shape = {1};
+  }
+}
+
 void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   lang::Span span = tape_.here;
   UsePtr use = useModel(node.model, scope);
@@ -192,12 +211,8 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   schema::DatasetT data = datasets_.describeFor(*dataset, model, settings, lowering);
   use->inputs = schema::inputsOf(data);
   use->dataset = dataset;
-  bool hasLabels = data.target_kind == schema::TargetKind::Labels;
-  chooseLoss(interpreter_, settings, model, hasLabels);
-  // Computed labels are checked once they exist, against the classes that the model has.
-  if (hasLabels && data.num_classes == 0 && isCrossEntropy(interpreter_, settings))
-    if (std::vector<int64_t> output = lowering.probeOutput(rows, use->inputs); !output.empty())
-      data.num_classes = output.back();
+  chooseLoss(interpreter_, settings, model, data.target_kind == schema::TargetKind::Labels);
+  fitTargetToModel(data, settings, lowering);
   lowering.addTraining(settings, data);
   lowering.addInference(rows, use->inputs);
   if (!dataset->computed.empty())

@@ -43,7 +43,7 @@ Lowering::Lowering(Interpreter &interpreter, std::vector<NamedTensor> tensors)
 
 LoweredProgram Lowering::finish() {
   for (const auto &[name, tensor] : members_.tensors)
-    result_.identities[name] = llvm::cast<mlir::BlockArgument>(tensor->stored).getArgNumber();
+    result_.identities[name] = identityOf(*tensor);
   result_.canInfer = result_.outputParts > 0;
   return std::move(result_);
 }

@@ -19,6 +19,11 @@ struct Members {
 };
 Members collectMembers(Interpreter &interpreter, const Instance &model);
 
+/// Tells it from the script's other weights and state.
+inline int64_t identityOf(const Persistent &tensor) {
+  return llvm::cast<mlir::BlockArgument>(tensor.stored).getArgNumber();
+}
+
 /// In a program that holds several models, it stands between a model's name and a weight's.
 inline constexpr char kOwnerMark = ':';
 

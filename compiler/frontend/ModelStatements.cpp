@@ -44,7 +44,14 @@ void readPrompt(Properties &properties, const schema::DatasetT &data, Generation
 const schema::DatasetT *ScriptBuilder::likelyData(const ModelUse &use) {
   if (use.isTrained && use.latest)
     return use.latest->program.dataset.get();
-  if (!use.model->settings->layers.empty() || !datasets_.only())
+  if (!datasets_.only())
+    return nullptr;
+  // `layers` tell the width of a row, which is enough unless its axes matter before the model.
+  const schema::DatasetT &declared = datasets_.only()->declared;
+  bool axesMatter = declared.context > 0 ||
+                    (declared.standardize &&
+                     (declared.kind != schema::DatasetKind::Table || !declared.shape.empty()));
+  if (!use.model->settings->layers.empty() && !axesMatter)
     return nullptr;
   return &datasets_.describeAlone(*datasets_.only());
 }
@@ -53,10 +60,10 @@ const schema::DatasetT *ScriptBuilder::likelyData(const ModelUse &use) {
 schema::Fields ScriptBuilder::likelyInputs(const ModelUse &use) {
   if (!use.inputs.empty())
     return use.inputs;
-  if (const vt::Shape &layers = use.model->settings->layers; !layers.empty())
-    return oneInputOf(layers.front());
-  const schema::DatasetT *data = likelyData(use);
-  return data ? schema::inputsOf(*data) : schema::Fields();
+  if (const schema::DatasetT *data = likelyData(use); data && !data->inputs.empty())
+    return schema::inputsOf(*data);
+  const vt::Shape &layers = use.model->settings->layers;
+  return layers.empty() ? schema::Fields() : oneInputOf(layers.front());
 }
 
 std::shared_ptr<LoweredProgram> ScriptBuilder::programFor(const ModelUse &use, Lowering &lowering) {
@@ -107,18 +114,25 @@ void ScriptBuilder::lowerUntrained() {
                     (declaredModels_.size() == 1 && uses_.empty() && datasets_.only())))
       uses_.push_back(std::make_shared<ModelUse>(std::string(model->name), model, model->span));
   }
-  bool trainsAny = llvm::any_of(uses_, [](const UsePtr &use) { return use->isTrained; });
   for (const UsePtr &use : uses_) {
     if (use->isTrained)
       continue;
-    interpreter_.attempt([&] {
+    // A model that is only saved or loaded need not fit the script's dataset.
+    bool inputIsGuess = use->isNamed && use->model->settings->layers.empty();
+    auto lower = [&](bool withInputs) {
       interpreter_.moveTo(use->span);
-      // Beside a trained model, one that is only saved or loaded is most likely a part of it.
-      bool mayBePart = trainsAny && use->model->settings->layers.empty();
-      if (!use->first)
-        lowerForInference(*use, mayBePart ? schema::Fields() : likelyInputs(*use));
+      try {
+        lowerForInference(*use, withInputs ? likelyInputs(*use) : schema::Fields());
+      } catch (const Error &error) {
+        if (withInputs && inputIsGuess && error.kind != Error::Kind::Fatal)
+          throw Error::silent();
+        throw;
+      }
+    };
+    if (!use->first && !interpreter_.attempt([&] { lower(true); }) && inputIsGuess)
+      interpreter_.attempt([&] { lower(false); });
+    if (use->first)
       script_.programs.push_back(use->first);
-    });
   }
 }
 

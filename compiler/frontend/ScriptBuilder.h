@@ -26,6 +26,8 @@ private:
     std::string name;
     InstancePtr model;
     lang::Span span;
+    /// By a statement, rather than only declared.
+    bool isNamed = false;
     bool isTrained = false;
     /// That of its latest `train`.
     DatasetPtr dataset = {};
@@ -47,6 +49,7 @@ private:
   std::shared_ptr<LoweredProgram> newProgram(std::string name, Lowering &lowering,
                                              const Instance *model);
   void remember(ModelUse &use, const ProgramPtr &program);
+  void fitTargetToModel(schema::DatasetT &data, const TrainSettings &settings, Lowering &lowering);
   void train(const lang::Train &node, const ScopePtr &scope);
   void giveWeights(const Instance &model);
   void warnIfUntrained(const std::string &name, const Instance &model);

@@ -63,8 +63,8 @@ ScriptBuilder::ProgramPtr ScriptBuilder::lowerComputation(llvm::ArrayRef<mlir::V
         named.push_back({fmt::format("{}{}{}", name, kOwnerMark, path), tensor});
     }
   }
-  for (auto [index, loose] : llvm::enumerate(missing))
-    named.push_back({fmt::format("{}{}{}", index, kOwnerMark, loose->path), loose});
+  for (Persistent *loose : missing)
+    named.push_back({std::to_string(identityOf(*loose)), loose});
 
   Lowering lowering(interpreter_, std::move(named));
   interpreter_.moveTo(span);

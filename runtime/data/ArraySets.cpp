@@ -51,12 +51,8 @@ void describeTarget(schema::DatasetT &dataset, const DatasetHints &hints) {
     target.shape.clear();
     target.type = ElementType::I32;
   }
-  if (target.type != ElementType::I32) {
-    // As a table's targets do, a single value has an axis of its own.
-    if (target.shape.empty())
-      target.shape = {1};
+  if (target.type != ElementType::I32)
     return;
-  }
   dataset.target_kind = TargetKind::Labels;
   if (array)
     dataset.num_classes =

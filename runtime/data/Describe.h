@@ -17,7 +17,7 @@ struct DatasetHints {
 /// Fills in the fields from `rows` to `encoding`. It keeps a given `num_classes`, the `rows` and
 /// `target` of synthetic data, and what the compiler has said of computed arrays.
 ///
-/// Reads and checks files in full, but those of a named set of images need not be present.
+/// Reads and checks files in full, but those of a named set need not be present.
 /// Returns warnings; throws `Error` for bad data.
 std::vector<std::string> describeDataset(schema::DatasetT &dataset, const DatasetHints &hints);
 

@@ -10,6 +10,8 @@ namespace voltaic::rt {
 void describeNamedImages(schema::DatasetT &dataset, Warnings &warnings);
 Sources readNamedImages(const schema::DatasetT &dataset, Warnings &warnings);
 
+/// If its file is not there, fills in the published text's length and characters and returns true.
+bool describeAbsentText(schema::DatasetT &dataset);
 std::filesystem::path findNamedText(const schema::DatasetT &dataset, Warnings &warnings);
 
 } // namespace voltaic::rt

@@ -41,19 +41,20 @@ Rows readSequence(const std::string &file, const schema::DatasetT &dataset) {
 } // namespace
 
 void describeSequence(schema::DatasetT &dataset, Warnings &warnings) {
-  const std::string file = sourceOf(dataset, warnings);
   int64_t vocabulary = 0;
   if (dataset.kind == schema::DatasetKind::Text) {
-    const std::u32string text = readCharacters(file);
-    dataset.encoding->characters = distinctCharacters(text);
+    if (!describeAbsentText(dataset)) {
+      const std::u32string text = readCharacters(sourceOf(dataset, warnings));
+      dataset.encoding->characters = distinctCharacters(text);
+      dataset.rows = std::ssize(text);
+    }
     vocabulary = std::ssize(dataset.encoding->characters);
-    dataset.rows = std::ssize(text);
     if (dataset.num_classes != 0 && dataset.num_classes < vocabulary)
-      fail("`num_classes` is {}, but {} has {} different characters", dataset.num_classes, file,
+      fail("`num_classes` is {}, but the text has {} different characters", dataset.num_classes,
            vocabulary);
   } else {
-    const Array tokens = readTokens(file);
-    vocabulary = checkLabels(tokens, dataset.num_classes, /*mayBeIgnored=*/false, file);
+    const Array tokens = readTokens(dataset.source);
+    vocabulary = checkLabels(tokens, dataset.num_classes, /*mayBeIgnored=*/false, dataset.source);
     dataset.rows = tokens.rows();
   }
   dataset.num_classes = std::max(dataset.num_classes, vocabulary);

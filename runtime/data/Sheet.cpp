@@ -5,8 +5,6 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
 
-#include <utf8.h>
-
 #include <cmath>
 #include <map>
 
@@ -153,17 +151,14 @@ const Record *Sheet::findHeader(const std::vector<Record> &sample,
     const bool faultyData = std::ranges::none_of(record.cells, isWord) ||
                             (header && std::ranges::any_of(record.cells, startsAsNumber)) ||
                             (hasNumbers && !wide && !isWord(record.cells[0]));
-    if (pattern.matches(record) || faultyData || (header && !wide))
+    if (pattern.matches(record) || faultyData || (header && (!wide || hasExpectedName(*header))))
       break;
-    const Record *skipped = nullptr;
-    if (header && hasExpectedName(*header) && !hasExpectedName(record))
-      skipped = &record;
-    else if (wide)
-      skipped = std::exchange(header, &record);
-    if (skipped)
+    if (header)
       warnings.push_back(
           fmt::format("{}:{}: this row is skipped, and line {} is read as the header", fileName,
-                      skipped->line, header->line));
+                      header->line, record.line));
+    if (wide)
+      header = &record;
     firstDataLine = record.line + 1;
   }
 
@@ -241,7 +236,7 @@ const std::string &Sheet::word(const Record &row, size_t column) const {
   const std::string &cell = row.cells[column];
   if (cell.empty())
     failAt(row, column, "the cell is empty; fill it in or remove the row");
-  if (!utf8::is_valid(cell.begin(), cell.end()))
+  if (!isUtf8(cell))
     failAt(row, column, "the text is not UTF-8; save the file as \"CSV UTF-8\"");
   return cell;
 }

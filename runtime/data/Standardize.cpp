@@ -32,9 +32,10 @@ std::vector<double> meanOver(const Split &split, const Feed &feed, Groups groups
   std::vector<double> sums(groups.count);
   for (int64_t index = 0; index < rows; ++index) {
     const int64_t row = hasWindows ? split.members.front() + index : split.members[index];
-    for (int64_t element = row * width; element < (row + 1) * width; ++element) {
-      const int64_t group = groups.of(element);
-      sums[group] += term(feed.array->at(element), group);
+    for (int64_t first = row * width; first < (row + 1) * width; first += groups.run) {
+      const int64_t group = groups.of(first);
+      for (int64_t element = first; element < first + groups.run; ++element)
+        sums[group] += term(feed.array->at(element), group);
     }
   }
   const int64_t terms = rows * width / groups.count;

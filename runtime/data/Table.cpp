@@ -3,6 +3,7 @@
 #include "runtime/core/Artifact.h"
 #include "runtime/core/Error.h"
 #include "runtime/data/Columns.h"
+#include "runtime/data/TextFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
 
@@ -55,6 +56,20 @@ Names distinctValues(Sheet &sheet, size_t column) {
   return {values.begin(), values.end()};
 }
 
+void warnOfNamesakes(const Sheet &sheet, size_t column, const Names &values, Warnings &warnings) {
+  std::map<std::string, std::string> bySpelling;
+  for (const std::string &value : values) {
+    if (const auto [other, isNew] =
+            bySpelling.emplace(toLowerCase(std::string(trim(value, "."))), value);
+        !isNew) {
+      warnings.push_back(fmt::format("{}: column {} has both {} and {}, which count as different",
+                                     sheet.name(), sheet.describeColumn(column),
+                                     excerpt(other->second), excerpt(value)));
+      return;
+    }
+  }
+}
+
 /// Empty unless the labels are words.
 Names findLabelWords(Sheet &sheet, size_t column, Warnings &warnings) {
   Names values = distinctValues(sheet, column);
@@ -68,11 +83,7 @@ Names findLabelWords(Sheet &sheet, size_t column, Warnings &warnings) {
                                    "as words",
                                    sheet.name(), sheet.describeColumn(column), excerpt(*number),
                                    excerpt(*word)));
-  std::map<std::string, std::string> byLowerCase;
-  for (const std::string &value : values)
-    if (const auto [other, isNew] = byLowerCase.emplace(toLowerCase(value), value); !isNew)
-      warnings.push_back(fmt::format("{}: the labels {} and {} are two classes", sheet.name(),
-                                     excerpt(other->second), excerpt(value)));
+  warnOfNamesakes(sheet, column, values, warnings);
   return values;
 }
 
@@ -96,16 +107,22 @@ int32_t readLabel(Sheet &sheet, const Record &row, size_t column, const Names &w
 
 /// With `classes`, the target column holds labels.
 Rows readRows(Sheet &sheet, const Layout &layout, const schema::EncodingT &encoding,
-              std::optional<int64_t> classes) {
+              std::optional<int64_t> classes, Warnings &warnings) {
   std::vector<float> inputs, targets;
   std::vector<int32_t> labels;
   std::vector<std::vector<int32_t>> ids(layout.ids.size());
   Rows rows{sheet.name(), {}};
+  int64_t unseen = 0;
+  std::string firstUnseen;
   sheet.forEachRow([&](const Record &row) {
     for (size_t column : layout.inputs)
       inputs.push_back(static_cast<float>(sheet.number(row, column)));
-    for (size_t index = 0; index < ids.size(); ++index)
-      ids[index].push_back(numberOfId(*encoding.ids.at(index), sheet.word(row, layout.ids[index])));
+    for (size_t index = 0; index < ids.size(); ++index) {
+      const Names &known = encoding.ids.at(index)->values;
+      const std::string &id = sheet.word(row, layout.ids[index]);
+      if (ids[index].emplace_back(placeIn(known, id)) == std::ssize(known) && unseen++ == 0)
+        firstUnseen = fmt::format("{}:{}: the id {}", sheet.name(), row.line, excerpt(id));
+    }
     for (size_t column : layout.targets) {
       if (classes)
         labels.push_back(readLabel(sheet, row, column, encoding.labels, *classes));
@@ -117,6 +134,10 @@ Rows readRows(Sheet &sheet, const Layout &layout, const schema::EncodingT &encod
   const int64_t count = std::ssize(rows.lines);
   if (count == 0)
     fail("{} has no rows of data", sheet.name());
+  if (unseen > 0)
+    warnings.push_back(fmt::format(
+        "{} is not in the training table, and gets the number for unseen ones ({} in all)",
+        firstUnseen, unseen));
   if (!layout.inputs.empty())
     rows.inputs.emplace_back(Array{{count, std::ssize(layout.inputs)}, std::move(inputs)});
   for (std::vector<int32_t> &column : ids)
@@ -159,10 +180,11 @@ Rows readTable(const std::string &file, const schema::DatasetT &dataset, Warning
                             : 0;
   const size_t targets = dataset.target->shape.empty() ? 1 : dataset.target->shape.back();
   return readRows(sheet, chooseLayout(sheet, dataset, {inputs, targets}, warnings),
-                  *dataset.encoding, classesOf(dataset));
+                  *dataset.encoding, classesOf(dataset), warnings);
 }
 
-void recordColumns(Sheet &sheet, const Layout &layout, schema::DatasetT &dataset) {
+void recordColumns(Sheet &sheet, const Layout &layout, schema::DatasetT &dataset,
+                   Warnings &warnings) {
   schema::EncodingT &encoding = *dataset.encoding;
   encoding.input_names = namesOf(sheet, layout.inputs);
   encoding.target_names = namesOf(sheet, layout.targets);
@@ -174,6 +196,7 @@ void recordColumns(Sheet &sheet, const Layout &layout, schema::DatasetT &dataset
     ids.place = std::ranges::count_if(layout.inputs, isBefore) +
                 std::ranges::count_if(layout.ids, isBefore);
     ids.values = distinctValues(sheet, column);
+    warnOfNamesakes(sheet, column, ids.values, warnings);
   }
 }
 
@@ -210,7 +233,7 @@ void describeFields(const Layout &layout, schema::DatasetT &dataset) {
 } // namespace
 
 int32_t numberOfId(const schema::NumberingT &ids, const std::string &value) {
-  return placeIn(ids.values, value);
+  return placeIn(ids.values, composed(value));
 }
 
 void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warnings &warnings) {
@@ -227,11 +250,11 @@ void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warning
                    {static_cast<size_t>(width), std::max<size_t>(hints.outputWidth, 1)}, warnings);
   if (layout.targets.empty() && !dataset.autoencodes)
     fail("{} has no column of numbers to predict; name one with `label_col`", sheet.name());
-  recordColumns(sheet, layout, dataset);
+  recordColumns(sheet, layout, dataset, warnings);
   if (labelled)
     describeLabels(sheet, layout.targets.front(), dataset, hints, warnings);
 
-  const Rows rows = readRows(sheet, layout, *dataset.encoding, classesOf(dataset));
+  const Rows rows = readRows(sheet, layout, *dataset.encoding, classesOf(dataset), warnings);
   dataset.rows = rows.count();
   if (labelled && dataset.num_classes == 0)
     dataset.num_classes =
@@ -249,7 +272,8 @@ Sources readTables(const schema::DatasetT &dataset, Warnings &warnings) {
 Rows readTableInputs(const std::filesystem::path &file, const schema::EncodingT &encoding,
                      int64_t width, Warnings &warnings) {
   Sheet sheet(file, recordedNames(encoding), warnings);
-  return readRows(sheet, chooseInputs(sheet, encoding, width, warnings), encoding, std::nullopt);
+  return readRows(sheet, chooseInputs(sheet, encoding, width, warnings), encoding, std::nullopt,
+                  warnings);
 }
 
 } // namespace voltaic::rt

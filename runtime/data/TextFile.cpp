@@ -4,9 +4,11 @@
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
 
-#include <utf8.h>
+#include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
+#include <optional>
 
 namespace voltaic::rt {
 namespace {
@@ -14,13 +16,44 @@ namespace {
 constexpr uintmax_t kMostBytes = uintmax_t{4} << 30;
 constexpr char32_t kCodePoints = 0x110000;
 
+const uint8_t *bytesOf(std::string_view text) {
+  return reinterpret_cast<const uint8_t *>(text.data());
+}
+
 std::string spell(char32_t character) {
-  std::string text;
-  utf8::append(character, std::back_inserter(text));
-  return text;
+  std::array<uint8_t, 4> bytes{};
+  const auto length = utf8proc_encode_char(static_cast<int32_t>(character), bytes.data());
+  return {bytes.begin(), bytes.begin() + length};
+}
+
+/// Removes the first character from `text`, unless it is not UTF-8.
+std::optional<char32_t> takeCharacter(std::string_view &text) {
+  int32_t character = 0;
+  const auto length = utf8proc_iterate(bytesOf(text), std::ssize(text), &character);
+  if (length <= 0)
+    return std::nullopt;
+  text.remove_prefix(length);
+  return character;
 }
 
 } // namespace
+
+bool isUtf8(std::string_view text) {
+  while (takeCharacter(text)) {
+  }
+  return text.empty();
+}
+
+std::string composed(std::string text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; }))
+    return text;
+  uint8_t *result = nullptr;
+  const auto length =
+      utf8proc_map(bytesOf(text), std::ssize(text), &result,
+                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<uint8_t, void (*)(void *)> owner(result, std::free);
+  return length < 0 ? std::move(text) : std::string(result, result + length);
+}
 
 std::string readTextFile(const std::filesystem::path &file) {
   std::error_code unknown;
@@ -35,22 +68,18 @@ std::string readTextFile(const std::filesystem::path &file) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark))
     text.erase(0, kByteOrderMark.size());
-  return text;
+  return composed(std::move(text));
 }
 
 std::u32string decodeText(std::string_view text, const std::string &origin) {
-  if (const auto *bad = utf8::find_invalid(text.begin(), text.end()); bad != text.end())
-    fail("{}:{}: this line is not UTF-8; save the file as UTF-8", origin,
-         std::count(text.begin(), bad, '\n') + 1);
   std::u32string decoded;
   decoded.reserve(text.size());
-  for (const auto *next = text.begin(); next != text.end();) {
-    const char32_t character = utf8::unchecked::next(next);
-    if (character != '\r')
-      decoded.push_back(character);
-    else if (next == text.end() || *next != '\n')
-      decoded.push_back('\n');
-  }
+  while (const std::optional<char32_t> character = takeCharacter(text))
+    if (*character != '\r' || !text.starts_with('\n'))
+      decoded.push_back(*character == '\r' ? U'\n' : *character);
+  if (!text.empty())
+    fail("{}:{}: this line is not UTF-8; save the file as UTF-8", origin,
+         std::ranges::count(decoded, U'\n') + 1);
   return decoded;
 }
 
@@ -68,8 +97,10 @@ std::vector<std::string> distinctCharacters(std::u32string_view text) {
 Array numberCharacters(std::u32string_view text, const std::vector<std::string> &characters,
                        const std::string &origin) {
   std::vector<int32_t> numbers(kCodePoints, -1);
-  for (int32_t number = 0; number < std::ssize(characters); ++number)
-    numbers[utf8::peek_next(characters[number].begin(), characters[number].end())] = number;
+  for (int32_t number = 0; number < std::ssize(characters); ++number) {
+    std::string_view known = characters[number];
+    numbers[takeCharacter(known).value_or(0)] = number;
+  }
   std::vector<int32_t> tokens;
   tokens.reserve(text.size());
   for (const char32_t character : text) {

@@ -7,7 +7,12 @@
 
 namespace voltaic::rt {
 
-/// The content without a byte-order mark. Throws if it is plainly not text.
+bool isUtf8(std::string_view text);
+/// With each accent joined to its letter (NFC), so that what looks the same is the same. Text that
+/// is not UTF-8 stays as it is.
+std::string composed(std::string text);
+
+/// The content, composed and without a byte-order mark. Throws if it is plainly not text.
 std::string readTextFile(const std::filesystem::path &file);
 
 /// The code points of `text`, with CRLF and CR as LF. `origin` names it in errors.

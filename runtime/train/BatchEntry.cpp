@@ -29,6 +29,11 @@ Call &BatchEntry::callFor(int64_t rows) {
   return calls.try_emplace(rows, artifact, shortName).first->second;
 }
 
+void BatchEntry::prepare(const Split &split) {
+  if (const int64_t rest = split.size() % capacity; rest != 0)
+    callFor(rest);
+}
+
 void BatchEntry::run(const Split &split, const schema::EncodingT &encoding,
                      const std::function<void(const Call &, int64_t)> &take) {
   BatchOrder order(split, capacity, /*shuffled=*/false, 0);

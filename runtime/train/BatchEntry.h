@@ -16,6 +16,8 @@ public:
 
   const Call &fullCall() const { return calls.at(capacity); }
 
+  /// Throws now if `run` would lack the code for the split's last batch.
+  void prepare(const Split &split);
   /// `take` gets each call after it has run, and the number of its real rows.
   void run(const Split &split, const schema::EncodingT &encoding,
            const std::function<void(const Call &, int64_t)> &take);

@@ -45,7 +45,7 @@ std::vector<SplitMetrics> Model::evaluate(schema::DatasetT dataset, const SavedE
   checkStatistics(schema::inputsOf(dataset), *dataset.encoding);
   const Data data = loadData(executor.artifact(), dataset, seed, pool.size());
   std::ranges::for_each(data.warnings, warn);
-  return Evaluator(executor, data.encoding, seed).evaluateAll(data);
+  return Evaluator(executor, data, seed).evaluateAll();
 }
 
 schema::Fields Model::inputs() const {

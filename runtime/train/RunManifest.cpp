@@ -54,9 +54,10 @@ Json describeSettings(const schema::ProgramT &program) {
 
 Json describeData(const schema::DatasetT &dataset, const Data &data, const Identity &identity) {
   const auto hash = std::ranges::find(identity.facts, Identity::kData, &Facts::value_type::first);
+  Json files = Json::array();
+  schema::forEachPath(dataset, [&](const std::string &file) { files.push_back(file); });
   return {{"name", dataset.name},
-          {"source", dataset.source},
-          {"test_source", dataset.test_source},
+          {"files", files},
           {"sha256", hash->second},
           {"rows",
            {{"train", data.train.size()}, {"val", data.val.size()}, {"test", data.test.size()}}}};

@@ -83,7 +83,7 @@ Session::Session(const Artifact &artifact, const schema::ProgramT &program, cons
                  int trainIndex, int threads)
     : program(program), start(start), data(loadTrainingData(artifact, program, threads)),
       pool(threads), executor(artifact, pool), stepper(executor, data, program, trainIndex),
-      evaluator(executor, data.encoding, program.training->seed) {
+      evaluator(executor, data, program.training->seed) {
   identity = identify(*this, trainIndex);
 }
 

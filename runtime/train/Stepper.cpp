@@ -75,15 +75,18 @@ double lossOf(const SplitMetrics &metrics) {
   return found == metrics.metrics.end() ? NAN : found->value;
 }
 
-Evaluator::Evaluator(Executor &executor, const schema::EncodingT &encoding, int64_t seed)
-    : encoding(encoding), entry(executor, "evaluate", seed), sums(entry.fullCall()) {}
+Evaluator::Evaluator(Executor &executor, const Data &data, int64_t seed)
+    : data(data), entry(executor, "evaluate", seed), sums(entry.fullCall()) {
+  for (const Split *split : {&data.train, &data.val, &data.test})
+    entry.prepare(*split);
+}
 
 SplitMetrics Evaluator::evaluate(const Split &split, std::string name) {
-  entry.run(split, encoding, [&](const Call &call, int64_t) { sums.add(call); });
+  entry.run(split, data.encoding, [&](const Call &call, int64_t) { sums.add(call); });
   return sums.take(std::move(name));
 }
 
-std::vector<SplitMetrics> Evaluator::evaluateAll(const Data &data) {
+std::vector<SplitMetrics> Evaluator::evaluateAll() {
   std::vector<SplitMetrics> splits{evaluate(data.train, "train")};
   if (data.val.size() != 0)
     splits.push_back(evaluate(data.val, "val"));

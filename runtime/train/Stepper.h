@@ -39,14 +39,14 @@ double lossOf(const SplitMetrics &metrics);
 /// Runs the `evaluate` entry over every row of a split once.
 class Evaluator {
 public:
-  /// `encoding` must outlive it.
-  Evaluator(Executor &executor, const schema::EncodingT &encoding, int64_t seed);
+  /// `data` must outlive it.
+  Evaluator(Executor &executor, const Data &data, int64_t seed);
   SplitMetrics evaluate(const Split &split, std::string name);
   /// Every split that has rows.
-  std::vector<SplitMetrics> evaluateAll(const Data &data);
+  std::vector<SplitMetrics> evaluateAll();
 
 private:
-  const schema::EncodingT &encoding;
+  const Data &data;
   BatchEntry entry;
   MetricSums sums;
 };

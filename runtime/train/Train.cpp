@@ -282,7 +282,7 @@ private:
       progress.line(fmt::format("stopped early; restoring the weights of step {}", loop.best_step));
       result.weights = std::move(session.bestWeights);
       setWeights(session.executor, result.weights, training.seed);
-      result.metrics = session.evaluator.evaluateAll(session.data);
+      result.metrics = session.evaluator.evaluateAll();
     } else {
       result.weights = getWeights(session.executor);
       result.metrics = latestMetrics();

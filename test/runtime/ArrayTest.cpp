@@ -87,7 +87,7 @@ TEST_F(Arrays, KeepIntegersUnscaledAndTakeThemAsLabels) {
   EXPECT_EQ(dataset.inputs[0]->type, ElementType::I32);
   EXPECT_EQ(dataset.num_classes, 5);
   EXPECT_THAT(inputsOf(loadData(dataset, 0).train), ElementsAre(255, 1));
-  EXPECT_THAT(described(twoRows, npy("<f4", "(2,)", "12341234")).target->shape, ElementsAre(1));
+  EXPECT_THAT(described(twoRows, npy("<f4", "(2,)", "12341234")).target->shape, IsEmpty());
   EXPECT_FAILS(described(twoRows, npy("|u1", "(3,)", "\1\1\1")), "y.npy has 3 rows");
 }
 

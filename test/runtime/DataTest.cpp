@@ -107,7 +107,10 @@ TEST_F(NamedSets, FindATextInAFolderOrAsTheSource) {
   dataset.kind = DatasetKind::Text;
   dataset.named = "tiny_shakespeare";
   dataset.context = 2;
-  EXPECT_FAILS(describeDataset(dataset, {}), "get   tiny_shakespeare.txt");
+  schema::DatasetT absent = dataset;
+  describeDataset(absent, {});
+  EXPECT_EQ(absent.num_classes, 65);
+  EXPECT_FAILS(loadData(absent, 0), "get   tiny_shakespeare.txt");
   put("shelf/tiny_shakespeare.txt", "to be");
   describeDataset(dataset, {});
   EXPECT_EQ(dataset.num_classes, 5);

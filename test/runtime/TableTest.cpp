@@ -136,8 +136,7 @@ TEST_F(Tables, NeverSkipsARowSilently) {
   read("a,b,c\nm,s,kg\n1,2,3\n");
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("t.csv:1: this row is skipped, and line 2 is read")));
   dataset.target_cols = {"c"};
-  EXPECT_THAT(targetsOf(read("a,b,c\nm,s,kg\n1,2,3\n")), ElementsAre(3));
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("t.csv:2: this row is skipped, and line 1 is read")));
+  EXPECT_FAILS(read("a,b,c\nm,s,kg\n1,2,3\n"), "t.csv:2: column `a`: `m` is not a plain number");
 }
 
 TEST_F(Tables, KnowsTheDefaultHeaderOfPandas) {
@@ -152,7 +151,8 @@ TEST_F(Tables, NumbersWordsInSortedOrder) {
   EXPECT_EQ(classes, 3);
   EXPECT_THAT(warnings, IsEmpty());
   read("a,y\n1,Cat\n2,cat\n");
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("`Cat` and `cat` are two classes")));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("`Cat` and `cat`, which count as different")));
+  EXPECT_THAT(targetsOf(read("a,y\n1,caf\u00e9\n2,cafe\u0301\n")), ElementsAre(0, 0));
   read("a,y\n1,0\n2,1\n3,l\n");
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("has both `0` and `l`")));
   dataset.test_source = put("test.csv", "a,y\n1,cat\n1,cow\n");
@@ -172,7 +172,7 @@ TEST_F(Tables, PicksColumnsByRole) {
   EXPECT_THAT(targetsOf(rows), ElementsAre(4, 5));
   EXPECT_THAT(inputsOf(data.test, 1), ElementsAre(0));
   EXPECT_THAT(inputsOf(data.test, 2), ElementsAre(2));
-  EXPECT_THAT(warnings, IsEmpty());
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("test.csv:2: the id `zoe` is not in the training")));
 
   // Without a header, the columns stand in the training table's order.
   const Split given = readInputFile(put("x.csv", "bob,9,7\n"), schema::inputsOf(described),

@@ -55,7 +55,6 @@ public:
 
   void train(const LoweredProgram &lowered) override {
     giveWeights(lowered);
-    store.put(lowered, {}, std::nullopt);
     trained.insert(lowered.program.model);
     unknownEncodings.erase(lowered.program.model);
   }

@@ -43,7 +43,8 @@ std::vector<int32_t> promptTokens(const frontend::Generation &generation,
   if (encoding.characters.empty())
     rt::fail("the model knows tokens, not characters; give their numbers, as in `prompt 5 12`");
   return std::get<std::vector<int32_t>>(
-      rt::numberCharacters(rt::decodeText(generation.text, "prompt"), encoding.characters, "prompt")
+      rt::numberCharacters(rt::decodeText(rt::composed(generation.text), "prompt"),
+                           encoding.characters, "prompt")
           .values);
 }
 
