@@ -11,6 +11,7 @@ from harness import (
     SCHEDULE_TOLERANCE,
     TRAINING_TOLERANCE,
     assert_close,
+    export,
     run_script,
 )
 from torch import nn, optim
@@ -161,6 +162,7 @@ train smooth on data
     optimizer sgd
     lr 0.2
 
+save smooth as "smooth.safetensors"
 infer smooth on "x.npy" as "after.npy"
 """
 
@@ -183,3 +185,5 @@ def test_averaged_weights(tmp_path):
         smooth.update_parameters(module)
     expected = {"output": smooth(x.double()).detach()}
     assert_close({"output": np.load(tmp_path / "after.npy")}, expected, TRAINING_TOLERANCE)
+    (exported,) = export(tmp_path)["predict"](tmp_path / "smooth.safetensors", x)
+    assert_close({"output": exported}, expected, TRAINING_TOLERANCE)
