@@ -95,6 +95,9 @@ protected:
   Value arena;
   Value arguments;
   DenseMap<Value, Value> places;
+  /// These become pointers only where used: thousands of live values would stall LLVM.
+  Value state;
+  DenseMap<Value, int64_t> stateOffsetOf;
 
 private:
   void runGroup(vt::GroupOp group) {
@@ -114,6 +117,8 @@ private:
   Value placeOf(Value tensor) {
     if (Value known = places.lookup(tensor))
       return known;
+    if (auto offset = stateOffsetOf.find(tensor); offset != stateOffsetOf.end())
+      return b.advance(state, offset->second, 1);
     if (Value owner = plan::ownerOf(tensor); owner != tensor)
       return placeOf(owner);
     if (auto constant = tensor.getDefiningOp<vt::ConstantOp>())
@@ -163,10 +168,12 @@ public:
         entry(entry), code(code) {}
 
   void emit(const DenseMap<StringAttr, int64_t> &stateOffsets) {
-    Value state = field(offsetof(voltaic_call_v1_t, state));
+    state = field(offsetof(voltaic_call_v1_t, state));
     auto place = [&](Value tensor, StringAttr name, Value ports, int64_t &nextPort) {
-      places[tensor] =
-          name ? b.advance(state, stateOffsets.at(name), 1) : b.loadPointer(ports, nextPort++);
+      if (name)
+        stateOffsetOf[tensor] = stateOffsets.at(name);
+      else
+        places[tensor] = b.loadPointer(ports, nextPort++);
     };
     Value inputs = field(offsetof(voltaic_call_v1_t, inputs));
     int64_t nextInput = 0;
@@ -259,6 +266,9 @@ EmittedCode emitKernels(ModuleOp module, const plan::Target &target) {
                                                 {LLVM::LLVMPointerType::get(module.getContext())},
                                                 graph.getLoc(), LLVM::Linkage::External);
     host.setVisibility_(LLVM::Visibility::Hidden);
+    // Optimising a long list of calls gains nothing, and takes more than linear time.
+    host.setOptimizeNone(true);
+    host.setNoInline(true);
     HostFunction(host.front(), graph, symbols, entry, code).emit(stateOffsets);
   }
   for (Operation *op : planned)

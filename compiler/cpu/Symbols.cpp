@@ -27,6 +27,20 @@ void emitBlock(Kernel &kernel, const BlockBounds &block) {
     emitTiledReduction(kernel, block);
 }
 
+/// Whether the two would get the same kernel, which is quicker to see than to emit it.
+bool areTwins(vt::GroupOp a, vt::GroupOp b, int64_t lanes) {
+  auto areEqual = [](Region &first, Region &second) {
+    return OperationEquivalence::isRegionEquivalentTo(&first, &second,
+                                                      OperationEquivalence::IgnoreLocations);
+  };
+  return a.getProperties() == b.getProperties() &&
+         llvm::equal(a.getOperandTypes(), b.getOperandTypes()) &&
+         llvm::equal(a.getResultTypes(), b.getResultTypes()) &&
+         areEqual(a.getTerm(), b.getTerm()) && areEqual(a.getBody(), b.getBody()) &&
+         std::ranges::equal(Nest(a, lanes).operands, Nest(b, lanes).operands, {},
+                            &Operand::isOverwritten, &Operand::isOverwritten);
+}
+
 } // namespace
 
 LLVM::LLVMFuncOp Symbols::addFunction(StringRef name, ArrayRef<Type> arguments, Location location,
@@ -59,6 +73,9 @@ LLVM::LLVMFuncOp Symbols::addKernel(const std::string &stem, Location location,
 std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
   std::string stem = fmt::format("{}_{}", vt::stringifyGroupKind(group.getKind()).str(),
                                  fmt::join(group.getLoopSizes(), "x"));
+  for (const Emitted &known : groups[stem])
+    if (areTwins(known.group, group, target.lanes))
+      return {known.kernel, known.tiling};
   std::optional<Tiling> tiling;
   LLVM::LLVMFuncOp function = addKernel(stem, group.getLoc(), [&](Block &entry) {
     Kernel kernel(group, target, entry);
@@ -66,6 +83,7 @@ std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
     LLVM::ReturnOp::create(kernel.b, ValueRange());
     tiling = kernel.tiling;
   });
+  groups[stem].push_back({group, function, *tiling});
   return {function, *tiling};
 }
 

@@ -21,9 +21,16 @@ public:
   mlir::LLVM::GlobalOp globalFor(vt::ConstantOp constant);
 
 private:
+  struct Emitted {
+    vt::GroupOp group;
+    mlir::LLVM::LLVMFuncOp kernel;
+    Tiling tiling;
+  };
+
   mlir::ModuleOp module;
   const plan::Target &target;
   llvm::StringMap<llvm::SmallVector<mlir::LLVM::LLVMFuncOp>> kernels;
+  llvm::StringMap<std::vector<Emitted>> groups;
   llvm::DenseMap<mlir::Attribute, mlir::LLVM::GlobalOp> globals;
 };
 

@@ -197,7 +197,7 @@ def Vt_WindowOp : Vt_View<"window"> {
     Only a linear `map` has a derivative. `vt-expand-spreads` also uses `floordiv` and `mod`.
   }];
   let arguments = (ins Vt_Tensor:$input, AffineMapAttr:$map);
-  let assemblyFormat = "$input $map attr-dict `:` type($input) `to` type($result)";
+  let assemblyFormat = "$input `at` $map attr-dict `:` type($input) `to` type($result)";
 }
 
 def Vt_SpreadOp : Vt_View<"spread"> {
@@ -206,7 +206,7 @@ def Vt_SpreadOp : Vt_View<"spread"> {
     The transpose of a window. `map` is linear, and sends no two elements to one place.
   }];
   let arguments = (ins Vt_Tensor:$input, AffineMapAttr:$map);
-  let assemblyFormat = "$input $map attr-dict `:` type($input) `to` type($result)";
+  let assemblyFormat = "$input `at` $map attr-dict `:` type($input) `to` type($result)";
 }
 
 def Vt_CopyOp : Vt_Unary<"copy", "Copy", "The input, which planning wants in memory", Vt_Tensor>;

@@ -7,6 +7,8 @@
 #include "compiler/transforms/Passes.h"
 #include "runtime/core/Executor.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 using namespace mlir;
 
 namespace voltaic::testing {
@@ -15,14 +17,6 @@ namespace {
 using reference::Tensor;
 
 func::FuncOp functionIn(ModuleOp module) { return *module.getOps<func::FuncOp>().begin(); }
-
-std::vector<Tensor> interpret(ModuleOp module, ArrayRef<Tensor> arguments) {
-  OwningOpRef<ModuleOp> copy = module.clone();
-  PassManager passes(module.getContext());
-  vt::addDifferentiationPasses(passes);
-  EXPECT_TRUE(succeeded(passes.run(*copy)));
-  return llvm::cantFail(reference::run(functionIn(*copy), arguments));
-}
 
 std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
                             ArrayRef<Tensor> arguments, int threads) {
@@ -33,13 +27,20 @@ std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
   rt::ThreadPool pool(threads);
   rt::Executor executor(artifact, pool);
   rt::Call call(artifact, function.getName());
+  // An entry has no port for a scalar that it never reads.
+  auto takesNext = [&](BlockArgument argument, size_t port) {
+    auto role = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), vt::kRoleAttr);
+    return port < call.entry().inputs.size() &&
+           llvm::convertToCamelFromSnakeCase(role, /*capitalizeFirst=*/true) ==
+               schema::EnumNameRole(call.entry().inputs[port]->role);
+  };
   auto load = [&] {
     size_t port = 0;
     for (auto [argument, tensor] : llvm::zip_equal(function.getArguments(), arguments)) {
       std::vector<uint32_t> words = tensor.toWords();
       if (StringAttr state = plan::stateOf(argument))
         executor.importState(stateNamed(state), words.data());
-      else
+      else if (takesNext(argument, port))
         llvm::copy(words, call.input<uint32_t>(port++).begin());
     }
   };
@@ -64,6 +65,14 @@ std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
 
 } // namespace
 
+std::vector<Tensor> interpret(ModuleOp module, ArrayRef<Tensor> arguments) {
+  OwningOpRef<ModuleOp> copy = module.clone();
+  PassManager passes(module.getContext());
+  vt::addDifferentiationPasses(passes);
+  EXPECT_TRUE(succeeded(passes.run(*copy)));
+  return llvm::cantFail(reference::run(functionIn(*copy), arguments));
+}
+
 std::vector<plan::Target> runnableTargets() {
   plan::Target best = llvm::cantFail(cpu::selectTargets("native")).front();
   plan::Target baseline = llvm::cantFail(cpu::selectTargets("portable")).back();
@@ -84,8 +93,11 @@ std::vector<plan::Target> runnableTargets() {
 }
 
 ::testing::AssertionResult matchesInterpreter(ModuleOp module, ArrayRef<Tensor> arguments) {
-  std::vector<Tensor> expected = interpret(module, arguments);
-  std::vector<plan::Target> targets = runnableTargets();
+  return givesBits(module, arguments, interpret(module, arguments), runnableTargets());
+}
+
+::testing::AssertionResult givesBits(ModuleOp module, ArrayRef<Tensor> arguments,
+                                     ArrayRef<Tensor> expected, ArrayRef<plan::Target> targets) {
   auto compiled = artifact::compileVariants(module, {}, targets);
   if (!compiled)
     return ::testing::AssertionFailure() << llvm::toString(compiled.takeError());

@@ -12,8 +12,16 @@ namespace voltaic::testing {
 /// them. The last has a tiny cache, so that small graphs are cut into blocks too.
 std::vector<plan::Target> runnableTargets();
 
-/// Whether the module's one function gives the interpreter's bits for each runnable target, on 1, 2
-/// and 5 threads.
+// In each of these, the module has one function.
+
+std::vector<reference::Tensor> interpret(mlir::ModuleOp module,
+                                         llvm::ArrayRef<reference::Tensor> arguments);
+/// On 1, 2 and 5 threads.
+::testing::AssertionResult givesBits(mlir::ModuleOp module,
+                                     llvm::ArrayRef<reference::Tensor> arguments,
+                                     llvm::ArrayRef<reference::Tensor> expected,
+                                     llvm::ArrayRef<plan::Target> targets);
+/// For each runnable target.
 ::testing::AssertionResult matchesInterpreter(mlir::ModuleOp module,
                                               llvm::ArrayRef<reference::Tensor> arguments);
 

@@ -210,7 +210,7 @@ func.func @batch_of_a_scalar(%x: tensor<f32>, %n: tensor<i32>) {
 
 func.func @window_map(%x: tensor<2x3xf32>) {
   // expected-error @+1 {{needs a map from 1 axes to 2}}
-  %y = vt.window %x affine_map<(i) -> (i)> : tensor<2x3xf32> to tensor<2xf32>
+  %y = vt.window %x at affine_map<(i) -> (i)> : tensor<2x3xf32> to tensor<2xf32>
   return
 }
 
@@ -218,7 +218,7 @@ func.func @window_map(%x: tensor<2x3xf32>) {
 
 func.func @spread_that_collides(%x: tensor<2x3xf32>) {
   // expected-error @+1 {{sends no two elements to one place}}
-  %y = vt.spread %x affine_map<(i, j) -> (i + j)> : tensor<2x3xf32> to tensor<4xf32>
+  %y = vt.spread %x at affine_map<(i, j) -> (i + j)> : tensor<2x3xf32> to tensor<4xf32>
   return
 }
 
