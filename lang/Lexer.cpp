@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <locale>
+#include <set>
 
 namespace voltaic::lang {
 namespace {
@@ -49,6 +50,7 @@ public:
     for (skipBlanks(); position_ < text_.size(); skipBlanks()) {
       start_ = position_;
       tokens.push_back(next());
+      warnOfDivision(tokens);
     }
     start_ = position_;
     tokens.push_back(token(TokenKind::Newline));
@@ -70,6 +72,35 @@ private:
   void skipLine() {
     while (peek() != '\n')
       ++position_;
+  }
+
+  /// `a // b` divides in Python, and here would quietly mean `a`.
+  void warnOfDivision(const std::vector<Token> &tokens) {
+    const Token &last = tokens.back();
+    if (last.kind == TokenKind::Name)
+      names_.insert(last.span.text());
+    std::string_view rest = text_.substr(position_);
+    auto skip = [&](auto matches) {
+      std::string_view skipped(rest.begin(), std::ranges::find_if_not(rest, matches));
+      rest.remove_prefix(skipped.size());
+      return skipped;
+    };
+    auto isBlank = [](char c) { return c == ' ' || c == '\t'; };
+    skip(isBlank);
+    bool isOperand = last.kind == TokenKind::Name || last.kind == TokenKind::Int ||
+                     last.kind == TokenKind::Float || last.is(")") || last.is("]");
+    if (!isOperand || !rest.starts_with("//"))
+      return;
+    auto slashes = static_cast<uint32_t>(text_.size() - rest.size());
+    rest.remove_prefix(2);
+    skip([&](char c) { return isBlank(c) || c == '('; });
+    std::string_view word = skip([](char c) { return startsName(c) || isDigit(c); });
+    skip(isBlank);
+    bool isProse = !rest.empty() && startsName(rest.front());
+    if (!word.empty() && !isProse && (isDigit(word.front()) || names_.contains(word)))
+      diagnostics_
+          .warning({&file_, slashes, slashes + 2}, "`//` starts a comment, and does not divide")
+          .help("write `floor(a / b)`, or start the comment with `#`");
   }
 
   void skipBlanks() {
@@ -185,6 +216,7 @@ private:
   const SourceFile &file_;
   std::string_view text_;
   Diagnostics &diagnostics_;
+  std::set<std::string_view> names_;
   uint32_t start_ = 0;
   uint32_t position_ = 0;
 };

@@ -3,6 +3,7 @@
 #include "compiler/autograd/Passes.h"
 #include "compiler/ir/GraphPass.h"
 
+#include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
@@ -23,41 +24,73 @@ bool isAny(Operation *op) {
   return reduce && reduce.getKind() == Reduction::Any;
 }
 
-/// In `grad(sum(y), x)` where x has rows, each row has a gradient of its own: the sum is a figure
-/// of speech, and is never computed.
-Value withoutSums(GradOp grad, const BatchAnalysis &batch) {
-  Value output = grad.getOutput();
-  if (llvm::all_of(grad.getInputs(), [&](Value input) { return batch.rowsOf(input).has_value(); }))
-    for (ReduceOp sum; (sum = output.getDefiningOp<ReduceOp>()) && sum.getKind() != Reduction::Max;)
-      output = sum.getInput();
-  return output;
+/// The tensors whose elements `total` adds up.
+llvm::SmallVector<Value> summandsOf(Value total) {
+  llvm::SmallVector<Value> summands;
+  llvm::SmallSetVector<Value, 4> pending;
+  pending.insert(total);
+  for (size_t next = 0; next < pending.size(); ++next) {
+    Value value = pending[next];
+    auto sum = value.getDefiningOp<ReduceOp>();
+    if ((sum && sum.getKind() != Reduction::Max) ||
+        llvm::isa_and_present<AddOp, SubOp, NegOp>(value.getDefiningOp()))
+      pending.insert_range(value.getDefiningOp()->getOperands());
+    else
+      summands.push_back(value);
+  }
+  return summands;
 }
 
-/// The first op that a result depends on and that mixes rows, and how it does.
-std::optional<std::pair<Operation *, llvm::StringRef>> findInteraction(mlir::Block &graph,
-                                                                       const BatchAnalysis &batch) {
-  llvm::DenseSet<Operation *> needed{graph.getTerminator()};
-  for (Operation &op : llvm::reverse(graph)) {
-    if (!needed.contains(&op))
-      continue;
-    llvm::SmallVector<Value> operands(op.getOperands());
-    if (auto grad = llvm::dyn_cast<GradOp>(op))
-      operands.front() = withoutSums(grad, batch);
-    for (Value operand : operands)
-      needed.insert(operand.getDefiningOp());
-  }
+/// In `grad(sum(y), x)` where x has rows, each row has a gradient of its own: the sum is a figure
+/// of speech, and is never computed.
+llvm::SmallVector<Value> valuesNeededBy(Operation &op, const BatchAnalysis &batch) {
+  auto grad = llvm::dyn_cast<GradOp>(op);
+  if (!grad ||
+      !llvm::all_of(grad.getInputs(), [&](Value x) { return batch.rowsOf(x).has_value(); }))
+    return op.getOperands();
+  llvm::SmallVector<Value> values = summandsOf(grad.getOutput());
+  llvm::append_range(values, op.getOperands().drop_front());
+  return values;
+}
+
+using Interaction = std::optional<std::pair<Operation *, llvm::StringRef>>;
+
+/// The first op that `wanted` depend on and that mixes rows, and how it does.
+Interaction findInteraction(mlir::Block &graph, mlir::ValueRange wanted,
+                            const BatchAnalysis &batch) {
+  llvm::DenseSet<Value> needed(llvm::from_range, wanted);
+  auto isNeeded = [&](Value value) { return needed.contains(value); };
+  for (Operation &op : llvm::reverse(graph))
+    if (llvm::any_of(op.getResults(), isNeeded))
+      needed.insert_range(valuesNeededBy(op, batch));
   for (Operation &op : graph) {
-    if (!needed.contains(&op))
+    if (llvm::none_of(op.getResults(), isNeeded))
       continue;
     if (auto conflict = batch.conflictAt(&op))
       return std::pair(&op, *conflict);
     if (batch.unboundedRows(&op) && !isAny(&op))
       return std::pair(&op, "sums over the rows of the batch");
-    if (auto scan = llvm::dyn_cast<ScanOp>(op))
-      if (auto inner = findInteraction(scan.getBody().front(), batch))
-        return inner;
+    auto scan = llvm::dyn_cast<ScanOp>(op);
+    if (!scan)
+      continue;
+    llvm::SmallVector<Value> yielded;
+    for (auto [index, value] : llvm::enumerate(scan.getYield()->getOperands()))
+      if (index < scan.getCarriedCount() || isNeeded(scan.getResult(index)))
+        yielded.push_back(value);
+    if (Interaction inner = findInteraction(scan.getBody().front(), yielded, batch))
+      return inner;
   }
   return std::nullopt;
+}
+
+Interaction findInteraction(mlir::Block &graph) {
+  BatchAnalysis batch(graph);
+  auto function = llvm::cast<mlir::func::FuncOp>(graph.getParentOp());
+  Operation *results = graph.getTerminator();
+  for (auto [index, result] : llvm::enumerate(results->getOperands()))
+    if (function.getResultAttr(index, kStateAttr) && batch.rowsOf(result))
+      return std::pair(results, "keeps rows of the batch for the next");
+  return findInteraction(graph, results->getOperands(), batch);
 }
 
 struct CheckRows : GraphPass<CheckRows> {
@@ -66,7 +99,7 @@ struct CheckRows : GraphPass<CheckRows> {
   static constexpr llvm::StringLiteral kSummary = "Rejects graphs whose batch rows interact";
 
   static LogicalResult runOnGraph(mlir::Block &graph) {
-    auto found = findInteraction(graph, BatchAnalysis(graph));
+    auto found = findInteraction(graph);
     return found ? reportInteraction(found->first, found->second) : mlir::success();
   }
 };
@@ -151,7 +184,7 @@ struct BoundBatchSums : GraphPass<BoundBatchSums> {
 } // namespace
 
 bool rowsInteract(mlir::func::FuncOp function) {
-  return findInteraction(function.front(), BatchAnalysis(function.front())).has_value();
+  return findInteraction(function.front()).has_value();
 }
 
 std::unique_ptr<mlir::Pass> createCheckRowsPass() { return std::make_unique<CheckRows>(); }

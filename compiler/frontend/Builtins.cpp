@@ -109,6 +109,15 @@ bool isFloatTensor(const Value &value) {
   return value.is<Tensor>() && elementOf(value, "grad") == Element::Float;
 }
 
+bool dependsOnAny(mlir::Value result, llvm::ArrayRef<mlir::Value> inputs) {
+  llvm::SetVector<mlir::Value> reached;
+  reached.insert(result);
+  for (size_t next = 0; next < reached.size(); ++next)
+    if (mlir::Operation *op = reached[next].getDefiningOp())
+      reached.insert_range(op->getOperands());
+  return llvm::any_of(inputs, [&](mlir::Value input) { return reached.contains(input); });
+}
+
 Value gradient(Interpreter &in, Values x) {
   if (!isFloatTensor(x[0]) || vt::rankOf(x[0].as<Tensor>()->value) != 0)
     throw Error("`grad` differentiates an f32 scalar, but got {}", describe(x[0]))
@@ -123,6 +132,9 @@ Value gradient(Interpreter &in, Values x) {
   });
   if (inputs.empty())
     return x[1];
+  if (!dependsOnAny(x[0].as<Tensor>()->value, inputs))
+    throw Error("the scalar in `grad` was not computed from {}", describe(x[1]))
+        .help("a slice is a new tensor: write `grad(s, x)[:, :1]`, not `grad(s, x[:, :1])`");
   vt::GraphBuilder &b = in.tape().builder();
   auto op = vt::GradOp::create(b, mlir::ValueRange(inputs).getTypes(), x[0].as<Tensor>()->value,
                                b.floatConstant(1), inputs);

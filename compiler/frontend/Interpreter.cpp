@@ -112,7 +112,7 @@ void Interpreter::descend() {
     throw Error("calls, blocks and expressions nest more than {} deep", kMaxDepth);
 }
 
-const ScopePtr &Interpreter::capture(const ScopePtr &scope) {
+ScopePtr Interpreter::capture(const ScopePtr &scope) {
   constexpr int64_t kStepsPerScope = 50;
   if (!std::exchange(scope->captured, true)) {
     captured_.push_back(scope);
@@ -205,6 +205,12 @@ Value Interpreter::callModel(const Instance &model, const Arguments &arguments) 
     named.name = model.name;
     return callFunction(named, arguments, &model);
   };
+  ++modelsInCall_;
+  llvm::scope_exit leave([&] {
+    if (--modelsInCall_ == 0)
+      for (Persistent *state : outsideSteps_.assigned.takeVector())
+        state->current = state->stored;
+  });
   if (!trace_ || !trace_->frozen.contains(&model))
     return run();
   bool training = std::exchange(trace_->training, false);

@@ -122,7 +122,7 @@ private:
   bool inLibrary(lang::Span span) const { return libraryFiles_.contains(span.file); }
   void report(Error error, size_t frameCount);
   void descend();
-  const ScopePtr &capture(const ScopePtr &scope);
+  ScopePtr capture(const ScopePtr &scope);
   Value callFunction(const Function &function, const Arguments &arguments,
                      const Instance *owner = nullptr);
   Value callModel(const Instance &model, const Arguments &arguments);
@@ -170,6 +170,8 @@ private:
   int depth_ = 0;
   Trace *trace_ = nullptr;
   Trace outsideSteps_;
+  /// Outside a step, a model may change its state until its call returns.
+  int modelsInCall_ = 0;
   vt::Key initializerKey_;
   int64_t steps_ = 0;
   int64_t revision_ = 0;

@@ -107,7 +107,7 @@ private:
   mlir::Value learningRate(Entry &entry, const TrainSettings &settings, const Value &step);
   std::vector<mlir::Value> gradients(const Measure &loss, mlir::Value live,
                                      llvm::ArrayRef<NamedTensor> trained);
-  mlir::Value updated(const NamedTensor &weight, const Value &update, Arguments arguments);
+  mlir::Value updated(const NamedTensor &weight, const Value &update, const Arguments &arguments);
   void defineNorms(Entry &entry, const Trace &trace);
 
   Interpreter &interpreter_;

@@ -133,7 +133,7 @@ public:
   }
 
 private:
-  const Maybe &note(std::string_view key, const Maybe &choice) {
+  Maybe note(std::string_view key, Maybe choice) {
     if (choice)
       settings_.shown.push_back(std::make_unique<schema::SettingT>(
           schema::SettingT{{}, std::string(key), choice->text, choice->origin}));

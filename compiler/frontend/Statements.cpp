@@ -187,8 +187,8 @@ void Interpreter::assign(const lang::Identifier &target, Value value, const Scop
 }
 
 void Interpreter::store(Persistent &state, const Value &value) {
-  if (!trace_)
-    throw Error("a `state` can change only during a step, in `forward` or in an optimizer")
+  if (!trace_ && modelsInCall_ == 0)
+    throw Error("a `state` can change only during a step or a model's call")
         .note(state.span, "the state is made here");
   if (llvm::any_of(frames_, [](const Frame &frame) { return frame.index != nullptr; }))
     throw Error("the state `{}` cannot change inside `scan` or `vmap`", state.variable)
@@ -212,7 +212,7 @@ void Interpreter::store(Persistent &state, const Value &value) {
     stored = b.apply(vt::Elementwise::Select, {tiny, b.floatConstant(0), stored});
   }
   state.current = stored;
-  trace_->assigned.insert(&state);
+  (trace_ ? *trace_ : outsideSteps_).assigned.insert(&state);
 }
 
 template <typename Definition>

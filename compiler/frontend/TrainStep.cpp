@@ -86,7 +86,8 @@ std::vector<mlir::Value> Lowering::gradients(const Measure &loss, mlir::Value li
   return means;
 }
 
-mlir::Value Lowering::updated(const NamedTensor &weight, const Value &update, Arguments arguments) {
+mlir::Value Lowering::updated(const NamedTensor &weight, const Value &update,
+                              const Arguments &arguments) {
   std::optional<Trace::Update> &call = interpreter_.trace()->update;
   call.emplace();
   Value change = read(interpreter_.call(update, arguments));

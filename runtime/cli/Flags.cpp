@@ -19,7 +19,8 @@ void addInteger(CLI::App &command, const std::string &flag, Target &target, int6
       throw CLI::ValidationError(
           flag,
           fmt::format("expected a whole number from {} to {}, not `{}`", lowest, highest, text));
-    target = *value;
+    const int64_t number = *value;
+    target = number;
   };
   command.add_option_function<std::string>(flag, take, help)->type_name("N");
 }

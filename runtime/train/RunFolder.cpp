@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 constexpr size_t kNewestKept = 3;
 constexpr std::string_view kRunsFolder = ".voltaic/runs";
 
-const fs::path &makeFolder(const fs::path &folder) {
+fs::path makeFolder(const fs::path &folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error)

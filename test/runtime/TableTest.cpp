@@ -28,8 +28,7 @@ TEST_F(Tables, EverySavedFormGivesTheCleanResult) {
   for (std::string_view text : {
            "a,b,y\n1.5,-2,3\n4,0.25,6\n",
            "1.5,-2,3\n4,0.25,6",
-           "\xEF\xBB\xBF"
-           "1.5,-2,3\r\n4,0.25,6\r\n",
+           "\uFEFF1.5,-2,3\r\n4,0.25,6\r\n",
            "a,b,y\r1.5,-2,3\r4,0.25,6\r",
            "a\tb\ty\n1.5\t-2\t3\n4\t0.25\t6\n",
            "a|b|y\n1.5|-2|3\n4|0.25|6\n",

@@ -115,7 +115,7 @@ def print_row(cells: list[str]) -> None:
 def cells_of(result: Result) -> list[str]:
     times = [result.early_ms, result.late_ms, *result.peer_ms.values()]
     return [
-        *(f"{milliseconds:#.3g}" for milliseconds in times),
+        *(f"{milliseconds:#.3g}".rstrip(".") for milliseconds in times),
         f"{min(result.peer_ms.values()) / result.early_ms:.2f}x",
         f"{result.flops / result.early_ms / 1e6 / result.ceiling_gflops:.0%}",
         f"{result.compile_seconds:.1f} s",

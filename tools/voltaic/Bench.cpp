@@ -18,10 +18,9 @@ std::vector<double> timeSteps(rt::StepBenchmark &benchmark, double seconds) {
   constexpr size_t kFewestSteps = 8;
   constexpr size_t kMostSteps = 5'000'000;
   std::vector<double> times;
-  for (double spent = 0;
-       times.size() < kFewestSteps || (spent < seconds && times.size() < kMostSteps);
-       spent += times.back())
-    times.push_back(benchmark.run(1).front());
+  double spent = 0;
+  while (times.size() < kFewestSteps || (spent < seconds && times.size() < kMostSteps))
+    spent += times.emplace_back(benchmark.run(1).front());
   return times;
 }
 

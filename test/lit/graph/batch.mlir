@@ -31,3 +31,21 @@ func.func @rows_may_not_meet(%x: tensor<8x8xf32>, %live: tensor<i32>) -> tensor<
   %sum = vt.add %rows, %columns : tensor<8x8xf32>
   return %sum : tensor<8x8xf32>
 }
+
+// -----
+
+!x = tensor<8x3xf32>
+
+// CHECK-LABEL: func @sums_that_are_only_differentiated_mix_no_rows
+// CHECK-NOT:     vt.reduce
+// CHECK:         return
+func.func @sums_that_are_only_differentiated_mix_no_rows(%x: !x, %live: tensor<i32>) -> !x {
+  %rows = vt.batch %x live %live : !x
+  %sines = vt.sin %rows : !x
+  %a = vt.reduce sum_chains %sines [0, 1] : !x to tensor<f32>
+  %b = vt.reduce sum_chains %rows [0, 1] : !x to tensor<f32>
+  %total = vt.add %a, %b : tensor<f32>
+  %one = vt.constant dense<1.0> : tensor<f32>
+  %slopes = vt.grad %total seed %one wrt (%rows) : tensor<f32>, (!x)
+  return %slopes : !x
+}
