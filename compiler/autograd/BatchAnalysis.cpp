@@ -148,8 +148,8 @@ void BatchAnalysis::visitGather(GatherOp op) {
   }
   if (rows && rows->axis > shared)
     rows->axis += rankOf(op) - rankOf(op.getTable());
-  if ((rows = join(op, rows, rowsOf(op.getIds()))))
-    rowsByTensor[op] = *rows;
+  if (auto joined = join(op, rows, rowsOf(op.getIds())))
+    rowsByTensor[op] = *joined;
 }
 
 void BatchAnalysis::visitScatter(ScatterAddOp op) {
@@ -194,9 +194,9 @@ void BatchAnalysis::visitScan(ScanOp op) {
       if (index >= op.getCarriedCount()) {
         if (rows)
           rowsByTensor[op.getResult(index)] = along(*rows, rows->axis + 1);
-      } else if ((rows = join(op, rows, rowsOf(body.getArgument(index))))) {
-        rowsByTensor[op.getResult(index)] = *rows;
-        changed |= rowsByTensor.try_emplace(body.getArgument(index), *rows).second;
+      } else if (auto joined = join(op, rows, rowsOf(body.getArgument(index)))) {
+        rowsByTensor[op.getResult(index)] = *joined;
+        changed |= rowsByTensor.try_emplace(body.getArgument(index), *joined).second;
       }
     }
   }

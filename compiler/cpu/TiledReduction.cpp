@@ -120,7 +120,7 @@ private:
         return sums;
     }
     return b.loop(rest, tile.chain.end, 1, sums, [&](Value term, Values open) {
-      return addTerm(tile, kernel.atTerm(cornerOf(tile), Index::anywhere(term)), std::move(open));
+      return addTerm(kernel.atTerm(cornerOf(tile), Index::anywhere(term)), std::move(open));
     });
   }
 
@@ -130,7 +130,7 @@ private:
     Value endRun = b.div(b.add(tile.chain.end, length - 1), length);
     return b.loop(b.div(tile.chain.begin, length), endRun, 1, sums, [&](Value run, Values open) {
       auto addAt = [&](Index within, Values before) {
-        return addTerm(tile, kernel.atTerm(cornerOf(tile), run, within), std::move(before));
+        return addTerm(kernel.atTerm(cornerOf(tile), run, within), std::move(before));
       };
       if (length <= kUnroll && !tiling.keepsTotals) {
         for (Index within; within.offset < length; ++within.offset)
@@ -156,12 +156,12 @@ private:
                       prefetchForBody(tile, b.add(first, within));
                     for (Index term = Index::aligned(first, within); term.offset < kUnroll;
                          ++term.offset)
-                      open = addTerm(tile, kernel.atTerm(cornerOf(tile), term), std::move(open));
+                      open = addTerm(kernel.atTerm(cornerOf(tile), term), std::move(open));
                     return open;
                   });
   }
 
-  Values addTerm(const Tile &tile, const Point &corner, Values sums) {
+  Values addTerm(const Point &corner, Values sums) {
     std::map<std::tuple<size_t, int64_t, int64_t>, Value> loaded;
     for (auto [position, sum] : llvm::enumerate(sums)) {
       int64_t row = position / tiling.vectorsInTile();

@@ -252,8 +252,8 @@ std::optional<double> applyInDouble(Elementwise kind, ArrayRef<double> operands)
   case Elementwise::Max: return x > y || std::isnan(x) ? x : y;
   case Elementwise::Min: return x < y || std::isnan(x) ? x : y;
   case Elementwise::GatedMul: return x == 0 ? 0 : x * y;
-  case Elementwise::Copy: return x;
-  case Elementwise::StopGradient: return x;
+  case Elementwise::Copy:
+  case Elementwise::StopGradient:
   case Elementwise::WithGradientOf: return x;
   case Elementwise::Exp: return std::exp(x);
   case Elementwise::Expm1: return std::expm1(x);
