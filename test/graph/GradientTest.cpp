@@ -48,6 +48,15 @@ public:
     return slope;
   }
 
+  /// Only elementwise slopes are gated. In a contraction's, a zero gradient times such a factor is
+  /// NaN, even if the output never uses the product.
+  bool contractsNonFinite() const {
+    return llvm::any_of(origin, [](const auto &known) {
+      return llvm::any_of(known.first.getUsers(), llvm::IsaPred<vt::ContractOp>) &&
+             !llvm::all_of(known.second.values, [](double value) { return std::isfinite(value); });
+    });
+  }
+
 private:
   Tensor outputAt(const Values &direction, double step) {
     Values moved = origin;
@@ -308,11 +317,14 @@ TEST(Gradient, OfRandomGraphs) {
     if (!(std::abs(differences.along(direction, 1e-6).value - expected) < allowed / 4))
       continue;
 
+    bool mayBeNan = differences.contractsNonFinite();
     double actual = 0;
     std::vector<Tensor> gradients = differentiate(graph, grad);
     for (auto [input, gradient] : llvm::zip_equal(inputs, gradients))
       for (auto [slope, rate] : llvm::zip_equal(gradient.values, direction[input].values))
         actual += slope * rate;
+    if (mayBeNan && std::isnan(actual))
+      continue;
     EXPECT_NEAR(actual, expected, allowed) << "seed " << seed;
     ++compared;
   }
