@@ -11,12 +11,17 @@
 
 namespace voltaic::artifact {
 
-/// The points of the pipeline that can be printed, in order.
-enum class Stage { Graph, Grad, Opt, Schedule, Kernels, Llvm, Asm };
+/// The points of the pipeline that can be printed, in order. The GPU's branch off after `Opt`.
+enum class Stage { Graph, Grad, Opt, Schedule, Kernels, Llvm, Asm, Cuda, Ptx };
+
+/// That of an RTX 40-series card.
+inline constexpr int kDefaultCudaArchitecture = 89;
 
 struct Options {
   /// `portable`, `native`, `x86-64-v3`, `x86-64-v4` or `aarch64`.
   std::string cpuTarget = "portable";
+  /// The compute capability for which PTX is embedded too, such as 89; or 0 for none.
+  int cudaArchitecture = 0;
 };
 
 struct Artifact {
