@@ -7,10 +7,18 @@ add_compile_options(-O2)
 add_library(voltaic_runtime_core STATIC
   core/Artifact.cpp
   core/Buffer.cpp
+  core/CpuBackend.cpp
   core/Executor.cpp
   core/File.cpp
   core/Processor.cpp
-  core/ThreadPool.cpp)
+  core/ThreadPool.cpp
+  cuda/Dependencies.cpp
+  cuda/Driver.cpp
+  cuda/Gpu.cpp
+  cuda/GpuBackend.cpp
+  cuda/Launches.cpp
+  cuda/Resources.cpp
+  cuda/Sequence.cpp)
 target_link_libraries(voltaic_runtime_core
   PUBLIC voltaic_abi fmt::fmt
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
@@ -30,9 +38,13 @@ add_library(voltaic_runtime STATIC
   cli/Flags.cpp
   cli/OutputGuard.cpp
   cli/Overrides.cpp
+  cuda/BatchRing.cpp
+  cuda/ResidentData.cpp
+  cuda/Slots.cpp
   data/Array.cpp
   data/ArrayFile.cpp
   data/ArraySets.cpp
+  data/BatchQueue.cpp
   data/Batches.cpp
   data/Columns.cpp
   data/Data.cpp
@@ -55,6 +67,8 @@ add_library(voltaic_runtime STATIC
   train/Checkpoint.cpp
   train/Identity.cpp
   train/Model.cpp
+  train/Profile.cpp
+  train/ProfileReport.cpp
   train/Progress.cpp
   train/Report.cpp
   train/Results.cpp
@@ -72,5 +86,5 @@ target_link_libraries(voltaic_runtime
   PRIVATE OpenSSL::Crypto PNG::PNG ZLIB::ZLIB yaml-cpp ${CSV_LIBRARY} ${UTF8PROC_LIBRARY}
           ${XXHASH_LIBRARY})
 # These run once, and take the longest to optimise.
-set_source_files_properties(cli/Flags.cpp train/Report.cpp train/RunManifest.cpp
-  weights/Encoding.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cli/Flags.cpp train/ProfileReport.cpp train/Report.cpp
+  train/RunManifest.cpp weights/Encoding.cpp PROPERTIES COMPILE_OPTIONS -O0)

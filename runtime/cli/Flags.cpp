@@ -49,21 +49,52 @@ void addPlannedFlags(CLI::App &command, const std::vector<std::string> &flags) {
         ->group("");
 }
 
-void addDeviceFlags(CLI::App &command, int &threads) {
+std::optional<schema::Device> parseDevice(std::string_view name) {
+  for (const schema::Device device : schema::EnumValuesDevice())
+    if (equalsIgnoringCase(name, schema::EnumNameDevice(device)))
+      return device;
+  return equalsIgnoringCase(name, "gpu") ? std::optional(schema::Device::Cuda) : std::nullopt;
+}
+
+void addDeviceFlags(CLI::App &command, int &threads, std::optional<schema::Device> &device) {
   addInteger(command, "--threads", threads, 1, ThreadPool::kMaxThreads,
              "Threads to use (default: the physical cores); never changes the result");
-  const auto takeDevice = [](const std::string &device) {
-    if (equalsIgnoringCase(device, "cuda") || equalsIgnoringCase(device, "gpu"))
-      fail("`--device {}` is not supported yet; use `--device cpu`", device);
-    if (!equalsIgnoringCase(device, "cpu") && !equalsIgnoringCase(device, "auto"))
-      throw CLI::ValidationError("--device", "expected cpu, cuda or auto, not `" + device + "`");
+  const auto takeDevice = [&device](const std::string &name) {
+    device = parseDevice(name);
+    if (!device)
+      throw CLI::ValidationError("--device", "expected cpu, cuda or auto, not `" + name + "`");
   };
-  command.add_option_function<std::string>("--device", takeDevice, "Where to compute")
-      ->type_name("cpu|auto");
+  command
+      .add_option_function<std::string>(
+          "--device", takeDevice,
+          "Where to compute (default: the program's `device`); never changes the result")
+      ->type_name("cpu|cuda|auto");
+}
+
+void addDeviceFlags(CLI::App &command, int &threads) {
+  static std::optional<schema::Device> device;
+  addDeviceFlags(command, threads, device);
+  command.get_option("--device")->check(CLI::IsMember({"cpu", "auto"}));
+}
+
+void addProfileFlags(CLI::App &command, ProfileOptions &options) {
+  addDeviceFlags(command, options.threads, options.device);
+  addInteger(command, "--steps", options.steps, 1, 10'000'000, "Time this many steps");
+  const auto takeSeconds = [&options](const std::string &text) {
+    options.seconds = parseNumber<double>(text).value_or(0);
+    if (!(options.seconds > 0 && options.seconds <= 3600))
+      throw CLI::ValidationError("--seconds",
+                                 "expected a number above 0 and up to 3600, not `" + text + "`");
+  };
+  command
+      .add_option_function<std::string>("--seconds", takeSeconds,
+                                        "Time steps for this long (default: 2)")
+      ->type_name("S")
+      ->excludes("--steps");
 }
 
 void addRunFlags(CLI::App &command, RunOptions &options) {
-  addDeviceFlags(command, options.threads);
+  addDeviceFlags(command, options.threads, options.device);
   command
       .add_option_function<std::string>(
           "--run-dir", [&options](const std::string &folder) { options.runDir = folder; },

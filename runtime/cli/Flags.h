@@ -1,6 +1,7 @@
 // The flags that `voltaic` and `voltaic-rt` share.
 #pragma once
 
+#include "runtime/train/Profile.h"
 #include "runtime/train/Train.h"
 
 namespace CLI {
@@ -19,10 +20,17 @@ struct SettingFlags {
 void addSettingFlags(CLI::App &command, SettingFlags &flags);
 /// Hidden flags that throw an `Error` saying that they are not supported yet.
 void addPlannedFlags(CLI::App &command, const std::vector<std::string> &flags);
-/// `--threads` and `--device`. `--device cuda` throws `Error` while parsing.
+/// `--threads` and `--device`.
+void addDeviceFlags(CLI::App &command, int &threads, std::optional<schema::Device> &device);
+/// The same for a command that runs on the CPU only.
 void addDeviceFlags(CLI::App &command, int &threads);
-/// Those two, `--run-dir`, `--resume`, `--stop-after` and `--quiet`.
+/// Those two, `--steps` and `--seconds`.
+void addProfileFlags(CLI::App &command, ProfileOptions &options);
+/// `--threads`, `--device`, `--run-dir`, `--resume`, `--stop-after` and `--quiet`.
 void addRunFlags(CLI::App &command, RunOptions &options);
+
+/// `cpu`, `cuda`, `gpu` (the same) or `auto`, in any case.
+std::optional<schema::Device> parseDevice(std::string_view name);
 
 struct Override {
   /// Such as `width` or `train.epochs`.

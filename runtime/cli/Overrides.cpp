@@ -96,6 +96,13 @@ void setShuffle(const Target &target, const Override &entry) {
     failValue(entry, "true or false");
 }
 
+void setDevice(const Target &target, const Override &entry) {
+  const auto device = parseDevice(trim(entry.value, "\""));
+  if (!device)
+    failValue(entry, "cpu, cuda or auto");
+  target.training.device = *device;
+}
+
 template <int64_t schema::TrainingT::*kField, int64_t kLowest>
 void setCount(const Target &target, const Override &entry) {
   target.training.*kField = toCount(entry, kLowest);
@@ -111,6 +118,7 @@ const std::map<std::string_view, void (*)(const Target &, const Override &)> kSe
     {"train.epochs", setLength<&schema::TrainingT::epochs>},
     {"train.steps", setLength<&schema::TrainingT::steps>},
     {"train.lr", setRate},
+    {"train.device", setDevice},
     {"train.seed", setCount<&schema::TrainingT::seed, 0>},
     {"train.eval_every", setCount<&schema::TrainingT::eval_every, 1>},
     {"train.log_every", setCount<&schema::TrainingT::log_every, 1>},

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 
 namespace voltaic::rt {
@@ -31,5 +32,8 @@ private:
 /// Throws if `what` needs more than this machine, or this process's container, has. The kernel
 /// would grant the request and then kill the process.
 void requireMemory(uint64_t bytes, std::string_view what);
+
+/// Such as `96.0 KiB` or `7.62 GiB`.
+std::string showBytes(uint64_t bytes);
 
 } // namespace voltaic::rt

@@ -1,14 +1,12 @@
 #include "runtime/core/Executor.h"
 
-#include "runtime/core/Processor.h"
+#include "runtime/core/CpuBackend.h"
+#include "runtime/cuda/GpuBackend.h"
 
 namespace voltaic::rt {
 namespace {
 
 using Ports = std::vector<std::unique_ptr<schema::PortT>>;
-
-/// Workers' scratch areas share no page, so prefetching in one never pulls lines from another.
-constexpr size_t kPage = 4096;
 
 std::optional<size_t> findPort(const Ports &ports, schema::Role role, std::string_view name) {
   for (size_t index = 0; index < ports.size(); ++index)
@@ -73,43 +71,38 @@ void requireMemory(const schema::ManifestT &manifest, const schema::VariantT &va
                 manifest.program ? "`" + manifest.program->model + "`" : "the model");
 }
 
-Executor::Executor(Artifact artifact, ThreadPool &pool)
-    : loaded(std::move(artifact)), pool(pool),
-      scratchStride((loaded.variant().scratch_bytes + kPage - 1) / kPage * kPage) {
+Executor::Executor(Artifact artifact, ThreadPool &pool, schema::Device device)
+    : loaded(std::move(artifact)) {
+  if (device != schema::Device::Cpu) {
+    try {
+      auto opened = std::make_unique<cuda::GpuBackend>(loaded);
+      onGpu = opened.get();
+      backend = std::move(opened);
+      if (device == schema::Device::Auto)
+        choice = fmt::format("device auto chose {}", deviceName());
+      return;
+    } catch (const cuda::GpuError &error) {
+      if (device == schema::Device::Cuda)
+        fail<cuda::GpuError>("cannot use the GPU: {}", error.what());
+      choice = fmt::format("device auto chose the CPU, because {}", error.what());
+    }
+  }
   requireMemory(loaded.manifest(), loaded.variant());
-  state = Buffer(loaded.variant().state_bytes);
-  arena = Buffer(loaded.variant().arena_bytes);
-  scratch = Buffer(scratchStride * pool.size());
+  backend = std::make_unique<CpuBackend>(loaded, pool);
 }
 
-void Executor::run(Call &call) { invoke(call.index, call.inputs.data(), call.outputs.data()); }
+std::string Executor::deviceName() const { return onGpu ? onGpu->context().gpu().name : "CPU"; }
+
+void Executor::run(Call &call) {
+  backend->invoke(call.entryIndex(), call.inputData(), call.outputData());
+}
 
 void Executor::importState(const schema::StateTensorT &tensor, const void *values) {
-  invoke(tensor.import_entry, &values, nullptr);
+  backend->invoke(tensor.import_entry, &values, nullptr);
 }
 
 void Executor::exportState(const schema::StateTensorT &tensor, void *values) {
-  invoke(tensor.export_entry, nullptr, &values);
-}
-
-void Executor::invoke(uint32_t entry, const void *const *inputs, void *const *outputs) {
-  // The caller computes tiles too, and any library that it has used may have changed its mode.
-  resetFloatingPointMode();
-  const voltaic_call_v1_t call{state.data(), arena.data(), inputs, outputs, launch, this};
-  loaded.code(entry)(&call);
-}
-
-void Executor::launch(void *self, uint32_t site, voltaic_kernel_t kernel, void *const *arguments,
-                      int64_t tiles) {
-  Executor &executor = *static_cast<Executor *>(self);
-  const ThreadPool::Job job{kernel, arguments, executor.scratch.data(), executor.scratchStride};
-  if (!executor.observer) {
-    executor.pool.run(job, tiles);
-    return;
-  }
-  const auto start = std::chrono::steady_clock::now();
-  executor.pool.run(job, tiles);
-  executor.observer(site, tiles, std::chrono::steady_clock::now() - start);
+  backend->invoke(tensor.export_entry, nullptr, &values);
 }
 
 } // namespace voltaic::rt

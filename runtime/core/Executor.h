@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/core/Artifact.h"
+#include "runtime/core/Backend.h"
 #include "runtime/core/Buffer.h"
 #include "runtime/core/ThreadPool.h"
 #include "runtime/core/Threefry.h"
@@ -10,12 +11,17 @@
 
 namespace voltaic::rt {
 
+namespace cuda {
+class GpuBackend;
+}
+
 /// An entry with a zeroed buffer for each port. Ports are numbered as in the manifest.
 class Call {
 public:
   Call(const Artifact &artifact, std::string_view entryName);
 
   const schema::EntryT &entry() const { return *description; }
+  uint32_t entryIndex() const { return index; }
   /// The first port with that role and, if one is given, that name.
   std::optional<size_t> findInput(schema::Role role, std::string_view name = {}) const;
   std::optional<size_t> findOutput(schema::Role role, std::string_view name = {}) const;
@@ -40,8 +46,11 @@ public:
   /// One element of an output of any type.
   double number(size_t port, size_t element = 0) const;
 
+  /// Where each port's values are, for whatever runs the call.
+  const void *const *inputData() const { return inputs.data(); }
+  void *const *outputData() { return outputs.data(); }
+
 private:
-  friend class Executor;
   uint32_t index;
   const schema::EntryT *description;
   std::vector<Buffer> inputBuffers, outputBuffers;
@@ -52,34 +61,38 @@ private:
 /// Throws if the state, the temporaries and the largest entry's ports do not fit this machine.
 void requireMemory(const schema::ManifestT &manifest, const schema::VariantT &variant);
 
-/// One instance of an artifact: its state, which starts as zeros, its arena and its scratch.
+/// One instance of an artifact on one device, with its state, which starts as zeros. Only the
+/// thread that made it may use it.
 class Executor {
 public:
-  /// Told of each launch as it ends. `site` indexes the variant's `launches`.
-  using Observer = std::function<void(uint32_t site, int64_t tiles, std::chrono::nanoseconds)>;
-
-  Executor(Artifact artifact, ThreadPool &pool);
+  /// `Cuda` throws if the GPU cannot run the artifact, where `Auto` takes the CPU instead.
+  Executor(Artifact artifact, ThreadPool &pool, schema::Device device = schema::Device::Cpu);
 
   const Artifact &artifact() const { return loaded; }
+  /// Null on the CPU.
+  cuda::GpuBackend *gpu() const { return onGpu; }
+  /// The card's name, or `CPU`.
+  std::string deviceName() const;
+  /// For `Auto`: a line that tells the user what it chose and, if the CPU, why. Else empty.
+  const std::string &deviceChoice() const { return choice; }
+
+  /// Returns once the outputs are in `call`.
   void run(Call &call);
 
   /// Copy a tensor of `manifest().state` from or to a dense row-major buffer.
   void importState(const schema::StateTensorT &tensor, const void *values);
   void exportState(const schema::StateTensorT &tensor, void *values);
 
-  /// An empty observer turns timing off.
-  void observe(Observer newObserver) { observer = std::move(newObserver); }
+  /// An empty observer turns timing off. While there is one, a GPU runs one kernel at a time.
+  void observe(Observer observer) { backend->observer = std::move(observer); }
+  /// Holds at least those that an observer has been told of.
+  const std::vector<LaunchSite> &sites() const { return backend->sites; }
 
 private:
-  static void launch(void *self, uint32_t site, voltaic_kernel_t kernel, void *const *arguments,
-                     int64_t tiles);
-  void invoke(uint32_t entry, const void *const *inputs, void *const *outputs);
-
   Artifact loaded;
-  ThreadPool &pool;
-  size_t scratchStride;
-  Buffer state, arena, scratch;
-  Observer observer;
+  std::unique_ptr<Backend> backend;
+  cuda::GpuBackend *onGpu = nullptr;
+  std::string choice;
 };
 
 } // namespace voltaic::rt

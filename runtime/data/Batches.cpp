@@ -47,14 +47,12 @@ bool consecutive(Members members) {
 template <typename Element, typename Stored>
 void gather(Call &call, size_t port, const Feed &feed, const std::vector<Stored> &stored,
             Members members) {
-  const schema::PortT &description = *call.entry().inputs[port];
   const std::span<Element> batch = call.input<Element>(port);
   const size_t stride = feed.array->rowWidth();
   const size_t width = stride * feed.length;
-  const size_t capacity = description.shape.empty() ? 0 : description.shape[0];
-  if (batch.size() != capacity * width || members.size() > capacity ||
-      (std::is_integral_v<Element> && !feed.array->isInteger()))
-    fail("the data does not fit the artifact's `{}` entry", call.entry().name);
+  const size_t capacity = call.entry().inputs[port]->shape[0];
+  if (members.size() > capacity)
+    failToFit(call.entry());
 
   const auto rowAt = [&](size_t row) { return &stored[(members[row] + feed.offset) * stride]; };
   if (std::is_same_v<Element, Stored> && feed.length == 1 && members.size() == capacity &&
@@ -132,14 +130,31 @@ int64_t batchCapacity(const Call &call) {
   fail("the artifact's `{}` entry takes no rows", call.entry().name);
 }
 
-void bindBatch(Call &call, const Rows &rows, Members members) {
+void failToFit(const schema::EntryT &entry) {
+  fail("the data does not fit the artifact's `{}` entry", entry.name);
+}
+
+void forEachFeed(const schema::EntryT &entry, const Rows &rows,
+                 const std::function<void(size_t, const Feed &)> &visit) {
   size_t input = 0;
-  for (size_t port = 0; port < call.entry().inputs.size(); ++port) {
-    if (call.entry().inputs[port]->role == Role::Input)
-      bindPort(call, port, rows.inputs.at(input++), members);
-    else if (call.entry().inputs[port]->role == Role::Target)
-      bindPort(call, port, rows.target, members);
+  for (size_t index = 0; index < entry.inputs.size(); ++index) {
+    const schema::PortT &port = *entry.inputs[index];
+    if (port.role != Role::Input && port.role != Role::Target)
+      continue;
+    const Feed &feed = port.role == Role::Input ? rows.inputs.at(input++) : rows.target;
+    if (port.shape.empty() ||
+        elementCount(port.shape) != port.shape[0] * feed.array->rowWidth() * feed.length ||
+        (port.type != schema::ElementType::F32 && !feed.array->isInteger()))
+      failToFit(entry);
+    visit(index, feed);
   }
+}
+
+void bindBatch(Call &call, const Rows &rows, Members members) {
+  // Two references fit in a `std::function` without an allocation.
+  forEachFeed(call.entry(), rows, [&call, &members](size_t port, const Feed &feed) {
+    bindPort(call, port, feed, members);
+  });
   call.set(Role::LiveRows, static_cast<double>(members.size()));
 }
 

@@ -35,6 +35,13 @@ private:
 /// The rows that a call takes at once.
 int64_t batchCapacity(const Call &call);
 
+[[noreturn]] void failToFit(const schema::EntryT &entry);
+
+/// Calls `visit` with each Input and Target port and its feed. Throws if one does not fit the
+/// other.
+void forEachFeed(const schema::EntryT &entry, const Rows &rows,
+                 const std::function<void(size_t port, const Feed &)> &visit);
+
 /// Sets the Input, Target and LiveRows ports. Rows past the last member are zero. The call may be
 /// left pointing into `rows`.
 void bindBatch(Call &call, const Rows &rows, std::span<const uint32_t> members);

@@ -9,44 +9,57 @@ bool needsWholeBatches(const Artifact &artifact, std::string_view entry) {
   return program && std::ranges::count(program->whole_batch_entries, entry) != 0;
 }
 
-BatchEntry::BatchEntry(Executor &executor, std::string entryName, int64_t seed)
-    : executor(executor), name(std::move(entryName)), key(streamKey(seed, Stream::Evaluation)) {
-  Call full(executor.artifact(), name);
-  capacity = batchCapacity(full);
-  calls.emplace(capacity, std::move(full));
+BatchEntry::BatchEntry(const Feeder &feeder, std::string entryName, int64_t seed, Take take)
+    : feeder(feeder), name(std::move(entryName)), key(streamKey(seed, Stream::Evaluation)),
+      take(std::move(take)),
+      capacity(batchCapacity(add(Call(feeder.executor().artifact(), name)).call)) {}
+
+BatchEntry::Sized &BatchEntry::add(Call call) {
+  const int64_t rows = batchCapacity(call);
+  Sized &sized = sizes.emplace(rows, Sized{std::move(call)}).first->second;
+  sized.call.setKey(key);
+  sized.queue = feeder.open(
+      sized.call, [this](const Call &done, const Rows &source, std::span<const uint32_t> members) {
+        checkIndices(done, &source, members);
+        take(done, std::ssize(members));
+      });
+  return sized;
 }
 
-Call &BatchEntry::callFor(int64_t rows) {
-  const Artifact &artifact = executor.artifact();
-  if (rows == capacity || !needsWholeBatches(artifact, name))
-    return calls.at(capacity);
+BatchEntry::Sized &BatchEntry::entryFor(int64_t rows) {
+  const Artifact &artifact = feeder.executor().artifact();
+  if (const auto found = sizes.find(needsWholeBatches(artifact, name) ? rows : capacity);
+      found != sizes.end())
+    return found->second;
   const std::string shortName = schema::shortEntryName(name, rows);
   if (std::ranges::count(artifact.manifest().entries, shortName, &schema::EntryT::name) == 0)
     fail("the rows of a batch interact in `{}`, so it cannot pad a last batch of {} to {}, and {} "
          "has no code for that size; give it a multiple of {} rows, or use `voltaic run` on files "
          "that exist when it starts",
          name, rows, capacity, artifact.name(), capacity);
-  return calls.try_emplace(rows, artifact, shortName).first->second;
+  return add(Call(artifact, shortName));
 }
 
 void BatchEntry::prepare(const Split &split) {
   if (const int64_t rest = split.size() % capacity; rest != 0)
-    callFor(rest);
+    entryFor(rest);
 }
 
-void BatchEntry::run(const Split &split, const schema::EncodingT &encoding,
-                     const std::function<void(const Call &, int64_t)> &take) {
+void BatchEntry::run(const Split &split, const schema::EncodingT &encoding) {
   BatchOrder order(split, capacity, /*shuffled=*/false, 0);
+  Sized *current = nullptr;
   for (int64_t batch = 0; batch < order.stepsPerEpoch(); ++batch) {
     const std::span<const uint32_t> members = order.rowsOf(batch);
-    Call &call = callFor(std::ssize(members));
-    call.setKey(key);
-    bindStatistics(call, encoding);
-    bindBatch(call, *split.rows, members);
-    executor.run(call);
-    checkIndices(call, split.rows.get(), members);
-    take(call, std::ssize(members));
+    if (Sized &sized = entryFor(std::ssize(members)); &sized != current) {
+      if (current)
+        current->queue->finish();
+      current = &sized;
+      bindStatistics(sized.call, encoding);
+    }
+    current->queue->submit(*split.rows, members);
   }
+  if (current)
+    current->queue->finish();
 }
 
 } // namespace voltaic::rt

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/data/Batches.h"
+#include "runtime/data/BatchQueue.h"
 
 #include <map>
 
@@ -12,24 +12,36 @@ bool needsWholeBatches(const Artifact &artifact, std::string_view entry);
 /// Runs `evaluate` or `infer` over every member of a split once.
 class BatchEntry {
 public:
-  BatchEntry(Executor &executor, std::string name, int64_t seed);
+  /// Gets each call in order, after it has run, and the number of its real rows.
+  using Take = std::function<void(const Call &, int64_t)>;
 
-  const Call &fullCall() const { return calls.at(capacity); }
+  /// `feeder` must outlive it.
+  BatchEntry(const Feeder &feeder, std::string name, int64_t seed, Take take);
+  BatchEntry(const BatchEntry &) = delete;
+
+  const Call &fullCall() const { return sizes.at(capacity).call; }
 
   /// Throws now if `run` would lack the code for the split's last batch.
   void prepare(const Split &split);
-  /// `take` gets each call after it has run, and the number of its real rows.
-  void run(const Split &split, const schema::EncodingT &encoding,
-           const std::function<void(const Call &, int64_t)> &take);
+  /// `split` is one of the feeder's.
+  void run(const Split &split, const schema::EncodingT &encoding);
 
 private:
-  Call &callFor(int64_t rows);
+  /// The entry for batches of one size.
+  struct Sized {
+    Call call;
+    std::unique_ptr<BatchQueue> queue = nullptr;
+  };
 
-  Executor &executor;
+  Sized &add(Call call);
+  Sized &entryFor(int64_t rows);
+
+  const Feeder &feeder;
   std::string name;
   Key key;
+  Take take;
+  std::map<int64_t, Sized> sizes;
   int64_t capacity;
-  std::map<int64_t, Call> calls;
 };
 
 } // namespace voltaic::rt

@@ -2,8 +2,11 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/Processor.h"
+#include "runtime/cuda/GpuBackend.h"
 #include "runtime/train/Results.h"
 #include "runtime/train/Stepper.h"
+
+#include <numeric>
 
 namespace voltaic::rt {
 namespace {
@@ -62,19 +65,33 @@ auto widestChains() {
 } // namespace
 
 struct StepBenchmark::Parts {
-  Parts(const Artifact &artifact, const schema::ProgramT &program, int64_t seed, int threads)
-      : data(loadData(artifact, *program.dataset, seed)), pool(threads), executor(artifact, pool),
-        stepper(executor, data, program, 0) {}
+  Parts(const Artifact &artifact, const schema::ProgramT &program, int threads,
+        schema::Device device)
+      : pool(threads), executor(artifact, pool, device),
+        data(loadData(artifact, *program.dataset, program.training->seed)), feeder(executor, data),
+        stepper(feeder, data, program, 0) {}
 
-  Data data;
+  /// The seconds that the steps took together.
+  double timeBurst(int64_t steps) {
+    const auto start = Clock::now();
+    for (int64_t begun = 0; begun < steps && !stepper.advance();)
+      ++begun;
+    if (const auto divergence = stepper.settle())
+      fail("step {} made {} NaN or infinite", divergence->step, divergence->culprit);
+    return secondsSince(start);
+  }
+
   ThreadPool pool;
   Executor executor;
+  Data data;
+  Feeder feeder;
   Stepper stepper;
 };
 
-StepBenchmark::StepBenchmark(const Artifact &artifact, const schema::ProgramT &program, int threads)
-    : parts(std::make_unique<Parts>(artifact, program, requireTraining(program, artifact).seed,
-                                    threads)) {
+StepBenchmark::StepBenchmark(const Artifact &artifact, const schema::ProgramT &program, int threads,
+                             std::optional<schema::Device> device)
+    : parts(std::make_unique<Parts>(artifact, program, threads,
+                                    device.value_or(requireTraining(program, artifact).device))) {
   parts->stepper.start({});
 }
 
@@ -82,16 +99,40 @@ StepBenchmark::~StepBenchmark() = default;
 
 std::vector<double> StepBenchmark::run(int64_t steps) {
   std::vector<double> seconds(steps);
-  for (double &duration : seconds) {
-    const auto start = Clock::now();
-    if (const auto culprit = parts->stepper.advance())
-      fail("step {} made {} NaN or infinite", parts->stepper.step, *culprit);
-    duration = secondsSince(start);
-  }
+  if (executor().gpu())
+    std::ranges::fill(seconds, parts->timeBurst(steps) / static_cast<double>(steps));
+  else
+    std::ranges::generate(seconds, [&] { return parts->timeBurst(1); });
   return seconds;
 }
 
+std::vector<double> StepBenchmark::runFor(double seconds) {
+  constexpr size_t kFewestSteps = 8;
+  constexpr size_t kMostSteps = 5'000'000;
+  // Against this, filling and draining a GPU's queue counts for little.
+  constexpr double kBurstSeconds = 0.05;
+  std::vector<double> times;
+  double spent = 0;
+  for (int64_t burst = 1;
+       times.size() < kFewestSteps || (spent < seconds && times.size() < kMostSteps);) {
+    const std::vector<double> latest = run(burst);
+    const double took = std::reduce(latest.begin(), latest.end());
+    times.insert(times.end(), latest.begin(), latest.end());
+    spent += took;
+    if (took < std::min(kBurstSeconds, seconds / 4))
+      burst *= 2;
+  }
+  return times;
+}
+
 int64_t StepBenchmark::rowsDone() const { return parts->stepper.rowsDone; }
+
+bool StepBenchmark::streamsData() const { return parts->feeder.streams(); }
+
+double StepBenchmark::peakGflops() {
+  cuda::GpuBackend *gpu = executor().gpu();
+  return gpu ? gpu->context().gpu().peakGflops() : measureFmaCeiling(pool());
+}
 
 Executor &StepBenchmark::executor() { return parts->executor; }
 

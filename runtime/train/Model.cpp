@@ -29,8 +29,9 @@ void warnOfNonFinite(const std::vector<Array> &parts, const Split &rows) {
 
 } // namespace
 
-Model::Model(const Artifact &artifact, const Weights &given, int64_t seed, int threads)
-    : pool(threads), executor(artifact, pool), seed(seed) {
+Model::Model(const Artifact &artifact, const Weights &given, int64_t seed, int threads,
+             schema::Device device)
+    : pool(threads), executor(artifact, pool, device), seed(seed) {
   setWeights(executor, given, seed);
 }
 
@@ -45,7 +46,8 @@ std::vector<SplitMetrics> Model::evaluate(schema::DatasetT dataset, const SavedE
   checkStatistics(schema::inputsOf(dataset), *dataset.encoding);
   const Data data = loadData(executor.artifact(), dataset, seed, pool.size());
   std::ranges::for_each(data.warnings, warn);
-  return Evaluator(executor, data, seed).evaluateAll();
+  const Feeder feeder(executor, data);
+  return Evaluator(feeder, data, seed).evaluateAll();
 }
 
 schema::Fields Model::inputs() const {
@@ -58,10 +60,12 @@ schema::Fields Model::inputs() const {
 }
 
 std::vector<Array> Model::infer(const Split &rows) {
-  BatchEntry entry(executor, "infer", seed);
-  std::vector<Array> parts = emptyPredictions(entry.fullCall().entry());
-  entry.run(rows, {},
-            [&](const Call &call, int64_t live) { appendPredictions(call, live, parts); });
+  const Feeder feeder(executor, {&rows});
+  std::vector<Array> parts;
+  BatchEntry entry(feeder, "infer", seed,
+                   [&](const Call &call, int64_t live) { appendPredictions(call, live, parts); });
+  parts = emptyPredictions(entry.fullCall().entry());
+  entry.run(rows, {});
   warnOfNonFinite(parts, rows);
   return parts;
 }

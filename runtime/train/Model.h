@@ -13,7 +13,11 @@ class Model {
 public:
   /// `seed` draws the weights that `given` lacks, and makes the evaluation key.
   /// So `Model(artifact, {}, seed).weights()` are the initial weights.
-  Model(const Artifact &artifact, const Weights &given, int64_t seed, int threads = 0);
+  Model(const Artifact &artifact, const Weights &given, int64_t seed, int threads = 0,
+        schema::Device device = schema::Device::Cpu);
+
+  /// See `Executor::deviceChoice`.
+  const std::string &deviceChoice() const { return executor.deviceChoice(); }
 
   Weights weights();
 

@@ -1,6 +1,7 @@
 #include "runtime/train/RunManifest.h"
 
 #include "runtime/core/File.h"
+#include "runtime/cuda/GpuBackend.h"
 #include "runtime/support/Json.h"
 
 #include <fmt/chrono.h>
@@ -15,14 +16,22 @@ constexpr int kVersion = 1;
 
 std::string utcNow() { return fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))); }
 
-Json describeHost(const Artifact &artifact, int threads) {
+Json describeHost(const Executor &executor, int threads) {
   utsname system{};
   uname(&system);
-  return {{"name", system.nodename},
-          {"system", fmt::format("{} {}", system.sysname, system.release)},
-          {"machine", system.machine},
-          {"code", artifact.variant().name},
-          {"threads", threads}};
+  Json host = {{"name", system.nodename},
+               {"system", fmt::format("{} {}", system.sysname, system.release)},
+               {"machine", system.machine},
+               {"device", executor.gpu() ? "cuda" : "cpu"}};
+  if (!executor.gpu()) {
+    host.update({{"code", executor.artifact().variant().name}, {"threads", threads}});
+    return host;
+  }
+  const cuda::Gpu &gpu = executor.gpu()->context().gpu();
+  host.update({{"code", fmt::format("sm_{}", executor.artifact().manifest().gpu->architecture)},
+               {"gpu", gpu.name},
+               {"driver_cuda", cuda::showCudaVersion(gpu.driverVersion)}});
+  return host;
 }
 
 /// The working directory's commit, or null outside a repository.
@@ -118,7 +127,7 @@ bool RunManifest::isOfOtherScript(const std::string &sourceName) const {
   return content->earlierIdentity && content->earlierSource != placeOf(sourceName);
 }
 
-void RunManifest::describe(const Artifact &artifact, const schema::ProgramT &program,
+void RunManifest::describe(const Executor &executor, const schema::ProgramT &program,
                            const Identity &identity, const Data &data, int64_t totalSteps,
                            int threads) {
   Json facts = Json::object();
@@ -137,11 +146,11 @@ void RunManifest::describe(const Artifact &artifact, const schema::ProgramT &pro
       {"data", describeData(*program.dataset, data, identity)},
       {"identity", facts},
       {"versions",
-       {{"compiler", artifact.manifest().compiler_version},
+       {{"compiler", executor.artifact().manifest().compiler_version},
         {"runtime", VOLTAIC_VERSION},
         {"abi", VOLTAIC_ABI_VERSION},
         {"numerics", VOLTAIC_NUMERICS_VERSION}}},
-      {"host", describeHost(artifact, threads)},
+      {"host", describeHost(executor, threads)},
       {"git", describeGit()},
   };
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/core/Artifact.h"
+#include "runtime/core/Executor.h"
 #include "runtime/data/Data.h"
 #include "runtime/train/Identity.h"
 
@@ -21,7 +21,7 @@ public:
   /// Whether it is known to belong to a script at another place.
   bool isOfOtherScript(const std::string &sourceName) const;
 
-  void describe(const Artifact &artifact, const schema::ProgramT &program, const Identity &identity,
+  void describe(const Executor &executor, const schema::ProgramT &program, const Identity &identity,
                 const Data &data, int64_t totalSteps, int threads);
 
   /// `fingerprint` and `error` may be empty.

@@ -72,18 +72,14 @@ Identity identify(const Session &session, int trainIndex) {
   return identity;
 }
 
-Data loadTrainingData(const Artifact &artifact, const schema::ProgramT &program, int threads) {
-  const int64_t seed = requireTraining(program, artifact).seed;
-  return loadData(artifact, *program.dataset, seed, threads);
-}
-
 } // namespace
 
 Session::Session(const Artifact &artifact, const schema::ProgramT &program, const Weights &start,
-                 int trainIndex, int threads)
-    : program(program), start(start), data(loadTrainingData(artifact, program, threads)),
-      pool(threads), executor(artifact, pool), stepper(executor, data, program, trainIndex),
-      evaluator(executor, data, program.training->seed) {
+                 int trainIndex, int threads, schema::Device device)
+    : program(program), start(start), pool(threads), executor(artifact, pool, device),
+      data(loadData(artifact, *program.dataset, program.training->seed, threads)),
+      feeder(executor, data), stepper(feeder, data, program, trainIndex),
+      evaluator(feeder, data, program.training->seed) {
   identity = identify(*this, trainIndex);
 }
 
@@ -94,7 +90,11 @@ void Session::restart() {
 }
 
 void Session::save(const std::filesystem::path &file) {
+  if (!stepper.settled())
+    throw std::logic_error("a checkpoint must not hold steps that have not been checked");
   loop.step = stepper.step;
+  loop.watched_sum = stepper.watchedLoss.sum;
+  loop.watched_weight = stepper.watchedLoss.weight;
   loop.key.assign(stepper.key.begin(), stepper.key.end());
   loop.means.clear();
   for (const MetricSums::Mean &mean : stepper.sums.means) {
@@ -146,6 +146,7 @@ void Session::restore(const std::filesystem::path &file, const schema::Checkpoin
   loop = *index.loop;
   stepper.step = loop.step;
   stepper.key = {loop.key[0], loop.key[1]};
+  stepper.watchedLoss = {{}, loop.watched_sum, loop.watched_weight};
   for (size_t position = 0; position < means.size(); ++position) {
     means[position].sum = loop.means[position]->sum;
     means[position].weight = loop.means[position]->weight;

@@ -75,14 +75,16 @@ double lossOf(const SplitMetrics &metrics) {
   return found == metrics.metrics.end() ? NAN : found->value;
 }
 
-Evaluator::Evaluator(Executor &executor, const Data &data, int64_t seed)
-    : data(data), entry(executor, "evaluate", seed), sums(entry.fullCall()) {
+Evaluator::Evaluator(const Feeder &feeder, const Data &data, int64_t seed)
+    : data(data),
+      entry(feeder, "evaluate", seed, [this](const Call &call, int64_t) { sums.add(call); }),
+      sums(entry.fullCall()) {
   for (const Split *split : {&data.train, &data.val, &data.test})
     entry.prepare(*split);
 }
 
 SplitMetrics Evaluator::evaluate(const Split &split, std::string name) {
-  entry.run(split, data.encoding, [&](const Call &call, int64_t) { sums.add(call); });
+  entry.run(split, data.encoding);
   return sums.take(std::move(name));
 }
 
@@ -95,13 +97,14 @@ std::vector<SplitMetrics> Evaluator::evaluateAll() {
   return splits;
 }
 
-Stepper::Stepper(Executor &executor, const Data &data, const schema::ProgramT &program,
+Stepper::Stepper(const Feeder &feeder, const Data &data, const schema::ProgramT &program,
                  int trainIndex)
-    : executor(executor), call(executor.artifact(), "train"), sums(call), rows(data.train),
+    : executor(feeder.executor()), call(executor.artifact(), "train"), sums(call), rows(data.train),
       order(rows, program.training->rows_per_step, program.dataset->shuffle, program.training->seed,
             needsWholeBatches(executor.artifact(), "train")),
       seed(program.training->seed), trainIndex(trainIndex),
-      total(countSteps(*program.training, order.stepsPerEpoch())) {
+      total(countSteps(*program.training, order.stepsPerEpoch())),
+      watchesLoss(program.training->patience > 0) {
   bindStatistics(call, data.encoding);
   call.set(Role::TotalSteps, static_cast<double>(total));
   call.set(Role::StepsPerEpoch, static_cast<double>(stepsPerEpoch()));
@@ -109,6 +112,9 @@ Stepper::Stepper(Executor &executor, const Data &data, const schema::ProgramT &p
   for (size_t port = 0; port < call.entry().outputs.size(); ++port)
     if (call.entry().outputs[port]->role == Role::NonFinite)
       guards.push_back(port);
+  queue = feeder.open(call, [this](const Call &, const Rows &, std::span<const uint32_t> members) {
+    receive(members);
+  });
 }
 
 void Stepper::start(const Weights &given) {
@@ -120,25 +126,51 @@ void Stepper::start(const Weights &given) {
   key = split(own, 0);
   step = 0;
   sums.take({});
+  watchedLoss = {};
+  divergence.reset();
 }
 
-std::optional<std::string> Stepper::advance() {
+std::optional<Divergence> Stepper::advance() {
   const std::span<const uint32_t> members = order.rowsOf(step);
-  bindBatch(call, *rows.rows, members);
   call.set(Role::Step, static_cast<double>(step));
   call.setKey(split(key, 1));
-  executor.run(call);
-  checkIndices(call, rows.rows.get(), members);
   key = split(key, 0);
   ++step;
+  ++unchecked;
   rowsDone += std::ssize(members);
+  queue->submit(*rows.rows, members);
+  return divergence ? settle() : std::nullopt;
+}
 
+std::optional<Divergence> Stepper::settle() {
+  queue->finish();
+  return divergence;
+}
+
+void Stepper::receive(std::span<const uint32_t> members) {
+  --unchecked;
+  // The steps that were already on their way ran on a spoilt state.
+  if (divergence)
+    return;
+  checkIndices(call, rows.rows.get(), members);
+  if (auto culprit = findNonFinite()) {
+    divergence = {step - unchecked, std::move(*culprit)};
+    return;
+  }
+  sums.add(call);
+  if (watchesLoss) {
+    const MetricSums::Mean loss = sums.latestLoss();
+    watchedLoss.sum += loss.sum;
+    watchedLoss.weight += loss.weight;
+  }
+}
+
+std::optional<std::string> Stepper::findNonFinite() const {
   for (size_t port : guards)
     if (call.output<int32_t>(port)[0] != 0)
       return fmt::format("`{}`", call.entry().outputs[port]->name);
   if (!std::isfinite(sums.latestLoss().sum))
     return "the loss";
-  sums.add(call);
   return std::nullopt;
 }
 

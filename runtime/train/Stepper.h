@@ -39,8 +39,8 @@ double lossOf(const SplitMetrics &metrics);
 /// Runs the `evaluate` entry over every row of a split once.
 class Evaluator {
 public:
-  /// `data` must outlive it.
-  Evaluator(Executor &executor, const Data &data, int64_t seed);
+  /// `feeder` has the splits of `data`, and both must outlive it.
+  Evaluator(const Feeder &feeder, const Data &data, int64_t seed);
   SplitMetrics evaluate(const Split &split, std::string name);
   /// Every split that has rows.
   std::vector<SplitMetrics> evaluateAll();
@@ -51,19 +51,33 @@ private:
   MetricSums sums;
 };
 
-/// Runs the `train` entry, batch after batch.
+/// A step that made something NaN or infinite.
+struct Divergence {
+  /// Counted from 1.
+  int64_t step = 0;
+  /// Such as `the loss`.
+  std::string culprit;
+};
+
+/// Runs the `train` entry, batch after batch. A GPU takes steps ahead of their being checked and
+/// summed, so `settle` must come before any use of the sums or the executor.
 class Stepper {
   Executor &executor;
   Call call;
 
 public:
   /// `program` must train: see `requireTraining`.
-  Stepper(Executor &executor, const Data &data, const schema::ProgramT &program, int trainIndex);
+  Stepper(const Feeder &feeder, const Data &data, const schema::ProgramT &program, int trainIndex);
+  Stepper(const Stepper &) = delete;
 
   /// Goes to step 0. Weights that `given` lacks are drawn from the seed.
   void start(const Weights &given);
-  /// Takes one step. If it made something non-finite, says what. An index out of range throws.
-  std::optional<std::string> advance();
+  /// Begins one step. Both of these report the first step known to have diverged, which spoils the
+  /// state until `start`, and throw for an index out of range.
+  std::optional<Divergence> advance();
+  /// Waits for all steps begun.
+  std::optional<Divergence> settle();
+  bool settled() const { return unchecked == 0; }
 
   int64_t stepsPerEpoch() const { return order.stepsPerEpoch(); }
   int64_t skippedRows() const { return order.skippedRows(); }
@@ -74,15 +88,25 @@ public:
   int64_t step = 0;
   Key key{};
   MetricSums sums;
+  /// For early stopping, if it is on: the loss since that last cleared it.
+  MetricSums::Mean watchedLoss;
   int64_t rowsDone = 0;
 
 private:
+  /// Checks the oldest unchecked step, whose outputs are in `call`, and adds it to the sums.
+  void receive(std::span<const uint32_t> members);
+  std::optional<std::string> findNonFinite() const;
+
   const Split &rows;
   BatchOrder order;
   int64_t seed;
   int trainIndex;
   int64_t total;
+  bool watchesLoss;
   std::vector<size_t> guards;
+  int64_t unchecked = 0;
+  std::optional<Divergence> divergence;
+  std::unique_ptr<BatchQueue> queue;
 };
 
 /// Throws unless the program has a dataset and training settings.

@@ -1,6 +1,7 @@
 #include "runtime/train/Train.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/cuda/Gpu.h"
 #include "runtime/support/Console.h"
 #include "runtime/train/Checkpoint.h"
 #include "runtime/train/Interrupts.h"
@@ -56,12 +57,18 @@ public:
   TrainResult run() {
     begin();
     try {
-      const auto culprit = trainUntil(options.stopAfter.value_or(stepper.totalSteps()));
-      if (culprit)
-        failNonFinite(*culprit);
+      if (const auto divergence = trainUntil(options.stopAfter.value_or(stepper.totalSteps())))
+        failNonFinite(*divergence);
       return end();
+    } catch (const cuda::GpuError &error) {
+      const std::string message =
+          savedStep < 0 ? error.what()
+                        : fmt::format("{}. `--resume` continues from {}, on either device",
+                                      error.what(), folder.checkpointFile(savedStep).string());
+      recordFailure(message);
+      throw cuda::GpuError(message);
     } catch (const Error &error) {
-      manifest.write("failed", std::max<int64_t>(savedStep, 0), {}, error.what());
+      recordFailure(error.what());
       throw;
     }
   }
@@ -72,6 +79,10 @@ private:
   }
   bool complete() const { return loop.stopped_early || stepper.step == stepper.totalSteps(); }
 
+  void recordFailure(std::string_view message) {
+    manifest.write("failed", std::max<int64_t>(savedStep, 0), {}, message);
+  }
+
   void begin() {
     const std::optional<schema::CheckpointT> checkpoint = folder.findCheckpoint();
     checkResumable(checkpoint);
@@ -81,7 +92,7 @@ private:
     } else {
       session.restart();
     }
-    manifest.describe(session.executor.artifact(), session.program, session.identity, session.data,
+    manifest.describe(session.executor, session.program, session.identity, session.data,
                       stepper.totalSteps(), session.pool.size());
     manifest.write("running", stepper.step);
     folder.rewind(savedStep, loop.metrics_bytes);
@@ -92,13 +103,25 @@ private:
       warn(fmt::format("the rows of a batch interact, so each epoch skips its short last batch of "
                        "{} row{}",
                        skipped, skipped == 1 ? "" : "s"));
-    progress.line(fmt::format(
-        "training {} on {}: {} {}, {} steps, {} thread{}, in {}", session.program.model,
-        session.program.dataset->name, session.data.train.size(),
-        session.data.train.windowStarts > 0 ? "windows" : "rows", stepper.totalSteps(),
-        session.pool.size(), session.pool.size() == 1 ? "" : "s", folder.path().string()));
+    announce();
     if (checkpoint)
       progress.line(fmt::format("resuming after step {}", stepper.step));
+  }
+
+  void announce() {
+    const Executor &executor = session.executor;
+    const int threads = session.pool.size();
+    progress.line(
+        fmt::format("training {} on {}: {} {}, {} steps, {}, in {}", session.program.model,
+                    session.program.dataset->name, session.data.train.size(),
+                    session.data.train.windowStarts > 0 ? "windows" : "rows", stepper.totalSteps(),
+                    executor.gpu() ? executor.deviceName()
+                                   : fmt::format("{} thread{}", threads, threads == 1 ? "" : "s"),
+                    folder.path().string()));
+    if (!executor.deviceChoice().empty())
+      progress.line(executor.deviceChoice());
+    if (session.feeder.streams())
+      progress.line("the data does not fit the GPU's free memory, so it is copied batch by batch");
   }
 
   void checkResumable(const std::optional<schema::CheckpointT> &checkpoint) {
@@ -124,35 +147,40 @@ private:
     }
   }
 
-  /// Returns early with the name of anything that has become non-finite.
-  std::optional<std::string> trainUntil(int64_t lastStep) {
+  /// Returns early if a step diverges. Either way the stepper has settled.
+  std::optional<Divergence> trainUntil(int64_t lastStep) {
     while (!complete() && stepper.step < lastStep && !interrupts.requested()) {
-      if (auto culprit = stepper.advance())
-        return culprit;
-      const bool lowestLoss = observe();
+      if (auto divergence = stepper.advance())
+        return divergence;
       const auto now = Clock::now();
       progress.update(stepper.step, stepper.rowsDone, now);
-      const bool due = training.checkpoint_every > 0 ? stepper.step % training.checkpoint_every == 0
-                                                     : now - savedAt >= kCheckpointInterval;
-      if (due || lowestLoss)
+      const bool saves = training.checkpoint_every > 0 ? due(training.checkpoint_every)
+                                                       : now - savedAt >= kCheckpointInterval;
+      if (!saves && !observes())
+        continue;
+      if (auto divergence = stepper.settle())
+        return divergence;
+      const bool lowestLoss = observe();
+      if (saves || lowestLoss)
         save();
     }
-    return std::nullopt;
+    return stepper.settle();
+  }
+
+  bool due(int64_t interval) const { return stepper.step % interval == 0; }
+  bool checksStopping() const { return training.patience > 0 && due(intervals.stoppingCheck); }
+  /// Whether `observe` has anything to do.
+  bool observes() const {
+    return complete() || checksStopping() || due(intervals.log) || due(intervals.evaluation);
   }
 
   /// Does what is due after a step. Says whether it logged the lowest validation loss so far.
   bool observe() {
-    const auto due = [&](int64_t interval) { return stepper.step % interval == 0; };
     std::optional<SplitMetrics> validation;
-    if (training.patience > 0) {
-      const MetricSums::Mean loss = stepper.sums.latestLoss();
-      loop.watched_sum += loss.sum;
-      loop.watched_weight += loss.weight;
-      if (due(intervals.stoppingCheck)) {
-        validation = validate();
-        checkEarlyStopping(validation ? lossOf(*validation)
-                                      : loop.watched_sum / loop.watched_weight);
-      }
+    if (checksStopping()) {
+      validation = validate();
+      const MetricSums::Mean watched = std::exchange(stepper.watchedLoss, {});
+      checkEarlyStopping(validation ? lossOf(*validation) : watched.sum / watched.weight);
     }
     std::vector<SplitMetrics> report;
     if (complete() || due(intervals.log))
@@ -188,7 +216,6 @@ private:
   }
 
   void checkEarlyStopping(double loss) {
-    loop.watched_sum = loop.watched_weight = 0;
     if (loss < (loop.best_step < 0 ? INFINITY : loop.best_loss - training.min_delta)) {
       loop.best_loss = loss;
       loop.best_step = stepper.step;
@@ -239,8 +266,7 @@ private:
   }
 
   /// The step has already spoilt the state in place. Determinism gets the state before it back.
-  [[noreturn]] void failNonFinite(const std::string &culprit) {
-    const int64_t failedStep = stepper.step;
+  [[noreturn]] void failNonFinite(const Divergence &divergence) {
     progress.mute();
     const std::filesystem::path file = folder.checkpointFile(savedStep);
     if (savedStep >= 0)
@@ -248,11 +274,11 @@ private:
     else
       session.restart();
     folder.rewind(savedStep, loop.metrics_bytes);
-    if (!trainUntil(failedStep - 1) && savedStep != stepper.step)
+    if (!trainUntil(divergence.step - 1) && savedStep != stepper.step)
       save();
     fail("step {} made {} NaN or infinite; try a lower `lr`, `clip_grad` or smaller inputs. The "
          "last good state is in {}",
-         failedStep, culprit, folder.checkpointFile(savedStep).string());
+         divergence.step, divergence.culprit, folder.checkpointFile(savedStep).string());
   }
 
   Outcome outcome() const {
@@ -312,7 +338,8 @@ private:
 
 TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
                   const RunOptions &options, const Weights &start, int trainIndex) {
-  Session session(artifact, program, start, trainIndex, options.threads);
+  const schema::Device device = options.device.value_or(requireTraining(program, artifact).device);
+  Session session(artifact, program, start, trainIndex, options.threads, device);
   if (!options.dataWarningsShown)
     std::ranges::for_each(session.data.warnings, warn);
 

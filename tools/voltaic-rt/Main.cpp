@@ -21,6 +21,7 @@ struct Arguments {
   std::string artifact, weights, input, output;
   SettingFlags settings;
   RunOptions run;
+  ProfileOptions profile;
   bool json = false;
 };
 
@@ -41,10 +42,15 @@ struct Loaded {
     requireDataFiles(*program.dataset);
     return *program.dataset;
   }
-  Model model(const Arguments &arguments) const {
-    const int64_t seed = program.training ? program.training->seed
-                                          : settings.seed.value_or(schema::TrainingT().seed);
-    return {artifact, weightsFrom(arguments.weights), seed, arguments.run.threads};
+  std::unique_ptr<Model> model(const Arguments &arguments) const {
+    const schema::TrainingT training = program.training ? *program.training : schema::TrainingT();
+    const int64_t seed = program.training ? training.seed : settings.seed.value_or(training.seed);
+    auto made = std::make_unique<Model>(artifact, weightsFrom(arguments.weights), seed,
+                                        arguments.run.threads,
+                                        arguments.run.device.value_or(training.device));
+    if (!made->deviceChoice().empty() && !arguments.run.quiet)
+      fmt::print(stderr, "{}\n", made->deviceChoice());
+    return made;
   }
 
   Settings settings;
@@ -66,7 +72,7 @@ ExitCode runTrain(const Arguments &arguments) {
 ExitCode runEval(const Arguments &arguments) {
   const Loaded loaded(arguments);
   const schema::DatasetT &dataset = loaded.dataset();
-  printMetrics(loaded.model(arguments).evaluate(dataset, readEncoding(arguments.weights)),
+  printMetrics(loaded.model(arguments)->evaluate(dataset, readEncoding(arguments.weights)),
                arguments.json);
   return kSuccess;
 }
@@ -90,13 +96,21 @@ void checkOutput(const Arguments &arguments, const Loaded &loaded) {
 ExitCode runInfer(const Arguments &arguments) {
   const Loaded loaded(arguments);
   checkOutput(arguments, loaded);
-  const int64_t rows = loaded.model(arguments).inferFile(
+  const int64_t rows = loaded.model(arguments)->inferFile(
       arguments.input, arguments.output,
       chooseEncoding(readEncoding(arguments.weights), loaded.program.dataset.get()));
   if (arguments.json)
     fmt::print("{}\n", toText(Json{{"rows", rows}, {"output", arguments.output}}));
   else if (!arguments.run.quiet)
     fmt::print(stderr, "wrote {} row{} to {}\n", rows, rows == 1 ? "" : "s", arguments.output);
+  return kSuccess;
+}
+
+ExitCode runProfile(const Arguments &arguments) {
+  const Loaded loaded(arguments);
+  loaded.dataset();
+  fmt::print("{}", describeProfile(profile(loaded.artifact, loaded.program, arguments.profile),
+                                   arguments.json));
   return kSuccess;
 }
 
@@ -125,7 +139,7 @@ public:
 
     CLI::App &eval = addArtifactCommand("eval", "Print the metrics of each split", runEval);
     addWeights(eval, "The weights to evaluate")->required();
-    addDeviceFlags(eval, arguments.run.threads);
+    addDeviceFlags(eval, arguments.run.threads, arguments.run.device);
 
     CLI::App &infer = addArtifactCommand("infer", "Predict for each row of a file", runInfer);
     addWeights(infer, "The weights to predict with")->required();
@@ -135,8 +149,12 @@ public:
     infer.add_option("--output", arguments.output, "The CSV, TSV or NPY file to write")
         ->type_name("FILE")
         ->required();
-    addDeviceFlags(infer, arguments.run.threads);
+    addDeviceFlags(infer, arguments.run.threads, arguments.run.device);
     infer.add_flag("--quiet", arguments.run.quiet, "Show no progress");
+
+    addProfileFlags(
+        addArtifactCommand("profile", "Time a training step and each of its kernels", runProfile),
+        arguments.profile);
 
     addCommand("version", "Print the version", runVersion);
   }

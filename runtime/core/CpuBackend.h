@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/core/Artifact.h"
+#include "runtime/core/Backend.h"
+#include "runtime/core/Buffer.h"
+#include "runtime/core/ThreadPool.h"
+
+namespace voltaic::rt {
+
+/// Runs an artifact's machine code on a pool of threads.
+class CpuBackend final : public Backend {
+public:
+  /// `pool` must outlive it.
+  CpuBackend(const Artifact &artifact, ThreadPool &pool);
+
+  void invoke(uint32_t entry, const void *const *inputs, void *const *outputs) override;
+
+private:
+  static void launch(void *self, uint32_t site, voltaic_kernel_t kernel, void *const *arguments,
+                     int64_t tiles);
+
+  Artifact artifact;
+  ThreadPool &pool;
+  size_t scratchStride;
+  Buffer state, arena, scratch;
+};
+
+} // namespace voltaic::rt

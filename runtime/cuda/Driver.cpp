@@ -1,0 +1,84 @@
+#include "runtime/cuda/Driver.h"
+
+#include "runtime/cuda/Gpu.h"
+
+#include <dlfcn.h>
+
+namespace voltaic::rt::cuda {
+namespace {
+
+/// The driver installs this name. Plain `libcuda.so` may be the toolkit's stub for linking.
+constexpr const char *kLibrary = "libcuda.so.1";
+
+template <typename Function>
+void bind(void *library, const char *symbol, Function &function) {
+  function = reinterpret_cast<Function>(dlsym(library, symbol));
+  if (!function)
+    fail<GpuError>("the NVIDIA driver's {} lacks `{}`; install the driver again", kLibrary, symbol);
+}
+
+std::string describe(const Driver &api, Result result) {
+  const char *name = nullptr;
+  const char *text = nullptr;
+  if (api.cuGetErrorName(result, &name) != Result::Success ||
+      api.cuGetErrorString(result, &text) != Result::Success)
+    return fmt::format("CUDA error {}", static_cast<unsigned>(result));
+  return fmt::format("{} ({})", text, name);
+}
+
+/// This one call needs no `cuInit`, and every driver has it.
+int askVersion(void *library) {
+  decltype(Driver::cuDriverGetVersion) ask = nullptr;
+  bind(library, "cuDriverGetVersion", ask);
+  int version = 0;
+  const Result result = ask(&version);
+  if (result == Result::StubLibrary)
+    fail<GpuError>("the {} on the library path is the CUDA toolkit's stub, not a driver; take its "
+                   "folder out of LD_LIBRARY_PATH",
+                   kLibrary);
+  if (result != Result::Success)
+    fail<GpuError>("the NVIDIA driver does not tell its version: CUDA error {}",
+                   static_cast<unsigned>(result));
+  return version;
+}
+
+Driver load() {
+  // Never closed: the driver starts threads of its own.
+  void *library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    fail<GpuError>("there is no NVIDIA driver ({})", dlerror());
+
+  Driver api;
+  api.version = askVersion(library);
+  if (api.version < kOldestDriver)
+    fail<GpuError>("the NVIDIA driver supports CUDA {}, but Voltaic needs {} or later; update the "
+                   "driver",
+                   showCudaVersion(api.version), showCudaVersion(kOldestDriver));
+#define VOLTAIC_BIND(name, symbol, parameters) bind(library, #symbol, api.name);
+  VOLTAIC_DRIVER_FUNCTIONS(VOLTAIC_BIND)
+#undef VOLTAIC_BIND
+
+  int cards = 0;
+  Result result = api.cuInit(0);
+  if (result == Result::Success)
+    result = api.cuDeviceGetCount(&cards);
+  if (result != Result::Success && result != Result::NoDevice)
+    fail<GpuError>("the NVIDIA driver does not start: {}", describe(api, result));
+  if (cards == 0)
+    fail<GpuError>("the NVIDIA driver finds no GPU; see `nvidia-smi` and CUDA_VISIBLE_DEVICES");
+  return api;
+}
+
+} // namespace
+
+const Driver &driver() {
+  static const Driver api = load();
+  return api;
+}
+
+void check(Result result, std::string_view action) {
+  if (result != Result::Success)
+    fail<GpuError>("the GPU failed to {}: {}", action, describe(driver(), result));
+}
+
+} // namespace voltaic::rt::cuda

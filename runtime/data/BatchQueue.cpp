@@ -1,0 +1,48 @@
+#include "runtime/data/BatchQueue.h"
+
+#include "runtime/cuda/BatchRing.h"
+
+namespace voltaic::rt {
+namespace {
+
+/// The CPU has nothing to gain from a queue, so each call runs at once.
+class ImmediateQueue final : public BatchQueue {
+public:
+  ImmediateQueue(Executor &executor, Call &call, Receiver receiver)
+      : executor(executor), call(call), receiver(std::move(receiver)) {}
+
+  void submit(const Rows &rows, std::span<const uint32_t> members) override {
+    bindBatch(call, rows, members);
+    executor.run(call);
+    receiver(call, rows, members);
+  }
+  void finish() override {}
+
+private:
+  Executor &executor;
+  Call &call;
+  Receiver receiver;
+};
+
+} // namespace
+
+Feeder::Feeder(Executor &executor, std::initializer_list<const Split *> splits) : runner(executor) {
+  if (!executor.gpu())
+    return;
+  resident = std::make_unique<cuda::ResidentData>(*executor.gpu());
+  for (const Split *split : splits)
+    if (split->size() != 0)
+      resident->add(split->rows);
+}
+
+Feeder::~Feeder() = default;
+
+std::unique_ptr<BatchQueue> Feeder::open(Call &call, BatchQueue::Receiver receiver) const {
+  if (resident)
+    return std::make_unique<cuda::BatchRing>(*runner.gpu(), *resident, call, std::move(receiver));
+  return std::make_unique<ImmediateQueue>(runner, call, std::move(receiver));
+}
+
+bool Feeder::streams() const { return resident && !resident->holdsAll(); }
+
+} // namespace voltaic::rt
