@@ -16,11 +16,11 @@ struct RunOptions {
   std::optional<int64_t> stopAfter;
   /// 0 means the physical cores that this process may use.
   int threads = 0;
-  /// Overrides the program's.
-  std::optional<schema::Device> device;
   bool quiet = false;
   /// The caller has just described the data, and shown the warnings about it.
   bool dataWarningsShown = false;
+  /// Overrides the program's.
+  std::optional<schema::Device> device = std::nullopt;
 };
 
 enum class Outcome {

@@ -8,11 +8,23 @@ add_custom_target(runtime_test_manifest DEPENDS ${manifest})
 set_source_files_properties(LinearArtifact.c PROPERTIES OBJECT_DEPENDS ${manifest})
 
 voltaic_test(runtime_test
-  SOURCES ArrayTest.cpp CoreTest.cpp DataTest.cpp SequenceTest.cpp SettingsTest.cpp TableTest.cpp
-          TrainTest.cpp WeightsTest.cpp
+  SOURCES ArrayTest.cpp CoreTest.cpp DataTest.cpp GpuPlanTest.cpp SequenceTest.cpp SettingsTest.cpp
+          TableTest.cpp TrainTest.cpp WeightsTest.cpp
   LIBRARIES voltaic_runtime png z)
 target_compile_definitions(runtime_test PRIVATE ARTIFACT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(runtime_test PRIVATE -O0)
+
+# The runtime's own declarations of the driver are checked wherever NVIDIA's header is at hand.
+find_path(CUDA_HEADER_FOLDER cudaTypedefs.h HINTS ENV CUDA_HOME /usr/local/cuda
+  PATH_SUFFIXES include)
+if(CUDA_HEADER_FOLDER)
+  file(STRINGS ${CUDA_HEADER_FOLDER}/cuda.h is_recent REGEX "define CUDA_VERSION 1[2-9]")
+endif()
+if(is_recent)
+  add_library(runtime_test_driver OBJECT DriverDeclarations.cpp)
+  target_include_directories(runtime_test_driver SYSTEM PRIVATE ${CUDA_HEADER_FOLDER})
+  add_dependencies(runtime_test runtime_test_driver)
+endif()
 
 # test_artifact(<name> [<definition>...]) builds <name>.so from the hand-written artifact.
 function(test_artifact name)
