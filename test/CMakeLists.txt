@@ -12,6 +12,7 @@ function(voltaic_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+add_subdirectory(cuda)
 add_subdirectory(lang)
 add_subdirectory(runtime)
 add_subdirectory(frontend)

@@ -1,6 +1,9 @@
 # To run some of the tests: $(llvm-config-22 --bindir)/lit -v build/test/lit --filter=NAME
+import ctypes.util
+import glob
 import os
 import shlex
+import shutil
 import sys
 
 import lit.formats
@@ -20,11 +23,38 @@ config.test_format = lit.formats.ShTest(
 )
 config.environment["PATH"] = os.pathsep.join(config.tool_folders + [config.environment["PATH"]])
 
+cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+
 # The slow tests read the user's datasets, which a home of their own would hide.
 if lit_config.params.get("slow"):
-    cache = os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
     data = os.environ.get("VOLTAIC_DATA", os.path.join(cache, "voltaic", "datasets"))
     config.environment["VOLTAIC_DATA"] = os.path.abspath(data)
+else:
+    # The others must say the same on a machine that has a GPU.
+    config.environment["CUDA_VISIBLE_DEVICES"] = ""
+
+# NVIDIA's own tools are optional. `tools/setup` puts them in the user's cache.
+cuda_homes = [os.path.join(cache, "voltaic", "cuda"), "/usr/local/cuda"]
+library_folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+library_folders += [os.path.join(home, name) for home in cuda_homes for name in ("lib", "lib64")]
+nvrtc_folders = [
+    folder
+    for folder in library_folders
+    if folder and glob.glob(os.path.join(glob.escape(folder), "libnvrtc.so.1[23]"))
+]
+if nvrtc_folders or ctypes.util.find_library("nvrtc"):
+    config.available_features.add("nvrtc")
+if nvrtc_folders:
+    inherited = config.environment.get("LD_LIBRARY_PATH")
+    config.environment["LD_LIBRARY_PATH"] = os.pathsep.join(
+        filter(None, [nvrtc_folders[0], inherited])
+    )
+
+ptxas_folders = [os.path.join(home, "bin") for home in cuda_homes] + os.get_exec_path()
+ptxas = shutil.which("ptxas", path=os.pathsep.join(ptxas_folders))
+if ptxas:
+    config.available_features.add("ptxas")
+    config.substitutions.append(("%ptxas", shlex.quote(ptxas)))
 
 inputs = os.path.join(config.test_source_root, "Inputs")
 config.substitutions += [
@@ -36,6 +66,8 @@ config.substitutions += [
     ("%repeatable", "bash " + shlex.quote(os.path.join(inputs, "repeatable.sh"))),
     ("%between", shlex.join([sys.executable, os.path.join(inputs, "between.py")])),
     ("%python", shlex.quote(sys.executable)),
+    # `%standin [NAME=VALUE...] COMMAND` gives it the GPU of test/cuda/standin.
+    ("%standin", "with-standin"),
     # split-file replaces an empty folder, so it cannot be given the current one.
     ("%unpack", "split-file %s %t.parts && cp -r %t.parts/. ."),
     # `%exits N COMMAND` passes only on that exit code, where `not` takes any failure.

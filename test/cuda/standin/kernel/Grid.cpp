@@ -1,0 +1,82 @@
+#include "test/cuda/standin/kernel/Grid.h"
+
+#include "test/cuda/standin/Failure.h"
+#include "test/cuda/standin/Garbage.h"
+#include "test/cuda/standin/GuardedMemory.h"
+#include "test/cuda/standin/kernel/Block.h"
+
+#include <sanitizer/asan_interface.h>
+
+#include <cfenv>
+
+/// A module knows it as `shared_memory`.
+extern "C" [[gnu::visibility("default")]] std::byte *standinSharedMemory;
+std::byte *standinSharedMemory = nullptr;
+
+namespace voltaic::standin {
+namespace {
+
+/// Prepares the process for a launch, for as long as it lives.
+class RunningLaunch {
+public:
+  RunningLaunch(const Kernel &kernel, const Grid &grid, const Order &order)
+      : kernel(kernel), grid(grid), order(order) {
+    static const GuardedMemory &shared = *new GuardedMemory(kLargestSharedBytes, 16);
+    standinSharedMemory = shared.bytes().data();
+    __asan_poison_memory_region(standinSharedMemory, kLargestSharedBytes);
+    __asan_unpoison_memory_region(standinSharedMemory, grid.sharedBytes);
+    standinCoordinates = {.thread{}, .block{}, .blockSize{grid.threads}, .gridSize{grid.blocks}};
+
+    // How the host rounds, and whether it flushes denormals, means nothing to a GPU.
+    std::fegetenv(&hostArithmetic);
+    std::fesetenv(FE_DFL_ENV);
+
+    current = this;
+    __sanitizer_set_death_callback([] {
+      fmt::print(stderr, "stand-in: in {}, with {} bytes of shared memory at {}\n",
+                 current->place(), current->grid.sharedBytes,
+                 static_cast<void *>(standinSharedMemory));
+    });
+  }
+
+  ~RunningLaunch() {
+    __sanitizer_set_death_callback(nullptr);
+    std::fesetenv(&hostArithmetic);
+  }
+
+  std::string place() const {
+    return fmt::format("kernel `{}`, block {}, thread {} (order {})", kernel.name(),
+                       standinCoordinates.block.x, standinCoordinates.thread.x, order.name());
+  }
+
+private:
+  static inline const RunningLaunch *current = nullptr;
+
+  const Kernel &kernel;
+  const Grid &grid;
+  const Order &order;
+  std::fenv_t hostArithmetic;
+};
+
+} // namespace
+
+void runGrid(Kernel &kernel, const Grid &grid, void *const *arguments) {
+  Order order(kernel.nextTurn());
+  std::vector<unsigned> blocks(grid.blocks);
+  order.arrange(blocks);
+
+  const RunningLaunch launch(kernel, grid, order);
+  for (const unsigned block : blocks) {
+    const auto start = std::chrono::steady_clock::now();
+    standinCoordinates.block.x = block;
+    fillWithGarbage({standinSharedMemory, grid.sharedBytes});
+    try {
+      runBlock(kernel, arguments, order);
+    } catch (const Failure &failure) {
+      fail(failure.code, "{}: {}", launch.place(), failure.mistake);
+    }
+    kernel.noteTimeSpent(std::chrono::steady_clock::now() - start);
+  }
+}
+
+} // namespace voltaic::standin

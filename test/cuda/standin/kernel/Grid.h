@@ -1,0 +1,21 @@
+// Runs one launch of a kernel.
+#pragma once
+
+#include "test/cuda/standin/kernel/Module.h"
+
+namespace voltaic::standin {
+
+/// The most that any card gives a block.
+inline constexpr unsigned kLargestSharedBytes = 227 * 1024;
+
+struct Grid {
+  unsigned blocks;
+  unsigned threads;
+  unsigned sharedBytes;
+};
+
+/// A `Failure` names the kernel, the block and the thread. So does a line after a sanitizer's
+/// report, which ends the process.
+void runGrid(Kernel &kernel, const Grid &grid, void *const *arguments);
+
+} // namespace voltaic::standin
