@@ -1,7 +1,7 @@
 """Installs NVRTC, its header and ptxas in the user's cache. `tools/setup` runs it.
 
 They come from NVIDIA's wheels, which serve every distribution. Without `--always`, nothing is
-installed on a machine that has no GPU.
+installed on a machine that has no GPU. `--print-driver` only prints its driver's major version.
 """
 
 import ctypes
@@ -94,6 +94,11 @@ def install(packages: list[str]) -> bool:
 def main() -> int:
     asked = "--always" in sys.argv
     driver = driver_version()
+    if "--print-driver" in sys.argv:
+        if not driver:
+            sys.exit("There is no NVIDIA GPU with a working driver.")
+        print(driver[0])
+        return 0
     if not (asked or driver) or has_toolkit(driver):
         return 0
     if driver and driver < min(RELEASES):

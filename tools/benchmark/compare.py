@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .peer import PEERS
+from .peer import PEERS, Peer, PeerFailed
 from .workloads import WORKLOADS
 
 VOLTAIC = "build/bin/voltaic"
@@ -31,25 +31,10 @@ def ask_voltaic(*arguments: object) -> Any:
     return json.loads(voltaic(*arguments, "--json"))
 
 
-class Peer:
-    def __init__(self, name: str, workload: str, threads: int, cleanup: ExitStack) -> None:
-        self.name = name
-        command = [sys.executable, "-m", "benchmark.peer", name, workload, str(threads)]
-        self.process = cleanup.enter_context(
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        )
-        self.version = self.answer()
-        self.weight_count = int(self.answer())
-
-    def answer(self) -> str:
-        assert self.process.stdout
-        return self.process.stdout.readline().strip() or sys.exit(f"{self.name} failed")
-
-    def time_round(self, seconds: float) -> float:
-        print(seconds, file=self.process.stdin, flush=True)
-        milliseconds = float(self.answer())
-        time.sleep(SETTLING_SECONDS)
-        return milliseconds
+def start_peer(name: str, workload: str, device: str, threads: int, cleanup: ExitStack) -> Peer:
+    command = Peer.command(name, workload, device, threads)
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    return Peer(name, cleanup.enter_context(process))
 
 
 @dataclass
@@ -63,13 +48,15 @@ class Result:
     contestants: set[str]
 
 
-def compile_workload(name: str, library: Path, cpu_target: str) -> float:
+def compile_workload(name: str, library: Path, options: argparse.Namespace) -> float:
     """Returns the seconds that compiling took."""
     workload = WORKLOADS[name]
     settings = [f"--set={setting}" for setting in workload.settings]
     source = f"examples/bench/{workload.program}.vt"
+    if options.device == "cuda":
+        settings.append("--cuda=native")
     start = time.perf_counter()
-    voltaic("compile", source, "-o", library, "--cpu-target", cpu_target, *settings)
+    voltaic("compile", source, "-o", library, "--cpu-target", options.cpu_target, *settings)
     return time.perf_counter() - start
 
 
@@ -86,17 +73,21 @@ def require_twins(name: str, library: Path, peers: list[Peer]) -> None:
 def measure(name: str, options: argparse.Namespace, threads: int) -> Result:
     with ExitStack() as cleanup:
         library = Path(cleanup.enter_context(tempfile.TemporaryDirectory())) / "model.so"
-        compile_seconds = compile_workload(name, library, options.cpu_target)
-        peers = [Peer(peer, name, threads, cleanup) for peer in PEERS]
+        compile_seconds = compile_workload(name, library, options)
+        device = options.device
+        peers = [start_peer(peer, name, device, threads, cleanup) for peer in PEERS[device]]
         require_twins(name, library, peers)
-        bench = ("bench", library, "--threads", threads, "--seconds", options.seconds)
+        place = ("--device", device, "--threads", threads)
+        bench = ("bench", library, *place, "--seconds", options.seconds)
         rounds = []
         peer_rounds: dict[str, list[float]] = {peer.name: [] for peer in peers}
         for _ in range(options.rounds):
             for peer in peers:
                 peer_rounds[peer.name].append(peer.time_round(options.seconds))
+                time.sleep(SETTLING_SECONDS)
             rounds.append(ask_voltaic(*bench))
         late = ask_voltaic(*bench, "--warmup", options.late_steps)
+    hardware = late["gpu" if device == "cuda" else "variant"]
     return Result(
         early_ms=min(one["ms_per_step"] for one in rounds),
         late_ms=late["ms_per_step"],
@@ -104,7 +95,7 @@ def measure(name: str, options: argparse.Namespace, threads: int) -> Result:
         flops=late["flops_per_step"],
         ceiling_gflops=max(one["ceiling_gflops"] for one in rounds),
         compile_seconds=compile_seconds,
-        contestants={f"Voltaic for {late['variant']}", *(peer.version for peer in peers)},
+        contestants={f"Voltaic for {hardware}", *(peer.version for peer in peers)},
     )
 
 
@@ -123,7 +114,7 @@ def cells_of(result: Result) -> list[str]:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
+    parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__, allow_abbrev=False)
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each round; default: 1")
@@ -134,6 +125,7 @@ def parse_options() -> argparse.Namespace:
         help=f"before the late round; default: {LATE_STEPS}",
     )
     parser.add_argument("--cpu-target", default="portable", help="default: portable")
+    parser.add_argument("--device", choices=list(PEERS), default="cpu", help="default: cpu")
     options = parser.parse_args()
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:
         parser.error(f"no workload is called {unknown[0]}; choose from {', '.join(WORKLOADS)}")
@@ -146,7 +138,15 @@ def main() -> None:
     options = parse_options()
     # JAX has no setting for its threads, so everyone gets the processors that `taskset` allows.
     threads = len(os.sched_getaffinity(0))
-    header = ["Workload", "Voltaic", "Late", *PEERS, "Speed-up", "Of ceiling", "Compile"]
+    header = [
+        "Workload",
+        "Voltaic",
+        "Late",
+        *PEERS[options.device],
+        "Speed-up",
+        "Of ceiling",
+        "Compile",
+    ]
     print_row(header)
     print_row(["---"] * len(header))
     results = []
@@ -154,9 +154,15 @@ def main() -> None:
         results.append(measure(name, options, threads))
         print_row([name, *cells_of(results[-1])])
     ceiling = max(result.ceiling_gflops for result in results)
-    print(f"\nMilliseconds a step on {threads} threads. FMA ceiling: {ceiling:.0f} GFLOP/s.")
+    where = (
+        "the GPU. Nominal peak" if options.device == "cuda" else f"{threads} threads. FMA ceiling"
+    )
+    print(f"\nMilliseconds a step on {where}: {ceiling:.0f} GFLOP/s.")
     print(", ".join(sorted(results[0].contestants)) + ".")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except PeerFailed as failure:
+        sys.exit(str(failure))

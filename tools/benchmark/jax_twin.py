@@ -110,7 +110,10 @@ def make_layers(model: Mlp | Cnn | Gpt | Lstm, classes: int) -> list[Layer]:
             return [*start, recurrence(hidden), linear(hidden, classes)]
 
 
-def make_step(workload: Workload) -> Twin:
+def make_step(workload: Workload, device: str) -> Twin:
+    jax.config.update("jax_platforms", device)
+    # A GPU would otherwise use TF32.
+    jax.config.update("jax_default_matmul_precision", "highest")
     classes = workload.classes
     weights, model = sequential(*make_layers(workload.model, classes))
     optimizer = getattr(optax, workload.optimizer)(LEARNING_RATE)
@@ -138,9 +141,9 @@ def make_step(workload: Workload) -> Twin:
 
     compiled = jax.jit(update, donate_argnums=0)
 
-    def step() -> float:
+    def step() -> Any:
         nonlocal state
         state, loss = compiled(state, *next(batches))
-        return float(loss)
+        return loss
 
     return step, sum(weight.size for weight in jax.tree.leaves(weights))

@@ -1,49 +1,114 @@
-"""One peer in a process of its own. It times a round for each line of seconds on its input."""
+"""One peer in a process of its own, and the handle by which another process drives it.
 
+It introduces itself in a line of JSON, then times a round for each line of seconds on its input.
+"""
+
+import json
 import math
+import os
 import statistics
+import subprocess
 import sys
 import time
-from collections.abc import Callable
+from typing import Any
 
-from .workloads import WORKLOADS, Twin, Workload
+from .workloads import WORKLOADS, Step, Workload
 
-PEERS = ("PyTorch", "torch.compile", "JAX")
+EAGER = "PyTorch"
+# On a GPU, `torch.compile` is replayed as a CUDA graph too.
+PEERS = {
+    "cpu": (EAGER, "torch.compile", "JAX"),
+    "cuda": (EAGER, "CUDA graph", "JAX", "torch.compile"),
+}
+# Waiting for a GPU after every step would keep its queue empty, which no training loop need do.
+STEPS_IN_SAMPLE = {"cpu": 1, "cuda": 16}
 WARMUP_STEPS = 10
-FEWEST_STEPS = 8
+FEWEST_SAMPLES = 8
 
 
-def load(peer: str, workload: Workload, threads: int) -> tuple[str, Twin]:
+class PeerFailed(Exception):
+    pass
+
+
+class Peer:
+    @staticmethod
+    def command(name: str, workload: str, device: str, threads: int) -> list[str]:
+        return [sys.executable, "-m", "benchmark.peer", name, workload, device, str(threads)]
+
+    def __init__(self, name: str, process: "subprocess.Popen[str]") -> None:
+        """Waits until `process`, which runs `command` on pipes, is ready."""
+        self.name = name
+        self.process = process
+        introduction = self.answer()
+        self.version: str = introduction["version"]
+        self.weight_count: int = introduction["weight_count"]
+        self.peak_gpu_bytes: int | None = introduction.get("peak_gpu_bytes")
+
+    def answer(self) -> Any:
+        assert self.process.stdout
+        if line := self.process.stdout.readline():
+            return json.loads(line)
+        raise PeerFailed(f"{self.name} failed")
+
+    def time_round(self, seconds: float) -> float:
+        """The median milliseconds of a step."""
+        assert self.process.stdin
+        try:
+            os.write(self.process.stdin.fileno(), f"{seconds}\n".encode())
+        except BrokenPipeError:
+            raise PeerFailed(f"{self.name} failed") from None
+        return float(self.answer())
+
+
+def load(peer: str, workload: Workload, device: str, threads: int) -> tuple[Step, dict[str, Any]]:
     # Only one library is imported, so that the other starts no threads.
     if peer == "JAX":
+        # It would take three quarters of a GPU's memory from the other contestants.
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         from . import jax_twin
 
-        return jax_twin.VERSION, jax_twin.make_step(workload)
+        step, weight_count = jax_twin.make_step(workload, device)
+        float(step())
+        return step, {"version": jax_twin.VERSION, "weight_count": weight_count}
     from . import torch_twin
 
-    return torch_twin.VERSION, torch_twin.make_step(workload, threads, peer == "torch.compile")
+    graphed = device == "cuda" and peer != EAGER
+    step, weight_count = torch_twin.make_step(
+        workload, device, threads, compiled=peer == "torch.compile", graphed=graphed
+    )
+    float(step())
+    introduction = {"version": torch_twin.VERSION, "weight_count": weight_count}
+    if device == "cuda" and not graphed:
+        introduction["peak_gpu_bytes"] = torch_twin.peak_gpu_bytes(step)
+    return step, introduction
 
 
-def median_milliseconds(step: Callable[[], float], seconds: float) -> float:
-    for _ in range(WARMUP_STEPS):
+def finish_steps(step: Step, count: int) -> None:
+    for _ in range(count - 1):
         step()
+    if not math.isfinite(float(step())):
+        sys.exit("the peer's training diverged")
+
+
+def median_milliseconds(step: Step, steps_in_sample: int, seconds: float) -> float:
+    finish_steps(step, WARMUP_STEPS)
     times: list[float] = []
     deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(times) < FEWEST_STEPS:
-        loss = step()
-        times.append(time.perf_counter() - start)
-        if not math.isfinite(loss):
-            sys.exit("the peer's training diverged")
+    while (start := time.perf_counter()) < deadline or len(times) < FEWEST_SAMPLES:
+        finish_steps(step, steps_in_sample)
+        times.append((time.perf_counter() - start) / steps_in_sample)
     return 1e3 * statistics.median(times)
 
 
 def main() -> None:
-    peer, name, threads = sys.argv[1:]
-    version, (step, weight_count) = load(peer, WORKLOADS[name], int(threads))
-    step()
-    print(version, weight_count, sep="\n", flush=True)
+    peer, name, device, threads = sys.argv[1:]
+    # What the libraries and their compilers print must not be taken for an answer.
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    step, introduction = load(peer, WORKLOADS[name], device, int(threads))
+    print(json.dumps(introduction), file=answers)
     for line in sys.stdin:
-        print(median_milliseconds(step, float(line)), flush=True)
+        print(median_milliseconds(step, STEPS_IN_SAMPLE[device], float(line)), file=answers)
 
 
 if __name__ == "__main__":

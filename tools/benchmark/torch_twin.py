@@ -1,5 +1,6 @@
 """A workload's training step in PyTorch."""
 
+from collections.abc import Callable
 from itertools import cycle, pairwise
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from .workloads import BATCHES_IN_DATASET, LEARNING_RATE, Cnn, Gpt, Lstm, Mlp, Twin, Workload
+from .workloads import BATCHES_IN_DATASET, LEARNING_RATE, Cnn, Gpt, Lstm, Mlp, Step, Twin, Workload
 
 VERSION = f"PyTorch {torch.__version__}"
 
@@ -64,19 +65,49 @@ def make_layers(model: Mlp | Cnn | Gpt | Lstm, classes: int) -> list[Any]:
             return [nn.Embedding(classes, width), recurrent, nn.Linear(hidden, classes)]
 
 
-def make_step(workload: Workload, threads: int, compiled: bool) -> Twin:
+def as_cuda_graph(update: Callable[..., Any], example: tuple[Any, ...]) -> Callable[..., Any]:
+    """`update`, recorded once and replayed on copies of each batch."""
+    buffers = [tensor.clone() for tensor in example]
+    # Compiling, tuning and making the optimizer's state must be over before the recording.
+    stream = torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            update(*buffers)
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream):
+        loss = update(*buffers)
+
+    def replay(*batch: Any) -> Any:
+        for buffer, tensor in zip(buffers, batch, strict=True):
+            buffer.copy_(tensor)
+        graph.replay()
+        return loss
+
+    return replay
+
+
+def make_step(workload: Workload, device: str, threads: int, compiled: bool, graphed: bool) -> Twin:
     torch.set_num_threads(threads)
     torch.manual_seed(0)
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
     classes = workload.classes
     model = nn.Sequential(*make_layers(workload.model, classes)).to(
-        memory_format=torch.channels_last
+        device, memory_format=torch.channels_last
     )
     optimizers = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
-    optimizer = optimizers[workload.optimizer](model.parameters(), lr=LEARNING_RATE, fused=True)
+    # SGD counts no steps, so it can be recorded as it is.
+    options = {"capturable": True} if graphed and workload.optimizer != "sgd" else {}
+    optimizer = optimizers[workload.optimizer](
+        model.parameters(), lr=LEARNING_RATE, fused=True, **options
+    )
 
     def draw(shape: tuple[int, ...], labels: bool) -> Any:
         shape = (BATCHES_IN_DATASET, workload.batch, *shape)
-        return torch.randint(classes, shape) if labels else torch.rand(shape) * 2 - 1
+        return (torch.randint(classes, shape) if labels else torch.rand(shape) * 2 - 1).to(device)
 
     inputs = draw(workload.input_shape, workload.takes_tokens)
     batches = cycle(zip(inputs, draw(workload.target_shape, classes > 0), strict=True))
@@ -88,11 +119,19 @@ def make_step(workload: Workload, threads: int, compiled: bool) -> Twin:
 
     compute_loss = torch.compile(eager_loss) if compiled else eager_loss
 
-    def step() -> float:
-        loss = compute_loss(*next(batches))
+    def update(x: Any, y: Any) -> Any:
+        loss = compute_loss(x, y)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        return float(loss.item())
+        return loss.detach()
 
-    return step, sum(weight.numel() for weight in model.parameters())
+    run = as_cuda_graph(update, next(batches)) if graphed else update
+    return lambda: run(*next(batches)), sum(weight.numel() for weight in model.parameters())
+
+
+def peak_gpu_bytes(step: Step) -> int:
+    """The most that is allocated during a step, the data included."""
+    torch.cuda.reset_peak_memory_stats()
+    float(step())
+    return int(torch.cuda.max_memory_allocated())

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, SupportsFloat
 
 LEARNING_RATE = 1e-4
 BATCHES_IN_DATASET = 16
 
-# A peer's training step, which returns the loss, and its number of weights.
-Twin = tuple[Callable[[], float], int]
+# A peer's training step, which may return before it has run: reading its loss waits for that.
+Step = Callable[[], SupportsFloat]
+# That, and the number of weights.
+Twin = tuple[Step, int]
 
 
 @dataclass(frozen=True)
