@@ -1,5 +1,5 @@
 // The boundary between the stand-in and a module that it has compiled. Every module parses this,
-// so it includes nothing.
+// so it includes nothing. ClangPlugin.cpp adds the calls of `standinFailAlignment`.
 #pragma once
 
 namespace voltaic::standin {

@@ -60,6 +60,33 @@ struct CheckAlignment : PassInfoMixin<CheckAlignment> {
   }
 };
 
+/// AddressSanitizer checks a load or a store inline, but turns a copy of any size into a slow call.
+struct ExpandSmallCopies : PassInfoMixin<ExpandSmallCopies> {
+  static constexpr uint64_t kVectorBytes = 16;
+
+  static PreservedAnalyses run(Function &function, FunctionAnalysisManager &) {
+    for (Instruction &instruction : make_early_inc_range(instructions(function))) {
+      auto *write = dyn_cast<MemIntrinsic>(&instruction);
+      auto *length = write ? dyn_cast<ConstantInt>(write->getLength()) : nullptr;
+      if (!length || !isPowerOf2_64(length->getZExtValue()) ||
+          length->getZExtValue() > kVectorBytes)
+        continue;
+      const unsigned bytes = length->getZExtValue();
+      IRBuilder<> builder(write);
+      Value *value = nullptr;
+      if (auto *copy = dyn_cast<MemTransferInst>(write))
+        value =
+            builder.CreateAlignedLoad(FixedVectorType::get(builder.getInt8Ty(), bytes),
+                                      copy->getRawSource(), copy->getSourceAlign().valueOrOne());
+      else
+        value = builder.CreateVectorSplat(bytes, cast<MemSetInst>(write)->getValue());
+      builder.CreateAlignedStore(value, write->getRawDest(), write->getDestAlign().valueOrOne());
+      write->eraseFromParent();
+    }
+    return PreservedAnalyses::none();
+  }
+};
+
 void addPasses(ModulePassManager &module, OptimizationLevel level, ThinOrFullLTOPhase) {
   FunctionPassManager passes;
   // Kernels are made of tiny inlined helpers. With their variables in registers there is less to
@@ -69,6 +96,7 @@ void addPasses(ModulePassManager &module, OptimizationLevel level, ThinOrFullLTO
     passes.addPass(EarlyCSEPass());
     passes.addPass(SimplifyCFGPass());
   }
+  passes.addPass(ExpandSmallCopies());
   passes.addPass(CheckAlignment());
   module.addPass(createModuleToFunctionPassAdaptor(std::move(passes)));
 }

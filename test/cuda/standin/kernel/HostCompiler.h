@@ -5,8 +5,8 @@
 
 namespace voltaic::standin {
 
-/// Measured on an AMD EPYC with tiled matrix products: `Quickly` takes 30 ms a kernel and gives 40
-/// million FMAs a second, and `ForSpeed` takes 110 ms and gives 300 to 600 million.
+/// On an AMD EPYC, `Quickly` takes 80 ms for a tiled matrix product, which then does 50 million
+/// FMAs a second. `ForSpeed` takes five times as long, and the product is five times as fast.
 enum class Compile { Quickly, ForSpeed };
 
 /// Gives a handle for `dlsym`. It is never closed, because the sanitizer would go on reading its

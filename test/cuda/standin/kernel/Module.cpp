@@ -11,7 +11,8 @@ namespace voltaic::standin {
 namespace {
 
 constexpr size_t kMostParameterBytes = 4096;
-constexpr int kMillisecondsUntilOptimised = 150;
+/// About what it takes to compile one kernel of a model for speed, on an AMD EPYC.
+constexpr int kMillisecondsUntilOptimised = 1000;
 
 std::string exportOf(const KernelDeclaration &kernel) {
   return fmt::format("\nSTANDIN_EXPORT({}, {})", kernel.name, kernel.launchBounds);

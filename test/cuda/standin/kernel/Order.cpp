@@ -9,23 +9,30 @@
 #include <numeric>
 
 namespace voltaic::standin {
+namespace {
 
-Order::Order(uint64_t turn) : kind(static_cast<Kind>(turn % 3)), seed(turn) {
-  constexpr std::string_view kShuffle = "shuffle:";
+std::optional<uint64_t> seedOf(std::string_view name) {
+  constexpr std::string_view kPrefix = "shuffle:";
+  if (!name.starts_with(kPrefix))
+    return std::nullopt;
+  uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(name.begin() + kPrefix.size(), name.end(), seed);
+  return error == std::errc() && end == name.end() ? std::optional(seed) : std::nullopt;
+}
+
+} // namespace
+
+Order::Order(uint64_t turn) : kind(static_cast<Kind>(turn % 3)) {
   const std::string_view chosen = textSetting("ORDER");
-  if (chosen == "ascending") {
+  if (chosen == "ascending")
     kind = Kind::Ascending;
-  } else if (chosen == "descending") {
+  else if (chosen == "descending")
     kind = Kind::Descending;
-  } else if (chosen == "shuffle") {
+  else if (chosen == "shuffle" || seedOf(chosen))
     kind = Kind::Shuffled;
-  } else if (chosen.starts_with(kShuffle) && chosen != kShuffle &&
-             std::from_chars(chosen.begin() + kShuffle.size(), chosen.end(), seed).ptr ==
-                 chosen.end()) {
-    kind = Kind::Shuffled;
-  } else if (!chosen.empty()) {
+  else if (!chosen.empty())
     rejectSetting("ORDER", "`ascending`, `descending`, `shuffle` or `shuffle:SEED`");
-  }
+  seed = seedOf(chosen).value_or(turn);
   random.seed(seed);
 }
 

@@ -35,14 +35,16 @@ public:
 
   /// Having taken a `(`, takes its `)` and gives the text between them.
   std::string_view takeParenthesised() {
-    const char *start = token.data();
-    for (int depth = 1; !token.empty(); advance())
-      if ((depth += (token == "(") - (token == ")")) == 0)
+    const auto start = token.begin();
+    for (int depth = 1; !token.empty(); advance()) {
+      depth += (token == "(") - (token == ")");
+      if (depth == 0)
         break;
-    return {start, take().data()};
+    }
+    return {start, take().begin()};
   }
 
-  long line() const { return 1 + std::count(source.data(), token.data(), '\n'); }
+  long line() const { return 1 + std::count(source.begin(), token.begin(), '\n'); }
 
 private:
   void skipPast(std::string_view end) {

@@ -156,6 +156,8 @@ TEST_F(Kernels, StayInsideTheirMemory) {
   ok(run("read_shared", {1, 3, 12}, out, 0));
   EXPECT_DEATH(run("read_shared", {1, 4, 12}, out, 0), "READ of size 4.*thread 3 .* 12 bytes");
   EXPECT_DEATH(run("read_shared", {1, 1, 12}, out, -1), "READ of size 4");
+  EXPECT_DEATH(run("load_vector", {}, out, out, 124 * 4), "READ of size 16");
+  EXPECT_DEATH(run("load_shared_vector", {1, 1, 12}, out, 2), "READ of size [48]");
   EXPECT_DEATH(run("index_registers", {}, out, 4), "index 4 out of bounds.*`index_registers`");
 }
 
