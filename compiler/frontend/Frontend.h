@@ -105,8 +105,6 @@ struct Options {
   std::vector<Override> overrides = {};
   /// Wins over every `seed` property.
   std::optional<int64_t> seed = {};
-  /// The command line chose a device, so `device` properties do not matter.
-  bool deviceGiven = false;
   std::string seedOrigin = "--seed";
 };
 

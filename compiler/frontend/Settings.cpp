@@ -31,6 +31,13 @@ Maybe readSeed(Properties &properties) {
                             std::numeric_limits<int64_t>::max());
 }
 
+schema::Device readDevice(Properties &properties) {
+  const std::string device = textOf(properties.symbol("device", {"cpu", "gpu", "cuda", "auto"}));
+  if (device == "gpu" || device == "cuda")
+    return schema::Device::Cuda;
+  return device == "auto" ? schema::Device::Auto : schema::Device::Cpu;
+}
+
 void warnOfLabels(Properties &properties) {
   if (Maybe precision = properties.symbol("precision"); precision && precision->text != "fp32")
     properties.warn("precision", fmt::format("`precision {}` is ignored: all arithmetic is fp32",
@@ -276,9 +283,7 @@ private:
         options.seed
             ? note("seed", given({*options.seed}, options.seedOrigin))->integer()
             : inherit("seed", seed, model_.seed, given({kDefaultSeed}, "default")).integer();
-    std::string device = textOf(properties_.symbol("device", {"cpu", "gpu", "cuda", "auto"}));
-    if ((device == "gpu" || device == "cuda") && !options.deviceGiven)
-      properties_.fail("device", Error::unsupported("training on a GPU").help("use `device cpu`"));
+    settings_.training.device = readDevice(properties_);
     settings_.skipsNonFinite =
         textOf(note("on_nonfinite", properties_.symbol("on_nonfinite", {"stop", "skip"}))) ==
         "skip";

@@ -353,10 +353,19 @@ TEST(Settings, YieldToOverrides) {
   EXPECT_EQ(script.setting("lr"), "cosine(0.1) (--set)");
   EXPECT_EQ(script.setting("m.layers"), "2 4 1 (--set)");
   EXPECT_EQ(script.setting("train.steps"), "absent");
-  EXPECT_FALSE(Evaluated(kLayered + "    device gpu\n", {.deviceGiven = true}).failed);
   EXPECT_THAT(script.stateNames(), testing::Contains("layers.1.weight"));
   EXPECT_THAT(errorOf(kLayered, {{{"train.epoch", "1"}}}), HasSubstr("`train.epochs`?"));
   EXPECT_THAT(errorOf(kLayered, {{{"lr", "1"}}}), HasSubstr("`train.lr`?"));
+}
+
+TEST(Settings, CarryTheDevice) {
+  const auto deviceOf = [](const std::string &line) {
+    return Evaluated(kLayered + line).program().program.training->device;
+  };
+  EXPECT_EQ(deviceOf(""), schema::Device::Cpu);
+  EXPECT_EQ(deviceOf("    device cuda\n"), schema::Device::Cuda);
+  EXPECT_EQ(deviceOf("    device gpu\n"), schema::Device::Cuda);
+  EXPECT_EQ(deviceOf("    device auto\n"), schema::Device::Auto);
 }
 
 TEST(Settings, ThatNeedNoNewCodeLeaveTheGraphAlone) {
@@ -393,7 +402,7 @@ TEST(Settings, ThatAreWrongAreRefusedTogether) {
       {"optimizer sgd(weight_decay=1)\n    weight_decay 1", "given both"},
       {"loss norm", "`norm`"},
       {"metrics mae mae", "is taken"},
-      {"device cuda", "not supported yet"},
+      {"device tpu", "no choice for `device`"},
   };
   for (const auto &[lines, expected] : cases)
     EXPECT_THAT(errorOf(kLayered + "    " + lines), HasSubstr(expected)) << lines;

@@ -5,8 +5,8 @@ file(READ ${abi_file} abi_header)
 configure_file(Embedded.h.in ${PROJECT_BINARY_DIR}/generated/tools/voltaic/Embedded.h @ONLY)
 
 add_executable(voltaic
-  Bench.cpp CHeader.cpp Cache.cpp Check.cpp Compile.cpp ExportPy.cpp Info.cpp Main.cpp Output.cpp
-  Rehearsal.cpp Run.cpp Session.cpp WeightStore.cpp)
+  Bench.cpp CHeader.cpp Cache.cpp Check.cpp Compile.cpp Device.cpp ExportPy.cpp Info.cpp Main.cpp
+  Output.cpp Rehearsal.cpp Run.cpp Session.cpp WeightStore.cpp)
 target_link_libraries(voltaic PRIVATE
   voltaic_artifact voltaic_export voltaic_frontend voltaic_lang voltaic_runtime)
 voltaic_uses_mlir(voltaic)

@@ -1,5 +1,6 @@
 #include "tools/voltaic/Cache.h"
 
+#include "compiler/cuda/Nvrtc.h"
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
 
@@ -24,14 +25,19 @@ std::string digest(llvm::StringRef bytes) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
+/// The PTX of no source at all names the architecture, and NVRTC's version and build.
+std::string gpuKeyOf(int architecture) {
+  return architecture == 0 ? "" : orThrow(cuda::compileToPtx("", architecture)).text;
+}
+
 std::string keyOf(const LoweredProgram &lowered, const artifact::Options &options) {
   static const std::string compiler = digest(rt::readFile("/proc/self/exe"));
   flatbuffers::FlatBufferBuilder program;
   program.Finish(schema::Program::Pack(program, &lowered.program));
-  return digest(
-      fmt::format("{} {} {} {} {}", compiler, LLVM_VERSION_STRING,
-                  orThrow(artifact::resolveTarget(options)), artifact::hashGraph(*lowered.graph),
-                  digest(llvm::toStringRef({program.GetBufferPointer(), program.GetSize()}))));
+  return digest(fmt::format(
+      "{} {} {} {} {} {}", compiler, LLVM_VERSION_STRING, orThrow(artifact::resolveTarget(options)),
+      gpuKeyOf(options.cudaArchitecture), artifact::hashGraph(*lowered.graph),
+      digest(llvm::toStringRef({program.GetBufferPointer(), program.GetSize()}))));
 }
 
 /// Empty if the user has no cache folder.

@@ -29,7 +29,7 @@ Json toJson(const lang::Diagnostic &diagnostic) {
 void runGraphPasses(Session &session) {
   for (const auto &lowered : session.script().programs) {
     try {
-      const schema::ManifestT manifest = manifestOf(*lowered);
+      const schema::ManifestT manifest = manifestForDeviceOf(*lowered);
       rt::requireMemory(manifest, *manifest.variants.front());
     } catch (const rt::Error &error) {
       session.diagnostics().error({}, error.what());

@@ -14,8 +14,6 @@ struct Input {
   /// From the command line, or else from the config file.
   std::filesystem::path file;
   rt::Settings settings;
-  /// `--device` wins over the script's `device`.
-  bool deviceGiven = false;
   bool json = false;
 };
 
@@ -34,11 +32,15 @@ struct CompileOptions {
   std::string defaultExtension;
   /// The stage to print in place of writing an artifact.
   std::string emit;
+  /// The value of `--cuda`.
+  std::optional<std::string> cuda;
 };
 
 struct BenchOptions {
   Selection selection;
   int threads = 0;
+  /// Overrides the script's.
+  std::optional<schema::Device> device;
   int64_t warmupSteps = 10;
   double seconds = 2;
 };
@@ -55,8 +57,12 @@ int check(const Input &input, bool quiet);
 int info(const Input &input);
 int compile(const Input &input, const CompileOptions &options);
 int bench(const Input &input, const BenchOptions &options);
+int profile(const Input &input, const Selection &selection, rt::ProfileOptions options);
 int exportPy(const Input &input, const ExportOptions &options);
 int version(bool json);
+
+/// What `--cuda` means when it has no value.
+std::string defaultArchitectureName();
 
 /// What `--emit` takes, in the pipeline's order.
 const std::vector<std::string> &stageNames();

@@ -1,7 +1,10 @@
+#include "compiler/cuda/Nvrtc.h"
 #include "lang/Lexer.h"
 #include "lang/Parser.h"
 #include "runtime/core/File.h"
+#include "runtime/support/Console.h"
 #include "tools/voltaic/CHeader.h"
+#include "tools/voltaic/Device.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Rehearsal.h"
 
@@ -48,6 +51,37 @@ schema::ProgramT portableProgram(const LoweredProgram &lowered) {
   return program;
 }
 
+/// The architecture that the script's own `device` calls for, or 0 for none.
+int impliedArchitecture(const LoweredProgram &lowered) {
+  if (deviceOf(lowered) == schema::Device::Cpu)
+    return 0;
+  llvm::Error missing = cuda::nvrtcVersion().takeError();
+  if (!missing)
+    return artifact::kDefaultCudaArchitecture;
+  const std::string reason = llvm::toString(std::move(missing));
+  if (deviceOf(lowered) == schema::Device::Cuda)
+    rt::fail("the script has `device cuda`, but {}. `--set train.device=cpu` does without", reason);
+  rt::warn(fmt::format("`device auto` will take the CPU with this library, because {}", reason));
+  return 0;
+}
+
+artifact::Options targetOf(const CompileOptions &options) {
+  artifact::Options target;
+  if (!options.selection.cpuTarget.empty())
+    target.cpuTarget = options.selection.cpuTarget;
+  if (!options.cuda)
+    return target;
+  if (!options.emit.empty() && options.emit != "cuda" && options.emit != "ptx")
+    rt::fail<rt::UsageError>("`--cuda` has no effect on `--emit {}`; the GPU's stages are `cuda` "
+                             "and `ptx`",
+                             options.emit);
+  target.cudaArchitecture = parseArchitecture(*options.cuda);
+  // A missing NVRTC, or an architecture that it lacks, should not wait for the graph passes.
+  if (options.emit != "cuda")
+    orThrow(cuda::compileToPtx("", target.cudaArchitecture));
+  return target;
+}
+
 void writeArtifact(const LoweredProgram &lowered, const artifact::Options &target,
                    const fs::path &library) {
   const fs::path header = fs::path(library).replace_extension(".h");
@@ -73,13 +107,18 @@ void writeArtifact(const LoweredProgram &lowered, const artifact::Options &targe
 
 } // namespace
 
+std::string defaultArchitectureName() {
+  return fmt::format("sm_{}", artifact::kDefaultCudaArchitecture);
+}
+
 const std::vector<std::string> &stageNames() {
-  static const std::vector<std::string> names{"tokens",   "ast",     "graph", "grad", "opt",
-                                              "schedule", "kernels", "llvm",  "asm"};
+  static const std::vector<std::string> names{"tokens",  "ast",  "graph", "grad", "opt", "schedule",
+                                              "kernels", "llvm", "asm",   "cuda", "ptx"};
   return names;
 }
 
 int compile(const Input &input, const CompileOptions &options) {
+  artifact::Options target = targetOf(options);
   Session session(input);
   fs::path output = options.output;
   if (output.empty() && options.emit.empty())
@@ -100,9 +139,8 @@ int compile(const Input &input, const CompileOptions &options) {
   warnOfLoads(session, lowered.program.model);
   session.report();
 
-  artifact::Options target;
-  if (!options.selection.cpuTarget.empty())
-    target.cpuTarget = options.selection.cpuTarget;
+  if (!options.cuda && options.emit.empty())
+    target.cudaArchitecture = impliedArchitecture(lowered);
   if (options.emit.empty())
     writeArtifact(lowered, target, output);
   else

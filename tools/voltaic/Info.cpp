@@ -1,5 +1,7 @@
 // `info` and `version`. The text that `info` prints is a view of its JSON, so the two agree.
 #include "lang/Parser.h"
+#include "runtime/cuda/Gpu.h"
+#include "runtime/cuda/Launches.h"
 #include "runtime/train/Checkpoint.h"
 #include "tools/voltaic/CHeader.h"
 #include "tools/voltaic/Embedded.h"
@@ -34,6 +36,19 @@ Json tensorsOf(const schema::ManifestT &manifest, schema::StateKind kind) {
   return tensors;
 }
 
+Json describeGpuCode(const schema::ManifestT &manifest) {
+  const schema::GpuCodeT &code = *manifest.gpu;
+  Json gpu{{"name", fmt::format("sm_{}", code.architecture)},
+           {"state_bytes", code.state_bytes},
+           {"arena_bytes", code.arena_bytes},
+           {"total_bytes", rt::cuda::planBytes(manifest)}};
+  // A script is planned, but not compiled.
+  if (!code.ptx.empty())
+    gpu.update({{"ptx_bytes", code.ptx.size()},
+                {"cuda", rt::cuda::showCudaVersion(static_cast<int>(code.cuda_version))}});
+  return gpu;
+}
+
 Json describeModel(const schema::ManifestT &manifest) {
   const schema::ProgramT &program = *manifest.program;
   Json model{{"model", program.model},
@@ -58,6 +73,8 @@ Json describeModel(const schema::ManifestT &manifest) {
                                  {"state_bytes", variant->state_bytes},
                                  {"arena_bytes", variant->arena_bytes},
                                  {"scratch_bytes", variant->scratch_bytes}});
+  if (manifest.gpu)
+    model["gpu"] = describeGpuCode(manifest);
   return model;
 }
 
@@ -101,6 +118,15 @@ void printModel(const Json &model) {
     row("memory on " + text(variant["name"]),
         fmt::format("{} of state, {} of temporaries, {} a thread", inBytes(variant["state_bytes"]),
                     inBytes(variant["arena_bytes"]), inBytes(variant["scratch_bytes"])));
+  if (!model.contains("gpu"))
+    return;
+  const Json &gpu = model["gpu"];
+  row("memory on " + text(gpu["name"]),
+      fmt::format("{} of state, {} of temporaries, {} with one batch", inBytes(gpu["state_bytes"]),
+                  inBytes(gpu["arena_bytes"]), inBytes(gpu["total_bytes"])));
+  if (gpu.contains("ptx_bytes"))
+    row("GPU code", fmt::format("{} of PTX, for a driver of CUDA {} or later",
+                                inBytes(gpu["ptx_bytes"]), text(gpu["cuda"])));
 }
 
 int show(const Input &input, Json report, const std::string &summary, const Json &models) {
@@ -141,7 +167,7 @@ int infoOnSource(const Input &input) {
   }
   Json models = Json::array();
   for (const auto &lowered : session.script().programs)
-    models.push_back(describeModel(manifestOf(*lowered)));
+    models.push_back(describeModel(manifestForDeviceOf(*lowered)));
   const int64_t warnings = session.count(lang::Severity::Warning);
   return show(input, {{"statements", total}, {"by_kind", counts}, {"warnings", warnings}},
               fmt::format("{}{}, {}", counted(total, "statement"),

@@ -14,7 +14,7 @@ namespace {
 using Words = std::vector<std::string>;
 using WordSet = std::set<std::string>;
 
-const WordSet kPlannedCommands{"explain",  "profile", "verify", "runs", "report",
+const WordSet kPlannedCommands{"explain",  "verify",  "runs",   "report",
                                "sparsify", "extract", "doctor", "init"};
 
 class CommandLine {
@@ -29,6 +29,7 @@ public:
     addCompile("compile", ".so", "Write a library that trains and infers, and a C header");
     addCompile("compile-train", ".train.so", "The same as compile, into FILE.train.so");
     addBench();
+    addProfile();
     addExportPy();
     CLI::App &command = *app.add_subcommand("version", "Print the version");
     addJson(command);
@@ -54,20 +55,19 @@ private:
     CLI::App &command = *app.add_subcommand(name, summary);
     command.add_option("file", file, fileHelp)->type_name("FILE");
     rt::addSettingFlags(command, settingFlags);
-    rt::addPlannedFlags(command, {"--cuda", "--kernels", "--exe", "--sweep"});
-    command.callback([this, &command, perform = std::move(perform)] {
-      action = [this, &command, &perform] { return perform(input(command)); };
+    rt::addPlannedFlags(command, {"--kernels", "--exe", "--sweep"});
+    command.callback([this, perform = std::move(perform)] {
+      action = [this, &perform] { return perform(input()); };
     });
     return command;
   }
 
-  Input input(const CLI::App &command) const {
+  Input input() const {
     rt::Settings settings = rt::resolveSettings(settingFlags);
     std::filesystem::path path = file.empty() ? settings.program : std::filesystem::path(file);
     if (path.empty())
       rt::fail<rt::UsageError>("name a file, or a `--config` that has a `program`");
-    const CLI::Option *device = command.get_option_no_throw("--device");
-    return {std::move(path), std::move(settings), device && !device->empty(), json};
+    return {std::move(path), std::move(settings), json};
   }
 
   void addJson(CLI::App &command) { command.add_flag("--json", json, "Print results as JSON"); }
@@ -111,11 +111,13 @@ private:
                     "Where to write (default: FILE" + extension + ", beside the source)")
         ->type_name("PATH");
     addSelection(command, compileOptions.selection, "portable");
+    command
+        .add_option("--cuda", compileOptions.cuda,
+                    "Add code for NVIDIA GPUs from this architecture on, or for `native`; alone it "
+                    "means " +
+                        defaultArchitectureName())
+        ->type_name("[sm_NN]");
     command.add_option("--emit", compileOptions.emit, "Print one stage of the compiler instead")
-        ->each([](const std::string &stage) {
-          if (stage == "cuda" || stage == "ptx")
-            rt::fail("`--emit {}` is not supported yet", stage);
-        })
         ->check(CLI::IsMember(stageNames()));
     command.add_flag("--rust")->description("Accepted as in Volta; changes nothing");
   }
@@ -124,13 +126,24 @@ private:
     CLI::App &command = add("bench", "Time training steps", "A .vt file or a compiled library",
                             [this](const Input &input) { return bench(input, benchOptions); });
     addSelection(command, benchOptions.selection, "native");
-    rt::addDeviceFlags(command, benchOptions.threads);
+    rt::addDeviceFlags(command, benchOptions.threads, benchOptions.device);
     command.add_option("--warmup", benchOptions.warmupSteps, "Steps to run before timing")
         ->check(CLI::Range(0, 10'000'000))
         ->capture_default_str();
     command.add_option("--seconds", benchOptions.seconds, "How long to time steps for")
         ->check(CLI::Range(0.0, 3600.0))
         ->capture_default_str();
+    addJson(command);
+  }
+
+  void addProfile() {
+    CLI::App &command =
+        add("profile", "Time each kernel of a training step, and show the peak memory",
+            "A .vt file or a compiled library", [this](const Input &input) {
+              return profile(input, profileSelection, profileOptions);
+            });
+    addSelection(command, profileSelection, "native");
+    rt::addProfileFlags(command, profileOptions);
     addJson(command);
   }
 
@@ -170,7 +183,22 @@ private:
       rt::fail<rt::UsageError>("unknown command `{}`; did you mean `{}`?", words[0], *nearest);
     else
       rt::fail<rt::UsageError>("unknown command `{}` (see `voltaic help`)", words[0]);
+    completeCudaFlag(words);
     return words;
+  }
+
+  /// Gives a bare `--cuda` its value, lest it take the file that follows for one.
+  void completeCudaFlag(Words &words) const {
+    const CLI::App *command = app.get_subcommand(words[0]);
+    for (auto word = words.begin(); word != words.end(); ++word) {
+      if (*word != "--cuda")
+        continue;
+      if (command->get_option_no_throw("--device"))
+        rt::fail<rt::UsageError>("`--cuda` is for `compile`; give `{}` `--device cuda`", words[0]);
+      const auto next = std::next(word);
+      if (next == words.end() || next->starts_with('-') || looksLikeFile(*next))
+        *word += "=" + defaultArchitectureName();
+    }
   }
 
   static bool looksLikeFile(const std::string &word) {
@@ -188,6 +216,8 @@ private:
   rt::RunOptions runOptions;
   CompileOptions compileOptions;
   BenchOptions benchOptions;
+  Selection profileSelection;
+  rt::ProfileOptions profileOptions;
   ExportOptions exportOptions;
 };
 

@@ -3,6 +3,7 @@
 #include "runtime/data/Records.h"
 #include "runtime/train/Model.h"
 #include "tools/voltaic/Cache.h"
+#include "tools/voltaic/Device.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Rehearsal.h"
 #include "tools/voltaic/WeightStore.h"
@@ -11,6 +12,7 @@
 #include <nlohmann/json.hpp>
 
 #include <map>
+#include <set>
 
 namespace voltaic::driver {
 namespace {
@@ -42,6 +44,14 @@ public:
     this->options.dataWarningsShown = true;
   }
 
+  /// Throws now, before any work, if a GPU is demanded and cannot be had.
+  void chooseDevices(const frontend::Script &script) {
+    if (options.device)
+      placementOf(*options.device);
+    for (const auto &lowered : script.programs)
+      placementOf(*lowered);
+  }
+
   void print(const std::string &text) override {
     if (json)
       printJson({{"print", text}});
@@ -58,7 +68,9 @@ public:
     if (lowered.trainIndex == 0)
       options.runDir = rt::chooseRunFolder(options, lowered.program.source_name);
     rt::warnOfOtherEncoding(store.savedEncodingOf(lowered), *lowered.program.dataset);
-    rt::TrainResult result = rt::train(artifact, lowered.program, options, store.weightsOf(lowered),
+    rt::RunOptions placed = options;
+    placed.device = placementOf(lowered).device;
+    rt::TrainResult result = rt::train(artifact, lowered.program, placed, store.weightsOf(lowered),
                                        static_cast<int>(lowered.trainIndex));
     rt::printResult(result, json);
     if (!result.complete())
@@ -69,14 +81,14 @@ public:
   void printTensors(const LoweredProgram &lowered,
                     const std::vector<std::string> &pieces) override {
     std::string text = pieces.front();
-    for (auto [index, tensor] : llvm::enumerate(model(lowered).compute()))
+    for (auto [index, tensor] : llvm::enumerate(model(lowered)->compute()))
       text += rt::showTensor(tensor) + pieces[index + 1];
     print(text);
   }
 
   void saveTensor(const LoweredProgram &lowered, const std::vector<int64_t> &shape,
                   const std::string &path) override {
-    rt::writeTensor(path, model(lowered).compute().front());
+    rt::writeTensor(path, model(lowered)->compute().front());
     progress(fmt::format("saved a tensor of the shape {} to {}", rt::showShape(shape), path));
   }
 
@@ -84,7 +96,7 @@ public:
     const schema::EncodingT encoding = store.encodingOf(lowered);
     const std::vector<int32_t> prompt =
         promptTokens(generation, encoding, *lowered.program.dataset);
-    rt::Model sampler = model(lowered);
+    const auto sampler = model(lowered);
     std::string text;
     const auto show = [&](int32_t token) {
       const std::string piece = token < std::ssize(encoding.characters)
@@ -96,7 +108,7 @@ public:
     };
     if (!generation.text.empty() || !generation.tokens.empty())
       std::ranges::for_each(prompt, show);
-    sampler.generate(prompt, generation.length, show);
+    sampler->generate(prompt, generation.length, show);
     if (json)
       printJson({{"model", lowered.program.model}, {"generated", text}});
     else
@@ -105,7 +117,7 @@ public:
 
   void inferRows(const LoweredProgram &lowered, const Cells &rows) override {
     const std::vector<rt::Array> parts =
-        model(lowered).infer(rt::readInputCells(rows, lowered.inputs, store.encodingOf(lowered)));
+        model(lowered)->infer(rt::readInputCells(rows, lowered.inputs, store.encodingOf(lowered)));
     for (int64_t row = 0; row < std::ssize(rows); ++row) {
       std::string line = fmt::format("[{}] ->", fmt::join(rows[row], ", "));
       Json outputs = Json::array();
@@ -124,7 +136,7 @@ public:
 
   void inferFile(const LoweredProgram &lowered, const std::string &input,
                  const std::string &output) override {
-    const int64_t rows = model(lowered).inferFile(input, output, store.encodingOf(lowered));
+    const int64_t rows = model(lowered)->inferFile(input, output, store.encodingOf(lowered));
     progress(fmt::format("wrote {} to {}", counted(rows, "prediction"), output));
   }
 
@@ -132,7 +144,7 @@ public:
     // Only compiled code can draw the weights that have no value yet.
     rt::Weights weights = store.weightsOf(lowered);
     if (weights.size() < lowered.identities.size())
-      weights = model(lowered).weights();
+      weights = model(lowered)->weights();
     rt::writeWeights(path, weights, store.savedEncodingOf(lowered).value_or(schema::EncodingT()));
     progress(fmt::format("saved {} to {}", lowered.program.model, path));
   }
@@ -143,15 +155,41 @@ public:
   }
 
 private:
-  const rt::Artifact &compiled(const LoweredProgram &lowered) {
-    auto found = artifacts.find(&lowered);
-    if (found == artifacts.end())
-      found = artifacts.emplace(&lowered, compileCached(lowered, {"native"}, options.quiet)).first;
+  const Placement &placementOf(schema::Device wanted) {
+    auto found = placements.find(wanted);
+    if (found == placements.end()) {
+      found = placements.emplace(wanted, place(wanted)).first;
+      announce(found->second.choice);
+    }
     return found->second;
   }
 
-  rt::Model model(const LoweredProgram &lowered) {
-    return {compiled(lowered), store.weightsOf(lowered), lowered.seed, options.threads};
+  const Placement &placementOf(const LoweredProgram &lowered) {
+    return placementOf(options.device.value_or(deviceOf(lowered)));
+  }
+
+  const rt::Artifact &compiled(const LoweredProgram &lowered) {
+    auto found = artifacts.find(&lowered);
+    if (found == artifacts.end()) {
+      const artifact::Options target{"native", placementOf(lowered).cudaArchitecture};
+      found = artifacts.emplace(&lowered, compileCached(lowered, target, options.quiet)).first;
+    }
+    return found->second;
+  }
+
+  std::unique_ptr<rt::Model> model(const LoweredProgram &lowered) {
+    auto made =
+        std::make_unique<rt::Model>(compiled(lowered), store.weightsOf(lowered), lowered.seed,
+                                    options.threads, placementOf(lowered).device);
+    // Training says for itself where it runs.
+    if (!lowered.program.training)
+      announce(made->deviceChoice());
+    return made;
+  }
+
+  void announce(const std::string &choice) {
+    if (!choice.empty() && announced.insert(choice).second)
+      progress(choice);
   }
 
   void progress(const std::string &line) const {
@@ -163,6 +201,8 @@ private:
   bool json;
   WeightStore store;
   std::map<const LoweredProgram *, rt::Artifact> artifacts;
+  std::map<schema::Device, Placement> placements;
+  std::set<std::string> announced;
 };
 
 void warnOfIdleFlags(Session &session, const rt::RunOptions &options) {
@@ -188,6 +228,7 @@ int run(const Input &input, const rt::RunOptions &options) {
   }
   if (!session.report())
     return kFailure;
+  host.chooseDevices(session.script());
   try {
     session.script().run(host, session.diagnostics());
   } catch (const Suspended &suspended) {

@@ -67,7 +67,6 @@ int64_t IdleHost::countInputRows(const LoweredProgram &lowered, const std::strin
 Session::Session(const Input &input) : source(loadSource(sources, input.file)) {
   for (const rt::Override &setting : input.settings.overrides)
     options.overrides.push_back({setting.name, setting.value, setting.origin, setting.line});
-  options.deviceGiven = input.deviceGiven;
   options.seed = input.settings.seed;
   options.seedOrigin = input.settings.seedOrigin;
 }
@@ -137,8 +136,19 @@ const LoweredProgram &Session::select(const std::string &model) {
   return **std::ranges::find_if(evaluated.programs, isChosen);
 }
 
+schema::Device deviceOf(const LoweredProgram &program) {
+  return program.program.training ? program.program.training->device : schema::Device::Cpu;
+}
+
 schema::ManifestT manifestOf(const LoweredProgram &program) {
   return orThrow(artifact::describe(*program.graph, program.program, {}));
+}
+
+schema::ManifestT manifestForDeviceOf(const LoweredProgram &program) {
+  artifact::Options target;
+  if (deviceOf(program) != schema::Device::Cpu)
+    target.cudaArchitecture = artifact::kDefaultCudaArchitecture;
+  return orThrow(artifact::describe(*program.graph, program.program, target));
 }
 
 int64_t flopsPerStep(const schema::ManifestT &manifest) {

@@ -72,8 +72,13 @@ T orThrow(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+/// The `device` of the program's `train` statement. The CPU if it has none.
+schema::Device deviceOf(const LoweredProgram &program);
+
 /// What the graph passes make of a program, without generating code.
 schema::ManifestT manifestOf(const LoweredProgram &program);
+/// The same, with the plan for the default GPU too unless the program's `device` is the CPU.
+schema::ManifestT manifestForDeviceOf(const LoweredProgram &program);
 
 /// The floating-point operations of one training step's contractions. 0 if it does not train.
 int64_t flopsPerStep(const schema::ManifestT &manifest);

@@ -1,0 +1,26 @@
+// Which device a program is compiled for.
+#pragma once
+
+#include "schema/manifest_generated.h"
+
+#include <string>
+
+namespace voltaic::driver {
+
+/// How a program is to be compiled and run on this machine.
+struct Placement {
+  /// For the runtime. `Auto` stays where there is a GPU to try, as the plan may yet not fit it.
+  schema::Device device = schema::Device::Cpu;
+  /// For `artifact::Options`.
+  int cudaArchitecture = 0;
+  /// If `auto` has taken the CPU: a line that says why.
+  std::string choice;
+};
+
+/// Throws for `Cuda` unless there is a GPU, and an NVRTC that suits it.
+Placement place(schema::Device wanted);
+
+/// The compute capability that a value of `--cuda` names: `sm_89`, or `native` for this machine's.
+int parseArchitecture(const std::string &name);
+
+} // namespace voltaic::driver
