@@ -1,0 +1,103 @@
+"""Times Voltaic and its rivals. Only one of them has the GPU while it is timed."""
+
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from benchmark.peer import Peer, PeerFailed
+
+from .budget import NO_TIME, Budget, Failed, Job, Skipped
+from .bundle import Runtime, library_of, search_path
+from .cases import Case
+from .findings import PASSED, Measurement, Verdict
+
+SECONDS_TO_PROFILE = 1.0
+SECONDS_FOR_CUBLAS = 60
+SECONDS_TO_START_PEERS = 120
+ROUNDS = 3
+SECONDS_IN_ROUND = 0.3
+# Generous for the rounds of one peer, whose fewest samples can outlast a round.
+SECONDS_TO_TIME_PEER = 3
+
+RIVAL_ENVIRONMENT = {
+    "PYTHONPATH": search_path("PYTHONPATH", Path(__file__).resolve().parents[1]),
+    "NVIDIA_TF32_OVERRIDE": "0",
+    # Several compile at once, and each would start a worker for every core.
+    "TORCHINDUCTOR_COMPILE_THREADS": "2",
+}
+
+
+def profile(runtime: Runtime, case: Case, length: str) -> Any:
+    return runtime.ask("profile", library_of(runtime.bundle, case), "--device=cuda", length)
+
+
+def product_ms(kernels: list[dict[str, Any]]) -> float:
+    """Of every kernel but the runtime's own, which assemble the batch and have no source."""
+    return sum(float(kernel["ms_per_step"]) for kernel in kernels if kernel["file"])
+
+
+def measure_voltaic(runtime: Runtime, case: Case, on_standin: bool) -> Measurement:
+    try:
+        found = profile(
+            runtime, case, "--steps=1" if on_standin else f"--seconds={SECONDS_TO_PROFILE}"
+        )
+    except (Failed, Skipped) as problem:
+        return Measurement(Verdict.of(problem))
+    kernels, memory = found["kernels"], found["gpu"]["allocated_bytes"]
+    ms = product_ms(kernels) if case.form else found["ms_per_step"]
+    if on_standin:
+        return Measurement(PASSED, peak_gpu_bytes=memory)
+    return Measurement(PASSED, ms, memory, kernels=kernels)
+
+
+def measure_cublas(budget: Budget, cases: list[Case]) -> dict[str, Measurement]:
+    command = [sys.executable, "-m", "gpu_check.cublas"]
+    try:
+        times = json.loads(budget.run(command, RIVAL_ENVIRONMENT, SECONDS_FOR_CUBLAS))
+        if times is None:
+            raise Skipped("it is not installed")
+    except (Failed, Skipped) as problem:
+        return {case.name: Measurement(Verdict.of(problem)) for case in cases}
+    return {case.name: Measurement(PASSED, times[case.form]) for case in cases}
+
+
+def time_peer(peer: Peer) -> Measurement:
+    ms = min(peer.time_round(SECONDS_IN_ROUND) for _ in range(ROUNDS))
+    return Measurement(PASSED, ms, peer.peak_gpu_bytes, peer.version)
+
+
+def why_missing(job: Job) -> Measurement:
+    problem = Skipped("it was not ready in time") if job.was_stopped else Failed(job.last_words())
+    return Measurement(Verdict.of(problem))
+
+
+def measure_peer(budget: Budget, peer: str, cases: list[Case]) -> dict[str, Measurement]:
+    """Starting takes far longer than timing, so they start together and are timed in turn."""
+    patience = min(SECONDS_TO_START_PEERS, budget.left() - SECONDS_TO_TIME_PEER * len(cases))
+    modules = ("jax", "optax") if peer == "JAX" else ("torch",)
+    if not all(map(find_spec, modules)) or patience <= 0:
+        reason = NO_TIME if patience <= 0 else "it is not installed"
+        return {case.name: Measurement(Verdict("skipped", reason)) for case in cases}
+
+    jobs = {
+        case.name: budget.start(Peer.command(peer, case.name, "cuda", 1), RIVAL_ENVIRONMENT)
+        for case in cases
+    }
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        starts = {name: pool.submit(Peer, peer, job.process) for name, job in jobs.items()}
+        wait(starts.values(), patience)
+        for name, job in jobs.items():
+            if not starts[name].done():
+                job.stop()
+    measured = {}
+    for name, job in jobs.items():
+        try:
+            measured[name] = time_peer(starts[name].result())
+        except PeerFailed:
+            measured[name] = why_missing(job)
+        job.stop()
+        job.process.wait()
+    return measured
