@@ -71,12 +71,6 @@ void addDeviceFlags(CLI::App &command, int &threads, std::optional<schema::Devic
       ->type_name("cpu|cuda|auto");
 }
 
-void addDeviceFlags(CLI::App &command, int &threads) {
-  static std::optional<schema::Device> device;
-  addDeviceFlags(command, threads, device);
-  command.get_option("--device")->check(CLI::IsMember({"cpu", "auto"}));
-}
-
 void addProfileFlags(CLI::App &command, ProfileOptions &options) {
   addDeviceFlags(command, options.threads, options.device);
   addInteger(command, "--steps", options.steps, 1, 10'000'000, "Time this many steps");

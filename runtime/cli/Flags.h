@@ -22,8 +22,6 @@ void addSettingFlags(CLI::App &command, SettingFlags &flags);
 void addPlannedFlags(CLI::App &command, const std::vector<std::string> &flags);
 /// `--threads` and `--device`.
 void addDeviceFlags(CLI::App &command, int &threads, std::optional<schema::Device> &device);
-/// The same for a command that runs on the CPU only.
-void addDeviceFlags(CLI::App &command, int &threads);
 /// Those two, `--steps` and `--seconds`.
 void addProfileFlags(CLI::App &command, ProfileOptions &options);
 /// `--threads`, `--device`, `--run-dir`, `--resume`, `--stop-after` and `--quiet`.
