@@ -6,6 +6,8 @@
 #include "compiler/cpu/Emit.h"
 #include "compiler/cpu/Lower.h"
 #include "compiler/cpu/Machine.h"
+#include "compiler/cuda/Emit.h"
+#include "compiler/cuda/Nvrtc.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/plan/Passes.h"
 #include "compiler/transforms/Passes.h"
@@ -70,6 +72,39 @@ Module planFor(ModuleOp optimized, const plan::Target &target) {
   Module module = optimized.clone();
   auto addPasses = [&](OpPassManager &passes) { plan::addPlanningPasses(passes, target); };
   return succeeded(runPasses(*module, addPasses)) ? std::move(module) : nullptr;
+}
+
+/// Nothing after an error.
+std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, int architecture) {
+  Module module = optimized.clone();
+  if (failed(runPasses(*module, plan::addGroupingPasses)))
+    return std::nullopt;
+  return cuda::emitKernels(*module, architecture);
+}
+
+/// Takes the commands of `code`, and adds its PTX.
+llvm::Error addGpuCode(cuda::EmittedCode &code, schema::ManifestT &manifest) {
+  auto ptx = cuda::compileToPtx(code.source, static_cast<int>(code.description->architecture));
+  if (!ptx)
+    return ptx.takeError();
+  manifest.gpu = std::move(code.description);
+  manifest.gpu->ptx = std::move(ptx->text);
+  manifest.gpu->cuda_version = ptx->cudaVersion;
+  return llvm::Error::success();
+}
+
+llvm::Expected<std::string> printGpuStage(ModuleOp graph, Stage stage, int architecture) {
+  FirstError error(graph.getContext());
+  Module optimized = optimize(graph, stage);
+  auto code = optimized ? emitCuda(*optimized, architecture) : std::nullopt;
+  if (!code)
+    return error.take();
+  if (stage == Stage::Cuda)
+    return std::move(code->source);
+  auto ptx = cuda::compileToPtx(code->source, architecture);
+  if (!ptx)
+    return ptx.takeError();
+  return std::move(ptx->text);
 }
 
 std::string print(ModuleOp module) {
@@ -147,7 +182,7 @@ std::unique_ptr<MLIRContext> makeContext() {
 }
 
 llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT &program,
-                                         ArrayRef<plan::Target> targets) {
+                                         ArrayRef<plan::Target> targets, int cudaArchitecture) {
   FirstError error(graph.getContext());
   Module optimized = optimize(graph, Stage::Asm);
   if (!optimized)
@@ -167,6 +202,15 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
     pending.push_back(std::move(*object));
   }
 
+  // NVRTC works while LLVM's threads do.
+  if (cudaArchitecture != 0) {
+    auto code = emitCuda(*optimized, cudaArchitecture);
+    if (!code)
+      return error.take();
+    if (llvm::Error failure = addGpuCode(*code, artifact.manifest))
+      return std::move(failure);
+  }
+
   std::vector<std::string> objects{
       buildLibraryObject(targets, artifact.manifest.entries.size(), serialize(artifact.manifest))};
   for (std::future<std::string> &object : pending)
@@ -181,7 +225,7 @@ llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program
   auto targets = cpu::selectTargets(options.cpuTarget);
   if (!targets)
     return targets.takeError();
-  return compileVariants(graph, program, *targets);
+  return compileVariants(graph, program, *targets, options.cudaArchitecture);
 }
 
 llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::ProgramT &program,
@@ -200,10 +244,20 @@ llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::Program
       return error.take();
     addVariant(*planned, target, manifest);
   }
+  if (options.cudaArchitecture != 0) {
+    auto code = emitCuda(*optimized, options.cudaArchitecture);
+    if (!code)
+      return error.take();
+    manifest.gpu = std::move(code->description);
+  }
   return manifest;
 }
 
 llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Options &options) {
+  if (stage >= Stage::Cuda)
+    return printGpuStage(graph, stage,
+                         options.cudaArchitecture != 0 ? options.cudaArchitecture
+                                                       : kDefaultCudaArchitecture);
   auto targets = cpu::selectTargets(options.cpuTarget);
   if (!targets)
     return targets.takeError();

@@ -8,6 +8,7 @@ namespace voltaic::artifact {
 
 /// `targets` share an architecture and have different names. The best comes first.
 llvm::Expected<Artifact> compileVariants(mlir::ModuleOp graph, const schema::ProgramT &program,
-                                         llvm::ArrayRef<plan::Target> targets);
+                                         llvm::ArrayRef<plan::Target> targets,
+                                         int cudaArchitecture = 0);
 
 } // namespace voltaic::artifact

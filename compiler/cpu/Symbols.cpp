@@ -1,6 +1,7 @@
 #include "compiler/cpu/Symbols.h"
 
 #include "compiler/cpu/Kernel.h"
+#include "compiler/plan/Storage.h"
 #include "runtime/abi/voltaic_abi.h"
 
 #include <fmt/format.h>
@@ -92,12 +93,7 @@ LLVM::GlobalOp Symbols::globalFor(vt::ConstantOp constant) {
   if (global)
     return global;
   auto builder = OpBuilder::atBlockEnd(module.getBody());
-  SmallVector<int32_t> words;
-  for (Attribute element : constant.getValue().getValues<Attribute>()) {
-    auto real = dyn_cast<FloatAttr>(element);
-    APInt bits = real ? real.getValue().bitcastToAPInt() : cast<IntegerAttr>(element).getValue();
-    words.push_back(static_cast<int32_t>(bits.getZExtValue()));
-  }
+  SmallVector<int32_t> words = plan::wordsOf(constant);
   global = LLVM::GlobalOp::create(
       builder, constant.getLoc(), LLVM::LLVMArrayType::get(builder.getI32Type(), words.size()),
       /*isConstant=*/true, LLVM::Linkage::Internal, fmt::format("constant.{}", globals.size()),

@@ -54,6 +54,11 @@ void addPlanningPasses(OpPassManager &passes, const Target &target) {
   passes.addPass(std::make_unique<MemoryPass>());
 }
 
+void addGroupingPasses(OpPassManager &passes) {
+  passes.addNestedPass<func::FuncOp>(std::make_unique<FusePass>());
+  passes.addNestedPass<func::FuncOp>(std::make_unique<SchedulePass>());
+}
+
 void registerPasses() {
   PassRegistration<FusePass>();
   PassRegistration<LayoutPass>();

@@ -24,6 +24,8 @@ void schedule(mlir::func::FuncOp function);
 void planMemory(mlir::ModuleOp module);
 
 void addPlanningPasses(mlir::OpPassManager &passes, const Target &target);
+/// Only fusion and scheduling, which leave every tensor dense and without an address.
+void addGroupingPasses(mlir::OpPassManager &passes);
 void registerPasses();
 
 } // namespace voltaic::plan

@@ -1,37 +1,13 @@
 // Gives every tensor a fixed offset: state in one block, temporaries in a reused arena.
+#include "compiler/plan/Arena.h"
 #include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
 #include "compiler/plan/Storage.h"
-
-#include <map>
 
 using namespace mlir;
 
 namespace voltaic::plan {
 namespace {
-
-/// First fit, which tends to reuse memory that is still in cache.
-class Arena {
-public:
-  int64_t allocate(int64_t bytes) {
-    int64_t offset = 0;
-    for (auto [start, end] : occupied) {
-      if (start - offset >= bytes)
-        break;
-      offset = end;
-    }
-    occupied[offset] = offset + bytes;
-    peak = std::max(peak, offset + bytes);
-    return offset;
-  }
-
-  void release(int64_t offset) { occupied.erase(offset); }
-  int64_t bytes() const { return peak; }
-
-private:
-  std::map<int64_t, int64_t> occupied;
-  int64_t peak = 0;
-};
 
 /// Tells the body of `scan` how far apart the panels are in the tensors that its ports lie in.
 void placeInSequences(vt::ScanOp scan) {
@@ -84,7 +60,7 @@ int64_t planArena(Block &block) {
       }
     }
   }
-  return arena.bytes();
+  return arena.peak();
 }
 
 } // namespace

@@ -38,4 +38,15 @@ Storage storageOf(mlir::RankedTensorType type) {
   return storage;
 }
 
+llvm::SmallVector<int32_t> wordsOf(vt::ConstantOp constant) {
+  llvm::SmallVector<int32_t> words;
+  for (mlir::Attribute element : constant.getValue().getValues<mlir::Attribute>()) {
+    auto real = llvm::dyn_cast<mlir::FloatAttr>(element);
+    llvm::APInt bits =
+        real ? real.getValue().bitcastToAPInt() : llvm::cast<mlir::IntegerAttr>(element).getValue();
+    words.push_back(static_cast<int32_t>(bits.getZExtValue()));
+  }
+  return words;
+}
+
 } // namespace voltaic::plan

@@ -23,6 +23,9 @@ struct Storage {
 
 Storage storageOf(mlir::RankedTensorType type);
 
+/// The elements of a constant as they lie in memory.
+llvm::SmallVector<int32_t> wordsOf(vt::ConstantOp constant);
+
 /// The last axis longer than 1, or -1.
 int64_t lastLongAxis(llvm::ArrayRef<int64_t> shape);
 

@@ -1,0 +1,22 @@
+// The steps from a fused and scheduled module to the GPU's kernels, in the order in which they run.
+#pragma once
+
+#include "compiler/cuda/Card.h"
+#include "compiler/cuda/Program.h"
+
+namespace voltaic::cuda {
+
+/// A task for each group. The independent turns of a scan become one more loop of each of its
+/// groups. Reports an error if an index would not fit.
+mlir::LogicalResult collectStages(mlir::ModuleOp module, Program &program);
+
+/// Marks the contractions that get tiles, and cuts those with few results and many terms in two.
+void splitProducts(Program &program, const Card &card);
+
+/// Joins stages that hand each other data only within a row, as those of a softmax or a norm do.
+void fuseRows(Program &program, const Card &card);
+
+/// Puts what lives and dies in one kernel into its shared memory, and the rest into the arena.
+void placeBuffers(Program &program, const Card &card);
+
+} // namespace voltaic::cuda

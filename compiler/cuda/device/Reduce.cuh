@@ -1,0 +1,125 @@
+// ---- Maps, sums and maxima ----
+
+struct Sum {
+  static __device__ __forceinline__ float neutral() { return 0.0f; }
+  static __device__ __forceinline__ float join(float total, float term) {
+    return __fadd_rn(total, term);
+  }
+  static __device__ __forceinline__ float close(float total) { return total; }
+};
+
+struct Max {
+  static __device__ __forceinline__ float neutral() { return __uint_as_float(0xff800000u); }
+  static __device__ __forceinline__ float join(float total, float term) {
+    return term != term || term > total ? term : total;
+  }
+  // Turns -0 into +0, so that the order of the terms cannot show.
+  static __device__ __forceinline__ float close(float total) { return __fadd_rn(total, 0.0f); }
+};
+
+// Visits every `kWidth`th of a block's points, of which there are at most `kMostPoints`.
+template <int kThreads, int kMostPoints, int kWidth, typename Visit>
+__device__ __forceinline__ void for_each(Range points, Visit visit) {
+  for (int done = 0; done < kMostPoints; done += kThreads * kWidth)
+    if (const int point = points.begin + done + int(threadIdx.x) * kWidth; point < points.end)
+      visit(point);
+}
+
+// A thread adds one chain of one point. `kTeams` chains of a point are added side by side, and
+// their results then in order.
+template <typename Op, int kThreads, int kMostPoints, int kTerms, int kLength, int kTeams,
+          int kUnroll, typename Count, typename Add, typename Finish>
+__device__ __forceinline__ void reduce_in_chains(Range points, Count live_terms, Add add_term,
+                                                 Finish finish) {
+  constexpr int kPoints = kThreads / kTeams;
+  const int team = quot(threadIdx.x, kPoints);
+#pragma unroll 1
+  for (int done = 0; done < kMostPoints; done += kPoints) {
+    const int point = points.begin + done + rem(threadIdx.x, kPoints);
+    const int terms = point < points.end ? live_terms(point) : 0;
+    float total = Op::neutral();
+#pragma unroll 1
+    for (int first = 0; first < kTerms; first += kTeams * kLength) {
+      const int begin = first + team * kLength;
+      const int end = min(begin + kLength, terms);
+      float chain = Op::neutral();
+#pragma unroll kUnroll
+      for (int term = begin; term < end; ++term)
+        chain = add_term(point, term, chain);
+
+      if constexpr (kTeams == 1) {
+        total = Op::join(total, chain);
+      } else {
+        float *chains = shared_at<float>(threadIdx.x);
+        *chains = chain;
+        __syncthreads();
+        if (team == 0)
+          for (int other = 0; other < kTeams; ++other)
+            total = Op::join(total, chains[other * kPoints]);
+        __syncthreads();
+      }
+    }
+    if (team == 0 && point < points.end)
+      finish(point, Op::close(total));
+  }
+}
+
+// The contract's 32 lanes are those of a warp. A short row takes only `kLanes` of them, since the
+// rest would hold +0.
+template <typename Op, int kThreads, int kMostPoints, int kTerms, int kLanes, int kUnroll,
+          typename Add, typename Finish>
+__device__ __forceinline__ void reduce_in_lanes(Range points, Add add_term, Finish finish) {
+  const int lane = rem(threadIdx.x, kLanes);
+#pragma unroll 1
+  for (int done = 0; done < kMostPoints; done += kThreads / kLanes) {
+    const int point = points.begin + done + quot(threadIdx.x, kLanes);
+    float total = Op::neutral();
+    if (point < points.end) {
+#pragma unroll kUnroll
+      for (int first = 0; first < kTerms / kLanes * kLanes; first += kLanes)
+        total = add_term(point, first + lane, total);
+      if (lane < kTerms % kLanes)
+        total = add_term(point, kTerms / kLanes * kLanes + lane, total);
+    }
+#pragma unroll
+    for (int half = kLanes / 2; half > 0; half /= 2)
+      total = Op::join(total, __shfl_xor_sync(kWholeWarp, total, half));
+    if (lane == 0 && point < points.end)
+      finish(point, Op::close(total));
+  }
+}
+
+// A warp owns some columns of one entry, so nothing else adds to them. Its lanes compare 32 ids at
+// once, and then each adds its own columns of the updates that matched, in order.
+template <int kWidth, typename Id, typename Update, typename Finish>
+__device__ __forceinline__ void scatter_add(int entry, bool has_columns, int terms, Id id_of,
+                                            Update update_of, Finish finish) {
+  // A frequent id would otherwise wait for memory once for each of its updates.
+  constexpr int kInFlight = 4;
+  const int lane = rem(threadIdx.x, kWarp);
+  Pack<float, kWidth> total{};
+  for (int begin = 0; begin < terms; begin += kChain) {
+    const int end = min(begin + kChain, terms);
+    Pack<float, kWidth> chain{};
+    for (int first = begin; first < end; first += kWarp) {
+      unsigned hits = __ballot_sync(kWholeWarp, first + lane < end && id_of(first + lane) == entry);
+      while (hits != 0) {
+        Pack<float, kWidth> updates[kInFlight] = {};
+#pragma unroll
+        for (int next = 0; next < kInFlight; ++next, hits &= hits - 1)
+          if (hits != 0 && has_columns)
+            updates[next] = update_of(first + __ffs(hits) - 1);
+#pragma unroll
+        for (int next = 0; next < kInFlight; ++next)
+#pragma unroll
+          for (int column = 0; column < kWidth; ++column)
+            chain[column] = __fadd_rn(chain[column], updates[next][column]);
+      }
+    }
+#pragma unroll
+    for (int column = 0; column < kWidth; ++column)
+      total[column] = __fadd_rn(total[column], chain[column]);
+  }
+  if (has_columns)
+    finish(total);
+}
