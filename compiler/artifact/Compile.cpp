@@ -74,12 +74,18 @@ Module planFor(ModuleOp optimized, const plan::Target &target) {
   return succeeded(runPasses(*module, addPasses)) ? std::move(module) : nullptr;
 }
 
+std::optional<cuda::Card> cardOf(const Options &options) {
+  if (options.cudaArchitecture == 0)
+    return std::nullopt;
+  return cuda::Card::typicalOf(options.cudaArchitecture);
+}
+
 /// Nothing after an error.
-std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, int architecture) {
+std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, const cuda::Card &card) {
   Module module = optimized.clone();
   if (failed(runPasses(*module, plan::addGroupingPasses)))
     return std::nullopt;
-  return cuda::emitKernels(*module, architecture);
+  return cuda::emitKernels(*module, card);
 }
 
 /// Takes the commands of `code`, and adds its PTX.
@@ -96,7 +102,7 @@ llvm::Error addGpuCode(cuda::EmittedCode &code, schema::ManifestT &manifest) {
 llvm::Expected<std::string> printGpuStage(ModuleOp graph, Stage stage, int architecture) {
   FirstError error(graph.getContext());
   Module optimized = optimize(graph, stage);
-  auto code = optimized ? emitCuda(*optimized, architecture) : std::nullopt;
+  auto code = optimized ? emitCuda(*optimized, cuda::Card::typicalOf(architecture)) : std::nullopt;
   if (!code)
     return error.take();
   if (stage == Stage::Cuda)
@@ -182,7 +188,8 @@ std::unique_ptr<MLIRContext> makeContext() {
 }
 
 llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT &program,
-                                         ArrayRef<plan::Target> targets, int cudaArchitecture) {
+                                         ArrayRef<plan::Target> targets,
+                                         const std::optional<cuda::Card> &card) {
   FirstError error(graph.getContext());
   Module optimized = optimize(graph, Stage::Asm);
   if (!optimized)
@@ -203,8 +210,8 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
   }
 
   // NVRTC works while LLVM's threads do.
-  if (cudaArchitecture != 0) {
-    auto code = emitCuda(*optimized, cudaArchitecture);
+  if (card) {
+    auto code = emitCuda(*optimized, *card);
     if (!code)
       return error.take();
     if (llvm::Error failure = addGpuCode(*code, artifact.manifest))
@@ -225,7 +232,7 @@ llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program
   auto targets = cpu::selectTargets(options.cpuTarget);
   if (!targets)
     return targets.takeError();
-  return compileVariants(graph, program, *targets, options.cudaArchitecture);
+  return compileVariants(graph, program, *targets, cardOf(options));
 }
 
 llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::ProgramT &program,
@@ -244,8 +251,8 @@ llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::Program
       return error.take();
     addVariant(*planned, target, manifest);
   }
-  if (options.cudaArchitecture != 0) {
-    auto code = emitCuda(*optimized, options.cudaArchitecture);
+  if (auto card = cardOf(options)) {
+    auto code = emitCuda(*optimized, *card);
     if (!code)
       return error.take();
     manifest.gpu = std::move(code->description);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/artifact/Compile.h"
+#include "compiler/cuda/Card.h"
 #include "compiler/plan/Target.h"
 
 namespace voltaic::artifact {
@@ -9,6 +10,6 @@ namespace voltaic::artifact {
 /// `targets` share an architecture and have different names. The best comes first.
 llvm::Expected<Artifact> compileVariants(mlir::ModuleOp graph, const schema::ProgramT &program,
                                          llvm::ArrayRef<plan::Target> targets,
-                                         int cudaArchitecture = 0);
+                                         const std::optional<cuda::Card> &card = {});
 
 } // namespace voltaic::artifact

@@ -14,19 +14,23 @@ inline constexpr int64_t kBlockThreads = 256;
 inline constexpr int64_t kMostSharedFloats = int64_t{96} * 1024 / 4;
 
 struct Card {
+  /// The compute capability, such as 89.
+  int architecture;
   int64_t multiprocessors;
   /// Of one multiprocessor.
   int64_t sharedFloats;
   int64_t threads;
+  /// A scan's turns run side by side only while a temporary of theirs stays this small: 64 MiB.
+  int64_t elementsSideBySide = int64_t{1} << 24;
 
   /// A100 for `sm_80`, H100 for `sm_90` and `sm_100`, and RTX 4060 for the rest.
   static Card typicalOf(int architecture) {
     constexpr int64_t kKibibyte = 1024 / 4;
     if (architecture == 80)
-      return {108, 164 * kKibibyte, 2048};
+      return {architecture, 108, 164 * kKibibyte, 2048};
     if (architecture / 10 == 9 || architecture / 10 == 10)
-      return {132, 228 * kKibibyte, 2048};
-    return {24, 100 * kKibibyte, 1536};
+      return {architecture, 132, 228 * kKibibyte, 2048};
+    return {architecture, 24, 100 * kKibibyte, 1536};
   }
 };
 

@@ -11,8 +11,6 @@ namespace {
 
 using schema::GpuSpace;
 
-/// Turns run side by side only while their largest temporary, 64 MiB at most, stays this small.
-constexpr int64_t kMostElementsSideBySide = int64_t{1} << 24;
 /// A kernel's parameters take at most 4 KiB.
 constexpr size_t kMostFlagsInTask = 256;
 
@@ -56,8 +54,8 @@ Value flagCopiedTo(Value tensor) {
   return raiser && raiser.isFlag(copy.getOperand(0)) ? copy.getOperand(0) : Value();
 }
 
-/// How many turns of `scan` run side by side, where `outside` copies of it already do.
-int64_t turnsSideBySide(vt::ScanOp scan, int64_t outside) {
+/// How many turns of `scan` run side by side, if a temporary may have `mostElements` for all.
+int64_t turnsSideBySide(vt::ScanOp scan, int64_t mostElements) {
   if (scan.getCarriedCount() > 0)
     return 1;
   int64_t largest = 1;
@@ -65,7 +63,7 @@ int64_t turnsSideBySide(vt::ScanOp scan, int64_t outside) {
     largest = std::max(largest, ShapedType::getNumElements(group.getSizes()));
   });
   int64_t length = scan.getLengthAttr().getInt();
-  int64_t turns = std::clamp<int64_t>(kMostElementsSideBySide / largest / outside, 1, length);
+  int64_t turns = std::clamp<int64_t>(mostElements / largest, 1, length);
   while (length % turns != 0)
     --turns;
   return turns;
@@ -73,7 +71,7 @@ int64_t turnsSideBySide(vt::ScanOp scan, int64_t outside) {
 
 class Collector {
 public:
-  Collector(ModuleOp module, Program &program) : program(program) {
+  Collector(ModuleOp module, Program &program, const Card &card) : program(program), card(card) {
     for (vt::StateOp state : module.getOps<vt::StateOp>()) {
       Buffer &buffer = addBuffer(GpuSpace::State, cast<RankedTensorType>(state.getType()));
       buffer.offset = program.stateElements;
@@ -160,7 +158,8 @@ private:
   }
 
   void addScan(vt::ScanOp scan, Sequence &sequence) {
-    int64_t together = turnsSideBySide(scan, ShapedType::getNumElements(sideBySide));
+    int64_t together =
+        turnsSideBySide(scan, card.elementsSideBySide / ShapedType::getNumElements(sideBySide));
     int64_t turns = scan.getLengthAttr().getInt() / together;
     auto placeInside = [&](Value inside, Value outside, bool isSequence) {
       Place place = placeOf(outside);
@@ -277,6 +276,7 @@ private:
   }
 
   Program &program;
+  const Card &card;
   DenseMap<StringAttr, Buffer *> states;
   DenseMap<Attribute, Buffer *> constants;
   DenseMap<Value, Place> places;
@@ -307,8 +307,8 @@ LogicalResult checkSizes(ArrayRef<Task> tasks) {
 
 } // namespace
 
-LogicalResult collectStages(ModuleOp module, Program &program) {
-  Collector collector(module, program);
+LogicalResult collectStages(ModuleOp module, Program &program, const Card &card) {
+  Collector collector(module, program, card);
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     if (failed(checkSizes(program.entries.emplace_back(collector.collect(function)))))
       return failure();

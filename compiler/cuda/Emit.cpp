@@ -85,17 +85,16 @@ private:
 
 } // namespace
 
-std::optional<EmittedCode> emitKernels(ModuleOp module, int architecture) {
-  Card card = Card::typicalOf(architecture);
+std::optional<EmittedCode> emitKernels(ModuleOp module, const Card &card) {
   Program program;
-  if (failed(collectStages(module, program)))
+  if (failed(collectStages(module, program, card)))
     return std::nullopt;
   splitProducts(program, card);
   fuseRows(program, card);
   placeBuffers(program, card);
 
   auto code = std::make_unique<schema::GpuCodeT>();
-  code->architecture = architecture;
+  code->architecture = card.architecture;
   code->state_bytes = program.stateElements * kElementBytes;
   code->arena_bytes = program.arenaElements * kElementBytes;
   code->constants = std::move(program.constants);

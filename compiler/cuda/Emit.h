@@ -1,6 +1,7 @@
 // From fused groups to CUDA C++, and the commands that launch its kernels.
 #pragma once
 
+#include "compiler/cuda/Card.h"
 #include "schema/manifest_generated.h"
 
 #include <mlir/IR/BuiltinOps.h>
@@ -17,6 +18,6 @@ struct EmittedCode {
 };
 
 /// `module` has been through `plan::addGroupingPasses`. Nothing after an error, which is reported.
-std::optional<EmittedCode> emitKernels(mlir::ModuleOp module, int architecture);
+std::optional<EmittedCode> emitKernels(mlir::ModuleOp module, const Card &card);
 
 } // namespace voltaic::cuda

@@ -15,6 +15,9 @@ namespace {
 /// Bounds a kernel's code, and keeps its parameters within 4 KiB.
 constexpr size_t kMostStages = 32;
 constexpr size_t kMostOperands = 400;
+/// A fused stage runs early, so its results wait longer. From further off than this many tasks,
+/// that would undo a recomputation, such as that of attention's scores.
+constexpr int kFurthestProducer = 32;
 
 /// The leading parallel loops of `stage` that number `rows` rows, if it has such.
 std::optional<Axis> rowsOf(const Stage &stage, int64_t rows) {
@@ -149,10 +152,11 @@ private:
           waitFor(reader);
       history.writer = node;
     });
-    // What could have run much earlier, such as a schedule's rate, stays apart: others need it.
+    // What could have run much earlier, such as a schedule's rate, stays apart if others need it.
     producers.remove_if([&](const std::pair<int, int64_t> &producer) {
-      return nodes[producer.first].level + 1 < nodes[node].level &&
-             readerCounts.lookup(producer.first) != 1;
+      return node - producer.first > kFurthestProducer ||
+             (nodes[producer.first].level + 1 < nodes[node].level &&
+              readerCounts.lookup(producer.first) != 1);
     });
     return SmallVector<std::pair<int, int64_t>>(llvm::reverse(producers));
   }

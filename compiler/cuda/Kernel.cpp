@@ -37,6 +37,8 @@ std::string_view nameOf(Staging staging) {
 }
 
 std::string describe(const Stage &stage) {
+  if (stage.sizes.empty())
+    return "scalars";
   return fmt::format("{}_{}", nameOf(stage), fmt::join(stage.sizes, "x"));
 }
 

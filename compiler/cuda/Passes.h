@@ -8,7 +8,7 @@ namespace voltaic::cuda {
 
 /// A task for each group. The independent turns of a scan become one more loop of each of its
 /// groups. Reports an error if an index would not fit.
-mlir::LogicalResult collectStages(mlir::ModuleOp module, Program &program);
+mlir::LogicalResult collectStages(mlir::ModuleOp module, Program &program, const Card &card);
 
 /// Marks the contractions that get tiles, and cuts those with few results and many terms in two.
 void splitProducts(Program &program, const Card &card);

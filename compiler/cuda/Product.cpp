@@ -16,6 +16,10 @@ constexpr int64_t kRegisters = 65536;
 constexpr int64_t kMostRegistersInThread = 224;
 constexpr int64_t kMostBlocksResident = 16;
 constexpr int64_t kMostThreads = 512;
+/// A longer step would not fit the instruction cache.
+constexpr int64_t kMostFmasInStep = 1024;
+/// The cycles for each instruction in which a warp waits, and only another could use its scheduler.
+constexpr double kStallsInInstruction = 0.4;
 constexpr double kLoadLatency = 500;
 constexpr double kBarrierLatency = 80;
 constexpr double kLaunchCycles = 4000;
@@ -55,7 +59,8 @@ int64_t registersOf(const Tile &tile, const Product &product) {
 int64_t residentBlocks(const Tile &tile, const Product &product, const Card &card) {
   int64_t registers = registersOf(tile, product);
   if (tile.threads() > kMostThreads || tile.sharedFloats() > kMostSharedFloats ||
-      registers > kMostRegistersInThread)
+      registers > kMostRegistersInThread ||
+      tile.depth * tile.threadRows * tile.threadColumns > kMostFmasInStep)
     return 0;
   return std::min({kMostBlocksResident, card.threads / tile.threads(),
                    kRegisters / (registers * tile.threads()),
@@ -78,8 +83,9 @@ double tileCycles(const Tile &tile, const Product &product, int64_t blocks) {
       warps * tile.depth *
           (divideCeilSigned(tile.threadRows, 2) + divideCeilSigned(tile.threadColumns, 2)) +
       staged / kWarp;
-  double busy = std::max({double(divideCeilSigned(warps, kSchedulers) * instructions),
-                          double(sharedPasses), double(staged) / kCacheFloatsInCycle});
+  double busy = std::max(
+      {(double(divideCeilSigned(warps, kSchedulers)) + kStallsInInstruction) * double(instructions),
+       double(sharedPasses), double(staged) / kCacheFloatsInCycle});
   // Other blocks fill the gaps that a barrier and the end of a tile leave in one.
   double step = std::max(busy + kBarrierLatency / double(blocks), kLoadLatency);
   int64_t steps = divideCeilSigned(tile.teams > 1 ? vt::kChainLength : product.terms, tile.depth);

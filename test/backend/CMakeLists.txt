@@ -1,12 +1,28 @@
 voltaic_compiler_library(voltaic_backend_harness
   SOURCES Harness.cpp
   LIBRARIES voltaic_artifact voltaic_random_graph voltaic_runtime_core GTest::gtest)
+
+# Each of these is linked once with OnCpu.cpp and once with OnGpu.cpp.
+foreach(source KernelTest CheckBits OnCpu OnGpu)
+  add_library(voltaic_${source} OBJECT ${source}.cpp)
+  target_link_libraries(voltaic_${source} PUBLIC voltaic_backend_harness)
+  voltaic_uses_mlir(voltaic_${source})
+endforeach()
+
 voltaic_test(backend_test MLIR
-  SOURCES ArtifactTest.cpp KernelTest.cpp MathTest.cpp
-  LIBRARIES voltaic_backend_harness)
+  SOURCES ArtifactTest.cpp MathTest.cpp
+  LIBRARIES voltaic_KernelTest voltaic_OnCpu)
+voltaic_test(gpu_backend_test MLIR
+  SOURCES GpuPlanTest.cpp
+  LIBRARIES voltaic_KernelTest voltaic_OnGpu)
+voltaic_uses_standin(gpu_backend_test)
 
 # For the lit tests of the examples.
-add_executable(check-bits CheckBits.cpp)
-set_target_properties(check-bits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
-target_link_libraries(check-bits PRIVATE voltaic_backend_harness GTest::gtest_main)
-voltaic_uses_mlir(check-bits)
+function(voltaic_check_bits name device)
+  add_executable(${name})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+  target_link_libraries(${name} PRIVATE voltaic_CheckBits voltaic_On${device} GTest::gtest_main)
+endfunction()
+voltaic_check_bits(check-bits Cpu)
+voltaic_check_bits(check-gpu-bits Gpu)
+voltaic_uses_standin(check-gpu-bits)

@@ -1,7 +1,6 @@
 // Reads what `voltaic compile --emit graph` prints, and checks that a compiled training step gives
 // the interpreter's bits. The step starts from the model's initial weights, on random data.
 #include "compiler/artifact/Compile.h"
-#include "compiler/cpu/Machine.h"
 #include "compiler/plan/Ports.h"
 #include "test/backend/Harness.h"
 #include "test/graph/Dice.h"
@@ -67,9 +66,7 @@ TEST(TrainingStep, GivesTheInterpretersBits) {
       if (StringAttr name = plan::stateOf(returned))
         state[name] = result;
     }
-    EXPECT_TRUE(
-        givesBits(*module, arguments, results, llvm::cantFail(cpu::selectTargets("native"))))
-        << entry.str();
+    EXPECT_TRUE(deviceGivesBits(*module, arguments, results, Coverage::Usual)) << entry.str();
   }
 }
 

@@ -19,13 +19,13 @@ using reference::Tensor;
 func::FuncOp functionIn(ModuleOp module) { return *module.getOps<func::FuncOp>().begin(); }
 
 std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
-                            ArrayRef<Tensor> arguments, int threads) {
+                            ArrayRef<Tensor> arguments, schema::Device device, int threads) {
   auto stateNamed = [&](StringAttr name) -> const schema::StateTensorT & {
     return **llvm::find_if(artifact.manifest().state,
                            [&](const auto &tensor) { return tensor->name == name.getValue(); });
   };
   rt::ThreadPool pool(threads);
-  rt::Executor executor(artifact, pool);
+  rt::Executor executor(artifact, pool, device);
   rt::Call call(artifact, function.getName());
   // An entry has no port for a scalar that it never reads.
   auto takesNext = [&](BlockArgument argument, size_t port) {
@@ -92,8 +92,15 @@ std::vector<plan::Target> runnableTargets() {
   return targets;
 }
 
-::testing::AssertionResult matchesInterpreter(ModuleOp module, ArrayRef<Tensor> arguments) {
-  return givesBits(module, arguments, interpret(module, arguments), runnableTargets());
+std::string findDifference(const rt::Artifact &artifact, ModuleOp module,
+                           ArrayRef<Tensor> arguments, ArrayRef<Tensor> expected,
+                           schema::Device device, int threads) {
+  std::vector<Tensor> actual = execute(artifact, functionIn(module), arguments, device, threads);
+  for (size_t result : llvm::seq(expected.size()))
+    if (std::string difference = reference::describeDifference(actual[result], expected[result]);
+        !difference.empty())
+      return fmt::format("result {}: {}", result, difference);
+  return {};
 }
 
 ::testing::AssertionResult givesBits(ModuleOp module, ArrayRef<Tensor> arguments,
@@ -104,14 +111,11 @@ std::vector<plan::Target> runnableTargets() {
   for (const plan::Target &target : targets) {
     auto artifact = rt::Artifact::fromBytes(compiled->sharedObject, "test", target.name);
     for (int threads : {1, 2, 5}) {
-      std::vector<Tensor> actual = execute(artifact, functionIn(module), arguments, threads);
-      for (size_t result : llvm::seq(expected.size())) {
-        std::string difference = reference::describeDifference(actual[result], expected[result]);
-        if (!difference.empty())
-          return ::testing::AssertionFailure()
-                 << target.name << " on " << threads << " threads, result " << result << ": "
-                 << difference;
-      }
+      std::string difference =
+          findDifference(artifact, module, arguments, expected, schema::Device::Cpu, threads);
+      if (!difference.empty())
+        return ::testing::AssertionFailure()
+               << target.name << " on " << threads << " threads, " << difference;
     }
   }
   return ::testing::AssertionSuccess();

@@ -3,6 +3,7 @@
 
 #include "compiler/plan/Target.h"
 #include "compiler/reference/Tensor.h"
+#include "runtime/core/Artifact.h"
 
 #include <gtest/gtest.h>
 
@@ -21,8 +22,19 @@ std::vector<reference::Tensor> interpret(mlir::ModuleOp module,
                                      llvm::ArrayRef<reference::Tensor> arguments,
                                      llvm::ArrayRef<reference::Tensor> expected,
                                      llvm::ArrayRef<plan::Target> targets);
-/// For each runnable target.
-::testing::AssertionResult matchesInterpreter(mlir::ModuleOp module,
-                                              llvm::ArrayRef<reference::Tensor> arguments);
+/// Runs `artifact`, which `module` was compiled to. Empty if it gives the expected bits.
+std::string findDifference(const rt::Artifact &artifact, mlir::ModuleOp module,
+                           llvm::ArrayRef<reference::Tensor> arguments,
+                           llvm::ArrayRef<reference::Tensor> expected, schema::Device device,
+                           int threads);
+
+/// Of a device's targets.
+enum class Coverage : uint8_t { Usual, Every };
+
+/// A program gets this from OnCpu.cpp or from OnGpu.cpp.
+::testing::AssertionResult deviceGivesBits(mlir::ModuleOp module,
+                                           llvm::ArrayRef<reference::Tensor> arguments,
+                                           llvm::ArrayRef<reference::Tensor> expected,
+                                           Coverage coverage = Coverage::Every);
 
 } // namespace voltaic::testing

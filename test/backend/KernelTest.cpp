@@ -1,48 +1,8 @@
-// Generated kernels give the interpreter's bits.
-#include "compiler/artifact/Compile.h"
-#include "test/backend/Harness.h"
-#include "test/graph/RandomGraph.h"
-
-#include <llvm/ADT/StringExtras.h>
-#include <mlir/Parser/Parser.h>
-
-#include <random>
-
-using namespace mlir;
+// Generated kernels give the interpreter's bits. Built once for the CPU and once for the GPU.
+#include "test/backend/Kernels.h"
 
 namespace voltaic::testing {
 namespace {
-
-class Kernels : public ::testing::Test {
-protected:
-  /// `VOLTAIC_TEST_SEEDS=N` tries N seeds in place of the usual few.
-  void checkRandomGraphs(uint64_t usualSeeds, const RandomGraphOptions &options) {
-    const char *wanted = std::getenv("VOLTAIC_TEST_SEEDS");
-    for (uint64_t seed : llvm::seq<uint64_t>(wanted ? std::stoull(wanted) : usualSeeds)) {
-      if (wanted)
-        fmt::print(stderr, "seed {}\r", seed);
-      RandomGraph graph = makeRandomGraph(*context, seed, options);
-      EXPECT_TRUE(matchesInterpreter(*graph.module, graph.arguments)) << "seed " << seed;
-    }
-  }
-
-  /// Runs `source` on random floats, and with `live` for its one integer.
-  ::testing::AssertionResult check(const std::string &source, int live = 0) {
-    auto module = parseSourceString<ModuleOp>(source, context.get());
-    if (!module)
-      return ::testing::AssertionFailure() << "cannot parse " << source;
-    std::vector<reference::Tensor> arguments;
-    for (Type type : (*module->getOps<func::FuncOp>().begin()).getArgumentTypes()) {
-      reference::Tensor &tensor = arguments.emplace_back(reference::Tensor::zeros(type));
-      for (double &value : tensor.values)
-        value = tensor.type.getElementType().isF32() ? (random() >> 8) * 0x1p-23 - 1 : live;
-    }
-    return matchesInterpreter(*module, arguments) << "\n" << source;
-  }
-
-  std::unique_ptr<MLIRContext> context = artifact::makeContext();
-  std::mt19937 random;
-};
 
 TEST_F(Kernels, RandomGraphs) { checkRandomGraphs(60, {}); }
 TEST_F(Kernels, RandomGraphsWithState) { checkRandomGraphs(30, {.state = true}); }
