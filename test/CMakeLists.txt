@@ -10,6 +10,7 @@ function(voltaic_test name)
     voltaic_uses_mlir(${name})
   endif()
   add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT VOLTAIC_OFFLINE=1)
 endfunction()
 
 add_subdirectory(cuda)

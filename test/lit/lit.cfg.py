@@ -22,6 +22,8 @@ config.test_format = lit.formats.ShTest(
     ],
 )
 config.environment["PATH"] = os.pathsep.join(config.tool_folders + [config.environment["PATH"]])
+# A test that downloads starts a server of its own, and names it as the mirror.
+config.environment["VOLTAIC_OFFLINE"] = "1"
 
 cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 

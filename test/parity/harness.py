@@ -18,7 +18,7 @@ SCHEDULE_TOLERANCE = 1e-6
 
 
 def voltaic(folder: Path, *arguments: str) -> str:
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "VOLTAIC_OFFLINE": "1"}
     done = subprocess.run(
         ["voltaic", *arguments], cwd=folder, env=environment, capture_output=True, text=True
     )

@@ -22,13 +22,14 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-/// Runs each test in an empty folder of its own.
+/// Runs each test offline, in an empty folder of its own.
 class InScratchFolder : public testing::Test {
 protected:
   InScratchFolder() {
     if (!mkdtemp(folder.data()))
       fail("cannot create {}", folder);
     fs::current_path(folder);
+    setenv("VOLTAIC_OFFLINE", "1", 1);
   }
   ~InScratchFolder() override {
     std::error_code ignored;
