@@ -27,6 +27,9 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(yaml-cpp REQUIRED)
+# Only their headers: the libraries are loaded when a dataset is downloaded.
+find_path(CURL_HEADER_FOLDER curl/curl.h REQUIRED)
+find_path(ARCHIVE_HEADER_FOLDER archive.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
@@ -46,8 +49,11 @@ add_library(voltaic_runtime STATIC
   data/ArraySets.cpp
   data/BatchQueue.cpp
   data/Batches.cpp
+  data/Catalog.cpp
   data/Columns.cpp
   data/Data.cpp
+  data/Download.cpp
+  data/Fetch.cpp
   data/Generated.cpp
   data/Inputs.cpp
   data/NamedSets.cpp
@@ -60,18 +66,23 @@ add_library(voltaic_runtime STATIC
   data/Standardize.cpp
   data/Table.cpp
   data/TextFile.cpp
+  data/Unpack.cpp
   support/Console.cpp
   support/Sha256.cpp
   train/BatchEntry.cpp
   train/Benchmark.cpp
   train/Checkpoint.cpp
   train/Identity.cpp
+  train/MetricsLog.cpp
   train/Model.cpp
   train/Profile.cpp
   train/ProfileReport.cpp
   train/Progress.cpp
+  train/Provenance.cpp
+  train/Recipe.cpp
   train/Report.cpp
   train/Results.cpp
+  train/RunFiles.cpp
   train/RunFolder.cpp
   train/RunManifest.cpp
   train/Session.cpp
@@ -85,6 +96,8 @@ target_link_libraries(voltaic_runtime
   PUBLIC voltaic_runtime_core voltaic_checkpoint_schema
   PRIVATE OpenSSL::Crypto PNG::PNG ZLIB::ZLIB yaml-cpp ${CSV_LIBRARY} ${UTF8PROC_LIBRARY}
           ${XXHASH_LIBRARY})
+target_include_directories(voltaic_runtime
+  SYSTEM PRIVATE ${CURL_HEADER_FOLDER} ${ARCHIVE_HEADER_FOLDER})
 # These run once, and take the longest to optimise.
-set_source_files_properties(cli/Flags.cpp train/ProfileReport.cpp train/Report.cpp
-  train/RunManifest.cpp weights/Encoding.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cli/Flags.cpp train/ProfileReport.cpp train/Provenance.cpp
+  train/Recipe.cpp train/Report.cpp train/RunManifest.cpp weights/Encoding.cpp PROPERTIES COMPILE_OPTIONS -O0)

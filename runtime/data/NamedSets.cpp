@@ -3,10 +3,11 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/data/ArrayFile.h"
+#include "runtime/data/Fetch.h"
+#include "runtime/support/Environment.h"
 
 #include <fmt/format.h>
 
-#include <cstdlib>
 #include <optional>
 
 namespace voltaic::rt {
@@ -15,16 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 using Files = std::vector<fs::path>;
 
-struct NamedSet {
-  std::string_view name;
-  /// As published. The last belongs to the test split, if there is one.
-  std::vector<std::string_view> files;
-  /// Where torchvision, or the set's own archive, puts them.
-  std::string_view subfolder;
-  std::string_view systemFolder;
-  std::string_view origin;
-};
-
 constexpr int64_t kClasses = 10;
 constexpr int64_t kMnistSide = 28;
 constexpr int64_t kCifarSide = 32;
@@ -32,45 +23,14 @@ constexpr int64_t kCifarSide = 32;
 constexpr int64_t kCifarRecord = 1 + 3 * kCifarSide * kCifarSide;
 constexpr int64_t kPublishedTestRows = 10000;
 
-const NamedSet &findSet(const std::string &name) {
-  static const std::vector<std::string_view> mnistFiles = {
-      "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz", "t10k-images-idx3-ubyte.gz",
-      "t10k-labels-idx1-ubyte.gz"};
-  static const std::vector<NamedSet> sets = {
-      {"mnist", mnistFiles, "MNIST/raw", "/usr/share/datasets/mnist",
-       "https://ossci-datasets.s3.amazonaws.com/mnist/"},
-      {"fashion_mnist", mnistFiles, "FashionMNIST/raw", "/usr/share/datasets/fashion-mnist",
-       "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/ (or install Debian's package "
-       "dataset-fashion-mnist)"},
-      {"cifar10",
-       {"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin", "data_batch_4.bin",
-        "data_batch_5.bin", "test_batch.bin"},
-       "cifar-10-batches-bin",
-       "/usr/share/datasets/cifar10",
-       "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz (unpack it)"},
-      {"tiny_shakespeare",
-       {"tiny_shakespeare.txt"},
-       "tinyshakespeare",
-       "/usr/share/datasets/tiny-shakespeare",
-       "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/input.txt "
-       "(rename it)"}};
-  const auto found = std::ranges::find(sets, name, &NamedSet::name);
-  if (found == sets.end())
-    fail("there is no named dataset `{}`", name);
-  return *found;
-}
-
 bool isMnistLike(const NamedSet &set) { return set.name.ends_with("mnist"); }
 
-fs::path environmentPath(const char *variable) {
-  const char *value = std::getenv(variable);
-  return value ? value : "";
+fs::path cacheRoot() {
+  const fs::path root = environmentValue("XDG_CACHE_HOME");
+  return (root.empty() ? fs::path(environmentValue("HOME")) / ".cache" : root) / "voltaic/datasets";
 }
 
-fs::path cacheRoot() {
-  const fs::path root = environmentPath("XDG_CACHE_HOME");
-  return (root.empty() ? environmentPath("HOME") / ".cache" : root) / "voltaic/datasets";
-}
+fs::path downloadFolder(const NamedSet &set) { return cacheRoot() / set.name; }
 
 void addFoldersUnder(const fs::path &root, const NamedSet &set, Files &folders) {
   if (root.empty())
@@ -82,30 +42,18 @@ void addFoldersUnder(const fs::path &root, const NamedSet &set, Files &folders) 
     folders.push_back(root);
 }
 
-/// The file as published, unpacked, or unpacked by a tool that spells it `train-images.idx3-ubyte`.
-fs::path findFile(const fs::path &folder, std::string_view name) {
-  std::vector<std::string> spellings{std::string(name)};
-  if (name.ends_with(".gz")) {
-    spellings.insert(spellings.end(), 2, fs::path(name).stem());
-    spellings.back()[name.find("-idx")] = '.';
-  }
-  std::error_code ignored;
-  for (const std::string &spelling : spellings)
-    if (fs::is_regular_file(folder / spelling, ignored))
-      return folder / spelling;
-  return {};
-}
-
 std::optional<Files> findFiles(const Files &folders, const NamedSet &set) {
   for (const fs::path &folder : folders) {
-    Files files;
-    std::vector<std::string_view> missing;
-    for (const std::string_view name : set.files)
-      if (files.emplace_back(findFile(folder, name)).empty())
-        missing.push_back(name);
-    if (missing.empty())
+    const std::vector<std::string_view> missing = missingFiles(folder, set);
+    if (missing.empty()) {
+      Files files;
+      for (const std::string_view name : set.files)
+        files.push_back(findFile(folder, name));
       return files;
-    if (missing.size() < files.size())
+    }
+    // Part of a download is no mistake: the rest is on its way, or will be fetched.
+    std::error_code absent;
+    if (missing.size() < set.files.size() && !fs::equivalent(folder, downloadFolder(set), absent))
       fail("{} lacks {}", folder.string(), fmt::join(missing, ", "));
   }
   return std::nullopt;
@@ -123,7 +71,7 @@ std::optional<Files> locate(const schema::DatasetT &dataset, Warnings &warnings)
       return files;
   }
   Files folders;
-  addFoldersUnder(environmentPath("VOLTAIC_DATA"), set, folders);
+  addFoldersUnder(environmentValue("VOLTAIC_DATA"), set, folders);
   addFoldersUnder(cacheRoot(), set, folders);
   folders.emplace_back(set.systemFolder);
   auto files = findFiles(folders, set);
@@ -133,17 +81,33 @@ std::optional<Files> locate(const schema::DatasetT &dataset, Warnings &warnings)
   return files;
 }
 
+std::string explainFetchingByHand(const NamedSet &set, const std::string &source) {
+  std::string steps;
+  for (const PublishedFile &file : set.published) {
+    steps += "  get " + file.address;
+    if (file.isArchive())
+      steps += " and unpack it";
+    else if (!file.address.ends_with(file.name))
+      steps += fmt::format(" and name it {}", file.name);
+    steps += '\n';
+  }
+  return fmt::format("{}  and put the file{} in {}, in $VOLTAIC_DATA/{} or in {}", steps,
+                     set.files.size() == 1 ? "" : "s",
+                     source.empty() ? "the dataset's `source` folder" : source, set.name,
+                     downloadFolder(set).string());
+}
+
 Files requireFiles(const schema::DatasetT &dataset, Warnings &warnings) {
   if (auto files = locate(dataset, warnings))
     return *files;
   const NamedSet &set = findSet(dataset.named);
-  fail("cannot find the files of {0}, and downloading is not supported yet\n"
-       "  get   {1}\n"
-       "  from  {2}\n"
-       "  and put them in {3}, in $VOLTAIC_DATA/{0} or in {4}",
-       set.name, fmt::join(set.files, ", "), set.origin,
-       dataset.source.empty() ? "the dataset's `source` folder" : dataset.source,
-       (cacheRoot() / set.name).string());
+  try {
+    fetch(set, downloadFolder(set));
+  } catch (const Error &error) {
+    fail("cannot find the files of {}: {}\n  to supply them by hand,\n{}", set.name, error.what(),
+         explainFetchingByHand(set, dataset.source));
+  }
+  return locate(dataset, warnings).value();
 }
 
 int64_t countMnistImages(const std::vector<int64_t> &shape, const fs::path &file) {

@@ -14,6 +14,10 @@ voltaic_test(runtime_test
 target_compile_definitions(runtime_test PRIVATE ARTIFACT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(runtime_test PRIVATE -O0)
 
+voltaic_test(download_test SOURCES DownloadTest.cpp LIBRARIES voltaic_runtime)
+target_compile_definitions(download_test PRIVATE ARTIFACT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_options(download_test PRIVATE -O0)
+
 # The runtime's own declarations of the driver are checked wherever NVIDIA's header is at hand.
 find_path(CUDA_HEADER_FOLDER cudaTypedefs.h HINTS ENV CUDA_HOME /usr/local/cuda
   PATH_SUFFIXES include)

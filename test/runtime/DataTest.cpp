@@ -71,6 +71,7 @@ TEST_F(NamedSets, CompileWithoutFilesAndThenSayWhereToPutThem) {
   EXPECT_EQ(dataset.rows, 60000);
   EXPECT_FAILS(loadData(dataset, 0), "train-images-idx3-ubyte.gz");
   EXPECT_FAILS(loadData(dataset, 0), "cache/voltaic/datasets/mnist");
+  EXPECT_FALSE(fs::exists("cache"));
 }
 
 TEST_F(NamedSets, RefuseFilesThatDoNotAgree) {
@@ -110,7 +111,7 @@ TEST_F(NamedSets, FindATextInAFolderOrAsTheSource) {
   schema::DatasetT absent = dataset;
   describeDataset(absent, {});
   EXPECT_EQ(absent.num_classes, 65);
-  EXPECT_FAILS(loadData(absent, 0), "get   tiny_shakespeare.txt");
+  EXPECT_FAILS(loadData(absent, 0), "input.txt and name it tiny_shakespeare.txt");
   put("shelf/tiny_shakespeare.txt", "to be");
   describeDataset(dataset, {});
   EXPECT_EQ(dataset.num_classes, 5);
