@@ -8,22 +8,10 @@
 #include <algorithm>
 
 namespace voltaic::lang {
-namespace {
-
-namespace fs = std::filesystem;
-
-/// The same for every spelling of a file's path.
-fs::path identityOf(const fs::path &path) {
-  std::error_code error;
-  fs::path canonical = fs::canonical(path, error);
-  return error ? path : canonical;
-}
-
-} // namespace
 
 void Imports::check(const Program &script, const std::vector<std::string> &predeclared) {
   predeclared_ = predeclared;
-  visit(script, identityOf(script.file->name()));
+  visit(script);
 }
 
 const Program *Imports::programOf(const Import &statement) const {
@@ -31,10 +19,10 @@ const Program *Imports::programOf(const Import &statement) const {
   return found == firstImports_.end() ? nullptr : found->second;
 }
 
-Imports::Names Imports::visit(const Program &program, const fs::path &identity) {
+Imports::Names Imports::visit(const Program &program) {
   const size_t errors = diagnostics_.errorCount();
   Names names;
-  open_.emplace_back(identity, program.file);
+  open_.push_back(program.file);
   for (const Stmt &statement : program.statements)
     if (const auto *import = statement.as<Import>())
       names.merge(load(*import, statement.span));
@@ -48,23 +36,27 @@ Imports::Names Imports::visit(const Program &program, const fs::path &identity) 
   }
   for (std::string &name : topLevelNames(program))
     names.insert(std::move(name));
-  return finished_[identity] = names;
+  return finished_[program.file] = names;
 }
 
 Imports::Names Imports::load(const Import &statement, Span span) {
-  std::error_code ignored;
-  const fs::path beside = fs::path(span.file->name()).parent_path() / statement.path;
-  const fs::path path = fs::exists(beside, ignored) ? beside : fs::path(statement.path);
-  const fs::path identity = identityOf(path);
-  if (auto known = finished_.find(identity); known != finished_.end())
+  const SourceFile *file = nullptr;
+  try {
+    file = &sources_.loadImport(*span.file, statement.path);
+  } catch (const std::runtime_error &error) {
+    diagnostics_.error(span, error.what())
+        .help("a relative path is looked for beside this file, then in the working directory");
+    return {};
+  }
+  if (auto known = finished_.find(file); known != finished_.end())
     return known->second;
 
-  auto first = std::ranges::find(open_, identity, [](const auto &file) { return file.first; });
+  auto first = std::ranges::find(open_, file);
   if (first != open_.end()) {
     std::string cycle;
-    for (auto file = first; file != open_.end(); ++file)
-      cycle += file->second->name() + " -> ";
-    diagnostics_.error(span, "the imports form a cycle: " + cycle + first->second->name())
+    for (auto member = first; member != open_.end(); ++member)
+      cycle += (*member)->name() + " -> ";
+    diagnostics_.error(span, "the imports form a cycle: " + cycle + file->name())
         .help("move what both need into a third file");
     return {};
   }
@@ -73,18 +65,10 @@ Imports::Names Imports::load(const Import &statement, Span span) {
     return {};
   }
 
-  const SourceFile *file = nullptr;
-  try {
-    file = &sources_.load(path);
-  } catch (const std::runtime_error &error) {
-    diagnostics_.error(span, error.what())
-        .help("a relative path is looked for beside this file, then in the working directory");
-    return {};
-  }
   const size_t errors = diagnostics_.errorCount();
   const Program &program = programs_.emplace_back(parse(*file, diagnostics_));
   firstImports_[&statement] = &program;
-  return diagnostics_.errorCount() == errors ? visit(program, identity) : Names();
+  return diagnostics_.errorCount() == errors ? visit(program) : Names();
 }
 
 } // namespace voltaic::lang

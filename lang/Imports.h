@@ -26,7 +26,7 @@ private:
   using Names = std::set<std::string>;
 
   /// Returns the names that `program` and its imports define.
-  Names visit(const Program &program, const std::filesystem::path &identity);
+  Names visit(const Program &program);
   Names load(const Import &statement, Span span);
 
   Sources &sources_;
@@ -34,9 +34,9 @@ private:
   std::vector<std::string> predeclared_;
   std::deque<Program> programs_;
   std::map<const Import *, const Program *> firstImports_;
-  std::map<std::filesystem::path, Names> finished_;
+  std::map<const SourceFile *, Names> finished_;
   /// The files that are being loaded, outermost first.
-  std::vector<std::pair<std::filesystem::path, const SourceFile *>> open_;
+  std::vector<const SourceFile *> open_;
 };
 
 } // namespace voltaic::lang

@@ -8,6 +8,18 @@
 #include <fstream>
 
 namespace voltaic::lang {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The same for every spelling of a file's path.
+fs::path identityOf(const fs::path &path) {
+  std::error_code error;
+  fs::path canonical = fs::canonical(path, error);
+  return error ? path : canonical;
+}
+
+} // namespace
 
 SourceFile::SourceFile(std::string name, std::string_view text)
     : name_(std::move(name)), lineStarts_{0} {
@@ -48,7 +60,7 @@ const SourceFile &Sources::add(std::string name, std::string_view text) {
   return files_.emplace_back(std::move(name), text);
 }
 
-const SourceFile &Sources::load(const std::filesystem::path &path) {
+const SourceFile &Sources::load(const fs::path &path) {
   auto failure = [&](std::string_view cause) {
     return std::runtime_error(fmt::format("cannot read `{}`: {}", path.string(), cause));
   };
@@ -63,7 +75,20 @@ const SourceFile &Sources::load(const std::filesystem::path &path) {
   }
   if (!stream.eof())
     throw failure(std::strerror(errno));
-  return add(path.string(), text);
+  return *(loaded_[identityOf(path)] = &add(path.string(), text));
+}
+
+const SourceFile &Sources::loadImport(const SourceFile &importer, const std::string &written) {
+  for (const Link &link : links_)
+    if (link.importer == &importer && link.written == written)
+      return *link.file;
+  std::error_code ignored;
+  const fs::path beside = fs::path(importer.name()).parent_path() / written;
+  const fs::path path = fs::exists(beside, ignored) ? beside : fs::path(written);
+  const auto known = loaded_.find(identityOf(path));
+  const SourceFile &file = known == loaded_.end() ? load(path) : *known->second;
+  addLink({&importer, written, &file});
+  return file;
 }
 
 } // namespace voltaic::lang

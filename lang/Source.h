@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,12 +62,27 @@ class Sources {
 public:
   static constexpr size_t kMaxFileBytes = size_t{16} << 20;
 
+  /// `import written`, in `importer`, means `file`.
+  struct Link {
+    const SourceFile *importer;
+    std::string written;
+    const SourceFile *file;
+  };
+
   const SourceFile &add(std::string name, std::string_view text);
   /// Throws std::runtime_error, with a message for the user, if the file cannot be read.
   const SourceFile &load(const std::filesystem::path &path);
+  /// Follows a link, or else makes one to the file beside `importer` or in the working directory.
+  /// Every spelling of a path gives the same object. Throws as `load` does.
+  const SourceFile &loadImport(const SourceFile &importer, const std::string &written);
+
+  void addLink(Link link) { links_.push_back(std::move(link)); }
+  const std::vector<Link> &links() const { return links_; }
 
 private:
   std::deque<SourceFile> files_;
+  std::map<std::filesystem::path, const SourceFile *> loaded_;
+  std::vector<Link> links_;
 };
 
 } // namespace voltaic::lang

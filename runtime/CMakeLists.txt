@@ -80,6 +80,7 @@ add_library(voltaic_runtime STATIC
   train/Progress.cpp
   train/Provenance.cpp
   train/Recipe.cpp
+  train/Replay.cpp
   train/Report.cpp
   train/Results.cpp
   train/RunFiles.cpp

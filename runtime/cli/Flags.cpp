@@ -87,6 +87,11 @@ void addProfileFlags(CLI::App &command, ProfileOptions &options) {
       ->excludes("--steps");
 }
 
+void addStepFlag(CLI::App &command, const std::string &flag, int64_t &step,
+                 const std::string &help) {
+  addInteger(command, flag, step, 0, INT32_MAX, help);
+}
+
 void addRunFlags(CLI::App &command, RunOptions &options) {
   addDeviceFlags(command, options.threads, options.device);
   command

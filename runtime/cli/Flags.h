@@ -27,6 +27,10 @@ void addProfileFlags(CLI::App &command, ProfileOptions &options);
 /// `--threads`, `--device`, `--run-dir`, `--resume`, `--stop-after` and `--quiet`.
 void addRunFlags(CLI::App &command, RunOptions &options);
 
+/// A flag that takes a step's number.
+void addStepFlag(CLI::App &command, const std::string &flag, int64_t &step,
+                 const std::string &help);
+
 /// `cpu`, `cuda`, `gpu` (the same) or `auto`, in any case.
 std::optional<schema::Device> parseDevice(std::string_view name);
 

@@ -31,7 +31,8 @@ bool OutputGuard::belongsToRun(const fs::path &path) const {
   const bool isCheckpoint =
       path.parent_path().filename() == "checkpoints" && path.extension() == ".ckpt";
   if (!isCheckpoint && path.filename() != "weights.safetensors" &&
-      path.filename() != "manifest.json" && path.filename() != "metrics.jsonl")
+      path.filename() != "start.safetensors" && path.filename() != "manifest.json" &&
+      path.filename() != "metrics.jsonl")
     return false;
   const fs::path folder = isCheckpoint ? path.parent_path().parent_path() : path.parent_path();
   std::error_code absent;

@@ -5,6 +5,7 @@
 #include "runtime/core/Executor.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
+#include "runtime/train/Recipe.h"
 
 #include <fmt/format.h>
 
@@ -145,8 +146,23 @@ auto isAbout(std::string_view name) {
   };
 }
 
+bool isLength(std::string_view name) { return name == "train.epochs" || name == "train.steps"; }
+
+/// The compiler, given both these and its own overrides, makes the same program.
+void addToRecipe(schema::ProgramT &program, const Override &entry) {
+  std::optional<Recipe> recipe = recipeOf(program);
+  if (!recipe)
+    return;
+  std::erase_if(recipe->overrides, [&](const auto &old) {
+    return old.first == entry.name || (isLength(old.first) && isLength(entry.name));
+  });
+  recipe->overrides.emplace_back(entry.name, entry.value);
+  attachRecipe(program, *recipe);
+}
+
 void record(schema::ProgramT &program, const Override &entry) {
-  if (entry.name == "train.epochs" || entry.name == "train.steps")
+  addToRecipe(program, entry);
+  if (isLength(entry.name))
     std::erase_if(program.settings,
                   isAbout(entry.name == "train.steps" ? "train.epochs" : "train.steps"));
   auto found = std::ranges::find_if(program.settings, isAbout(entry.name));

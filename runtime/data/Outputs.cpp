@@ -38,14 +38,6 @@ void writeNpy(const fs::path &path, const Array &array) {
   file.commit();
 }
 
-/// A spreadsheet would run text that begins like a formula; an apostrophe keeps it text.
-std::string textCell(std::string_view text) {
-  std::string cell = text.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"";
-  for (const char character : text)
-    cell.append(character == '"' ? 2 : 1, character);
-  return cell + '"';
-}
-
 /// A single output is the logit of the second of two classes.
 int64_t bestClass(const Array &scores, int64_t row, int64_t classes) {
   const int64_t first = row * scores.rowWidth();
@@ -155,5 +147,12 @@ std::string showElement(const Array &array, int64_t index) {
 }
 
 std::string showTensor(const Array &tensor) { return showAxis(tensor, 0, 0); }
+
+std::string textCell(std::string_view text) {
+  std::string cell = text.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"";
+  for (const char character : text)
+    cell.append(character == '"' ? 2 : 1, character);
+  return cell + '"';
+}
 
 } // namespace voltaic::rt

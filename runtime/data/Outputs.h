@@ -18,6 +18,10 @@ std::vector<std::filesystem::path> predictionFiles(const std::filesystem::path &
 void writePredictions(const std::filesystem::path &file, const std::vector<Array> &parts,
                       const std::vector<std::string> &labels);
 
+/// Quoted for CSV. A spreadsheet would run text that begins like a formula; an apostrophe keeps it
+/// text.
+std::string textCell(std::string_view text);
+
 /// With the fewest digits that identify it.
 std::string showElement(const Array &array, int64_t index);
 /// In nested brackets. A large tensor shows only the ends of each axis.

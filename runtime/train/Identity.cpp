@@ -37,6 +37,11 @@ std::string describe(const Changes::value_type &change) {
 
 } // namespace
 
+std::string Identity::valueOf(std::string_view name) const {
+  const auto found = std::ranges::find(facts, name, &Facts::value_type::first);
+  return found == facts.end() ? "" : found->second;
+}
+
 bool Identity::adopt(std::string_view name, const Identity &earlier) {
   const auto own = std::ranges::find(facts, name, &Facts::value_type::first);
   const auto other = std::ranges::find(earlier.facts, name, &Facts::value_type::first);
@@ -44,15 +49,18 @@ bool Identity::adopt(std::string_view name, const Identity &earlier) {
          std::exchange(own->second, other->second) != other->second;
 }
 
-void Identity::requireSameAs(const Identity &earlier, const std::string &folder) const {
+std::vector<std::string> Identity::changesSince(const Identity &earlier) const {
   Changes changes = compare(earlier.facts, facts);
-  if (changes.empty())
-    return;
   if (changes.contains(kModel))
     changes.merge(compare(earlier.settings, settings));
   std::vector<std::string> lines;
   std::ranges::transform(changes, std::back_inserter(lines), describe);
-  fail("cannot resume {}: {}; undo that, or start a new run", folder, fmt::join(lines, "; "));
+  return lines;
+}
+
+void Identity::requireSameAs(const Identity &earlier, const std::string &folder) const {
+  if (const std::vector<std::string> lines = changesSince(earlier); !lines.empty())
+    fail("cannot resume {}: {}; undo that, or start a new run", folder, fmt::join(lines, "; "));
 }
 
 } // namespace voltaic::rt

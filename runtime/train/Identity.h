@@ -15,14 +15,21 @@ struct Identity {
   static constexpr const char *kModel = "compiled model";
   static constexpr const char *kData = "data";
   static constexpr const char *kStart = "starting weights";
+  /// That of the number of the `train` statement, from 1, which picks the run's key.
+  static constexpr const char *kStatement = "train statement";
 
   Facts facts;
   /// The program's settings. They decide nothing, but explain a change of the compiled model.
   Facts settings;
 
+  /// Empty if there is no such fact.
+  std::string valueOf(std::string_view name) const;
+
   /// Takes the earlier value of a fact that both have, and says whether that changed it.
   bool adopt(std::string_view name, const Identity &earlier);
 
+  /// A phrase for each difference.
+  std::vector<std::string> changesSince(const Identity &earlier) const;
   /// Throws an `Error` that lists the differences, if there are any.
   void requireSameAs(const Identity &earlier, const std::string &folder) const;
 };

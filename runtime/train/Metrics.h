@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <string>
 #include <vector>
 
@@ -16,11 +18,14 @@ struct SplitMetrics {
   std::vector<Metric> metrics;
 };
 
+/// To about four digits.
+std::string showMetric(double value);
+
 /// Such as `test loss 0.3312 accuracy 0.8841`.
 std::string toText(const SplitMetrics &metrics);
 
-/// A line of metrics.jsonl, with its newline.
-std::string toLogLine(const SplitMetrics &metrics, int64_t step, int64_t epoch);
+/// Such as `{"test": {"loss": 0.3312}}`.
+nlohmann::ordered_json metricsToJson(const std::vector<SplitMetrics> &splits);
 
 /// Prints a line for each split to stdout, or one line of JSON.
 void printMetrics(const std::vector<SplitMetrics> &splits, bool json);

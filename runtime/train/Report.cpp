@@ -11,19 +11,6 @@
 namespace voltaic::rt {
 namespace {
 
-Json toJson(const std::vector<SplitMetrics> &splits) {
-  Json json = Json::object();
-  for (const SplitMetrics &split : splits)
-    for (const Metric &metric : split.metrics)
-      json[split.split][metric.name] = metric.value;
-  return json;
-}
-
-std::string formatValue(double value) {
-  const bool plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e6);
-  return plain ? fmt::format("{:.4f}", value) : fmt::format("{:.2e}", value);
-}
-
 std::string_view purposeName(schema::Purpose purpose) {
   if (purpose == schema::Purpose::Weight)
     return "weight";
@@ -59,24 +46,29 @@ Json checkpointAsJson(const schema::CheckpointT &index) {
 
 } // namespace
 
+Json metricsToJson(const std::vector<SplitMetrics> &splits) {
+  Json json = Json::object();
+  for (const SplitMetrics &split : splits)
+    for (const Metric &metric : split.metrics)
+      json[split.split][metric.name] = metric.value;
+  return json;
+}
+
+std::string showMetric(double value) {
+  const bool plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e6);
+  return plain ? fmt::format("{:.4f}", value) : fmt::format("{:.2e}", value);
+}
+
 std::string toText(const SplitMetrics &metrics) {
   std::string text = metrics.split;
   for (const Metric &metric : metrics.metrics)
-    text += fmt::format(" {} {}", metric.name, formatValue(metric.value));
+    text += fmt::format(" {} {}", metric.name, showMetric(metric.value));
   return text;
-}
-
-std::string toLogLine(const SplitMetrics &metrics, int64_t step, int64_t epoch) {
-  std::string line = fmt::format(R"({{"step": {}, "epoch": {}, "split": {})", step, epoch,
-                                 toText(Json(metrics.split)));
-  for (const Metric &metric : metrics.metrics)
-    line += fmt::format(", {}: {}", toText(Json(metric.name)), toText(Json(metric.value)));
-  return line + "}\n";
 }
 
 void printMetrics(const std::vector<SplitMetrics> &splits, bool json) {
   if (json)
-    fmt::print("{}\n", toText(toJson(splits)));
+    fmt::print("{}\n", toText(metricsToJson(splits)));
   else
     for (const SplitMetrics &split : splits)
       fmt::print("{}\n", toText(split));
@@ -92,7 +84,7 @@ void printResult(const TrainResult &result, bool json) {
     fmt::print("{}\n", toText(Json{{"status", statusName(result.outcome)},
                                    {"step", result.step},
                                    {"total_steps", result.totalSteps},
-                                   {"metrics", toJson(result.metrics)},
+                                   {"metrics", metricsToJson(result.metrics)},
                                    {"fingerprint", result.fingerprint},
                                    {"run_dir", result.folder.string()}}));
   } else {

@@ -2,7 +2,6 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Text.h"
 #include "runtime/train/Checkpoint.h"
 #include "runtime/train/RunManifest.h"
 #include "runtime/train/Train.h"
@@ -18,7 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kNewestKept = 3;
-constexpr std::string_view kRunsFolder = ".voltaic/runs";
 
 fs::path makeFolder(const fs::path &folder) {
   std::error_code error;
@@ -26,24 +24,6 @@ fs::path makeFolder(const fs::path &folder) {
   if (error)
     fail("cannot create the folder {}: {}", folder.string(), error.message());
   return folder;
-}
-
-/// The numbers N of the folder's entries that are called `<prefix>N<suffix>`, highest first.
-std::vector<int64_t> numberedEntries(const fs::path &folder, std::string_view prefix,
-                                     std::string_view suffix) {
-  std::vector<int64_t> numbers;
-  std::error_code absent;
-  for (const fs::directory_entry &entry : fs::directory_iterator(folder, absent)) {
-    const std::string name = entry.path().filename().string();
-    if (!name.starts_with(prefix) || !name.ends_with(suffix))
-      continue;
-    const std::string digits =
-        name.substr(prefix.size(), name.size() - prefix.size() - suffix.size());
-    if (const auto number = parseNumber<uint32_t>(digits))
-      numbers.push_back(*number);
-  }
-  std::ranges::sort(numbers, std::greater());
-  return numbers;
 }
 
 } // namespace
@@ -80,25 +60,13 @@ fs::path chooseRunFolder(const RunOptions &options, const std::string &sourceNam
   }
 }
 
-RunFolder::RunFolder(const fs::path &folder, bool resume) : lock(makeFolder(folder), "re") {
+RunFolder::RunFolder(const fs::path &folder, bool resume)
+    : RunFiles(folder), lock(makeFolder(folder), "re") {
   if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     fail("another process is training in {}", folder.string());
   if (!resume && holdsRun())
     fail("{} already holds a run; continue it with --resume, or choose another --run-dir",
          folder.string());
-}
-
-fs::path RunFolder::checkpointFile(int64_t step) const {
-  return checkpointFolder() / fmt::format("step-{:08}.ckpt", step);
-}
-
-bool RunFolder::holdsRun() const {
-  return fs::exists(manifestFile()) || fs::exists(metricsFile()) || fs::exists(weightsFile()) ||
-         !checkpointSteps().empty();
-}
-
-std::vector<int64_t> RunFolder::checkpointSteps() const {
-  return numberedEntries(checkpointFolder(), "step-", ".ckpt");
 }
 
 std::optional<schema::CheckpointT> RunFolder::findCheckpoint() const {
@@ -138,8 +106,8 @@ void RunFolder::rewind(int64_t step, uint64_t metricsBytes) {
   fs::resize_file(metricsFile(), metricsBytes);
 }
 
-void RunFolder::log(std::string_view line) {
-  metrics->write(line);
+void RunFolder::log(const LogLine &line) {
+  metrics->write(toJsonLine(line));
   metrics->flush();
 }
 

@@ -1,57 +1,24 @@
 #include "runtime/train/RunManifest.h"
 
 #include "runtime/core/File.h"
-#include "runtime/cuda/GpuBackend.h"
 #include "runtime/support/Json.h"
+#include "runtime/train/Provenance.h"
+#include "runtime/train/Recipe.h"
 
 #include <fmt/chrono.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 
 namespace voltaic::rt {
 namespace {
 
-constexpr int kVersion = 1;
-
 std::string utcNow() { return fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))); }
 
-Json describeHost(const Executor &executor, int threads) {
-  utsname system{};
-  uname(&system);
-  Json host = {{"name", system.nodename},
-               {"system", fmt::format("{} {}", system.sysname, system.release)},
-               {"machine", system.machine},
-               {"device", executor.gpu() ? "cuda" : "cpu"}};
-  if (!executor.gpu()) {
-    host.update({{"code", executor.artifact().variant().name}, {"threads", threads}});
-    return host;
-  }
-  const cuda::Gpu &gpu = executor.gpu()->context().gpu();
-  host.update({{"code", fmt::format("sm_{}", executor.artifact().manifest().gpu->architecture)},
-               {"gpu", gpu.name},
-               {"driver_cuda", cuda::showCudaVersion(gpu.driverVersion)}});
-  return host;
-}
-
-/// The working directory's commit, or null outside a repository.
-Json describeGit() {
-  // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant.
-  std::FILE *git = popen("git --no-optional-locks status --porcelain=v2 --branch "
-                         "--untracked-files=no 2>/dev/null",
-                         "re");
-  if (!git)
-    return nullptr;
-  constexpr std::string_view kCommit = "# branch.oid ";
-  std::string commit;
-  bool dirty = false;
-  for (char buffer[4096]; std::fgets(buffer, sizeof buffer, git);) {
-    const std::string_view line = buffer;
-    if (line.starts_with(kCommit))
-      commit = line.substr(kCommit.size(), line.size() - kCommit.size() - 1);
-    dirty |= !line.starts_with('#');
-  }
-  return pclose(git) == 0 ? Json{{"commit", commit}, {"dirty", dirty}} : Json();
+Json toJson(const Facts &facts) {
+  Json json = Json::object();
+  for (const auto &[name, value] : facts)
+    json[name] = value;
+  return json;
 }
 
 Json describeSettings(const schema::ProgramT &program) {
@@ -62,12 +29,11 @@ Json describeSettings(const schema::ProgramT &program) {
 }
 
 Json describeData(const schema::DatasetT &dataset, const Data &data, const Identity &identity) {
-  const auto hash = std::ranges::find(identity.facts, Identity::kData, &Facts::value_type::first);
   Json files = Json::array();
   schema::forEachPath(dataset, [&](const std::string &file) { files.push_back(file); });
   return {{"name", dataset.name},
           {"files", files},
-          {"sha256", hash->second},
+          {"sha256", identity.valueOf(Identity::kData)},
           {"rows",
            {{"train", data.train.size()}, {"val", data.val.size()}, {"test", data.test.size()}}}};
 }
@@ -90,6 +56,10 @@ struct RunManifest::Content {
   std::string earlierSource;
   std::string started = utcNow();
   double earlierSeconds = 0;
+  Json earlierProcesses = Json::array();
+
+  /// It joins the earlier ones once it has trained a step.
+  Json process;
 
   void readEarlier(const Json &earlier) {
     Identity identity;
@@ -101,6 +71,7 @@ struct RunManifest::Content {
     earlier.at("timings").at("started").get_to(started);
     earlier.at("timings").at("seconds").get_to(earlierSeconds);
     earlier.at("source").at("name").get_to(earlierSource);
+    earlierProcesses = earlier.value("processes", Json::array_t());
     earlierIdentity = std::move(identity);
   }
 };
@@ -130,29 +101,30 @@ bool RunManifest::isOfOtherScript(const std::string &sourceName) const {
 void RunManifest::describe(const Executor &executor, const schema::ProgramT &program,
                            const Identity &identity, const Data &data, int64_t totalSteps,
                            int threads) {
-  Json facts = Json::object();
-  for (const auto &[name, value] : identity.facts)
-    facts[name] = value;
   content->json = {
       {"format_version", kVersion},
       {"status", nullptr},
       {"fingerprint", nullptr},
       {"step", 0},
       {"total_steps", totalSteps},
+      {"metrics", Json::object()},
       {"seed", program.training->seed},
       {"model", program.model},
       {"source", {{"name", placeOf(program.source_name)}, {"text", program.source_text}}},
       {"settings", describeSettings(program)},
+      {"variables", toJson(variablesOf(program))},
       {"data", describeData(*program.dataset, data, identity)},
-      {"identity", facts},
-      {"versions",
-       {{"compiler", executor.artifact().manifest().compiler_version},
-        {"runtime", VOLTAIC_VERSION},
-        {"abi", VOLTAIC_ABI_VERSION},
-        {"numerics", VOLTAIC_NUMERICS_VERSION}}},
-      {"host", describeHost(executor, threads)},
-      {"git", describeGit()},
+      {"identity", toJson(identity.facts)},
   };
+  if (const std::optional<Recipe> recipe = recipeOf(program))
+    content->json["recipe"] = recipeToJson(*recipe);
+  content->process = describeProcess(executor, threads);
+  content->json.update(content->process);
+  content->process["started"] = utcNow();
+}
+
+void RunManifest::setMetrics(const std::vector<SplitMetrics> &splits) {
+  content->json["metrics"] = metricsToJson(splits);
 }
 
 void RunManifest::write(std::string_view status, int64_t step, std::string_view fingerprint,
@@ -167,6 +139,13 @@ void RunManifest::write(std::string_view status, int64_t step, std::string_view 
                      {"seconds", content->earlierSeconds + elapsed.count()}};
   if (!error.empty())
     json["error"] = error;
+
+  Json &process = content->process;
+  process.emplace("from_step", step);
+  process["to_step"] = step;
+  json["processes"] = content->earlierProcesses;
+  if (step > process["from_step"] || content->earlierProcesses.empty())
+    json["processes"].push_back(process);
   writeFile(content->file, toText(json, 2) + "\n");
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/core/Executor.h"
 #include "runtime/data/Data.h"
 #include "runtime/train/Identity.h"
+#include "runtime/train/Metrics.h"
 
 #include <optional>
 
@@ -11,6 +12,8 @@ namespace voltaic::rt {
 /// A run's manifest.json.
 class RunManifest {
 public:
+  static constexpr int kVersion = 1;
+
   /// Reads what an earlier process left in `file`, if anything. Writes nothing.
   explicit RunManifest(std::filesystem::path file);
   ~RunManifest();
@@ -23,6 +26,7 @@ public:
 
   void describe(const Executor &executor, const schema::ProgramT &program, const Identity &identity,
                 const Data &data, int64_t totalSteps, int threads);
+  void setMetrics(const std::vector<SplitMetrics> &splits);
 
   /// `fingerprint` and `error` may be empty.
   void write(std::string_view status, int64_t step, std::string_view fingerprint = {},

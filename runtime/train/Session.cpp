@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 namespace voltaic::rt {
 namespace {
 
@@ -53,7 +55,7 @@ Identity identify(const Session &session, int trainIndex) {
   add(Identity::kData, session.data.hash());
   if (!session.start.empty())
     add(Identity::kStart, fingerprint(session.start));
-  add("train statement", trainIndex + 1);
+  add(Identity::kStatement, trainIndex + 1);
   add("seed", training.seed);
   add("rows per step", training.rows_per_step);
   add("shuffle", session.program.dataset->shuffle);
@@ -89,7 +91,7 @@ void Session::restart() {
   bestWeights.clear();
 }
 
-void Session::save(const std::filesystem::path &file) {
+schema::CheckpointT Session::describe() {
   if (!stepper.settled())
     throw std::logic_error("a checkpoint must not hold steps that have not been checked");
   loop.step = stepper.step;
@@ -111,18 +113,23 @@ void Session::save(const std::filesystem::path &file) {
   store(identity.facts, index.identity);
   store(identity.settings, index.settings);
   index.loop = std::make_unique<schema::LoopStateT>(loop);
-  const auto &state = executor.artifact().manifest().state;
-  for (const auto &tensor : state)
+  for (const auto &tensor : executor.artifact().manifest().state)
     listTensor(index, *tensor,
                tensor->kind == schema::StateKind::OptimizerState ? Purpose::OptimizerState
                                                                  : Purpose::Weight);
   for (const Tensor &tensor : bestWeights)
     listTensor(index, tensor, Purpose::BestWeight);
+  return index;
+}
 
-  writeCheckpoint(file, index, [&](size_t position) {
-    return position < state.size() ? getTensor(executor, *state[position])
-                                   : bestWeights[position - state.size()];
-  });
+Tensor Session::tensorAt(size_t position) {
+  const auto &state = executor.artifact().manifest().state;
+  return position < state.size() ? getTensor(executor, *state[position])
+                                 : bestWeights[position - state.size()];
+}
+
+void Session::save(const std::filesystem::path &file) {
+  writeCheckpoint(file, describe(), [this](size_t position) { return tensorAt(position); });
 }
 
 void Session::restore(const std::filesystem::path &file, const schema::CheckpointT &index) {
@@ -151,6 +158,66 @@ void Session::restore(const std::filesystem::path &file, const schema::Checkpoin
     means[position].sum = loop.means[position]->sum;
     means[position].weight = loop.means[position]->weight;
   }
+}
+
+int64_t Session::epoch() const {
+  return (stepper.step + stepper.stepsPerEpoch() - 1) / stepper.stepsPerEpoch();
+}
+
+std::optional<SplitMetrics> Session::validate() {
+  if (data.val.size() == 0)
+    return std::nullopt;
+  return evaluator.evaluate(data.val, "val");
+}
+
+bool Session::checksStopping() const {
+  const schema::TrainingT &training = *program.training;
+  // Patience counts epochs even where reports are thinned.
+  const int64_t interval = training.eval_every > 0 ? training.eval_every : stepper.stepsPerEpoch();
+  return training.patience > 0 && stepper.step % interval == 0;
+}
+
+std::optional<SplitMetrics> Session::checkStopping() {
+  std::optional<SplitMetrics> validation = validate();
+  const MetricSums::Mean watched = std::exchange(stepper.watchedLoss, {});
+  const double loss = validation ? lossOf(*validation) : watched.sum / watched.weight;
+  if (loss < (loop.best_step < 0 ? INFINITY : loop.best_loss - program.training->min_delta)) {
+    loop.best_loss = loss;
+    loop.best_step = stepper.step;
+    loop.checks_since_best = 0;
+    bestWeights.clear();
+    bestWeights = getWeights(executor);
+  } else if (++loop.checks_since_best >= program.training->patience) {
+    loop.stopped_early = true;
+  }
+  return validation;
+}
+
+void Session::remember(const SplitMetrics &split) {
+  std::erase_if(loop.latest, [&](const auto &value) { return value->split == split.split; });
+  for (const Metric &metric : split.metrics) {
+    schema::LoggedValueT &value = append(loop.latest);
+    value.split = split.split;
+    value.name = metric.name;
+    value.value = metric.value;
+  }
+}
+
+std::vector<SplitMetrics> Session::latestMetrics() const {
+  std::vector<SplitMetrics> splits = {{"train", {}}, {"val", {}}, {"test", {}}};
+  for (SplitMetrics &split : splits)
+    for (const auto &value : loop.latest)
+      if (value->split == split.split)
+        split.metrics.push_back({value->name, value->value});
+  std::erase_if(splits, [](const SplitMetrics &split) { return split.metrics.empty(); });
+  return splits;
+}
+
+Session::Result Session::conclude() {
+  if (!restoresBest())
+    return {getWeights(executor), latestMetrics()};
+  setWeights(executor, bestWeights, program.training->seed);
+  return {std::move(bestWeights), evaluator.evaluateAll()};
 }
 
 Identity identityOf(const schema::CheckpointT &index) {

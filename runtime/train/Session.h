@@ -14,10 +14,36 @@ struct Session {
 
   /// Goes to step 0.
   void restart();
-  /// The stepper must have settled.
+  /// The index of a checkpoint of this step. The stepper must have settled.
+  schema::CheckpointT describe();
+  /// The value of that index's tensor at `position`.
+  Tensor tensorAt(size_t position);
   void save(const std::filesystem::path &file);
   /// `index` is that of `file`, and has this session's identity.
   void restore(const std::filesystem::path &file, const schema::CheckpointT &index);
+
+  /// That of the latest step, counted from 1.
+  int64_t epoch() const;
+  bool complete() const { return loop.stopped_early || stepper.step == stepper.totalSteps(); }
+
+  /// Nothing without a validation split.
+  std::optional<SplitMetrics> validate();
+  /// Whether early stopping looks at this step.
+  bool checksStopping() const;
+  /// Lets it look, and gives what `validate` gave.
+  std::optional<SplitMetrics> checkStopping();
+
+  /// Makes these the split's latest metrics.
+  void remember(const SplitMetrics &split);
+  std::vector<SplitMetrics> latestMetrics() const;
+
+  struct Result {
+    Weights weights;
+    std::vector<SplitMetrics> metrics;
+  };
+  bool restoresBest() const { return loop.stopped_early && loop.best_step >= 0; }
+  /// What the run gives if it ends here. No step or checkpoint may follow.
+  Result conclude();
 
   const schema::ProgramT &program;
   const Weights &start;

@@ -39,11 +39,9 @@ struct Intervals {
     evaluation =
         given(training.eval_every, defaultInterval(stepper.stepsPerEpoch(), stepper.totalSteps()));
     log = given(training.log_every, evaluation);
-    // Patience counts epochs even where reports are thinned.
-    stoppingCheck = given(training.eval_every, stepper.stepsPerEpoch());
   }
 
-  int64_t evaluation, log, stoppingCheck;
+  int64_t evaluation, log;
 };
 
 class Run {
@@ -74,11 +72,6 @@ public:
   }
 
 private:
-  int64_t epoch() const {
-    return (stepper.step + stepper.stepsPerEpoch() - 1) / stepper.stepsPerEpoch();
-  }
-  bool complete() const { return loop.stopped_early || stepper.step == stepper.totalSteps(); }
-
   void recordFailure(std::string_view message) {
     manifest.write("failed", std::max<int64_t>(savedStep, 0), {}, message);
   }
@@ -94,10 +87,13 @@ private:
     }
     manifest.describe(session.executor, session.program, session.identity, session.data,
                       stepper.totalSteps(), session.pool.size());
+    manifest.setMetrics(session.latestMetrics());
     manifest.write("running", stepper.step);
+    if (!checkpoint && !session.start.empty())
+      writeWeights(folder.startFile(), session.start);
     folder.rewind(savedStep, loop.metrics_bytes);
     // A run that is made longer is no longer described by its final weights.
-    if (!complete())
+    if (!session.complete())
       std::filesystem::remove(folder.weightsFile());
     if (const int64_t skipped = stepper.skippedRows(); skipped > 0)
       warn(fmt::format("the rows of a batch interact, so each epoch skips its short last batch of "
@@ -149,7 +145,7 @@ private:
 
   /// Returns early if a step diverges. Either way the stepper has settled.
   std::optional<Divergence> trainUntil(int64_t lastStep) {
-    while (!complete() && stepper.step < lastStep && !interrupts.requested()) {
+    while (!session.complete() && stepper.step < lastStep && !interrupts.requested()) {
       if (auto divergence = stepper.advance())
         return divergence;
       const auto now = Clock::now();
@@ -168,40 +164,31 @@ private:
   }
 
   bool due(int64_t interval) const { return stepper.step % interval == 0; }
-  bool checksStopping() const { return training.patience > 0 && due(intervals.stoppingCheck); }
   /// Whether `observe` has anything to do.
   bool observes() const {
-    return complete() || checksStopping() || due(intervals.log) || due(intervals.evaluation);
+    return session.complete() || session.checksStopping() || due(intervals.log) ||
+           due(intervals.evaluation);
   }
 
   /// Does what is due after a step. Says whether it logged the lowest validation loss so far.
   bool observe() {
     std::optional<SplitMetrics> validation;
-    if (checksStopping()) {
-      validation = validate();
-      const MetricSums::Mean watched = std::exchange(stepper.watchedLoss, {});
-      checkEarlyStopping(validation ? lossOf(*validation) : watched.sum / watched.weight);
-    }
+    if (session.checksStopping())
+      validation = session.checkStopping();
     std::vector<SplitMetrics> report;
-    if (complete() || due(intervals.log))
+    if (session.complete() || due(intervals.log))
       report.push_back(stepper.sums.take("train"));
-    const bool lowestLoss =
-        (complete() || due(intervals.evaluation)) && evaluate(report, std::move(validation));
+    const bool lowestLoss = (session.complete() || due(intervals.evaluation)) &&
+                            evaluate(report, std::move(validation));
     publish(report);
     return lowestLoss;
-  }
-
-  std::optional<SplitMetrics> validate() {
-    if (session.data.val.size() == 0)
-      return std::nullopt;
-    return session.evaluator.evaluate(session.data.val, "val");
   }
 
   /// Adds the `val` and `test` metrics. Says whether the validation loss is the lowest so far.
   bool evaluate(std::vector<SplitMetrics> &report, std::optional<SplitMetrics> validation) {
     loop.evaluated_step = stepper.step;
     if (!validation)
-      validation = validate();
+      validation = session.validate();
     if (validation)
       report.push_back(*validation);
     if (session.data.test.size() != 0)
@@ -215,45 +202,17 @@ private:
     return true;
   }
 
-  void checkEarlyStopping(double loss) {
-    if (loss < (loop.best_step < 0 ? INFINITY : loop.best_loss - training.min_delta)) {
-      loop.best_loss = loss;
-      loop.best_step = stepper.step;
-      loop.checks_since_best = 0;
-      session.bestWeights.clear();
-      session.bestWeights = getWeights(session.executor);
-    } else if (++loop.checks_since_best >= training.patience) {
-      loop.stopped_early = true;
-    }
-  }
-
   void publish(const std::vector<SplitMetrics> &report) {
     if (report.empty())
       return;
     std::string line =
-        fmt::format("epoch {}  step {}/{}", epoch(), stepper.step, stepper.totalSteps());
+        fmt::format("epoch {}  step {}/{}", session.epoch(), stepper.step, stepper.totalSteps());
     for (const SplitMetrics &split : report) {
-      folder.log(toLogLine(split, stepper.step, epoch()));
+      folder.log({split, stepper.step, session.epoch()});
       line += "  " + toText(split);
-      std::erase_if(loop.latest, [&](const auto &value) { return value->split == split.split; });
-      for (const Metric &metric : split.metrics) {
-        auto &value = loop.latest.emplace_back(std::make_unique<schema::LoggedValueT>());
-        value->split = split.split;
-        value->name = metric.name;
-        value->value = metric.value;
-      }
+      session.remember(split);
     }
     progress.line(line);
-  }
-
-  std::vector<SplitMetrics> latestMetrics() const {
-    std::vector<SplitMetrics> splits = {{"train", {}}, {"val", {}}, {"test", {}}};
-    for (SplitMetrics &split : splits)
-      for (const auto &value : loop.latest)
-        if (value->split == split.split)
-          split.metrics.push_back({value->name, value->value});
-    std::erase_if(splits, [](const SplitMetrics &split) { return split.metrics.empty(); });
-    return splits;
   }
 
   void save() {
@@ -261,6 +220,7 @@ private:
     session.save(folder.checkpointFile(stepper.step));
     savedStep = stepper.step;
     folder.prune(loop.kept_step);
+    manifest.setMetrics(session.latestMetrics());
     manifest.write("running", savedStep);
     savedAt = Clock::now();
   }
@@ -282,14 +242,14 @@ private:
   }
 
   Outcome outcome() const {
-    if (complete())
+    if (session.complete())
       return loop.stopped_early ? Outcome::StoppedEarly : Outcome::Finished;
     return interrupts.requested() ? Outcome::Interrupted : Outcome::Paused;
   }
 
   TrainResult end() {
     // A run of no steps, or one shortened to where it had paused, has not been evaluated yet.
-    const bool unreported = complete() && loop.evaluated_step != stepper.step;
+    const bool unreported = session.complete() && loop.evaluated_step != stepper.step;
     if (unreported) {
       std::vector<SplitMetrics> report;
       evaluate(report, std::nullopt);
@@ -304,18 +264,15 @@ private:
     result.totalSteps = stepper.totalSteps();
     result.folder = folder.path();
     result.encoding = session.data.encoding;
-    if (loop.stopped_early && loop.best_step >= 0) {
+    if (session.restoresBest())
       progress.line(fmt::format("stopped early; restoring the weights of step {}", loop.best_step));
-      result.weights = std::move(session.bestWeights);
-      setWeights(session.executor, result.weights, training.seed);
-      result.metrics = session.evaluator.evaluateAll();
-    } else {
-      result.weights = getWeights(session.executor);
-      result.metrics = latestMetrics();
-    }
+    Session::Result last = session.conclude();
+    result.weights = std::move(last.weights);
+    result.metrics = std::move(last.metrics);
     result.fingerprint = fingerprint(result.weights);
     if (result.complete())
       writeWeights(folder.weightsFile(), result.weights, result.encoding);
+    manifest.setMetrics(result.metrics);
     manifest.write(statusName(result.outcome), result.step, result.fingerprint);
     return result;
   }
@@ -344,10 +301,8 @@ TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
     std::ranges::for_each(session.data.warnings, warn);
 
   try {
-    std::filesystem::path folder = chooseRunFolder(options, program.source_name);
-    if (trainIndex > 0)
-      folder /= fmt::format("train-{}", trainIndex + 1);
-    return Run(session, folder, options).run();
+    const RunFiles first(chooseRunFolder(options, program.source_name));
+    return Run(session, first.folderOfTrain(trainIndex), options).run();
   } catch (const std::filesystem::filesystem_error &error) {
     fail("cannot use {}: {}", error.path1().string(), error.code().message());
   }

@@ -4,11 +4,18 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${abi_file})
 file(READ ${abi_file} abi_header)
 configure_file(Embedded.h.in ${PROJECT_BINARY_DIR}/generated/tools/voltaic/Embedded.h @ONLY)
 
+# The commands that read past runs need no compiler.
+add_library(voltaic_runs OBJECT
+  runs/Deliver.cpp runs/Diff.cpp runs/Export.cpp runs/FileName.cpp runs/LineDiff.cpp runs/List.cpp
+  runs/RunRecord.cpp runs/Show.cpp runs/TextTable.cpp runs/Zarr.cpp)
+target_link_libraries(voltaic_runs PRIVATE voltaic_runtime)
+target_compile_options(voltaic_runs PRIVATE -O0)
+
 add_executable(voltaic
   Bench.cpp CHeader.cpp Cache.cpp Check.cpp Compile.cpp Device.cpp ExportPy.cpp Info.cpp Main.cpp
-  Output.cpp Rehearsal.cpp Run.cpp Session.cpp WeightStore.cpp)
+  Output.cpp Rehearsal.cpp Run.cpp Session.cpp Verify.cpp WeightStore.cpp)
 target_link_libraries(voltaic PRIVATE
-  voltaic_artifact voltaic_export voltaic_frontend voltaic_lang voltaic_runtime)
+  voltaic_artifact voltaic_export voltaic_frontend voltaic_lang voltaic_runs voltaic_runtime)
 voltaic_uses_mlir(voltaic)
 # These only parse flags and print, and their libraries take long to optimise.
 set_source_files_properties(Main.cpp Output.cpp

@@ -39,8 +39,8 @@ int emitSyntax(Session &session, const CompileOptions &options) {
 }
 
 /// Without the paths of this machine, so that a project gives the same bytes wherever it lies.
-schema::ProgramT portableProgram(const LoweredProgram &lowered) {
-  schema::ProgramT program = lowered.program;
+schema::ProgramT portableProgram(const Session &session, const LoweredProgram &lowered) {
+  schema::ProgramT program = session.withRecipe(lowered);
   program.source_name = fs::path(program.source_name).filename();
   if (program.dataset)
     schema::forEachPath(*program.dataset, [&](std::string &path) {
@@ -82,8 +82,8 @@ artifact::Options targetOf(const CompileOptions &options) {
   return target;
 }
 
-void writeArtifact(const LoweredProgram &lowered, const artifact::Options &target,
-                   const fs::path &library) {
+void writeArtifact(const Session &session, const LoweredProgram &lowered,
+                   const artifact::Options &target, const fs::path &library) {
   const fs::path header = fs::path(library).replace_extension(".h");
   if (header == library || (fs::exists(library) && !fs::is_regular_file(library)))
     rt::fail<rt::UsageError>("`-o {}` must name the library's file, such as `model.so`",
@@ -94,7 +94,7 @@ void writeArtifact(const LoweredProgram &lowered, const artifact::Options &targe
              header.string());
 
   const artifact::Artifact built =
-      orThrow(artifact::compile(*lowered.graph, portableProgram(lowered), target));
+      orThrow(artifact::compile(*lowered.graph, portableProgram(session, lowered), target));
   // Both are written before either appears, so that a failure leaves the old pair.
   rt::AtomicFile libraryFile(library);
   rt::AtomicFile headerFile(header);
@@ -142,7 +142,7 @@ int compile(const Input &input, const CompileOptions &options) {
   if (!options.cuda && options.emit.empty())
     target.cudaArchitecture = impliedArchitecture(lowered);
   if (options.emit.empty())
-    writeArtifact(lowered, target, output);
+    writeArtifact(session, lowered, target, output);
   else
     emit(orThrow(artifact::printStage(*lowered.graph, stageNamed(options.emit), target)), output);
   return kSuccess;

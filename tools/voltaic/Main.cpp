@@ -2,6 +2,8 @@
 #include "runtime/support/Console.h"
 #include "tools/voltaic/Commands.h"
 #include "tools/voltaic/Output.h"
+#include "tools/voltaic/Verify.h"
+#include "tools/voltaic/runs/Commands.h"
 
 #include <CLI/CLI.hpp>
 #include <llvm/Support/ErrorHandling.h>
@@ -14,8 +16,11 @@ namespace {
 using Words = std::vector<std::string>;
 using WordSet = std::set<std::string>;
 
-const WordSet kPlannedCommands{"explain",  "verify",  "runs",   "report",
-                               "sparsify", "extract", "doctor", "init"};
+/// Of words for an option, to CLI11.
+constexpr int kAnyNumber = -1;
+constexpr const char *kRunHelp = "A run's folder, or its name in .voltaic/runs";
+
+const WordSet kPlannedCommands{"explain", "report", "sparsify", "extract", "doctor", "init"};
 
 class CommandLine {
 public:
@@ -31,6 +36,8 @@ public:
     addBench();
     addProfile();
     addExportPy();
+    addVerify();
+    addRuns();
     CLI::App &command = *app.add_subcommand("version", "Print the version");
     addJson(command);
     command.callback([this] { action = [this] { return version(json); }; });
@@ -156,6 +163,65 @@ private:
         ->type_name("NAME");
   }
 
+  void addVerify() {
+    CLI::App &command =
+        *app.add_subcommand("verify", "Replay a run from its folder, and compare every bit");
+    command.add_option("run", verifyOptions.run, kRunHelp)->type_name("RUN")->required();
+    rt::addStepFlag(command, "--from-step", verifyOptions.fromStep,
+                    "Begin at the newest checkpoint up to step N");
+    command.add_option("--data", verifyOptions.dataFolder, "The folder that holds the data now")
+        ->type_name("DIR")
+        ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
+    rt::addDeviceFlags(command, verifyOptions.threads, verifyOptions.device);
+    command.get_option("--device")->description("Where to compute (default: cpu)");
+    command.add_flag("--quiet", verifyOptions.quiet, "Show no progress");
+    command.add_flag("--json", verifyOptions.json, "Print results as JSON");
+    command.callback([this] { action = [this] { return verify(verifyOptions); }; });
+  }
+
+  /// Adds a command that reads from `fewest` to `most` runs.
+  CLI::App &addReader(CLI::App &parent, const std::string &name, const std::string &summary,
+                      int fewest, int most, void (*perform)(const RunsOptions &)) {
+    CLI::App &command = *parent.add_subcommand(name, summary);
+    command
+        .add_option("run", runsOptions.runs,
+                    most == kAnyNumber ? "Runs, or folders that hold some" : kRunHelp)
+        ->type_name("RUN")
+        ->expected(fewest, most)
+        ->required(fewest > 0);
+    command.callback([this, perform] {
+      action = [this, perform] {
+        runsOptions.json = json;
+        perform(runsOptions);
+        return kSuccess;
+      };
+    });
+    return command;
+  }
+
+  void addRuns() {
+    CLI::App &runs = *app.add_subcommand("runs", "List, show, compare and export past runs");
+    runs.require_subcommand(1);
+    CLI::App &list = addReader(runs, "list", "List runs (default: all in .voltaic/runs)", 0,
+                               kAnyNumber, listRuns);
+    list.add_option("--group-by", runsOptions.groupBy,
+                    "Give the mean and deviation of the runs that share this setting")
+        ->type_name("NAME")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    addJson(list);
+    addJson(addReader(runs, "show", "Show a run's result and provenance", 1, 1, showRun));
+    addJson(addReader(runs, "diff", "Show what differs between two runs", 2, 2, diffRuns));
+    CLI::App &exporter =
+        addReader(runs, "export", "Write metrics as CSV or Zarr", 1, kAnyNumber, exportRuns);
+    exporter
+        .add_option("-o,--output", runsOptions.output,
+                    "A .csv file or a .zarr folder (default: CSV on stdout)")
+        ->type_name("PATH");
+    exporter.add_option("--format", runsOptions.format, "If the output's name does not tell")
+        ->check(CLI::IsMember({"csv", "zarr"}));
+  }
+
   Words commandNames() const {
     Words names{"help"};
     for (const CLI::App *command : app.get_subcommands({}))
@@ -168,8 +234,11 @@ private:
     if (words.empty())
       return {"--help"};
     const std::string first = CLI::detail::to_lower(words[0]);
-    if (WordSet{"help", "-h", "--help"}.contains(first))
-      return words.size() == 1 ? Words{"--help"} : normalize({words[1], "--help"});
+    if (WordSet{"help", "-h", "--help"}.contains(first)) {
+      words.erase(words.begin());
+      words.emplace_back("--help");
+      return words.size() == 1 ? words : normalize(words);
+    }
     if (kPlannedCommands.contains(first))
       rt::fail("`{}` is not supported yet", first);
     const Words commands = commandNames();
@@ -219,6 +288,8 @@ private:
   Selection profileSelection;
   rt::ProfileOptions profileOptions;
   ExportOptions exportOptions;
+  VerifyOptions verifyOptions;
+  RunsOptions runsOptions;
 };
 
 int execute(Words words) {

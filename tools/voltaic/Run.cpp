@@ -40,7 +40,8 @@ Json toJson(const std::vector<std::string> &cells) {
 
 class RunHost : public IdleHost {
 public:
-  RunHost(rt::RunOptions options, bool json) : options(std::move(options)), json(json) {
+  RunHost(const Session &session, rt::RunOptions options, bool json)
+      : session(session), options(std::move(options)), json(json) {
     this->options.dataWarningsShown = true;
   }
 
@@ -70,8 +71,9 @@ public:
     rt::warnOfOtherEncoding(store.savedEncodingOf(lowered), *lowered.program.dataset);
     rt::RunOptions placed = options;
     placed.device = placementOf(lowered).device;
-    rt::TrainResult result = rt::train(artifact, lowered.program, placed, store.weightsOf(lowered),
-                                       static_cast<int>(lowered.trainIndex));
+    rt::TrainResult result =
+        rt::train(artifact, session.withRecipe(lowered), placed, store.weightsOf(lowered),
+                  static_cast<int>(lowered.trainIndex));
     rt::printResult(result, json);
     if (!result.complete())
       throw Suspended{result.outcome == rt::Outcome::Paused ? kSuccess : kFailure};
@@ -197,6 +199,7 @@ private:
       fmt::print(stderr, "{}\n", line);
   }
 
+  const Session &session;
   rt::RunOptions options;
   bool json;
   WeightStore store;
@@ -218,7 +221,7 @@ void warnOfIdleFlags(Session &session, const rt::RunOptions &options) {
 
 int run(const Input &input, const rt::RunOptions &options) {
   Session session(input);
-  RunHost host(options, input.json);
+  RunHost host(session, options, input.json);
   if (session.evaluate()) {
     warnOfIdleFlags(session, options);
     rehearse(session, options.runDir);

@@ -71,6 +71,22 @@ Session::Session(const Input &input) : source(loadSource(sources, input.file)) {
   options.seedOrigin = input.settings.seedOrigin;
 }
 
+Session::Session(const std::string &name, std::string_view text, const rt::Recipe &recipe,
+                 int64_t seed)
+    : source(sources.add(name, text)) {
+  const std::filesystem::path folder = std::filesystem::path(name).parent_path();
+  std::map<std::string, const lang::SourceFile *> files{{"", &source}};
+  for (const rt::Recipe::Import &import : recipe.imports) {
+    const lang::SourceFile *&file = files[import.name];
+    if (!file)
+      file = &sources.add(folder / import.name, import.text);
+    sources.addLink({files[import.importer], import.written, file});
+  }
+  for (const auto &[overridden, value] : recipe.overrides)
+    options.overrides.push_back({overridden, value});
+  options.seed = seed;
+}
+
 rt::OutputGuard Session::outputGuard() const {
   rt::OutputGuard guard;
   guard.protect(source.name(), "this script");
@@ -80,9 +96,31 @@ rt::OutputGuard Session::outputGuard() const {
   return guard;
 }
 
+schema::ProgramT Session::withRecipe(const LoweredProgram &lowered) const {
+  namespace fs = std::filesystem;
+  const fs::path folder = fs::absolute(source.name()).parent_path();
+  const auto nameOf = [&](const lang::SourceFile *file) {
+    return file == &source ? "" : fs::proximate(file->name(), folder).string();
+  };
+  rt::Recipe recipe;
+  recipe.statement = lowered.trainIndex + 1;
+  for (const lang::Sources::Link &link : sources.links())
+    recipe.imports.push_back(
+        {nameOf(link.importer), link.written, nameOf(link.file), link.file->text()});
+  for (const frontend::Override &entry : options.overrides)
+    recipe.overrides.emplace_back(entry.name, entry.value);
+  schema::ProgramT program = lowered.program;
+  rt::attachRecipe(program, recipe);
+  return program;
+}
+
 bool Session::evaluate() {
-  context = artifact::makeContext();
   IdleHost host;
+  return evaluate(host);
+}
+
+bool Session::evaluate(frontend::Host &host) {
+  context = artifact::makeContext();
   evaluated = frontend::evaluate(source, options, host, *context, sources, reported);
   return !reported.hasErrors();
 }

@@ -5,6 +5,7 @@
 #include "compiler/frontend/Frontend.h"
 #include "runtime/cli/OutputGuard.h"
 #include "runtime/core/Error.h"
+#include "runtime/train/Recipe.h"
 #include "tools/voltaic/Commands.h"
 
 namespace voltaic::driver {
@@ -36,9 +37,14 @@ class Session {
 public:
   /// Throws `rt::UsageError` if the file cannot be read.
   explicit Session(const Input &input);
+  /// Of a script as a run has recorded it. It reads no source file.
+  Session(const std::string &name, std::string_view text, const rt::Recipe &recipe, int64_t seed);
 
   /// Protects the script and its data.
   rt::OutputGuard outputGuard() const;
+
+  /// The program with the recipe that compiles it again.
+  schema::ProgramT withRecipe(const LoweredProgram &lowered) const;
 
   const lang::SourceFile &file() const { return source; }
   lang::Diagnostics &diagnostics() { return reported; }
@@ -46,6 +52,7 @@ public:
 
   /// Builds the script's graphs, and returns whether there was no error.
   bool evaluate();
+  bool evaluate(frontend::Host &host);
 
   /// Prints the diagnostics that are new since the last call. Returns whether there is no error.
   bool report();

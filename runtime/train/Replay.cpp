@@ -1,0 +1,327 @@
+#include "runtime/train/Replay.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Text.h"
+#include "runtime/train/Checkpoint.h"
+#include "runtime/train/Progress.h"
+#include "runtime/train/Session.h"
+#include "runtime/weights/Formats.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+#include <set>
+
+namespace voltaic::rt {
+namespace {
+
+namespace fs = std::filesystem;
+
+Weights readSorted(const fs::path &file) {
+  Weights weights = readSafetensors(file);
+  std::ranges::sort(weights, {}, &Tensor::name);
+  return weights;
+}
+
+Weights readStart(const RecordedRun &recorded) {
+  const std::string expected = recorded.identity.valueOf(Identity::kStart);
+  if (expected.empty())
+    return {};
+  Weights start = readSorted(recorded.files.startFile());
+  if (fingerprint(start) != expected)
+    fail("{} does not hold the weights that the run started from",
+         recorded.files.startFile().string());
+  return start;
+}
+
+int trainIndexOf(const RecordedRun &recorded) {
+  const auto number = parseNumber<int>(recorded.identity.valueOf(Identity::kStatement));
+  if (number.value_or(0) < 1)
+    fail("{} does not say which `train` statement it is of",
+         recorded.files.manifestFile().string());
+  return *number - 1;
+}
+
+std::string showElement(const Tensor &tensor, size_t index) {
+  const uint32_t word = tensor.words[index];
+  return tensor.type == schema::ElementType::F32 ? fmt::to_string(std::bit_cast<float>(word))
+                                                 : fmt::to_string(std::bit_cast<int32_t>(word));
+}
+
+/// `stored` comes from `file`, and is not equal to `replayed`.
+std::string describeMismatch(const Tensor &stored, const Tensor &replayed, const fs::path &file) {
+  if (stored.name != replayed.name || stored.shape != replayed.shape ||
+      stored.type != replayed.type)
+    return fmt::format("{} has {} [{}] where the replay has `{}` [{}], or they differ in type",
+                       file.string(), excerpt(stored.name), fmt::join(stored.shape, ", "),
+                       replayed.name, fmt::join(replayed.shape, ", "));
+  const size_t first =
+      std::ranges::mismatch(stored.words, replayed.words).in1 - stored.words.begin();
+  size_t count = 0;
+  for (size_t index = first; index < stored.words.size(); ++index)
+    count += stored.words[index] != replayed.words[index];
+  return fmt::format(
+      "`{}` differs in {} of {} elements; element {} is {} in {} and {} in the replay", stored.name,
+      count, stored.words.size(), first, showElement(stored, first), file.string(),
+      showElement(replayed, first));
+}
+
+/// As JSON can hold them: it has one word for all that is not finite.
+std::string showRecorded(const std::vector<Metric> &metrics, const std::string &name) {
+  const auto found = std::ranges::find(metrics, name, &Metric::name);
+  if (found == metrics.end())
+    return "absent";
+  return std::isfinite(found->value) ? fmt::to_string(found->value) : "not finite";
+}
+
+std::vector<Metric> withSplitNames(const std::vector<SplitMetrics> &splits) {
+  std::vector<Metric> metrics;
+  for (const SplitMetrics &split : splits)
+    for (const Metric &metric : split.metrics)
+      metrics.push_back({split.split + " " + metric.name, metric.value});
+  return metrics;
+}
+
+/// The parts of the loop's state that bear on what follows, by name.
+Facts factsOf(const schema::LoopStateT &loop) {
+  Facts facts{
+      {"the step", fmt::to_string(loop.step)},
+      {"the length of metrics.jsonl", fmt::to_string(loop.metrics_bytes)},
+      {"the random key", fmt::to_string(fmt::join(loop.key, " "))},
+      {"the state of early stopping",
+       fmt::format("{} {} {} {} {} {}", loop.watched_sum, loop.watched_weight, loop.best_loss,
+                   loop.best_step, loop.checks_since_best, loop.stopped_early)}};
+  std::string sums;
+  for (const auto &mean : loop.means)
+    sums += fmt::format("{}{}/{}", sums.empty() ? "" : " ", mean->sum, mean->weight);
+  facts.emplace_back("the sum of the training metrics", sums);
+  return facts;
+}
+
+/// The log decides when to report, since the intervals may have changed with each resume.
+class Replay {
+public:
+  Replay(Session &session, const RecordedRun &recorded, const ReplayOptions &options)
+      : session(session), stepper(session.stepper), recorded(recorded), files(recorded.files),
+        options(options), nextLine(recorded.log.begin()),
+        progress(stepper.totalSteps(), options.quiet) {
+    for (const int64_t step : files.checkpointSteps())
+      checkpoints.insert(step);
+    // A killed run has got further than its manifest says.
+    result.lastStep = std::max({recorded.step, checkpoints.empty() ? 0 : *checkpoints.rbegin(),
+                                recorded.log.empty() ? 0 : recorded.log.back().step});
+  }
+
+  ReplayResult run() {
+    checkIdentity();
+    begin();
+    while (stepper.step < result.lastStep && !hasNamedTensor())
+      if (!advance())
+        return result;
+    if (!hasNamedTensor())
+      compareResult();
+    return result;
+  }
+
+private:
+  void checkIdentity() const {
+    if (session.identity.valueOf(Identity::kData) != recorded.identity.valueOf(Identity::kData)) {
+      std::vector<std::string> paths;
+      schema::forEachPath(*session.program.dataset,
+                          [&](const std::string &path) { paths.push_back(path); });
+      fail("the rows of {} are not those that {} was trained on",
+           paths.empty() ? "`" + session.program.dataset->name + "`"
+                         : fmt::to_string(fmt::join(paths, ", ")),
+           files.path().string());
+    }
+    // Another compiler may make another graph that gives the same bits, so the replay decides.
+    for (const std::string &change : session.identity.changesSince(recorded.identity))
+      warn(fmt::format("the replay is not set up as {} was: {}", files.path().string(), change));
+  }
+
+  void begin() {
+    if (options.fromStep > result.lastStep)
+      fail<UsageError>("`--from-step {}` is past the end of {}, at step {}", options.fromStep,
+                       files.path().string(), result.lastStep);
+    // The last checkpoint would leave nothing to replay.
+    for (const int64_t step : checkpoints)
+      if (step <= options.fromStep && step < result.lastStep)
+        result.firstStep = step;
+    if (options.fromStep > result.firstStep && options.fromStep < result.lastStep)
+      warn(fmt::format("{} has no checkpoint of step {}, so the replay begins at step {}",
+                       files.path().string(), options.fromStep, result.firstStep));
+    progress.line(fmt::format("replaying {} from step {} to {} on {}", files.path().string(),
+                              result.firstStep, result.lastStep,
+                              session.executor.gpu() ? session.executor.deviceName() : "the CPU"));
+    if (!session.executor.deviceChoice().empty())
+      progress.line(session.executor.deviceChoice());
+
+    if (result.firstStep == 0) {
+      session.restart();
+      return compareStep();
+    }
+    const fs::path file = files.checkpointFile(result.firstStep);
+    const schema::CheckpointT index = readCheckpointIndex(file);
+    if (index.loop->step != result.firstStep)
+      fail("{} holds step {}", file.string(), index.loop->step);
+    session.restore(file, index);
+    while (nextLine != recorded.log.end() && nextLine->step <= result.firstStep)
+      ++nextLine;
+  }
+
+  /// Says whether the replay can go on.
+  bool advance() {
+    if (session.complete()) {
+      note(fmt::format("the replay ends here, but the run goes on to step {}", result.lastStep));
+      return false;
+    }
+    std::optional<Divergence> divergence = stepper.advance();
+    progress.update(stepper.step, stepper.rowsDone, Progress::Clock::now());
+    const bool observes = session.checksStopping() || hasLineDue() ||
+                          checkpoints.contains(stepper.step) || stepper.step == result.lastStep;
+    if (!divergence && observes)
+      divergence = stepper.settle();
+    if (divergence) {
+      result.differences.push_back(
+          {divergence->step, "",
+           fmt::format("the replay makes {} NaN or infinite", divergence->culprit)});
+      return false;
+    }
+    if (session.checksStopping())
+      session.checkStopping();
+    if (observes)
+      compareStep();
+    return true;
+  }
+
+  bool hasLineDue() const {
+    return nextLine != recorded.log.end() && nextLine->step <= stepper.step;
+  }
+
+  void compareStep() {
+    for (; hasLineDue(); ++nextLine)
+      compareLine(*nextLine);
+    if (checkpoints.contains(stepper.step))
+      compareCheckpoint(files.checkpointFile(stepper.step));
+  }
+
+  void compareLine(const LogLine &stored) {
+    ++result.lines;
+    const Split &rows = stored.split == "val" ? session.data.val : session.data.test;
+    const bool isTraining = stored.split == "train";
+    if (stored.step != stepper.step || stored.epoch != session.epoch() ||
+        (!isTraining && rows.size() == 0))
+      return note(fmt::format("{} has a `{}` line of step {} and epoch {}, which the replay lacks",
+                              files.metricsFile().string(), stored.split, stored.step,
+                              stored.epoch));
+    const SplitMetrics replayed = isTraining ? stepper.sums.take(stored.split)
+                                             : session.evaluator.evaluate(rows, stored.split);
+    session.remember(replayed);
+    session.loop.metrics_bytes += toJsonLine({replayed, stored.step, stored.epoch}).size();
+    compareMetrics(withSplitNames({stored}), withSplitNames({replayed}), files.metricsFile());
+  }
+
+  void compareMetrics(const std::vector<Metric> &stored, const std::vector<Metric> &replayed,
+                      const fs::path &file) {
+    for (const auto *metrics : {&replayed, &stored})
+      for (const Metric &metric : *metrics)
+        compareValues(excerpt(metric.name), showRecorded(stored, metric.name),
+                      showRecorded(replayed, metric.name), file);
+  }
+
+  void compareValues(std::string_view what, const std::string &stored, const std::string &replayed,
+                     const fs::path &file) {
+    if (stored != replayed)
+      note(fmt::format("{} is {} in {} and {} in the replay", what, stored, file.string(),
+                       replayed));
+  }
+
+  void compareTensors(const Tensor &stored, const Tensor &replayed, const fs::path &file) {
+    if (stored != replayed && !hasNamedTensor())
+      result.differences.push_back(
+          {stepper.step, replayed.name, describeMismatch(stored, replayed, file)});
+  }
+
+  void compareCheckpoint(const fs::path &file) {
+    ++result.checkpoints;
+    schema::CheckpointT stored;
+    try {
+      stored = readCheckpointIndex(file);
+    } catch (const Error &damage) {
+      return note(damage.what());
+    }
+    const schema::CheckpointT replayed = session.describe();
+    readCheckpointTensors(file, stored, [&](size_t position, const Tensor &tensor) {
+      if (position < replayed.tensors.size())
+        compareTensors(tensor, session.tensorAt(position), file);
+    });
+    compareValues("the number of tensors", std::to_string(stored.tensors.size()),
+                  std::to_string(replayed.tensors.size()), file);
+    const Facts storedFacts = factsOf(*stored.loop), replayedFacts = factsOf(*replayed.loop);
+    for (size_t index = 0; index < storedFacts.size(); ++index)
+      compareValues(storedFacts[index].first, storedFacts[index].second,
+                    replayedFacts[index].second, file);
+  }
+
+  void compareWeights(const Weights &replayed, const fs::path &file) {
+    Weights stored;
+    try {
+      stored = readSorted(file);
+    } catch (const Error &damage) {
+      return note(damage.what());
+    }
+    for (size_t index = 0; index < std::min(stored.size(), replayed.size()); ++index)
+      compareTensors(stored[index], replayed[index], file);
+    compareValues("the number of tensors", std::to_string(stored.size()),
+                  std::to_string(replayed.size()), file);
+  }
+
+  void compareResult() {
+    if (nextLine != recorded.log.end())
+      note(fmt::format("the steps of {} are out of order", files.metricsFile().string()));
+    if (recorded.complete && !session.complete())
+      note(fmt::format("the run ends here, but the replay goes on to step {}",
+                       stepper.totalSteps()));
+    if (recorded.fingerprint.empty() && !recorded.complete)
+      return;
+    const Session::Result replayed = session.conclude();
+    if (recorded.complete)
+      compareWeights(replayed.weights, files.weightsFile());
+    compareValues("the fingerprint", recorded.fingerprint, fingerprint(replayed.weights),
+                  files.manifestFile());
+    compareMetrics(recorded.metrics, withSplitNames(replayed.metrics), files.manifestFile());
+  }
+
+  void note(std::string description) {
+    if (result.differences.empty())
+      result.differences.push_back({stepper.step, "", std::move(description)});
+  }
+
+  bool hasNamedTensor() const {
+    return !result.differences.empty() && !result.differences.back().tensor.empty();
+  }
+
+  Session &session;
+  Stepper &stepper;
+  const RecordedRun &recorded;
+  const RunFiles &files;
+  const ReplayOptions &options;
+  std::vector<LogLine>::const_iterator nextLine;
+  std::set<int64_t> checkpoints;
+  Progress progress;
+  ReplayResult result;
+};
+
+} // namespace
+
+ReplayResult replay(const Artifact &artifact, const schema::ProgramT &program,
+                    const RecordedRun &recorded, const ReplayOptions &options) {
+  const Weights start = readStart(recorded);
+  Session session(artifact, program, start, trainIndexOf(recorded), options.threads,
+                  options.device);
+  return Replay(session, recorded, options).run();
+}
+
+} // namespace voltaic::rt

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace voltaic::rt {
+
+/// Where runs go unless `--run-dir` is given.
+constexpr std::string_view kRunsFolder = ".voltaic/runs";
+
+/// The names of the files in a run's folder. It changes nothing.
+class RunFiles {
+public:
+  explicit RunFiles(std::filesystem::path folder) : folder(std::move(folder)) {}
+
+  const std::filesystem::path &path() const { return folder; }
+  std::filesystem::path manifestFile() const { return folder / "manifest.json"; }
+  std::filesystem::path metricsFile() const { return folder / "metrics.jsonl"; }
+  std::filesystem::path weightsFile() const { return folder / "weights.safetensors"; }
+  std::filesystem::path startFile() const { return folder / "start.safetensors"; }
+  std::filesystem::path checkpointFolder() const { return folder / "checkpoints"; }
+  std::filesystem::path checkpointFile(int64_t step) const;
+  /// Of the script's `train` statement `trainIndex`, counted from 0.
+  std::filesystem::path folderOfTrain(int64_t trainIndex) const;
+
+  bool holdsRun() const;
+  /// Whether a process holds the folder's lock.
+  bool isInUse() const;
+  /// Newest first.
+  std::vector<int64_t> checkpointSteps() const;
+
+private:
+  std::filesystem::path folder;
+};
+
+/// The numbers N of the folder's entries that are called `<prefix>N<suffix>`, highest first.
+std::vector<int64_t> numberedEntries(const std::filesystem::path &folder, std::string_view prefix,
+                                     std::string_view suffix);
+
+} // namespace voltaic::rt

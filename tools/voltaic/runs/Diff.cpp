@@ -1,0 +1,113 @@
+// `voltaic runs diff`.
+#include "tools/voltaic/Output.h"
+#include "tools/voltaic/runs/Commands.h"
+#include "tools/voltaic/runs/LineDiff.h"
+#include "tools/voltaic/runs/RunRecord.h"
+#include "tools/voltaic/runs/TextTable.h"
+
+#include <fmt/format.h>
+
+namespace voltaic::driver {
+namespace {
+
+/// Maps each name whose values differ to both of them, with `null` for none.
+Json compare(const Facts &first, const Facts &second) {
+  Json changes = Json::object();
+  const auto toJson = [](const std::optional<std::string> &value) {
+    return value ? Json(*value) : Json();
+  };
+  for (const Facts *facts : {&first, &second})
+    for (const auto &[name, ignored] : *facts)
+      if (valueOf(first, name) != valueOf(second, name))
+        changes[name] = Json::array({toJson(valueOf(first, name)), toJson(valueOf(second, name))});
+  return changes;
+}
+
+/// With every digit, since the last one may be all that differs.
+Facts exactly(const std::vector<rt::Metric> &metrics, const std::string &prefix = "") {
+  Facts facts;
+  for (const rt::Metric &metric : metrics)
+    facts.emplace_back(prefix + metric.name, fmt::to_string(metric.value));
+  return facts;
+}
+
+Facts resultOf(const RunRecord &run) {
+  Facts facts{{"status", run.status}, {"step", std::to_string(run.step)}};
+  if (!run.fingerprint.empty())
+    facts.emplace_back("fingerprint", run.fingerprint);
+  return facts;
+}
+
+/// The earliest line that both logs have, but with other values.
+Json firstLoggedDifference(const RunRecord &first, const RunRecord &second) {
+  std::map<std::pair<int64_t, std::string>, std::vector<rt::Metric>> others;
+  for (rt::LogLine &line : second.readLog())
+    others[{line.step, line.split}] = std::move(line.metrics);
+  for (const rt::LogLine &line : first.readLog()) {
+    const auto other = others.find({line.step, line.split});
+    if (other == others.end())
+      continue;
+    const std::string prefix = fmt::format("step {} {} ", line.step, line.split);
+    Json changes = compare(exactly(line.metrics, prefix), exactly(other->second, prefix));
+    if (!changes.empty())
+      return changes;
+  }
+  return Json::object();
+}
+
+/// The script is matched with the other run's whatever it is called, and an import by its name.
+Json compareSources(const RunRecord &first, const RunRecord &second) {
+  std::map<std::string, std::array<std::string, 2>> texts{
+      {"", {first.sourceText, second.sourceText}}};
+  for (const size_t side : {0, 1})
+    if (const auto &recipe = (side == 0 ? first : second).recipe)
+      for (const rt::Recipe::Import &file : recipe->imports)
+        texts[file.name][side] = file.text;
+  Json changes = Json::array();
+  for (const auto &[name, pair] : texts)
+    for (const ChangedLine &line : diffLines(pair[0], pair[1]))
+      changes.push_back({{"file", name.empty() ? (line.added ? second : first).sourceName : name},
+                         {"line", line.number},
+                         {"change", line.added ? "+" : "-"},
+                         {"text", line.text}});
+  return changes;
+}
+
+std::vector<Row> rowsOf(const Json &changes) {
+  const auto shown = [](const Json &value) {
+    return value.is_null() ? "(none)" : value.get<std::string>();
+  };
+  std::vector<Row> rows;
+  if (changes.is_array())
+    for (const Json &line : changes)
+      rows.push_back({fmt::format("{} {}:{}", shown(line["change"]), shown(line["file"]),
+                                  line["line"].get<size_t>()),
+                      shown(line["text"])});
+  else
+    for (const auto &item : changes.items())
+      rows.push_back({item.key(), shown(item.value()[0]) + " -> " + shown(item.value()[1])});
+  return rows;
+}
+
+} // namespace
+
+void diffRuns(const RunsOptions &options) {
+  const RunRecord first = openRun(options.runs[0]), second = openRun(options.runs[1]);
+  const Json sections = {{"source", compareSources(first, second)},
+                         {"settings", compare(first.settings, second.settings)},
+                         {"data", compare(first.data, second.data)},
+                         {"versions", compare(first.versions, second.versions)},
+                         {"host", compare(first.host, second.host)},
+                         {"result", compare(resultOf(first), resultOf(second))},
+                         {"metrics", compare(exactly(first.metrics), exactly(second.metrics))},
+                         {"log", firstLoggedDifference(first, second)}};
+  if (options.json)
+    return printJson(sections);
+  std::string text;
+  for (const auto &section : sections.items())
+    if (!section.value().empty())
+      text += section.key() + "\n" + alignColumns(rowsOf(section.value()), "  ");
+  print(text.empty() ? "no differences\n" : text);
+}
+
+} // namespace voltaic::driver

@@ -1,0 +1,86 @@
+// A past run, as its folder tells it.
+#pragma once
+
+#include "runtime/support/Json.h"
+#include "runtime/train/Identity.h"
+#include "runtime/train/MetricsLog.h"
+#include "runtime/train/Recipe.h"
+#include "runtime/train/RunFiles.h"
+
+#include <map>
+
+namespace voltaic::driver {
+
+using rt::Facts;
+using rt::Json;
+
+struct RunRecord {
+  /// One of those that trained it.
+  struct Process {
+    int64_t fromStep, toStep;
+    std::string started, place, command;
+  };
+
+  /// Throws if the folder has no manifest, or one that cannot be read.
+  explicit RunRecord(const std::filesystem::path &folder);
+
+  std::string name() const { return files.path().string(); }
+  bool complete() const { return status == "finished" || status == "stopped_early"; }
+  /// `train.lr` and `lr` both name that setting.
+  std::optional<std::string> setting(std::string_view settingName) const;
+  /// Empty if the run died before it made the file.
+  std::vector<rt::LogLine> readLog() const;
+
+  rt::RunFiles files;
+  Json manifest;
+
+  /// As in the manifest, or `killed` if that says `running` and no process has the folder.
+  std::string status;
+  std::string error, fingerprint, model, started;
+  int64_t step = 0, totalSteps = 0, seed = 0;
+  double seconds = 0;
+  std::string sourceName, sourceText;
+  /// The working directory of the latest process.
+  std::filesystem::path directory;
+  std::optional<rt::Recipe> recipe;
+  rt::Identity identity;
+  std::vector<std::string> dataFiles;
+  std::vector<Process> processes;
+
+  /// Those of the `train` statement, then the script's variables and properties.
+  Facts settings;
+  /// Of the settings that have one.
+  std::map<std::string, std::string> origins;
+  Facts data, versions, host;
+  /// The final or latest values, under names such as `val loss`.
+  std::vector<rt::Metric> metrics;
+};
+
+/// The name under which a run lists what `--set` calls `name`.
+std::string_view listedName(std::string_view name);
+
+/// The run in the folder `name`, or else in the one so called in .voltaic/runs.
+RunRecord openRun(const std::string &name);
+
+/// The runs in and below those folders, each once. With no names, all in .voltaic/runs. A run that
+/// cannot be read is an error if it was named, and otherwise is left out with a warning.
+std::vector<RunRecord> findRuns(const std::vector<std::string> &names);
+/// The same, but finding none is an error.
+std::vector<RunRecord> requireRuns(const std::vector<std::string> &names);
+
+/// The names of the settings whose values are not the same in all the runs.
+std::vector<std::string> varyingSettings(const std::vector<RunRecord> &runs);
+
+/// The name of each metric that any of the runs has.
+std::vector<std::string> metricNames(const std::vector<RunRecord> &runs);
+
+/// Each run's path without the folders that all have in common.
+std::vector<std::string> shortNames(const std::vector<RunRecord> &runs);
+
+std::optional<std::string> valueOf(const Facts &facts, std::string_view name);
+std::optional<double> valueOf(const std::vector<rt::Metric> &metrics, std::string_view name);
+
+/// Keeps names in the order in which they were first met.
+void addOnce(std::vector<std::string> &names, const std::string &name);
+
+} // namespace voltaic::driver
