@@ -56,6 +56,7 @@ add_library(voltaic_runtime STATIC
   data/Fetch.cpp
   data/Generated.cpp
   data/Inputs.cpp
+  data/MappedFile.cpp
   data/NamedSets.cpp
   data/Outputs.cpp
   data/Picture.cpp
@@ -64,6 +65,7 @@ add_library(voltaic_runtime STATIC
   data/Sheet.cpp
   data/Splits.cpp
   data/Standardize.cpp
+  data/StoredType.cpp
   data/Table.cpp
   data/TextFile.cpp
   data/Unpack.cpp
@@ -72,7 +74,9 @@ add_library(voltaic_runtime STATIC
   train/BatchEntry.cpp
   train/Benchmark.cpp
   train/Checkpoint.cpp
+  train/EventFile.cpp
   train/Identity.cpp
+  train/MetricsListener.cpp
   train/MetricsLog.cpp
   train/Model.cpp
   train/Profile.cpp

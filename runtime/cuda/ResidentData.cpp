@@ -1,6 +1,7 @@
 #include "runtime/cuda/ResidentData.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace voltaic::rt::cuda {
 namespace {
@@ -20,33 +21,34 @@ std::vector<const Array *> arraysOf(const Rows &rows) {
   return arrays;
 }
 
-} // namespace
+uint64_t roomFor(const Array &array) { return aligned(array.size() * array.elementBytes()); }
 
-std::span<const std::byte> bytesOf(const Array &array) {
-  return std::visit([](const auto &values) { return std::as_bytes(std::span(values)); },
-                    array.values);
-}
+} // namespace
 
 void ResidentData::add(const std::shared_ptr<const Rows> &rows) {
   if (std::ranges::count(added, rows) != 0)
     return;
   added.push_back(rows);
+  if (const char *streams = std::getenv("VOLTAIC_GPU_STREAM_DATA"); streams && *streams)
+    return;
   const std::vector<const Array *> arrays = arraysOf(*rows);
   uint64_t total = 0;
   for (const Array *array : arrays)
-    total += aligned(bytesOf(*array).size());
+    total += roomFor(*array);
   std::optional<DeviceMemory> block = backend.context().tryAllocate(total, kSpareBytes);
   if (!block)
     return;
 
   Address next = blocks.emplace(rows.get(), std::move(*block)).first->second.get();
   for (const Array *array : arrays) {
-    const std::span<const std::byte> bytes = bytesOf(*array);
-    backend.stream().upload(next, bytes.data(), bytes.size());
-    addresses[array] = next;
-    next += aligned(bytes.size());
+    Address place = addresses[array] = next;
+    array->forEachBlock([&](std::span<const std::byte> bytes) {
+      backend.stream().upload(place, bytes.data(), bytes.size());
+      backend.stream().wait();
+      place += bytes.size();
+    });
+    next += roomFor(*array);
   }
-  backend.stream().wait();
 }
 
 } // namespace voltaic::rt::cuda

@@ -27,7 +27,4 @@ private:
   std::map<const Array *, Address> addresses;
 };
 
-/// An array's values as they lie in memory.
-std::span<const std::byte> bytesOf(const Array &array);
-
 } // namespace voltaic::rt::cuda

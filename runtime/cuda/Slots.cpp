@@ -44,13 +44,11 @@ void cut(Region port, size_t slotOffset, size_t rowWidth, std::vector<feed::Piec
 Slots::Supply Slots::supplyOf(const Feed &feed, schema::ElementType type,
                               std::optional<Address> copy) {
   const Array &array = *feed.array;
-  const std::span<const std::byte> bytes = bytesOf(array);
-  const size_t strideBytes = bytes.size() / array.rows();
+  const size_t strideBytes = array.rowWidth() * array.elementBytes();
   const size_t skipped = feed.offset * strideBytes;
   const int64_t rowStride = array.rowWidth() * (copy ? 1 : feed.length);
   return {
-      bytes.data() + skipped,
-      strideBytes,
+      &feed,
       strideBytes * feed.length,
       {copy ? *copy + skipped : 0, static_cast<uint32_t>(rowStride), conversionOf(array, type)}};
 }
@@ -121,9 +119,11 @@ void Slots::write(std::byte *request, Address destination, const Call &call, con
       source = supply.source;
     } else {
       source = {source.values, supply.source.rowStride, supply.source.conversion};
+      const Feed &feed = *supply.feed;
+      const int64_t stride = feed.array->rowWidth();
       for (size_t row = 0; row < members.size(); ++row)
-        std::memcpy(values + row * supply.rowBytes, supply.host + members[row] * supply.strideBytes,
-                    supply.rowBytes);
+        feed.array->copy((members[row] + feed.offset) * stride, feed.length * stride,
+                         values + row * supply.rowBytes);
     }
     std::memcpy(request + input.sourceOffset, &source, sizeof source);
   }

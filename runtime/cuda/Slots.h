@@ -30,10 +30,9 @@ public:
 private:
   /// Where a port with rows gets them from one `Rows`.
   struct Supply {
-    /// Row 0, on the host.
-    const std::byte *host = nullptr;
-    /// From one row to the next, and of all that the port takes for a row. Windows overlap.
-    size_t strideBytes = 0, rowBytes = 0;
+    const Feed *feed = nullptr;
+    /// Of all that the port takes for a row.
+    size_t rowBytes = 0;
     /// Without an address if the rows must travel in the request.
     feed::Source source{};
   };

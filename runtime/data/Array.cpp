@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <cstring>
 
 namespace voltaic::rt {
 namespace {
@@ -15,36 +16,56 @@ bool isInt32(double value) { return value == std::trunc(value) && std::abs(value
 } // namespace
 
 int64_t Array::size() const {
-  return std::visit([](const auto &stored) { return std::ssize(stored); }, values);
+  return reader ? elementCount(shape)
+                : std::visit([](const auto &held) { return std::ssize(held); }, values);
+}
+
+void Array::copy(int64_t first, int64_t count, void *to) const {
+  if (reader)
+    return reader(first, count, to);
+  std::visit([&](const auto &held) { std::memcpy(to, &held[first], count * sizeof held[0]); },
+             values);
+}
+
+void Array::forEachBlock(const std::function<void(std::span<const std::byte>)> &take) const {
+  if (!reader)
+    return std::visit([&](const auto &held) { take(std::as_bytes(std::span(held))); }, values);
+  std::vector<std::byte> block;
+  for (int64_t first = 0; first < size(); first += kBlockElements) {
+    const int64_t count = std::min(size() - first, kBlockElements);
+    block.resize(count * elementBytes());
+    reader(first, count, block.data());
+    take(block);
+  }
 }
 
 double Array::at(int64_t index) const {
-  const double value =
-      std::visit([&](const auto &stored) { return static_cast<double>(stored[index]); }, values);
-  return isPixels ? static_cast<float>(value) / 255.0F : value;
+  double number = 0;
+  forEach(index, 1, [&](double value, int64_t) { number = value; });
+  return number;
 }
 
 Array toIntegers(Array array, const std::string &origin) {
   array.isBool = false;
   if (array.isInteger())
     return array;
-  std::vector<int32_t> integers(array.size());
-  for (int64_t index = 0; index < std::ssize(integers); ++index) {
-    const double value = array.at(index);
-    if (!isInt32(value))
-      fail("{}: row {} has {}, where the model takes a whole number", origin,
-           index / array.rowWidth() + 1, static_cast<float>(value));
-    integers[index] = static_cast<int32_t>(value);
-  }
-  return {std::move(array.shape), std::move(integers)};
+  const auto source = std::make_shared<const Array>(std::move(array));
+  Array integers =
+      converted<int32_t>(source, [origin, width = source->rowWidth()](double value, int64_t index) {
+        if (!isInt32(value))
+          fail("{}: row {} has {}, where the model takes a whole number", origin, index / width + 1,
+               static_cast<float>(value));
+        return static_cast<int32_t>(value);
+      });
+  integers.readThrough();
+  return integers;
 }
 
 int64_t checkLabels(const Array &labels, int64_t classes, bool mayBeIgnored,
                     const std::string &origin) {
   const double bound = classes > 0 ? static_cast<double>(classes) : INT32_MAX;
   double greatest = 0;
-  for (int64_t index = 0, size = labels.size(); index < size; ++index) {
-    const double label = labels.at(index);
+  labels.forEach(0, labels.size(), [&](double label, int64_t index) {
     if ((label < 0 || label >= bound || !isInt32(label)) &&
         !(mayBeIgnored && label == kIgnoredLabel))
       fail("{}: row {} has the label {}, but labels are whole numbers from 0{}", origin,
@@ -52,7 +73,7 @@ int64_t checkLabels(const Array &labels, int64_t classes, bool mayBeIgnored,
            classes > 0 ? fmt::format(" to {}", classes - 1)
                        : "; targets that are no labels must be floats");
     greatest = std::max(greatest, label);
-  }
+  });
   return static_cast<int64_t>(greatest) + 1;
 }
 

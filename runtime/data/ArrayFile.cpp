@@ -2,57 +2,59 @@
 
 #include "runtime/core/Buffer.h"
 #include "runtime/core/Error.h"
+#include "runtime/data/MappedFile.h"
+#include "runtime/data/StoredType.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Environment.h"
 #include "runtime/support/Text.h"
 
 #include <zlib.h>
 
 #include <array>
-#include <bit>
 #include <cerrno>
-#include <cmath>
 #include <cstring>
 #include <map>
 
 namespace voltaic::rt {
 namespace {
 
-constexpr int64_t kMostElements = INT32_MAX;
+constexpr int64_t kMostElements = int64_t{1} << 40;
 constexpr size_t kMostAxes = 8;
 constexpr uint32_t kLongestHeader = 1 << 16;
-constexpr size_t kBlockElements = size_t{1} << 17;
+/// No stream of the deflate format unpacks to more than this many times its size.
+constexpr uint64_t kMostExpansion = 1032;
 
-/// As NumPy names it.
-struct NumberType {
-  /// `b`, `i`, `u` or `f`.
-  char kind = 'u';
-  size_t bytes = 1;
+/// The most that an array may take of the process's memory, if it can stay in its file instead.
+uint64_t mostResidentBytes() {
+  const std::string given = environmentValue("VOLTAIC_ARRAY_MIB");
+  const auto mebibytes = given.empty() ? 1024 : parseNumber<uint32_t>(given);
+  if (!mebibytes)
+    fail("VOLTAIC_ARRAY_MIB is {}, but must be a whole number of MiB", excerpt(given));
+  return uint64_t{*mebibytes} << 20;
+}
+
+/// What a file's header says of the numbers after it.
+struct Header {
+  /// Converts the file's elements from number `first` on, which begin at `from`.
+  void decode(const uint8_t *from, int64_t first, int64_t count, void *to) const {
+    const std::optional<Misfit> misfit = type->convert(from, bigEndian, count, to);
+    if (!misfit)
+      return;
+    const int64_t index = first + misfit->index;
+    const int64_t rows = shape.empty() ? 1 : shape[0];
+    fail("{}: row {} has {}, which is not a {}", name,
+         (isColumnMajor ? index % rows : index / (size / rows)) + 1, misfit->value,
+         type->code[0] == 'f' ? "finite 32-bit number"
+                              : "32-bit integer; save such numbers as floats");
+  }
+
+  std::string name;
+  const StoredType *type = nullptr;
   bool bigEndian = true;
+  bool isColumnMajor = false;
+  std::vector<int64_t> shape = {};
+  int64_t size = 1;
 };
-
-double fromHalf(uint64_t bits) {
-  const auto exponent = static_cast<int>(bits >> 10 & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  const double size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                      : exponent == 0 ? std::ldexp(fraction, -24)
-                                      : std::ldexp(fraction + 1024, exponent - 25);
-  return (bits >> 15) != 0 ? -size : size;
-}
-
-double decode(const uint8_t *bytes, NumberType type) {
-  uint64_t bits = 0;
-  for (size_t index = 0; index < type.bytes; ++index)
-    bits = bits << 8 | bytes[type.bigEndian ? index : type.bytes - 1 - index];
-  const size_t unused = 64 - 8 * type.bytes;
-  if (type.kind == 'i')
-    return static_cast<double>(static_cast<int64_t>(bits << unused) >> unused);
-  if (type.kind != 'f')
-    return static_cast<double>(type.kind == 'b' ? bits != 0 : bits);
-  if (type.bytes == 2)
-    return fromHalf(bits);
-  return type.bytes == 4 ? std::bit_cast<float>(static_cast<uint32_t>(bits))
-                         : std::bit_cast<double>(bits);
-}
 
 template <typename T>
 std::vector<T> toRowMajor(const std::vector<T> &columnMajor, const std::vector<int64_t> &shape) {
@@ -75,10 +77,10 @@ std::string_view valueOf(std::string_view header, std::string_view key) {
   return colon == std::string_view::npos ? "" : trim(header.substr(colon + 1));
 }
 
-class ArrayReader {
+class ArrayReader : public Header {
 public:
   explicit ArrayReader(const std::filesystem::path &file)
-      : name(file.string()), stream(gzopen(file.c_str(), "rb"), gzclose) {
+      : Header{file.string()}, stream(gzopen(file.c_str(), "rb"), gzclose) {
     if (!stream)
       fail("cannot read {}: {}", name, std::strerror(errno));
     gzbuffer(stream.get(), 1U << 17);
@@ -93,23 +95,18 @@ public:
     else
       fail("{} is not an NPY or IDX file", name);
     checkShape();
+    checkLength();
   }
 
   Array readBody() {
-    Array array{shape, {}, false, type.kind == 'b'};
-    if (type.kind == 'f')
-      array.values = readValues<float>();
-    else if (type.bytes == 1 && type.kind != 'i')
-      array.values = readValues<uint8_t>();
+    Array array{shape, type->values, false, type->code == "b1"};
+    const uint64_t mostBytes = mostResidentBytes();
+    if (mappableLength && !isColumnMajor && size * array.elementBytes() > mostBytes)
+      leaveInFile(array, mostBytes);
     else
-      array.values = readValues<int32_t>();
-    // Reading to the end is also what checks a gzip file's checksum.
-    if (uint8_t extra = 0; read(&extra, 1))
-      fail("{} has more bytes than its shape {} needs", name, showShape(shape));
+      std::visit([&](auto &values) { readValues(values); }, array.values);
     return array;
   }
-
-  std::vector<int64_t> shape;
 
 private:
   bool read(void *data, size_t bytes) {
@@ -123,19 +120,22 @@ private:
     return static_cast<size_t>(count) == bytes;
   }
 
-  uint32_t readCount(size_t bytes, bool bigEndian) {
+  uint32_t readCount(size_t bytes, bool highByteFirst) {
     std::array<uint8_t, 4> raw{};
     if (!read(raw.data(), bytes))
       fail("{} is cut short", name);
-    return static_cast<uint32_t>(decode(raw.data(), {'u', bytes, bigEndian}));
+    uint32_t count = 0;
+    for (size_t index = 0; index < bytes; ++index)
+      count = count << 8 | raw[highByteFirst ? index : bytes - 1 - index];
+    return count;
   }
 
   void readIdxHeader(uint8_t code, uint8_t axes) {
-    const std::map<uint8_t, NumberType> types{{0x08, {'u', 1}}, {0x09, {'i', 1}}, {0x0B, {'i', 2}},
-                                              {0x0C, {'i', 4}}, {0x0D, {'f', 4}}, {0x0E, {'f', 8}}};
+    const std::map<uint8_t, std::string_view> types{{0x08, "u1"}, {0x09, "i1"}, {0x0B, "i2"},
+                                                    {0x0C, "i4"}, {0x0D, "f4"}, {0x0E, "f8"}};
     if (!types.contains(code))
       fail("{} is not an NPY or IDX file", name);
-    type = types.at(code);
+    type = findStoredType(types.at(code));
     for (int axis = 0; axis < axes; ++axis)
       shape.push_back(readCount(4, true));
   }
@@ -159,7 +159,8 @@ private:
       // Python 2 wrote `3L`.
       const auto extent = parseNumber<uint32_t>(trim(item, " L"));
       if (!extent)
-        fail("{} has the size {} in its header", name, excerpt(item));
+        fail("{} has the size {} in its header, but the limit for an axis is 2^32 - 1", name,
+             excerpt(item));
       shape.push_back(*extent);
       sizes = trim(sizes.substr(std::min(item.size() + 1, sizes.size())));
     }
@@ -167,16 +168,11 @@ private:
 
   void parseNpyType(std::string_view text) {
     text = trim(text.substr(0, text.find_first_of(",}")), "'\" ");
-    const std::string_view code = trim(text, "<>|=");
-    for (std::string_view known :
-         {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"}) {
-      if (code == known) {
-        type = {code[0], static_cast<size_t>(code[1] - '0'), text[0] == '>'};
-        return;
-      }
-    }
-    fail("{} has the dtype {}; convert it to floats, integers or bools with `astype`", name,
-         excerpt(text));
+    type = findStoredType(trim(text, "<>|="));
+    if (!type)
+      fail("{} has the dtype {}; convert it to floats, integers or bools with `astype`", name,
+           excerpt(text));
+    bigEndian = text[0] == '>';
   }
 
   void checkShape() {
@@ -185,50 +181,74 @@ private:
     for (const int64_t extent : shape) {
       if (extent == 0)
         fail("{} is empty: its shape is {}", name, showShape(shape));
+      if (extent > kMostElements / size)
+        fail("{} claims the shape {}, more than the limit of 2^40 numbers", name, showShape(shape));
       size *= extent;
-      if (size > kMostElements)
-        fail("{} claims the shape {}, more than the limit of 2^31 - 1 numbers", name,
-             showShape(shape));
     }
   }
 
-  template <typename T>
-  T narrow(double value, size_t index) const {
-    constexpr bool kIsFloat = std::is_same_v<T, float>;
-    if (kIsFloat ? std::isfinite(static_cast<float>(value))
-                 : value >= INT32_MIN && value <= INT32_MAX)
-      return static_cast<T>(value);
-    const size_t rows = shape.empty() ? 1 : shape[0];
-    fail("{}: row {} has {}, which is not a {}", name,
-         (isColumnMajor ? index % rows : index / (size / rows)) + 1, value,
-         kIsFloat ? "finite 32-bit number" : "32-bit integer; save such numbers as floats");
+  void checkLength() {
+    std::error_code unknown;
+    const uint64_t length = std::filesystem::file_size(name, unknown);
+    // A pipe has none, and shows that it is short only as it is read.
+    if (unknown)
+      return;
+    const bool isPlain = gzdirect(stream.get()) != 0;
+    const uint64_t needed = gztell(stream.get()) + size * type->bytes;
+    if (needed > (isPlain ? length : length * kMostExpansion))
+      failShort();
+    if (!isPlain)
+      return;
+    if (length > needed)
+      failLong();
+    mappableLength = length;
+  }
+
+  [[noreturn]] void failShort() const {
+    fail("{} is cut short: its header promises the shape {}", name, showShape(shape));
+  }
+
+  [[noreturn]] void failLong() const {
+    fail("{} has more bytes than its shape {} needs", name, showShape(shape));
+  }
+
+  void leaveInFile(Array &array, uint64_t mostBytes) const {
+    array.reader = [layout = static_cast<const Header &>(*this), start = gztell(stream.get()),
+                    file = std::make_shared<MappedFile>(name, *mappableLength, mostBytes)](
+                       int64_t first, int64_t count, void *to) {
+      const size_t bytes = layout.type->bytes;
+      layout.decode(file->at(start + first * bytes, count * bytes), first, count, to);
+    };
+    if (type->mayMisfit())
+      array.readThrough();
   }
 
   template <typename T>
-  std::vector<T> readValues() {
-    requireMemory(size * sizeof(T), name);
-    std::vector<T> values;
+  void readValues(std::vector<T> &values) {
+    requireMemory(size * sizeof(T) * (isColumnMajor ? 2 : 1),
+                  isColumnMajor    ? name + ", being in Fortran order,"
+                  : mappableLength ? name
+                                   : name + ", unless it is unpacked to a file,");
     // Reserving touches no page, so a header that overstates the size costs nothing.
     values.reserve(size);
-    std::vector<uint8_t> block(kBlockElements * type.bytes);
-    while (std::ssize(values) < size) {
-      const size_t count = std::min(kBlockElements, size - values.size());
-      if (!read(block.data(), count * type.bytes))
-        fail("{} is cut short: its header promises the shape {}", name, showShape(shape));
-      if (type.kind == 'u' && type.bytes == 1)
-        values.insert(values.end(), block.data(), block.data() + count);
-      else
-        for (size_t index = 0; index < count; ++index)
-          values.push_back(narrow<T>(decode(&block[index * type.bytes], type), values.size()));
+    std::vector<uint8_t> block(std::min(size, kBlockElements) * type->bytes);
+    for (int64_t first = 0; first < size; first += kBlockElements) {
+      const int64_t count = std::min(kBlockElements, size - first);
+      if (!read(block.data(), count * type->bytes))
+        failShort();
+      values.resize(first + count);
+      decode(block.data(), first, count, &values[first]);
     }
-    return isColumnMajor ? toRowMajor(values, shape) : std::move(values);
+    // Reading to the end is also what checks a gzip file's checksum.
+    if (uint8_t extra = 0; read(&extra, 1))
+      failLong();
+    if (isColumnMajor)
+      values = toRowMajor(values, shape);
   }
 
-  std::string name;
   std::unique_ptr<gzFile_s, int (*)(gzFile)> stream;
-  NumberType type;
-  bool isColumnMajor = false;
-  int64_t size = 1;
+  /// Of a regular file that is not compressed.
+  std::optional<uint64_t> mappableLength;
 };
 
 } // namespace

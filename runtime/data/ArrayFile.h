@@ -10,7 +10,8 @@ namespace voltaic::rt {
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 /// Reads either format, whichever the content is. Floats become f32 and must be finite; integers
-/// must fit i32.
+/// must fit i32. An array of more than $VOLTAIC_ARRAY_MIB stays in its file, unless that is gzip or
+/// in Fortran order.
 Array readArray(const std::filesystem::path &file);
 /// Reads only its header.
 std::vector<int64_t> readArrayShape(const std::filesystem::path &file);

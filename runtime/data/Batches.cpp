@@ -53,8 +53,19 @@ void gather(Call &call, size_t port, const Feed &feed, const std::vector<Stored>
   const size_t capacity = call.entry().inputs[port]->shape[0];
   if (members.size() > capacity)
     failToFit(call.entry());
+  std::ranges::fill(batch.subspan(members.size() * width), Element{0});
 
-  const auto rowAt = [&](size_t row) { return &stored[(members[row] + feed.offset) * stride]; };
+  const auto startOf = [&](size_t row) { return (members[row] + feed.offset) * stride; };
+  if (feed.array->reader) {
+    std::vector<Stored> values(width);
+    for (size_t row = 0; row < members.size(); ++row) {
+      feed.array->copy(startOf(row), width, values.data());
+      convertRow(values.data(), width, &batch[row * width], feed.array->isPixels);
+    }
+    return;
+  }
+
+  const auto rowAt = [&](size_t row) { return &stored[startOf(row)]; };
   if (std::is_same_v<Element, Stored> && feed.length == 1 && members.size() == capacity &&
       consecutive(members)) {
     call.borrow(port, rowAt(0));
@@ -66,7 +77,6 @@ void gather(Call &call, size_t port, const Feed &feed, const std::vector<Stored>
       prefetch(rowAt(row + kRowsAhead), width * sizeof(Stored));
     convertRow(rowAt(row), width, &batch[row * width], feed.array->isPixels);
   }
-  std::ranges::fill(batch.subspan(members.size() * width), Element{0});
 }
 
 void bindPort(Call &call, size_t port, const Feed &feed, Members members) {

@@ -93,7 +93,9 @@ Data loadData(const schema::DatasetT &dataset, int64_t seed, ComputedArrays comp
 std::string Data::hash() const {
   Sha256 digest;
   const auto add = [&](const Feed &feed) {
-    std::visit([&](const auto &values) { digest.addCounted(values); }, feed.array->values);
+    const uint64_t count = feed.array->size();
+    digest.add(&count, sizeof count);
+    feed.array->forEachBlock([&](auto block) { digest.add(block.data(), block.size()); });
   };
   for (const Rows *rows : {train.rows.get(), test.rows.get()}) {
     if (!rows)

@@ -1,4 +1,4 @@
-// A dataset in memory.
+// A dataset, ready to be cut into batches.
 #pragma once
 
 #include "runtime/abi/Fields.h"

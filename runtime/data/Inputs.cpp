@@ -1,6 +1,7 @@
 #include "runtime/data/Inputs.h"
 
 #include "runtime/core/Artifact.h"
+#include "runtime/core/Buffer.h"
 #include "runtime/core/Error.h"
 #include "runtime/data/ArrayFile.h"
 #include "runtime/data/Records.h"
@@ -46,10 +47,11 @@ std::vector<Feed> shareOut(const Array &all, Fields fields, const std::string &o
   int64_t first = 0;
   for (const schema::FieldT &field : fields) {
     const int64_t width = elementCount(field.shape);
+    requireMemory(all.rows() * width * sizeof(float), origin);
     std::vector<float> values;
     for (int64_t row = 0; row < all.rows(); ++row)
-      for (int64_t column = first; column < first + width; ++column)
-        values.push_back(static_cast<float>(all.at(row * all.rowWidth() + column)));
+      all.forEach(row * all.rowWidth() + first, width,
+                  [&](double value, int64_t) { values.push_back(static_cast<float>(value)); });
     feeds.push_back(feedFor(field, {{all.rows(), width}, std::move(values)}, origin));
     first += width;
   }

@@ -32,11 +32,16 @@ std::vector<double> meanOver(const Split &split, const Feed &feed, Groups groups
   std::vector<double> sums(groups.count);
   for (int64_t index = 0; index < rows; ++index) {
     const int64_t row = hasWindows ? split.members.front() + index : split.members[index];
-    for (int64_t first = row * width; first < (row + 1) * width; first += groups.run) {
-      const int64_t group = groups.of(first);
-      for (int64_t element = first; element < first + groups.run; ++element)
-        sums[group] += term(feed.array->at(element), group);
-    }
+    // Counting saves the two divisions of `of` for each element.
+    int64_t group = groups.of(row * width);
+    int64_t leftInRun = groups.run;
+    feed.array->forEach(row * width, width, [&](double value, int64_t) {
+      sums[group] += term(value, group);
+      if (--leftInRun > 0)
+        return;
+      leftInRun = groups.run;
+      group = group + 1 == groups.count ? 0 : group + 1;
+    });
   }
   const int64_t terms = rows * width / groups.count;
   for (double &sum : sums)
@@ -89,15 +94,13 @@ void standardize(Rows &rows, const schema::Fields &inputs, const schema::Encodin
   for (size_t index = 0; index < encoding.statistics.size(); ++index) {
     if (!isFloat(inputs[index]))
       continue;
-    const schema::StatisticsT &statistics = *encoding.statistics[index];
-    const Array &raw = *rows.inputs[index].array;
-    const Groups groups(inputs[index]);
-    std::vector<float> values(raw.size());
-    for (int64_t element = 0; element < std::ssize(values); ++element)
-      values[element] =
-          (static_cast<float>(raw.at(element)) - statistics.mean[groups.of(element)]) /
-          statistics.deviation[groups.of(element)];
-    rows.inputs[index].array = std::make_shared<Array>(Array{raw.shape, std::move(values)});
+    const auto scale = [statistics = *encoding.statistics[index],
+                        groups = Groups(inputs[index])](double value, int64_t element) {
+      const int64_t group = groups.of(element);
+      return (static_cast<float>(value) - statistics.mean[group]) / statistics.deviation[group];
+    };
+    std::shared_ptr<const Array> &array = rows.inputs[index].array;
+    array = std::make_shared<Array>(converted<float>(array, scale));
   }
 }
 

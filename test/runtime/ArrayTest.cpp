@@ -66,7 +66,9 @@ TEST_F(Arrays, NameWhatCannotBeUsed) {
   EXPECT_FAILS(read(npy("|O", "(1,)", "")), "has the dtype `|O`");
   EXPECT_FAILS(read(npy("<f4", "(0, 3)", "")), "is empty");
   EXPECT_FAILS(read(npy("<f4", "(2,)", "1234")), "is cut short");
-  EXPECT_FAILS(read(npy("<f4", "(99999, 99999)", "")), "more than the limit");
+  EXPECT_FAILS(read(npy("<f4", "(99999, 99999)", "")), "is cut short");
+  EXPECT_FAILS(read(npy("<f4", "(9999999, 999999)", "")), "more than the limit of 2^40");
+  EXPECT_FAILS(read(npy("|u1", "(4294967296,)", "")), "the limit for an axis");
   EXPECT_FAILS(read("PK\3\4"), "np.savez");
 }
 

@@ -124,6 +124,8 @@ TEST_F(NamedSets, RefuseMalformedIdxFiles) {
   EXPECT_FAILS(readArray(put("a", idx({2, 2}, "123"))), "a is cut short");
   EXPECT_FAILS(readArray(put("a", idx({2, 2}, "12345"))), "more bytes than its shape");
   EXPECT_FAILS(readArray(put("a", idx({~0U, ~0U, ~0U}, ""))), "more than the limit");
+  EXPECT_FAILS(readArrayShape(put("a", idx({2, 2}, "123"))), "a is cut short");
+  EXPECT_FAILS(readArrayShape(put("a", gzip(idx({1000, 1000}, "123")))), "a is cut short");
 }
 
 TEST_F(NamedSets, DamagedGzipNeverGivesOtherData) {
