@@ -1,13 +1,14 @@
 // `--set` and `--config`, as one list of overrides.
 #include "runtime/cli/Flags.h"
 #include "runtime/core/Error.h"
-#include "runtime/core/File.h"
+#include "runtime/data/TextFile.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
 #include <set>
+#include <sstream>
 
 namespace voltaic::rt {
 namespace {
@@ -16,6 +17,7 @@ namespace fs = std::filesystem;
 
 /// Also ends the walk through an alias that contains itself.
 constexpr size_t kMostNames = 1000;
+constexpr uint64_t kMostBytes = uint64_t{1} << 20;
 
 void put(Settings &settings, Override entry) {
   const auto isLength = [](const Override &it) {
@@ -49,13 +51,30 @@ std::string scalarOf(const YAML::Node &node) {
   return plain.find_first_of(".e") == std::string::npos ? plain + ".0" : plain;
 }
 
+/// yaml-cpp takes a lone CR for part of a line, and its errors do not name a tab as their cause.
+std::string readYamlText(const fs::path &file) {
+  std::string text = withPlainSpaces(readRawText(file, kMostBytes));
+  for (size_t index = 0; index < text.size(); ++index)
+    if (text[index] == '\r' && text[index + 1] != '\n')
+      text[index] = '\n';
+  std::istringstream lines(text);
+  int number = 1;
+  for (std::string line; std::getline(lines, line); ++number) {
+    const size_t content = line.find_first_not_of(" \t\r");
+    if (content != std::string::npos && line[content] != '#' && line.find('\t') < content)
+      fail("{}:{}:{}: YAML is indented with spaces, not tabs", file.string(), number,
+           line.find('\t') + 1);
+  }
+  return text;
+}
+
 class ConfigReader {
 public:
   ConfigReader(fs::path file, Settings &settings) : file(std::move(file)), settings(settings) {}
 
   void read() {
     try {
-      for (const YAML::Node &root : YAML::LoadAll(readFile(file))) {
+      for (const YAML::Node &root : YAML::LoadAll(readYamlText(file))) {
         if (root.IsNull())
           continue;
         if (!seen.empty())

@@ -194,7 +194,10 @@ Layout chooseLayout(const Sheet &sheet, const schema::DatasetT &dataset, Widths 
   if (trailing > 0 && picker.free.size() != (named ? 0 : width) + trailing)
     fail("{} has {} columns, but the model needs {}: {} for its inputs, then {} for its targets{}",
          sheet.name(), picker.free.size() + (named ? width : 0), width + trailing, width, trailing,
-         trailing > 1 ? "; if one column holds class labels, name it with `label_col`" : "");
+         picker.free.size() > (named ? 0 : width) + trailing
+             ? "; set the others aside with `ignore_cols`"
+         : trailing > 1 ? "; if one column holds class labels, name it with `label_col`"
+                        : "");
 
   layout.inputs = named ? *named : picker.takeLeftmost(width);
   if (!named)

@@ -6,7 +6,6 @@
 #include "runtime/support/Text.h"
 
 #include <cmath>
-#include <map>
 
 namespace voltaic::rt {
 namespace {
@@ -87,12 +86,20 @@ bool countsColumns(const Record &record, size_t first) {
   return record.width() > 2;
 }
 
-/// Such as `1,234`, which is 1234 in some countries.
-bool mayGroupThousands(std::string_view cell) {
+/// Such as `1,234` or `1.234`, each of which is 1234 in some countries.
+bool mayGroupThousands(std::string_view cell, char mark) {
   cell = trim(cell, "+-");
-  const size_t comma = cell.find(',');
-  return comma >= 1 && comma <= 3 && cell[0] != '0' && cell.size() == comma + 4;
+  const size_t place = cell.find(mark);
+  return place >= 1 && place <= 3 && cell[0] != '0' && cell.size() == place + 4 &&
+         cell.find_first_of("eE") == std::string_view::npos;
 }
+
+bool hasGroupedDigits(std::string cell) {
+  std::erase_if(cell, [](char mark) { return mark == ',' || mark == '.' || mark == ' '; });
+  return parseNumber<int64_t>(cell).has_value();
+}
+
+std::string foldedName(std::string_view name) { return folded(withPlainSpaces(std::string(name))); }
 
 } // namespace
 
@@ -105,7 +112,9 @@ bool isWord(const std::string &cell) {
 
 Sheet::Sheet(const std::filesystem::path &file, const std::vector<std::string> &expectedNames,
              std::vector<std::string> &warnings)
-    : fileName(file.string()), text(readTextFile(file)), expectedNames(expectedNames) {
+    : fileName(file.string()), text(withPlainSpaces(readTextFile(file))) {
+  for (const std::string &name : expectedNames)
+    this->expectedNames.insert(foldedName(name));
   std::vector<Record> sample;
   std::tie(separator, sample) = sampleRecords(text);
   // A few numbers, as in a title or among names, do not make a table of numbers.
@@ -121,13 +130,13 @@ Sheet::Sheet(const std::filesystem::path &file, const std::vector<std::string> &
   // NumPy writes its header as a comment.
   if (names[0].starts_with("# "))
     names[0].erase(0, 2);
+  for (size_t column = 0; column < columnCount; ++column)
+    columnsByName.emplace(foldedName(names[column]), column);
 }
 
 bool Sheet::hasExpectedName(const Record &record) const {
   return std::ranges::any_of(record.cells, [&](const std::string &cell) {
-    return isWord(cell) && std::ranges::any_of(expectedNames, [&](const std::string &name) {
-             return equalsIgnoringCase(name, cell);
-           });
+    return isWord(cell) && expectedNames.contains(foldedName(cell));
   });
 }
 
@@ -192,11 +201,17 @@ const Record *Sheet::findHeaderAmongWords(const std::vector<Record> &sample,
 }
 
 std::optional<size_t> Sheet::findColumn(std::string_view columnName) const {
-  auto found = std::ranges::find(names, columnName);
-  if (found == names.end())
-    found = std::ranges::find_if(
-        names, [&](const std::string &name) { return equalsIgnoringCase(name, columnName); });
-  return found == names.end() ? std::nullopt : std::optional<size_t>(found - names.begin());
+  const auto [first, last] = columnsByName.equal_range(foldedName(columnName));
+  if (first == last)
+    return std::nullopt;
+  for (auto match = first; match != last; ++match)
+    if (names[match->second] == columnName)
+      return match->second;
+  if (const auto second = std::next(first); second != last)
+    fail("{}: {} could be column {} or column {}; spell it as the header does, or give the index",
+         fileName, excerpt(columnName), describeColumn(first->second),
+         describeColumn(second->second));
+  return first->second;
 }
 
 std::string Sheet::describeColumn(size_t column) const {
@@ -225,7 +240,11 @@ double Sheet::number(const Record &row, size_t column) {
     failAt(row, column, "the cell is empty; fill it in or remove the row");
   const auto value = parseCell(cell);
   if (!value)
-    failAt(row, column, fmt::format("{} is not a plain number", excerpt(cell)));
+    failAt(row, column,
+           fmt::format("{} is not a plain number{}", excerpt(cell),
+                       hasGroupedDigits(cell)
+                           ? "; if it is one, save it with no thousands separators"
+                           : ""));
   if (!std::isfinite(static_cast<float>(*value)))
     failAt(row, column, fmt::format("{} is not a finite 32-bit number", excerpt(cell)));
   noteDecimalMark(row, cell);
@@ -246,13 +265,17 @@ void Sheet::failAt(const Record &row, size_t column, std::string_view problem) c
 }
 
 void Sheet::noteDecimalMark(const Record &row, const std::string &cell) {
-  if (!withPoint && cell.find('.') != std::string::npos)
-    withPoint = {row.line, cell};
+  if (!pointIsDecimal && cell.find('.') != std::string::npos) {
+    if (!withPoint)
+      withPoint = {row.line, cell};
+    // Semicolons come from the countries that group with points.
+    pointIsDecimal = separator != ';' || !mayGroupThousands(cell, '.');
+  }
   if (commaIsDecimal || cell.find(',') == std::string::npos)
     return;
   if (!withComma)
     withComma = {row.line, cell};
-  commaIsDecimal = separator == ';' || !mayGroupThousands(cell);
+  commaIsDecimal = separator == ';' || !mayGroupThousands(cell, ',');
 }
 
 void Sheet::checkDecimalMarks() const {
@@ -265,6 +288,10 @@ void Sheet::checkDecimalMarks() const {
     fail("{}:{}: the comma in {} may be a decimal mark or a thousands separator; use decimal "
          "points, and no thousands separators",
          fileName, withComma->line, excerpt(withComma->cell));
+  if (withPoint && !pointIsDecimal)
+    fail("{}:{}: the point in {} may be a decimal mark or a thousands separator; with semicolons, "
+         "use decimal commas, and no thousands separators",
+         fileName, withPoint->line, excerpt(withPoint->cell));
 }
 
 } // namespace voltaic::rt

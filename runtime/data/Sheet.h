@@ -3,6 +3,8 @@
 #include "runtime/data/Records.h"
 
 #include <filesystem>
+#include <map>
+#include <set>
 
 namespace voltaic::rt {
 
@@ -21,7 +23,7 @@ public:
   size_t columns() const { return columnCount; }
   /// Empty if there is none.
   const std::vector<std::string> &header() const { return names; }
-  /// Prefers an exact match to one in another letter case.
+  /// Prefers an exact match to one in another letter case, of which there must not be several.
   std::optional<size_t> findColumn(std::string_view columnName) const;
   /// Its header name in backticks, or else its index.
   std::string describeColumn(size_t column) const;
@@ -49,14 +51,16 @@ private:
 
   std::string fileName;
   std::string text;
-  std::vector<std::string> expectedNames;
+  /// These two hold names as `foldedName` spells them.
+  std::set<std::string> expectedNames;
+  std::multimap<std::string, size_t> columnsByName;
   char separator = ',';
   size_t columnCount = 0;
   std::vector<std::string> names;
   int64_t firstDataLine = 1;
   std::optional<Example> withPoint, withComma;
-  /// Some comma cannot be a thousands separator.
-  bool commaIsDecimal = false;
+  /// Some comma, or some point, cannot be a thousands separator.
+  bool commaIsDecimal = false, pointIsDecimal = false;
 };
 
 } // namespace voltaic::rt

@@ -60,7 +60,7 @@ void warnOfNamesakes(const Sheet &sheet, size_t column, const Names &values, War
   std::map<std::string, std::string> bySpelling;
   for (const std::string &value : values) {
     if (const auto [other, isNew] =
-            bySpelling.emplace(toLowerCase(std::string(trim(value, "."))), value);
+            bySpelling.emplace(folded(std::string(trim(value, "."))), value);
         !isNew) {
       warnings.push_back(fmt::format("{}: column {} has both {} and {}, which count as different",
                                      sheet.name(), sheet.describeColumn(column),
@@ -200,16 +200,32 @@ void recordColumns(Sheet &sheet, const Layout &layout, schema::DatasetT &dataset
   }
 }
 
+/// A label too many is most likely a slip in one row, so this points at the rarest.
+std::string countLabels(Sheet &sheet, size_t column, const Names &words) {
+  std::vector<int64_t> uses(words.size()), lines(words.size());
+  sheet.forEachRow([&](const Record &row) {
+    const int32_t label = placeIn(words, row.cells[column]);
+    if (uses[label]++ == 0)
+      lines[label] = row.line;
+  });
+  const size_t rarest = std::ranges::min_element(uses) - uses.begin();
+  return fmt::format("column {} of {} has {} different labels; the rarest is {} on line {}",
+                     sheet.describeColumn(column), sheet.name(), words.size(),
+                     excerpt(words[rarest]), lines[rarest]);
+}
+
 void describeLabels(Sheet &sheet, size_t column, schema::DatasetT &dataset,
                     const DatasetHints &hints, Warnings &warnings) {
   dataset.target_kind = schema::TargetKind::Labels;
-  const int64_t words =
-      std::ssize(dataset.encoding->labels = findLabelWords(sheet, column, warnings));
+  const Names &labels = dataset.encoding->labels = findLabelWords(sheet, column, warnings);
+  const int64_t words = std::ssize(labels);
+  if (dataset.num_classes != 0 && dataset.num_classes < words)
+    fail("`num_classes` is {}, but {}", dataset.num_classes, countLabels(sheet, column, labels));
+  if (hints.outputWidth > 0 && std::max<int64_t>(hints.outputWidth, 2) < words)
+    warnings.push_back(fmt::format("the model's last width is {}, but {}", hints.outputWidth,
+                                   countLabels(sheet, column, labels)));
   if (dataset.num_classes == 0)
     dataset.num_classes = words > 0 ? std::max<int64_t>(words, 2) : hints.outputWidth;
-  else if (dataset.num_classes < words)
-    fail("`num_classes` is {}, but column {} of {} has {} different labels", dataset.num_classes,
-         sheet.describeColumn(column), sheet.name(), words);
 }
 
 void describeFields(const Layout &layout, schema::DatasetT &dataset) {
@@ -233,7 +249,7 @@ void describeFields(const Layout &layout, schema::DatasetT &dataset) {
 } // namespace
 
 int32_t numberOfId(const schema::NumberingT &ids, const std::string &value) {
-  return placeIn(ids.values, composed(value));
+  return placeIn(ids.values, withPlainSpaces(composed(value)));
 }
 
 void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warnings &warnings) {

@@ -1,8 +1,10 @@
 #include "runtime/data/TextFile.h"
 
+#include "runtime/core/Buffer.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Text.h"
 
 #include <utf8proc.h>
 
@@ -13,7 +15,7 @@
 namespace voltaic::rt {
 namespace {
 
-constexpr uintmax_t kMostBytes = uintmax_t{4} << 30;
+constexpr uint64_t kMostDataBytes = uint64_t{4} << 30;
 constexpr char32_t kCodePoints = 0x110000;
 
 const uint8_t *bytesOf(std::string_view text) {
@@ -36,6 +38,17 @@ std::optional<char32_t> takeCharacter(std::string_view &text) {
   return character;
 }
 
+std::string normalized(std::string text, int furtherOptions) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; }))
+    return text;
+  uint8_t *result = nullptr;
+  const auto length = utf8proc_map(
+      bytesOf(text), std::ssize(text), &result,
+      static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE | furtherOptions));
+  const std::unique_ptr<uint8_t, void (*)(void *)> owner(result, std::free);
+  return length < 0 ? std::move(text) : std::string(result, result + length);
+}
+
 } // namespace
 
 bool isUtf8(std::string_view text) {
@@ -44,31 +57,50 @@ bool isUtf8(std::string_view text) {
   return text.empty();
 }
 
-std::string composed(std::string text) {
-  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; }))
-    return text;
-  uint8_t *result = nullptr;
-  const auto length =
-      utf8proc_map(bytesOf(text), std::ssize(text), &result,
-                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
-  const std::unique_ptr<uint8_t, void (*)(void *)> owner(result, std::free);
-  return length < 0 ? std::move(text) : std::string(result, result + length);
+std::string composed(std::string text) { return normalized(std::move(text), 0); }
+
+std::string folded(std::string text) {
+  return normalized(toLowerCase(std::move(text)), UTF8PROC_CASEFOLD);
 }
 
-std::string readTextFile(const std::filesystem::path &file) {
-  std::error_code unknown;
-  if (const uintmax_t size = std::filesystem::file_size(file, unknown);
-      !unknown && size > kMostBytes)
-    fail("{} is larger than the limit of {} GiB for text", file.string(), kMostBytes >> 30);
-  std::string text = readFile(file);
-  if (text.find('\0') != std::string::npos)
-    fail("{} is not UTF-8 text; unpack it if it is compressed, or save it as UTF-8 (\"CSV UTF-8\" "
-         "in a spreadsheet)",
-         file.string());
+std::string withPlainSpaces(std::string text) {
+  constexpr std::string_view kNoBreakSpace = "\u00A0";
+  if (text.find(kNoBreakSpace) == std::string::npos)
+    return text;
+  std::string plain;
+  size_t start = 0;
+  for (size_t found = 0; (found = text.find(kNoBreakSpace, start)) != std::string::npos;
+       start = found + kNoBreakSpace.size())
+    plain.append(text, start, found - start).push_back(' ');
+  return std::move(plain.append(text, start));
+}
+
+std::string readRawText(const std::filesystem::path &path, uint64_t mostBytes) {
+  const auto requireFits = [&](uint64_t bytes) {
+    if (bytes > mostBytes)
+      fail("{} is larger than the limit of {}", path.string(), showBytes(mostBytes));
+  };
+  File file(path, "rb");
+  requireFits(file.size());
+  std::string text;
+  text.reserve(file.size());
+  // A pipe or a device tells no size, and may never end.
+  std::array<char, 1 << 16> block{};
+  while (const size_t count = file.readSome(block.data(), block.size())) {
+    if (std::string_view(block.data(), count).find('\0') != std::string_view::npos)
+      fail("{} is not UTF-8 text; unpack it if it is compressed, or save it as UTF-8 (\"CSV "
+           "UTF-8\" in a spreadsheet)",
+           path.string());
+    requireFits(text.append(block.data(), count).size());
+  }
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark))
     text.erase(0, kByteOrderMark.size());
-  return composed(std::move(text));
+  return text;
+}
+
+std::string readTextFile(const std::filesystem::path &file) {
+  return composed(readRawText(file, kMostDataBytes));
 }
 
 std::u32string decodeText(std::string_view text, const std::string &origin) {

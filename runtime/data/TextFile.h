@@ -11,8 +11,15 @@ bool isUtf8(std::string_view text);
 /// With each accent joined to its letter (NFC), so that what looks the same is the same. Text that
 /// is not UTF-8 stays as it is.
 std::string composed(std::string text);
+/// The same for spellings of a name that differ only in letter case or in how accents are stored.
+std::string folded(std::string text);
 
-/// The content, composed and without a byte-order mark. Throws if it is plainly not text.
+/// With an ordinary space for each no-break one, which comes with text pasted from a web page.
+std::string withPlainSpaces(std::string text);
+
+/// The content, without a byte-order mark. Throws as soon as it is plainly not text, or too long.
+std::string readRawText(const std::filesystem::path &file, uint64_t mostBytes);
+/// The same, composed, for a file of data.
 std::string readTextFile(const std::filesystem::path &file);
 
 /// The code points of `text`, with CRLF and CR as LF. `origin` names it in errors.

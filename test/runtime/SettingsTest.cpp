@@ -47,7 +47,24 @@ TEST_F(Config, SpellsYamlValuesAsAScriptDoes) {
   EXPECT_THAT(values, ElementsAre("true", "0.01", "0.001", "2", "2.0", "True"));
 }
 
+TEST_F(Config, IsReadAlikeHoweverItWasSavedOrPasted) {
+  for (std::string_view yaml :
+       {"# trial\rtrain:\r  lr: 0.5\r", "# trial\r\ntrain:\r  lr: 0.5\n",
+        "train:\n\u00A0\u00A0lr:\u00A00.5\u00A0\n", "train:\t# rates\n  lr:\t0.5\n"}) {
+    const std::vector<Override> overrides = read(yaml).overrides;
+    ASSERT_EQ(overrides.size(), 1U) << yaml;
+    EXPECT_EQ(overrides[0].name + "=" + overrides[0].value, "train.lr=0.5");
+  }
+}
+
+TEST_F(Config, HasLimits) {
+  EXPECT_FAILS(read(std::string((1 << 20) + 1, '#')), "c.yaml is larger than the limit of 1.0 MiB");
+  EXPECT_FAILS(read("a: " + std::string(100'000, '[')), "c.yaml:1:");
+  EXPECT_FAILS(resolveSettings({{}, "/dev/zero", {}}), "/dev/zero is not UTF-8 text");
+}
+
 TEST_F(Config, NamesThePlaceOfAMistake) {
+  EXPECT_FAILS(read("train:\n\tlr: 1\n"), "c.yaml:2:1: YAML is indented with spaces, not tabs");
   EXPECT_FAILS(read("a: [1\nb: 2\n"), "c.yaml:2:");
   EXPECT_FAILS(read("just words\n"), "c.yaml:1:1: expected lines of the form");
   EXPECT_FAILS(read("train:\n  lr: 1\ntrain.lr: 2\n"), "c.yaml:3:1: `train.lr` is set twice");

@@ -41,6 +41,8 @@ TEST_F(Tables, EverySavedFormGivesTheCleanResult) {
            "\n\na,b,y,,\n,,\n1.5,-2,3,,\n  \n4,0.25,6,,\n,,,,\n",
            "\"a, \"\"x\"\"\",\"b\nc\",y\n \"1.5\" , \u22122, +3\n4e0,.25,6.\n",
            "# a,b,y\n1.5,-2,3\n4,0.25,6\n",
+           "a,b,y\n1.5\u00A0,\u00A0\"-2\",3\n\u00A0\n4,0.25,6\n",
+           "a;b;y\n1.500;-2.000;3.000\n4.000;0.250;6.000\n",
        }) {
     SCOPED_TRACE(text);
     const Split rows = read(text);
@@ -66,6 +68,9 @@ TEST_F(Tables, NamesThePlaceAndCauseOfBadInput) {
            {"a,b,y\n1,2,3\n1,\"2,3\n1,2,3\n", "t.csv:3: a quote is opened and never closed"},
            {"a,b,c,y\n1,2,3,4\n", "has 4 columns, but the model needs 3"},
            {"a;b;y\n1.234;2,5;3\n", "`2,5` has a comma, but `1.234` on line 2 has a point"},
+           {"a;b;y\n1.234;25;3\n", "t.csv:2: the point in `1.234` may be a decimal mark or a"},
+           {"a;b;y\n1;2;3\n1.234,5;2;3\n", "save it with no thousands separators"},
+           {"a,b,y,note\n1,2,3,x\n", "set the others aside with `ignore_cols`"},
            {"a\tb\ty\n1,234\t2\t3\n", "`1,234` may be a decimal mark or a thousands separator"},
            {std::string("\xFF\xFE\x31\0", 4), "is not UTF-8 text"},
        })
@@ -233,6 +238,36 @@ TEST_F(Tables, DamageGivesAnErrorOrConsistentRows) {
     });
   }
   EXPECT_GT(refused, 0);
+}
+
+TEST_F(Tables, NamesMatchInAnyCaseAndHoweverAccentsAreStored) {
+  for (const char *name : {"GRÖSSE", "gro\u0308ße"}) {
+    dataset.target_cols = {name};
+    EXPECT_THAT(targetsOf(read("Größe,a,b\n7,1,2\n")), ElementsAre(7)) << name;
+  }
+  dataset.target_cols = {"Mass"};
+  EXPECT_THAT(targetsOf(read("mass,Mass,b\n7,1,2\n")), ElementsAre(1));
+  EXPECT_FAILS(read("mass,MASS,b\n7,1,2\n"), "`Mass` could be column `mass` or column `MASS`");
+}
+
+TEST_F(Tables, ALabelTooManyIsPointedOut) {
+  dataset.label_col = "y";
+  hints.outputWidth = 2;
+  const std::string rows = "a,b,y\n1,2,red fox\n1,2,wolf\n1,2,wolf\n1,2,red\u00A0fox\n";
+  EXPECT_THAT(targetsOf(read(rows)), ElementsAre(0, 1, 1, 0));
+  EXPECT_THAT(warnings, IsEmpty());
+  read(rows + "1,2,wofl\n");
+  EXPECT_THAT(warnings,
+              ElementsAre(HasSubstr("3 different labels; the rarest is `wofl` on line 6")));
+  dataset.num_classes = 2;
+  EXPECT_FAILS(read(rows + "1,2,wofl\n"), "the rarest is `wofl` on line 6");
+}
+
+TEST_F(Tables, ThatAreTooLargeAreRefusedUnread) {
+  dataset.kind = schema::DatasetKind::Table;
+  dataset.source = put("t.csv", "a,b,y\n");
+  fs::resize_file("t.csv", uint64_t{5} << 30);
+  EXPECT_FAILS(describeDataset(dataset, hints), "t.csv is larger than the limit of 4.00 GiB");
 }
 
 } // namespace
