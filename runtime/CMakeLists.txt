@@ -8,6 +8,7 @@ add_library(voltaic_runtime_core STATIC
   core/Artifact.cpp
   core/Buffer.cpp
   core/CpuBackend.cpp
+  core/Elf.cpp
   core/Executor.cpp
   core/File.cpp
   core/Processor.cpp

@@ -2,6 +2,7 @@
 
 #include "compiler/cpu/Emit.h"
 #include "compiler/cpu/Machine.h"
+#include "runtime/abi/ManifestSection.h"
 #include "runtime/abi/voltaic_abi.h"
 
 #include <lld/Common/Driver.h>
@@ -17,11 +18,25 @@ LLD_HAS_DRIVER(elf)
 namespace voltaic::artifact {
 namespace {
 
-llvm::Constant *addConstant(llvm::Module &module, llvm::StringRef name, llvm::Constant *value) {
+llvm::GlobalVariable *addConstant(llvm::Module &module, llvm::StringRef name,
+                                  llvm::Constant *value) {
   auto *global = new llvm::GlobalVariable(module, value->getType(), /*isConstant=*/true,
                                           llvm::GlobalValue::InternalLinkage, value, name);
   global->setAlignment(llvm::Align(VOLTAIC_ALIGNMENT));
   return global;
+}
+
+/// Returns the address of the manifest itself.
+llvm::Constant *addManifestSection(llvm::Module &module, llvm::StringRef manifest) {
+  llvm::IRBuilder<> builder(module.getContext());
+  llvm::GlobalVariable *section = addConstant(
+      module, "manifest",
+      llvm::ConstantStruct::getAnon(
+          {builder.getInt32(VOLTAIC_ABI_VERSION), builder.getInt32(VOLTAIC_NUMERICS_VERSION),
+           llvm::ConstantDataArray::getString(module.getContext(), manifest, false)}));
+  section->setSection(kManifestSection);
+  return llvm::ConstantExpr::getInBoundsGetElementPtr(builder.getInt8Ty(), section,
+                                                      builder.getInt64(sizeof(ArtifactVersions)));
 }
 
 llvm::Constant *addEntryTable(llvm::Module &module, llvm::ArrayRef<plan::Target> variants,
@@ -46,9 +61,8 @@ std::string buildLibraryObject(llvm::ArrayRef<plan::Target> variants, size_t ent
   llvm::IRBuilder<> builder(context);
   llvm::Constant *library = llvm::ConstantStruct::getAnon(
       {builder.getInt32(VOLTAIC_ABI_VERSION), builder.getInt32(VOLTAIC_NUMERICS_VERSION),
-       addConstant(module, "manifest",
-                   llvm::ConstantDataArray::getString(context, manifest, false)),
-       builder.getInt64(manifest.size()), addEntryTable(module, variants, entryCount)});
+       addManifestSection(module, manifest), builder.getInt64(manifest.size()),
+       addEntryTable(module, variants, entryCount)});
 
   auto *query =
       llvm::Function::Create(llvm::FunctionType::get(builder.getPtrTy(), false),

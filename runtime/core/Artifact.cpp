@@ -1,11 +1,12 @@
 #include "runtime/core/Artifact.h"
 
+#include "runtime/abi/ManifestSection.h"
+#include "runtime/core/Elf.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/core/Processor.h"
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -47,40 +48,33 @@ void checkSum(std::string_view bytes, const std::string &name) {
     fail("{} is damaged: its checksum is wrong; compile or copy it again", name);
 }
 
-/// The dynamic loader trusts these fields, and faults on a file that ends before its segments do.
-void checkElf(std::string_view bytes, const std::string &name) {
-  if (!bytes.starts_with(ELFMAG))
-    failForeign(name);
-  const auto requireWithin = [&](uint64_t offset, uint64_t length) {
-    if (offset > bytes.size() || length > bytes.size() - offset)
-      fail("{} is cut short at {} bytes; compile or copy it again", name, bytes.size());
-  };
-  Elf64_Ehdr header;
-  requireWithin(0, sizeof header);
-  std::memcpy(&header, bytes.data(), sizeof header);
-  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_type != ET_DYN)
-    failForeign(name);
-  requireWithin(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
-  requireWithin(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
-  for (size_t index = 0; index < header.e_phnum; ++index) {
-    Elf64_Phdr segment;
-    std::memcpy(&segment, bytes.data() + header.e_phoff + index * sizeof segment, sizeof segment);
-    requireWithin(segment.p_offset, segment.p_filesz);
-  }
+ElfImage checkedImage(std::string_view bytes, const std::string &name) {
+  checkSum(bytes, name);
+  const std::optional<ElfImage> image = ElfImage::parse(bytes, name);
   // Loading some other library would run its constructors.
-  if (bytes.find(VOLTAIC_QUERY_SYMBOL) == std::string_view::npos)
+  if (!image || bytes.find(VOLTAIC_QUERY_SYMBOL) == std::string_view::npos)
     failForeign(name);
-  if (header.e_machine != kHostMachine)
-    fail("{} was compiled for {}, but this machine is {}", name, machineName(header.e_machine),
-         machineName(kHostMachine));
+  return *image;
+}
+
+void checkVersions(ArtifactVersions versions, const std::string &name) {
+  const auto require = [&](std::string_view what, uint32_t found, uint32_t expected) {
+    if (found != expected)
+      fail("{} has {} version {}, but this runtime needs version {}; compile it again with "
+           "Voltaic {}",
+           name, what, found, expected, VOLTAIC_VERSION);
+  };
+  require("ABI", versions.abi, VOLTAIC_ABI_VERSION);
+  require("numerics", versions.numerics, VOLTAIC_NUMERICS_VERSION);
 }
 
 /// A library loaded from a private copy, so that compiling again cannot disturb a running job.
 class SharedObject {
 public:
   SharedObject(std::string_view bytes, const std::string &name) {
-    checkSum(bytes, name);
-    checkElf(bytes, name);
+    if (const int machine = checkedImage(bytes, name).machine(); machine != kHostMachine)
+      fail("{} was compiled for {}, but this machine is {}", name, machineName(machine),
+           machineName(kHostMachine));
     const int memory = memfd_create("voltaic-artifact", MFD_CLOEXEC);
     if (memory < 0)
       fail("cannot load {}: {}", name, std::strerror(errno));
@@ -108,23 +102,16 @@ const voltaic_library_v1_t &query(const SharedObject &object, const std::string 
   const voltaic_library_v1_t *library = function ? function() : nullptr;
   if (!library)
     failForeign(name);
-  const auto requireVersion = [&](std::string_view what, uint32_t found, uint32_t expected) {
-    if (found != expected)
-      fail("{} has {} version {}, but this runtime needs version {}; compile it again with "
-           "Voltaic {}",
-           name, what, found, expected, VOLTAIC_VERSION);
-  };
-  requireVersion("ABI", library->abi_version, VOLTAIC_ABI_VERSION);
-  requireVersion("numerics", library->numerics_version, VOLTAIC_NUMERICS_VERSION);
+  checkVersions({library->abi_version, library->numerics_version}, name);
   return *library;
 }
 
-schema::ManifestT unpackManifest(const voltaic_library_v1_t &library, const std::string &name) {
+schema::ManifestT unpackManifest(std::span<const uint8_t> bytes, const std::string &name) {
   schema::ManifestT manifest;
-  if (library.manifest_bytes < FLATBUFFERS_MAX_BUFFER_SIZE) {
-    flatbuffers::Verifier verifier(library.manifest, library.manifest_bytes);
+  if (bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE) {
+    flatbuffers::Verifier verifier(bytes.data(), bytes.size());
     if (schema::VerifyManifestBuffer(verifier))
-      schema::GetManifest(library.manifest)->UnPackTo(&manifest);
+      schema::GetManifest(bytes.data())->UnPackTo(&manifest);
   }
   const auto hasEntries = [&](const auto &tensor) {
     return std::max(tensor->import_entry, tensor->export_entry) < manifest.entries.size();
@@ -156,7 +143,7 @@ size_t pickVariant(const schema::ManifestT &manifest, std::string_view wanted,
 struct Artifact::Library {
   Library(std::string_view bytes, const std::string &name)
       : name(name), object(bytes, name), table(query(object, name)),
-        manifest(unpackManifest(table, name)) {}
+        manifest(unpackManifest({table.manifest, table.manifest_bytes}, name)) {}
 
   std::string name;
   SharedObject object;
@@ -196,8 +183,18 @@ voltaic_entry_t Artifact::code(uint32_t entry) const {
 }
 
 schema::ManifestT readManifest(const std::filesystem::path &file) {
-  const SharedObject object(readFile(file), file.string());
-  return unpackManifest(query(object, file.string()), file.string());
+  const std::string name = file.string();
+  const std::string bytes = readFile(file);
+  const auto section = checkedImage(bytes, name).findSection(kManifestSection);
+  ArtifactVersions versions{};
+  if (!section || section->size() < sizeof versions)
+    fail("{} lacks the section `{}`, which holds the manifest; compile it again", name,
+         kManifestSection);
+  std::memcpy(&versions, section->data(), sizeof versions);
+  checkVersions(versions, name);
+  // A copy is aligned, wherever the section lies in the file.
+  return unpackManifest(std::vector<uint8_t>(section->begin() + sizeof versions, section->end()),
+                        name);
 }
 
 int64_t elementCount(std::span<const int64_t> shape) {

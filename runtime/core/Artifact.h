@@ -32,7 +32,7 @@ private:
   std::shared_ptr<const Library> library;
 };
 
-/// The manifest of an artifact, which need not have code for this processor model.
+/// The manifest of an artifact for any architecture. Runs none of its code.
 schema::ManifestT readManifest(const std::filesystem::path &file);
 
 int64_t elementCount(std::span<const int64_t> shape);

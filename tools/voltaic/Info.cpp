@@ -143,6 +143,8 @@ int show(const Input &input, Json report, const std::string &summary, const Json
 
 int infoOnLibrary(const Input &input) {
   const schema::ManifestT manifest = rt::readManifest(input.file);
+  if (!manifest.program)
+    rt::fail("{} has a damaged manifest; compile or copy it again", input.file.string());
   return show(input,
               {{"compiler_version", manifest.compiler_version},
                {"source", manifest.program->source_name},
