@@ -60,6 +60,8 @@ json readHeader(File &file) {
   const uint64_t length = file.size() > sizeof(uint64_t) ? file.read<uint64_t>() : 0;
   if (length == 0 || length > kLongestHeader || file.read<char>() != '{')
     fail("{} is not a safetensors file, a checkpoint or a Volta weights file", name);
+  if (length > file.size() - sizeof length)
+    fail("{} is cut short: its header claims {} bytes", name, length);
   std::string text(length, '{');
   file.read(text.data() + 1, length - 1);
   json header = json::parse(text, nullptr, /*allow_exceptions=*/false);

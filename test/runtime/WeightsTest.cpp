@@ -69,6 +69,8 @@ TEST_F(WeightFiles, RefuseALyingHeader) {
   EXPECT_FAILS(read(R"("dtype":"F32","shape":[1],"data_offsets":[4,8])", 8), "starts at byte 4");
   EXPECT_FAILS(read(R"("dtype":"F32","shape":[1],"data_offsets":[0,4])", 5), "after its last");
   EXPECT_FAILS(read(R"("shape":[1])", 4), "tensor `gain` lacks");
+  EXPECT_FAILS(readWeights(put("w", bytesOf<uint64_t>({99'000'000}) + "{}"), {}),
+               "w is cut short: its header claims 99000000 bytes");
   EXPECT_FAILS(readWeights(put("w", "just some text"), {}), "w is not a safetensors file");
 }
 
