@@ -59,6 +59,7 @@ protected:
     put("top/readme", "unwanted");
     put("top/letters", "abc");
     put("top/deeper/digits", noise);
+    // NOLINTNEXTLINE(bugprone-command-processor): a fixed command, for an archive by real tar.
     ASSERT_EQ(std::system("tar -czf all.tar.gz top/readme top/letters top/deeper"), 0);
     const std::string archive = cutShort(readFile("all.tar.gz"), lostBytes);
     Sha256 digest;
