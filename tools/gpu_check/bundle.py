@@ -1,5 +1,6 @@
 """A bundle's layout, and the running of its programs."""
 
+import copy
 import hashlib
 import json
 import os
@@ -60,6 +61,7 @@ class Runtime:
         self.environment = {
             "LD_LIBRARY_PATH": search_path("LD_LIBRARY_PATH", bundle / LIBRARIES),
             # The driver then compiles each program's PTX once, even if the home is read-only.
+            "VOLTAIC_OFFLINE": "1",
             "CUDA_CACHE_PATH": os.environ.get("CUDA_CACHE_PATH", str(scratch / "driver-cache")),
             "CUDA_CACHE_MAXSIZE": str(2**31),
         }
@@ -70,6 +72,11 @@ class Runtime:
             (loader,) = (bundle / C_LIBRARY).glob("ld-*")
             path = search_path("LD_LIBRARY_PATH", bundle / C_LIBRARY, bundle / LIBRARIES)
             self.command = [str(loader), "--library-path", path, *self.command]
+
+    def with_variable(self, name: str, value: str) -> "Runtime":
+        other = copy.copy(self)
+        other.environment = {**self.environment, name: value}
+        return other
 
     def ask(self, *arguments: object) -> Any:
         command = [*self.command, *map(str, arguments), "--json"]
