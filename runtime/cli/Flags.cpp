@@ -103,6 +103,11 @@ void addRunFlags(CLI::App &command, RunOptions &options) {
                    "Continue the run in --run-dir, or else this program's latest");
   addInteger(command, "--stop-after", options.stopAfter, 0, INT32_MAX,
              "Save and stop after step N");
+  command
+      .add_option("--on-metrics", options.onMetrics,
+                  "Give each line of metrics.jsonl to this shell command's standard input")
+      ->type_name("COMMAND")
+      ->check([](const std::string &text) { return text.empty() ? "the command is empty" : ""; });
   command.add_flag("--quiet", options.quiet, "Show no progress");
 }
 

@@ -24,7 +24,7 @@ void addPlannedFlags(CLI::App &command, const std::vector<std::string> &flags);
 void addDeviceFlags(CLI::App &command, int &threads, std::optional<schema::Device> &device);
 /// Those two, `--steps` and `--seconds`.
 void addProfileFlags(CLI::App &command, ProfileOptions &options);
-/// `--threads`, `--device`, `--run-dir`, `--resume`, `--stop-after` and `--quiet`.
+/// `--threads`, `--device`, `--run-dir`, `--resume`, `--stop-after`, `--on-metrics` and `--quiet`.
 void addRunFlags(CLI::App &command, RunOptions &options);
 
 /// A flag that takes a step's number.
@@ -44,6 +44,11 @@ struct Override {
   /// In the config file, or 0.
   int line = 0;
 };
+
+/// `train.epochs` or `train.steps`, each of which replaces the other.
+inline bool isLength(std::string_view name) {
+  return name == "train.epochs" || name == "train.steps";
+}
 
 struct Settings {
   /// Each name once: the command line wins over the config file, and the last `--set` wins.

@@ -146,8 +146,6 @@ auto isAbout(std::string_view name) {
   };
 }
 
-bool isLength(std::string_view name) { return name == "train.epochs" || name == "train.steps"; }
-
 /// The compiler, given both these and its own overrides, makes the same program.
 void addToRecipe(schema::ProgramT &program, const Override &entry) {
   std::optional<Recipe> recipe = recipeOf(program);

@@ -21,11 +21,16 @@ Json processorName() {
   return nullptr;
 }
 
+/// Without the command of `--on-metrics`, which may hold a password, for manifests get shared.
 Json commandLine() {
+  const std::string listens = "--on-metrics";
   Json words = Json::array();
   std::ifstream arguments("/proc/self/cmdline");
-  for (std::string word; std::getline(arguments, word, '\0');)
-    words.push_back(word);
+  for (std::string word; std::getline(arguments, word, '\0');) {
+    if (word.starts_with(listens + "="))
+      word = listens + "=...";
+    words.push_back(!words.empty() && words.back() == listens ? "..." : word);
+  }
   return words;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/train/RunFiles.h"
 
+#include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/support/Text.h"
 
@@ -9,8 +10,15 @@
 #include <cerrno>
 
 namespace voltaic::rt {
+namespace {
 
 namespace fs = std::filesystem;
+
+fs::path numberedFolder(const std::string &stem, int64_t number) {
+  return fs::path(kRunsFolder) / fmt::format("{}-{:03}", stem, number);
+}
+
+} // namespace
 
 fs::path RunFiles::checkpointFile(int64_t step) const {
   return checkpointFolder() / fmt::format("step-{:08}.ckpt", step);
@@ -31,6 +39,37 @@ bool RunFiles::holdsRun() const {
 
 std::vector<int64_t> RunFiles::checkpointSteps() const {
   return numberedEntries(checkpointFolder(), "step-", ".ckpt");
+}
+
+fs::path makeFolder(const fs::path &folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error)
+    fail("cannot create the folder {}: {}", folder.string(), error.message());
+  return folder;
+}
+
+std::vector<fs::path> numberedRunFolders(const std::string &stem) {
+  std::vector<fs::path> folders;
+  for (const int64_t number : numberedEntries(kRunsFolder, stem + "-", ""))
+    folders.push_back(numberedFolder(stem, number));
+  return folders;
+}
+
+fs::path claimRunFolder(const std::string &stem) {
+  // Opened for appending, so that two runs that start together cannot disturb each other.
+  if (File ignore(makeFolder(kRunsFolder) / ".gitignore", "a"); ignore.size() == 0)
+    ignore.write("*\n");
+  const std::vector<int64_t> numbers = numberedEntries(kRunsFolder, stem + "-", "");
+  // Creating a folder is what claims its number.
+  for (int64_t number = numbers.empty() ? 1 : numbers.front() + 1;; ++number) {
+    fs::path folder = numberedFolder(stem, number);
+    std::error_code error;
+    if (fs::create_directory(folder, error))
+      return folder;
+    if (error)
+      fail("cannot create the folder {}: {}", folder.string(), error.message());
+  }
 }
 
 std::vector<int64_t> numberedEntries(const fs::path &folder, std::string_view prefix,

@@ -19,6 +19,9 @@ public:
   std::filesystem::path metricsFile() const { return folder / "metrics.jsonl"; }
   std::filesystem::path weightsFile() const { return folder / "weights.safetensors"; }
   std::filesystem::path startFile() const { return folder / "start.safetensors"; }
+  std::filesystem::path eventFile() const { return folder / "events.out.tfevents.0.voltaic"; }
+  /// Only in a folder that holds the runs of a sweep.
+  std::filesystem::path sweepFile() const { return folder / "sweep.json"; }
   std::filesystem::path checkpointFolder() const { return folder / "checkpoints"; }
   std::filesystem::path checkpointFile(int64_t step) const;
   /// Of the script's `train` statement `trainIndex`, counted from 0.
@@ -33,6 +36,14 @@ public:
 private:
   std::filesystem::path folder;
 };
+
+/// Makes the folder and those above it, and returns it.
+std::filesystem::path makeFolder(const std::filesystem::path &folder);
+
+/// The folders `<stem>-001`, `<stem>-002`, ... in .voltaic/runs, newest first.
+std::vector<std::filesystem::path> numberedRunFolders(const std::string &stem);
+/// Makes the next one. No two callers get the same.
+std::filesystem::path claimRunFolder(const std::string &stem);
 
 /// The numbers N of the folder's entries that are called `<prefix>N<suffix>`, highest first.
 std::vector<int64_t> numberedEntries(const std::filesystem::path &folder, std::string_view prefix,

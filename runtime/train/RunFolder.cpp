@@ -18,52 +18,32 @@ namespace fs = std::filesystem;
 
 constexpr size_t kNewestKept = 3;
 
-fs::path makeFolder(const fs::path &folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error)
-    fail("cannot create the folder {}: {}", folder.string(), error.message());
-  return folder;
-}
-
 } // namespace
 
 fs::path chooseRunFolder(const RunOptions &options, const std::string &sourceName) {
   if (!options.runDir.empty())
     return options.runDir;
-  const fs::path root = kRunsFolder;
-  const std::string stem = fs::path(sourceName).stem().string();
-  const std::string prefix = (stem.empty() ? "run" : stem) + "-";
-  const auto folderOf = [&](int64_t number) {
-    return root / fmt::format("{}{:03}", prefix, number);
-  };
-  const std::vector<int64_t> numbers = numberedEntries(root, prefix, "");
+  std::string stem = fs::path(sourceName).stem().string();
+  if (stem.empty())
+    stem = "run";
   if (options.resume) {
-    for (int64_t number : numbers)
-      if (const fs::path manifest = folderOf(number) / "manifest.json";
+    for (const fs::path &folder : numberedRunFolders(stem))
+      if (const fs::path manifest = RunFiles(folder).manifestFile();
           fs::exists(manifest) && !RunManifest(manifest).isOfOtherScript(sourceName))
-        return folderOf(number);
+        return folder;
     warn(
         fmt::format("{} has no run of {} to resume, so a new one starts", kRunsFolder, sourceName));
   }
-
-  // Opened for appending, so that two runs that start together cannot disturb each other.
-  if (File ignore(makeFolder(root) / ".gitignore", "a"); ignore.size() == 0)
-    ignore.write("*\n");
-  // Creating a folder is what claims its number.
-  for (int64_t number = numbers.empty() ? 1 : numbers.front() + 1;; ++number) {
-    std::error_code error;
-    if (fs::create_directory(folderOf(number), error))
-      return folderOf(number);
-    if (error)
-      fail("cannot create the folder {}: {}", folderOf(number).string(), error.message());
-  }
+  return claimRunFolder(stem);
 }
 
 RunFolder::RunFolder(const fs::path &folder, bool resume)
     : RunFiles(folder), lock(makeFolder(folder), "re") {
   if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     fail("another process is training in {}", folder.string());
+  if (fs::exists(sweepFile()))
+    fail("{} holds a sweep; resume it with its `--sweep` flags, or choose another --run-dir",
+         folder.string());
   if (!resume && holdsRun())
     fail("{} already holds a run; continue it with --resume, or choose another --run-dir",
          folder.string());
@@ -104,11 +84,13 @@ void RunFolder::rewind(int64_t step, uint64_t metricsBytes) {
     metricsBytes = readFile(metricsFile()).rfind('\n') + 1;
   }
   fs::resize_file(metricsFile(), metricsBytes);
+  events.emplace(eventFile(), readMetricsLog(metricsFile(), /*skipsDamage=*/true));
 }
 
 void RunFolder::log(const LogLine &line) {
   metrics->write(toJsonLine(line));
   metrics->flush();
+  events->append(line);
 }
 
 uint64_t RunFolder::syncLog() {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/core/File.h"
-#include "runtime/train/MetricsLog.h"
+#include "runtime/train/EventFile.h"
 #include "runtime/train/RunFiles.h"
 #include "schema/checkpoint_generated.h"
 
@@ -34,6 +34,8 @@ public:
 private:
   File lock;
   std::optional<File> metrics;
+  /// Never synced, since `rewind` makes it again from the log.
+  std::optional<EventFile> events;
 };
 
 } // namespace voltaic::rt

@@ -5,6 +5,7 @@
 #include "runtime/support/Console.h"
 #include "runtime/train/Checkpoint.h"
 #include "runtime/train/Interrupts.h"
+#include "runtime/train/MetricsListener.h"
 #include "runtime/train/Progress.h"
 #include "runtime/train/RunFolder.h"
 #include "runtime/train/RunManifest.h"
@@ -50,7 +51,7 @@ public:
       : session(session), stepper(session.stepper), loop(session.loop),
         training(*session.program.training), options(options), intervals(training, stepper),
         folder(path, options.resume), manifest(folder.manifestFile()),
-        progress(stepper.totalSteps(), options.quiet) {}
+        listener(options.onMetrics, path), progress(stepper.totalSteps(), options.quiet) {}
 
   TrainResult run() {
     begin();
@@ -208,7 +209,9 @@ private:
     std::string line =
         fmt::format("epoch {}  step {}/{}", session.epoch(), stepper.step, stepper.totalSteps());
     for (const SplitMetrics &split : report) {
-      folder.log({split, stepper.step, session.epoch()});
+      const LogLine logged{split, stepper.step, session.epoch()};
+      folder.log(logged);
+      listener.send(logged);
       line += "  " + toText(split);
       session.remember(split);
     }
@@ -228,6 +231,7 @@ private:
   /// The step has already spoilt the state in place. Determinism gets the state before it back.
   [[noreturn]] void failNonFinite(const Divergence &divergence) {
     progress.mute();
+    listener.mute();
     const std::filesystem::path file = folder.checkpointFile(savedStep);
     if (savedStep >= 0)
       session.restore(file, readCheckpointIndex(file));
@@ -286,6 +290,7 @@ private:
   const Interrupts interrupts;
   RunFolder folder;
   RunManifest manifest;
+  MetricsListener listener;
   Progress progress;
   int64_t savedStep = -1;
   Clock::time_point savedAt = Clock::now();

@@ -21,6 +21,8 @@ struct RunOptions {
   bool dataWarningsShown = false;
   /// Overrides the program's.
   std::optional<schema::Device> device = std::nullopt;
+  /// A shell command that reads the lines of the log as they come. May be empty.
+  std::string onMetrics = {};
 };
 
 enum class Outcome {

@@ -2,18 +2,22 @@
 set(abi_file ${PROJECT_SOURCE_DIR}/runtime/abi/voltaic_abi.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${abi_file})
 file(READ ${abi_file} abi_header)
+# Each report carries its style sheet.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runs/report.css)
+file(READ runs/report.css report_style)
 configure_file(Embedded.h.in ${PROJECT_BINARY_DIR}/generated/tools/voltaic/Embedded.h @ONLY)
 
 # The commands that read past runs need no compiler.
 add_library(voltaic_runs OBJECT
-  runs/Deliver.cpp runs/Diff.cpp runs/Export.cpp runs/FileName.cpp runs/LineDiff.cpp runs/List.cpp
-  runs/RunRecord.cpp runs/Show.cpp runs/TextTable.cpp runs/Zarr.cpp)
+  runs/Chart.cpp runs/Deliver.cpp runs/Diff.cpp runs/Export.cpp runs/FileName.cpp runs/LineDiff.cpp
+  runs/List.cpp runs/Report.cpp runs/RunRecord.cpp runs/Show.cpp runs/TextTable.cpp runs/Zarr.cpp)
 target_link_libraries(voltaic_runs PRIVATE voltaic_runtime)
 target_compile_options(voltaic_runs PRIVATE -O0)
 
 add_executable(voltaic
   Bench.cpp CHeader.cpp Cache.cpp Check.cpp Compile.cpp Device.cpp ExportPy.cpp Info.cpp Main.cpp
-  Output.cpp Rehearsal.cpp Run.cpp Session.cpp Verify.cpp WeightStore.cpp)
+  Output.cpp OutputPlaces.cpp Rehearsal.cpp Run.cpp Session.cpp Sweep.cpp SweepPlan.cpp Verify.cpp
+  WeightStore.cpp)
 target_link_libraries(voltaic PRIVATE
   voltaic_artifact voltaic_export voltaic_frontend voltaic_lang voltaic_runs voltaic_runtime)
 voltaic_uses_mlir(voltaic)

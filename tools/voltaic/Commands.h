@@ -53,6 +53,8 @@ struct ExportOptions {
 };
 
 int run(const Input &input, const rt::RunOptions &options);
+/// Runs the script once for each combination of the `--sweep` flags.
+int sweep(const Input &input, const rt::RunOptions &options, const std::vector<std::string> &flags);
 int check(const Input &input, bool quiet);
 int info(const Input &input);
 int compile(const Input &input, const CompileOptions &options);

@@ -20,7 +20,7 @@ using WordSet = std::set<std::string>;
 constexpr int kAnyNumber = -1;
 constexpr const char *kRunHelp = "A run's folder, or its name in .voltaic/runs";
 
-const WordSet kPlannedCommands{"explain", "report", "sparsify", "extract", "doctor", "init"};
+const WordSet kPlannedCommands{"explain", "sparsify", "extract", "doctor", "init"};
 
 class CommandLine {
 public:
@@ -38,6 +38,7 @@ public:
     addExportPy();
     addVerify();
     addRuns();
+    addReport();
     CLI::App &command = *app.add_subcommand("version", "Print the version");
     addJson(command);
     command.callback([this] { action = [this] { return version(json); }; });
@@ -62,7 +63,7 @@ private:
     CLI::App &command = *app.add_subcommand(name, summary);
     command.add_option("file", file, fileHelp)->type_name("FILE");
     rt::addSettingFlags(command, settingFlags);
-    rt::addPlannedFlags(command, {"--kernels", "--exe", "--sweep"});
+    rt::addPlannedFlags(command, {"--kernels", "--exe"});
     command.callback([this, perform = std::move(perform)] {
       action = [this, &perform] { return perform(input()); };
     });
@@ -89,9 +90,16 @@ private:
   }
 
   void addRun() {
-    CLI::App &command = add("run", "Run a script: train, infer, save and print", "A .vt file",
-                            [this](const Input &input) { return run(input, runOptions); });
+    CLI::App &command =
+        add("run", "Run a script: train, infer, save and print", "A .vt file",
+            [this](const Input &input) {
+              return sweeps.empty() ? run(input, runOptions) : sweep(input, runOptions, sweeps);
+            });
     rt::addRunFlags(command, runOptions);
+    command
+        .add_option("--sweep", sweeps, "Make a run for each value, or each combination of several")
+        ->type_name("NAME=A,B,C")
+        ->allow_extra_args(false);
     addJson(command);
   }
 
@@ -222,6 +230,14 @@ private:
         ->check(CLI::IsMember({"csv", "zarr"}));
   }
 
+  void addReport() {
+    CLI::App &command = addReader(app, "report", "Write an HTML page of curves and settings", 1,
+                                  kAnyNumber, reportRuns);
+    command.add_option("-o,--output", runsOptions.output, "Where to write (default: report.html)")
+        ->type_name("FILE");
+    addJson(command);
+  }
+
   Words commandNames() const {
     Words names{"help"};
     for (const CLI::App *command : app.get_subcommands({}))
@@ -283,6 +299,7 @@ private:
   bool quiet = false;
   rt::SettingFlags settingFlags;
   rt::RunOptions runOptions;
+  Words sweeps;
   CompileOptions compileOptions;
   BenchOptions benchOptions;
   Selection profileSelection;

@@ -1,3 +1,5 @@
+#include "tools/voltaic/Run.h"
+
 #include "runtime/data/Inputs.h"
 #include "runtime/data/Outputs.h"
 #include "runtime/data/Records.h"
@@ -5,6 +7,7 @@
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/Output.h"
+#include "tools/voltaic/OutputPlaces.h"
 #include "tools/voltaic/Rehearsal.h"
 #include "tools/voltaic/WeightStore.h"
 
@@ -19,7 +22,7 @@ namespace {
 
 /// Ends the script where its training was paused or interrupted.
 struct Suspended {
-  int exitCode;
+  Ending ending;
 };
 
 std::vector<float> rowOf(const rt::Array &array, int64_t row) {
@@ -40,8 +43,8 @@ Json toJson(const std::vector<std::string> &cells) {
 
 class RunHost : public IdleHost {
 public:
-  RunHost(const Session &session, rt::RunOptions options, bool json)
-      : session(session), options(std::move(options)), json(json) {
+  RunHost(const Session &session, rt::RunOptions options, bool json, OutputPlaces places)
+      : session(session), options(std::move(options)), json(json), places(std::move(places)) {
     this->options.dataWarningsShown = true;
   }
 
@@ -76,7 +79,7 @@ public:
                   static_cast<int>(lowered.trainIndex));
     rt::printResult(result, json);
     if (!result.complete())
-      throw Suspended{result.outcome == rt::Outcome::Paused ? kSuccess : kFailure};
+      throw Suspended{result.outcome == rt::Outcome::Paused ? Ending::Paused : Ending::Interrupted};
     store.put(lowered, std::move(result.weights), std::move(result.encoding));
   }
 
@@ -89,7 +92,8 @@ public:
   }
 
   void saveTensor(const LoweredProgram &lowered, const std::vector<int64_t> &shape,
-                  const std::string &path) override {
+                  const std::string &written) override {
+    const std::string path = places.toWrite(written);
     rt::writeTensor(path, model(lowered)->compute().front());
     progress(fmt::format("saved a tensor of the shape {} to {}", rt::showShape(shape), path));
   }
@@ -137,12 +141,15 @@ public:
   }
 
   void inferFile(const LoweredProgram &lowered, const std::string &input,
-                 const std::string &output) override {
-    const int64_t rows = model(lowered)->inferFile(input, output, store.encodingOf(lowered));
+                 const std::string &written) override {
+    const std::string output = places.toWrite(written, lowered.outputParts);
+    const int64_t rows =
+        model(lowered)->inferFile(places.toRead(input), output, store.encodingOf(lowered));
     progress(fmt::format("wrote {} to {}", counted(rows, "prediction"), output));
   }
 
-  void save(const LoweredProgram &lowered, const std::string &path) override {
+  void save(const LoweredProgram &lowered, const std::string &written) override {
+    const std::string path = places.toWrite(written);
     // Only compiled code can draw the weights that have no value yet.
     rt::Weights weights = store.weightsOf(lowered);
     if (weights.size() < lowered.identities.size())
@@ -151,7 +158,8 @@ public:
     progress(fmt::format("saved {} to {}", lowered.program.model, path));
   }
 
-  void load(const LoweredProgram &lowered, const std::string &path) override {
+  void load(const LoweredProgram &lowered, const std::string &written) override {
+    const std::string path = places.toRead(written);
     rt::Weights weights = rt::readWeights(path, manifestOf(lowered));
     store.put(lowered, std::move(weights), rt::readEncoding(path));
   }
@@ -202,6 +210,7 @@ private:
   const Session &session;
   rt::RunOptions options;
   bool json;
+  OutputPlaces places;
   WeightStore store;
   std::map<const LoweredProgram *, rt::Artifact> artifacts;
   std::map<schema::Device, Placement> placements;
@@ -209,19 +218,18 @@ private:
 };
 
 void warnOfIdleFlags(Session &session, const rt::RunOptions &options) {
-  const bool trains = std::ranges::any_of(session.script().programs, [](const auto &lowered) {
-    return bool(lowered->program.training);
-  });
-  if (!trains && (options.resume || options.stopAfter || !options.runDir.empty()))
-    session.diagnostics().warning({}, "this script trains nothing, so `--run-dir`, `--resume` and "
-                                      "`--stop-after` have no effect");
+  if (!session.trains() && (options.resume || options.stopAfter || !options.runDir.empty() ||
+                            !options.onMetrics.empty()))
+    session.diagnostics().warning({}, "this script trains nothing, so `--run-dir`, `--resume`, "
+                                      "`--stop-after` and `--on-metrics` have no effect");
 }
 
 } // namespace
 
-int run(const Input &input, const rt::RunOptions &options) {
+Ending runScript(const Input &input, const rt::RunOptions &options, Outputs outputs) {
   Session session(input);
-  RunHost host(session, options, input.json);
+  RunHost host(session, options, input.json,
+               OutputPlaces(outputs == Outputs::InRunFolder ? options.runDir / "outputs" : ""));
   if (session.evaluate()) {
     warnOfIdleFlags(session, options);
     rehearse(session, options.runDir);
@@ -230,14 +238,19 @@ int run(const Input &input, const rt::RunOptions &options) {
     session.script().run(host, session.diagnostics());
   }
   if (!session.report())
-    return kFailure;
+    return Ending::Failed;
   host.chooseDevices(session.script());
   try {
     session.script().run(host, session.diagnostics());
   } catch (const Suspended &suspended) {
-    return suspended.exitCode;
+    return suspended.ending;
   }
-  return session.report() ? kSuccess : kFailure;
+  return session.report() ? Ending::Finished : Ending::Failed;
+}
+
+int run(const Input &input, const rt::RunOptions &options) {
+  const Ending ending = runScript(input, options, Outputs::AsWritten);
+  return ending == Ending::Finished || ending == Ending::Paused ? kSuccess : kFailure;
 }
 
 } // namespace voltaic::driver

@@ -125,6 +125,11 @@ bool Session::evaluate(frontend::Host &host) {
   return !reported.hasErrors();
 }
 
+bool Session::trains() const {
+  return std::ranges::any_of(evaluated.programs,
+                             [](const auto &lowered) { return bool(lowered->program.training); });
+}
+
 bool Session::report() {
   constexpr int64_t kMostOfOneSeverity = 20;
   std::vector<lang::Diagnostic> all = reported.all();

@@ -49,6 +49,7 @@ public:
   const lang::SourceFile &file() const { return source; }
   lang::Diagnostics &diagnostics() { return reported; }
   const frontend::Script &script() const { return evaluated; }
+  bool trains() const;
 
   /// Builds the script's graphs, and returns whether there was no error.
   bool evaluate();

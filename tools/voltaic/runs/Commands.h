@@ -11,7 +11,7 @@ struct RunsOptions {
   /// Folders, or names in .voltaic/runs.
   std::vector<std::string> runs;
   std::vector<std::string> groupBy;
-  /// Empty means stdout.
+  /// Empty leaves it to the command.
   std::filesystem::path output;
   /// `csv` or `zarr`. Empty leaves it to the output's extension.
   std::string format;
@@ -22,5 +22,6 @@ void listRuns(const RunsOptions &options);
 void showRun(const RunsOptions &options);
 void diffRuns(const RunsOptions &options);
 void exportRuns(const RunsOptions &options);
+void reportRuns(const RunsOptions &options);
 
 } // namespace voltaic::driver

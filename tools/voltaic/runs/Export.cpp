@@ -29,7 +29,8 @@ std::string metricCell(const std::optional<double> &value) {
 }
 
 std::string toCsv(const std::vector<RunRecord> &runs) {
-  const std::vector<std::string> names = shortNames(runs), settings = varyingSettings(runs);
+  const std::vector<std::string> names = shortNames(runs),
+                                 settings = varyingNames(runs, &RunRecord::settings);
   std::vector<std::vector<rt::LogLine>> logs;
   std::vector<std::string> metrics;
   for (const RunRecord &run : runs)

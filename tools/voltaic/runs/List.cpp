@@ -52,8 +52,7 @@ Json toJson(const RunRecord &run) {
 void printRuns(const Runs &runs) {
   // Runs of different scripts differ in nearly everything, which would swamp the table.
   constexpr size_t kMostSettings = 6;
-  constexpr size_t kFingerprintDigits = 12;
-  Names settings = varyingSettings(runs);
+  Names settings = varyingNames(runs, &RunRecord::settings);
   if (settings.size() > kMostSettings)
     settings.clear();
   const Names metrics = headlineMetrics(runs);
@@ -71,8 +70,7 @@ void printRuns(const Runs &runs) {
       const std::optional<double> value = valueOf(run.metrics, name);
       row.push_back(value ? rt::showMetric(*value) : kAbsent);
     }
-    row.push_back(run.fingerprint.empty() ? kAbsent
-                                          : run.fingerprint.substr(0, kFingerprintDigits));
+    row.push_back(run.fingerprint.empty() ? kAbsent : run.shortFingerprint());
     rows.push_back(row);
   }
   print(alignColumns(rows));

@@ -214,14 +214,14 @@ std::vector<RunRecord> requireRuns(const std::vector<std::string> &names) {
   return runs;
 }
 
-std::vector<std::string> varyingSettings(const std::vector<RunRecord> &runs) {
+std::vector<std::string> varyingNames(const std::vector<RunRecord> &runs, Facts RunRecord::*facts) {
   std::vector<std::string> names;
   for (const RunRecord &run : runs)
-    for (const auto &setting : run.settings)
-      addOnce(names, setting.first);
+    for (const auto &fact : run.*facts)
+      addOnce(names, fact.first);
   std::erase_if(names, [&](const std::string &name) {
     return std::ranges::all_of(runs, [&](const RunRecord &run) {
-      return run.setting(name) == runs.front().setting(name);
+      return valueOf(run.*facts, name) == valueOf(runs.front().*facts, name);
     });
   });
   return names;

@@ -26,6 +26,7 @@ struct RunRecord {
 
   std::string name() const { return files.path().string(); }
   bool complete() const { return status == "finished" || status == "stopped_early"; }
+  std::string shortFingerprint() const { return fingerprint.substr(0, 12); }
   /// `train.lr` and `lr` both name that setting.
   std::optional<std::string> setting(std::string_view settingName) const;
   /// Empty if the run died before it made the file.
@@ -68,8 +69,8 @@ std::vector<RunRecord> findRuns(const std::vector<std::string> &names);
 /// The same, but finding none is an error.
 std::vector<RunRecord> requireRuns(const std::vector<std::string> &names);
 
-/// The names of the settings whose values are not the same in all the runs.
-std::vector<std::string> varyingSettings(const std::vector<RunRecord> &runs);
+/// The names of those facts, such as the settings, whose values are not the same in all the runs.
+std::vector<std::string> varyingNames(const std::vector<RunRecord> &runs, Facts RunRecord::*facts);
 
 /// The name of each metric that any of the runs has.
 std::vector<std::string> metricNames(const std::vector<RunRecord> &runs);

@@ -1,0 +1,30 @@
+// Curves over steps, as SVG.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace voltaic::driver {
+
+struct Curve {
+  struct Point {
+    double step;
+    /// One that is not finite leaves a gap.
+    double value;
+  };
+
+  std::string name;
+  /// The CSS classes that style it.
+  std::string classes;
+  std::vector<Point> points;
+};
+
+enum class Scale { Linear, Logarithmic };
+
+/// Whether the values are positive and span enough for a logarithmic scale to tell more.
+bool suitsLogarithm(const std::vector<Curve> &curves);
+
+/// A long curve is thinned to what the picture can show, and keeps its spikes.
+std::string drawChart(const std::string &title, const std::vector<Curve> &curves, Scale scale);
+
+} // namespace voltaic::driver
