@@ -9,5 +9,6 @@ configure_file(DeviceCode.h.in ${PROJECT_BINARY_DIR}/generated/compiler/cuda/Dev
 
 voltaic_compiler_library(voltaic_cuda
   SOURCES CollectStages.cpp Elements.cpp Emit.cpp FuseRows.cpp Grid.cpp Indexing.cpp Kernel.cpp
-          Nvrtc.cpp PlaceBuffers.cpp Product.cpp Program.cpp Scalars.cpp SplitProducts.cpp
+          Nvrtc.cpp Parameters.cpp PlaceBuffers.cpp Product.cpp Program.cpp Scalars.cpp
+          SplitSums.cpp
   LIBRARIES voltaic_abi voltaic_plan ${CMAKE_DL_LIBS})

@@ -11,7 +11,7 @@ namespace {
 
 using schema::GpuSpace;
 
-/// A kernel's parameters take at most 4 KiB.
+/// Each may be a port, with a parameter of its own.
 constexpr size_t kMostFlagsInTask = 256;
 
 int64_t elementsOf(Value tensor) { return vt::typeOf(tensor).getNumElements(); }

@@ -14,7 +14,7 @@ namespace {
 
 using Commands = std::vector<std::unique_ptr<schema::GpuCommandT>>;
 
-std::unique_ptr<schema::GpuArgumentT> describe(const Kernel::Parameter &parameter, size_t depth) {
+std::unique_ptr<schema::GpuArgumentT> describe(const Use &parameter, size_t depth) {
   const View &view = parameter.view;
   auto argument = std::make_unique<schema::GpuArgumentT>();
   argument->space = view.buffer->space;
@@ -55,10 +55,12 @@ private:
     command.blocks = kernel.grid.blocks;
     command.threads = kernel.grid.threads;
     command.shared_bytes = kernel.sharedFloats * kElementBytes;
-    for (const Kernel::Parameter &parameter : kernel.parameters) {
-      int64_t bytes = command.arguments.emplace_back(describe(parameter, depth))->bytes;
-      command.traffic += (parameter.isRead ? bytes : 0) + (parameter.isWritten ? bytes : 0);
-    }
+    for (const Use &pointer : kernel.parameters.pointers)
+      command.arguments.push_back(describe(pointer, depth));
+    for (const Use &tensor : kernel.parameters.tensors)
+      if (!tensor.view.buffer->isShared)
+        command.traffic +=
+            (tensor.isRead && tensor.isWritten ? 2 : 1) * tensor.view.elements * kElementBytes;
     for (const Stage &stage : task.stages)
       command.flops += stage.flops;
     if (auto place = task.main().location->findInstanceOf<FileLineColLoc>()) {
@@ -72,8 +74,8 @@ private:
     auto [known, isNew] = names.try_emplace(kernel.stem + kernel.text);
     if (isNew) {
       known->second = fmt::format("{}_{}", kernel.stem, stemCounts[kernel.stem]++);
-      source += fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}) {}{}",
-                            kernel.grid.threads, known->second, kernel.text);
+      source += fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}, {}) {}{}",
+                            kernel.grid.threads, kernel.grid.resident, known->second, kernel.text);
     }
     return known->second;
   }
@@ -89,7 +91,7 @@ std::optional<EmittedCode> emitKernels(ModuleOp module, const Card &card) {
   Program program;
   if (failed(collectStages(module, program, card)))
     return std::nullopt;
-  splitProducts(program, card);
+  splitSums(program, card);
   fuseRows(program, card);
   placeBuffers(program, card);
 

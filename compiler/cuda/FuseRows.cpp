@@ -12,7 +12,7 @@ using namespace mlir;
 namespace voltaic::cuda {
 namespace {
 
-/// Bounds a kernel's code, and keeps its parameters within 4 KiB.
+/// Bound a kernel's code and its parameters.
 constexpr size_t kMostStages = 32;
 constexpr size_t kMostOperands = 400;
 /// A fused stage runs early, so its results wait longer. From further off than this many tasks,

@@ -98,9 +98,11 @@ Grid::Grid(const Task &task, const Card &card) : tiles(task.stages.size()) {
     threads = tile.threads();
     scratchFloats = tile.sharedFloats();
     cycles = tile.cycles;
+    resident = tile.resident;
   } else {
     dealRows(task, card);
   }
+  resident = std::min(resident, divideCeilSigned(blocks, card.multiprocessors));
 }
 
 void Grid::dealRows(const Task &task, const Card &card) {

@@ -13,6 +13,9 @@ struct Grid {
 
   int64_t blocks = 1;
   int64_t threads = kBlockThreads;
+  /// The blocks that a multiprocessor should hold at once. Left to itself, `ptxas` aims for more,
+  /// and saves the registers by spilling and by loading late.
+  int64_t resident = 2;
   /// The shared memory that the stages use for themselves, one after the other.
   int64_t scratchFloats = 0;
 

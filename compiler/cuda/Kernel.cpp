@@ -227,23 +227,28 @@ void printStages(const Task &task, const Grid &grid, ArrayRef<View> views, Write
   }
 }
 
+std::string typeOf(const Use &use) {
+  return fmt::format("{}{}", use.isWritten ? "" : "const ",
+                     use.view.buffer->isFloat ? "float" : "int");
+}
+
+Expressions declarePointers(const Parameters &parameters, bool isFused) {
+  Expressions declarations;
+  for (auto [index, pointer] : llvm::enumerate(parameters.pointers)) {
+    // `__restrict__` would let a load pass the barrier that makes another thread's store visible.
+    bool isHandedOn = isFused && pointer.isRead && pointer.isWritten;
+    declarations.push_back(
+        parameters.sharesPointers
+            ? fmt::format("int *p{}", index)
+            : fmt::format("{} *{}p{}", typeOf(pointer), isHandedOn ? "" : "__restrict__ ", index));
+  }
+  return declarations;
+}
+
 } // namespace
 
 Kernel::Kernel(const Task &task, const Card &card)
-    : grid(task, card), sharedFloats(grid.scratchFloats) {
-  SmallVector<View> shared;
-  task.forEachOperand([&](const Operand &operand, bool writes) {
-    if (operand.view.buffer->isShared) {
-      if (!llvm::is_contained(shared, operand.view))
-        shared.push_back(operand.view);
-      return;
-    }
-    auto found = std::ranges::find(parameters, operand.view, &Parameter::view);
-    Parameter &parameter =
-        found == parameters.end() ? parameters.emplace_back(Parameter{operand.view}) : *found;
-    (writes ? parameter.isWritten : parameter.isRead) = true;
-  });
-
+    : grid(task, card), parameters(task), sharedFloats(grid.scratchFloats) {
   Writer out;
   bool isFused = task.stages.size() > 1;
   const Stage &first = task.stages.front();
@@ -251,30 +256,26 @@ Kernel::Kernel(const Task &task, const Card &card)
     defineRows(grid, out);
 
   SmallVector<View> views;
-  Expressions declarations;
-  for (const auto &[view, isRead, isWritten] : parameters) {
-    std::string type =
-        fmt::format("{}{}", isWritten ? "" : "const ", view.buffer->isFloat ? "float" : "int");
-    // `__restrict__` would let a load pass the barrier that makes another thread's store visible.
-    bool isHandedOn = isFused && isRead && isWritten;
-    declarations.push_back(
-        fmt::format("{} *{}p{}", type, isHandedOn ? "" : "__restrict__ ", views.size()));
-    out.line("const Tensor<{0}, {1}> t{2}{{p{2}, 0}};", type, view.elements, views.size());
-    views.push_back(view);
-  }
-  for (const View &view : shared) {
-    int64_t inRow = view.elements / grid.rows;
-    out.line("const Tensor<{0}, {1}> t{2}{{shared_at<{0}>({3}), first_row * {4}}};",
-             view.buffer->isFloat ? "float" : "int", inRow * grid.rowsEach, views.size(),
-             view.buffer->offset, inRow);
-    sharedFloats = std::max(sharedFloats, view.buffer->offset + inRow * grid.rowsEach);
-    views.push_back(view);
+  for (auto [index, tensor] : llvm::enumerate(parameters.tensors)) {
+    const View &view = views.emplace_back(tensor.view);
+    if (view.buffer->isShared) {
+      int64_t inRow = view.elements / grid.rows;
+      out.line("const Tensor<{0}, {1}> t{2}{{shared_at<{0}>({3}), first_row * {4}}};",
+               typeOf(tensor), inRow * grid.rowsEach, index, view.buffer->offset, inRow);
+      sharedFloats = std::max(sharedFloats, view.buffer->offset + inRow * grid.rowsEach);
+      continue;
+    }
+    std::string data = fmt::format("p{}", tensor.pointer);
+    if (parameters.sharesPointers)
+      data = fmt::format("reinterpret_cast<{} *>({} + {})", typeOf(tensor), data, tensor.distance);
+    out.line("const Tensor<{}, {}> t{}{{{}, 0}};", typeOf(tensor), view.elements, index, data);
   }
   printStages(task, grid, views, out);
 
   stem = isFused ? fmt::format("fused{}_{}", task.stages.size(), describe(task.main()))
                  : describe(first);
-  text = fmt::format("(\n    {}) {{\n{}}}\n", fmt::join(declarations, ",\n    "), out.text);
+  text = fmt::format("(\n    {}) {{\n{}}}\n",
+                     fmt::join(declarePointers(parameters, isFused), ",\n    "), out.text);
 }
 
 } // namespace voltaic::cuda

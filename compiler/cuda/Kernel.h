@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/cuda/Grid.h"
+#include "compiler/cuda/Parameters.h"
 
 #include <string>
 
@@ -10,14 +11,8 @@ namespace voltaic::cuda {
 struct Kernel {
   Kernel(const Task &task, const Card &card);
 
-  struct Parameter {
-    View view;
-    bool isRead = false;
-    bool isWritten = false;
-  };
-
   Grid grid;
-  std::vector<Parameter> parameters;
+  Parameters parameters;
   int64_t sharedFloats;
   /// Says what it does, as `contract_64x10x128`. Other kernels may have the same.
   std::string stem;

@@ -10,8 +10,9 @@ namespace voltaic::cuda {
 /// groups. Reports an error if an index would not fit.
 mlir::LogicalResult collectStages(mlir::ModuleOp module, Program &program, const Card &card);
 
-/// Marks the contractions that get tiles, and cuts those with few results and many terms in two.
-void splitProducts(Program &program, const Card &card);
+/// Marks the contractions that get tiles, and cuts in two those, and the maxima, that have too few
+/// results to fill the card.
+void splitSums(Program &program, const Card &card);
 
 /// Joins stages that hand each other data only within a row, as those of a softmax or a norm do.
 void fuseRows(Program &program, const Card &card);

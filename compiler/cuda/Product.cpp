@@ -13,13 +13,17 @@ namespace {
 
 constexpr int64_t kSchedulers = 4;
 constexpr int64_t kRegisters = 65536;
-constexpr int64_t kMostRegistersInThread = 224;
+constexpr int64_t kMostRegistersInThread = 240;
 constexpr int64_t kMostBlocksResident = 16;
 constexpr int64_t kMostThreads = 512;
 /// A longer step would not fit the instruction cache.
 constexpr int64_t kMostFmasInStep = 1024;
-/// The cycles for each instruction in which a warp waits, and only another could use its scheduler.
-constexpr double kStallsInInstruction = 0.4;
+/// The cycles for each term in which a warp waits, and only another could use its scheduler.
+constexpr int64_t kStallsInTerm = 8;
+/// The instructions of a step that neither multiply nor move a factor.
+constexpr int64_t kLoopInstructions = 24;
+/// The share of shared memory's bandwidth that can be had before the warps queue for it.
+constexpr double kUsableSharedPasses = 0.7;
 constexpr double kLoadLatency = 500;
 constexpr double kBarrierLatency = 80;
 constexpr double kLaunchCycles = 4000;
@@ -44,15 +48,18 @@ int64_t heldFloats(const Tile &tile, int64_t lines) {
 }
 
 int64_t registersOf(const Tile &tile, const Product &product) {
-  constexpr int64_t kBookkeeping = 32;
+  constexpr int64_t kBookkeeping = 44;
+  constexpr int64_t kEnoughForBody = 80;
   int64_t sums = tile.threadRows * tile.threadColumns;
-  // A held float may need an address too.
+  // Each load has an address too. That of a window's element is kept in several parts.
   auto held = [&](const Factor &factor, int64_t lines) {
-    return heldFloats(tile, lines) * (factor.takesVectors() ? 3 : 5) / 2;
+    bool isWindow = !factor.lines.uniformStep(*factor.operand);
+    return heldFloats(tile, lines) * (factor.takesVectors() ? 3 : isWindow ? 16 : 6) / 2;
   };
-  return sums * (product.chains() > tile.teams ? 2 : 1) +
-         2 * (tile.threadRows + tile.threadColumns) + held(product.left, tile.rows()) +
-         held(product.right, tile.columns()) + kBookkeeping;
+  int64_t inLoop = sums * (product.chains() > tile.teams ? 2 : 1) +
+                   2 * (tile.threadRows + tile.threadColumns) + held(product.left, tile.rows()) +
+                   held(product.right, tile.columns()) + kBookkeeping;
+  return std::max(inLoop, kEnoughForBody);
 }
 
 /// The blocks that a multiprocessor can hold at once; 0 if the tile is impossible.
@@ -62,8 +69,10 @@ int64_t residentBlocks(const Tile &tile, const Product &product, const Card &car
       registers > kMostRegistersInThread ||
       tile.depth * tile.threadRows * tile.threadColumns > kMostFmasInStep)
     return 0;
-  return std::min({kMostBlocksResident, card.threads / tile.threads(),
-                   kRegisters / (registers * tile.threads()),
+  // Each scheduler has registers of its own, which it hands out eight to a thread at a time.
+  int64_t inWarp = 8 * divideCeilSigned(registers, 8) * kWarp;
+  int64_t warps = kSchedulers * (kRegisters / kSchedulers / inWarp);
+  return std::min({kMostBlocksResident, std::min(card.threads, warps * kWarp) / tile.threads(),
                    card.sharedFloats / tile.sharedFloats()});
 }
 
@@ -77,15 +86,15 @@ double tileCycles(const Tile &tile, const Product &product, int64_t blocks) {
       divideCeilSigned(tile.threadRows, kVector) + divideCeilSigned(tile.threadColumns, kVector);
   int64_t instructions = tile.depth * (tile.threadRows * tile.threadColumns + loads) +
                          stagingWork(product.left, tile.rows()) +
-                         stagingWork(product.right, tile.columns());
+                         stagingWork(product.right, tile.columns()) + kLoopInstructions;
+  int64_t issue = divideCeilSigned(warps, kSchedulers) * instructions + tile.depth * kStallsInTerm;
   int64_t staged = blocks * tile.teams * tile.depth * (tile.rows() + tile.columns());
   int64_t sharedPasses =
       warps * tile.depth *
           (divideCeilSigned(tile.threadRows, 2) + divideCeilSigned(tile.threadColumns, 2)) +
       staged / kWarp;
-  double busy = std::max(
-      {(double(divideCeilSigned(warps, kSchedulers)) + kStallsInInstruction) * double(instructions),
-       double(sharedPasses), double(staged) / kCacheFloatsInCycle});
+  double busy = std::max({double(issue), double(sharedPasses) / kUsableSharedPasses,
+                          double(staged) / kCacheFloatsInCycle});
   // Other blocks fill the gaps that a barrier and the end of a tile leave in one.
   double step = std::max(busy + kBarrierLatency / double(blocks), kLoadLatency);
   int64_t steps = divideCeilSigned(tile.teams > 1 ? vt::kChainLength : product.terms, tile.depth);
@@ -111,6 +120,7 @@ Tile search(const Product &product, const Card &card, function_ref<bool(const Ti
     tile.cycles = double(fullRounds) * tileCycles(tile, product, resident) +
                   (each % resident == 0 ? 0 : tileCycles(tile, product, each % resident));
     tile.cycles *= blockTakesAllColumns ? double(across) : 1;
+    tile.resident = resident;
     if (!best || tile.cycles < best->cycles)
       best = tile;
   };

@@ -42,6 +42,8 @@ struct Tile {
   int64_t depth;
   /// 1, or one for each chain.
   int64_t teams;
+  /// The blocks that a multiprocessor can hold at once.
+  int64_t resident = 0;
   /// An estimate for the whole product.
   double cycles = 0;
 

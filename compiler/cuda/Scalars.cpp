@@ -84,6 +84,8 @@ StringRef patternOf(Operation &op) {
     return patternOf(compare.getPredicate());
   if (auto compare = dyn_cast<arith::CmpIOp>(op))
     return patternOf(compare.getPredicate());
+  if (isa<arith::SelectOp>(op) && op.getResult(0).getType().isF32())
+    return "choose({0}, {1}, {2})";
   if (auto cast = dyn_cast<arith::BitcastOp>(op))
     return cast.getType() == cast.getIn().getType() ? "{0}"
            : cast.getType().isF32()                 ? "__int_as_float({0})"

@@ -194,6 +194,41 @@ TEST_F(GpuPlans, AScatterAddsWideRowsOverSeveralChains) {
   }
 }
 
+TEST_F(GpuPlans, AMaximumOfFewResultsIsTakenInTwoSteps) {
+  std::string source = R"(
+    !x = tensor<90x3x100xf32>
+    func.func @infer(%x: !x {vt.role = "input"}) -> (tensor<3xf32> {vt.role = "prediction"}) {
+      %peaks = vt.reduce max %x [0, 2] : !x to tensor<3xf32>
+      %y = vt.neg %peaks : tensor<3xf32>
+      return %y : tensor<3xf32>
+    })";
+  EXPECT_THAT(codeOf(source).ptx, HasSubstr("// max_3x90\n"));
+  EXPECT_TRUE(check(source));
+}
+
+TEST_F(GpuPlans, TensorsSharePointersIfTheyAreTooManyForTheParameters) {
+  constexpr int kWeights = 520;
+  std::string states;
+  std::string arguments = R"(%sum0: !x {vt.role = "input"})";
+  std::string sums;
+  for (int index : llvm::seq(kWeights)) {
+    states += fmt::format("vt.state weight \"w{}\" : !x\n", index);
+    arguments += fmt::format(R"(, %w{0}: !x {{vt.state = "w{0}"}})", index);
+    sums += fmt::format("%sum{1} = vt.add %sum{0}, %w{0} : !x\n", index, index + 1);
+  }
+  std::string source = fmt::format(R"(
+    !x = tensor<3xf32>
+    {0}
+    func.func @train({1}) -> (!x {{vt.state = "w7"}}) {{
+      {2}
+      return %sum{3} : !x
+    }})",
+                                   states, arguments, sums, kWeights);
+  schema::GpuCodeT code = codeOf(source);
+  EXPECT_EQ(commandsOf(code).front()->arguments.size(), 2);
+  EXPECT_TRUE(check(source));
+}
+
 TEST_F(GpuPlans, ASumDownColumnsIsNotFusedWithTheRowsThatMakeThem) {
   std::string source = R"(
     !x = tensor<600x40xf32>

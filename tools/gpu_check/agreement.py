@@ -58,6 +58,9 @@ def check_run(runtime: Runtime, case: Case, expected: Outcome) -> None:
     if lines := differences(expected, runtime.outcome(case, "cuda")):
         with suppress(Failed, Skipped):
             lines.append(locate(runtime, case))
+            in_order = runtime.with_variable("VOLTAIC_GPU_LANES", "1")
+            if in_order.outcome(case, "cuda") == expected:
+                lines.append("with one kernel at a time all is right: the graph may lack an edge")
         raise Failed("\n".join(lines))
 
 
@@ -68,6 +71,15 @@ def check_move(runtime: Runtime, case: Case, expected: Outcome, source: str, tar
 
 def run_checks(runtime: Runtime, expected: list[tuple[Case, Outcome]]) -> dict[str, Check]:
     return {case.name: partial(check_run, runtime, case, outcome) for case, outcome in expected}
+
+
+def stream_checks(runtime: Runtime, expected: list[tuple[Case, Outcome]]) -> dict[str, Check]:
+    streaming = runtime.with_variable("VOLTAIC_GPU_STREAM_DATA", "1")
+    return {
+        f"{case.name}, streamed": partial(check_run, streaming, case, outcome)
+        for case, outcome in expected
+        if case.streams_data
+    }
 
 
 def move_checks(runtime: Runtime, expected: list[tuple[Case, Outcome]]) -> dict[str, Check]:

@@ -1,6 +1,7 @@
 """The programs that are checked."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from benchmark.workloads import STANDARD
 
@@ -16,6 +17,8 @@ class Case:
     steps: int
     compile_flags: list[str] = field(default_factory=list)
     moves_checkpoint: bool = False
+    # It also runs with its data left on the host.
+    streams_data: bool = False
     # A table of inputs, among the bundle's data, whose predictions are compared too.
     infers_on: str | None = None
     # That of a plain contraction, which is timed beside cuBLAS.
@@ -32,11 +35,8 @@ def workload(name: str) -> Case:
     return Case(name, f"examples/bench/{name}.vt", 20, moves_checkpoint=moves)
 
 
-def example(
-    name: str, steps: int, *flags: str, moves_checkpoint: bool = False, infers_on: str | None = None
-) -> Case:
-    source = f"examples/{name}.vt"
-    return Case(f"example-{name}", source, steps, list(flags), moves_checkpoint, infers_on)
+def example(name: str, steps: int, *flags: str, **options: Any) -> Case:
+    return Case(f"example-{name}", f"examples/{name}.vt", steps, list(flags), **options)
 
 
 def contraction(form: str, size: int) -> Case:
@@ -45,16 +45,18 @@ def contraction(form: str, size: int) -> Case:
 
 
 IMAGES = "--set=dataset.source=images"
+EDGE_VALUES = Case("edge-values", "tools/gpu_check/edge-values.vt", 1)
 
 # The first few are small, and show whether the GPU can be used at all.
 ALL = [
     example("xor", 500),
+    EDGE_VALUES,
     *map(workload, STANDARD),
     *(contraction(form, CONTRACTION_SIZE) for form in CONTRACTION_FORMS),
-    example("spirals", 1000, moves_checkpoint=True, infers_on="spirals.csv"),
+    example("spirals", 1000, moves_checkpoint=True, streams_data=True, infers_on="spirals.csv"),
     example("custom", 15, IMAGES),
     example("diffusion", 10, IMAGES),
-    example("fashion_cnn", 15, IMAGES),
+    example("fashion_cnn", 15, IMAGES, streams_data=True),
     example("finetune", 15, IMAGES, "--model=classifier"),
     example("forecast", 50),
     example("gan", 100),
@@ -68,6 +70,7 @@ ALL = [
 
 # Every kind of check, small enough for the stand-in driver.
 QUICK = [
-    example("spirals", 6, moves_checkpoint=True, infers_on="spirals.csv"),
+    example("spirals", 6, moves_checkpoint=True, streams_data=True, infers_on="spirals.csv"),
     contraction("tn", 48),
+    EDGE_VALUES,
 ]

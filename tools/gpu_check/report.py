@@ -118,6 +118,8 @@ def summary(findings: Findings, seconds: float) -> Lines:
     yield findings.bundle
     if gpu := findings.gpu:
         yield f"on {gpu['name']}, sm_{gpu['architecture']}, a driver of CUDA {gpu['driver_cuda']}"
+        if not findings.bundle.endswith(own := f"sm_{gpu['architecture']}"):
+            yield f"The tiles were chosen for another card. For speed, prepare with `--cuda {own}`."
         yield from checks(findings)
         yield from memory(findings)
         if findings.is_standin:

@@ -14,7 +14,7 @@ from typing import Any
 from benchmark.peer import PEERS
 
 from . import report, speed
-from .agreement import Check, move_checks, run_checks
+from .agreement import Check, move_checks, run_checks, stream_checks
 from .budget import Budget, Failed, Skipped
 from .bundle import Outcome, Runtime, read_index
 from .cases import Case
@@ -43,8 +43,9 @@ class Inspection:
         self.cases = [case for case, _ in expected]
         self.workloads = [case for case in self.cases if case.is_workload]
         self.contractions = [case for case in self.cases if case.form]
-        # The moves come second, when the driver has compiled and cached each program.
-        self.stages = [run_checks(runtime, expected), move_checks(runtime, expected)]
+        # The others come second, when the driver has compiled and cached each program.
+        others = move_checks(runtime, expected) | stream_checks(runtime, expected)
+        self.stages = [run_checks(runtime, expected), others]
         self.findings = Findings(about)
         self.findings.checks = {name: Verdict() for stage in self.stages for name in stage}
 
@@ -86,6 +87,8 @@ class Inspection:
             verdict = PASSED
         except (Failed, Skipped) as problem:
             verdict = Verdict.of(problem)
+        except Exception:
+            verdict = Verdict.of(Failed(traceback.format_exc()))
         self.findings.checks[name] = verdict
         say(f"{verdict.status}: {name}")
 

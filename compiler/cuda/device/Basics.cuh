@@ -1,4 +1,4 @@
-// ---- Memory and integers ----
+// ---- Memory and scalars ----
 
 extern __shared__ float4 shared_memory[];
 
@@ -52,6 +52,19 @@ __device__ __forceinline__ int quot(int a, int b) { return unsigned(a) / unsigne
 __device__ __forceinline__ int rem(int a, int b) { return unsigned(a) % unsigned(b); }
 __device__ __forceinline__ bool below(int index, int size) {
   return unsigned(index) < unsigned(size);
+}
+
+// NVRTC would turn some of these into `min.f32` or `max.f32`, which give zeros of another sign.
+__device__ __forceinline__ float choose(bool first, float a, float b) {
+#ifdef __CUDA_ARCH__
+  float chosen;
+  asm("{ .reg .pred p; setp.ne.u32 p, %3, 0; selp.f32 %0, %1, %2, p; }"
+      : "=f"(chosen)
+      : "f"(a), "f"(b), "r"(int(first)));
+  return chosen;
+#else
+  return first ? a : b;
+#endif
 }
 
 // A tensor's integers wrap.

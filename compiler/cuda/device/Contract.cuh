@@ -163,16 +163,18 @@ __device__ __forceinline__ void contract(Range rows, Range columns, Range terms,
   const int team = Tile::kTeams == 1 ? 0 : quot(threadIdx.x, Tile::kTeamThreads);
   const int thread = rem(threadIdx.x, Tile::kTeamThreads);
   const int warp = quot(thread, kWarp), lane = rem(thread, kWarp);
-  const int row = Rows::first_of(quot(warp, Tile::kWarpsAcross), quot(lane, Tile::kLanesAcross));
-  const int column =
-      Columns::first_of(rem(warp, Tile::kWarpsAcross), rem(lane, Tile::kLanesAcross));
+  // Lanes that differ in bit 0 share a column, and in bit 1 a row. A vector load then takes two
+  // passes through shared memory instead of four.
+  const int row = Rows::first_of(quot(warp, Tile::kWarpsAcross), quot(lane, 16) * 2 + rem(lane, 2));
+  const int column = Columns::first_of(rem(warp, Tile::kWarpsAcross), rem(quot(lane, 2), 8));
 
   const int begin = terms.begin + team * kChain;
   const int end = kManyChains ? terms.end : min(terms.end, begin + kChain);
   // All teams take equally many steps, since they share the barriers.
   const int count = Tile::kTeams == 1 ? end - begin : kChain;
 
-  // One step is multiplied while the next is fetched, and then put in the other half.
+  // While one half of shared memory is multiplied, the next step's loads are in flight. They start
+  // before the barrier, since within a trip `ptxas` would move them down to their first use.
   float *const halves = shared_at<float>(team * 2 * kStepFloats);
   int half = 0;
   Left left{thread, {}};
@@ -181,14 +183,15 @@ __device__ __forceinline__ void contract(Range rows, Range columns, Range terms,
     left.fetch(read_left, rows, begin + done, end);
     right.fetch(read_right, columns, begin + done, end);
   };
-  const auto put = [&] {
+  const auto advance_to = [&](int done) {
     half = kStepFloats - half;
     left.put(halves + half);
     right.put(halves + half + Left::kFloats);
+    fetch(done + Tile::kDepth);
     __syncthreads();
   };
   fetch(0);
-  put();
+  advance_to(0);
 
   Columns totals[Tile::kThreadRows] = {};
   int done = 0;
@@ -197,7 +200,6 @@ __device__ __forceinline__ void contract(Range rows, Range columns, Range terms,
     Columns sums[Tile::kThreadRows] = {};
 #pragma unroll 1
     for (const int stop = min(done + kChain, count); done < stop; done += Tile::kDepth) {
-      fetch(done + Tile::kDepth);
 #pragma unroll
       for (int term = 0; term < Tile::kDepth; ++term) {
         Rows lefts;
@@ -210,7 +212,7 @@ __device__ __forceinline__ void contract(Range rows, Range columns, Range terms,
           for (int j = 0; j < Tile::kThreadColumns; ++j)
             sums[i][j] = __fmaf_rn(lefts[i], rights[j], sums[i][j]);
       }
-      put();
+      advance_to(done + Tile::kDepth);
     }
 #pragma unroll
     for (int i = 0; i < Tile::kThreadRows; ++i)

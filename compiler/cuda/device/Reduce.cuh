@@ -11,7 +11,7 @@ struct Sum {
 struct Max {
   static __device__ __forceinline__ float neutral() { return __uint_as_float(0xff800000u); }
   static __device__ __forceinline__ float join(float total, float term) {
-    return term != term || term > total ? term : total;
+    return choose(term != term || term > total, term, total);
   }
   // Turns -0 into +0, so that the order of the terms cannot show.
   static __device__ __forceinline__ float close(float total) { return __fadd_rn(total, 0.0f); }
