@@ -20,12 +20,9 @@ constexpr size_t kMostNames = 1000;
 constexpr uint64_t kMostBytes = uint64_t{1} << 20;
 
 void put(Settings &settings, Override entry) {
-  const auto isLength = [](const Override &it) {
-    return it.name == "train.epochs" || it.name == "train.steps";
-  };
   std::erase_if(settings.overrides, [&](const Override &old) {
     return old.name == entry.name ||
-           (isLength(old) && isLength(entry) && old.origin != entry.origin);
+           (isLength(old.name) && isLength(entry.name) && old.origin != entry.origin);
   });
   settings.overrides.push_back(std::move(entry));
 }

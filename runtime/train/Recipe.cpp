@@ -11,6 +11,19 @@ constexpr std::string_view kEntryName = "(recipe)";
 
 bool isRecipe(const std::unique_ptr<schema::SettingT> &entry) { return entry->name == kEntryName; }
 
+/// A property is listed both as `net.layers` and as `model.layers`.
+bool isAlias(const schema::SettingT &entry, const schema::ProgramT &program) {
+  const size_t dot = entry.name.find('.');
+  if (dot == std::string::npos || entry.name.starts_with("model.") ||
+      entry.name.starts_with("dataset."))
+    return false;
+  const std::string property = entry.name.substr(dot);
+  return std::ranges::any_of(program.compiled_values, [&](const auto &other) {
+    return (other->name == "model" + property || other->name == "dataset" + property) &&
+           other->value == entry.value;
+  });
+}
+
 } // namespace
 
 void attachRecipe(schema::ProgramT &program, const Recipe &recipe) {
@@ -34,7 +47,7 @@ std::optional<Recipe> recipeOf(const schema::ProgramT &program) {
 Facts variablesOf(const schema::ProgramT &program) {
   Facts variables;
   for (const auto &entry : program.compiled_values)
-    if (!isRecipe(entry) && !entry->name.starts_with("train."))
+    if (!isRecipe(entry) && !entry->name.starts_with("train.") && !isAlias(*entry, program))
       variables.emplace_back(entry->name, entry->value);
   return variables;
 }

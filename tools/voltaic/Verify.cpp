@@ -20,26 +20,30 @@ public:
 
   std::vector<std::string> describe(schema::DatasetT &dataset,
                                     const frontend::DatasetHints &hints) override {
-    if (!dataset.named.empty() && !dataFolder.empty())
-      dataset.source = dataFolder;
-    else
-      schema::forEachPath(dataset, [&](std::string &path) { path = find(path, dataset); });
+    schema::forEachPath(dataset, [&](std::string &path) {
+      path = find(path, dataset);
+      wasAsked = true;
+    });
     IdleHost::describe(dataset, hints);
     // The run has shown the warnings.
     return {};
   }
+
+  /// Whether the script names any file or folder of data.
+  bool wasAsked = false;
 
 private:
   fs::path find(const fs::path &path, const schema::DatasetT &dataset) const {
     for (const fs::path &candidate : dataFolder.empty() ? usualPlaces(path) : givenPlaces(path))
       if (std::error_code absent; fs::exists(candidate, absent))
         return candidate;
+    // A named set may be fetched into a folder that does not exist yet.
+    if (!dataset.named.empty())
+      return dataFolder.empty() ? path : dataFolder;
     if (!dataFolder.empty())
       rt::fail("there is no `{}` in {}", path.filename().string(), dataFolder.string());
-    if (dataset.named.empty())
-      rt::fail("cannot find `{}`; name the folder that holds it with `--data`",
-               path.filename().string());
-    return path;
+    rt::fail("cannot find `{}`; name the folder that holds it with `--data`",
+             path.filename().string());
   }
 
   /// As from here, and then as from where the run was trained.
@@ -96,6 +100,10 @@ rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,
     session.report();
     rt::fail("the source that {} records cannot be compiled", run.name());
   }
+  if (!options.dataFolder.empty() && !finder.wasAsked)
+    rt::fail<rt::UsageError>("the script of {} names no data file for `--data` to find; named sets "
+                             "are looked for in $VOLTAIC_DATA",
+                             run.name());
   const LoweredProgram &lowered = recordedTrain(session, run);
   return rt::replay(compileCached(lowered, {"native", placement.cudaArchitecture}, options.quiet),
                     lowered.program, recorded,
