@@ -131,7 +131,7 @@ struct Task {
 /// Points into the module that it was made from.
 struct Program {
   Program() = default;
-  Program(Program &&) = default;
+  Program(const Program &) = delete;
 
   std::deque<Buffer> buffers;
   std::vector<std::vector<Task>> entries;
