@@ -139,7 +139,8 @@ Compilation compile(const Library &nvrtc, const std::string &source, int archite
   const auto read = [program](auto getSize, auto getText) {
     Compilation copied;
     size_t size = 0;
-    if ((copied.result = getSize(program, &size)) != kSuccess || size == 0)
+    copied.result = getSize(program, &size);
+    if (copied.result != kSuccess || size == 0)
       return copied;
     copied.text.resize(size);
     copied.result = getText(program, copied.text.data());

@@ -28,8 +28,8 @@ std::string findDifference(const rt::Artifact &artifact, mlir::ModuleOp module,
                            llvm::ArrayRef<reference::Tensor> expected, schema::Device device,
                            int threads);
 
-/// Of a device's targets.
-enum class Coverage : uint8_t { Usual, Every };
+/// Which of a device's targets to try. With `Some`, a GPU has one of its cards for each module.
+enum class Coverage : uint8_t { Usual, Some, Every };
 
 /// A program gets this from OnCpu.cpp or from OnGpu.cpp.
 ::testing::AssertionResult deviceGivesBits(mlir::ModuleOp module,

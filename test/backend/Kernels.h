@@ -21,7 +21,8 @@ protected:
         fmt::print(stderr, "seed {}\r", seed);
       RandomGraph graph = makeRandomGraph(*context, seed, options);
       mlir::ModuleOp module = *graph.module;
-      EXPECT_TRUE(deviceGivesBits(module, graph.arguments, interpret(module, graph.arguments)))
+      EXPECT_TRUE(deviceGivesBits(module, graph.arguments, interpret(module, graph.arguments),
+                                  wanted ? Coverage::Every : Coverage::Some))
           << "seed " << seed;
     }
   }

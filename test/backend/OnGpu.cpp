@@ -24,6 +24,8 @@ cuda::Card tinyCard() {
   std::vector<cuda::Card> cards{cuda::Card::typicalOf(artifact::kDefaultCudaArchitecture)};
   if (coverage == Coverage::Every)
     cards.push_back(tinyCard());
+  else if (coverage == Coverage::Some && artifact::hashGraph(module).back() % 2 == 0)
+    cards.front() = tinyCard();
 
   for (const cuda::Card &card : cards) {
     auto compiled =
