@@ -33,7 +33,8 @@ GuardedMemory::GuardedMemory(size_t bytes, size_t alignment) {
 
 GuardedMemory::~GuardedMemory() {
   // Mapping anew gives the pages back and keeps the addresses.
-  mmap(mapping.data(), mapping.size(), PROT_NONE, kAnonymous | MAP_FIXED, -1, 0);
+  if (mmap(mapping.data(), mapping.size(), PROT_NONE, kAnonymous | MAP_FIXED, -1, 0) == MAP_FAILED)
+    std::abort();
 }
 
 void GuardedMemory::setAccessible(bool accessible) {
