@@ -6,6 +6,8 @@
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
+#include <cstdlib>
+
 namespace voltaic::standin {
 namespace {
 
