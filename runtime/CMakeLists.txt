@@ -75,6 +75,7 @@ add_library(voltaic_runtime STATIC
   train/BatchEntry.cpp
   train/Benchmark.cpp
   train/Checkpoint.cpp
+  train/CheckpointQueue.cpp
   train/EventFile.cpp
   train/Identity.cpp
   train/MetricsListener.cpp

@@ -41,6 +41,8 @@ void *allocateZeroed(size_t bytes) {
   return block ? std::memset(block, 0, bytes) : nullptr;
 }
 
+} // namespace
+
 uint64_t memoryLimit() {
   uint64_t limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const char *file :
@@ -49,8 +51,6 @@ uint64_t memoryLimit() {
       limit = std::min(limit, container);
   return limit;
 }
-
-} // namespace
 
 void requireMemory(uint64_t bytes, std::string_view what) {
   static const uint64_t limit = memoryLimit();

@@ -29,8 +29,11 @@ private:
   size_t bytes = 0;
 };
 
-/// Throws if `what` needs more than this machine, or this process's container, has. The kernel
-/// would grant the request and then kill the process.
+/// The bytes that this machine, or this process's container, has.
+uint64_t memoryLimit();
+
+/// Throws if `what` needs more than that. The kernel would grant the request and then kill the
+/// process.
 void requireMemory(uint64_t bytes, std::string_view what);
 
 /// Such as `96.0 KiB` or `7.62 GiB`.

@@ -76,6 +76,10 @@ void File::flush() {
 
 void File::sync() {
   flush();
+  syncFlushed();
+}
+
+void File::syncFlushed() const {
   // EINVAL: this kind of file has nothing to sync.
   if (fsync(descriptor()) != 0 && errno != EINVAL)
     failOn("write", location);

@@ -35,6 +35,8 @@ public:
   void flush();
   /// Returns once the content is on the disk.
   void sync();
+  /// The same for what has been flushed. Another thread may be writing meanwhile.
+  void syncFlushed() const;
 
 private:
   std::filesystem::path location;

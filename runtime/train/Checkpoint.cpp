@@ -62,6 +62,13 @@ void verifyChecksum(File &file) {
 
 bool isCheckpoint(const fs::path &file) { return startsWith(file, kMagic); }
 
+uint64_t tensorBytes(const schema::CheckpointT &index) {
+  uint64_t bytes = 0;
+  for (const auto &tensor : index.tensors)
+    bytes += byteSize(*tensor);
+  return bytes;
+}
+
 void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
                      const std::function<Tensor(size_t)> &tensorAt) {
   flatbuffers::FlatBufferBuilder builder;

@@ -17,6 +17,9 @@ bool isCheckpoint(const std::filesystem::path &file);
 /// Checks the whole file and describes it for `voltaic info`, as text or as JSON.
 std::string describeCheckpoint(const std::filesystem::path &file, bool json);
 
+/// The size of all its tensors.
+uint64_t tensorBytes(const schema::CheckpointT &index);
+
 /// Writes atomically, asking for each tensor of `index` in turn so that only one is in memory.
 void writeCheckpoint(const std::filesystem::path &file, const schema::CheckpointT &index,
                      const std::function<Tensor(size_t)> &tensorAt);

@@ -12,13 +12,8 @@
 #include <cerrno>
 
 namespace voltaic::rt {
-namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kNewestKept = 3;
-
-} // namespace
 
 fs::path chooseRunFolder(const RunOptions &options, const std::string &sourceName) {
   if (!options.runDir.empty())
@@ -91,11 +86,6 @@ void RunFolder::log(const LogLine &line) {
   metrics->write(toJsonLine(line));
   metrics->flush();
   events->append(line);
-}
-
-uint64_t RunFolder::syncLog() {
-  metrics->sync();
-  return metrics->size();
 }
 
 void RunFolder::prune(int64_t keptStep) const {

@@ -13,6 +13,8 @@ namespace voltaic::rt {
 /// Writes the files of one run. It holds the folder's lock for as long as it lives.
 class RunFolder : public RunFiles {
 public:
+  static constexpr size_t kNewestKept = 3;
+
   /// Throws if another process has the folder or, unless `resume`, if it already holds a run.
   RunFolder(const std::filesystem::path &folder, bool resume);
 
@@ -25,8 +27,9 @@ public:
   void rewind(int64_t step, uint64_t metricsBytes);
 
   void log(const LogLine &line);
-  /// Puts the log on the disk and returns its length.
-  uint64_t syncLog();
+  uint64_t logBytes() const { return metrics->size(); }
+  /// Puts the lines so far on the disk. Another thread may be adding more.
+  void syncLog() const { metrics->syncFlushed(); }
 
   /// Deletes all checkpoints but the newest three and that of `keptStep`.
   void prune(int64_t keptStep) const;

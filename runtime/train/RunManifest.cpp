@@ -127,6 +127,10 @@ void RunManifest::setMetrics(const std::vector<SplitMetrics> &splits) {
   content->json["metrics"] = metricsToJson(splits);
 }
 
+void RunManifest::setCheckpointTime(std::chrono::duration<double> time) {
+  content->process["checkpoint_seconds"] = time.count();
+}
+
 void RunManifest::write(std::string_view status, int64_t step, std::string_view fingerprint,
                         std::string_view error) {
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - content->opened;

@@ -5,6 +5,7 @@
 #include "runtime/train/Identity.h"
 #include "runtime/train/Metrics.h"
 
+#include <chrono>
 #include <optional>
 
 namespace voltaic::rt {
@@ -27,6 +28,8 @@ public:
   void describe(const Executor &executor, const schema::ProgramT &program, const Identity &identity,
                 const Data &data, int64_t totalSteps, int threads);
   void setMetrics(const std::vector<SplitMetrics> &splits);
+  /// For how long checkpoints have held up this process's training.
+  void setCheckpointTime(std::chrono::duration<double> time);
 
   /// `fingerprint` and `error` may be empty.
   void write(std::string_view status, int64_t step, std::string_view fingerprint = {},

@@ -128,8 +128,22 @@ Tensor Session::tensorAt(size_t position) {
                                  : bestWeights[position - state.size()];
 }
 
-void Session::save(const std::filesystem::path &file) {
-  writeCheckpoint(file, describe(), [this](size_t position) { return tensorAt(position); });
+std::optional<std::vector<Tensor>> Session::copyTensors(const schema::CheckpointT &index) {
+  // The other half is for the data and for other programs.
+  static const uint64_t allowed = memoryLimit() / 2;
+  uint64_t needed = tensorBytes(index);
+  if (!executor.gpu())
+    needed += executor.artifact().variant().state_bytes + executor.artifact().variant().arena_bytes;
+  if (needed > allowed)
+    return std::nullopt;
+  try {
+    std::vector<Tensor> tensors;
+    for (size_t position = 0; position < index.tensors.size(); ++position)
+      tensors.push_back(tensorAt(position));
+    return tensors;
+  } catch (const std::bad_alloc &) {
+    return std::nullopt;
+  }
 }
 
 void Session::restore(const std::filesystem::path &file, const schema::CheckpointT &index) {

@@ -18,7 +18,8 @@ struct Session {
   schema::CheckpointT describe();
   /// The value of that index's tensor at `position`.
   Tensor tensorAt(size_t position);
-  void save(const std::filesystem::path &file);
+  /// All of them, or nothing if memory is too short for a second copy of the state.
+  std::optional<std::vector<Tensor>> copyTensors(const schema::CheckpointT &index);
   /// `index` is that of `file`, and has this session's identity.
   void restore(const std::filesystem::path &file, const schema::CheckpointT &index);
 

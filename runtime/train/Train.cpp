@@ -4,6 +4,7 @@
 #include "runtime/cuda/Gpu.h"
 #include "runtime/support/Console.h"
 #include "runtime/train/Checkpoint.h"
+#include "runtime/train/CheckpointQueue.h"
 #include "runtime/train/Interrupts.h"
 #include "runtime/train/MetricsListener.h"
 #include "runtime/train/Progress.h"
@@ -45,6 +46,17 @@ struct Intervals {
   int64_t evaluation, log;
 };
 
+/// Adds its own lifetime to a total.
+class Stopwatch {
+public:
+  explicit Stopwatch(Clock::duration &total) : total(total) {}
+  ~Stopwatch() { total += Clock::now() - start; }
+
+private:
+  Clock::duration &total;
+  Clock::time_point start = Clock::now();
+};
+
 class Run {
 public:
   Run(Session &session, const std::filesystem::path &path, const RunOptions &options)
@@ -60,6 +72,7 @@ public:
         failNonFinite(*divergence);
       return end();
     } catch (const cuda::GpuError &error) {
+      salvageCheckpoints(error);
       const std::string message =
           savedStep < 0 ? error.what()
                         : fmt::format("{}. `--resume` continues from {}, on either device",
@@ -67,12 +80,23 @@ public:
       recordFailure(message);
       throw cuda::GpuError(message);
     } catch (const Error &error) {
+      salvageCheckpoints(error);
       recordFailure(error.what());
       throw;
     }
   }
 
 private:
+  /// Those that are on their way hold good steps, whatever has happened since.
+  void salvageCheckpoints(const std::exception &cause) {
+    try {
+      queue.finish();
+    } catch (const std::exception &error) {
+      if (std::string_view(error.what()) != cause.what())
+        warn(error.what());
+    }
+  }
+
   void recordFailure(std::string_view message) {
     manifest.write("failed", std::max<int64_t>(savedStep, 0), {}, message);
   }
@@ -144,9 +168,10 @@ private:
     }
   }
 
-  /// Returns early if a step diverges. Either way the stepper has settled.
+  /// Returns early if a step diverges or a checkpoint fails. Either way the stepper has settled.
   std::optional<Divergence> trainUntil(int64_t lastStep) {
-    while (!session.complete() && stepper.step < lastStep && !interrupts.requested()) {
+    while (!session.complete() && stepper.step < lastStep && !interrupts.requested() &&
+           !queue.hasFailed()) {
       if (auto divergence = stepper.advance())
         return divergence;
       const auto now = Clock::now();
@@ -159,7 +184,7 @@ private:
         return divergence;
       const bool lowestLoss = observe();
       if (saves || lowestLoss)
-        save();
+        saveInBackground(/*askedFor=*/saves && training.checkpoint_every > 0);
     }
     return stepper.settle();
   }
@@ -218,28 +243,70 @@ private:
     progress.line(line);
   }
 
-  void save() {
-    loop.metrics_bytes = folder.syncLog();
-    session.save(folder.checkpointFile(stepper.step));
-    savedStep = stepper.step;
-    folder.prune(loop.kept_step);
-    manifest.setMetrics(session.latestMetrics());
-    manifest.write("running", savedStep);
+  /// One that was `askedFor` waits for all before it, so a kill costs two intervals at most.
+  void saveInBackground(bool askedFor) {
+    const Stopwatch watch(heldUp);
+    if (askedFor)
+      queue.finish();
+    schema::CheckpointT index = describe();
+    queue.makeRoom(index);
+    if (std::optional<std::vector<Tensor>> tensors = session.copyTensors(index))
+      queue.push({std::move(index), session.latestMetrics(), std::move(*tensors)});
+    else
+      saveWithoutCopy();
     savedAt = Clock::now();
+  }
+
+  /// Returns once this step is on the disk. `again` replaces a checkpoint that it already has.
+  void saveAndWait(bool again = false) {
+    const Stopwatch watch(heldUp);
+    queue.finish();
+    if (again || savedStep != stepper.step)
+      saveWithoutCopy();
+  }
+
+  void saveWithoutCopy() {
+    queue.finish();
+    store(describe(), session.latestMetrics(),
+          [this](size_t position) { return session.tensorAt(position); });
+  }
+
+  schema::CheckpointT describe() {
+    loop.metrics_bytes = folder.logBytes();
+    return session.describe();
+  }
+
+  /// On the queue's thread.
+  void store(Snapshot snapshot) {
+    store(snapshot.index, snapshot.metrics,
+          [&](size_t position) { return std::move(snapshot.tensors[position]); });
+  }
+
+  /// Each file is on the disk before the one that relies on it: log, checkpoint, manifest.
+  void store(const schema::CheckpointT &index, const std::vector<SplitMetrics> &metrics,
+             const std::function<Tensor(size_t)> &tensorAt) {
+    folder.syncLog();
+    writeCheckpoint(folder.checkpointFile(index.loop->step), index, tensorAt);
+    savedStep = index.loop->step;
+    manifest.setMetrics(metrics);
+    manifest.write("running", savedStep);
+    folder.prune(index.loop->kept_step);
   }
 
   /// The step has already spoilt the state in place. Determinism gets the state before it back.
   [[noreturn]] void failNonFinite(const Divergence &divergence) {
     progress.mute();
     listener.mute();
+    queue.finish();
     const std::filesystem::path file = folder.checkpointFile(savedStep);
     if (savedStep >= 0)
       session.restore(file, readCheckpointIndex(file));
     else
       session.restart();
     folder.rewind(savedStep, loop.metrics_bytes);
-    if (!trainUntil(divergence.step - 1) && savedStep != stepper.step)
-      save();
+    if (!trainUntil(divergence.step - 1))
+      saveAndWait();
+    queue.finish();
     fail("step {} made {} NaN or infinite; try a lower `lr`, `clip_grad` or smaller inputs. The "
          "last good state is in {}",
          divergence.step, divergence.culprit, folder.checkpointFile(savedStep).string());
@@ -259,8 +326,7 @@ private:
       evaluate(report, std::nullopt);
       publish(report);
     }
-    if (unreported || savedStep != stepper.step)
-      save();
+    saveAndWait(/*again=*/unreported);
 
     TrainResult result;
     result.outcome = outcome();
@@ -277,6 +343,7 @@ private:
     if (result.complete())
       writeWeights(folder.weightsFile(), result.weights, result.encoding);
     manifest.setMetrics(result.metrics);
+    manifest.setCheckpointTime(heldUp);
     manifest.write(statusName(result.outcome), result.step, result.fingerprint);
     return result;
   }
@@ -292,8 +359,13 @@ private:
   RunManifest manifest;
   MetricsListener listener;
   Progress progress;
+  /// Of the newest checkpoint on the disk.
   int64_t savedStep = -1;
   Clock::time_point savedAt = Clock::now();
+  /// By checkpoints.
+  Clock::duration heldUp{};
+  /// From a `push` to the next `finish`, `manifest` and `savedStep` belong to its thread.
+  CheckpointQueue queue{[this](Snapshot snapshot) { store(std::move(snapshot)); }};
 };
 
 } // namespace

@@ -174,6 +174,16 @@ TEST_F(Training, KeepsTheNewestThreeCheckpointsAndTheBest) {
               HasSubstr("model line at step 7 of 9"));
 }
 
+TEST_F(Training, ACheckpointIsTheSameInTheBackgroundAsOnStopping) {
+  dataset.val_split = 0.2;
+  training.log_every = 2;
+  fresh("paused", 7);
+  training.checkpoint_every = 1;
+  fresh("whole");
+  EXPECT_EQ(readFile("whole/checkpoints/step-00000007.ckpt"),
+            readFile("paused/checkpoints/step-00000007.ckpt"));
+}
+
 TEST_F(Training, FallsBackFromADamagedCheckpoint) {
   training.checkpoint_every = 2;
   fresh("whole");

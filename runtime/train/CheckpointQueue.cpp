@@ -1,0 +1,73 @@
+#include "runtime/train/CheckpointQueue.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/train/Checkpoint.h"
+#include "runtime/train/RunFolder.h"
+
+namespace voltaic::rt {
+
+void CheckpointQueue::makeRoom(const schema::CheckpointT &index) {
+  const uint64_t bytes = tensorBytes(index);
+  std::unique_lock lock(mutex);
+  changed.wait(lock, [&] { return failure || heldCount == 0 || heldBytes + bytes <= kMostBytes; });
+  if (failure)
+    std::rethrow_exception(failure);
+}
+
+void CheckpointQueue::push(Snapshot snapshot) {
+  try {
+    if (!writer.joinable())
+      writer = std::jthread([this](const std::stop_token &stop) { serve(stop); });
+  } catch (const std::system_error &error) {
+    fail("cannot start a thread to write checkpoints: {}", error.what());
+  }
+  const std::scoped_lock lock(mutex);
+  const uint64_t bytes = tensorBytes(snapshot.index);
+  waiting.push_back(std::move(snapshot));
+  ++heldCount;
+  heldBytes += bytes;
+  dropSuperseded();
+  changed.notify_all();
+}
+
+void CheckpointQueue::finish() {
+  std::unique_lock lock(mutex);
+  changed.wait(lock, [&] { return failure || heldCount == 0; });
+  if (failure)
+    std::rethrow_exception(failure);
+}
+
+void CheckpointQueue::dropSuperseded() {
+  if (waiting.size() <= RunFolder::kNewestKept)
+    return;
+  const auto older = waiting.end() - RunFolder::kNewestKept - 1;
+  if (std::next(older)->index.loop->kept_step == older->index.loop->step)
+    return;
+  --heldCount;
+  heldBytes -= tensorBytes(older->index);
+  waiting.erase(older);
+}
+
+void CheckpointQueue::serve(const std::stop_token &stop) {
+  std::unique_lock lock(mutex);
+  while (!failure && changed.wait(lock, stop, [&] { return !waiting.empty(); })) {
+    Snapshot snapshot = std::move(waiting.front());
+    waiting.pop_front();
+    const uint64_t bytes = tensorBytes(snapshot.index);
+    lock.unlock();
+    std::exception_ptr thrown;
+    try {
+      write(std::move(snapshot));
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+    lock.lock();
+    failure = thrown;
+    failed = failure != nullptr;
+    --heldCount;
+    heldBytes -= bytes;
+    changed.notify_all();
+  }
+}
+
+} // namespace voltaic::rt
