@@ -14,6 +14,7 @@ function(voltaic_test name)
 endfunction()
 
 add_subdirectory(cuda)
+add_subdirectory(faults)
 add_subdirectory(lang)
 add_subdirectory(runtime)
 add_subdirectory(frontend)

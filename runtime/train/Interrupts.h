@@ -6,11 +6,11 @@
 
 namespace voltaic::rt {
 
-/// While it lives, SIGINT and SIGTERM only ask to stop.
+/// While it lives, SIGINT and SIGTERM only ask to stop. A request that comes as a run completes is
+/// left for the process's next run.
 class Interrupts {
 public:
   Interrupts() {
-    raised = false;
     struct sigaction action{};
     action.sa_handler = [](int) { raised = true; };
     // A repeated signal must not kill the save: `timeout` sends one to the process and one to its
@@ -27,6 +27,8 @@ public:
   Interrupts &operator=(const Interrupts &) = delete;
 
   bool requested() const { return raised.load(std::memory_order_relaxed); }
+  /// Says whether there is a request, which then counts as granted.
+  bool take() { return raised.exchange(false); }
 
 private:
   static constexpr std::array kSignals = {SIGINT, SIGTERM};

@@ -8,6 +8,7 @@
 #include <sys/file.h>
 
 #include <cerrno>
+#include <cstring>
 
 namespace voltaic::rt {
 namespace {
@@ -16,6 +17,18 @@ namespace fs = std::filesystem;
 
 fs::path numberedFolder(const std::string &stem, int64_t number) {
   return fs::path(kRunsFolder) / fmt::format("{}-{:03}", stem, number);
+}
+
+/// Says whether it is new. Its name is synced, or a power cut could take it with all that it holds.
+bool createFolder(const fs::path &folder) {
+  std::error_code error;
+  const bool isNew = fs::create_directory(folder, error);
+  if (error)
+    fail("cannot create the folder {}: {}", folder.string(),
+         error == std::errc::file_exists ? std::strerror(ENOTDIR) : error.message());
+  if (isNew)
+    File(fs::absolute(folder).parent_path(), "re").syncFlushed();
+  return isNew;
 }
 
 } // namespace
@@ -42,10 +55,13 @@ std::vector<int64_t> RunFiles::checkpointSteps() const {
 }
 
 fs::path makeFolder(const fs::path &folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error)
-    fail("cannot create the folder {}: {}", folder.string(), error.message());
+  fs::path made;
+  std::error_code absent;
+  for (const fs::path &name : folder) {
+    made /= name;
+    if (!fs::is_directory(made, absent))
+      createFolder(made);
+  }
   return folder;
 }
 
@@ -64,11 +80,8 @@ fs::path claimRunFolder(const std::string &stem) {
   // Creating a folder is what claims its number.
   for (int64_t number = numbers.empty() ? 1 : numbers.front() + 1;; ++number) {
     fs::path folder = numberedFolder(stem, number);
-    std::error_code error;
-    if (fs::create_directory(folder, error))
+    if (createFolder(folder))
       return folder;
-    if (error)
-      fail("cannot create the folder {}: {}", folder.string(), error.message());
   }
 }
 

@@ -8,12 +8,34 @@
 
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <cerrno>
+#include <cstring>
+#include <thread>
 
 namespace voltaic::rt {
+namespace {
 
 namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+/// `runs list` holds the lock for a moment, and so may what a killed process had just started.
+constexpr auto kLockPatience = 1s;
+
+void takeLock(const File &folder) {
+  const auto deadline = std::chrono::steady_clock::now() + kLockPatience;
+  while (flock(folder.descriptor(), LOCK_EX | LOCK_NB) != 0) {
+    if (const int cause = errno; cause != EWOULDBLOCK)
+      return warn(fmt::format("cannot lock {}: {}; see that no other process trains in it",
+                              folder.path().string(), std::strerror(cause)));
+    if (std::chrono::steady_clock::now() >= deadline)
+      fail("another process is training in {}", folder.path().string());
+    std::this_thread::sleep_for(10ms);
+  }
+}
+
+} // namespace
 
 fs::path chooseRunFolder(const RunOptions &options, const std::string &sourceName) {
   if (!options.runDir.empty())
@@ -34,14 +56,20 @@ fs::path chooseRunFolder(const RunOptions &options, const std::string &sourceNam
 
 RunFolder::RunFolder(const fs::path &folder, bool resume)
     : RunFiles(folder), lock(makeFolder(folder), "re") {
-  if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    fail("another process is training in {}", folder.string());
+  takeLock(lock);
   if (fs::exists(sweepFile()))
     fail("{} holds a sweep; resume it with its `--sweep` flags, or choose another --run-dir",
          folder.string());
   if (!resume && holdsRun())
     fail("{} already holds a run; continue it with --resume, or choose another --run-dir",
          folder.string());
+}
+
+void RunFolder::requireInPlace() const {
+  struct stat held{}, named{};
+  if (fstat(lock.descriptor(), &held) != 0 || stat(path().c_str(), &named) != 0 ||
+      held.st_dev != named.st_dev || held.st_ino != named.st_ino)
+    fail("{} was moved or deleted during training", path().string());
 }
 
 std::optional<schema::CheckpointT> RunFolder::findCheckpoint() const {
@@ -79,6 +107,8 @@ void RunFolder::rewind(int64_t step, uint64_t metricsBytes) {
     metricsBytes = readFile(metricsFile()).rfind('\n') + 1;
   }
   fs::resize_file(metricsFile(), metricsBytes);
+  // Syncing the log does not put its name on the disk.
+  lock.syncFlushed();
   events.emplace(eventFile(), readMetricsLog(metricsFile(), /*skipsDamage=*/true));
 }
 

@@ -18,6 +18,9 @@ public:
   /// Throws if another process has the folder or, unless `resume`, if it already holds a run.
   RunFolder(const std::filesystem::path &folder, bool resume);
 
+  /// Throws if the folder has been moved or deleted: another run may have its name by now.
+  void requireInPlace() const;
+
   /// The newest checkpoint that is whole; it warns of newer ones. Nothing if there are no
   /// checkpoints, and an error if all are damaged. Changes no file.
   std::optional<schema::CheckpointT> findCheckpoint() const;

@@ -46,6 +46,10 @@ struct Intervals {
   int64_t evaluation, log;
 };
 
+std::string explain(const std::filesystem::filesystem_error &error) {
+  return fmt::format("cannot use {}: {}", error.path1().string(), error.code().message());
+}
+
 /// Adds its own lifetime to a total.
 class Stopwatch {
 public:
@@ -66,8 +70,9 @@ public:
         listener(options.onMetrics, path), progress(stepper.totalSteps(), options.quiet) {}
 
   TrainResult run() {
-    begin();
+    open();
     try {
+      begin();
       if (const auto divergence = trainUntil(options.stopAfter.value_or(stepper.totalSteps())))
         failNonFinite(*divergence);
       return end();
@@ -82,6 +87,10 @@ public:
     } catch (const Error &error) {
       salvageCheckpoints(error);
       recordFailure(error.what());
+      throw;
+    } catch (const std::filesystem::filesystem_error &error) {
+      salvageCheckpoints(error);
+      recordFailure(explain(error));
       throw;
     }
   }
@@ -98,10 +107,23 @@ private:
   }
 
   void recordFailure(std::string_view message) {
-    manifest.write("failed", std::max<int64_t>(savedStep, 0), {}, message);
+    try {
+      writeManifest("failed", std::max<int64_t>(savedStep, 0), {}, message);
+    } catch (const Error &error) {
+      // A full disk fails this too, and must not hide the first cause.
+      if (error.what() != message)
+        warn(error.what());
+    }
   }
 
-  void begin() {
+  void writeManifest(std::string_view status, int64_t step, std::string_view fingerprint = {},
+                     std::string_view error = {}) {
+    folder.requireInPlace();
+    manifest.write(status, step, fingerprint, error);
+  }
+
+  /// Changes the folder only if the run may go on in it.
+  void open() {
     const std::optional<schema::CheckpointT> checkpoint = folder.findCheckpoint();
     checkResumable(checkpoint);
     if (checkpoint) {
@@ -113,8 +135,12 @@ private:
     manifest.describe(session.executor, session.program, session.identity, session.data,
                       stepper.totalSteps(), session.pool.size());
     manifest.setMetrics(session.latestMetrics());
-    manifest.write("running", stepper.step);
-    if (!checkpoint && !session.start.empty())
+    writeManifest("running", stepper.step);
+  }
+
+  void begin() {
+    const bool resumes = savedStep >= 0;
+    if (!resumes && !session.start.empty())
       writeWeights(folder.startFile(), session.start);
     folder.rewind(savedStep, loop.metrics_bytes);
     // A run that is made longer is no longer described by its final weights.
@@ -125,7 +151,7 @@ private:
                        "{} row{}",
                        skipped, skipped == 1 ? "" : "s"));
     announce();
-    if (checkpoint)
+    if (resumes)
       progress.line(fmt::format("resuming after step {}", stepper.step));
   }
 
@@ -286,10 +312,11 @@ private:
   void store(const schema::CheckpointT &index, const std::vector<SplitMetrics> &metrics,
              const std::function<Tensor(size_t)> &tensorAt) {
     folder.syncLog();
+    folder.requireInPlace();
     writeCheckpoint(folder.checkpointFile(index.loop->step), index, tensorAt);
     savedStep = index.loop->step;
     manifest.setMetrics(metrics);
-    manifest.write("running", savedStep);
+    writeManifest("running", savedStep);
     folder.prune(index.loop->kept_step);
   }
 
@@ -298,6 +325,7 @@ private:
     progress.mute();
     listener.mute();
     queue.finish();
+    folder.requireInPlace();
     const std::filesystem::path file = folder.checkpointFile(savedStep);
     if (savedStep >= 0)
       session.restore(file, readCheckpointIndex(file));
@@ -312,10 +340,10 @@ private:
          divergence.step, divergence.culprit, folder.checkpointFile(savedStep).string());
   }
 
-  Outcome outcome() const {
+  Outcome takeOutcome() {
     if (session.complete())
       return loop.stopped_early ? Outcome::StoppedEarly : Outcome::Finished;
-    return interrupts.requested() ? Outcome::Interrupted : Outcome::Paused;
+    return interrupts.take() ? Outcome::Interrupted : Outcome::Paused;
   }
 
   TrainResult end() {
@@ -329,7 +357,7 @@ private:
     saveAndWait(/*again=*/unreported);
 
     TrainResult result;
-    result.outcome = outcome();
+    result.outcome = takeOutcome();
     result.step = stepper.step;
     result.totalSteps = stepper.totalSteps();
     result.folder = folder.path();
@@ -340,11 +368,12 @@ private:
     result.weights = std::move(last.weights);
     result.metrics = std::move(last.metrics);
     result.fingerprint = fingerprint(result.weights);
+    folder.requireInPlace();
     if (result.complete())
       writeWeights(folder.weightsFile(), result.weights, result.encoding);
     manifest.setMetrics(result.metrics);
     manifest.setCheckpointTime(heldUp);
-    manifest.write(statusName(result.outcome), result.step, result.fingerprint);
+    writeManifest(statusName(result.outcome), result.step, result.fingerprint);
     return result;
   }
 
@@ -354,7 +383,7 @@ private:
   const schema::TrainingT &training;
   const RunOptions &options;
   const Intervals intervals;
-  const Interrupts interrupts;
+  Interrupts interrupts;
   RunFolder folder;
   RunManifest manifest;
   MetricsListener listener;
@@ -381,7 +410,7 @@ TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
     const RunFiles first(chooseRunFolder(options, program.source_name));
     return Run(session, first.folderOfTrain(trainIndex), options).run();
   } catch (const std::filesystem::filesystem_error &error) {
-    fail("cannot use {}: {}", error.path1().string(), error.code().message());
+    throw Error(explain(error));
   }
 }
 

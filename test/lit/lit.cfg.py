@@ -59,6 +59,7 @@ if ptxas:
     config.substitutions.append(("%ptxas", shlex.quote(ptxas)))
 
 inputs = os.path.join(config.test_source_root, "Inputs")
+faults = os.path.join(config.repository, "test", "faults", "survive.py")
 config.substitutions += [
     ("%examples", shlex.quote(os.path.join(config.repository, "examples"))),
     ("%inputs", shlex.quote(inputs)),
@@ -67,6 +68,7 @@ config.substitutions += [
     ("%reproducible", "bash " + shlex.quote(os.path.join(inputs, "reproducible.sh"))),
     ("%repeatable", "bash " + shlex.quote(os.path.join(inputs, "repeatable.sh"))),
     ("%between", shlex.join([sys.executable, os.path.join(inputs, "between.py")])),
+    ("%survive", shlex.join([sys.executable, "-B", faults, config.fault_library])),
     ("%python", shlex.quote(sys.executable)),
     # `%standin [NAME=VALUE...] COMMAND` gives it the GPU of test/cuda/standin.
     ("%standin", "with-standin"),
