@@ -88,6 +88,7 @@ std::vector<Metric> withSplitNames(const std::vector<SplitMetrics> &splits) {
 Facts factsOf(const schema::LoopStateT &loop) {
   Facts facts{
       {"the step", fmt::to_string(loop.step)},
+      {"the number of skipped steps", fmt::to_string(loop.skipped_steps)},
       {"the length of metrics.jsonl", fmt::to_string(loop.metrics_bytes)},
       {"the random key", fmt::to_string(fmt::join(loop.key, " "))},
       {"the state of early stopping",

@@ -107,6 +107,7 @@ void RunManifest::describe(const Executor &executor, const schema::ProgramT &pro
       {"fingerprint", nullptr},
       {"step", 0},
       {"total_steps", totalSteps},
+      {"skipped_steps", 0},
       {"metrics", Json::object()},
       {"seed", program.training->seed},
       {"model", program.model},
@@ -126,6 +127,8 @@ void RunManifest::describe(const Executor &executor, const schema::ProgramT &pro
 void RunManifest::setMetrics(const std::vector<SplitMetrics> &splits) {
   content->json["metrics"] = metricsToJson(splits);
 }
+
+void RunManifest::setSkippedSteps(int64_t count) { content->json["skipped_steps"] = count; }
 
 void RunManifest::setCheckpointTime(std::chrono::duration<double> time) {
   content->process["checkpoint_seconds"] = time.count();

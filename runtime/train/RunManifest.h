@@ -28,6 +28,7 @@ public:
   void describe(const Executor &executor, const schema::ProgramT &program, const Identity &identity,
                 const Data &data, int64_t totalSteps, int threads);
   void setMetrics(const std::vector<SplitMetrics> &splits);
+  void setSkippedSteps(int64_t count);
   /// For how long checkpoints have held up this process's training.
   void setCheckpointTime(std::chrono::duration<double> time);
 

@@ -95,6 +95,7 @@ schema::CheckpointT Session::describe() {
   if (!stepper.settled())
     throw std::logic_error("a checkpoint must not hold steps that have not been checked");
   loop.step = stepper.step;
+  loop.skipped_steps = stepper.skippedSteps;
   loop.watched_sum = stepper.watchedLoss.sum;
   loop.watched_weight = stepper.watchedLoss.weight;
   loop.key.assign(stepper.key.begin(), stepper.key.end());
@@ -166,6 +167,7 @@ void Session::restore(const std::filesystem::path &file, const schema::Checkpoin
   });
   loop = *index.loop;
   stepper.step = loop.step;
+  stepper.skippedSteps = loop.skipped_steps;
   stepper.key = {loop.key[0], loop.key[1]};
   stepper.watchedLoss = {{}, loop.watched_sum, loop.watched_weight};
   for (size_t position = 0; position < means.size(); ++position) {

@@ -57,7 +57,7 @@ struct Session {
   Evaluator evaluator;
   Identity identity;
 
-  /// Its step, key, means and watched loss are the stepper's, copied here when saving.
+  /// Its step, key, means, skips and watched loss are the stepper's, copied here when saving.
   schema::LoopStateT loop;
   /// Early stopping's.
   Weights bestWeights;

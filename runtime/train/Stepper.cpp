@@ -112,6 +112,9 @@ Stepper::Stepper(const Feeder &feeder, const Data &data, const schema::ProgramT 
   for (size_t port = 0; port < call.entry().outputs.size(); ++port)
     if (call.entry().outputs[port]->role == Role::NonFinite)
       guards.push_back(port);
+  // Only a step that skips has no guards. In any other, this name is free for a `record`.
+  if (guards.empty())
+    skipPort = call.findOutput(Role::MetricSum, "skipped");
   queue = feeder.open(call, [this](const Call &, const Rows &, std::span<const uint32_t> members) {
     receive(members);
   });
@@ -124,7 +127,7 @@ void Stepper::start(const Weights &given) {
   initialise.setKey(split(own, 1));
   executor.run(initialise);
   key = split(own, 0);
-  step = 0;
+  step = skippedSteps = 0;
   sums.take({});
   watchedLoss = {};
   divergence.reset();
@@ -158,6 +161,8 @@ void Stepper::receive(std::span<const uint32_t> members) {
     return;
   }
   sums.add(call);
+  if (skipPort && call.number(*skipPort) != 0)
+    ++skippedSteps;
   if (watchesLoss) {
     const MetricSums::Mean loss = sums.latestLoss();
     watchedLoss.sum += loss.sum;

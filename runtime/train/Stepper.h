@@ -90,6 +90,8 @@ public:
   MetricSums sums;
   /// For early stopping, if it is on: the loss since that last cleared it.
   MetricSums::Mean watchedLoss;
+  /// By `on_nonfinite skip`.
+  int64_t skippedSteps = 0;
   int64_t rowsDone = 0;
 
 private:
@@ -104,6 +106,7 @@ private:
   int64_t total;
   bool watchesLoss;
   std::vector<size_t> guards;
+  std::optional<size_t> skipPort;
   int64_t unchecked = 0;
   std::optional<Divergence> divergence;
   std::unique_ptr<BatchQueue> queue;

@@ -135,6 +135,7 @@ private:
     manifest.describe(session.executor, session.program, session.identity, session.data,
                       stepper.totalSteps(), session.pool.size());
     manifest.setMetrics(session.latestMetrics());
+    manifest.setSkippedSteps(stepper.skippedSteps);
     writeManifest("running", stepper.step);
   }
 
@@ -316,6 +317,7 @@ private:
     writeCheckpoint(folder.checkpointFile(index.loop->step), index, tensorAt);
     savedStep = index.loop->step;
     manifest.setMetrics(metrics);
+    manifest.setSkippedSteps(index.loop->skipped_steps);
     writeManifest("running", savedStep);
     folder.prune(index.loop->kept_step);
   }
@@ -362,6 +364,9 @@ private:
     result.totalSteps = stepper.totalSteps();
     result.folder = folder.path();
     result.encoding = session.data.encoding;
+    if (stepper.skippedSteps > 0)
+      progress.line(fmt::format("skipped {} of {} steps for a NaN or an infinity",
+                                stepper.skippedSteps, stepper.step));
     if (session.restoresBest())
       progress.line(fmt::format("stopped early; restoring the weights of step {}", loop.best_step));
     Session::Result last = session.conclude();
