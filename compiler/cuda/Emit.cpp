@@ -3,6 +3,7 @@
 #include "compiler/cuda/DeviceCode.h"
 #include "compiler/cuda/Kernel.h"
 #include "compiler/cuda/Passes.h"
+#include "compiler/plan/Storage.h"
 
 #include <fmt/format.h>
 #include <llvm/Support/Path.h>
@@ -12,6 +13,7 @@ using namespace mlir;
 namespace voltaic::cuda {
 namespace {
 
+using plan::kElementBytes;
 using Commands = std::vector<std::unique_ptr<schema::GpuCommandT>>;
 
 std::unique_ptr<schema::GpuArgumentT> describe(const Use &parameter, size_t depth) {

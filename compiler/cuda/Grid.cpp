@@ -93,8 +93,7 @@ Grid::Grid(const Task &task, const Card &card) : tiles(task.stages.size()) {
   } else if (first.kind == Stage::Kind::Product && task.stages.size() == 1) {
     Product product = *Product::of(first);
     const Tile &tile = tiles.front().emplace(chooseTile(product, card));
-    blocks = product.batch.size() * divideCeilSigned(product.rows(), tile.rows()) *
-             divideCeilSigned(product.columns(), tile.columns());
+    blocks = product.batch.size() * tile.countDown(product) * tile.countAcross(product);
     threads = tile.threads();
     scratchFloats = tile.sharedFloats();
     cycles = tile.cycles;

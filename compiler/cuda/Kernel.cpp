@@ -120,8 +120,8 @@ public:
 
   void printLoneProduct(const Tile &tile) {
     Product product = *Product::of(stage);
-    int64_t down = divideCeilSigned(product.rows(), tile.rows());
-    int64_t across = divideCeilSigned(product.columns(), tile.columns());
+    int64_t down = tile.countDown(product);
+    int64_t across = tile.countAcross(product);
     out.line("const int batch = quot(blockIdx.x, {});", down * across);
     out.line("const Range rows{{rem(quot(blockIdx.x, {}), {}) * {}, {}}};", across, down,
              tile.rows(), product.rows());

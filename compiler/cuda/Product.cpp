@@ -112,9 +112,9 @@ Tile search(const Product &product, const Card &card, function_ref<bool(const Ti
     int64_t resident = accepts(tile) ? residentBlocks(tile, product, card) : 0;
     if (resident == 0 || tile.rows() < 2 * kVector)
       return;
-    int64_t across = divideCeilSigned(product.columns(), tile.columns());
-    int64_t blocks = product.batch.size() * divideCeilSigned(product.rows(), tile.rows()) *
-                     (blockTakesAllColumns ? 1 : across);
+    int64_t across = tile.countAcross(product);
+    int64_t blocks =
+        product.batch.size() * tile.countDown(product) * (blockTakesAllColumns ? 1 : across);
     int64_t each = divideCeilSigned(blocks, card.multiprocessors);
     int64_t fullRounds = each / resident;
     tile.cycles = double(fullRounds) * tileCycles(tile, product, resident) +

@@ -49,6 +49,12 @@ struct Tile {
 
   int64_t rows() const { return warpsDown * 4 * threadRows; }
   int64_t columns() const { return warpsAcross * 8 * threadColumns; }
+  int64_t countDown(const Product &product) const {
+    return llvm::divideCeilSigned(product.rows(), rows());
+  }
+  int64_t countAcross(const Product &product) const {
+    return llvm::divideCeilSigned(product.columns(), columns());
+  }
   int64_t teamThreads() const { return warpsDown * warpsAcross * kWarp; }
   int64_t threads() const { return teams * teamThreads(); }
   int64_t sharedFloats() const {
