@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Voltaic VERSION 0.1.0 LANGUAGES C CXX)
 
+option(VOLTAIC_COMPILER "Build the compiler, which needs LLVM and MLIR" ON)
 option(VOLTAIC_TESTS "Build the test suites" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -20,7 +21,9 @@ find_package(fmt REQUIRED)
 
 add_subdirectory(lang)
 add_subdirectory(runtime)
-add_subdirectory(compiler)
+if(VOLTAIC_COMPILER)
+  add_subdirectory(compiler)
+endif()
 add_subdirectory(tools)
 if(VOLTAIC_TESTS)
   enable_testing()

@@ -1,3 +1,5 @@
-add_subdirectory(voltaic)
-add_subdirectory(voltaic-opt)
+if(VOLTAIC_COMPILER)
+  add_subdirectory(voltaic)
+  add_subdirectory(voltaic-opt)
+endif()
 add_subdirectory(voltaic-rt)
