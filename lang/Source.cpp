@@ -56,6 +56,17 @@ std::string Span::describe() const {
   return fmt::format("{}:{}:{}", file->name(), place.line, place.column);
 }
 
+Span Sources::characterAt(std::string_view fileName, LineColumn place) const {
+  const auto file = std::ranges::find(files_, fileName, &SourceFile::name);
+  if (file == files_.end())
+    return {};
+  const std::string &text = file->text();
+  auto offset = static_cast<uint32_t>(file->line(place.line).data() - text.data());
+  for (uint32_t column = 1; column < place.column && offset < text.size();)
+    column += startsCharacter(text[++offset]);
+  return {&*file, offset, offset + 1};
+}
+
 const SourceFile &Sources::add(std::string name, std::string_view text) {
   return files_.emplace_back(std::move(name), text);
 }

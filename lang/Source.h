@@ -76,6 +76,9 @@ public:
   /// Every spelling of a path gives the same object. Throws as `load` does.
   const SourceFile &loadImport(const SourceFile &importer, const std::string &written);
 
+  /// No place, if there is no such file.
+  Span characterAt(std::string_view fileName, LineColumn place) const;
+
   void addLink(Link link) { links_.push_back(std::move(link)); }
   const std::vector<Link> &links() const { return links_; }
 

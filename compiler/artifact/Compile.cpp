@@ -260,6 +260,14 @@ llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::Program
   return manifest;
 }
 
+llvm::Expected<Module> differentiate(ModuleOp graph) {
+  FirstError error(graph.getContext());
+  Module module = optimize(graph, Stage::Grad);
+  if (!module)
+    return error.take();
+  return module;
+}
+
 llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Options &options) {
   if (stage >= Stage::Cuda)
     return printGpuStage(graph, stage,

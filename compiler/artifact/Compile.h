@@ -41,6 +41,9 @@ llvm::Expected<Artifact> compile(mlir::ModuleOp graph, const schema::ProgramT &p
 llvm::Expected<schema::ManifestT> describe(mlir::ModuleOp graph, const schema::ProgramT &program,
                                            const Options &options);
 
+/// A copy of `graph` with its gradients spelled out, and nothing simplified.
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> differentiate(mlir::ModuleOp graph);
+
 llvm::Expected<std::string> printStage(mlir::ModuleOp graph, Stage stage, const Options &options);
 
 /// SHA-256 of `graph` without source locations, as the manifest records it.

@@ -39,13 +39,8 @@ std::vector<std::unique_ptr<schema::PortT>> describePorts(ArrayRef<Type> types,
   std::vector<std::unique_ptr<schema::PortT>> ports;
   for (auto [index, type] : llvm::enumerate(types)) {
     auto attributes = cast<DictionaryAttr>(allAttributes[index]);
-    if (attributes.contains(vt::kStateAttr))
-      continue;
-    schema::PortT &port = *ports.emplace_back(std::make_unique<schema::PortT>());
-    port.role = roleIn(attributes);
-    if (auto name = attributes.getAs<StringAttr>(vt::kNameAttr))
-      port.name = name.str();
-    describeTensor(type, port);
+    if (!attributes.contains(vt::kStateAttr))
+      ports.push_back(std::make_unique<schema::PortT>(describePort(type, attributes)));
   }
   return ports;
 }
@@ -90,6 +85,15 @@ void addTransfer(ModuleOp module, vt::StateOp state, bool imports) {
 }
 
 } // namespace
+
+schema::PortT describePort(Type type, DictionaryAttr attributes) {
+  schema::PortT port;
+  port.role = roleIn(attributes);
+  if (auto name = attributes.getAs<StringAttr>(vt::kNameAttr))
+    port.name = name.str();
+  describeTensor(type, port);
+  return port;
+}
 
 void completeEntryPoints(ModuleOp module) {
   for (func::FuncOp function : module.getOps<func::FuncOp>())

@@ -7,6 +7,9 @@
 
 namespace voltaic::artifact {
 
+/// Of an entry point's argument or result that has a role.
+schema::PortT describePort(mlir::Type type, mlir::DictionaryAttr attributes);
+
 /// Drops the scalar inputs that an entry point does not read, and adds an import and an export
 /// entry point for each state tensor.
 void completeEntryPoints(mlir::ModuleOp module);

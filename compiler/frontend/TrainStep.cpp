@@ -179,8 +179,11 @@ void Lowering::addTrainStep(const TrainSettings &settings, const schema::Dataset
 
     llvm::SetVector<Persistent *> unsaved = trace.assigned;
     for (const auto &[name, state] : llvm::concat<NamedTensor>(members_.tensors, optimizerState_))
-      if (unsaved.remove(state))
+      if (unsaved.remove(state)) {
         entry.outputs.push_back({state->current, "", name});
+        if (vt::elementOf(state->current).isF32())
+          guard(name, state->current);
+      }
     if (!unsaved.empty())
       throw Error("this `state` changes in a step, but is not among the model's members")
           .at(unsaved.front()->span);

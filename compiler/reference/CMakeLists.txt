@@ -1,3 +1,4 @@
 voltaic_compiler_library(voltaic_reference
-  SOURCES Composites.cpp Interpreter.cpp Math.cpp Scalar.cpp Tensor.cpp Term.cpp Trigonometry.cpp
+  SOURCES Composites.cpp Interpreter.cpp Math.cpp NonFinite.cpp Scalar.cpp Tensor.cpp Term.cpp
+          Trigonometry.cpp
   LIBRARIES voltaic_ir)

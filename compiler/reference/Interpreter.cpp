@@ -325,7 +325,8 @@ namespace {
 
 using Results = llvm::Expected<std::vector<Tensor>>;
 
-Results runBlock(mlir::Block &block, ArrayRef<Tensor> arguments, Precision precision) {
+Results runBlock(mlir::Block &block, ArrayRef<Tensor> arguments, Precision precision,
+                 Inspector inspect) {
   llvm::DenseMap<mlir::Value, Tensor> values;
   llvm::DenseMap<mlir::Value, size_t> usesLeft;
   for (auto [parameter, argument] : llvm::zip_equal(block.getArguments(), arguments))
@@ -334,7 +335,7 @@ Results runBlock(mlir::Block &block, ArrayRef<Tensor> arguments, Precision preci
   for (mlir::Operation &op : block.without_terminator()) {
     auto operands = llvm::map_to_vector(
         op.getOperands(), [&](mlir::Value operand) { return &std::as_const(values).at(operand); });
-    Results results = evaluateAll(&op, operands, precision);
+    Results results = evaluateAll(&op, operands, precision, inspect);
     if (!results)
       return results;
     for (auto [result, tensor] : llvm::zip_equal(op.getResults(), *results))
@@ -350,7 +351,7 @@ Results runBlock(mlir::Block &block, ArrayRef<Tensor> arguments, Precision preci
   return results;
 }
 
-Results scan(vt::ScanOp op, Operands operands, Precision precision) {
+Results scan(vt::ScanOp op, Operands operands, Precision precision, Inspector inspect) {
   std::vector<Tensor> arguments;
   for (auto [index, argument] : llvm::enumerate(op.getBody().getArguments()))
     arguments.push_back(op.isSequence(index) ? Tensor::zeros(argument.getType())
@@ -362,16 +363,20 @@ Results scan(vt::ScanOp op, Operands operands, Precision precision) {
   for (size_t turn : llvm::seq(op.getLength())) {
     size_t place = op.getReverse() ? op.getLength() - 1 - turn : turn;
     for (auto [index, item] : llvm::enumerate(arguments))
-      if (size_t size = item.values.size(); op.isSequence(index))
+      if (size_t size = item.values.size(); op.isSequence(index)) {
         std::copy_n(&operands[index]->values[place * size], size, item.values.begin());
-    Results yielded = runBlock(op.getBody().front(), arguments, precision);
+        item.mark = operands[index]->mark;
+      }
+    Results yielded = runBlock(op.getBody().front(), arguments, precision, inspect);
     if (!yielded)
       return yielded;
     for (auto [index, tensor] : llvm::enumerate(*yielded)) {
-      if (index < op.getCarriedCount())
+      if (index < op.getCarriedCount()) {
         results[index] = arguments[index] = tensor;
-      else
+      } else {
         llvm::copy(tensor.values, &results[index].values[place * tensor.values.size()]);
+        results[index].mark = std::min(results[index].mark, tensor.mark);
+      }
     }
   }
   return results;
@@ -379,18 +384,22 @@ Results scan(vt::ScanOp op, Operands operands, Precision precision) {
 
 } // namespace
 
-Results evaluateAll(mlir::Operation *op, Operands operands, Precision precision) {
+Results evaluateAll(mlir::Operation *op, Operands operands, Precision precision,
+                    Inspector inspect) {
   if (auto loop = llvm::dyn_cast<vt::ScanOp>(op))
-    return scan(loop, operands, precision);
+    return scan(loop, operands, precision, inspect);
   std::optional<Tensor> result = evaluate(op, operands, precision);
   if (!result)
     return llvm::createStringError("cannot interpret `" + op->getName().getStringRef() + "`");
+  if (inspect)
+    inspect(op, operands, *result);
   std::vector<Tensor> results;
   results.push_back(std::move(*result));
   return results;
 }
 
-Results run(mlir::func::FuncOp function, ArrayRef<Tensor> arguments, Precision precision) {
+Results run(mlir::func::FuncOp function, ArrayRef<Tensor> arguments, Precision precision,
+            Inspector inspect) {
   if (arguments.size() != function.getNumArguments())
     return llvm::createStringError("expected %u arguments, not %zu", function.getNumArguments(),
                                    arguments.size());
@@ -398,7 +407,7 @@ Results run(mlir::func::FuncOp function, ArrayRef<Tensor> arguments, Precision p
     if (argument.type != parameter.getType() ||
         std::ssize(argument.values) != argument.type.getNumElements())
       return llvm::createStringError("argument %u has the wrong type", parameter.getArgNumber());
-  return runBlock(function.front(), arguments, precision);
+  return runBlock(function.front(), arguments, precision, inspect);
 }
 
 } // namespace voltaic::reference

@@ -14,10 +14,15 @@ enum class Precision {
   Double,
 };
 
+/// Is shown each op but a scan, as soon as it has run.
+using Inspector = llvm::function_ref<void(mlir::Operation *op,
+                                          llvm::ArrayRef<const Tensor *> operands, Tensor &result)>;
+
 /// Fails if the arguments do not fit, or on a `vt.grad`, which `vt-differentiate` must expand.
 llvm::Expected<std::vector<Tensor>> run(mlir::func::FuncOp function,
                                         llvm::ArrayRef<Tensor> arguments,
-                                        Precision precision = Precision::Single);
+                                        Precision precision = Precision::Single,
+                                        Inspector inspect = nullptr);
 
 /// The result of one op, or nothing if the op has no meaning here.
 std::optional<Tensor> evaluate(mlir::Operation *op, llvm::ArrayRef<const Tensor *> operands,
@@ -25,6 +30,7 @@ std::optional<Tensor> evaluate(mlir::Operation *op, llvm::ArrayRef<const Tensor 
 /// The same for an op with any number of results.
 llvm::Expected<std::vector<Tensor>> evaluateAll(mlir::Operation *op,
                                                 llvm::ArrayRef<const Tensor *> operands,
-                                                Precision precision = Precision::Single);
+                                                Precision precision = Precision::Single,
+                                                Inspector inspect = nullptr);
 
 } // namespace voltaic::reference

@@ -148,14 +148,12 @@ auto isAbout(std::string_view name) {
 
 /// The compiler, given both these and its own overrides, makes the same program.
 void addToRecipe(schema::ProgramT &program, const Override &entry) {
-  std::optional<Recipe> recipe = recipeOf(program);
-  if (!recipe)
+  if (!program.recipe)
     return;
-  std::erase_if(recipe->overrides, [&](const auto &old) {
-    return old.first == entry.name || (isLength(old.first) && isLength(entry.name));
+  std::erase_if(program.recipe->overrides, [&](const auto &old) {
+    return old->name == entry.name || (isLength(old->name) && isLength(entry.name));
   });
-  recipe->overrides.emplace_back(entry.name, entry.value);
-  attachRecipe(program, *recipe);
+  addOverride(*program.recipe, entry.name, entry.value);
 }
 
 void record(schema::ProgramT &program, const Override &entry) {

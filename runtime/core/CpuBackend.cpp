@@ -16,7 +16,7 @@ CpuBackend::CpuBackend(const Artifact &artifact, ThreadPool &pool)
       state(artifact.variant().state_bytes), arena(artifact.variant().arena_bytes),
       scratch(scratchStride * pool.size()) {
   for (const auto &site : artifact.variant().launches)
-    sites.push_back({site->kernel, site->file, site->line, site->flops});
+    sites.push_back({site->kernel, site->file, site->line, site->flops, site->traffic});
 }
 
 void CpuBackend::invoke(uint32_t entry, const void *const *inputs, void *const *outputs) {

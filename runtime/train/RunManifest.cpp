@@ -1,7 +1,7 @@
 #include "runtime/train/RunManifest.h"
 
 #include "runtime/core/File.h"
-#include "runtime/support/Json.h"
+#include "runtime/support/ParseJson.h"
 #include "runtime/train/Provenance.h"
 #include "runtime/train/Recipe.h"
 
@@ -81,7 +81,7 @@ RunManifest::RunManifest(std::filesystem::path file) : content(std::make_unique<
   if (!std::filesystem::exists(content->file))
     return;
   try {
-    content->readEarlier(Json::parse(readFile(content->file)));
+    content->readEarlier(parseJson(readFile(content->file)));
   } catch (const Json::exception &) {
     // A checkpoint is enough to resume from.
     content->earlierIdentity.reset();
@@ -117,8 +117,8 @@ void RunManifest::describe(const Executor &executor, const schema::ProgramT &pro
       {"data", describeData(*program.dataset, data, identity)},
       {"identity", toJson(identity.facts)},
   };
-  if (const std::optional<Recipe> recipe = recipeOf(program))
-    content->json["recipe"] = recipeToJson(*recipe);
+  if (program.recipe)
+    content->json["recipe"] = recipeToJson(*program.recipe);
   content->process = describeProcess(executor, threads);
   content->json.update(content->process);
   content->process["started"] = utcNow();

@@ -133,10 +133,20 @@ void Stepper::start(const Weights &given) {
   divergence.reset();
 }
 
-std::optional<Divergence> Stepper::advance() {
-  const std::span<const uint32_t> members = order.rowsOf(step);
+void Stepper::setStepAndKey() {
   call.set(Role::Step, static_cast<double>(step));
   call.setKey(split(key, 1));
+}
+
+const Call &Stepper::nextCall() {
+  setStepAndKey();
+  bindBatch(call, *rows.rows, order.rowsOf(step));
+  return call;
+}
+
+std::optional<Divergence> Stepper::advance() {
+  const std::span<const uint32_t> members = order.rowsOf(step);
+  setStepAndKey();
   key = split(key, 0);
   ++step;
   ++unchecked;

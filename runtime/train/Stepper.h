@@ -77,6 +77,8 @@ public:
   std::optional<Divergence> advance();
   /// Waits for all steps begun.
   std::optional<Divergence> settle();
+  /// The call that `advance` would make, with its batch.
+  const Call &nextCall();
   bool settled() const { return unchecked == 0; }
 
   int64_t stepsPerEpoch() const { return order.stepsPerEpoch(); }
@@ -95,6 +97,7 @@ public:
   int64_t rowsDone = 0;
 
 private:
+  void setStepAndKey();
   /// Checks the oldest unchecked step, whose outputs are in `call`, and adds it to the sums.
   void receive(std::span<const uint32_t> members);
   std::optional<std::string> findNonFinite() const;

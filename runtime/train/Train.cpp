@@ -337,9 +337,16 @@ private:
     if (!trainUntil(divergence.step - 1))
       saveAndWait();
     queue.finish();
-    fail("step {} made {} NaN or infinite; try a lower `lr`, `clip_grad` or smaller inputs. The "
+    // An interrupt may have ended the replay early.
+    if (options.inspectNonFinite && stepper.step + 1 == divergence.step)
+      options.inspectNonFinite(session.executor, stepper.nextCall());
+    fail("step {} made {} NaN or infinite; try a lower `lr`, `clip_grad` or smaller inputs{}. The "
          "last good state is in {}",
-         divergence.step, divergence.culprit, folder.checkpointFile(savedStep).string());
+         divergence.step, divergence.culprit,
+         options.inspectNonFinite
+             ? ""
+             : ", or add `--resume --check-numerics` to `voltaic run` to find the operation",
+         folder.checkpointFile(savedStep).string());
   }
 
   Outcome takeOutcome() {

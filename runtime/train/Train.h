@@ -1,7 +1,7 @@
 // Training an artifact, with its run folder. See docs/runs.md.
 #pragma once
 
-#include "runtime/core/Artifact.h"
+#include "runtime/core/Executor.h"
 #include "runtime/train/Metrics.h"
 #include "runtime/weights/Weights.h"
 
@@ -23,6 +23,8 @@ struct RunOptions {
   std::optional<schema::Device> device = std::nullopt;
   /// A shell command that reads the lines of the log as they come. May be empty.
   std::string onMetrics = {};
+  /// Before a step's NaN or infinity fails the run, this gets the state before it and its call.
+  std::function<void(Executor &, const Call &)> inspectNonFinite = nullptr;
 };
 
 enum class Outcome {

@@ -25,6 +25,10 @@ struct Selection {
   std::string cpuTarget;
 };
 
+struct ScriptOptions : rt::RunOptions {
+  bool checksNumerics = false;
+};
+
 struct CompileOptions {
   Selection selection;
   /// Empty means beside the source, with `defaultExtension`.
@@ -52,9 +56,9 @@ struct ExportOptions {
   std::filesystem::path output;
 };
 
-int run(const Input &input, const rt::RunOptions &options);
+int run(const Input &input, const ScriptOptions &options);
 /// Runs the script once for each combination of the `--sweep` flags.
-int sweep(const Input &input, const rt::RunOptions &options, const std::vector<std::string> &flags);
+int sweep(const Input &input, const ScriptOptions &options, const std::vector<std::string> &flags);
 int check(const Input &input, bool quiet);
 int info(const Input &input);
 int compile(const Input &input, const CompileOptions &options);

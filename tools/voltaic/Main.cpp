@@ -86,7 +86,8 @@ private:
     command
         .add_option("--cpu-target", selection.cpuTarget,
                     "The processors to compile for (default: " + target + ")")
-        ->check(CLI::IsMember({"portable", "native", "x86-64-v3", "x86-64-v4", "aarch64"}));
+        ->check(CLI::IsMember(
+            {"portable", "native", "x86-64-v3", "x86-64-v4", "x86-64-v4-on-v3", "aarch64"}));
   }
 
   void addRun() {
@@ -96,6 +97,8 @@ private:
               return sweeps.empty() ? run(input, runOptions) : sweep(input, runOptions, sweeps);
             });
     rt::addRunFlags(command, runOptions);
+    command.add_flag("--check-numerics", runOptions.checksNumerics,
+                     "If a step makes a NaN or an infinity, find the operation where it began");
     command
         .add_option("--sweep", sweeps, "Make a run for each value, or each combination of several")
         ->type_name("NAME=A,B,C")
@@ -298,7 +301,7 @@ private:
   bool json = false;
   bool quiet = false;
   rt::SettingFlags settingFlags;
-  rt::RunOptions runOptions;
+  ScriptOptions runOptions;
   Words sweeps;
   CompileOptions compileOptions;
   BenchOptions benchOptions;

@@ -5,6 +5,7 @@
 #include "runtime/data/Records.h"
 #include "runtime/train/Model.h"
 #include "tools/voltaic/Cache.h"
+#include "tools/voltaic/CheckNumerics.h"
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/OutputPlaces.h"
@@ -43,7 +44,7 @@ Json toJson(const std::vector<std::string> &cells) {
 
 class RunHost : public IdleHost {
 public:
-  RunHost(const Session &session, rt::RunOptions options, bool json, OutputPlaces places)
+  RunHost(Session &session, ScriptOptions options, bool json, OutputPlaces places)
       : session(session), options(std::move(options)), json(json), places(std::move(places)) {
     this->options.dataWarningsShown = true;
   }
@@ -74,6 +75,11 @@ public:
     rt::warnOfOtherEncoding(store.savedEncodingOf(lowered), *lowered.program.dataset);
     rt::RunOptions placed = options;
     placed.device = placementOf(lowered).device;
+    if (options.checksNumerics)
+      placed.inspectNonFinite = [&](rt::Executor &executor, const rt::Call &step) {
+        progress("replaying the step that diverged, one operation at a time");
+        session.diagnostics().add(findNonFiniteOperation(lowered, session.files(), executor, step));
+      };
     rt::TrainResult result =
         rt::train(artifact, session.withRecipe(lowered), placed, store.weightsOf(lowered),
                   static_cast<int>(lowered.trainIndex));
@@ -207,8 +213,8 @@ private:
       fmt::print(stderr, "{}\n", line);
   }
 
-  const Session &session;
-  rt::RunOptions options;
+  Session &session;
+  ScriptOptions options;
   bool json;
   OutputPlaces places;
   WeightStore store;
@@ -217,16 +223,27 @@ private:
   std::set<std::string> announced;
 };
 
-void warnOfIdleFlags(Session &session, const rt::RunOptions &options) {
+void warnOfIdleFlags(Session &session, const ScriptOptions &options) {
   if (!session.trains() && (options.resume || options.stopAfter || !options.runDir.empty() ||
-                            !options.onMetrics.empty()))
-    session.diagnostics().warning({}, "this script trains nothing, so `--run-dir`, `--resume`, "
-                                      "`--stop-after` and `--on-metrics` have no effect");
+                            !options.onMetrics.empty() || options.checksNumerics))
+    session.diagnostics().warning(
+        {}, "this script trains nothing, so `--run-dir`, `--resume`, "
+            "`--stop-after`, `--on-metrics` and `--check-numerics` have no effect");
+  const auto skips = [](const auto &setting) {
+    return setting->name == "on_nonfinite" && setting->value == "skip";
+  };
+  for (const auto &lowered : session.script().programs)
+    if (options.checksNumerics && std::ranges::any_of(lowered->program.settings, skips))
+      session.diagnostics()
+          .warning({}, fmt::format("`{}` trains with `on_nonfinite skip`, so `--check-numerics` "
+                                   "has no step to check",
+                                   lowered->program.model))
+          .help("add `--set train.on_nonfinite=stop`");
 }
 
 } // namespace
 
-Ending runScript(const Input &input, const rt::RunOptions &options, Outputs outputs) {
+Ending runScript(const Input &input, const ScriptOptions &options, Outputs outputs) {
   Session session(input);
   RunHost host(session, options, input.json,
                OutputPlaces(outputs == Outputs::InRunFolder ? options.runDir / "outputs" : ""));
@@ -248,7 +265,7 @@ Ending runScript(const Input &input, const rt::RunOptions &options, Outputs outp
   return session.report() ? Ending::Finished : Ending::Failed;
 }
 
-int run(const Input &input, const rt::RunOptions &options) {
+int run(const Input &input, const ScriptOptions &options) {
   const Ending ending = runScript(input, options, Outputs::AsWritten);
   return ending == Ending::Finished || ending == Ending::Paused ? kSuccess : kFailure;
 }

@@ -14,6 +14,6 @@ enum class Outputs {
   InRunFolder,
 };
 
-Ending runScript(const Input &input, const rt::RunOptions &options, Outputs outputs);
+Ending runScript(const Input &input, const ScriptOptions &options, Outputs outputs);
 
 } // namespace voltaic::driver

@@ -71,19 +71,19 @@ Session::Session(const Input &input) : source(loadSource(sources, input.file)) {
   options.seedOrigin = input.settings.seedOrigin;
 }
 
-Session::Session(const std::string &name, std::string_view text, const rt::Recipe &recipe,
+Session::Session(const std::string &name, std::string_view text, const schema::RecipeT &recipe,
                  int64_t seed)
     : source(sources.add(name, text)) {
   const std::filesystem::path folder = std::filesystem::path(name).parent_path();
   std::map<std::string, const lang::SourceFile *> files{{"", &source}};
-  for (const rt::Recipe::Import &import : recipe.imports) {
-    const lang::SourceFile *&file = files[import.name];
+  for (const auto &import : recipe.imports) {
+    const lang::SourceFile *&file = files[import->name];
     if (!file)
-      file = &sources.add(folder / import.name, import.text);
-    sources.addLink({files[import.importer], import.written, file});
+      file = &sources.add(folder / import->name, import->text);
+    sources.addLink({files[import->importer], import->written, file});
   }
-  for (const auto &[overridden, value] : recipe.overrides)
-    options.overrides.push_back({overridden, value});
+  for (const auto &setting : recipe.overrides)
+    options.overrides.push_back({setting->name, setting->value});
   options.seed = seed;
 }
 
@@ -102,15 +102,14 @@ schema::ProgramT Session::withRecipe(const LoweredProgram &lowered) const {
   const auto nameOf = [&](const lang::SourceFile *file) {
     return file == &source ? "" : fs::proximate(file->name(), folder).string();
   };
-  rt::Recipe recipe;
-  recipe.statement = lowered.trainIndex + 1;
-  for (const lang::Sources::Link &link : sources.links())
-    recipe.imports.push_back(
-        {nameOf(link.importer), link.written, nameOf(link.file), link.file->text()});
-  for (const frontend::Override &entry : options.overrides)
-    recipe.overrides.emplace_back(entry.name, entry.value);
   schema::ProgramT program = lowered.program;
-  rt::attachRecipe(program, recipe);
+  program.recipe = std::make_unique<schema::RecipeT>();
+  program.recipe->statement = lowered.trainIndex + 1;
+  for (const lang::Sources::Link &link : sources.links())
+    rt::addImport(*program.recipe, nameOf(link.importer), link.written, nameOf(link.file),
+                  link.file->text());
+  for (const frontend::Override &entry : options.overrides)
+    rt::addOverride(*program.recipe, entry.name, entry.value);
   return program;
 }
 

@@ -38,7 +38,8 @@ public:
   /// Throws `rt::UsageError` if the file cannot be read.
   explicit Session(const Input &input);
   /// Of a script as a run has recorded it. It reads no source file.
-  Session(const std::string &name, std::string_view text, const rt::Recipe &recipe, int64_t seed);
+  Session(const std::string &name, std::string_view text, const schema::RecipeT &recipe,
+          int64_t seed);
 
   /// Protects the script and its data.
   rt::OutputGuard outputGuard() const;
@@ -47,6 +48,7 @@ public:
   schema::ProgramT withRecipe(const LoweredProgram &lowered) const;
 
   const lang::SourceFile &file() const { return source; }
+  const lang::Sources &files() const { return sources; }
   lang::Diagnostics &diagnostics() { return reported; }
   const frontend::Script &script() const { return evaluated; }
   bool trains() const;

@@ -42,7 +42,7 @@ std::optional<SweepIdentity> readIdentity(const fs::path &folder) {
   }
 }
 
-fs::path chooseFolder(const SweepIdentity &identity, const rt::RunOptions &options) {
+fs::path chooseFolder(const SweepIdentity &identity, const ScriptOptions &options) {
   if (!options.runDir.empty())
     return options.runDir;
   const std::string stem = fs::path(identity.script).stem().string() + "-sweep";
@@ -55,7 +55,7 @@ fs::path chooseFolder(const SweepIdentity &identity, const rt::RunOptions &optio
   return rt::claimRunFolder(stem);
 }
 
-fs::path openFolder(const SweepIdentity &identity, const rt::RunOptions &options) {
+fs::path openFolder(const SweepIdentity &identity, const ScriptOptions &options) {
   const rt::RunFiles files(chooseFolder(identity, options));
   const std::string name = files.path().string();
   if (files.holdsRun())
@@ -91,8 +91,7 @@ void checkPoint(const Input &input, const std::string &label) {
 
 } // namespace
 
-int sweep(const Input &input, const rt::RunOptions &options,
-          const std::vector<std::string> &flags) {
+int sweep(const Input &input, const ScriptOptions &options, const std::vector<std::string> &flags) {
   const std::vector<SweepAxis> axes = parseSweeps(flags);
   const std::vector<SweepPoint> points = combine(axes, input.settings);
   for (const SweepPoint &point : points)
@@ -109,7 +108,7 @@ int sweep(const Input &input, const rt::RunOptions &options,
   for (const auto [index, point] : llvm::enumerate(points)) {
     if (!input.json)
       printLine(fmt::format("run {} of {}: {}", index + 1, points.size(), point.label));
-    rt::RunOptions own = options;
+    ScriptOptions own = options;
     own.runDir = folder / toFileName(point.label);
     const Ending ending =
         runScript({input.file, point.settings, input.json}, own, Outputs::InRunFolder);

@@ -52,8 +52,8 @@ private:
     const fs::path written = path.lexically_relative(fs::current_path());
     const fs::path scriptFolder = (run.directory / run.sourceName).parent_path();
     std::vector<fs::path> places{path, scriptFolder / written};
-    for (const rt::Recipe::Import &file : run.recipe->imports)
-      places.push_back((scriptFolder / file.name).parent_path() / written);
+    for (const auto &file : run.recipe->imports)
+      places.push_back((scriptFolder / file->name).parent_path() / written);
     places.push_back(run.directory / written);
     return places;
   }

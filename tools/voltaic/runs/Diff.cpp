@@ -61,8 +61,8 @@ Json compareSources(const RunRecord &first, const RunRecord &second) {
       {"", {first.sourceText, second.sourceText}}};
   for (const size_t side : {0, 1})
     if (const auto &recipe = (side == 0 ? first : second).recipe)
-      for (const rt::Recipe::Import &file : recipe->imports)
-        texts[file.name][side] = file.text;
+      for (const auto &file : recipe->imports)
+        texts[file->name][side] = file->text;
   Json changes = Json::array();
   for (const auto &[name, pair] : texts)
     for (const ChangedLine &line : diffLines(pair[0], pair[1]))

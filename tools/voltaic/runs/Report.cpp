@@ -170,8 +170,8 @@ private:
     for (size_t run = 0; run < runs.size(); ++run) {
       users[{runs[run].sourceName, runs[run].sourceText}].push_back(names[run]);
       if (runs[run].recipe)
-        for (const rt::Recipe::Import &file : runs[run].recipe->imports)
-          addOnce(users[{file.name, file.text}], names[run]);
+        for (const auto &file : runs[run].recipe->imports)
+          addOnce(users[{file->name, file->text}], names[run]);
     }
     std::string html;
     for (const auto &[file, own] : users) {

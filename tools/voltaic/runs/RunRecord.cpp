@@ -62,8 +62,8 @@ void readSettings(RunRecord &run) {
   }
   // `voltaic-rt` may have overridden what the code was compiled with.
   if (run.recipe)
-    for (const auto &[name, value] : run.recipe->overrides)
-      put(run.settings, std::string(listedName(name)), value);
+    for (const auto &setting : run.recipe->overrides)
+      put(run.settings, std::string(listedName(setting->name)), setting->value);
   const Json variables = run.manifest.value("variables", Json::object());
   for (const auto &item : variables.items())
     put(run.settings, item.key(), item.value());

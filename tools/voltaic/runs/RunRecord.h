@@ -43,7 +43,7 @@ struct RunRecord {
   std::string sourceName, sourceText;
   /// The working directory of the latest process.
   std::filesystem::path directory;
-  std::optional<rt::Recipe> recipe;
+  std::optional<schema::RecipeT> recipe;
   rt::Identity identity;
   std::vector<std::string> dataFiles;
   std::vector<Process> processes;

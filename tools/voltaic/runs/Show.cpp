@@ -29,8 +29,8 @@ void printFacts(std::string_view title, const Facts &facts) {
 Facts summaryOf(const RunRecord &run) {
   std::vector<std::string> sources{run.sourceName};
   if (run.recipe)
-    for (const rt::Recipe::Import &file : run.recipe->imports)
-      addOnce(sources, file.name);
+    for (const auto &file : run.recipe->imports)
+      addOnce(sources, file->name);
   Facts facts{{"status", run.status},
               {"error", run.error},
               {"step", fmt::format("{} of {}", run.step, run.totalSteps)},
