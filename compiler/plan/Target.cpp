@@ -10,6 +10,15 @@ int64_t Target::panelWidthFor(int64_t size) const {
   return std::clamp<int64_t>(llvm::PowerOf2Ceil(size), lanes, panelWidth);
 }
 
+Target Target::loweredTo(const Target &other) const {
+  Target lowered = *this;
+  lowered.name += "-on-" + other.name;
+  lowered.triple = other.triple;
+  lowered.tuneCpu = other.tuneCpu;
+  lowered.features = other.features;
+  return lowered;
+}
+
 std::optional<Target> findTarget(llvm::StringRef name) {
   constexpr int64_t kKibibyte = 1024;
   if (name == "x86-64-v3")
@@ -30,6 +39,11 @@ std::optional<Target> findTarget(llvm::StringRef name) {
                   .accumulators = 24,
                   .panelWidth = 32,
                   .cacheBytes = 1024 * kKibibyte};
+  if (name == "x86-64-v4-on-v3") {
+    Target target = findTarget("x86-64-v4")->loweredTo(*findTarget("x86-64-v3"));
+    target.name = name.str();
+    return target;
+  }
   if (name == "aarch64")
     return Target{.name = name.str(),
                   .triple = "aarch64-unknown-linux-gnu",

@@ -28,9 +28,13 @@ struct Target {
 
   /// Short axes get narrower panels, so that less of each is padding.
   int64_t panelWidthFor(int64_t size) const;
+
+  /// The same vectors and tiles, made of `other`'s instructions.
+  Target loweredTo(const Target &other) const;
 };
 
-/// `x86-64-v3`, `x86-64-v4` or `aarch64`.
+/// `x86-64-v3`, `x86-64-v4` or `aarch64`; or `x86-64-v4-on-v3`, which tests the schedules of
+/// AVX-512 on a processor without it.
 std::optional<Target> findTarget(llvm::StringRef name);
 
 } // namespace voltaic::plan

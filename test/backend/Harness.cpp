@@ -78,13 +78,9 @@ std::vector<plan::Target> runnableTargets() {
   plan::Target baseline = llvm::cantFail(cpu::selectTargets("portable")).back();
   std::vector<plan::Target> targets;
   for (StringRef name : {"x86-64-v4", "x86-64-v3", "aarch64"}) {
-    plan::Target &target = targets.emplace_back(*plan::findTarget(name));
-    if (name == best.name || name == baseline.name)
-      continue;
-    target.name += "-on-" + baseline.name;
-    target.triple = baseline.triple;
-    target.tuneCpu = baseline.tuneCpu;
-    target.features = baseline.features;
+    plan::Target target = *plan::findTarget(name);
+    bool runsHere = name == best.name || name == baseline.name;
+    targets.push_back(runsHere ? target : target.loweredTo(baseline));
   }
   plan::Target &cramped = targets.emplace_back(best);
   cramped.name += "-with-a-tiny-cache";

@@ -1,0 +1,10 @@
+# hold.sh TARGET CODE RUNTIME...: each program in this folder, compiled for TARGET and trained by
+# RUNTIME, ends on the fingerprint in its first line. The manifest must name CODE as what ran.
+set -ex
+for source in "$(dirname "$0")"/*.vt; do
+  name=$(basename "$source" .vt)
+  voltaic compile "$source" --cpu-target "$1" -o "$name.so"
+  "${@:3}" train "$name.so" --quiet --threads 3 --run-dir "$name" >"$name.txt"
+  diff <(head -n 1 "$source") <(sed -n 's/^fingerprint/# &/p' "$name.txt")
+  grep "\"code\": \"$2\"" "$name/manifest.json"
+done
