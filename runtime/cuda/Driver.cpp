@@ -1,8 +1,7 @@
 #include "runtime/cuda/Driver.h"
 
 #include "runtime/cuda/Gpu.h"
-
-#include <dlfcn.h>
+#include "runtime/support/LazyLibrary.h"
 
 namespace voltaic::rt::cuda {
 namespace {
@@ -10,12 +9,7 @@ namespace {
 /// The driver installs this name. Plain `libcuda.so` may be the toolkit's stub for linking.
 constexpr const char *kLibrary = "libcuda.so.1";
 
-template <typename Function>
-void bind(void *library, const char *symbol, Function &function) {
-  function = reinterpret_cast<Function>(dlsym(library, symbol));
-  if (!function)
-    fail<GpuError>("the NVIDIA driver's {} lacks `{}`; install the driver again", kLibrary, symbol);
-}
+using Library = LazyLibrary<GpuError>;
 
 std::string describe(const Driver &api, Result result) {
   const char *name = nullptr;
@@ -27,11 +21,9 @@ std::string describe(const Driver &api, Result result) {
 }
 
 /// This one call needs no `cuInit`, and every driver has it.
-int askVersion(void *library) {
-  decltype(Driver::cuDriverGetVersion) ask = nullptr;
-  bind(library, "cuDriverGetVersion", ask);
+int askVersion(const Library &library) {
   int version = 0;
-  const Result result = ask(&version);
+  const Result result = library.find<Result(int *)>("cuDriverGetVersion")(&version);
   if (result == Result::StubLibrary)
     fail<GpuError>("the {} on the library path is the CUDA toolkit's stub, not a driver; take its "
                    "folder out of LD_LIBRARY_PATH",
@@ -43,18 +35,14 @@ int askVersion(void *library) {
 }
 
 Driver load() {
-  // Never closed: the driver starts threads of its own.
-  void *library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
-  if (!library)
-    fail<GpuError>("there is no NVIDIA driver ({})", dlerror());
-
+  const Library library(kLibrary, "there is no NVIDIA driver");
   Driver api;
   api.version = askVersion(library);
   if (api.version < kOldestDriver)
     fail<GpuError>("the NVIDIA driver supports CUDA {}, but Voltaic needs {} or later; update the "
                    "driver",
                    showCudaVersion(api.version), showCudaVersion(kOldestDriver));
-#define VOLTAIC_BIND(name, symbol, parameters) bind(library, #symbol, api.name);
+#define VOLTAIC_BIND(name, symbol, parameters) api.name = library.find<Result parameters>(#symbol);
   VOLTAIC_DRIVER_FUNCTIONS(VOLTAIC_BIND)
 #undef VOLTAIC_BIND
 

@@ -16,8 +16,8 @@ constexpr long kMostRedirects = 10;
 /// How long a server may stay silent, while connecting or afterwards.
 constexpr long kPatienceSeconds = 30;
 
-struct Curl : LazyLibrary {
-  Curl() : LazyLibrary("libcurl.so.4", "downloading") {}
+struct Curl : LazyLibrary<> {
+  Curl() : LazyLibrary("libcurl.so.4", "downloading needs libcurl; install it") {}
 
   VOLTAIC_LAZY_FUNCTION(curl_easy_init);
   VOLTAIC_LAZY_FUNCTION(curl_easy_cleanup);

@@ -14,8 +14,8 @@ namespace fs = std::filesystem;
 
 constexpr size_t kBlockBytes = size_t{1} << 16;
 
-struct Libarchive : LazyLibrary {
-  Libarchive() : LazyLibrary("libarchive.so.13", "unpacking a download") {}
+struct Libarchive : LazyLibrary<> {
+  Libarchive() : LazyLibrary("libarchive.so.13", "unpacking needs libarchive; install it") {}
 
   VOLTAIC_LAZY_FUNCTION(archive_read_new);
   VOLTAIC_LAZY_FUNCTION(archive_read_free);

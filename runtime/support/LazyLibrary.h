@@ -7,21 +7,22 @@
 namespace voltaic::rt {
 
 /// A system library that is loaded when first needed, so that a machine that never needs it can do
-/// without. It is never unloaded.
+/// without. It is never unloaded, as it may have started threads. A failure throws a `Kind`.
+template <typename Kind = Error>
 class LazyLibrary {
 public:
-  /// `purpose` completes the sentence "... needs the library".
-  LazyLibrary(const char *file, std::string_view purpose)
+  /// `ifAbsent` is the message for a library that does not load. The loader's reason is added.
+  LazyLibrary(const char *file, std::string_view ifAbsent)
       : file(file), handle(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
     if (!handle)
-      fail("{} needs the library {}; install it ({})", purpose, file, dlerror());
+      fail<Kind>("{} ({})", ifAbsent, dlerror());
   }
 
   template <typename Function>
   Function *find(const char *symbol) const {
     void *address = dlsym(handle, symbol);
     if (!address)
-      fail("this system's {} lacks `{}`; update it", file, symbol);
+      fail<Kind>("this system's {} lacks `{}`; update it", file, symbol);
     return reinterpret_cast<Function *>(address);
   }
 
