@@ -6,8 +6,11 @@
 #include "tools/voltaic/runs/RunRecord.h"
 #include "tools/voltaic/runs/TextTable.h"
 
+#include <charconv>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <variant>
 
 namespace voltaic::driver {
 namespace {
@@ -118,25 +121,40 @@ void requireKnown(const Runs &runs, const std::string &name) {
                            nearest ? fmt::format("; did you mean `{}`?", *nearest) : "");
 }
 
+/// A setting as it compares: numbers by size however they are spelt, then words, then its absence.
+/// A `double` would merge large seeds.
+using SortKey = std::variant<long double, std::string, std::monostate>;
+
+SortKey sortKeyOf(const std::optional<std::string> &value) {
+  if (!value)
+    return std::monostate();
+  std::string digits = *value;
+  std::erase(digits, '_');
+  const char *end = digits.data() + digits.size();
+  long double number = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), end, number);
+  if (error == std::errc() && stop == end && std::isfinite(number))
+    return number;
+  return *value;
+}
+
 std::vector<Group> groupRuns(const Runs &runs, const Names &settings) {
-  std::vector<Group> groups;
+  std::map<std::pair<std::vector<SortKey>, int64_t>, Group> sorted;
   for (const RunRecord &run : runs) {
     if (!run.complete()) {
       rt::warn(fmt::format("{} is left out of the means: its status is `{}`", printable(run.name()),
                            printable(run.status)));
       continue;
     }
-    Group own{run.recipe ? run.recipe->statement : 1, {}, {&run}};
+    Group own{run.recipe ? run.recipe->statement : 1, {}, {}};
+    std::vector<SortKey> keys;
     for (const std::string &name : settings)
-      own.values.push_back(run.setting(name));
-    const auto found = std::ranges::find_if(groups, [&](const Group &group) {
-      return group.statement == own.statement && group.values == own.values;
-    });
-    if (found == groups.end())
-      groups.push_back(own);
-    else
-      found->runs.push_back(&run);
+      keys.push_back(sortKeyOf(own.values.emplace_back(run.setting(name))));
+    sorted.try_emplace({keys, own.statement}, own).first->second.runs.push_back(&run);
   }
+  std::vector<Group> groups;
+  for (auto &entry : sorted)
+    groups.push_back(std::move(entry.second));
   return groups;
 }
 
