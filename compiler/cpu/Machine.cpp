@@ -1,6 +1,8 @@
 #include "compiler/cpu/Machine.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -66,6 +68,15 @@ void tidy(llvm::Module &module, llvm::TargetMachine &machine) {
   passes.run(module, modules);
 }
 
+// For ARM64, LLVM 22 turns `a < 0 ? a : 0` into FMINNM, which gives -0 for -0. It does not look for
+// that pattern through a `freeze`, which costs no instruction.
+void keepFloatSelects(llvm::Function &function) {
+  for (llvm::Instruction &instruction : llvm::instructions(function))
+    if (auto *select = llvm::dyn_cast<llvm::SelectInst>(&instruction);
+        select && llvm::isa<llvm::FCmpInst>(select->getCondition()))
+      select->setCondition(new llvm::FreezeInst(select->getCondition(), "", select->getIterator()));
+}
+
 bool runsHere(const plan::Target &target) {
   llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
   return llvm::Triple(target.triple).getArch() ==
@@ -90,6 +101,8 @@ std::string generateCode(llvm::Module &module, const plan::Target &target, Outpu
     function.setUWTableKind(llvm::UWTableKind::Sync);
   }
   tidy(module, *machine);
+  if (machine->getTargetTriple().isAArch64())
+    llvm::for_each(module, keepFloatSelects);
 
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
