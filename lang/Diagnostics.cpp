@@ -18,6 +18,8 @@ constexpr Palette kColors{"\033[1m",    "\033[1;31m", "\033[1;35m",
 /// A longer line is cut to this many bytes on each side of the caret.
 constexpr uint32_t kContextBytes = 120;
 
+bool isControl(unsigned char byte) { return byte < ' ' || byte == 0x7F; }
+
 bool covers(Span range, Span caret, uint32_t offset) {
   return range.file == caret.file && range.begin <= offset && offset < range.end;
 }
@@ -40,7 +42,7 @@ std::string excerpt(Span caret, std::span<const Span> ranges, const Palette &pal
   for (uint32_t offset = begin; offset < end; ++offset) {
     const auto byte = static_cast<unsigned char>(text[offset]);
     const size_t width = byte == '\t' ? 4 : 1;
-    shown.append(width, byte < ' ' || byte == 0x7F ? ' ' : text[offset]);
+    shown.append(width, isControl(byte) ? ' ' : text[offset]);
     if (!startsCharacter(text[offset]))
       continue;
     auto coversOffset = [&](Span range) { return covers(range, caret, offset); };
@@ -56,10 +58,17 @@ std::string excerpt(Span caret, std::span<const Span> ranges, const Palette &pal
                      palette.reset);
 }
 
+/// A message may quote the source, which must not steer the terminal.
+std::string printable(std::string_view message) {
+  std::string shown(message);
+  std::ranges::replace_if(shown, [](char byte) { return isControl(byte) && byte != '\n'; }, ' ');
+  return shown;
+}
+
 std::string entry(Span span, std::string_view label, std::string_view labelColor,
                   std::string_view message, std::span<const Span> ranges, const Palette &palette) {
   return fmt::format("{}{}{}{}:{} {}\n{}", palette.bold, span ? span.describe() + ": " : "",
-                     labelColor, label, palette.reset, message,
+                     labelColor, label, palette.reset, printable(message),
                      span ? excerpt(span, ranges, palette) : "");
 }
 

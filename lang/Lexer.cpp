@@ -242,11 +242,10 @@ void matchBrackets(std::vector<Token> &tokens, Diagnostics &diagnostics) {
         open.back()->kind = TokenKind::Invalid;
       }
       open.pop_back();
-    } else if (token.kind == TokenKind::Invalid) {
+    } else if (token.kind == TokenKind::Invalid && (&token)[1].kind == TokenKind::Newline) {
       // The bad token may have hidden the closing brackets of its line.
       const size_t lineBegin = token.span.file->text().rfind('\n', token.span.begin) + 1;
-      const bool endsLine = (&token)[1].kind == TokenKind::Newline;
-      for (; endsLine && !open.empty() && open.back()->span.begin >= lineBegin; open.pop_back())
+      for (; !open.empty() && open.back()->span.begin >= lineBegin; open.pop_back())
         open.back()->kind = TokenKind::Invalid;
     }
   }

@@ -35,6 +35,12 @@ TEST(Diagnostics, ShowsARepeatedDiagnosticOnce) {
   EXPECT_FALSE(diagnostics.hasErrors());
 }
 
+TEST(Diagnostics, PassesNoControlCharacterToTheTerminal) {
+  Diagnostics diagnostics;
+  diagnostics.error({}, "`\"\033[2J\"x` is not a value");
+  EXPECT_EQ(render(diagnostics), "error: `\" [2J\"x` is not a value\n");
+}
+
 TEST(Diagnostics, CutsALongLineAroundTheCaret) {
   const std::string padding(5000, 'a');
   const SourceFile file("d.vt", padding + "?" + padding);
