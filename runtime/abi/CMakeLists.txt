@@ -7,7 +7,7 @@ function(voltaic_schema target schema)
   add_custom_command(
     OUTPUT ${folder}/${stem}_generated.h
     COMMAND ${FLATC} --cpp --cpp-std c++17 --gen-object-api --gen-compare --scoped-enums
-            -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+            --reflect-types -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
     DEPENDS ${schema})
   add_library(${target} INTERFACE ${folder}/${stem}_generated.h)
 endfunction()

@@ -1,6 +1,7 @@
 #include "runtime/core/Artifact.h"
 
 #include "runtime/abi/ManifestSection.h"
+#include "runtime/core/CheckedUnpack.h"
 #include "runtime/core/Elf.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
@@ -107,12 +108,9 @@ const voltaic_library_v1_t &query(const SharedObject &object, const std::string 
 }
 
 schema::ManifestT unpackManifest(std::span<const uint8_t> bytes, const std::string &name) {
-  schema::ManifestT manifest;
-  if (bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE) {
-    flatbuffers::Verifier verifier(bytes.data(), bytes.size());
-    if (schema::VerifyManifestBuffer(verifier))
-      schema::GetManifest(bytes.data())->UnPackTo(&manifest);
-  }
+  // A copy is aligned wherever a file has put the original.
+  const std::vector aligned(bytes.begin(), bytes.end());
+  auto manifest = checkedUnpack<schema::Manifest>(aligned, schema::VerifyManifestBuffer);
   const auto hasEntries = [&](const auto &tensor) {
     return std::max(tensor->import_entry, tensor->export_entry) < manifest.entries.size();
   };

@@ -228,8 +228,12 @@ Layout chooseInputs(const Sheet &sheet, const schema::EncodingT &encoding, size_
 
   picker.dropRowNumbers(total);
   Layout layout{picker.takeLeftmost(total), {}, {}};
-  for (const auto &ids : encoding.ids)
-    layout.ids.push_back(layout.inputs.at(ids->place));
+  for (const auto &ids : encoding.ids) {
+    if (ids->place >= std::ssize(layout.inputs))
+      fail("the weights were trained with ids in input column {}, but the model takes only {}",
+           ids->place + 1, total);
+    layout.ids.push_back(layout.inputs[ids->place]);
+  }
   for (size_t column : layout.ids)
     std::erase(layout.inputs, column);
   Columns all = layout.inputs;

@@ -34,6 +34,15 @@ Fields numericFields(Fields fields, const schema::EncodingT &encoding) {
   return fields.first(fields.size() - ids);
 }
 
+/// A batch is gathered by the window that the weights state, into ports of the model's size.
+void checkWindow(Fields fields, size_t numeric, int64_t window) {
+  const auto isOneWindow = [&](const auto &ids) { return elementCount(ids.shape) == window; };
+  if (window > 1 && (numeric > 1 || widthOf(fields.first(numeric)) % window != 0 ||
+                     !std::ranges::all_of(fields.subspan(numeric), isOneWindow)))
+    fail("the weights were trained on windows of {} rows, which do not fit the model's input",
+         window);
+}
+
 Feed feedFor(const schema::FieldT &field, Array array, const std::string &origin) {
   return Feed(field.type == schema::ElementType::I32 ? toIntegers(std::move(array), origin)
                                                      : std::move(array));
@@ -93,6 +102,7 @@ Split readInputFile(const std::filesystem::path &file, const schema::Fields &fie
     return finish(readArrayInputs(file, fields), 1, fields, encoding);
   }
   const int64_t window = std::max<int64_t>(encoding.window, 1);
+  checkWindow(fields, numeric.size(), window);
   Rows rows = readTableInputs(file, encoding, widthOf(numeric) / window, warnings);
   if (!numeric.empty()) {
     const std::vector<Feed> feeds = shareOut(*rows.inputs.front().array, numeric, rows.origin);

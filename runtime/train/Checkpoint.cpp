@@ -1,13 +1,17 @@
 #include "runtime/train/Checkpoint.h"
 
 #include "runtime/core/Artifact.h"
+#include "runtime/core/CheckedUnpack.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
+#include "runtime/support/Console.h"
 #include "schema/checkpoint_generated.h"
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
+#include <set>
 
 namespace voltaic::rt {
 namespace {
@@ -15,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kMagic = "VTCK";
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kCheckpointVersion = 1;
 constexpr uint64_t kAlignment = 64;
 
 struct Header {
@@ -58,6 +62,33 @@ void verifyChecksum(File &file) {
   file.seek(0);
 }
 
+/// Whether the loop can go on counting from there.
+bool isPossible(const schema::LoopStateT &loop) {
+  const auto within = [](int64_t least, std::initializer_list<int64_t> numbers) {
+    return std::min(numbers) >= least && std::max(numbers) <= INT32_MAX;
+  };
+  return loop.key.size() == 2 &&
+         within(0, {loop.step, loop.checks_since_best, loop.skipped_steps}) &&
+         within(-1, {loop.evaluated_step, loop.best_step, loop.kept_step});
+}
+
+/// Whether the tensors are of known kinds, and take just so many bytes.
+bool tensorsFill(const schema::CheckpointT &index, uint64_t bytes) {
+  try {
+    for (const auto &tensor : index.tensors) {
+      const uint64_t size = aligned(byteSize(*tensor));
+      if (size > bytes || tensor->purpose > schema::Purpose::MAX ||
+          static_cast<schema::ElementType>(tensor->type) > schema::ElementType::MAX)
+        return false;
+      bytes -= size;
+    }
+  } catch (const Error &) {
+    // No tensor can have that shape.
+    return false;
+  }
+  return bytes == 0;
+}
+
 } // namespace
 
 bool isCheckpoint(const fs::path &file) { return startsWith(file, kMagic); }
@@ -73,7 +104,7 @@ void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
                      const std::function<Tensor(size_t)> &tensorAt) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::Checkpoint::Pack(builder, &index));
-  Header header{{}, kVersion, builder.GetSize()};
+  Header header{{}, kCheckpointVersion, builder.GetSize()};
   kMagic.copy(header.magic.data(), header.magic.size());
 
   AtomicFile file(path);
@@ -103,22 +134,21 @@ schema::CheckpointT readCheckpointIndex(const fs::path &path) {
   File file(path, "rb");
   verifyChecksum(file);
   const auto header = file.read<Header>();
-  if (header.version != kVersion)
+  if (std::string_view(header.magic.data(), header.magic.size()) != kMagic)
+    fail("{} is not a checkpoint", path.string());
+  if (header.version != kCheckpointVersion)
     fail("{} has checkpoint version {}, but this runtime reads version {}", path.string(),
-         header.version, kVersion);
+         header.version, kCheckpointVersion);
 
   schema::CheckpointT index;
   if (header.indexBytes < std::min<uint64_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE)) {
     std::vector<uint8_t> bytes(header.indexBytes);
     file.read(bytes.data(), bytes.size());
-    flatbuffers::Verifier verifier(bytes.data(), bytes.size());
-    if (schema::VerifyCheckpointBuffer(verifier))
-      schema::GetCheckpoint(bytes.data())->UnPackTo(&index);
+    index = checkedUnpack<schema::Checkpoint>(bytes, schema::VerifyCheckpointBuffer);
   }
-  uint64_t size = aligned(file.position()) + sizeof(uint64_t);
-  for (const auto &tensor : index.tensors)
-    size += aligned(std::min(byteSize(*tensor), file.size()));
-  if (!index.loop || index.loop->key.size() != 2 || size != file.size())
+  const uint64_t otherBytes = aligned(file.position()) + sizeof(uint64_t);
+  if (!index.loop || !isPossible(*index.loop) || otherBytes > file.size() ||
+      !tensorsFill(index, file.size() - otherBytes))
     fail("{} is damaged: its index does not describe it", path.string());
   return index;
 }
@@ -142,9 +172,13 @@ Weights readCheckpointWeights(const fs::path &path) {
   const bool restored = index.loop->stopped_early && index.loop->best_step >= 0;
   const auto wanted = restored ? schema::Purpose::BestWeight : schema::Purpose::Weight;
   Weights weights;
+  std::set<std::string> names;
   readCheckpointTensors(path, index, [&](size_t position, Tensor tensor) {
-    if (index.tensors[position]->purpose == wanted)
-      weights.push_back(std::move(tensor));
+    if (index.tensors[position]->purpose != wanted)
+      return;
+    if (!names.insert(tensor.name).second)
+      fail("{} is damaged: it holds {} twice", path.string(), excerpt(tensor.name));
+    weights.push_back(std::move(tensor));
   });
   return weights;
 }

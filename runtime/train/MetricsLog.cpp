@@ -3,7 +3,7 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Json.h"
+#include "runtime/support/ParseJson.h"
 
 #include <cmath>
 #include <optional>
@@ -12,7 +12,7 @@ namespace voltaic::rt {
 namespace {
 
 std::optional<LogLine> parseLine(std::string_view text) {
-  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const Json json = parseJson(text);
   if (!json.is_object())
     return std::nullopt;
   LogLine line{{}, -1, -1};

@@ -4,11 +4,13 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Json.h"
+#include "runtime/support/ParseJson.h"
 #include "runtime/train/Checkpoint.h"
 #include "runtime/weights/Formats.h"
 #include "schema/checkpoint_generated.h"
 
+#include <algorithm>
+#include <cmath>
 #include <set>
 
 namespace voltaic::rt {
@@ -21,7 +23,16 @@ Json idsToJson(const schema::EncodingT &encoding) {
   return all;
 }
 
-schema::EncodingT fromJson(const Json &json) {
+/// Unlike `Json`, it finds a key among many in logarithmic time.
+using SortedJson = nlohmann::json;
+
+/// -1 unless it is a whole number that can count rows or columns.
+int64_t countOf(const SortedJson &number) {
+  return number.is_number_unsigned() && number.get<uint64_t>() <= INT32_MAX ? number.get<int64_t>()
+                                                                            : -1;
+}
+
+schema::EncodingT fromJson(const SortedJson &json) {
   schema::EncodingT encoding;
   const auto read = [&](const char *name, auto &field) {
     if (json.contains(name))
@@ -31,19 +42,33 @@ schema::EncodingT fromJson(const Json &json) {
   read("target_names", encoding.target_names);
   read("labels", encoding.labels);
   read("characters", encoding.characters);
-  read("window", encoding.window);
-  for (const Json &item : json.value("ids", Json::array())) {
+  encoding.window = countOf(json.value("window", SortedJson(0U)));
+  for (const SortedJson &item : json.value("ids", SortedJson::array())) {
     auto &ids = *encoding.ids.emplace_back(std::make_unique<schema::NumberingT>());
     item.at("column").get_to(ids.column);
-    item.at("place").get_to(ids.place);
+    ids.place = countOf(item.at("place"));
     item.at("values").get_to(ids.values);
   }
-  for (const Json &item : json.value("statistics", Json::array())) {
+  for (const SortedJson &item : json.value("statistics", SortedJson::array())) {
     auto &statistics = *encoding.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
     item.at("mean").get_to(statistics.mean);
     item.at("deviation").get_to(statistics.deviation);
   }
   return encoding;
+}
+
+/// Whether training can have made it.
+bool isPossible(const schema::EncodingT &encoding) {
+  std::set<int64_t> places;
+  for (const auto &ids : encoding.ids)
+    if (ids->place < 0 || !places.insert(ids->place).second)
+      return false;
+  for (const auto &input : encoding.statistics)
+    if (!std::ranges::all_of(input->mean, [](float mean) { return std::isfinite(mean); }) ||
+        !std::ranges::all_of(input->deviation,
+                             [](float size) { return std::isnormal(size) && size > 0; }))
+      return false;
+  return encoding.window >= 0;
 }
 
 } // namespace
@@ -75,12 +100,16 @@ SavedEncoding readEncoding(const std::filesystem::path &file) {
       isCheckpoint(file) ? readCheckpointIndex(file).encoding : readSafetensorsEncoding(file);
   if (text.empty())
     return std::nullopt;
+  SavedEncoding saved;
   try {
-    return fromJson(Json::parse(text));
+    saved = fromJson(parseJson<SortedJson>(text));
   } catch (const Json::exception &) {
+    saved.reset();
+  }
+  if (!saved || !isPossible(*saved))
     fail("{} is damaged: the numberings and statistics saved with it cannot be read",
          file.string());
-  }
+  return saved;
 }
 
 schema::EncodingT chooseEncoding(const SavedEncoding &saved, const schema::DatasetT *dataset) {

@@ -2,11 +2,11 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/ParseJson.h"
 #include "runtime/weights/Encoding.h"
 #include "runtime/weights/Formats.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -46,6 +46,8 @@ Entry parseEntry(const std::string &name, const json &description) {
   for (const char *field : {"shape", "data_offsets"})
     if (!std::ranges::all_of(description.at(field), &json::is_number_unsigned))
       fail("its `{}` is not a list of whole numbers", field);
+  if (description.at("data_offsets").size() != entry.offsets.size())
+    fail("its `data_offsets` is not a pair");
   description.at("shape").get_to(entry.tensor.shape);
   description.at("data_offsets").get_to(entry.offsets);
   const uint64_t bytes = elementCount(entry.tensor.shape) * elementBytes(*found);
@@ -64,9 +66,9 @@ json readHeader(File &file) {
     fail("{} is cut short: its header claims {} bytes", name, length);
   std::string text(length, '{');
   file.read(text.data() + 1, length - 1);
-  json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
+  json header = parseJson<json>(text);
   if (!header.is_object())
-    fail("{} is damaged: its header is not JSON", name);
+    fail("{} is damaged: its header is not JSON, or nests more than {} deep", name, kDeepestJson);
   return header;
 }
 

@@ -8,9 +8,9 @@ add_custom_target(runtime_test_manifest DEPENDS ${manifest})
 set_source_files_properties(LinearArtifact.c PROPERTIES OBJECT_DEPENDS ${manifest})
 
 voltaic_test(runtime_test
-  SOURCES ArrayTest.cpp CheckpointQueueTest.cpp CoreTest.cpp DataTest.cpp GpuPlanTest.cpp
-          MappedArrayTest.cpp SequenceTest.cpp SettingsTest.cpp TableTest.cpp TrainTest.cpp
-          WeightsTest.cpp
+  SOURCES ArrayTest.cpp CheckpointQueueTest.cpp CoreTest.cpp DataTest.cpp ForgedFileTest.cpp
+          GpuPlanTest.cpp MappedArrayTest.cpp SequenceTest.cpp SettingsTest.cpp TableTest.cpp
+          ThreadsTest.cpp TrainTest.cpp WeightsTest.cpp
   LIBRARIES voltaic_runtime png z)
 target_compile_definitions(runtime_test PRIVATE ARTIFACT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(runtime_test PRIVATE -O0)

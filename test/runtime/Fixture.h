@@ -4,11 +4,10 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/data/Data.h"
-#include "runtime/weights/Weights.h"
+#include "test/runtime/Samples.h"
 
 #include <gmock/gmock.h>
 
-#include <bit>
 #include <random>
 
 /// Expects `statement` to throw an `Error` whose message contains `text`.
@@ -52,14 +51,6 @@ inline fs::path artifactFile(const std::string &name = "linear") {
   return fs::path(ARTIFACT_FOLDER) / (name + ".so");
 }
 
-inline Tensor floats(std::string name, std::vector<int64_t> shape,
-                     const std::vector<float> &values) {
-  Tensor tensor{std::move(name), schema::ElementType::F32, std::move(shape), {}};
-  for (float value : values)
-    tensor.words.push_back(std::bit_cast<uint32_t>(value));
-  return tensor;
-}
-
 inline std::vector<double> valuesOf(const Array &array) {
   std::vector<double> values;
   for (int64_t index = 0; index < array.size(); ++index)
@@ -73,20 +64,6 @@ inline std::vector<double> inputsOf(const Split &split, size_t input = 0) {
 
 inline std::vector<double> targetsOf(const Split &split) {
   return valuesOf(*split.rows->target.array);
-}
-
-/// An NPY file of version 1.
-inline std::string npy(std::string_view type, std::string_view shape, std::string_view body,
-                       bool columnMajor = false) {
-  const std::string header = fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': {}, }}\n",
-                                         type, columnMajor ? "True" : "False", shape);
-  return fmt::format("\x93NUMPY\x01{0}{1}{0}{2}{3}", '\0', static_cast<char>(header.size()), header,
-                     body);
-}
-
-template <typename T>
-std::string bytesOf(const std::vector<T> &values) {
-  return {reinterpret_cast<const char *>(values.data()), values.size() * sizeof(T)};
 }
 
 /// Weights for the hand-written artifact.

@@ -4,38 +4,6 @@
 namespace voltaic::rt {
 namespace {
 
-template <typename T>
-std::string bytesOf(const std::vector<T> &values) {
-  return {reinterpret_cast<const char *>(values.data()), values.size() * sizeof(T)};
-}
-
-std::string safetensors(const std::string &header, size_t dataBytes) {
-  return bytesOf<uint64_t>({header.size()}) + header + std::string(dataBytes, 0);
-}
-
-std::string voltFile(const Weights &tensors) {
-  std::string bytes = "VOLT" + bytesOf<uint32_t>({1, 1}) + "m" +
-                      bytesOf<uint32_t>({static_cast<uint32_t>(tensors.size())});
-  for (const Tensor &tensor : tensors)
-    bytes += bytesOf<uint32_t>({static_cast<uint32_t>(tensor.name.size())}) + tensor.name +
-             bytesOf<uint32_t>({2, static_cast<uint32_t>(tensor.shape[0]),
-                                static_cast<uint32_t>(tensor.shape[1]),
-                                static_cast<uint32_t>(tensor.words.size())}) +
-             bytesOf(tensor.words);
-  return bytes;
-}
-
-schema::ManifestT modelOf(const Weights &weights) {
-  schema::ManifestT model;
-  for (const Tensor &tensor : weights) {
-    auto &place = model.state.emplace_back(std::make_unique<schema::StateTensorT>());
-    place->name = tensor.name;
-    place->type = tensor.type;
-    place->shape = tensor.shape;
-  }
-  return model;
-}
-
 using WeightFiles = InScratchFolder;
 
 TEST_F(WeightFiles, SafetensorsRoundTrip) {
@@ -68,6 +36,7 @@ TEST_F(WeightFiles, RefuseALyingHeader) {
   EXPECT_FAILS(read(R"("dtype":"F16","shape":[2],"data_offsets":[0,4])", 4), "the type `F16`");
   EXPECT_FAILS(read(R"("dtype":"F32","shape":[1],"data_offsets":[4,8])", 8), "starts at byte 4");
   EXPECT_FAILS(read(R"("dtype":"F32","shape":[1],"data_offsets":[0,4])", 5), "after its last");
+  EXPECT_FAILS(read(R"("dtype":"F32","shape":[1],"data_offsets":[0,4,8])", 4), "is not a pair");
   EXPECT_FAILS(read(R"("shape":[1])", 4), "tensor `gain` lacks");
   EXPECT_FAILS(readWeights(put("w", bytesOf<uint64_t>({99'000'000}) + "{}"), {}),
                "w is cut short: its header claims 99000000 bytes");
