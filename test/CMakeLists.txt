@@ -13,6 +13,7 @@ function(voltaic_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT VOLTAIC_OFFLINE=1)
 endfunction()
 
+add_subdirectory(fuzz)
 add_subdirectory(lang)
 add_subdirectory(runtime)
 if(VOLTAIC_COMPILER)

@@ -16,28 +16,6 @@ namespace fs = std::filesystem;
 
 std::string extensionOf(const fs::path &file) { return toLowerCase(file.extension().string()); }
 
-void writeNpy(const fs::path &path, const Array &array) {
-  constexpr size_t kAlignment = 64;
-  constexpr size_t kPreamble = 10;
-  const std::array types{"<f4", "<i4", array.isBool ? "|b1" : "|u1"};
-  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   types[array.values.index()], fmt::join(array.shape, ", "),
-                                   array.shape.size() == 1 ? "," : "");
-  header.resize((kPreamble + header.size()) / kAlignment * kAlignment + kAlignment - kPreamble,
-                ' ');
-  header.back() = '\n';
-  const std::array<uint16_t, 2> versionAndLength{1, static_cast<uint16_t>(header.size())};
-
-  AtomicFile file(path);
-  file.write(kNpyMagic);
-  file.write(versionAndLength.data(), sizeof versionAndLength);
-  file.write(header);
-  std::visit(
-      [&](const auto &values) { file.write(values.data(), values.size() * sizeof values[0]); },
-      array.values);
-  file.commit();
-}
-
 /// A single output is the logit of the second of two classes.
 int64_t bestClass(const Array &scores, int64_t row, int64_t classes) {
   const int64_t first = row * scores.rowWidth();
@@ -89,6 +67,28 @@ std::string showAxis(const Array &tensor, size_t axis, int64_t first) {
 }
 
 } // namespace
+
+void writeNpy(const fs::path &path, const Array &array) {
+  constexpr size_t kAlignment = 64;
+  constexpr size_t kPreamble = 10;
+  const std::array types{"<f4", "<i4", array.isBool ? "|b1" : "|u1"};
+  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   types[array.values.index()], fmt::join(array.shape, ", "),
+                                   array.shape.size() == 1 ? "," : "");
+  header.resize((kPreamble + header.size()) / kAlignment * kAlignment + kAlignment - kPreamble,
+                ' ');
+  header.back() = '\n';
+  const std::array<uint16_t, 2> versionAndLength{1, static_cast<uint16_t>(header.size())};
+
+  AtomicFile file(path);
+  file.write(kNpyMagic);
+  file.write(versionAndLength.data(), sizeof versionAndLength);
+  file.write(header);
+  std::visit(
+      [&](const auto &values) { file.write(values.data(), values.size() * sizeof values[0]); },
+      array.values);
+  file.commit();
+}
 
 void checkTensorFile(const fs::path &file, const std::vector<int64_t> &shape) {
   const std::string extension = extensionOf(file);

@@ -11,6 +11,8 @@ namespace voltaic::rt {
 void checkTensorFile(const std::filesystem::path &file, const std::vector<int64_t> &shape);
 /// Writes atomically, in the format that the name asks for.
 void writeTensor(const std::filesystem::path &file, const Array &tensor);
+/// The same as NPY, whatever the name.
+void writeNpy(const std::filesystem::path &path, const Array &array);
 
 /// The files that predictions in so many parts go to: `y.npy` becomes `y.0.npy`, `y.1.npy`, ...
 std::vector<std::filesystem::path> predictionFiles(const std::filesystem::path &file, size_t parts);

@@ -1,0 +1,52 @@
+#include "test/fuzz/WeightChecks.h"
+
+#include "runtime/weights/Encoding.h"
+#include "test/runtime/Samples.h"
+
+#include <algorithm>
+
+namespace voltaic::fuzz {
+
+schema::EncodingT sampleEncoding() {
+  schema::EncodingT encoding;
+  encoding.input_names = {"x", "user"};
+  encoding.target_names = {"y"};
+  encoding.labels = {"no", "yes"};
+  encoding.characters = {"\n", "é"};
+  encoding.window = 2;
+  auto &ids = *encoding.ids.emplace_back(std::make_unique<schema::NumberingT>());
+  ids.column = "user";
+  ids.place = 1;
+  ids.values = {"7", "ann"};
+  auto &statistics = *encoding.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
+  statistics.mean = {-0.5F};
+  statistics.deviation = {3e10F};
+  return encoding;
+}
+
+rt::Weights sampleWeights() {
+  return {{"a", schema::ElementType::Bool, {3}, {1, 0, 1}},
+          {"b", schema::ElementType::I32, {}, {~0U}},
+          rt::floats("c", {2, 1}, {1.5, -0.0F}),
+          rt::floats("d", {0, 4}, {})};
+}
+
+bool acceptsWeights(const MemoryFile &file, rt::Weights weights) {
+  std::ranges::sort(weights, {}, &rt::Tensor::name);
+  const schema::ManifestT model = rt::modelOf(weights);
+  require(rt::readWeights(file.path, model) == weights, "a model of its tensors gets them");
+  const std::optional<rt::SavedEncoding> saved = file.tryTo(rt::readEncoding);
+  if (!saved)
+    return false;
+
+  const schema::EncodingT encoding = saved->value_or(schema::EncodingT());
+  const MemoryFile copy;
+  rt::writeWeights(copy.path, {}, encoding);
+  // As text, because the generated `==` compares the addresses of nested tables.
+  require(rt::encodingToText(rt::readEncoding(copy.path).value_or(schema::EncodingT())) ==
+              rt::encodingToText(encoding),
+          "the encoding survives being saved");
+  return true;
+}
+
+} // namespace voltaic::fuzz

@@ -1,0 +1,19 @@
+// What the fuzzers of the three formats for weights share.
+#pragma once
+
+#include "runtime/weights/Weights.h"
+#include "test/fuzz/MemoryFile.h"
+
+namespace voltaic::fuzz {
+
+/// One of every kind of field.
+schema::EncodingT sampleEncoding();
+
+/// One of every type, a scalar and an empty tensor.
+rt::Weights sampleWeights();
+
+/// For a file that has given `weights`: a model with just those tensors must get them from it, and
+/// its encoding must survive being saved.
+bool acceptsWeights(const MemoryFile &file, rt::Weights weights);
+
+} // namespace voltaic::fuzz
