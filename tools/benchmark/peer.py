@@ -1,6 +1,7 @@
 """One peer in a process of its own, and the handle by which another process drives it.
 
-It introduces itself in a line of JSON, then times a round for each line of seconds on its input.
+It loads a workload and introduces it in a line of JSON. Then it answers each line of JSON on its
+input: a number of seconds with the time of a step, and a name by loading that workload instead.
 """
 
 import json
@@ -10,9 +11,11 @@ import statistics
 import subprocess
 import sys
 import time
+from itertools import chain
 from typing import Any
 
-from .workloads import WORKLOADS, Step, Workload
+from .random_models import find_workload
+from .workloads import Step, Workload
 
 EAGER = "PyTorch"
 # On a GPU, `torch.compile` is replayed as a CUDA graph too.
@@ -23,6 +26,8 @@ PEERS = {
 # Waiting for a GPU after every step would keep its queue empty, which no training loop need do.
 STEPS_IN_SAMPLE = {"cpu": 1, "cuda": 16}
 WARMUP_STEPS = 10
+# Fewer are enough where they take this long.
+WARMUP_SECONDS = 0.1
 FEWEST_SAMPLES = 8
 
 
@@ -39,7 +44,9 @@ class Peer:
         """Waits until `process`, which runs `command` on pipes, is ready."""
         self.name = name
         self.process = process
-        introduction = self.answer()
+        self.remember(self.answer())
+
+    def remember(self, introduction: Any) -> None:
         self.version: str = introduction["version"]
         self.weight_count: int = introduction["weight_count"]
         self.peak_gpu_bytes: int | None = introduction.get("peak_gpu_bytes")
@@ -50,14 +57,20 @@ class Peer:
             return json.loads(line)
         raise PeerFailed(f"{self.name} failed")
 
-    def time_round(self, seconds: float) -> float:
-        """The median milliseconds of a step."""
+    def ask(self, request: float | str) -> Any:
         assert self.process.stdin
         try:
-            os.write(self.process.stdin.fileno(), f"{seconds}\n".encode())
+            os.write(self.process.stdin.fileno(), f"{json.dumps(request)}\n".encode())
         except BrokenPipeError:
             raise PeerFailed(f"{self.name} failed") from None
-        return float(self.answer())
+        return self.answer()
+
+    def switch_to(self, workload: str) -> None:
+        self.remember(self.ask(workload))
+
+    def time_round(self, seconds: float) -> float:
+        """The median milliseconds of a step."""
+        return float(self.ask(seconds))
 
 
 def load(peer: str, workload: Workload, device: str, threads: int) -> tuple[Step, dict[str, Any]]:
@@ -90,8 +103,16 @@ def finish_steps(step: Step, count: int) -> None:
         sys.exit("the peer's training diverged")
 
 
+def warm_up(step: Step) -> None:
+    deadline = time.perf_counter() + WARMUP_SECONDS
+    for _ in range(WARMUP_STEPS):
+        finish_steps(step, 1)
+        if time.perf_counter() > deadline:
+            break
+
+
 def median_milliseconds(step: Step, steps_in_sample: int, seconds: float) -> float:
-    finish_steps(step, WARMUP_STEPS)
+    warm_up(step)
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or len(times) < FEWEST_SAMPLES:
@@ -105,10 +126,12 @@ def main() -> None:
     # What the libraries and their compilers print must not be taken for an answer.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    step, introduction = load(peer, WORKLOADS[name], device, int(threads))
-    print(json.dumps(introduction), file=answers)
-    for line in sys.stdin:
-        print(median_milliseconds(step, STEPS_IN_SAMPLE[device], float(line)), file=answers)
+    for request in chain([name], map(json.loads, sys.stdin)):
+        if isinstance(request, str):
+            step, introduction = load(peer, find_workload(request), device, int(threads))
+            print(json.dumps(introduction), file=answers)
+        else:
+            print(median_milliseconds(step, STEPS_IN_SAMPLE[device], request), file=answers)
 
 
 if __name__ == "__main__":

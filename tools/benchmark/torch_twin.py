@@ -1,6 +1,7 @@
 """A workload's training step in PyTorch."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle, pairwise
 from typing import Any
 
@@ -8,24 +9,63 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from .workloads import BATCHES_IN_DATASET, LEARNING_RATE, Cnn, Gpt, Lstm, Mlp, Step, Twin, Workload
+from .workloads import (
+    BATCHES_IN_DATASET,
+    MOMENTUM,
+    NORM_GROUPS,
+    Activation,
+    Cnn,
+    Gpt,
+    Lstm,
+    Mlp,
+    Model,
+    Stage,
+    Step,
+    Twin,
+    Workload,
+)
 
 VERSION = f"PyTorch {torch.__version__}"
+ACTIVATIONS = {
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+    "elu": nn.ELU,
+}
+NORMS = {
+    "layernorm": nn.LayerNorm,
+    "rmsnorm": nn.RMSNorm,
+    "batchnorm": nn.BatchNorm2d,
+    "groupnorm": partial(nn.GroupNorm, NORM_GROUPS),
+}
+POOLS = {"max": nn.MaxPool2d, "avg": nn.AvgPool2d}
+OPTIMIZERS = {
+    "sgd": partial(torch.optim.SGD, fused=True),
+    "momentum": partial(torch.optim.SGD, momentum=MOMENTUM, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    # It has no fused form.
+    "rmsprop": partial(torch.optim.RMSprop, foreach=True),
+    "adagrad": partial(torch.optim.Adagrad, eps=1e-8, fused=True),
+}
 
 
 class Block(nn.Module):  # type: ignore[misc]
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, gpt: Gpt) -> None:
         super().__init__()
-        self.heads = heads
-        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.heads, self.causal = gpt.heads, gpt.causal
+        width, norm = gpt.width, NORMS[gpt.norm]
+        self.qkv = nn.Sequential(norm(width), nn.Linear(width, 3 * width))
         self.out = nn.Linear(width, width)
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
-        )
+        dense = Mlp((width, gpt.hidden, width), gpt.activation)
+        self.mlp = nn.Sequential(norm(width), *dense_layers(dense))
 
     def forward(self, x: Any) -> Any:
         q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
         x = x + self.out(mixed.transpose(1, 2).flatten(2))
         return x + self.mlp(x)
 
@@ -44,22 +84,34 @@ class Outputs(nn.LSTM):  # type: ignore[misc]
         return super().forward(x)[0]
 
 
-def make_layers(model: Mlp | Cnn | Gpt | Lstm, classes: int) -> list[Any]:
+def dense_layers(mlp: Mlp) -> list[Any]:
+    layers = []
+    for inputs, outputs in pairwise(mlp.widths[:-1]):
+        norm = [nn.LayerNorm(outputs)] if mlp.layernorm else []
+        layers += [nn.Linear(inputs, outputs), *norm, ACTIVATIONS[mlp.activation]()]
+    return [*layers, nn.Linear(*mlp.widths[-2:])]
+
+
+def stage_layers(stage: Stage, inputs: int, activation: Activation) -> list[Any]:
+    sizes = (inputs, stage.channels, stage.kernel, stage.stride, stage.padding)
+    norm = [NORMS[stage.norm](stage.channels)] if stage.norm else []
+    pool = [POOLS[stage.pool](2)] if stage.pool else []
+    return [nn.Conv2d(*sizes, bias=stage.has_bias), *norm, ACTIVATIONS[activation](), *pool]
+
+
+def make_layers(model: Model, classes: int) -> list[Any]:
     match model:
-        case Mlp(widths):
-            return [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())][
-                :-1
-            ]
-        case Cnn(channels, side, hidden):
+        case Mlp():
+            return dense_layers(model)
+        case Cnn():
             layers = []
-            for pair in pairwise((1, *channels)):
-                layers += [nn.Conv2d(*pair, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
-            dense = Mlp((channels[-1] * (side // 4) ** 2, hidden, classes))
-            return [*layers, nn.Flatten(), *make_layers(dense, classes)]
-        case Gpt(width, heads, depth, context):
-            blocks = [Block(width, heads) for _ in range(depth)]
-            start = [nn.Embedding(classes, width), Positions(context, width)]
-            return [*start, *blocks, nn.LayerNorm(width), nn.Linear(width, classes)]
+            for stage, inputs, _ in model.stages_with_inputs():
+                layers += stage_layers(stage, inputs, model.activation)
+            return [*layers, nn.Flatten(), *dense_layers(model.head(classes))]
+        case Gpt(width):
+            blocks = [Block(model) for _ in range(model.depth)]
+            start = [nn.Embedding(classes, width), Positions(model.context, width)]
+            return [*start, *blocks, NORMS[model.norm](width), nn.Linear(width, classes)]
         case Lstm(width, hidden):
             recurrent = Outputs(width, hidden, batch_first=True)
             return [nn.Embedding(classes, width), recurrent, nn.Linear(hidden, classes)]
@@ -88,32 +140,23 @@ def as_cuda_graph(update: Callable[..., Any], example: tuple[Any, ...]) -> Calla
     return replay
 
 
-def make_step(workload: Workload, device: str, threads: int, compiled: bool, graphed: bool) -> Twin:
-    torch.set_num_threads(threads)
-    torch.manual_seed(0)
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
-    classes = workload.classes
-    model = nn.Sequential(*make_layers(workload.model, classes)).to(
-        device, memory_format=torch.channels_last
-    )
-    optimizers = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+def make_model(workload: Workload, device: str) -> Any:
+    layers = make_layers(workload.model, workload.classes)
+    return nn.Sequential(*layers).to(device, memory_format=torch.channels_last)
+
+
+def make_update(
+    workload: Workload, model: Any, compiled: bool = False, graphed: bool = False
+) -> Callable[[Any, Any], Any]:
+    """A function that trains `model` on a batch, and gives the loss."""
     # SGD counts no steps, so it can be recorded as it is.
     options = {"capturable": True} if graphed and workload.optimizer != "sgd" else {}
-    optimizer = optimizers[workload.optimizer](
-        model.parameters(), lr=LEARNING_RATE, fused=True, **options
+    optimizer = OPTIMIZERS[workload.optimizer](
+        model.parameters(), lr=workload.learning_rate, **options
     )
 
-    def draw(shape: tuple[int, ...], labels: bool) -> Any:
-        shape = (BATCHES_IN_DATASET, workload.batch, *shape)
-        return (torch.randint(classes, shape) if labels else torch.rand(shape) * 2 - 1).to(device)
-
-    inputs = draw(workload.input_shape, workload.takes_tokens)
-    batches = cycle(zip(inputs, draw(workload.target_shape, classes > 0), strict=True))
-
     def eager_loss(x: Any, y: Any) -> Any:
-        if classes:
+        if workload.classes:
             return functional.cross_entropy(model(x).flatten(0, -2), y.flatten())
         return functional.mse_loss(model(x), y)
 
@@ -126,6 +169,35 @@ def make_step(workload: Workload, device: str, threads: int, compiled: bool, gra
         optimizer.zero_grad()
         return loss.detach()
 
+    return update
+
+
+def make_step(workload: Workload, device: str, threads: int, compiled: bool, graphed: bool) -> Twin:
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    if compiled:
+        # After an earlier workload, it would compile for sizes that vary, and in the end give up.
+        torch.compiler.reset()
+
+    def draw(shape: tuple[int, ...], labels: bool) -> Any:
+        shape = (workload.batch, *shape)
+        batch = torch.randint(workload.classes, shape) if labels else torch.rand(shape) * 2 - 1
+        return batch.to(device, memory_format=torch.channels_last if batch.ndim == 4 else None)
+
+    batches = cycle(
+        [
+            (
+                draw(workload.input_shape, workload.takes_tokens),
+                draw(workload.target_shape, workload.classes > 0),
+            )
+            for _ in range(BATCHES_IN_DATASET)
+        ]
+    )
+    model = make_model(workload, device)
+    update = make_update(workload, model, compiled, graphed)
     run = as_cuda_graph(update, next(batches)) if graphed else update
     return lambda: run(*next(batches)), sum(weight.numel() for weight in model.parameters())
 

@@ -1,10 +1,10 @@
-"""What is timed: a program in examples/bench, and the same model described for the peers."""
+"""What is timed: a program, and the same model described for the peers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Literal, SupportsFloat
 
-LEARNING_RATE = 1e-4
 BATCHES_IN_DATASET = 16
 
 # A peer's training step, which may return before it has run: reading its loss waits for that.
@@ -12,19 +12,66 @@ Step = Callable[[], SupportsFloat]
 # That, and the number of weights.
 Twin = tuple[Step, int]
 
+Activation = Literal["relu", "leaky_relu", "gelu", "silu", "tanh", "sigmoid", "elu"]
+Optimizer = Literal["sgd", "momentum", "adam", "adamw", "rmsprop", "adagrad"]
+ImageNorm = Literal["batchnorm", "groupnorm"]
+MOMENTUM = 0.9
+NORM_GROUPS = 2
+
 
 @dataclass(frozen=True)
 class Mlp:
     widths: tuple[int, ...]
+    activation: Activation = "relu"
+    # Before each activation.
+    layernorm: bool = False
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A convolution, then any normalisation, the activation and any 2x2 pooling."""
+
+    channels: int
+    kernel: int = 3
+    stride: int = 1
+    padding: int = 1
+    norm: ImageNorm | None = None
+    pool: Literal["max", "avg"] | None = "max"
+
+    @property
+    def has_bias(self) -> bool:
+        # Batch normalisation would subtract it again.
+        return self.norm != "batchnorm"
+
+    def convolved_side(self, side: int) -> int:
+        return (side + 2 * self.padding - self.kernel) // self.stride + 1
+
+    def output_side(self, side: int) -> int:
+        return self.convolved_side(side) // (2 if self.pool else 1)
 
 
 @dataclass(frozen=True)
 class Cnn:
-    """Two 3x3 convolutions, each with relu and 2x2 pooling, and two dense layers."""
+    """Stages over square images, and two dense layers."""
 
-    channels: tuple[int, int] = (32, 64)
+    stages: tuple[Stage, ...] = (Stage(32), Stage(64))
+    channels: int = 1
     side: int = 28
     hidden: int = 128
+    activation: Activation = "relu"
+
+    def stages_with_inputs(self) -> list[tuple[Stage, int, int]]:
+        """Each stage, with the channels and the side of its input."""
+        found, channels, side = [], self.channels, self.side
+        for stage in self.stages:
+            found.append((stage, channels, side))
+            channels, side = stage.channels, stage.output_side(side)
+        return found
+
+    def head(self, classes: int) -> Mlp:
+        last, _, side = self.stages_with_inputs()[-1]
+        features = last.channels * last.output_side(side) ** 2
+        return Mlp((features, self.hidden, classes), self.activation)
 
 
 @dataclass(frozen=True)
@@ -33,6 +80,10 @@ class Gpt:
     heads: int = 4
     depth: int = 4
     context: int = 64
+    hidden: int = 512
+    causal: bool = True
+    norm: Literal["layernorm", "rmsnorm"] = "layernorm"
+    activation: Activation = "gelu"
 
 
 @dataclass(frozen=True)
@@ -42,23 +93,28 @@ class Lstm:
     context: int = 64
 
 
+Model = Mlp | Cnn | Gpt | Lstm
+
+
 @dataclass(frozen=True)
 class Workload:
-    program: str
-    model: Mlp | Cnn | Gpt | Lstm
+    # In examples/bench. Without one, the program is written from this description.
+    program: str | None
+    model: Model
     batch: int
-    optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
+    optimizer: Optimizer = "sgd"
     # Of labels or tokens; 0 for a regression.
     classes: int = 0
     # What `--set` changes in the program.
     settings: tuple[str, ...] = ()
+    learning_rate: float = 1e-4
 
     @property
     def input_shape(self) -> tuple[int, ...]:
         if isinstance(self.model, Mlp):
             return self.model.widths[:1]
         if isinstance(self.model, Cnn):
-            return (1, self.model.side, self.model.side)
+            return (self.model.channels, self.model.side, self.model.side)
         return (self.model.context,)
 
     @property
@@ -70,6 +126,11 @@ class Workload:
     @property
     def takes_tokens(self) -> bool:
         return isinstance(self.model, Gpt | Lstm)
+
+    @property
+    def data_bytes(self) -> int:
+        numbers_in_row = prod(self.input_shape) + prod(self.target_shape)
+        return 4 * numbers_in_row * self.batch * BATCHES_IN_DATASET
 
     def with_batch(self, batch: int) -> "Workload":
         settings = (f"dataset.batch={batch}", f"dataset.rows={batch * BATCHES_IN_DATASET}")
@@ -83,7 +144,7 @@ class Workload:
 MEDIUM = Mlp((512, 1024, 1024, 512, 256, 1))
 
 STANDARD = {
-    workload.program: workload
+    str(workload.program): workload
     for workload in [
         Workload("mlp-s", Mlp((256, 512, 512, 256, 1)), 64),
         Workload("mlp-m", MEDIUM, 64),
@@ -110,3 +171,7 @@ NEIGHBOURS = {
 }
 
 WORKLOADS = STANDARD | NEIGHBOURS
+# One of each kind, for the suites that need not try all.
+SAMPLE = ["mlp-m", "mnist-mlp", "cnn", "gpt", "lstm"]
+# A step with this many FLOPs takes milliseconds, and ought to keep many threads busy.
+LARGE_STEP_FLOPS = 5e8

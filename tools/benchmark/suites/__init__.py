@@ -1,0 +1,34 @@
+"""One table a module. Its docstring gives the method, and `--help` shows it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from inspect import getmodule
+
+from ..random_models import RANDOM_MODELS
+from ..rig import Rig
+from ..table import Row
+from ..workloads import SAMPLE, STANDARD
+from . import crowding, fashion, kernels, memory, scaling, startup, steps, tiles, untuned
+
+
+@dataclass(frozen=True)
+class Suite:
+    measure: Callable[[Rig, list[str]], Iterable[Row]]
+    workloads: list[str]
+
+    @property
+    def method(self) -> str:
+        return str(getmodule(self.measure).__doc__).strip()
+
+
+SUITES = {
+    "steps": Suite(steps.measure, list(STANDARD)),
+    "random": Suite(untuned.measure, RANDOM_MODELS),
+    "scaling": Suite(scaling.measure, list(STANDARD)),
+    "crowding": Suite(crowding.measure, SAMPLE),
+    "tiles": Suite(tiles.measure, list(STANDARD)),
+    "startup": Suite(startup.measure, ["mlp-m", "gpt"]),
+    "memory": Suite(memory.measure, list(STANDARD)),
+    "fashion": Suite(fashion.measure, []),
+    "kernels": Suite(kernels.measure, [*SAMPLE, "mlp-m-512"]),
+}
