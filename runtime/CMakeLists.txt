@@ -23,6 +23,9 @@ add_library(voltaic_runtime_core STATIC
 target_link_libraries(voltaic_runtime_core
   PUBLIC voltaic_abi fmt::fmt
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+if(VOLTAIC_COMPILER)
+  add_subdirectory(onednn)
+endif()
 
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PNG REQUIRED)

@@ -9,6 +9,7 @@
 #include "compiler/cuda/Emit.h"
 #include "compiler/cuda/Nvrtc.h"
 #include "compiler/ir/Ops.h"
+#include "compiler/plan/OneDnn.h"
 #include "compiler/plan/Passes.h"
 #include "compiler/transforms/Passes.h"
 
@@ -68,8 +69,19 @@ Module optimize(ModuleOp graph, Stage last) {
   return module;
 }
 
-Module planFor(ModuleOp optimized, const plan::Target &target) {
+llvm::Expected<std::vector<plan::Target>> targetsOf(const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget);
+  if (targets)
+    for (plan::Target &target : *targets)
+      if (target.name == options.tunedVariant)
+        target.tactics = options.tactics;
+  return targets;
+}
+
+Module planFor(ModuleOp optimized, const plan::Target &target, schema::Kernels kernels) {
   Module module = optimized.clone();
+  if (kernels == schema::Kernels::OneDnn)
+    plan::requestLibraryCalls(*module);
   auto addPasses = [&](OpPassManager &passes) { plan::addPlanningPasses(passes, target); };
   return succeeded(runPasses(*module, addPasses)) ? std::move(module) : nullptr;
 }
@@ -139,6 +151,9 @@ void describeCode(const cpu::EmittedCode &code, schema::VariantT &variant) {
     launch.entry = site.entry;
     launch.kernel = site.kernel;
     launch.flops = site.flops;
+    launch.traffic = site.traffic;
+    if (site.libraryCall)
+      launch.onednn = std::make_unique<schema::OneDnnCallT>(*site.libraryCall);
     if (auto place = LocationAttr(site.location).findInstanceOf<FileLineColLoc>()) {
       launch.file = llvm::sys::path::filename(place.getFilename()).str();
       launch.line = place.getLine();
@@ -158,9 +173,10 @@ schema::ManifestT startManifest(ModuleOp graph, const schema::ProgramT &program)
   return manifest;
 }
 
-/// Lowers `kernels` now, and leaves the slow part, in LLVM, to a thread of its own.
-FailureOr<std::future<std::string>>
-startCodeGeneration(ModuleOp kernels, const plan::Target &target, cpu::Output output) {
+using PendingObjects = std::future<std::vector<std::string>>;
+
+/// Lowers `kernels` now, and leaves the slow part, in LLVM, to other threads.
+FailureOr<PendingObjects> startCodeGeneration(ModuleOp kernels, const plan::Target &target) {
   struct Job {
     llvm::LLVMContext context;
     std::unique_ptr<llvm::Module> module;
@@ -169,8 +185,8 @@ startCodeGeneration(ModuleOp kernels, const plan::Target &target, cpu::Output ou
   job->module = cpu::lowerToLlvm(kernels, job->context);
   if (!job->module)
     return failure();
-  return std::async(std::launch::async, [job = std::move(job), target, output] {
-    return cpu::generateCode(*job->module, target, output);
+  return std::async(std::launch::async, [job = std::move(job), target] {
+    return cpu::generateObjects(*job->module, target);
   });
 }
 
@@ -189,21 +205,23 @@ std::unique_ptr<MLIRContext> makeContext() {
 
 llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT &program,
                                          ArrayRef<plan::Target> targets,
-                                         const std::optional<cuda::Card> &card) {
+                                         const std::optional<cuda::Card> &card,
+                                         schema::Kernels kernels) {
   FirstError error(graph.getContext());
   Module optimized = optimize(graph, Stage::Asm);
   if (!optimized)
     return error.take();
 
   Artifact artifact{{}, startManifest(graph, program)};
-  std::vector<std::future<std::string>> pending;
+  artifact.manifest.kernels = kernels;
+  std::vector<PendingObjects> pending;
   for (const plan::Target &target : targets) {
-    Module module = planFor(*optimized, target);
+    Module module = planFor(*optimized, target, kernels);
     if (!module)
       return error.take();
     schema::VariantT &variant = addVariant(*module, target, artifact.manifest);
     describeCode(cpu::emitKernels(*module, target), variant);
-    auto object = startCodeGeneration(*module, target, cpu::Output::Object);
+    auto object = startCodeGeneration(*module, target);
     if (failed(object))
       return error.take();
     pending.push_back(std::move(*object));
@@ -220,8 +238,8 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
 
   std::vector<std::string> objects{
       buildLibraryObject(targets, artifact.manifest.entries.size(), serialize(artifact.manifest))};
-  for (std::future<std::string> &object : pending)
-    objects.push_back(object.get());
+  for (PendingObjects &parts : pending)
+    llvm::append_range(objects, parts.get());
   if (llvm::Error failure = linkSharedObject(objects).moveInto(artifact.sharedObject))
     return std::move(failure);
   return artifact;
@@ -229,10 +247,10 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
 
 llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program,
                                  const Options &options) {
-  auto targets = cpu::selectTargets(options.cpuTarget);
+  auto targets = targetsOf(options);
   if (!targets)
     return targets.takeError();
-  return compileVariants(graph, program, *targets, cardOf(options));
+  return compileVariants(graph, program, *targets, cardOf(options), options.kernels);
 }
 
 llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::ProgramT &program,
@@ -246,7 +264,7 @@ llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::Program
     return error.take();
   schema::ManifestT manifest = startManifest(graph, program);
   for (const plan::Target &target : *targets) {
-    Module planned = planFor(*optimized, target);
+    Module planned = planFor(*optimized, target, options.kernels);
     if (!planned)
       return error.take();
     addVariant(*planned, target, manifest);
@@ -268,31 +286,46 @@ llvm::Expected<Module> differentiate(ModuleOp graph) {
   return module;
 }
 
+llvm::Expected<Plan> planForCpu(ModuleOp graph, const Options &options) {
+  auto targets = targetsOf(options);
+  if (!targets)
+    return targets.takeError();
+  auto tuned = std::ranges::find(*targets, options.tunedVariant, &plan::Target::name);
+  const plan::Target &target = tuned == targets->end() ? targets->back() : *tuned;
+  FirstError error(graph.getContext());
+  Module optimized = optimize(graph, Stage::Schedule);
+  Module planned = optimized ? planFor(*optimized, target, options.kernels) : nullptr;
+  if (!planned)
+    return error.take();
+  return Plan{std::move(planned), target};
+}
+
 llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Options &options) {
   if (stage >= Stage::Cuda)
     return printGpuStage(graph, stage,
                          options.cudaArchitecture != 0 ? options.cudaArchitecture
                                                        : kDefaultCudaArchitecture);
-  auto targets = cpu::selectTargets(options.cpuTarget);
-  if (!targets)
-    return targets.takeError();
   FirstError error(graph.getContext());
-  Module module = optimize(graph, stage);
-  // Of several variants, this is the one that runs on every processor.
-  const plan::Target &target = targets->back();
-  if (module && stage >= Stage::Schedule)
-    module = planFor(*module, target);
-  if (!module)
-    return error.take();
+  if (stage < Stage::Schedule) {
+    Module module = optimize(graph, stage);
+    if (!module)
+      return error.take();
+    return print(*module);
+  }
+  auto planned = planForCpu(graph, options);
+  if (!planned)
+    return planned.takeError();
+  auto &[module, target] = *planned;
   if (stage >= Stage::Kernels)
     cpu::emitKernels(*module, target);
   if (stage <= Stage::Kernels)
     return print(*module);
-  auto text = startCodeGeneration(
-      *module, target, stage == Stage::Llvm ? cpu::Output::LlvmIr : cpu::Output::Assembly);
-  if (failed(text))
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> lowered = cpu::lowerToLlvm(*module, context);
+  if (!lowered)
     return error.take();
-  return text->get();
+  return cpu::generateCode(*lowered, target,
+                           stage == Stage::Llvm ? cpu::Output::LlvmIr : cpu::Output::Assembly);
 }
 
 std::string hashGraph(ModuleOp graph) {

@@ -1,6 +1,7 @@
 // From a graph, as the front end leaves it, to a loadable shared object.
 #pragma once
 
+#include "compiler/plan/Target.h"
 #include "schema/manifest_generated.h"
 
 #include <llvm/Support/Error.h>
@@ -22,11 +23,20 @@ struct Options {
   std::string cpuTarget = "portable";
   /// The compute capability for which PTX is embedded too, such as 89; or 0 for none.
   int cudaArchitecture = 0;
+  schema::Kernels kernels = schema::Kernels::Voltaic;
+  /// The variant that has been measured, and the best tactic for each of its launch sites.
+  std::string tunedVariant = {};
+  std::vector<uint8_t> tactics = {};
 };
 
 struct Artifact {
   std::string sharedObject;
   schema::ManifestT manifest;
+};
+
+struct Plan {
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  plan::Target target;
 };
 
 /// A context with every dialect that the pipeline uses.
@@ -43,6 +53,9 @@ llvm::Expected<schema::ManifestT> describe(mlir::ModuleOp graph, const schema::P
 
 /// A copy of `graph` with its gradients spelled out, and nothing simplified.
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> differentiate(mlir::ModuleOp graph);
+
+/// Of several variants, the one that is tuned, or else the one that runs on every processor.
+llvm::Expected<Plan> planForCpu(mlir::ModuleOp graph, const Options &options);
 
 llvm::Expected<std::string> printStage(mlir::ModuleOp graph, Stage stage, const Options &options);
 

@@ -10,6 +10,7 @@ namespace voltaic::artifact {
 /// `targets` share an architecture and have different names. The best comes first.
 llvm::Expected<Artifact> compileVariants(mlir::ModuleOp graph, const schema::ProgramT &program,
                                          llvm::ArrayRef<plan::Target> targets,
-                                         const std::optional<cuda::Card> &card = {});
+                                         const std::optional<cuda::Card> &card = {},
+                                         schema::Kernels kernels = schema::Kernels::Voltaic);
 
 } // namespace voltaic::artifact

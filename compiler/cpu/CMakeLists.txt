@@ -1,4 +1,5 @@
 voltaic_compiler_library(voltaic_cpu
-  SOURCES CodeBuilder.cpp ComputedReads.cpp Emit.cpp Kernel.cpp LaneSums.cpp Lower.cpp Machine.cpp
-          Maps.cpp Nest.cpp Scatter.cpp Symbols.cpp TiledReduction.cpp Tiling.cpp
+  SOURCES CodeBuilder.cpp ComputedReads.cpp Emit.cpp Kernel.cpp LaneSums.cpp Launches.cpp Lower.cpp
+          Machine.cpp Maps.cpp Nest.cpp Prefetcher.cpp Scatter.cpp Symbols.cpp TiledReduction.cpp
+          Tiling.cpp
   LIBRARIES voltaic_plan)

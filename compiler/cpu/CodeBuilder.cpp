@@ -70,6 +70,12 @@ Value CodeBuilder::loadPointer(Value table, int64_t position) {
   return load(pointerType(), advance(table, position, sizeof(uint64_t)));
 }
 
+Value CodeBuilder::loadCount(Value pointer, int64_t most) {
+  Value count = arith::ExtSIOp::create(*this, getI64Type(), load(getI32Type(), pointer));
+  count = min(count, index(most));
+  return max(count, index(0));
+}
+
 Value CodeBuilder::stackSlots(Type type, int64_t count) {
   return LLVM::AllocaOp::create(*this, pointerType(), type, index(count));
 }

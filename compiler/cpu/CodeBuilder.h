@@ -37,6 +37,8 @@ public:
   mlir::Value load(mlir::Type type, mlir::Value pointer);
   void store(mlir::Value value, mlir::Value pointer);
   mlir::Value loadPointer(mlir::Value table, int64_t position);
+  /// An i32, as an index from 0 to `most`.
+  mlir::Value loadCount(mlir::Value pointer, int64_t most);
   mlir::Value stackSlots(mlir::Type type, int64_t count);
 
   using LoopBody = llvm::function_ref<Values(mlir::Value index, Values carried)>;

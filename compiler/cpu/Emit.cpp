@@ -2,6 +2,7 @@
 
 #include "compiler/cpu/CodeBuilder.h"
 #include "compiler/cpu/Symbols.h"
+#include "compiler/plan/OneDnn.h"
 #include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
 #include "compiler/plan/Storage.h"
@@ -22,9 +23,6 @@ using namespace mlir;
 namespace voltaic::cpu {
 namespace {
 
-/// With fewer independent turns than this, threads are better spent inside each.
-constexpr uint64_t kFewestParallelTurns = 16;
-
 /// Writes the code that runs a block's groups in order.
 class Sequencer {
 public:
@@ -38,6 +36,7 @@ protected:
     int64_t tiles;
     int64_t scratchBytes;
     int64_t flops;
+    int64_t traffic;
   };
   /// The kernel's arguments are in `arguments`.
   virtual void launch(const Launch &launch) = 0;
@@ -90,17 +89,7 @@ protected:
     runBlock(scan.getBody().front());
   }
 
-  Symbols &symbols;
-  CodeBuilder b;
-  Value arena;
-  Value arguments;
-  DenseMap<Value, Value> places;
-  /// These become pointers only where used: thousands of live values would stall LLVM.
-  Value state;
-  DenseMap<Value, int64_t> stateOffsetOf;
-
-private:
-  void runGroup(vt::GroupOp group) {
+  virtual void runGroup(vt::GroupOp group) {
     auto [kernel, tiling] = symbols.kernelFor(group);
     Values tensors;
     for (const vt::Access &access : group.getAccesses())
@@ -111,7 +100,7 @@ private:
     for (Value result : group.getResults())
       if (group.isFlag(result))
         b.store(b.zero(b.getI32Type()), placeOf(result));
-    launch({kernel, tiling.launchTiles(), tiling.scratchBytes, group.getFlops()});
+    launch({kernel, tiling.launchTiles(), tiling.scratchBytes, group.getFlops(), trafficOf(group)});
   }
 
   Value placeOf(Value tensor) {
@@ -126,6 +115,15 @@ private:
     return b.advance(
         arena, offsetsOf(tensor.getDefiningOp())[cast<OpResult>(tensor).getResultNumber()], 1);
   }
+
+  Symbols &symbols;
+  CodeBuilder b;
+  Value arena;
+  Value arguments;
+  DenseMap<Value, Value> places;
+  /// These become pointers only where used: thousands of live values would stall LLVM.
+  Value state;
+  DenseMap<Value, int64_t> stateOffsetOf;
 };
 
 /// Writes a kernel whose tile is one whole turn of a scan. The turn's temporaries, such as one
@@ -195,7 +193,7 @@ private:
   Value field(size_t offset) { return b.loadPointer(call, offset / sizeof(void *)); }
 
   void runScan(vt::ScanOp scan) override {
-    if (scan.getCarriedCount() > 0 || scan.getLength() < kFewestParallelTurns)
+    if (!runsTurnsSideBySide(scan))
       return Sequencer::runScan(scan);
     int64_t turns = scan.getLengthAttr().getInt();
     int64_t scratchBytes = 0;
@@ -204,22 +202,47 @@ private:
           scratchBytes = TurnKernel(body, scan, symbols).scratchBytes();
         });
     pass(llvm::to_vector(llvm::concat<Value>(scan.getOperands(), scan.getResults())));
-    launch({kernel, turns, scratchBytes, turns * plan::flopsOf(scan.getBody().front())});
+    launch({kernel, turns, scratchBytes, turns * plan::flopsOf(scan.getBody().front()),
+            trafficOf(scan)});
+  }
+
+  void runGroup(vt::GroupOp group) override {
+    if (!plan::callsLibrary(group))
+      return Sequencer::runGroup(group);
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only such groups are marked.
+    plan::OneDnnCall library = *plan::describeForOneDnn(group);
+    SmallVector<vt::Access> accesses = group.getAccesses();
+    for (auto [position, pointer] : llvm::enumerate(library.pointers))
+      b.store(b.advance(placeOf(accesses[pointer.access].tensor), pointer.start),
+              b.advance(arguments, position, sizeof(void *)));
+    Value sumLength = b.index(library.sumLength);
+    if (group.getLive()) {
+      int64_t rows = group.getSummed().front();
+      sumLength = b.mul(b.loadCount(placeOf(group.getLive()), rows), library.sumLength / rows);
+    }
+    callRuntime(LLVM::ZeroOp::create(b, b.pointerType()), sumLength,
+                {entry, kernelStem(group), b.getLoc(), group.getFlops(), trafficOf(group),
+                 std::move(library.description)});
   }
 
   void launch(const Launch &launch) override {
     LLVM::LLVMFuncOp kernel = launch.kernel;
+    callRuntime(LLVM::AddressOfOp::create(b, kernel), b.index(launch.tiles),
+                {entry, kernel.getName().str(), b.getLoc(), launch.flops, launch.traffic, {}});
+    code.scratchBytes = std::max(code.scratchBytes, launch.scratchBytes);
+  }
+
+  void callRuntime(Value kernel, Value tiles, LaunchSite site) {
     Values operands{field(offsetof(voltaic_call_v1_t, launch)),
                     field(offsetof(voltaic_call_v1_t, launcher)),
                     b.constant(b.getI32Type(), b.getI32IntegerAttr(code.launches.size())),
-                    LLVM::AddressOfOp::create(b, kernel),
+                    kernel,
                     arguments,
-                    b.index(launch.tiles)};
+                    tiles};
     auto parameters = llvm::to_vector(ValueRange(operands).drop_front().getTypes());
     auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), parameters);
     LLVM::CallOp::create(b, type, operands);
-    code.launches.push_back({entry, kernel.getName().str(), b.getLoc(), launch.flops});
-    code.scratchBytes = std::max(code.scratchBytes, launch.scratchBytes);
+    code.launches.push_back(std::move(site));
   }
 
   func::FuncOp graph;

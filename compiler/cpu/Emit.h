@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/plan/Target.h"
+#include "schema/manifest_generated.h"
 
 #include <mlir/IR/BuiltinOps.h>
 
@@ -13,6 +14,9 @@ struct LaunchSite {
   std::string kernel;
   mlir::Location location;
   int64_t flops;
+  int64_t traffic;
+  /// If present, there is no kernel.
+  std::optional<schema::OneDnnCallT> libraryCall;
 };
 
 struct EmittedCode {

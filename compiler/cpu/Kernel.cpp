@@ -26,8 +26,8 @@ Point Point::shifted(int64_t loop, int64_t distance) const {
   return point;
 }
 
-Kernel::Kernel(vt::GroupOp group, const plan::Target &target, Block &entry)
-    : group(group), target(target), nest(group, target.lanes), tiling(group, nest, target),
+Kernel::Kernel(vt::GroupOp group, const plan::Target &target, const Tactic &tactic, Block &entry)
+    : group(group), target(target), nest(group, target.lanes), tiling(group, nest, target, tactic),
       b(group.getLoc(), &entry, entry.end()), tile(entry.getArgument(1)),
       scratchPointer(entry.getArgument(2)) {
   for (int64_t position : llvm::seq<int64_t>(group->getNumOperands() + group->getNumResults()))
@@ -56,8 +56,7 @@ Value Kernel::liveTermCount() {
   if (!group.getLive())
     return b.index(nest.termCount());
   int64_t rows = group.getSummed().front();
-  Value live = arith::ExtSIOp::create(b, b.getI64Type(), b.load(b.getI32Type(), pointers.back()));
-  return b.mul(b.max(b.min(live, b.index(rows)), b.index(0)), nest.termCount() / rows);
+  return b.mul(b.loadCount(pointers.back(), rows), nest.termCount() / rows);
 }
 
 Point Kernel::atTerm(const Point &point, Index term) {

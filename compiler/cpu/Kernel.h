@@ -54,7 +54,7 @@ struct BlockBounds {
 class Kernel {
 public:
   /// `entry` has the arguments of a `voltaic_kernel_t`; code goes to its end.
-  Kernel(vt::GroupOp group, const plan::Target &target, mlir::Block &entry);
+  Kernel(vt::GroupOp group, const plan::Target &target, const Tactic &tactic, mlir::Block &entry);
 
   vt::GroupOp group;
   const plan::Target &target;

@@ -1,6 +1,8 @@
 #include "compiler/cpu/Machine.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -8,8 +10,10 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/StandardInstrumentations.h>
 #include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/ThreadPool.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/Utils/SplitModule.h>
 
 #include <mutex>
 
@@ -116,6 +120,36 @@ std::string generateCode(llvm::Module &module, const plan::Target &target, Outpu
     passes.run(module);
   }
   return std::string(bytes);
+}
+
+std::vector<std::string> generateObjects(llvm::Module &module, const plan::Target &target) {
+  // The cut depends on the module alone, so that every machine writes the same bytes.
+  constexpr unsigned kInstructionsInPart = 8000;
+  constexpr unsigned kMostParts = 16;
+  unsigned count = std::min(module.getInstructionCount() / kInstructionsInPart + 1, kMostParts);
+  if (count == 1)
+    return {generateCode(module, target, Output::Object)};
+  // Splitting makes local symbols visible to the linker, which sees every variant's.
+  for (llvm::GlobalValue &symbol : module.global_values())
+    if (symbol.hasLocalLinkage())
+      symbol.setName(target.name + "." + symbol.getName());
+
+  std::vector<std::string> parts;
+  parts.reserve(count);
+  llvm::DefaultThreadPool pool;
+  auto start = [&](std::unique_ptr<llvm::Module> part) {
+    // A context serves one thread, so a part travels to its own as bitcode.
+    llvm::raw_string_ostream stream(parts.emplace_back());
+    llvm::WriteBitcodeToFile(*part, stream);
+    pool.async([&bytes = parts.back(), &target] {
+      llvm::LLVMContext context;
+      auto own = llvm::cantFail(llvm::parseBitcodeFile({bytes, "voltaic"}, context));
+      bytes = generateCode(*own, target, Output::Object);
+    });
+  };
+  llvm::SplitModule(module, count, start, /*PreserveLocals=*/false, /*RoundRobin=*/true);
+  pool.wait();
+  return parts;
 }
 
 llvm::Expected<std::vector<plan::Target>> selectTargets(llvm::StringRef name) {

@@ -12,6 +12,8 @@ enum class Output { LlvmIr, Assembly, Object };
 
 /// Optimises `module` in place and compiles it. Safe to call from several threads at once.
 std::string generateCode(llvm::Module &module, const plan::Target &target, Output output);
+/// Object files that together hold the module, made on all cores.
+std::vector<std::string> generateObjects(llvm::Module &module, const plan::Target &target);
 
 /// The variants that a `--cpu-target` stands for, best first.
 llvm::Expected<std::vector<plan::Target>> selectTargets(llvm::StringRef name);

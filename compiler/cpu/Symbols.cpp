@@ -5,7 +5,6 @@
 #include "runtime/abi/voltaic_abi.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 using namespace mlir;
 
@@ -72,19 +71,19 @@ LLVM::LLVMFuncOp Symbols::addKernel(const std::string &stem, Location location,
 }
 
 std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
-  std::string stem = fmt::format("{}_{}", vt::stringifyGroupKind(group.getKind()).str(),
-                                 fmt::join(group.getLoopSizes(), "x"));
+  std::string stem = kernelStem(group);
+  const Tactic &tactic = tacticAt(sites.at(group), target);
   for (const Emitted &known : groups[stem])
-    if (areTwins(known.group, group, target.lanes))
+    if (known.tactic == &tactic && areTwins(known.group, group, target.lanes))
       return {known.kernel, known.tiling};
   std::optional<Tiling> tiling;
   LLVM::LLVMFuncOp function = addKernel(stem, group.getLoc(), [&](Block &entry) {
-    Kernel kernel(group, target, entry);
+    Kernel kernel(group, target, tactic, entry);
     kernel.forEachBlock([&](const BlockBounds &block) { emitBlock(kernel, block); });
     LLVM::ReturnOp::create(kernel.b, ValueRange());
     tiling = kernel.tiling;
   });
-  groups[stem].push_back({group, function, *tiling});
+  groups[stem].push_back({group, function, *tiling, &tactic});
   return {function, *tiling};
 }
 

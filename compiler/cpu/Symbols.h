@@ -1,6 +1,7 @@
 // The symbols that all entry points share: kernels and constants.
 #pragma once
 
+#include "compiler/cpu/Launches.h"
 #include "compiler/cpu/Tiling.h"
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
@@ -9,7 +10,8 @@ namespace voltaic::cpu {
 
 class Symbols {
 public:
-  Symbols(mlir::ModuleOp module, const plan::Target &target) : module(module), target(target) {}
+  Symbols(mlir::ModuleOp module, const plan::Target &target)
+      : module(module), target(target), sites(numberLaunches(module)) {}
 
   mlir::LLVM::LLVMFuncOp addFunction(llvm::StringRef name, llvm::ArrayRef<mlir::Type> arguments,
                                      mlir::Location location, mlir::LLVM::Linkage linkage);
@@ -25,10 +27,12 @@ private:
     vt::GroupOp group;
     mlir::LLVM::LLVMFuncOp kernel;
     Tiling tiling;
+    const Tactic *tactic;
   };
 
   mlir::ModuleOp module;
   const plan::Target &target;
+  llvm::DenseMap<mlir::Operation *, size_t> sites;
   llvm::StringMap<llvm::SmallVector<mlir::LLVM::LLVMFuncOp>> kernels;
   llvm::StringMap<std::vector<Emitted>> groups;
   llvm::DenseMap<mlir::Attribute, mlir::LLVM::GlobalOp> globals;

@@ -9,27 +9,21 @@
 //       after the last chain, run the body on the totals while they are still in the cache
 //
 // Factors are not packed: their panels already are, and packing the rest gained nothing on Zen 3.
-#include "compiler/cpu/Kernel.h"
-#include "compiler/plan/Storage.h"
+#include "compiler/cpu/Prefetcher.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
-#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
 using namespace mlir;
 
 namespace voltaic::cpu {
 namespace {
 
-/// Terms in one trip of a contraction's innermost loop.
-constexpr int64_t kUnroll = 4;
-constexpr int64_t kLineElements = plan::kCacheLineBytes / plan::kElementBytes;
-
 class TiledReduction {
 public:
   TiledReduction(Kernel &kernel, const BlockBounds &block)
       : kernel(kernel), b(kernel.b), tiling(kernel.tiling), block(block),
         type(kernel.typeAlong(tiling.columns.loop, b.getF32Type())),
-        termCount(kernel.liveTermCount()) {}
+        termCount(kernel.liveTermCount()), prefetcher(kernel, block, termCount) {}
 
   void emit() {
     if (!tiling.keepsTotals)
@@ -43,12 +37,7 @@ public:
   }
 
 private:
-  struct Tile {
-    Value row;
-    Value column;
-    int64_t rows;
-    Range chain;
-  };
+  using Tile = RegisterTile;
 
   void emitChain(Range chain) {
     int64_t edgeRows = tiling.rows.size % tiling.rows.tile;
@@ -107,13 +96,17 @@ private:
     int64_t width = kernel.target.panelWidth;
     Values sums(tile.rows * tiling.vectorsInTile(), kernel.neutral(type));
     int64_t run = kernel.nest.runLength();
-    if (run != kernel.nest.termCount() && (run % width != 0 || !isContraction()))
+    bool takesPanels =
+        isContraction() && run >= width && (run == kernel.nest.termCount() || run % width == 0);
+    if (!takesPanels && isContraction())
+      prefetcher.beforeSum(tile);
+    if (!takesPanels && run != kernel.nest.termCount())
       return addRuns(tile, sums);
     Value rest = tile.chain.begin;
-    if (isContraction() && kernel.nest.termCount() >= width) {
+    if (takesPanels) {
       rest = b.mul(b.div(tile.chain.end, width), width);
       sums = b.loop(tile.chain.begin, rest, width, sums, [&](Value first, const Values &open) {
-        prefetch(tile, first);
+        prefetcher.beforePanelOfTerms(tile, first);
         return addPanelOfTerms(tile, first, open);
       });
       if (!kernel.group.getLive() && kernel.nest.termCount() % width == 0)
@@ -152,8 +145,7 @@ private:
   Values addPanelOfTerms(const Tile &tile, Value first, const Values &sums) {
     return b.loop(b.index(0), b.index(kernel.target.panelWidth), kUnroll, sums,
                   [&](Value within, Values open) {
-                    if (!tiling.keepsTotals)
-                      prefetchForBody(tile, b.add(first, within));
+                    prefetcher.beforeTrip(tile, b.add(first, within));
                     for (Index term = Index::aligned(first, within); term.offset < kUnroll;
                          ++term.offset)
                       open = addTerm(kernel.atTerm(cornerOf(tile), term), std::move(open));
@@ -182,78 +174,13 @@ private:
     return sums;
   }
 
-  /// Where the next outer step starts: further along the block, else at the block's next chain,
-  /// else in the next block.
-  Point nextOuterStep(const Tile &tile, Value term) {
-    const Range &range = tiling.rowsAreInner ? block.columns : block.rows;
-    Value next = b.add(tiling.rowsAreInner ? tile.column : tile.row, tiling.outer().tile);
-    if (tiling.keepsTotals) {
-      Value staysInChain = b.less(next, range.end);
-      Value hasNextChain = b.less(tile.chain.end, termCount);
-      Value jump =
-          b.select(hasNextChain, b.index(vt::kChainLength), b.sub(b.index(0), tile.chain.begin));
-      term = b.add(term, b.select(staysInChain, b.index(0), jump));
-      next = b.select(staysInChain, next, b.select(hasNextChain, range.begin, next));
-    }
-    Point point = tiling.rowsAreInner ? kernel.pointOf(block, tile.row, next)
-                                      : kernel.pointOf(block, next, tile.column);
-    return kernel.atTerm(point, Index::aligned(term));
-  }
-
-  /// A large factor comes from far away, a short piece for each outer step: too short for the
-  /// hardware to catch on. Each tile of this step fetches its share of the next step's piece.
-  void prefetch(const Tile &tile, Value term) {
-    const Dimension &inner = tiling.inner();
-    for (size_t index : llvm::seq(kernel.group.getTerms().size())) {
-      const Operand &operand = kernel.nest.operands[index];
-      if (operand.bytes < kernel.target.cacheBytes || operand.runsAlong(inner.loop) ||
-          !operand.runsAlong(tiling.outer().loop) || !operand.computed.empty())
-        continue;
-      int64_t width = kernel.target.panelWidth;
-      int64_t pieces = operand.innermostLoop == tiling.outer().loop ? width : tiling.outer().tile;
-      int64_t share =
-          llvm::divideCeilSigned(pieces * width / kLineElements, inner.block / inner.tile);
-
-      Value along = tiling.rowsAreInner ? b.sub(tile.row, block.rows.begin)
-                                        : b.sub(tile.column, block.columns.begin);
-      Value first = b.advance(kernel.address(index, nextOuterStep(tile, term)),
-                              b.mul(b.div(along, inner.tile), share * kLineElements));
-      for (int64_t line : llvm::seq(share))
-        LLVM::Prefetch::create(b, b.advance(first, line * kLineElements), /*rw=*/0U, /*hint=*/2U,
-                               /*cache=*/1U);
-    }
-  }
-
-  /// The body's tensors, such as a weight and its moments, are touched once and in a burst. Each
-  /// trip of a short sum fetches a few of the next tile's rows, and claims them from other cores.
-  void prefetchForBody(const Tile &tile, Value term) {
-    int64_t trips = llvm::alignDown(kernel.nest.termCount(), kernel.target.panelWidth) / kUnroll;
-    int64_t rowsInTrip = llvm::divideCeilSigned(tiling.rows.tile, trips);
-    Value rowsDone =
-        b.min(b.mul(b.div(term, kUnroll), rowsInTrip), b.index(tiling.rows.tile - rowsInTrip));
-    Point first = kernel.pointOf(block, b.add(tile.row, rowsDone), tile.column)
-                      .shifted(tiling.inner().loop, tiling.inner().tile);
-    for (auto [index, operand] : llvm::enumerate(kernel.nest.operands)) {
-      if (operand.role == vt::Access::Role::Term || operand.isOverwritten ||
-          !operand.computed.empty() || !operand.runsAlong(tiling.rows.loop) ||
-          !operand.runsAlong(tiling.columns.loop))
-        continue;
-      unsigned writes = operand.role == vt::Access::Role::Result;
-      for (int64_t row : llvm::seq(rowsInTrip))
-        for (int64_t column = 0; column < tiling.columns.tile; column += kLineElements) {
-          Point point = first.shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, column);
-          LLVM::Prefetch::create(b, kernel.address(index, point), writes, /*hint=*/3U,
-                                 /*cache=*/1U);
-        }
-    }
-  }
-
   Kernel &kernel;
   CodeBuilder &b;
   const Tiling &tiling;
   const BlockBounds &block;
   Type type;
   Value termCount;
+  Prefetcher prefetcher;
 };
 
 } // namespace

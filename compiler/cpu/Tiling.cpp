@@ -17,6 +17,8 @@ constexpr int64_t kMostTiles = 64;
 /// A smaller block of a long sum waits for its factors, so it is only cut to give threads work.
 constexpr int64_t kLeastInBlock = 1024;
 constexpr int64_t kFewestTiles = 16;
+/// With a narrower block, the other factor would stream past faster than memory can bring it.
+constexpr int64_t kFewestStaying = 48;
 /// More rows than this need more address registers than x86-64 has.
 constexpr int64_t kMostRowsInTile = 12;
 /// A row loop of this size keeps the FMA units as busy as a longer one.
@@ -103,12 +105,15 @@ void cut(Dimension &dimension, int64_t count) {
 
 /// The fewest blocks that have no more than about `elements` each.
 int64_t blocksOfAtMost(const Dimension &dimension, int64_t elements) {
-  return divideCeilSigned(dimension.tiles(), divideCeilSigned(elements, dimension.tile));
+  return divideCeilSigned(dimension.tiles(),
+                          divideCeilSigned(std::max<int64_t>(elements, 1), dimension.tile));
 }
 
 } // namespace
 
-Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) {
+Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target,
+               const Tactic &tactic)
+    : prefetches(tactic.prefetches) {
   if (nest.vectorLoop != vt::kNoLoop && !nest.vectorizesSum()) {
     lanes = target.lanes;
     columns.loop = nest.vectorLoop;
@@ -118,9 +123,11 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) 
   rows.loop = chooseRowLoop(group, nest, columns.loop);
   rows.size = nest.sizeOf(rows.loop);
   rows.tile = rowsInTile(group, nest, rows.size, vectorsInTile(), target);
+  if (group.getKind() == vt::GroupKind::Contract)
+    rows.tile = std::max<int64_t>(rows.tile - tactic.fewerRows, 1);
   if (group.getKind() != vt::GroupKind::Relayout)
     rows.tile = std::min(rows.tile, rows.size);
-  rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop);
+  rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop) != tactic.turnsWalk;
   for (int64_t loop : llvm::seq(nest.parallelLoops))
     if (loop != rows.loop && loop != columns.loop) {
       otherLoops.push_back(loop);
@@ -137,10 +144,18 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) 
   // stay in the cache, beside the totals.
   int64_t fastBlocks = 1;
   int64_t slowBlocks = 1;
-  int64_t cachedElements = target.cacheBytes / plan::kElementBytes;
+  auto cachedElements =
+      static_cast<int64_t>(tactic.cache * target.cacheBytes) / plan::kElementBytes;
   if (isChained)
     fastBlocks =
         blocksOfAtMost(fast, cachedElements / 2 / std::min(nest.termCount(), vt::kChainLength));
+  // Better still if all its chains stay, for the next block to use.
+  int64_t staying = cachedElements / nest.termCount();
+  if (keepsTotals && group.getKind() == vt::GroupKind::Contract && fast.size > staying) {
+    innerStays = staying >= kFewestStaying;
+    if (innerStays)
+      fastBlocks = std::max(fastBlocks, blocksOfAtMost(fast, staying));
+  }
   bool scatters = group.getKind() == vt::GroupKind::Scatter;
   if (scatters)
     fastBlocks = blocksOfAtMost(fast, cachedElements / 4 / slow.tile);
@@ -157,6 +172,12 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target) 
   if (keepsTotals)
     wanted = std::min(
         wanted, std::max(kFewestTiles, otherPoints * rows.size * columns.size / kLeastInBlock));
+  reason = wanted == 1            ? "there is too little work to share"
+           : wanted == kMostTiles ? "that is enough for twenty threads to balance their load"
+                                  : "a smaller tile would cost more to hand over than it saves";
+  if (fastBlocks * slowBlocks * otherPoints > wanted && fastBlocks * slowBlocks > 1)
+    reason = "what a block reads again has to stay in the level-2 cache";
+  wanted = std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1);
   otherPointsInTile = divideCeilSigned(otherPoints, wanted);
   wanted = divideCeilSigned(wanted, otherPoints);
   cut(slow, std::max(slowBlocks, divideCeilSigned(wanted, fast.blocks())));

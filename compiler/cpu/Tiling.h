@@ -7,6 +7,7 @@
 #pragma once
 
 #include "compiler/cpu/Nest.h"
+#include "compiler/cpu/Tactic.h"
 #include "compiler/plan/Target.h"
 
 namespace voltaic::cpu {
@@ -23,7 +24,7 @@ struct Dimension {
 };
 
 struct Tiling {
-  Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target);
+  Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target, const Tactic &tactic);
 
   Dimension rows;
   Dimension columns;
@@ -34,6 +35,9 @@ struct Tiling {
   /// Whether the inner dimension is cut to fit the cache, and not merely to make more tiles.
   bool innerFillsCache = false;
 
+  /// Whether all that a block reads along the inner dimension is still cached for the next block.
+  bool innerStays = true;
+
   llvm::SmallVector<int64_t> otherLoops;
   int64_t otherPoints = 1;
   int64_t otherPointsInTile = 1;
@@ -41,6 +45,9 @@ struct Tiling {
   /// Whether the totals of a whole block wait in scratch memory from one chain to the next.
   bool keepsTotals = false;
   int64_t scratchBytes = 0;
+  bool prefetches = true;
+  /// What decided the size of a block, for `voltaic explain`.
+  std::string_view reason;
 
   int64_t vectorsInTile() const { return columns.tile / lanes; }
   const Dimension &inner() const { return rowsAreInner ? rows : columns; }

@@ -115,6 +115,8 @@ private:
     }
     if (vt::rankOf(use.get()) == 0)
       return {};
+    if (callsLibrary(group))
+      return {Demand::Exactly, kDense};
     const vt::Access &access = accesses[group][use.getOperandNumber()];
     // The inner loop of a contraction can afford neither masks nor strides that thrash the cache.
     bool isFactor =

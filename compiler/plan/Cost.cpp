@@ -1,6 +1,7 @@
 #include "compiler/plan/Cost.h"
 
 #include "compiler/plan/Motion.h"
+#include "compiler/plan/Passes.h"
 #include "compiler/plan/Storage.h"
 
 using namespace mlir;
@@ -84,6 +85,8 @@ int64_t lastSummedLoop(vt::GroupOp group) {
 }
 
 SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
+  if (callsLibrary(group))
+    return {vt::kNoLoop};
   int64_t parallel = std::ssize(group.getSizes());
   SmallVector<int64_t> loops = llvm::to_vector(llvm::seq<int64_t>(vt::kNoLoop, parallel));
   if (group.getKind() == vt::GroupKind::Scatter) {

@@ -1,5 +1,6 @@
 // Replaces a function's ops by one `vt.group` for each group of its partition.
 #include "compiler/ir/GraphPass.h"
+#include "compiler/plan/OneDnn.h"
 #include "compiler/plan/Ordering.h"
 #include "compiler/plan/Partition.h"
 #include "compiler/plan/Passes.h"
@@ -213,6 +214,8 @@ private:
     if (main)
       term.finish(factors, op.getTerm());
     body.finish(results.scalars, op.getBody());
+    if (main && callsLibrary(main->op) && describeForOneDnn(op))
+      op->setDiscardableAttr(kLibraryAttr, builder.getUnitAttr());
     for (auto [node, index] : stores)
       connect(*node, op.getResult(index));
   }

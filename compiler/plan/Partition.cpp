@@ -1,5 +1,7 @@
 #include "compiler/plan/Partition.h"
 
+#include "compiler/plan/Passes.h"
+
 #include <llvm/ADT/BitVector.h>
 
 using namespace mlir;
@@ -87,7 +89,7 @@ private:
 
   /// Moves a node into the one group and region that uses it, if there is such a place.
   bool joinUsers(int index) {
-    if (uses[index].empty())
+    if (uses[index].empty() || callsLibrary(nodes[index].op))
       return false;
     const Use &first = uses[index].front();
     auto agrees = [&](const Use &use) {
@@ -142,7 +144,7 @@ private:
   void mergeAlong(const Use &use) {
     int producer = nodes[use.read->producer].group;
     int consumer = use.user->group;
-    if (producer == consumer ||
+    if (producer == consumer || callsLibrary(nodes[use.read->producer].op) ||
         (groups[producer].main != kNone && groups[consumer].main != kNone) ||
         groups[producer].nodes.size() + groups[consumer].nodes.size() > kMostNodesInGroup)
       return;

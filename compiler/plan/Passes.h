@@ -17,6 +17,10 @@ inline constexpr llvm::StringLiteral kOffsetAttr = "vt.offset";
 inline constexpr llvm::StringLiteral kOffsetsAttr = "vt.offsets";
 inline constexpr int64_t kElsewhere = -1;
 
+/// On a contraction, and then on its group, that oneDNN is to compute.
+inline constexpr llvm::StringLiteral kLibraryAttr = "vt.library";
+inline bool callsLibrary(mlir::Operation *op) { return op && op->hasAttr(kLibraryAttr); }
+
 // The steps, in the order in which they run.
 mlir::LogicalResult fuse(mlir::func::FuncOp function);
 void chooseLayouts(mlir::ModuleOp module, const Target &target);

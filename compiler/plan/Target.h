@@ -25,6 +25,8 @@ struct Target {
   int64_t panelWidth;
   /// The smallest level-2 cache of one core among the processors with this instruction set.
   int64_t cacheBytes;
+  /// For each launch site, the tactic that measurements have found best. May be empty.
+  std::vector<uint8_t> tactics = {};
 
   /// Short axes get narrower panels, so that less of each is padding.
   int64_t panelWidthFor(int64_t size) const;

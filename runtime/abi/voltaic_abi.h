@@ -26,7 +26,8 @@ extern "C" {
 typedef void (*voltaic_kernel_t)(void *const *arguments, int64_t tile, void *scratch);
 
 /* Runs `kernel` on every tile in [0, tiles) and returns when all are done. `site` indexes the
- * variant's `launches` in the manifest. */
+ * variant's `launches` in the manifest. With `--kernels onednn`, a null `kernel` asks for that
+ * site's call of oneDNN, and `tiles` is then the live length of its sum. */
 typedef void (*voltaic_launch_t)(void *launcher, uint32_t site, voltaic_kernel_t kernel,
                                  void *const *arguments, int64_t tiles);
 

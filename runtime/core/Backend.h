@@ -19,9 +19,16 @@ struct LaunchSite {
   int64_t traffic = 0;
 };
 
-/// Told of each launch once it has ended. `site` indexes the executor's `sites()`. A GPU's tiles
-/// are its blocks.
-using Observer = std::function<void(uint32_t site, int64_t tiles, std::chrono::nanoseconds)>;
+struct LaunchTime {
+  /// A GPU's tiles are its blocks.
+  int64_t tiles = 0;
+  std::chrono::nanoseconds elapsed{};
+  /// The part of that for which the average CPU thread had no tile to work on.
+  std::chrono::nanoseconds waiting{};
+};
+
+/// Told of each launch once it has ended. `site` indexes the executor's `sites()`.
+using Observer = std::function<void(uint32_t site, const LaunchTime &)>;
 
 /// Holds an artifact's state, which starts as zeros, and runs its entries.
 class Backend {

@@ -4,6 +4,7 @@
 #include "runtime/core/Backend.h"
 #include "runtime/core/Buffer.h"
 #include "runtime/core/ThreadPool.h"
+#include "runtime/onednn/Plugin.h"
 
 namespace voltaic::rt {
 
@@ -18,11 +19,15 @@ public:
 private:
   static void launch(void *self, uint32_t site, voltaic_kernel_t kernel, void *const *arguments,
                      int64_t tiles);
+  void run(uint32_t site, const ThreadPool::Job &job, int64_t tiles);
+  LaunchTime runTimed(uint32_t site, const ThreadPool::Job &job, int64_t tiles);
 
   Artifact artifact;
   ThreadPool &pool;
   size_t scratchStride;
   Buffer state, arena, scratch;
+  /// Null unless the artifact calls it. Then its threads take the place of the pool's.
+  std::unique_ptr<OneDnn> oneDnn;
 };
 
 } // namespace voltaic::rt

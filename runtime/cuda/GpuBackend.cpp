@@ -92,7 +92,7 @@ void GpuBackend::send(Sequence &sequence) {
   if (!observer)
     return sequence.send(work);
   sequence.time(work, [&](const schema::GpuCommandT &command, std::chrono::nanoseconds time) {
-    observer(siteOf(command), command.blocks, time);
+    observer(siteOf(command), {command.blocks, time});
   });
 }
 

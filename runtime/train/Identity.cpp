@@ -31,6 +31,9 @@ std::string describe(const Changes::value_type &change) {
     return "the data has changed";
   if (name == Identity::kStart)
     return "the starting weights have changed";
+  if (name == Identity::kKernels)
+    return fmt::format("it was trained {} `--kernels onednn`, and the two round differently",
+                       values.first.empty() ? "without" : "with");
   const auto shown = [](const std::string &value) { return value.empty() ? "not set" : value; };
   return fmt::format("`{}` was {} and is now {}", name, shown(values.first), shown(values.second));
 }

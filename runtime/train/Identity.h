@@ -17,6 +17,8 @@ struct Identity {
   static constexpr const char *kStart = "starting weights";
   /// That of the number of the `train` statement, from 1, which picks the run's key.
   static constexpr const char *kStatement = "train statement";
+  /// That of the library that computes contractions. It is absent with Voltaic's own kernels.
+  static constexpr const char *kKernels = "kernels";
 
   Facts facts;
   /// The program's settings. They decide nothing, but explain a change of the compiled model.

@@ -18,14 +18,17 @@ constexpr int64_t kMostObservedSteps = 200;
 std::vector<KernelProfile> profileKernels(StepBenchmark &benchmark, int64_t steps) {
   struct Tally {
     int64_t launches = 0;
-    std::chrono::duration<double> time{};
+    int64_t tiles = 0;
+    std::chrono::duration<double> time{}, waiting{};
   };
   std::vector<Tally> tallies;
   Executor &executor = benchmark.executor();
-  executor.observe([&](uint32_t site, int64_t, std::chrono::nanoseconds time) {
+  executor.observe([&](uint32_t site, const LaunchTime &time) {
     tallies.resize(std::max<size_t>(tallies.size(), site + 1));
     ++tallies[site].launches;
-    tallies[site].time += time;
+    tallies[site].tiles += time.tiles;
+    tallies[site].time += time.elapsed;
+    tallies[site].waiting += time.waiting;
   });
   benchmark.run(steps);
   executor.observe({});
@@ -44,6 +47,8 @@ std::vector<KernelProfile> profileKernels(StepBenchmark &benchmark, int64_t step
         static_cast<double>(tallies[index].launches) / static_cast<double>(steps);
     kernel->launches += launches;
     kernel->seconds += tallies[index].time.count() / static_cast<double>(steps);
+    kernel->tiles += static_cast<double>(tallies[index].tiles) / static_cast<double>(steps);
+    kernel->waitingSeconds += tallies[index].waiting.count() / static_cast<double>(steps);
     kernel->flops += launches * static_cast<double>(site.flops);
     kernel->traffic += launches * static_cast<double>(site.traffic);
   }
@@ -86,6 +91,8 @@ Profile profile(const Artifact &artifact, const schema::ProgramT &program,
     result.gpu = profileGpu(gpu->context(), benchmark.streamsData());
   } else {
     result.variant = artifact.variant().name;
+    result.stateBytes = artifact.variant().state_bytes;
+    result.arenaBytes = artifact.variant().arena_bytes;
     result.threads = benchmark.pool().size();
   }
   result.peakHostBytes = peakResidentBytes();

@@ -23,7 +23,11 @@ struct KernelProfile {
   std::string file;
   uint32_t line = 0;
   double launches = 0;
+  /// Of all its launches together.
+  double tiles = 0;
   double seconds = 0;
+  /// The part of `seconds` for which the average CPU thread had nothing to do.
+  double waitingSeconds = 0;
   /// 0 if unknown.
   double flops = 0;
   double traffic = 0;
@@ -45,6 +49,8 @@ struct Profile {
   /// On the CPU: the artifact's variant, and the threads.
   std::string variant;
   int threads = 0;
+  uint64_t stateBytes = 0;
+  uint64_t arenaBytes = 0;
   std::optional<GpuProfile> gpu;
 
   /// Measured on the path that `train` takes, with no kernel being timed.

@@ -41,33 +41,52 @@ std::string summaryAsText(const Profile &profile) {
                     showBytes(profile.gpu->allocatedBytes),
                     profile.gpu->streamsData ? "with the data streamed" : "the data included",
                     showBytes(profile.gpu->usedBytes), showBytes(profile.gpu->card.memoryBytes));
+  else
+    text += fmt::format("  {} of state and {} of temporaries\n", showBytes(profile.stateBytes),
+                        showBytes(profile.arenaBytes));
   return text + fmt::format("  {} of host memory at the peak\n", showBytes(profile.peakHostBytes));
 }
 
-std::string kernelsAsText(const std::vector<KernelProfile> &kernels) {
+double totalOf(const Profile &profile, double KernelProfile::*figure) {
+  double total = 0;
+  for (const KernelProfile &kernel : profile.kernels)
+    total += kernel.*figure;
+  return total;
+}
+
+std::string kernelsAsText(const Profile &profile) {
   size_t nameWidth = std::string_view("kernel").size();
   size_t placeWidth = std::string_view("source").size();
-  double total = 0;
-  for (const KernelProfile &kernel : kernels) {
+  for (const KernelProfile &kernel : profile.kernels) {
     nameWidth = std::max(nameWidth, kernel.kernel.size());
     placeWidth = std::max(placeWidth, placeOf(kernel).size());
-    total += kernel.seconds;
   }
   const auto row = [&](const std::string &name, const std::string &place, const auto &...figures) {
-    return fmt::format("  {:{}}  {:{}}  {:>8}  {:>9}  {:>6}  {:>8}  {:>7}\n", name, nameWidth,
-                       place, placeWidth, figures...);
+    return fmt::format("  {:{}}  {:{}}  {:>8}  {:>5}  {:>9}  {:>6}  {:>7}  {:>8}  {:>7}  {:>7}\n",
+                       name, nameWidth, place, placeWidth, figures...);
   };
   const auto shown = [](std::optional<double> value) {
     return value ? fmt::format("{:.1f}", *value) : "-";
   };
-  std::string text = fmt::format("kernels, timed one at a time: {:.4g} ms a step\n", total * 1e3);
-  text += row("kernel", "source", "launches", "ms", "share", "GFLOP/s", "GB/s");
-  for (const KernelProfile &kernel : kernels)
-    text +=
-        row(kernel.kernel, placeOf(kernel), fmt::format("{:g}", kernel.launches),
-            fmt::format("{:.4f}", kernel.seconds * 1e3),
-            fmt::format("{:.1f}%", total > 0 ? 100 * kernel.seconds / total : 0),
-            shown(rate(kernel.flops, kernel.seconds)), shown(rate(kernel.traffic, kernel.seconds)));
+  const auto share = [](double part, double whole) {
+    return part > 0 ? fmt::format("{:.1f}%", 100 * part / whole) : "-";
+  };
+  const double total = totalOf(profile, &KernelProfile::seconds);
+  std::string text = fmt::format("kernels, timed one at a time: {:.4g} ms a step", total * 1e3);
+  if (!profile.gpu)
+    text += fmt::format(", of which the average thread waits {:.3g}",
+                        totalOf(profile, &KernelProfile::waitingSeconds) * 1e3);
+  text += "\n" + row("kernel", "source", "launches", "tiles", "ms", "share", "waiting", "GFLOP/s",
+                     "of peak", "GB/s");
+  for (const KernelProfile &kernel : profile.kernels) {
+    const std::optional<double> gflops = rate(kernel.flops, kernel.seconds);
+    text += row(kernel.kernel, placeOf(kernel), fmt::format("{:g}", kernel.launches),
+                fmt::format("{:.0f}", kernel.tiles / kernel.launches),
+                fmt::format("{:.4f}", kernel.seconds * 1e3), share(kernel.seconds, total),
+                share(kernel.waitingSeconds, kernel.seconds), shown(gflops),
+                share(gflops.value_or(0), profile.peakGflops),
+                shown(rate(kernel.traffic, kernel.seconds)));
+  }
   return text;
 }
 
@@ -77,7 +96,9 @@ Json toJson(const KernelProfile &kernel) {
           {"file", kernel.file.empty() ? Json() : Json(kernel.file)},
           {"line", kernel.file.empty() ? Json() : Json(kernel.line)},
           {"launches_per_step", kernel.launches},
+          {"tiles_per_launch", kernel.tiles / kernel.launches},
           {"ms_per_step", kernel.seconds * 1e3},
+          {"waiting_ms_per_step", kernel.waitingSeconds * 1e3},
           {"flops_per_step", kernel.flops},
           {"gflops", orNull(rate(kernel.flops, kernel.seconds))},
           {"gb_per_second", orNull(rate(kernel.traffic, kernel.seconds))}};
@@ -100,7 +121,11 @@ Json toJson(const Profile &profile) {
   if (profile.gpu)
     json["gpu"] = toJson(*profile.gpu);
   else
-    json.update({{"variant", profile.variant}, {"threads", profile.threads}});
+    json.update({{"variant", profile.variant},
+                 {"threads", profile.threads},
+                 {"state_bytes", profile.stateBytes},
+                 {"arena_bytes", profile.arenaBytes},
+                 {"waiting_ms_per_step", totalOf(profile, &KernelProfile::waitingSeconds) * 1e3}});
   json.update({{"steps", profile.steps},
                {"ms_per_step", profile.secondsPerStep * 1e3},
                {"rows_per_second", profile.rowsPerSecond},
@@ -117,8 +142,7 @@ Json toJson(const Profile &profile) {
 } // namespace
 
 std::string describeProfile(const Profile &profile, bool json) {
-  return json ? toText(toJson(profile)) + "\n"
-              : summaryAsText(profile) + kernelsAsText(profile.kernels);
+  return json ? toText(toJson(profile)) + "\n" : summaryAsText(profile) + kernelsAsText(profile);
 }
 
 } // namespace voltaic::rt

@@ -22,9 +22,11 @@ std::string checkpointAsText(const schema::CheckpointT &index) {
                                  index.loop->step, index.total_steps);
   for (const auto &fact : index.identity)
     text += fmt::format("  {}: {}\n", fact->name, fact->value);
+  // Or one huge name would be paid for on every line.
+  constexpr size_t kWidestColumn = 100;
   size_t widest = 0;
   for (const auto &tensor : index.tensors)
-    widest = std::max(widest, tensor->name.size());
+    widest = std::max(widest, std::min(tensor->name.size(), kWidestColumn));
   text += "tensors\n";
   for (const auto &tensor : index.tensors)
     text += fmt::format("  {:{}}  {:15}  [{}]\n", tensor->name, widest,
@@ -86,6 +88,7 @@ void printResult(const TrainResult &result, bool json) {
                                    {"total_steps", result.totalSteps},
                                    {"metrics", metricsToJson(result.metrics)},
                                    {"fingerprint", result.fingerprint},
+                                   {"reproducible", result.isReproducible},
                                    {"run_dir", result.folder.string()}}));
   } else {
     if (result.complete())
@@ -93,7 +96,8 @@ void printResult(const TrainResult &result, bool json) {
     else
       fmt::print("{} after step {} of {}; continue with --resume\n", statusName(result.outcome),
                  result.step, result.totalSteps);
-    fmt::print("fingerprint: {}\n", result.fingerprint);
+    fmt::print("fingerprint: {}{}\n", result.fingerprint,
+               result.isReproducible ? "" : " (with oneDNN, which does not promise the same bits)");
   }
   std::fflush(stdout);
 }

@@ -109,6 +109,7 @@ void RunManifest::describe(const Executor &executor, const schema::ProgramT &pro
       {"total_steps", totalSteps},
       {"skipped_steps", 0},
       {"metrics", Json::object()},
+      {"reproducible", identity.valueOf(Identity::kKernels).empty()},
       {"seed", program.training->seed},
       {"model", program.model},
       {"source", {{"name", placeOf(program.source_name)}, {"text", program.source_text}}},

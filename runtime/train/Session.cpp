@@ -52,6 +52,8 @@ Identity identify(const Session &session, int trainIndex) {
   };
   add("numerics version", VOLTAIC_NUMERICS_VERSION);
   add(Identity::kModel, session.executor.artifact().manifest().graph_hash);
+  if (session.executor.artifact().manifest().kernels == schema::Kernels::OneDnn)
+    add(Identity::kKernels, "onednn");
   add(Identity::kData, session.data.hash());
   if (!session.start.empty())
     add(Identity::kStart, fingerprint(session.start));

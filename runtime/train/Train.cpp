@@ -370,6 +370,7 @@ private:
     result.step = stepper.step;
     result.totalSteps = stepper.totalSteps();
     result.folder = folder.path();
+    result.isReproducible = session.identity.valueOf(Identity::kKernels).empty();
     result.encoding = session.data.encoding;
     if (stepper.skippedSteps > 0)
       progress.line(fmt::format("skipped {} of {} steps for a NaN or an infinity",

@@ -49,6 +49,8 @@ struct TrainResult {
   Weights weights;
   schema::EncodingT encoding;
   std::string fingerprint;
+  /// False with oneDNN's kernels, whose bits depend on the processor and the threads.
+  bool isReproducible = true;
   std::filesystem::path folder;
 
   bool complete() const { return outcome == Outcome::Finished || outcome == Outcome::StoppedEarly; }

@@ -2,6 +2,7 @@
 
 #include "compiler/artifact/Variants.h"
 #include "compiler/cpu/Machine.h"
+#include "compiler/cpu/Tactic.h"
 #include "compiler/plan/Ports.h"
 #include "compiler/reference/Interpreter.h"
 #include "compiler/transforms/Passes.h"
@@ -85,6 +86,12 @@ std::vector<plan::Target> runnableTargets() {
   plan::Target &cramped = targets.emplace_back(best);
   cramped.name += "-with-a-tiny-cache";
   cramped.cacheBytes = 4096;
+  // Each call moves every site on to its next tactic.
+  static size_t turn = 0;
+  constexpr size_t kSites = 1000;
+  for (size_t site : llvm::seq(turn, turn + kSites))
+    cramped.tactics.push_back(site % cpu::kTactics.size());
+  ++turn;
   return targets;
 }
 

@@ -143,7 +143,8 @@ TEST_F(Loader, RunsAndObservesAnArtifactWhoseFileIsGone) {
   Executor executor(artifact, pool);
   setWeights(executor, line(2, 3, 1), 0);
   std::vector<std::pair<uint32_t, int64_t>> launches;
-  executor.observe([&](uint32_t site, int64_t tiles, auto) { launches.emplace_back(site, tiles); });
+  executor.observe(
+      [&](uint32_t site, const LaunchTime &time) { launches.emplace_back(site, time.tiles); });
   Call infer(artifact, "infer");
   std::ranges::copy(std::array{1.0F, 0.0F, 1.0F, 10.0F}, infer.input<float>(0).begin());
   executor.run(infer);

@@ -3,6 +3,7 @@
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/Output.h"
+#include "tools/voltaic/Tune.h"
 
 #include <nlohmann/json.hpp>
 
@@ -32,10 +33,12 @@ void requireTraining(const schema::ProgramT &program) {
 
 /// From a library or a script. Nothing if the script has errors, which have then been shown.
 std::optional<Subject> prepare(const Input &input, const Selection &selection,
-                               std::optional<schema::Device> device) {
+                               std::optional<schema::Device> device, int threads) {
   if (isLibrary(input.file)) {
-    if (!selection.model.empty() || !selection.cpuTarget.empty())
-      rt::fail<rt::UsageError>("`--model` and `--cpu-target` need a .vt file");
+    if (!selection.model.empty() || !selection.cpuTarget.empty() || input.kernelFlags.tunes ||
+        input.kernelFlags.kernels != schema::Kernels::Voltaic)
+      rt::fail<rt::UsageError>(
+          "`--model`, `--cpu-target`, `--kernels` and `--tune` need a .vt file");
     const rt::Artifact artifact = rt::Artifact::load(input.file);
     requireTraining(*artifact.manifest().program);
     return Subject{artifact, rt::applySettings(artifact, input.settings), device, {}};
@@ -48,8 +51,9 @@ std::optional<Subject> prepare(const Input &input, const Selection &selection,
   session.report();
   requireTraining(lowered.program);
   const Placement placement = place(device.value_or(deviceOf(lowered)));
-  const artifact::Options target{selection.cpuTarget.empty() ? "native" : selection.cpuTarget,
-                                 placement.cudaArchitecture};
+  const artifact::Options target = withKernels(
+      {selection.cpuTarget.empty() ? "native" : selection.cpuTarget, placement.cudaArchitecture},
+      lowered, input.kernelFlags, threads, input.json);
   return Subject{compileCached(lowered, target, input.json), lowered.program, placement.device,
                  placement.choice};
 }
@@ -104,7 +108,8 @@ void measure(const Subject &subject, const BenchOptions &options, bool json) {
 } // namespace
 
 int bench(const Input &input, const BenchOptions &options) {
-  const std::optional<Subject> subject = prepare(input, options.selection, options.device);
+  const std::optional<Subject> subject =
+      prepare(input, options.selection, options.device, options.threads);
   if (!subject)
     return kFailure;
   measure(*subject, options, input.json);
@@ -112,7 +117,7 @@ int bench(const Input &input, const BenchOptions &options) {
 }
 
 int profile(const Input &input, const Selection &selection, rt::ProfileOptions options) {
-  const std::optional<Subject> subject = prepare(input, selection, options.device);
+  const std::optional<Subject> subject = prepare(input, selection, options.device, options.threads);
   if (!subject)
     return kFailure;
   options.device = subject->device;

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// An entry is the library followed by its digest. The key covers the compiler's own bytes, so it
+/// An entry is its content followed by its digest. The key covers the compiler's own bytes, so it
 /// also stands for the version of that format.
 constexpr size_t kDigestLength = 32;
 
@@ -30,14 +30,13 @@ std::string gpuKeyOf(int architecture) {
   return architecture == 0 ? "" : orThrow(cuda::compileToPtx("", architecture)).text;
 }
 
-std::string keyOf(const LoweredProgram &lowered, const artifact::Options &options) {
-  static const std::string compiler = digest(rt::readFile("/proc/self/exe"));
+std::string subjectOf(const LoweredProgram &lowered, const artifact::Options &options) {
   flatbuffers::FlatBufferBuilder program;
   program.Finish(schema::Program::Pack(program, &lowered.program));
-  return digest(fmt::format(
-      "{} {} {} {} {} {}", compiler, LLVM_VERSION_STRING, orThrow(artifact::resolveTarget(options)),
-      gpuKeyOf(options.cudaArchitecture), artifact::hashGraph(*lowered.graph),
-      digest(llvm::toStringRef({program.GetBufferPointer(), program.GetSize()}))));
+  return fmt::format("library {} {} {} {} {} {}", orThrow(artifact::resolveTarget(options)),
+                     gpuKeyOf(options.cudaArchitecture), fmt::underlying(options.kernels),
+                     llvm::toHex(options.tactics), artifact::hashGraph(*lowered.graph),
+                     digest(llvm::toStringRef({program.GetBufferPointer(), program.GetSize()})));
 }
 
 /// Empty if the user has no cache folder.
@@ -72,17 +71,25 @@ void writeEntry(const fs::path &entry, const std::string &library) {
 
 } // namespace
 
+std::string cached(const std::string &subject, llvm::function_ref<std::string()> make) {
+  static const std::string compiler = digest(rt::readFile("/proc/self/exe"));
+  const fs::path entry =
+      entryFor(digest(fmt::format("{} {} {}", compiler, LLVM_VERSION_STRING, subject)));
+  if (std::optional<std::string> content = readEntry(entry))
+    return std::move(*content);
+  std::string content = make();
+  writeEntry(entry, content);
+  return content;
+}
+
 rt::Artifact compileCached(const LoweredProgram &lowered, const artifact::Options &options,
                            bool quiet) {
-  const fs::path entry = entryFor(keyOf(lowered, options));
-  std::optional<std::string> library = readEntry(entry);
-  if (!library) {
+  const std::string library = cached(subjectOf(lowered, options), [&] {
     if (!quiet)
       fmt::print(stderr, "compiling {}\n", lowered.program.model);
-    library = orThrow(artifact::compile(*lowered.graph, lowered.program, options)).sharedObject;
-    writeEntry(entry, *library);
-  }
-  return rt::Artifact::fromBytes(*library, lowered.program.source_name);
+    return orThrow(artifact::compile(*lowered.graph, lowered.program, options)).sharedObject;
+  });
+  return rt::Artifact::fromBytes(library, lowered.program.source_name);
 }
 
 } // namespace voltaic::driver

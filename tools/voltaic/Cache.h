@@ -6,6 +6,10 @@
 
 namespace voltaic::driver {
 
+/// What `make` gave this build of the compiler for `subject`, which must name all that it depends
+/// on.
+std::string cached(const std::string &subject, llvm::function_ref<std::string()> make);
+
 /// Compiles the program, unless the cache holds a whole copy. `quiet` hides the progress line.
 rt::Artifact compileCached(const LoweredProgram &lowered, const artifact::Options &options,
                            bool quiet);

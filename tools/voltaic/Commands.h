@@ -9,12 +9,19 @@ constexpr int kSuccess = 0;
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
+/// `--kernels` and `--tune`.
+struct KernelFlags {
+  schema::Kernels kernels = schema::Kernels::Voltaic;
+  bool tunes = false;
+};
+
 /// What every command that reads a file is given.
 struct Input {
   /// From the command line, or else from the config file.
   std::filesystem::path file;
   rt::Settings settings;
   bool json = false;
+  KernelFlags kernelFlags = {};
 };
 
 /// Which of a script's models to compile, and for what.
@@ -49,6 +56,12 @@ struct BenchOptions {
   double seconds = 2;
 };
 
+struct ExplainOptions {
+  Selection selection;
+  /// Empty means `train`, or `infer` for a model that is not trained.
+  std::string entry;
+};
+
 struct ExportOptions {
   /// May be empty if the choice is plain.
   std::string model;
@@ -64,6 +77,7 @@ int info(const Input &input);
 int compile(const Input &input, const CompileOptions &options);
 int bench(const Input &input, const BenchOptions &options);
 int profile(const Input &input, const Selection &selection, rt::ProfileOptions options);
+int explainPlan(const Input &input, const ExplainOptions &options);
 int exportPy(const Input &input, const ExportOptions &options);
 int version(bool json);
 

@@ -7,6 +7,7 @@
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Rehearsal.h"
+#include "tools/voltaic/Tune.h"
 
 namespace voltaic::driver {
 namespace {
@@ -102,6 +103,8 @@ void writeArtifact(const Session &session, const LoweredProgram &lowered,
   headerFile.write(cHeader(built.manifest));
   libraryFile.commit();
   headerFile.commit();
+  if (target.kernels == schema::Kernels::OneDnn)
+    rt::warn("with `--kernels onednn`, the library's bits depend on the processor and the threads");
   printLine(library.string());
 }
 
@@ -141,6 +144,7 @@ int compile(const Input &input, const CompileOptions &options) {
 
   if (!options.cuda && options.emit.empty())
     target.cudaArchitecture = impliedArchitecture(lowered);
+  target = withKernels(target, lowered, input.kernelFlags, /*threads=*/0, /*quiet=*/false);
   if (options.emit.empty())
     writeArtifact(session, lowered, target, output);
   else

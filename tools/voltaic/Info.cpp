@@ -67,6 +67,9 @@ Json describeModel(const schema::ManifestT &manifest) {
   for (const auto &setting : program.settings)
     model["settings"].push_back(
         {{"name", setting->name}, {"value", setting->value}, {"origin", setting->origin}});
+  if (manifest.kernels == schema::Kernels::OneDnn)
+    model["settings"].push_back(
+        {{"name", "kernels"}, {"value", "onednn"}, {"origin", "--kernels"}});
   model["variants"] = Json::array();
   for (const auto &variant : manifest.variants)
     model["variants"].push_back({{"name", variant->name},

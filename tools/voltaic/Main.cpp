@@ -20,7 +20,7 @@ using WordSet = std::set<std::string>;
 constexpr int kAnyNumber = -1;
 constexpr const char *kRunHelp = "A run's folder, or its name in .voltaic/runs";
 
-const WordSet kPlannedCommands{"explain", "sparsify", "extract", "doctor", "init"};
+const WordSet kPlannedCommands{"sparsify", "extract", "doctor", "init"};
 
 class CommandLine {
 public:
@@ -33,6 +33,7 @@ public:
     addInfo();
     addCompile("compile", ".so", "Write a library that trains and infers, and a C header");
     addCompile("compile-train", ".train.so", "The same as compile, into FILE.train.so");
+    addExplain();
     addBench();
     addProfile();
     addExportPy();
@@ -63,7 +64,7 @@ private:
     CLI::App &command = *app.add_subcommand(name, summary);
     command.add_option("file", file, fileHelp)->type_name("FILE");
     rt::addSettingFlags(command, settingFlags);
-    rt::addPlannedFlags(command, {"--kernels", "--exe"});
+    rt::addPlannedFlags(command, {"--exe"});
     command.callback([this, perform = std::move(perform)] {
       action = [this, &perform] { return perform(input()); };
     });
@@ -75,12 +76,26 @@ private:
     std::filesystem::path path = file.empty() ? settings.program : std::filesystem::path(file);
     if (path.empty())
       rt::fail<rt::UsageError>("name a file, or a `--config` that has a `program`");
-    return {std::move(path), std::move(settings), json};
+    return {std::move(path), std::move(settings), json, kernelFlags};
   }
 
   void addJson(CLI::App &command) { command.add_flag("--json", json, "Print results as JSON"); }
 
-  static void addSelection(CLI::App &command, Selection &selection, const std::string &target) {
+  void addKernelFlags(CLI::App &command) {
+    const auto choose = [this](const std::string &name) {
+      kernelFlags.kernels = name == "onednn" ? schema::Kernels::OneDnn : schema::Kernels::Voltaic;
+    };
+    command
+        .add_option_function<std::string>(
+            "--kernels", choose,
+            "Who computes contractions (default: voltaic); oneDNN does not promise the same bits")
+        ->transform(CLI::IsMember({"voltaic", "onednn"}, CLI::ignore_case));
+    command.add_flag("--tune", kernelFlags.tunes,
+                     "Time each kernel's tilings and cache the best; never changes the result");
+  }
+
+  void addSelection(CLI::App &command, Selection &selection, const std::string &target) {
+    addKernelFlags(command);
     command.add_option("--model", selection.model, "The model to take, if there are several")
         ->type_name("NAME");
     command
@@ -97,6 +112,7 @@ private:
               return sweeps.empty() ? run(input, runOptions) : sweep(input, runOptions, sweeps);
             });
     rt::addRunFlags(command, runOptions);
+    addKernelFlags(command);
     command.add_flag("--check-numerics", runOptions.checksNumerics,
                      "If a step makes a NaN or an infinity, find the operation where it began");
     command
@@ -138,6 +154,18 @@ private:
     command.add_option("--emit", compileOptions.emit, "Print one stage of the compiler instead")
         ->check(CLI::IsMember(stageNames()));
     command.add_flag("--rust")->description("Accepted as in Volta; changes nothing");
+  }
+
+  void addExplain() {
+    CLI::App &command = add(
+        "explain", "Show the CPU's plan: fusion, layouts, tiles and memory, and why", "A .vt file",
+        [this](const Input &input) { return explainPlan(input, explainOptions); });
+    addSelection(command, explainOptions.selection, "native");
+    command
+        .add_option("--entry", explainOptions.entry,
+                    "Such as evaluate or infer (default: train, if the model is trained)")
+        ->type_name("NAME");
+    addJson(command);
   }
 
   void addBench() {
@@ -304,6 +332,8 @@ private:
   ScriptOptions runOptions;
   Words sweeps;
   CompileOptions compileOptions;
+  KernelFlags kernelFlags;
+  ExplainOptions explainOptions;
   BenchOptions benchOptions;
   Selection profileSelection;
   rt::ProfileOptions profileOptions;

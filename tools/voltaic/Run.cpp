@@ -10,6 +10,7 @@
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/OutputPlaces.h"
 #include "tools/voltaic/Rehearsal.h"
+#include "tools/voltaic/Tune.h"
 #include "tools/voltaic/WeightStore.h"
 
 #include <fmt/ranges.h>
@@ -44,8 +45,9 @@ Json toJson(const std::vector<std::string> &cells) {
 
 class RunHost : public IdleHost {
 public:
-  RunHost(Session &session, ScriptOptions options, bool json, OutputPlaces places)
-      : session(session), options(std::move(options)), json(json), places(std::move(places)) {
+  RunHost(Session &session, ScriptOptions options, const Input &input, OutputPlaces places)
+      : session(session), options(std::move(options)), json(input.json),
+        kernelFlags(input.kernelFlags), places(std::move(places)) {
     this->options.dataWarningsShown = true;
   }
 
@@ -187,7 +189,9 @@ private:
   const rt::Artifact &compiled(const LoweredProgram &lowered) {
     auto found = artifacts.find(&lowered);
     if (found == artifacts.end()) {
-      const artifact::Options target{"native", placementOf(lowered).cudaArchitecture};
+      const artifact::Options target =
+          withKernels({"native", placementOf(lowered).cudaArchitecture}, lowered, kernelFlags,
+                      options.threads, options.quiet);
       found = artifacts.emplace(&lowered, compileCached(lowered, target, options.quiet)).first;
     }
     return found->second;
@@ -216,6 +220,7 @@ private:
   Session &session;
   ScriptOptions options;
   bool json;
+  KernelFlags kernelFlags;
   OutputPlaces places;
   WeightStore store;
   std::map<const LoweredProgram *, rt::Artifact> artifacts;
@@ -245,7 +250,7 @@ void warnOfIdleFlags(Session &session, const ScriptOptions &options) {
 
 Ending runScript(const Input &input, const ScriptOptions &options, Outputs outputs) {
   Session session(input);
-  RunHost host(session, options, input.json,
+  RunHost host(session, options, input,
                OutputPlaces(outputs == Outputs::InRunFolder ? options.runDir / "outputs" : ""));
   if (session.evaluate()) {
     warnOfIdleFlags(session, options);

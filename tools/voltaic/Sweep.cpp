@@ -110,8 +110,8 @@ int sweep(const Input &input, const ScriptOptions &options, const std::vector<st
       printLine(fmt::format("run {} of {}: {}", index + 1, points.size(), point.label));
     ScriptOptions own = options;
     own.runDir = folder / toFileName(point.label);
-    const Ending ending =
-        runScript({input.file, point.settings, input.json}, own, Outputs::InRunFolder);
+    const Ending ending = runScript({input.file, point.settings, input.json, input.kernelFlags},
+                                    own, Outputs::InRunFolder);
     if (ending == Ending::Interrupted)
       return kFailure;
     // A rate that diverges is a finding, and no reason to give up the rest.

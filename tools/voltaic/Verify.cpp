@@ -88,6 +88,9 @@ rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,
     rt::fail("{} does not record the imports and overrides of its source, so it cannot be "
              "compiled again",
              run.files.manifestFile().string());
+  if (!run.identity.valueOf(rt::Identity::kKernels).empty())
+    rt::fail("{} was trained with `--kernels onednn`, which does not promise the same bits",
+             run.name());
   if (run.files.isInUse())
     rt::fail("a process is training in {}; verify it when that has ended, or verify a copy",
              run.name());

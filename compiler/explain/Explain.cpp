@@ -1,0 +1,344 @@
+#include "compiler/explain/Explain.h"
+
+#include "compiler/cpu/Launches.h"
+#include "compiler/cpu/Tiling.h"
+#include "compiler/plan/Cost.h"
+#include "compiler/plan/Passes.h"
+#include "compiler/plan/Ports.h"
+#include "compiler/plan/Storage.h"
+
+#include <llvm/ADT/SetVector.h>
+#include <llvm/Support/Path.h>
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+using namespace mlir;
+
+namespace voltaic::explain {
+namespace {
+
+using vt::GroupKind;
+using vt::GroupOp;
+
+std::string showBytes(int64_t bytes) {
+  constexpr int64_t kKibibyte = 1024;
+  if (bytes < kKibibyte)
+    return fmt::format("{} B", bytes);
+  double kibibytes = static_cast<double>(bytes) / kKibibyte;
+  return kibibytes < kKibibyte ? fmt::format("{:.1f} KiB", kibibytes)
+                               : fmt::format("{:.1f} MiB", kibibytes / kKibibyte);
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+int64_t bytesOf(Value tensor) { return plan::storageOf(vt::typeOf(tensor)).bytes; }
+
+std::string showLayout(Value tensor) {
+  plan::Storage storage = plan::storageOf(vt::typeOf(tensor));
+  return storage.panelWidth == 0 ? "row-major"
+                                 : fmt::format("in panels of {} along axis {}", storage.panelWidth,
+                                               storage.innermostAxis);
+}
+
+int64_t operationsIn(Region &region) {
+  return region.empty() ? 0
+                        : llvm::count_if(region.front().without_terminator(),
+                                         [](Operation &op) { return !isa<arith::ConstantOp>(op); });
+}
+
+bool isCopy(GroupOp group) {
+  return !group.reduces() && group.getInputs().size() == 1 && operationsIn(group.getBody()) == 0;
+}
+
+std::string_view mainWorkOf(GroupKind kind) {
+  switch (kind) {
+  case GroupKind::Contract:
+    return "a contraction";
+  case GroupKind::Max:
+    return "a maximum";
+  case GroupKind::Scatter:
+    return "a scatter-add";
+  default:
+    return "a sum";
+  }
+}
+
+class Explainer {
+public:
+  Explainer(ModuleOp module, func::FuncOp function, const plan::Target &target)
+      : module(module), function(function), target(target), sites(cpu::numberLaunches(module)) {
+    function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (isa<GroupOp, vt::ScanOp>(op))
+        numbers.try_emplace(op, numbers.size() + 1);
+    });
+  }
+
+  Explanation run() { return {stepsOf(function.front()), explainMemory()}; }
+
+private:
+  std::string refer(Operation *op) const { return fmt::format("#{}", numbers.at(op)); }
+
+  std::string nameOf(Value tensor) const {
+    tensor = plan::ownerOf(tensor);
+    std::string shape = fmt::format("[{}]", fmt::join(vt::shapeOf(tensor), ", "));
+    if (auto argument = dyn_cast<BlockArgument>(tensor)) {
+      if (auto scan = dyn_cast<vt::ScanOp>(argument.getOwner()->getParentOp()))
+        return nameOf(scan.getOperand(argument.getArgNumber()));
+      if (StringAttr state = plan::stateOf(argument))
+        return fmt::format("`{}` {}", state.str(), shape);
+      return fmt::format("the {} {}",
+                         func::FuncOp(function)
+                             .getArgAttrOfType<StringAttr>(argument.getArgNumber(), vt::kRoleAttr)
+                             .str(),
+                         shape);
+    }
+    Operation *producer = tensor.getDefiningOp();
+    return numbers.contains(producer) ? fmt::format("{}'s {}", refer(producer), shape)
+                                      : "a constant " + shape;
+  }
+
+  std::vector<Step> stepsOf(Block &block) {
+    std::vector<Step> steps;
+    for (Operation &op : block) {
+      if (!numbers.contains(&op))
+        continue;
+      Step &step = steps.emplace_back();
+      step.number = numbers.at(&op);
+      if (auto place = op.getLoc()->findInstanceOf<FileLineColLoc>()) {
+        step.file = llvm::sys::path::filename(place.getFilename()).str();
+        step.line = place.getLine();
+      }
+      if (auto scan = dyn_cast<vt::ScanOp>(op))
+        explainScan(scan, step);
+      else
+        explainGroup(cast<GroupOp>(op), step);
+    }
+    return steps;
+  }
+
+  void explainScan(vt::ScanOp scan, Step &step) {
+    step.name = fmt::format("turns_{}", scan.getLength());
+    std::string temporaries =
+        showBytes(scan->getAttrOfType<IntegerAttr>(plan::kArenaBytesAttr).getInt());
+    if (cpu::runsTurnsSideBySide(scan))
+      step.decisions.push_back(
+          {"fusion", "one kernel, with a turn for each tile",
+           fmt::format("no turn needs another, so each keeps its {} of temporaries in its "
+                       "worker's cache",
+                       temporaries)});
+    else
+      step.decisions.push_back({"fusion", "a loop over the steps below",
+                                scan.getCarriedCount() > 0
+                                    ? "each turn needs the one before"
+                                    : "the threads are better spent inside each turn"});
+    step.body = stepsOf(scan.getBody().front());
+  }
+
+  void explainGroup(GroupOp group, Step &step) {
+    step.name = cpu::kernelStem(group);
+    step.decisions.push_back(explainFusion(group));
+    if (plan::callsLibrary(group)) {
+      step.decisions.push_back({"layout", "every tensor is row-major",
+                                "oneDNN takes no panels, and makes the copies that it wants"});
+    } else {
+      step.decisions.push_back(explainLayout(group));
+      explainTiles(group, step.decisions);
+    }
+    explainResults(group, step.decisions);
+  }
+
+  /// Why the kernel of `use` could not take the value from registers.
+  std::string whyStored(OpOperand &use) const {
+    Operation *user = use.getOwner();
+    if (user->hasTrait<OpTrait::IsTerminator>()) {
+      if (isa<vt::NextOp>(user))
+        return "the turn hands it on";
+      StringAttr state = plan::stateOf(use);
+      return state ? fmt::format("it is the new `{}`", state.str()) : "it is an output";
+    }
+    auto group = dyn_cast<GroupOp>(user);
+    if (!group)
+      return isa<vt::ScanOp>(user) ? fmt::format("the loop {} reads it", refer(user))
+                                   : "it is read in another shape";
+    SmallVector<vt::Access> accesses = group.getAccesses();
+    if (use.getOperandNumber() >= accesses.size() - group.getNumResults())
+      return fmt::format("it ends the sum in {}", refer(user));
+    const vt::Access &access = accesses[use.getOperandNumber()];
+    bool isTerm = access.role == vt::Access::Role::Term;
+    int64_t points = ShapedType::getNumElements(isTerm ? ArrayRef<int64_t>(group.getLoopSizes())
+                                                       : group.getSizes());
+    auto producer = use.get().getDefiningOp<GroupOp>();
+    std::string_view cause = "needs other kernels' results first";
+    if (isCopy(group))
+      cause = "copies it";
+    else if (plan::callsLibrary(producer))
+      cause = "cannot run inside oneDNN";
+    else if (points > vt::typeOf(access.tensor).getNumElements())
+      cause = "reads each element many times";
+    else if (!access.isPlain())
+      cause = "reads it through a view";
+    else if (group.reduces() && (isTerm || producer.reduces()))
+      cause = "has a sum of its own";
+    return fmt::format("{} {}", refer(user), cause);
+  }
+
+  Decision explainFusion(GroupOp group) const {
+    std::string work = counted(operationsIn(group.getBody()), "elementwise operation");
+    if (isCopy(group)) {
+      work = "a copy of " + nameOf(group.getInputs().front());
+    } else if (group.reduces()) {
+      int64_t before = operationsIn(group.getTerm());
+      work = fmt::format("{}{} of {} terms{}",
+                         before == 0 ? "" : counted(before, "operation") + " on each term of ",
+                         mainWorkOf(group.getKind()), ShapedType::getNumElements(group.getSummed()),
+                         operationsIn(group.getBody()) == 0 ? "" : ", then " + work);
+    }
+    llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>> reasons;
+    for (Value result : group.getResults()) {
+      std::vector<std::string> own;
+      for (OpOperand &use : result.getUses())
+        own.push_back(whyStored(use));
+      reasons.insert(own.rbegin(), own.rend());
+    }
+    return {"fusion", work, fmt::format("it ends here: {}", fmt::join(reasons, "; "))};
+  }
+
+  Decision explainLayout(GroupOp group) const {
+    int64_t chosen = static_cast<int64_t>(group.getVectorLoop().value_or(vt::kNoLoop));
+    auto show = [&](int64_t loop) {
+      return loop == vt::kNoLoop
+                 ? std::string("scalar code")
+                 : fmt::format("vectors along loop {} (of {})", loop, group.getLoopSizes()[loop]);
+    };
+    std::string choice = show(chosen);
+    for (Value tensor : group.getTerms())
+      if (vt::rankOf(tensor) > 1)
+        choice += fmt::format("; {} {}", nameOf(tensor), showLayout(tensor));
+    auto hasLayout = [](Value result) { return vt::rankOf(result) > 1; };
+    if (auto result = llvm::find_if(group.getResults(), hasLayout); result != group.result_end())
+      choice += "; its result " + showLayout(*result);
+    if (group.getKind() == GroupKind::Relayout)
+      return {"layout", choice,
+              fmt::format("its readers want that, but the original is {}",
+                          showLayout(group.getInputs().front()))};
+
+    SmallVector<int64_t> others = plan::vectorLoopCandidates(group);
+    llvm::erase(others, chosen);
+    if (others.empty())
+      return {"layout", choice, "it has no loop to spread over lanes"};
+    auto cycles = [&](int64_t loop) { return plan::computeCycles(group, loop, target); };
+    int64_t rival =
+        *llvm::min_element(others, [&](int64_t a, int64_t b) { return cycles(a) < cycles(b); });
+    double ratio = cycles(rival) / cycles(chosen);
+    if (ratio == 1)
+      return {"layout", choice, show(rival) + " would be as fast, but save no copy"};
+    return {"layout", choice,
+            fmt::format("{} would take {:.2f} times the estimated cycles{}", show(rival), ratio,
+                        ratio < 1 ? ", but need copies that cost more" : "")};
+  }
+
+  void explainTiles(GroupOp group, std::vector<Decision> &decisions) const {
+    const cpu::Tactic &tactic = cpu::tacticAt(sites.at(group), target);
+    cpu::Nest nest(group, target.lanes);
+    cpu::Tiling tiling(group, nest, target, tactic);
+    if (tiling.rows.size * tiling.columns.size * tiling.otherPoints == 1)
+      return;
+    if (group.getKind() == GroupKind::Contract)
+      decisions.push_back(
+          {"registers", fmt::format("a tile of {} x {}", tiling.rows.tile, tiling.columns.tile),
+           fmt::format("{} of the {} registers for sums, and {} rows in the last of {}",
+                       tiling.rows.tile * tiling.vectorsInTile(), target.accumulators,
+                       (tiling.rows.size - 1) % tiling.rows.tile + 1,
+                       counted(tiling.rows.tiles(), "tile"))});
+    decisions.push_back(
+        {"tiles",
+         fmt::format("{} of {} x {} x {}, {} first", counted(tiling.launchTiles(), "tile"),
+                     tiling.otherPointsInTile, std::min(tiling.rows.block, tiling.rows.size),
+                     std::min(tiling.columns.block, tiling.columns.size),
+                     tiling.rowsAreInner ? "rows" : "columns"),
+         &tactic == cpu::kTactics.data()
+             ? std::string(tiling.reason)
+             : fmt::format("`--tune` measured that {} ran faster", tactic.name)});
+  }
+
+  static Operation *lastReaderOf(Value tensor) {
+    Operation *last = tensor.getDefiningOp();
+    for (Operation &op : *tensor.getParentBlock())
+      if (llvm::any_of(op.getOperands(), [&](Value read) { return plan::ownerOf(read) == tensor; }))
+        last = &op;
+    return last;
+  }
+
+  static int64_t offsetOf(OpResult result) {
+    return result.getOwner()->getAttrOfType<DenseI64ArrayAttr>(
+        plan::kOffsetsAttr)[result.getResultNumber()];
+  }
+
+  void explainResults(GroupOp group, std::vector<Decision> &decisions) const {
+    for (OpResult result : group.getResults()) {
+      if (vt::rankOf(result) == 0)
+        continue;
+      std::string size = showBytes(bytesOf(result));
+      Operation *last = lastReaderOf(result);
+      if (offsetOf(result) == plan::kElsewhere)
+        decisions.push_back({"memory", size + " written straight to its final place",
+                             "all readers of what was there have run"});
+      else
+        decisions.push_back({"memory",
+                             fmt::format("{} at offset {} of the arena", size, offsetOf(result)),
+                             fmt::format("the first gap that is free until {}",
+                                         numbers.contains(last) ? refer(last) : "the end")});
+    }
+  }
+
+  std::vector<Decision> explainMemory() {
+    // What each step adds to the bytes in use, and what it frees once it is done.
+    DenseMap<Operation *, int64_t> taken, freed;
+    int64_t total = 0;
+    for (Operation &op : function.front())
+      if (numbers.contains(&op))
+        for (OpResult result : op.getResults())
+          if (offsetOf(result) != plan::kElsewhere) {
+            total += bytesOf(result);
+            taken[&op] += bytesOf(result);
+            freed[lastReaderOf(result)] += bytesOf(result);
+          }
+    int64_t inUse = 0;
+    std::pair<int64_t, Operation *> fullest;
+    for (Operation &op : function.front()) {
+      inUse += taken.lookup(&op);
+      if (inUse > fullest.first)
+        fullest = {inUse, &op};
+      inUse -= freed.lookup(&op);
+    }
+    auto planned = [&](StringRef name) {
+      return showBytes(module->getAttrOfType<IntegerAttr>(name).getInt());
+    };
+    return {{"state", planned(plan::kStateBytesAttr),
+             "weights and optimizer state stay in the layouts that the training step wants"},
+            {"arena", planned(plan::kArenaBytesAttr),
+             fmt::format(
+                 "every entry shares it; this one has {} of temporaries in all{}", showBytes(total),
+                 fullest.second ? fmt::format(", and at most {} at once, during {}",
+                                              showBytes(fullest.first), refer(fullest.second))
+                                : "")}};
+  }
+
+  ModuleOp module;
+  func::FuncOp function;
+  const plan::Target &target;
+  DenseMap<Operation *, size_t> sites;
+  DenseMap<Operation *, int> numbers;
+};
+
+} // namespace
+
+Explanation explain(ModuleOp planned, StringRef entry, const plan::Target &target) {
+  return Explainer(planned, planned.lookupSymbol<func::FuncOp>(entry), target).run();
+}
+
+} // namespace voltaic::explain

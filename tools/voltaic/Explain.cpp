@@ -1,0 +1,92 @@
+// `explain`.
+#include "compiler/explain/Explain.h"
+
+#include "tools/voltaic/Output.h"
+#include "tools/voltaic/Tune.h"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+namespace voltaic::driver {
+namespace {
+
+using explain::Decision;
+using explain::Step;
+
+Json toJson(const std::vector<Decision> &decisions) {
+  Json list = Json::array();
+  for (const auto &[topic, choice, reason] : decisions)
+    list.push_back({{"topic", topic}, {"choice", choice}, {"reason", reason}});
+  return list;
+}
+
+Json toJson(const std::vector<Step> &steps) {
+  Json list = Json::array();
+  for (const Step &step : steps) {
+    list.push_back({{"number", step.number},
+                    {"name", step.name},
+                    {"file", step.file},
+                    {"line", step.line},
+                    {"decisions", toJson(step.decisions)}});
+    if (!step.body.empty())
+      list.back()["body"] = toJson(step.body);
+  }
+  return list;
+}
+
+void show(const std::vector<Decision> &decisions, const std::string &indent) {
+  for (const auto &[topic, choice, reason] : decisions)
+    print(fmt::format("{0}  {1:<10} {2}\n{0}  {3:<10} ({4})\n", indent, topic, choice, "", reason));
+}
+
+void show(const std::vector<Step> &steps, const std::string &indent) {
+  for (const Step &step : steps) {
+    print(fmt::format("\n{}#{} {}, from {}:{}\n", indent, step.number, step.name, step.file,
+                      step.line));
+    show(step.decisions, indent);
+    show(step.body, indent + "    ");
+  }
+}
+
+std::string chooseEntry(const LoweredProgram &lowered, const std::string &wanted) {
+  std::vector<std::string> entries;
+  for (auto function : lowered.graph.get().getOps<mlir::func::FuncOp>())
+    entries.push_back(function.getName().str());
+  const std::string name = !wanted.empty() ? wanted : lowered.program.training ? "train" : "infer";
+  if (!llvm::is_contained(entries, name))
+    rt::fail<rt::UsageError>("`{}` has no entry `{}`; `--entry` takes `{}`", lowered.program.model,
+                             name, fmt::join(entries, "`, `"));
+  return name;
+}
+
+} // namespace
+
+int explainPlan(const Input &input, const ExplainOptions &options) {
+  Session session(input);
+  session.evaluate();
+  if (!session.report())
+    return kFailure;
+  const LoweredProgram &lowered = session.select(options.selection.model);
+  session.report();
+  const std::string entry = chooseEntry(lowered, options.entry);
+  const std::string &cpuTarget = options.selection.cpuTarget;
+  const artifact::Plan plan = orThrow(artifact::planForCpu(
+      *lowered.graph, withKernels({cpuTarget.empty() ? "native" : cpuTarget}, lowered,
+                                  input.kernelFlags, /*threads=*/0, input.json)));
+  const explain::Explanation explanation = explain::explain(*plan.module, entry, plan.target);
+  if (input.json) {
+    printJson({{"model", lowered.program.model},
+               {"entry", entry},
+               {"variant", plan.target.name},
+               {"memory", toJson(explanation.memory)},
+               {"steps", toJson(explanation.steps)}});
+    return kSuccess;
+  }
+  printLine(
+      fmt::format("{}: the plan of `{}` on {}", lowered.program.model, entry, plan.target.name));
+  show(explanation.memory, "");
+  show(explanation.steps, "");
+  return kSuccess;
+}
+
+} // namespace voltaic::driver
