@@ -99,6 +99,9 @@ TEST_F(MappedArrays, MayHaveMoreElementsThan32BitsCount) {
 }
 
 TEST_F(MappedArrays, KeepLittleOfTheFileInMemory) {
+#if __has_feature(thread_sanitizer)
+  GTEST_SKIP() << "the sanitizer's own record of each byte read stays in memory";
+#endif
   setenv(kLimit, "4", 1);
   const int64_t before = residentKiB();
   // Checking these 128 MiB reads them in order; then rows are taken from all over.
