@@ -6,6 +6,8 @@
 #include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
 #include "compiler/plan/Storage.h"
+#include "runtime/core/Buffer.h"
+#include "runtime/support/Counted.h"
 
 #include <llvm/ADT/SetVector.h>
 #include <llvm/Support/Path.h>
@@ -19,21 +21,10 @@ using namespace mlir;
 namespace voltaic::explain {
 namespace {
 
+using rt::counted;
+using rt::showBytes;
 using vt::GroupKind;
 using vt::GroupOp;
-
-std::string showBytes(int64_t bytes) {
-  constexpr int64_t kKibibyte = 1024;
-  if (bytes < kKibibyte)
-    return fmt::format("{} B", bytes);
-  double kibibytes = static_cast<double>(bytes) / kKibibyte;
-  return kibibytes < kKibibyte ? fmt::format("{:.1f} KiB", kibibytes)
-                               : fmt::format("{:.1f} MiB", kibibytes / kKibibyte);
-}
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 int64_t bytesOf(Value tensor) { return plan::storageOf(vt::typeOf(tensor)).bytes; }
 

@@ -43,12 +43,6 @@ Shape loopStrides(const Tensor &tensor, ArrayRef<int64_t> loops, size_t loopCoun
   return strides;
 }
 
-/// An operand of a sum: the term `k` of result `i` lies at `results[i] + terms[k]`.
-struct Walk {
-  Offsets results;
-  Offsets terms;
-};
-
 Walk walk(const Tensor &tensor, ArrayRef<int64_t> loops, Shape sizes, size_t rank,
           const Tensor *live) {
   if (live)
@@ -105,17 +99,7 @@ template <typename Real>
 Tensor reduce(vt::ReduceOp op, Operands operands) {
   const Tensor &input = *operands[0];
   Tensor result = Tensor::zeros(op.getType());
-  int64_t rank = result.type.getRank();
-  Shape loops;
-  Shape sizes(input.type.getRank());
-  int64_t nextKept = 0;
-  int64_t nextSummed = rank;
-  for (int64_t axis : llvm::seq(input.type.getRank())) {
-    loops.push_back(llvm::is_contained(op.getAxes(), axis) ? nextSummed++ : nextKept++);
-    sizes[loops.back()] = input.type.getDimSize(axis);
-  }
-
-  Walk at = walk(input, loops, sizes, rank, op.getLive() ? operands[1] : nullptr);
+  Walk at = std::move(walksOf(op, operands).front());
   std::vector<Real> terms(at.terms.size());
   for (auto [value, start] : llvm::zip_equal(result.values, at.results)) {
     for (auto [term, offset] : llvm::zip_equal(terms, at.terms))
@@ -128,9 +112,9 @@ Tensor reduce(vt::ReduceOp op, Operands operands) {
 template <typename Real>
 Tensor contract(vt::ContractOp op, Operands operands) {
   Tensor result = Tensor::zeros(op.getType());
-  const Tensor *live = op.getLive() ? operands[2] : nullptr;
-  Walk lhs = walk(*operands[0], op.getLhsLoops(), op.getLoopSizes(), result.type.getRank(), live);
-  Walk rhs = walk(*operands[1], op.getRhsLoops(), op.getLoopSizes(), result.type.getRank(), live);
+  std::vector<Walk> walks = walksOf(op, operands);
+  const Walk &lhs = walks[0];
+  const Walk &rhs = walks[1];
   for (size_t index = 0; index < result.values.size(); ++index)
     result.values[index] = sumChains<Real>(lhs.terms.size(), [&](Real chain, int64_t k) {
       auto a = static_cast<Real>(operands[0]->values[lhs.results[index] + lhs.terms[k]]);
@@ -291,6 +275,28 @@ Tensor elementwise(vt::ElementwiseOp op, Operands operands, Precision precision)
 
 } // namespace
 
+std::vector<Walk> walksOf(mlir::Operation *op, Operands operands) {
+  int64_t rank = vt::rankOf(op->getResult(0));
+  if (auto product = llvm::dyn_cast<vt::ContractOp>(op)) {
+    const Tensor *live = product.getLive() ? operands[2] : nullptr;
+    return {walk(*operands[0], product.getLhsLoops(), product.getLoopSizes(), rank, live),
+            walk(*operands[1], product.getRhsLoops(), product.getLoopSizes(), rank, live)};
+  }
+  auto sum = llvm::dyn_cast<vt::ReduceOp>(op);
+  if (!sum)
+    return {};
+  const Tensor &input = *operands[0];
+  Shape loops;
+  Shape sizes(input.type.getRank());
+  int64_t nextKept = 0;
+  int64_t nextSummed = rank;
+  for (int64_t axis : llvm::seq(input.type.getRank())) {
+    loops.push_back(llvm::is_contained(sum.getAxes(), axis) ? nextSummed++ : nextKept++);
+    sizes[loops.back()] = input.type.getDimSize(axis);
+  }
+  return {walk(input, loops, sizes, rank, sum.getLive() ? operands[1] : nullptr)};
+}
+
 std::optional<Tensor> evaluate(mlir::Operation *op, Operands operands, Precision precision) {
   bool single = precision == Precision::Single;
   return llvm::TypeSwitch<mlir::Operation *, std::optional<Tensor>>(op)
@@ -363,20 +369,16 @@ Results scan(vt::ScanOp op, Operands operands, Precision precision, Inspector in
   for (size_t turn : llvm::seq(op.getLength())) {
     size_t place = op.getReverse() ? op.getLength() - 1 - turn : turn;
     for (auto [index, item] : llvm::enumerate(arguments))
-      if (size_t size = item.values.size(); op.isSequence(index)) {
+      if (size_t size = item.values.size(); op.isSequence(index))
         std::copy_n(&operands[index]->values[place * size], size, item.values.begin());
-        item.mark = operands[index]->mark;
-      }
     Results yielded = runBlock(op.getBody().front(), arguments, precision, inspect);
     if (!yielded)
       return yielded;
     for (auto [index, tensor] : llvm::enumerate(*yielded)) {
-      if (index < op.getCarriedCount()) {
+      if (index < op.getCarriedCount())
         results[index] = arguments[index] = tensor;
-      } else {
+      else
         llvm::copy(tensor.values, &results[index].values[place * tensor.values.size()]);
-        results[index].mark = std::min(results[index].mark, tensor.mark);
-      }
     }
   }
   return results;

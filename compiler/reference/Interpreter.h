@@ -14,7 +14,7 @@ enum class Precision {
   Double,
 };
 
-/// Is shown each op but a scan, as soon as it has run.
+/// Is shown each op but a scan, as soon as it has run, and may change its result.
 using Inspector = llvm::function_ref<void(mlir::Operation *op,
                                           llvm::ArrayRef<const Tensor *> operands, Tensor &result)>;
 
@@ -23,6 +23,15 @@ llvm::Expected<std::vector<Tensor>> run(mlir::func::FuncOp function,
                                         llvm::ArrayRef<Tensor> arguments,
                                         Precision precision = Precision::Single,
                                         Inspector inspect = nullptr);
+
+/// An operand of a sum: the term `k` of result `i` lies at `results[i] + terms[k]`.
+struct Walk {
+  std::vector<int64_t> results;
+  std::vector<int64_t> terms;
+};
+
+/// One for a reduction, two for a contraction, and none for any other op.
+std::vector<Walk> walksOf(mlir::Operation *op, llvm::ArrayRef<const Tensor *> operands);
 
 /// The result of one op, or nothing if the op has no meaning here.
 std::optional<Tensor> evaluate(mlir::Operation *op, llvm::ArrayRef<const Tensor *> operands,

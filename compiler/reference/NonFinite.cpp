@@ -1,3 +1,5 @@
+// Each NaN and infinity carries the number of its origin in the spare bits of the double that holds
+// it. So views, lookups and scans, which only move doubles, pass the origin on by themselves.
 #include "compiler/reference/NonFinite.h"
 
 #include <mlir/Dialect/Utils/IndexingUtils.h>
@@ -8,103 +10,111 @@ namespace voltaic::reference {
 namespace {
 
 using Operands = llvm::ArrayRef<const Tensor *>;
+using Mark = uint64_t;
 
 /// An infinity that the program spells out is no fault, so any other origin comes before it.
-constexpr int64_t kFirstDeliberateMark = int64_t{1} << 32;
+constexpr Mark kDeliberate = Mark{1} << 49;
+constexpr Mark kUnmarked = 2 * kDeliberate - 1;
 
-bool isNonFinite(double value) { return !std::isfinite(value); }
-bool isNan(double value) { return std::isnan(value); }
+bool isNonFinite(double value) { return !std::isfinite(static_cast<float>(value)); }
 
-std::optional<size_t> findElement(const Tensor &tensor, bool (*matches)(double)) {
-  const auto found = llvm::find_if(tensor.values, matches);
-  return found == tensor.values.end() ? std::nullopt : std::optional(found - tensor.values.begin());
+Mark markOf(double value) { return std::bit_cast<uint64_t>(value) & kUnmarked; }
+
+/// An infinity becomes a double that is too large for a float.
+double marked(double value, Mark mark) {
+  const double carrier = std::isnan(value) ? NAN : std::copysign(0x1p200, value);
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(carrier) | mark);
 }
 
-/// Marks each tensor that holds a NaN or an infinity with the number of its earliest origin.
+/// The NaNs and infinities among what one element was computed from.
+struct Sources {
+  Mark earliest = kUnmarked;
+  bool hasNan = false;
+
+  void add(double value) {
+    if (!isNonFinite(value))
+      return;
+    earliest = std::min(earliest, markOf(value));
+    hasNan |= std::isnan(value);
+  }
+
+  /// A NaN that comes of deliberate infinities, as in a row that is all masked, is new.
+  bool explain(double result) const {
+    return earliest < kDeliberate || (earliest != kUnmarked && (hasNan || !std::isnan(result)));
+  }
+};
+
 class Tracer {
 public:
   void markArgument(size_t position, Tensor &argument) {
-    if (const auto element = findElement(argument, isNonFinite))
-      argument.mark = add({.argument = position}, argument, *element);
+    for (auto [element, value] : llvm::enumerate(argument.values))
+      if (isNonFinite(value))
+        value = marked(value, add({nullptr, position, element, static_cast<float>(value), {}}));
   }
 
   void markResult(mlir::Operation *op, Operands operands, Tensor &result) {
-    const std::optional<size_t> first = findElement(result, isNonFinite);
-    if (!first)
+    const bool isElementwise = llvm::isa<vt::ElementwiseOp>(op);
+    const bool computes =
+        isElementwise ||
+        llvm::isa<vt::ConstantOp, vt::ReduceOp, vt::ContractOp, vt::ScatterAddOp>(op);
+    if (!computes || llvm::none_of(result.values, isNonFinite))
       return;
-    if (llvm::isa<vt::ConstantOp>(op)) {
-      result.mark = add({op}, result, *first) + kFirstDeliberateMark;
-      return;
+    const std::vector<Walk> walks = walksOf(op, operands);
+    Sources updates;
+    if (llvm::isa<vt::ScatterAddOp>(op))
+      for (const double update : operands.front()->values)
+        updates.add(update);
+
+    for (auto [element, value] : llvm::enumerate(result.values)) {
+      if (!isNonFinite(value))
+        continue;
+      Event event{op, 0, element, static_cast<float>(value), {}};
+      Sources sources = updates;
+      for (auto [walk, operand] : llvm::zip(walks, operands))
+        for (const int64_t term : walk.terms)
+          sources.add(operand->values[walk.results[element] + term]);
+      if (llvm::isa<vt::SelectOp>(op))
+        sources.add(operands[operands[0]->values[element] != 0 ? 1 : 2]->values[element]);
+      else if (isElementwise)
+        for (auto [operand, shown] : llvm::zip(operands, event.operands)) {
+          sources.add(operand->values[element]);
+          shown = static_cast<float>(operand->values[element]);
+        }
+      value = marked(value, sources.explain(value)
+                                ? sources.earliest
+                                : add(event) + (llvm::isa<vt::ConstantOp>(op) ? kDeliberate : 0));
     }
-    const auto [inherited, made] = llvm::isa<vt::ElementwiseOp>(op)
-                                       ? inspectElements(op, operands, result)
-                                       : inspectTensors(operands, result);
-    result.mark = inherited;
-    if (!made || inherited < kFirstDeliberateMark)
-      return;
-    NonFiniteOrigin origin{op};
-    if (llvm::isa<vt::ElementwiseOp>(op))
-      for (const Tensor *operand : operands)
-        origin.operands.push_back(operand->values[*made]);
-    result.mark = add(std::move(origin), result, *made);
   }
 
-  const NonFiniteOrigin &originOf(int64_t mark) const {
-    return origins[mark % kFirstDeliberateMark];
+  NonFiniteOrigin originOf(Mark mark, mlir::func::FuncOp function) const {
+    const Event &event = events[mark % kDeliberate];
+    const mlir::Value tensor =
+        event.op ? mlir::Value(event.op->getResult(0)) : function.getArgument(event.argument);
+    NonFiniteOrigin origin{event.op, event.argument, event.value};
+    llvm::append_range(origin.place, mlir::delinearize(static_cast<int64_t>(event.element),
+                                                       mlir::computeStrides(vt::shapeOf(tensor))));
+    if (llvm::isa_and_present<vt::ElementwiseOp>(event.op))
+      llvm::append_range(origin.operands,
+                         llvm::ArrayRef(event.operands).take_front(event.op->getNumOperands()));
+    return origin;
   }
 
 private:
-  struct Finding {
-    int64_t inherited = Tensor::kUnmarked;
-    /// An element that is worse than those that it was computed from.
-    std::optional<size_t> made;
+  /// A `NonFiniteOrigin` in few bytes, as there may be one for each element of a tensor.
+  struct Event {
+    mlir::Operation *op;
+    size_t argument;
+    size_t element;
+    float value;
+    std::array<float, 3> operands;
   };
 
-  static Finding inspectElements(mlir::Operation *op, Operands operands, const Tensor &result) {
-    Finding finding;
-    for (auto [index, value] : llvm::enumerate(result.values)) {
-      if (std::isfinite(value))
-        continue;
-      const Operands sources = llvm::isa<vt::SelectOp>(op)
-                                   ? operands.slice(operands[0]->values[index] != 0 ? 1 : 2, 1)
-                                   : operands;
-      bool isExplained = false;
-      for (const Tensor *source : sources)
-        if (isNonFinite(source->values[index])) {
-          finding.inherited = std::min(finding.inherited, source->mark);
-          isExplained |= isNan(source->values[index]) || !isNan(value);
-        }
-      if (!isExplained && !finding.made)
-        finding.made = index;
-    }
-    return finding;
+  Mark add(const Event &event) {
+    events.push_back(event);
+    return events.size() - 1;
   }
 
-  static Finding inspectTensors(Operands operands, const Tensor &result) {
-    Finding finding;
-    bool inheritsNan = false;
-    for (const Tensor *operand : operands)
-      if (findElement(*operand, isNonFinite)) {
-        finding.inherited = std::min(finding.inherited, operand->mark);
-        inheritsNan |= findElement(*operand, isNan).has_value();
-      }
-    if (finding.inherited == Tensor::kUnmarked)
-      finding.made = findElement(result, isNonFinite);
-    else if (!inheritsNan)
-      finding.made = findElement(result, isNan);
-    return finding;
-  }
-
-  int64_t add(NonFiniteOrigin origin, const Tensor &tensor, size_t element) {
-    origin.value = tensor.values[element];
-    llvm::append_range(origin.place,
-                       mlir::delinearize(static_cast<int64_t>(element),
-                                         mlir::computeSuffixProduct(tensor.type.getShape())));
-    origins.push_back(std::move(origin));
-    return std::ssize(origins) - 1;
-  }
-
-  std::vector<NonFiniteOrigin> origins;
+  std::vector<Event> events;
 };
 
 } // namespace
@@ -121,13 +131,13 @@ llvm::Expected<std::optional<NonFiniteOrigin>> traceNonFinite(mlir::func::FuncOp
                      });
   if (!results)
     return results.takeError();
-  int64_t earliest = Tensor::kUnmarked;
-  for (size_t position : watched)
-    if (findElement((*results)[position], isNonFinite))
-      earliest = std::min(earliest, (*results)[position].mark);
-  if (earliest == Tensor::kUnmarked)
+  Sources sources;
+  for (const size_t position : watched)
+    for (const double value : (*results)[position].values)
+      sources.add(value);
+  if (sources.earliest == kUnmarked)
     return std::nullopt;
-  return tracer.originOf(earliest);
+  return tracer.originOf(sources.earliest, function);
 }
 
 } // namespace voltaic::reference

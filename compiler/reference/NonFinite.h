@@ -9,7 +9,7 @@ struct NonFiniteOrigin {
   /// Null if the value was already in an argument.
   mlir::Operation *op = nullptr;
   size_t argument = 0;
-  /// The first such element, and its indices.
+  /// The element, and its indices.
   double value = 0;
   vt::Shape place = {};
   /// For an elementwise op, its operands' elements there.

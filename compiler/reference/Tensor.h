@@ -12,11 +12,6 @@ namespace voltaic::reference {
 struct Tensor {
   mlir::RankedTensorType type;
   std::vector<double> values;
-  /// For an `Inspector` to set. A scan's items have their sequence's, and its outputs the least of
-  /// their items'.
-  int64_t mark = kUnmarked;
-
-  static constexpr int64_t kUnmarked = INT64_MAX;
 
   static Tensor zeros(mlir::Type type);
   static Tensor fromAttribute(mlir::ElementsAttr attribute);

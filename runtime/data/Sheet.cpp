@@ -21,6 +21,14 @@ bool startsAsNumber(std::string_view cell) {
   return !cell.empty() && std::isdigit(static_cast<unsigned char>(cell[0])) != 0;
 }
 
+/// What a program leaves where it has no value, and nobody would choose as a name.
+bool isFailedValue(const std::string &cell) {
+  static const std::set<std::string_view> kMarks{"NaN",   "nan",     "NAN",     "<NA>",
+                                                 "#N/A",  "#NAME?",  "#NULL!",  "#NUM!",
+                                                 "#REF!", "#VALUE!", "#DIV/0!", "#SPILL!"};
+  return kMarks.contains(cell);
+}
+
 size_t countNumbers(const Record &record) { return std::ranges::count_if(record.cells, isNumber); }
 
 /// The right separator is the one that uncovers the most numbers or, where there are none, cuts
@@ -153,11 +161,13 @@ const Record *Sheet::findHeader(const std::vector<Record> &sample,
 
   // Above the data, a record as wide as the data can be the header, and a narrower one is a title.
   const Record *header = nullptr;
+  const Record *titleWithNumbers = nullptr;
   for (const Record &record : sample) {
     const bool hasNumbers = countNumbers(record) != 0;
     const bool wide = record.width() >= pattern.width;
     // A faulty row of data must be reported, not passed over as a title or a header.
     const bool faultyData = std::ranges::none_of(record.cells, isWord) ||
+                            (hasNumbers && std::ranges::any_of(record.cells, isFailedValue)) ||
                             (header && std::ranges::any_of(record.cells, startsAsNumber)) ||
                             (hasNumbers && !wide && !isWord(record.cells[0]));
     if (pattern.matches(record) || faultyData || (header && (!wide || hasExpectedName(*header))))
@@ -168,9 +178,14 @@ const Record *Sheet::findHeader(const std::vector<Record> &sample,
                       header->line, record.line));
     if (wide)
       header = &record;
+    else if (hasNumbers)
+      titleWithNumbers = &record;
     firstDataLine = record.line + 1;
   }
 
+  if (!header && titleWithNumbers)
+    warnings.push_back(fmt::format("{}:{}: this row has too few cells, and is skipped as a title",
+                                   fileName, titleWithNumbers->line));
   if (!header && countsColumns(sample.front(), 0))
     warnings.push_back(fmt::format("{}:{}: this row counts from 0 as a header might, but is read "
                                    "as data; to make it a header, give the columns names",
@@ -255,6 +270,9 @@ const std::string &Sheet::word(const Record &row, size_t column) const {
   const std::string &cell = row.cells[column];
   if (cell.empty())
     failAt(row, column, "the cell is empty; fill it in or remove the row");
+  if (isFailedValue(cell))
+    failAt(row, column,
+           fmt::format("{} marks a missing value; fill it in or remove the row", excerpt(cell)));
   if (!isUtf8(cell))
     failAt(row, column, "the text is not UTF-8; save the file as \"CSV UTF-8\"");
   return cell;

@@ -32,7 +32,7 @@ public:
   void forEachRow(const std::function<void(const Record &)> &take);
   /// The cell as a number that is finite in f32.
   double number(const Record &row, size_t column);
-  /// The cell as a name: valid UTF-8, and not empty.
+  /// The cell as a name: valid UTF-8, and neither empty nor `NaN`, `#N/A` or their kin.
   const std::string &word(const Record &row, size_t column) const;
   [[noreturn]] void failAt(const Record &row, size_t column, std::string_view problem) const;
 

@@ -56,9 +56,16 @@ Names distinctValues(Sheet &sheet, size_t column) {
   return {values.begin(), values.end()};
 }
 
-void warnOfNamesakes(const Sheet &sheet, size_t column, const Names &values, Warnings &warnings) {
+void warnOfDoubtfulNames(const Sheet &sheet, size_t column, const Names &values,
+                         Warnings &warnings) {
+  // Each can also be meant, as `NA` is for North America.
+  static const std::set<std::string_view> kMaybeMissing{"NA", "N/A", "n/a", "null", "NULL", "?"};
   std::map<std::string, std::string> bySpelling;
   for (const std::string &value : values) {
+    if (kMaybeMissing.contains(value))
+      warnings.push_back(
+          fmt::format("{}: column {} has {}, which counts as a name and not as a missing value",
+                      sheet.name(), sheet.describeColumn(column), excerpt(value)));
     if (const auto [other, isNew] =
             bySpelling.emplace(folded(std::string(trim(value, "."))), value);
         !isNew) {
@@ -83,7 +90,7 @@ Names findLabelWords(Sheet &sheet, size_t column, Warnings &warnings) {
                                    "as words",
                                    sheet.name(), sheet.describeColumn(column), excerpt(*number),
                                    excerpt(*word)));
-  warnOfNamesakes(sheet, column, values, warnings);
+  warnOfDoubtfulNames(sheet, column, values, warnings);
   return values;
 }
 
@@ -196,7 +203,7 @@ void recordColumns(Sheet &sheet, const Layout &layout, schema::DatasetT &dataset
     ids.place = std::ranges::count_if(layout.inputs, isBefore) +
                 std::ranges::count_if(layout.ids, isBefore);
     ids.values = distinctValues(sheet, column);
-    warnOfNamesakes(sheet, column, ids.values, warnings);
+    warnOfDoubtfulNames(sheet, column, ids.values, warnings);
   }
 }
 

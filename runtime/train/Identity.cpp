@@ -54,8 +54,12 @@ bool Identity::adopt(std::string_view name, const Identity &earlier) {
 
 std::vector<std::string> Identity::changesSince(const Identity &earlier) const {
   Changes changes = compare(earlier.facts, facts);
-  if (changes.contains(kModel))
+  if (changes.contains(kModel)) {
     changes.merge(compare(earlier.settings, settings));
+    // A length that matters is among the facts.
+    changes.erase("epochs");
+    changes.erase("steps");
+  }
   std::vector<std::string> lines;
   std::ranges::transform(changes, std::back_inserter(lines), describe);
   return lines;

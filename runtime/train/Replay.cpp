@@ -292,6 +292,10 @@ private:
       compareWeights(replayed.weights, files.weightsFile());
     compareValues("the fingerprint", recorded.fingerprint, fingerprint(replayed.weights),
                   files.manifestFile());
+    compareValues("`total_steps`", std::to_string(recorded.totalSteps),
+                  std::to_string(stepper.totalSteps()), files.manifestFile());
+    compareValues("`skipped_steps`", std::to_string(recorded.skippedSteps),
+                  std::to_string(stepper.skippedSteps), files.manifestFile());
     compareMetrics(recorded.metrics, withSplitNames(replayed.metrics), files.manifestFile());
   }
 

@@ -21,6 +21,8 @@ struct RecordedRun {
   std::string fingerprint;
   /// Under names such as `val loss`.
   std::vector<Metric> metrics;
+  int64_t totalSteps = 0;
+  int64_t skippedSteps = 0;
 };
 
 struct ReplayOptions {

@@ -1,6 +1,8 @@
 #include "runtime/train/RunManifest.h"
 
+#include "runtime/core/Error.h"
 #include "runtime/core/File.h"
+#include "runtime/support/Console.h"
 #include "runtime/support/ParseJson.h"
 #include "runtime/train/Provenance.h"
 #include "runtime/train/Recipe.h"
@@ -52,6 +54,7 @@ struct RunManifest::Content {
   std::chrono::steady_clock::time_point opened = std::chrono::steady_clock::now();
 
   std::optional<Identity> earlierIdentity;
+  int earlierVersion = kVersion;
   int64_t earlierStep = 0;
   std::string earlierSource;
   std::string started = utcNow();
@@ -62,6 +65,7 @@ struct RunManifest::Content {
   Json process;
 
   void readEarlier(const Json &earlier) {
+    earlier.at("format_version").get_to(earlierVersion);
     Identity identity;
     for (const auto &item : earlier.at("identity").items())
       identity.facts.emplace_back(item.key(), item.value().get<std::string>());
@@ -96,6 +100,21 @@ int64_t RunManifest::earlierStep() const { return content->earlierStep; }
 
 bool RunManifest::isOfOtherScript(const std::string &sourceName) const {
   return content->earlierIdentity && content->earlierSource != placeOf(sourceName);
+}
+
+void RunManifest::requireKnownVersion() const {
+  if (content->earlierVersion != kVersion)
+    fail("{} has format version {}, but this runtime writes version {}", content->file.string(),
+         content->earlierVersion, kVersion);
+}
+
+void RunManifest::setAsideIfDamaged() {
+  if (content->earlierIdentity || !std::filesystem::exists(content->file))
+    return;
+  const std::string kept = content->file.string() + ".damaged";
+  std::filesystem::rename(content->file, kept);
+  warn(fmt::format("{} is damaged, and is kept as {}; the new one lacks the earlier processes",
+                   content->file.string(), kept));
 }
 
 void RunManifest::describe(const Executor &executor, const schema::ProgramT &program,

@@ -25,6 +25,11 @@ public:
   /// Whether it is known to belong to a script at another place.
   bool isOfOtherScript(const std::string &sourceName) const;
 
+  /// Throws if the earlier file is of a format that writing would downgrade.
+  void requireKnownVersion() const;
+  /// Warns of an earlier file that cannot be read, and keeps it under another name.
+  void setAsideIfDamaged();
+
   void describe(const Executor &executor, const schema::ProgramT &program, const Identity &identity,
                 const Data &data, int64_t totalSteps, int threads);
   void setMetrics(const std::vector<SplitMetrics> &splits);

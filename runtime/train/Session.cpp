@@ -101,6 +101,7 @@ schema::CheckpointT Session::describe() {
   loop.watched_sum = stepper.watchedLoss.sum;
   loop.watched_weight = stepper.watchedLoss.weight;
   loop.key.assign(stepper.key.begin(), stepper.key.end());
+  loop.records = stepper.sums.records;
   loop.means.clear();
   for (const MetricSums::Mean &mean : stepper.sums.means) {
     schema::OpenMeanT &stored = append(loop.means);
@@ -152,7 +153,8 @@ std::optional<std::vector<Tensor>> Session::copyTensors(const schema::Checkpoint
 void Session::restore(const std::filesystem::path &file, const schema::CheckpointT &index) {
   const auto &state = executor.artifact().manifest().state;
   std::vector<MetricSums::Mean> &means = stepper.sums.means;
-  bool fits = index.tensors.size() >= state.size() && index.loop->means.size() == means.size();
+  bool fits = index.tensors.size() >= state.size() && index.loop->means.size() == means.size() &&
+              index.loop->records.size() == stepper.sums.records.size();
   for (size_t position = 0; fits && position < state.size(); ++position)
     fits = index.tensors[position]->name == state[position]->name &&
            index.tensors[position]->shape == state[position]->shape;
@@ -169,6 +171,7 @@ void Session::restore(const std::filesystem::path &file, const schema::Checkpoin
   });
   loop = *index.loop;
   stepper.step = loop.step;
+  stepper.sums.records = loop.records;
   stepper.skippedSteps = loop.skipped_steps;
   stepper.key = {loop.key[0], loop.key[1]};
   stepper.watchedLoss = {{}, loop.watched_sum, loop.watched_weight};

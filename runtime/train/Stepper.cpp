@@ -32,6 +32,8 @@ double withShortestDigits(float value) { return *parseNumber<double>(fmt::format
 MetricSums::MetricSums(const Call &call) : call(call) {
   for (size_t port = 0; port < call.entry().outputs.size(); ++port) {
     const schema::PortT &sum = *call.entry().outputs[port];
+    if (sum.role == Role::Record)
+      recordPorts.push_back(port);
     if (sum.role != Role::MetricSum)
       continue;
     const auto weight = call.findOutput(Role::MetricWeight, sum.name);
@@ -40,12 +42,18 @@ MetricSums::MetricSums(const Call &call) : call(call) {
     ports.emplace_back(port, *weight);
     means.push_back({sum.name});
   }
+  records.resize(recordPorts.size());
 }
 
 void MetricSums::add(const Call &finished) {
   for (size_t index = 0; index < means.size(); ++index) {
     means[index].sum += finished.number(ports[index].first);
     means[index].weight += finished.number(ports[index].second);
+  }
+  for (size_t index = 0; index < records.size(); ++index) {
+    // Processors disagree on the bits of a NaN, and this one may go into a checkpoint.
+    const double value = call.number(recordPorts[index]);
+    records[index] = std::isnan(value) ? NAN : static_cast<float>(value);
   }
 }
 
@@ -56,10 +64,9 @@ SplitMetrics MetricSums::take(std::string split) {
       result.metrics.push_back({mean.name, mean.sum / mean.weight});
     mean.sum = mean.weight = 0;
   }
-  for (size_t port = 0; port < call.entry().outputs.size(); ++port)
-    if (const schema::PortT &record = *call.entry().outputs[port]; record.role == Role::Record)
-      result.metrics.push_back(
-          {record.name, withShortestDigits(static_cast<float>(call.number(port)))});
+  for (size_t index = 0; index < records.size(); ++index)
+    result.metrics.push_back(
+        {call.entry().outputs[recordPorts[index]]->name, withShortestDigits(records[index])});
   return result;
 }
 
@@ -129,6 +136,7 @@ void Stepper::start(const Weights &given) {
   key = split(own, 0);
   step = skippedSteps = 0;
   sums.take({});
+  std::ranges::fill(sums.records, 0.0F);
   watchedLoss = {};
   divergence.reset();
 }

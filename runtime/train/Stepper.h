@@ -26,11 +26,14 @@ public:
   Mean latestLoss() const;
 
   std::vector<Mean> means;
+  /// Of the latest call, in the order of their ports.
+  std::vector<float> records;
 
 private:
   const Call &call;
   /// The sum and weight ports of each mean.
   std::vector<std::pair<size_t, size_t>> ports;
+  std::vector<size_t> recordPorts;
 };
 
 /// The value of the metric `loss`, or NaN.

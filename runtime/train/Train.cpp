@@ -124,8 +124,10 @@ private:
 
   /// Changes the folder only if the run may go on in it.
   void open() {
+    manifest.requireKnownVersion();
     const std::optional<schema::CheckpointT> checkpoint = folder.findCheckpoint();
     checkResumable(checkpoint);
+    manifest.setAsideIfDamaged();
     if (checkpoint) {
       savedStep = checkpoint->loop->step;
       session.restore(folder.checkpointFile(savedStep), *checkpoint);
@@ -176,6 +178,11 @@ private:
     const std::string name = folder.path().string();
     if (checkpoint) {
       const Identity earlier = identityOf(*checkpoint);
+      if (options.continuesEarlierTrain &&
+          session.identity.valueOf(Identity::kStart) != earlier.valueOf(Identity::kStart))
+        fail("cannot resume {}: the `train` before it now ends on other weights; move that folder "
+             "away to train on from them",
+             name);
       // The script may since have saved the result over the weights that it loads.
       if ((checkpoint->loop->stopped_early || checkpoint->loop->step == stepper.totalSteps()) &&
           session.identity.adopt(Identity::kStart, earlier))
@@ -356,14 +363,16 @@ private:
   }
 
   TrainResult end() {
-    // A run of no steps, or one shortened to where it had paused, has not been evaluated yet.
-    const bool unreported = session.complete() && loop.evaluated_step != stepper.step;
-    if (unreported) {
-      std::vector<SplitMetrics> report;
+    // A run of no steps, or one shortened to where it had paused, has not made its last report.
+    std::vector<SplitMetrics> report;
+    const auto isOpen = [](const MetricSums::Mean &mean) { return mean.weight != 0; };
+    if (session.complete() && std::ranges::any_of(stepper.sums.means, isOpen))
+      report.push_back(stepper.sums.take("train"));
+    const bool unevaluated = session.complete() && loop.evaluated_step != stepper.step;
+    if (unevaluated)
       evaluate(report, std::nullopt);
-      publish(report);
-    }
-    saveAndWait(/*again=*/unreported);
+    publish(report);
+    saveAndWait(/*again=*/unevaluated || !report.empty());
 
     TrainResult result;
     result.outcome = takeOutcome();
@@ -375,6 +384,8 @@ private:
     if (stepper.skippedSteps > 0)
       progress.line(fmt::format("skipped {} of {} steps for a NaN or an infinity",
                                 stepper.skippedSteps, stepper.step));
+    if (stepper.step > 0 && stepper.skippedSteps == stepper.step)
+      warn("every step made a NaN or an infinity and was skipped, so nothing has been learnt");
     if (session.restoresBest())
       progress.line(fmt::format("stopped early; restoring the weights of step {}", loop.best_step));
     Session::Result last = session.conclude();

@@ -19,6 +19,9 @@ struct RunOptions {
   bool quiet = false;
   /// The caller has just described the data, and shown the warnings about it.
   bool dataWarningsShown = false;
+  /// Some starting weights are the work of the script's earlier `train`, so a complete run cannot
+  /// stand if they have changed.
+  bool continuesEarlierTrain = false;
   /// Overrides the program's.
   std::optional<schema::Device> device = std::nullopt;
   /// A shell command that reads the lines of the log as they come. May be empty.

@@ -18,9 +18,12 @@ protected:
 
   /// The log grows, and is sent to a listener, while earlier steps are being saved.
   void expectSameAsAlone(const TrainResult &alone) {
-    const TrainResult busy =
-        train(artifact, program,
-              {.runDir = "busy", .threads = 3, .quiet = true, .onMetrics = "cat >heard"});
+    const TrainResult busy = train(artifact, program,
+                                   {.runDir = "busy",
+                                    .stopAfter = {},
+                                    .threads = 3,
+                                    .quiet = true,
+                                    .onMetrics = "cat >heard"});
     EXPECT_EQ(busy.fingerprint, alone.fingerprint);
     EXPECT_EQ(readFile("busy/metrics.jsonl"), readFile("alone/metrics.jsonl"));
     EXPECT_EQ(readFile("heard"), readFile("alone/metrics.jsonl"));
@@ -28,7 +31,8 @@ protected:
   }
 
   TrainResult trainAlone() {
-    return train(artifact, program, {.runDir = "alone", .threads = 1, .quiet = true});
+    return train(artifact, program,
+                 {.runDir = "alone", .stopAfter = {}, .threads = 1, .quiet = true});
   }
 
   Artifact artifact = Artifact::load(artifactFile());

@@ -22,8 +22,4 @@ void printDiagnostic(const lang::Diagnostic &diagnostic) {
   std::fputs(lang::render(diagnostic, color).c_str(), stderr);
 }
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 } // namespace voltaic::driver

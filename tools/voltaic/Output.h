@@ -2,11 +2,13 @@
 #pragma once
 
 #include "lang/Diagnostics.h"
+#include "runtime/support/Counted.h"
 
 #include <nlohmann/json_fwd.hpp>
 
 namespace voltaic::driver {
 
+using rt::counted;
 using Json = nlohmann::ordered_json;
 
 /// These throw if stdout cannot be written, as on a full disk.
@@ -15,8 +17,5 @@ void printLine(std::string_view text);
 void printJson(const Json &value);
 
 void printDiagnostic(const lang::Diagnostic &diagnostic);
-
-/// Such as `1 warning` or `2 warnings`.
-std::string counted(int64_t count, std::string_view noun);
 
 } // namespace voltaic::driver

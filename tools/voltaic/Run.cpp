@@ -7,6 +7,7 @@
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/CheckNumerics.h"
 #include "tools/voltaic/Device.h"
+#include "tools/voltaic/Lineage.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/OutputPlaces.h"
 #include "tools/voltaic/Rehearsal.h"
@@ -77,6 +78,7 @@ public:
     rt::warnOfOtherEncoding(store.savedEncodingOf(lowered), *lowered.program.dataset);
     rt::RunOptions placed = options;
     placed.device = placementOf(lowered).device;
+    placed.continuesEarlierTrain = !lineage.sourcesOf(lowered).empty();
     if (options.checksNumerics)
       placed.inspectNonFinite = [&](rt::Executor &executor, const rt::Call &step) {
         progress("replaying the step that diverged, one operation at a time");
@@ -89,6 +91,7 @@ public:
     if (!result.complete())
       throw Suspended{result.outcome == rt::Outcome::Paused ? Ending::Paused : Ending::Interrupted};
     store.put(lowered, std::move(result.weights), std::move(result.encoding));
+    lineage.train(lowered);
   }
 
   void printTensors(const LoweredProgram &lowered,
@@ -163,6 +166,7 @@ public:
     if (weights.size() < lowered.identities.size())
       weights = model(lowered)->weights();
     rt::writeWeights(path, weights, store.savedEncodingOf(lowered).value_or(schema::EncodingT()));
+    lineage.save(lowered, path);
     progress(fmt::format("saved {} to {}", lowered.program.model, path));
   }
 
@@ -170,6 +174,7 @@ public:
     const std::string path = places.toRead(written);
     rt::Weights weights = rt::readWeights(path, manifestOf(lowered));
     store.put(lowered, std::move(weights), rt::readEncoding(path));
+    lineage.load(lowered, path);
   }
 
 private:
@@ -223,6 +228,7 @@ private:
   KernelFlags kernelFlags;
   OutputPlaces places;
   WeightStore store;
+  Lineage lineage;
   std::map<const LoweredProgram *, rt::Artifact> artifacts;
   std::map<schema::Device, Placement> placements;
   std::set<std::string> announced;

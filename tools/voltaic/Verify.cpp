@@ -1,9 +1,12 @@
 #include "tools/voltaic/Verify.h"
 
 #include "runtime/support/Console.h"
+#include "runtime/support/Text.h"
 #include "runtime/train/Replay.h"
+#include "runtime/weights/Formats.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Device.h"
+#include "tools/voltaic/Lineage.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/runs/RunRecord.h"
 
@@ -82,6 +85,80 @@ const LoweredProgram &recordedTrain(const Session &session, const RunRecord &run
            run.recipe->statement);
 }
 
+/// Follows a script up to one `train` statement, and does nothing.
+class LineageFinder : public IdleHost {
+public:
+  explicit LineageFinder(int64_t trainIndex) : trainIndex(trainIndex) {}
+
+  void train(const LoweredProgram &lowered) override {
+    if (lowered.trainIndex == trainIndex)
+      sources = lineage.sourcesOf(lowered);
+    lineage.train(lowered);
+  }
+  void save(const LoweredProgram &lowered, const std::string &path) override {
+    lineage.save(lowered, path);
+  }
+  void load(const LoweredProgram &lowered, const std::string &path) override {
+    lineage.load(lowered, path);
+  }
+
+  Lineage::Sources sources;
+
+private:
+  int64_t trainIndex;
+  Lineage lineage;
+};
+
+/// A starting weight that should be the result of an earlier `train`, and is not.
+std::optional<rt::Difference> findBrokenLink(const RunRecord &run, Session &session) {
+  const rt::RunFiles first(fs::absolute(run.files.path()).parent_path());
+  // The folder of a later `train` can be verified alone.
+  if (run.recipe->statement == 1 || !first.holdsRun())
+    return std::nullopt;
+  LineageFinder finder(run.recipe->statement - 1);
+  lang::Diagnostics unshown;
+  session.script().run(finder, unshown);
+
+  std::map<fs::path, rt::Weights> files;
+  const auto wordsOf = [&](const fs::path &file, const std::string &name) {
+    const auto [entry, isNew] = files.try_emplace(file);
+    if (isNew && fs::exists(file))
+      entry->second = rt::readSafetensors(file);
+    const auto found = std::ranges::find(entry->second, name, &rt::Tensor::name);
+    return found == entry->second.end() ? nullptr : &found->words;
+  };
+  for (const auto &[name, source] : finder.sources) {
+    const fs::path earlier = rt::RunFiles(first.folderOfTrain(source.trainIndex)).weightsFile();
+    const auto *started = wordsOf(run.files.startFile(), name);
+    const auto *ended = wordsOf(earlier, source.name);
+    if (!started || !ended || *started != *ended)
+      return rt::Difference{0, name,
+                            fmt::format("`{}` in {} is not the result of the `train` before, in {}",
+                                        name, run.files.startFile().string(),
+                                        fs::proximate(earlier).string())};
+  }
+  return std::nullopt;
+}
+
+/// They decide nothing, and another version may word them otherwise, but `runs` shows them.
+void warnOfFalseSettings(const RunRecord &run, const schema::ProgramT &program) {
+  Facts truths = rt::variablesOf(program);
+  for (const auto *settings : {&program.settings, &run.recipe->overrides})
+    for (const auto &setting : *settings)
+      truths.emplace_back(listedName(setting->name), setting->value);
+  for (const auto &[name, shown] : run.settings) {
+    const auto agrees = [&](const Facts::value_type &truth) {
+      const auto number = rt::parseNumber<double>(shown);
+      return truth.first == name &&
+             (truth.second == shown || (number && number == rt::parseNumber<double>(truth.second)));
+    };
+    if (const auto truth = valueOf(truths, name); truth && std::ranges::none_of(truths, agrees))
+      rt::warn(fmt::format("{} shows `{}` as {}, but its source gives {}",
+                           run.files.manifestFile().string(), name, rt::excerpt(shown),
+                           rt::excerpt(*truth)));
+  }
+}
+
 rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,
                         const Placement &placement) {
   if (!run.recipe)
@@ -94,8 +171,9 @@ rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,
   if (run.files.isInUse())
     rt::fail("a process is training in {}; verify it when that has ended, or verify a copy",
              run.name());
-  const rt::RecordedRun recorded{run.files,      run.identity,    run.readLog(), run.step,
-                                 run.complete(), run.fingerprint, run.metrics};
+  const rt::RecordedRun recorded{run.files,   run.identity,   run.readLog(),
+                                 run.step,    run.complete(), run.fingerprint,
+                                 run.metrics, run.totalSteps, run.skippedSteps};
 
   Session session(run.sourceName, run.sourceText, *run.recipe, run.seed);
   DataFinder finder(run, options.dataFolder);
@@ -108,20 +186,14 @@ rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,
                              "are looked for in $VOLTAIC_DATA",
                              run.name());
   const LoweredProgram &lowered = recordedTrain(session, run);
-  return rt::replay(compileCached(lowered, {"native", placement.cudaArchitecture}, options.quiet),
-                    lowered.program, recorded,
-                    {options.fromStep, options.threads, placement.device, options.quiet});
-}
-
-/// The run, and those of its script's later `train` statements.
-std::vector<RunRecord> trainsOf(const std::string &name) {
-  std::vector<RunRecord> runs{openRun(name)};
-  const rt::RunFiles first = runs.front().files;
-  const std::vector<int64_t> numbers = rt::numberedEntries(first.path(), "train-", "");
-  for (const int64_t number : llvm::reverse(numbers))
-    if (const rt::RunFiles later(first.folderOfTrain(number - 1)); number > 1 && later.holdsRun())
-      runs.emplace_back(later.path());
-  return runs;
+  warnOfFalseSettings(run, lowered.program);
+  rt::ReplayResult result =
+      rt::replay(compileCached(lowered, {"native", placement.cudaArchitecture}, options.quiet),
+                 lowered.program, recorded,
+                 {options.fromStep, options.threads, placement.device, options.quiet});
+  if (std::optional<rt::Difference> difference = findBrokenLink(run, session))
+    result.differences = {std::move(*difference)};
+  return result;
 }
 
 Json toJson(const RunRecord &run, const rt::ReplayResult &result) {

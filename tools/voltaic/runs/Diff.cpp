@@ -89,18 +89,32 @@ std::vector<Row> rowsOf(const Json &changes) {
   return rows;
 }
 
+Json compareTrains(const RunRecord &first, const RunRecord &second) {
+  return {{"source", compareSources(first, second)},
+          {"settings", compare(first.settings, second.settings)},
+          {"data", compare(first.data, second.data)},
+          {"versions", compare(first.versions, second.versions)},
+          {"host", compare(first.host, second.host)},
+          {"result", compare(resultOf(first), resultOf(second))},
+          {"metrics", compare(exactly(first.metrics), exactly(second.metrics))},
+          {"log", firstLoggedDifference(first, second)}};
+}
+
 } // namespace
 
 void diffRuns(const RunsOptions &options) {
-  const RunRecord first = openRun(options.runs[0]), second = openRun(options.runs[1]);
-  const Json sections = {{"source", compareSources(first, second)},
-                         {"settings", compare(first.settings, second.settings)},
-                         {"data", compare(first.data, second.data)},
-                         {"versions", compare(first.versions, second.versions)},
-                         {"host", compare(first.host, second.host)},
-                         {"result", compare(resultOf(first), resultOf(second))},
-                         {"metrics", compare(exactly(first.metrics), exactly(second.metrics))},
-                         {"log", firstLoggedDifference(first, second)}};
+  const std::vector<RunRecord> first = trainsOf(options.runs[0]),
+                               second = trainsOf(options.runs[1]);
+  Json sections = compareTrains(first.front(), second.front());
+  if (first.size() != second.size())
+    sections["result"]["trains"] = {std::to_string(first.size()), std::to_string(second.size())};
+  for (size_t index = 1; index < std::min(first.size(), second.size()); ++index) {
+    const Json later = compareTrains(first[index], second[index]);
+    for (const auto &section : later.items())
+      if (!section.value().empty() && section.value() != sections[section.key()])
+        sections[fmt::format("{} of {}", section.key(),
+                             first[index].files.path().filename().string())] = section.value();
+  }
   if (options.json)
     return printJson(sections);
   std::string text;

@@ -85,6 +85,7 @@ void readManifest(RunRecord &run) {
   json.at("model").get_to(run.model);
   json.at("step").get_to(run.step);
   json.at("total_steps").get_to(run.totalSteps);
+  json.at("skipped_steps").get_to(run.skippedSteps);
   json.at("seed").get_to(run.seed);
   json.at("timings").at("started").get_to(run.started);
   json.at("timings").at("seconds").get_to(run.seconds);
@@ -103,6 +104,8 @@ void readManifest(RunRecord &run) {
   flatten(json.at("data"), "", run.data);
   if (const auto start = valueOf(run.identity.facts, rt::Identity::kStart))
     run.data.emplace_back(rt::Identity::kStart, *start);
+  if (const auto kernels = valueOf(run.identity.facts, rt::Identity::kKernels))
+    put(run.settings, rt::Identity::kKernels, *kernels);
   flatten(json.at("versions"), "", run.versions);
   flatten(json.at("git"), "git", run.versions);
   flatten(json.at("host"), "", run.host);
@@ -177,6 +180,17 @@ std::string_view listedName(std::string_view name) {
 }
 
 RunRecord openRun(const std::string &name) { return RunRecord(locate(name)); }
+
+std::vector<RunRecord> trainsOf(const std::string &name) {
+  std::vector<RunRecord> runs{openRun(name)};
+  const rt::RunFiles first = runs.front().files;
+  std::vector<int64_t> numbers = rt::numberedEntries(first.path(), "train-", "");
+  std::ranges::sort(numbers);
+  for (const int64_t number : numbers)
+    if (const rt::RunFiles later(first.folderOfTrain(number - 1)); number > 1 && later.holdsRun())
+      runs.emplace_back(later.path());
+  return runs;
+}
 
 std::vector<RunRecord> findRuns(const std::vector<std::string> &names) {
   std::vector<fs::path> roots;

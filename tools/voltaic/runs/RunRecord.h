@@ -38,7 +38,7 @@ struct RunRecord {
   /// As in the manifest, or `killed` if that says `running` and no process has the folder.
   std::string status;
   std::string error, fingerprint, model, started;
-  int64_t step = 0, totalSteps = 0, seed = 0;
+  int64_t step = 0, totalSteps = 0, skippedSteps = 0, seed = 0;
   double seconds = 0;
   std::string sourceName, sourceText;
   /// The working directory of the latest process.
@@ -62,6 +62,9 @@ std::string_view listedName(std::string_view name);
 
 /// The run in the folder `name`, or else in the one so called in .voltaic/runs.
 RunRecord openRun(const std::string &name);
+
+/// The run, and those of its script's later `train` statements.
+std::vector<RunRecord> trainsOf(const std::string &name);
 
 /// The runs in and below those folders, each once. With no names, all in .voltaic/runs. A run that
 /// cannot be read is an error if it was named, and otherwise is left out with a warning.

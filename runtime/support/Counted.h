@@ -1,0 +1,12 @@
+#pragma once
+
+#include <fmt/core.h>
+
+namespace voltaic::rt {
+
+/// Such as `1 warning` or `2 warnings`.
+inline std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+} // namespace voltaic::rt
