@@ -74,7 +74,14 @@ Value pullBackConvolution(GraphBuilder &b, ContractOp op, unsigned operand, Valu
   Factor filter(op->getOperand(1 - operand), operand == 0 ? op.getRhsLoops() : op.getLhsLoops());
 
   Shape sizes = op.getLoopSizes();
+  auto addLoop = [&](int64_t size) {
+    sizes.push_back(size);
+    return std::ssize(sizes) - 1;
+  };
+  auto along = [&](int64_t loop) { return b.getAffineDimExpr(loop); };
   Shape resultLoops, taps, seen;
+  std::optional<size_t> phasesAt;
+  // The place in the image of each element of the result, in terms of the loops.
   Indices placement;
   for (auto [index, imageSize] : llvm::zip_equal(indices, shapeOf(window.getInput()))) {
     LinearIndex linear(index, own.size());
@@ -82,9 +89,10 @@ Value pullBackConvolution(GraphBuilder &b, ContractOp op, unsigned operand, Valu
     for (auto [loop, step] : llvm::zip_equal(own, linear.steps))
       if (step != 0)
         seen.push_back(moving.emplace_back(loop, step).first);
-    AffineExpr axis = b.getAffineDimExpr(resultLoops.size());
     if (moving.size() <= 1) {
-      placement.push_back(axis * (moving.empty() ? 0 : moving[0].second) + linear.start);
+      placement.push_back(moving.empty()
+                              ? b.getAffineConstantExpr(linear.start)
+                              : along(moving[0].first) * moving[0].second + linear.start);
       if (!moving.empty())
         resultLoops.push_back(moving[0].first);
       continue;
@@ -97,12 +105,30 @@ Value pullBackConvolution(GraphBuilder &b, ContractOp op, unsigned operand, Valu
     bool swaps = sizes[moving[1].first] > 4 * sizes[moving[0].first];
     auto [loop, step] = moving[swaps];
     auto [tap, tapStep] = moving[!swaps];
-    resultLoops.push_back(std::ssize(sizes));
+    phasesAt = phasesAt.value_or(resultLoops.size());
+    // With a stride, only every `step`th tap reaches a pixel. Pixels that share their taps make a
+    // phase, and each phase is a convolution without gaps.
+    int64_t phaseTaps = llvm::divideCeilSigned(sizes[tap], std::max<int64_t>(step, 1));
+    int64_t first = std::max<int64_t>(-linear.start, 0) / std::max<int64_t>(step, 1);
+    int64_t end =
+        std::min(sizes[loop] + phaseTaps - 1,
+                 llvm::divideCeilSigned(imageSize - linear.start, std::max<int64_t>(step, 1)));
+    if (step > 1 && tapStep == 1 && !swaps && first < end) {
+      int64_t place = addLoop(end - first);
+      int64_t phase = addLoop(std::min(step, sizes[tap]));
+      taps.push_back(addLoop(phaseTaps));
+      output.exchanges.push_back({loop, place, taps.back(), -first, 1, 1});
+      filter.exchanges.push_back({tap, phase, taps.back(), 0, 1, -step});
+      resultLoops.insert(resultLoops.begin() + (*phasesAt)++, phase);
+      resultLoops.push_back(place);
+      placement.push_back((along(place) + first) * step + along(phase) + linear.start);
+      continue;
+    }
+    resultLoops.push_back(addLoop(imageSize));
     (swaps ? filter : output)
-        .exchanges.push_back({loop, std::ssize(sizes), tap, linear.start, step, tapStep});
-    sizes.push_back(imageSize);
+        .exchanges.push_back({loop, resultLoops.back(), tap, linear.start, step, tapStep});
     taps.push_back(tap);
-    placement.push_back(axis);
+    placement.push_back(along(resultLoops.back()));
   }
   if (!std::ranges::is_permutation(seen, own))
     return {};
@@ -116,6 +142,11 @@ Value pullBackConvolution(GraphBuilder &b, ContractOp op, unsigned operand, Valu
   auto [rhs, rhsLoops] = filter.build(b, sizes);
   for (int64_t &loop : llvm::concat<int64_t>(lhsLoops, rhsLoops))
     loop = llvm::find(order, loop) - order.begin();
+  Indices axisOfLoop(sizes.size(), b.getAffineConstantExpr(0));
+  for (auto [axis, loop] : llvm::enumerate(resultLoops))
+    axisOfLoop[loop] = b.getAffineDimExpr(axis);
+  for (AffineExpr &index : placement)
+    index = index.replaceDims(axisOfLoop);
   return b.spread(b.contract(lhs, lhsLoops, rhs, rhsLoops, std::ssize(resultLoops)),
                   shapeOf(window.getInput()), placement);
 }

@@ -53,7 +53,7 @@ protected:
     int64_t most = 0;
     root->walk([&](Operation *op) {
       if (isa<vt::GroupOp, vt::ScanOp>(op))
-        most = std::max<int64_t>(most, op->getNumOperands() + op->getNumResults());
+        most = std::max<int64_t>(most, op->getNumOperands() + op->getNumResults() + 1);
     });
     arguments = b.stackSlots(b.pointerType(), most);
   }
@@ -97,6 +97,11 @@ protected:
     if (group.getLive())
       tensors.push_back(group.getLive());
     pass(tensors);
+    if (tiling.sharesChains) {
+      Value chains = b.advance(arena, offsetsOf(group).back(), 1);
+      b.store(chains, b.advance(arguments, tensors.size(), sizeof(void *)));
+      b.store(b.zero(b.getI32Type()), chains);
+    }
     for (Value result : group.getResults())
       if (group.isFlag(result))
         b.store(b.zero(b.getI32Type()), placeOf(result));

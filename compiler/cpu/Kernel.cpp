@@ -32,6 +32,8 @@ Kernel::Kernel(vt::GroupOp group, const plan::Target &target, const Tactic &tact
       scratchPointer(entry.getArgument(2)) {
   for (int64_t position : llvm::seq<int64_t>(group->getNumOperands() + group->getNumResults()))
     pointers.push_back(b.loadPointer(entry.getArgument(0), position));
+  if (tiling.sharesChains)
+    chainPointer = b.loadPointer(entry.getArgument(0), std::ssize(pointers));
   Type flagLanes = typeAlong(tiling.columns.loop, b.getI32Type());
   for (auto [position, operand] : llvm::enumerate(nest.operands))
     if (operand.isFlag) {
@@ -92,7 +94,7 @@ Point Kernel::atTerm(const Point &point, Value run, Index within) {
 }
 
 void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
-  Value rest = tile;
+  Value rest = tiling.sharesChains ? b.index(0) : tile;
   auto takeRange = [&](const Dimension &dimension) {
     Value begin = b.mul(b.rem(rest, dimension.blocks()), dimension.block);
     rest = b.div(rest, dimension.blocks());
@@ -122,7 +124,6 @@ void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
       visit(block);
     });
   }
-  publishFlags();
 }
 
 void Kernel::forEachTile(const BlockBounds &block, function_ref<void(Value, Value)> visit) {

@@ -63,6 +63,9 @@ public:
   CodeBuilder b;
 
   mlir::Value scratch() const { return scratchPointer; }
+  mlir::Value tileNumber() const { return tile; }
+  /// The memory of `kChainBytesAttr`.
+  mlir::Value chainMemory() const { return chainPointer; }
   /// `element` in as many lanes as values along `loop` have.
   mlir::Type typeAlong(int64_t loop, mlir::Type element) const;
   mlir::Value valueOf(const Index &index);
@@ -75,7 +78,7 @@ public:
   /// The i32 index of `loop` in each lane of a vector along `along`.
   mlir::Value indexOf(const Point &point, int64_t loop, int64_t along);
 
-  /// Visits the blocks of this tile of the launch, then publishes the flags.
+  /// Visits the blocks of this tile of the launch: all of them, if tiles share the chains.
   void forEachBlock(llvm::function_ref<void(const BlockBounds &)> visit);
   /// Visits the register tiles of a block, the last in a column whole even if rows run out.
   void forEachTile(const BlockBounds &block,
@@ -101,14 +104,16 @@ public:
   /// Runs the body on one row of a register tile. `reduced` has a value for each of its vectors,
   /// unless the group is a map.
   void finishRow(const Point &point, mlir::ValueRange reduced);
+  /// Ends a kernel.
+  void publishFlags();
 
 private:
   mlir::Value laneNumbers(const Point &point, int64_t loop);
   void raiseFlag(size_t operand, const Point &point, mlir::Value raised);
-  void publishFlags();
 
   mlir::Value tile;
   mlir::Value scratchPointer;
+  mlir::Value chainPointer;
   Values pointers;
   /// For each flag, a stack slot with the lanes that have raised it.
   std::map<size_t, mlir::Value> flagSlots;
@@ -122,6 +127,8 @@ void emitMap(Kernel &kernel, const BlockBounds &block);
 void emitRelayout(Kernel &kernel, const BlockBounds &block);
 /// A contraction, a sum in chains or a maximum, with a register tile of independent results.
 void emitTiledReduction(Kernel &kernel, const BlockBounds &block);
+/// The same where tiles share the chains. It emits the work of a whole tile.
+void emitSharedChains(Kernel &kernel);
 void emitScatter(Kernel &kernel, const BlockBounds &block);
 /// A sum in lanes, with SIMD lanes across its results.
 void emitLaneSums(Kernel &kernel, const BlockBounds &block);

@@ -79,7 +79,11 @@ std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
   std::optional<Tiling> tiling;
   LLVM::LLVMFuncOp function = addKernel(stem, group.getLoc(), [&](Block &entry) {
     Kernel kernel(group, target, tactic, entry);
-    kernel.forEachBlock([&](const BlockBounds &block) { emitBlock(kernel, block); });
+    if (kernel.tiling.sharesChains)
+      emitSharedChains(kernel);
+    else
+      kernel.forEachBlock([&](const BlockBounds &block) { emitBlock(kernel, block); });
+    kernel.publishFlags();
     LLVM::ReturnOp::create(kernel.b, ValueRange());
     tiling = kernel.tiling;
   });

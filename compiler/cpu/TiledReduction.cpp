@@ -10,8 +10,10 @@
 //
 // Factors are not packed: their panels already are, and packing the rest gained nothing on Zen 3.
 #include "compiler/cpu/Prefetcher.h"
+#include "compiler/plan/Storage.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
 using namespace mlir;
 
@@ -36,26 +38,58 @@ public:
     });
   }
 
+  /// Leaves one chain's sums for the whole block at `sums`.
+  void emitChainAlone(Range chain, Value sums) {
+    kernel.forEachTile(block, [&](Value row, Value column) {
+      Value first = sumsOf(sums, row, column);
+      withRowCount(row, [&](int64_t rows) {
+        for (auto [position, sum] : llvm::enumerate(sum({row, column, rows, chain})))
+          b.store(sum, b.advance(first, position * tiling.lanes));
+      });
+    });
+  }
+
+  /// Runs the body on the totals that `emitChainAlone` would have left at `totals`.
+  void emitBodies(Value totals) {
+    kernel.forEachTile(
+        block, [&](Value row, Value column) { finish(row, column, sumsOf(totals, row, column)); });
+  }
+
 private:
   using Tile = RegisterTile;
 
-  void emitChain(Range chain) {
+  /// Emits code for a whole tile, and again for the shorter one at the edge.
+  void withRowCount(Value row, function_ref<void(int64_t)> emitFor) {
     int64_t edgeRows = tiling.rows.size % tiling.rows.tile;
+    if (edgeRows == 0)
+      return emitFor(tiling.rows.tile);
+    b.when(
+        b.less(row, b.index(tiling.rows.size - edgeRows)), [&] { emitFor(tiling.rows.tile); },
+        [&] { emitFor(edgeRows); });
+  }
+
+  void emitChain(Range chain) {
     kernel.forEachTile(block, [&](Value row, Value column) {
       Value totals = totalsOf(row, column);
-      auto emitWhole = [&] { addToTotals(sum({row, column, tiling.rows.tile, chain}), totals); };
-      auto emitEdge = [&] { addToTotals(sum({row, column, edgeRows, chain}), totals); };
-      if (edgeRows == 0)
-        emitWhole();
-      else
-        b.when(b.less(row, b.index(tiling.rows.size - edgeRows)), emitWhole, emitEdge);
-
+      withRowCount(row,
+                   [&](int64_t rows) { addToTotals(sum({row, column, rows, chain}), totals); });
       auto finishTile = [&] { finish(row, column, totals); };
       if (tiling.keepsTotals)
         b.when(b.less(b.add(termCount, -1), chain.end), finishTile);
       else
         finishTile();
     });
+  }
+
+  /// The sums of a whole chain lie point by point of the other loops, and then in panels.
+  Value sumsOf(Value sums, Value row, Value column) {
+    Value point = b.index(0);
+    for (int64_t loop : tiling.otherLoops) {
+      point = b.mul(point, kernel.nest.sizes[loop]);
+      point = b.add(point, kernel.valueOf(block.point[loop]));
+    }
+    Value panel = b.mul(b.add(b.mul(point, tiling.columns.block), column), tiling.rows.size);
+    return b.advance(sums, b.add(panel, b.mul(row, tiling.columns.tile)));
   }
 
   /// Totals lie in scratch memory tile by tile, in the order in which tiles are visited.
@@ -112,14 +146,19 @@ private:
       if (!kernel.group.getLive() && kernel.nest.termCount() % width == 0)
         return sums;
     }
-    return b.loop(rest, tile.chain.end, 1, sums, [&](Value term, Values open) {
-      return addTerm(kernel.atTerm(cornerOf(tile), Index::anywhere(term)), std::move(open));
+    if (!isContraction())
+      return b.loop(rest, tile.chain.end, 1, sums, [&](Value term, Values open) {
+        return addTerm(kernel.atTerm(cornerOf(tile), Index::anywhere(term)), std::move(open));
+      });
+    return b.loop(b.index(0), b.sub(tile.chain.end, rest), 1, sums, [&](Value within, Values open) {
+      return addTerm(kernel.atTerm(cornerOf(tile), Index::aligned(rest, within)), std::move(open));
     });
   }
 
   /// Several summed loops that are not as one in memory. A chain may start or end inside a run.
   Values addRuns(const Tile &tile, const Values &sums) {
     int64_t length = kernel.nest.runLength();
+    int64_t width = kernel.target.panelWidth;
     Value endRun = b.div(b.add(tile.chain.end, length - 1), length);
     return b.loop(b.div(tile.chain.begin, length), endRun, 1, sums, [&](Value run, Values open) {
       auto addAt = [&](Index within, Values before) {
@@ -133,8 +172,18 @@ private:
       Value first = b.mul(run, length);
       Value begin = b.max(b.sub(tile.chain.begin, first), b.index(0));
       Value end = b.min(b.sub(tile.chain.end, first), b.index(length));
-      return b.loop(begin, end, 1, open, [&](Value within, Values before) {
-        return addAt(Index::anywhere(within), std::move(before));
+      if (length <= width || !isContraction())
+        return b.loop(begin, end, 1, open, [&](Value within, Values before) {
+          return addAt(Index::anywhere(within), std::move(before));
+        });
+      // A panel at a time, so that the innermost loop only steps its addresses.
+      Value firstPanel = b.mul(b.div(begin, width), width);
+      return b.loop(firstPanel, end, width, open, [&](Value panel, const Values &earlier) {
+        Value from = b.max(b.sub(begin, panel), b.index(0));
+        Value to = b.min(b.sub(end, panel), b.index(width));
+        return b.loop(from, to, 1, earlier, [&](Value within, Values before) {
+          return addAt(Index::aligned(panel, within), std::move(before));
+        });
       });
     });
   }
@@ -187,6 +236,49 @@ private:
 
 void emitTiledReduction(Kernel &kernel, const BlockBounds &block) {
   TiledReduction(kernel, block).emit();
+}
+
+void emitSharedChains(Kernel &kernel) {
+  CodeBuilder &b = kernel.b;
+  const Tiling &tiling = kernel.tiling;
+  int64_t results = tiling.otherPoints * tiling.rows.size * tiling.columns.block;
+  Value termCount = kernel.liveTermCount();
+  // With no live rows there is still one chain, of no terms.
+  Value chains = b.div(b.add(b.max(termCount, b.index(1)), vt::kChainLength - 1), vt::kChainLength);
+  Value totals = b.advance(kernel.chainMemory(), plan::kCacheLineBytes, 1);
+  auto sumsOf = [&](Value chain) { return b.advance(totals, b.mul(chain, results)); };
+
+  Value firstChain = b.mul(kernel.tileNumber(), tiling.chainsInTile);
+  b.loop(firstChain, b.min(b.add(firstChain, tiling.chainsInTile), chains), 1, [&](Value chain) {
+    Value first = b.mul(chain, vt::kChainLength);
+    Range terms{first, b.min(b.add(first, vt::kChainLength), termCount)};
+    kernel.forEachBlock([&](const BlockBounds &block) {
+      TiledReduction(kernel, block).emitChainAlone(terms, sumsOf(chain));
+    });
+  });
+
+  Type i32 = b.getI32Type();
+  Value earlier = LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, kernel.chainMemory(),
+                                            b.constant(i32, b.getI32IntegerAttr(1)),
+                                            LLVM::AtomicOrdering::acq_rel);
+  Value others = b.constant(i32, b.getI32IntegerAttr(tiling.launchTiles() - 1));
+  b.when(arith::CmpIOp::create(b, arith::CmpIPredicate::eq, earlier, others), [&] {
+    // The totals take the first chain's place. Adding it to +0 turns a product's -0 into +0.
+    Type type = kernel.typeAlong(tiling.columns.loop, b.getF32Type());
+    auto addEach = [&](function_ref<Value(Value)> termAt) {
+      b.loop(b.index(0), b.index(results), tiling.lanes, [&](Value at) {
+        Value slot = b.advance(totals, at);
+        Value total = b.load(type, slot);
+        b.store(arith::AddFOp::create(b, total, termAt(at)), slot);
+      });
+    };
+    addEach([&](Value) { return b.zero(type); });
+    b.loop(b.index(1), chains, 1, [&](Value chain) {
+      addEach([&](Value at) { return b.load(type, b.advance(sumsOf(chain), at)); });
+    });
+    kernel.forEachBlock(
+        [&](const BlockBounds &block) { TiledReduction(kernel, block).emitBodies(totals); });
+  });
 }
 
 } // namespace voltaic::cpu

@@ -1,6 +1,7 @@
 #include "compiler/cpu/Tiling.h"
 
 #include "compiler/plan/Cost.h"
+#include "compiler/plan/Passes.h"
 #include "compiler/plan/Storage.h"
 
 using llvm::divideCeilSigned;
@@ -169,6 +170,10 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target,
     cycles += static_cast<double>(operand.bytes) / plan::kCacheLineBytes * kCyclesPerLine;
   auto wanted =
       static_cast<int64_t>(std::clamp<double>(cycles / kLeastCyclesInTile, 1, kMostTiles));
+  if (group->hasAttr(plan::kChainBytesAttr)) {
+    shareChains(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
+    return;
+  }
   if (keepsTotals)
     wanted = std::min(
         wanted, std::max(kFewestTiles, otherPoints * rows.size * columns.size / kLeastInBlock));
@@ -189,6 +194,19 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target,
   if (scatters)
     scratchElements = 2 * rows.block * columns.block;
   scratchBytes = group.reduces() ? scratchElements * plan::kElementBytes : 0;
+}
+
+void Tiling::shareChains(const Nest &nest, int64_t tiles) {
+  sharesChains = true;
+  chains = divideCeilSigned(nest.termCount(), vt::kChainLength);
+  chainsInTile = divideCeilSigned(chains, tiles);
+  cut(rows, 1);
+  cut(columns, 1);
+  otherPointsInTile = otherPoints;
+  prefetches = false;
+  scratchBytes = rows.tile * columns.tile * plan::kElementBytes;
+  reason = "the sum is long and has few results, so a tile is some of its chains, and the last to "
+           "end adds them up in order";
 }
 
 } // namespace voltaic::cpu

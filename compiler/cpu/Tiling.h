@@ -23,7 +23,8 @@ struct Dimension {
   int64_t blocks() const { return llvm::divideCeilSigned(size, block); }
 };
 
-struct Tiling {
+class Tiling {
+public:
   Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target, const Tactic &tactic);
 
   Dimension rows;
@@ -44,6 +45,10 @@ struct Tiling {
 
   /// Whether the totals of a whole block wait in scratch memory from one chain to the next.
   bool keepsTotals = false;
+  /// Whether a tile of the launch is some chains of every result, which then make a single block.
+  bool sharesChains = false;
+  int64_t chains = 1;
+  int64_t chainsInTile = 1;
   int64_t scratchBytes = 0;
   bool prefetches = true;
   /// What decided the size of a block, for `voltaic explain`.
@@ -53,9 +58,14 @@ struct Tiling {
   const Dimension &inner() const { return rowsAreInner ? rows : columns; }
   const Dimension &outer() const { return rowsAreInner ? columns : rows; }
   int64_t launchTiles() const {
+    if (sharesChains)
+      return llvm::divideCeilSigned(chains, chainsInTile);
     return llvm::divideCeilSigned(otherPoints, otherPointsInTile) * rows.blocks() *
            columns.blocks();
   }
+
+private:
+  void shareChains(const Nest &nest, int64_t tiles);
 };
 
 } // namespace voltaic::cpu

@@ -343,9 +343,12 @@ private:
     settleStates();
     auto decisions = llvm::map_to_vector(allTensors(), [&](Value one) { return decide(one); });
     OpBuilder builder(block.getTerminator());
-    for (vt::GroupOp group : groups)
+    for (vt::GroupOp group : groups) {
       if (vectorLoops[group] != vt::kNoLoop)
         group.setVectorLoop(vectorLoops[group]);
+      if (int64_t bytes = chainBytes(group, vectorLoops[group], target))
+        group->setDiscardableAttr(kChainBytesAttr, builder.getI64IntegerAttr(bytes));
+    }
     for (Decision &decision : decisions) {
       RankedTensorType type = vt::typeOf(decision.tensor);
       decision.tensor.setType(withLayout(type, decision.layouts.front(), target));

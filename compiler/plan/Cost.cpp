@@ -130,6 +130,25 @@ double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target
   return points * perPoint;
 }
 
+int64_t chainBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
+  // Tiles of results would each read all the terms, and get this many elements at most.
+  constexpr int64_t kMostResults = 8192;
+  constexpr int64_t kResultsInTile = 512;
+  constexpr int64_t kFewestChains = 4;
+  if (callsLibrary(group) ||
+      (group.getKind() != vt::GroupKind::Contract && group.getKind() != vt::GroupKind::SumChains))
+    return 0;
+  int64_t results = 1;
+  for (auto [loop, size] : llvm::enumerate(group.getSizes()))
+    results *=
+        std::cmp_equal(loop, vectorLoop) ? llvm::alignTo(size, target.panelWidthFor(size)) : size;
+  int64_t chains =
+      llvm::divideCeilSigned(ShapedType::getNumElements(group.getSummed()), vt::kChainLength);
+  if (results > kMostResults || chains < std::max(kFewestChains, results / kResultsInTile))
+    return 0;
+  return kCacheLineBytes + llvm::alignTo(chains * results * kElementBytes, kCacheLineBytes);
+}
+
 double copyCycles(RankedTensorType type, const Target &target) {
   constexpr double kLaunchCycles = 100;
   constexpr double kCyclesPerVector = 4;

@@ -220,6 +220,8 @@ private:
         part = loop;
       else if (&part == &batch)
         axes.push_back({loop, {}, loop.strides[image]});
+      else if (std::optional<Loop> joined = join(part, loop))
+        part = *joined;
       else
         return false;
     }

@@ -9,6 +9,15 @@ using namespace mlir;
 namespace voltaic::plan {
 namespace {
 
+struct RecomputePass : TargetPass<RecomputePass> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RecomputePass)
+  StringRef getArgument() const override { return "vt-recompute"; }
+  StringRef getDescription() const override {
+    return "Repeat cheap ops where that saves storing their results";
+  }
+  void run(const Target &target) { recompute(getOperation(), target); }
+};
+
 struct FusePass : PassWrapper<FusePass, OperationPass<func::FuncOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FusePass)
   StringRef getArgument() const override { return "vt-fuse"; }
@@ -48,6 +57,7 @@ struct MemoryPass : PassWrapper<MemoryPass, OperationPass<ModuleOp>> {
 } // namespace
 
 void addPlanningPasses(OpPassManager &passes, const Target &target) {
+  passes.addPass(RecomputePass::create(target));
   passes.addNestedPass<func::FuncOp>(std::make_unique<FusePass>());
   passes.addPass(LayoutPass::create(target));
   passes.addNestedPass<func::FuncOp>(std::make_unique<SchedulePass>());
@@ -60,6 +70,7 @@ void addGroupingPasses(OpPassManager &passes) {
 }
 
 void registerPasses() {
+  PassRegistration<RecomputePass>();
   PassRegistration<FusePass>();
   PassRegistration<LayoutPass>();
   PassRegistration<SchedulePass>();

@@ -17,11 +17,17 @@ inline constexpr llvm::StringLiteral kOffsetAttr = "vt.offset";
 inline constexpr llvm::StringLiteral kOffsetsAttr = "vt.offsets";
 inline constexpr int64_t kElsewhere = -1;
 
+/// On a group whose chains, rather than results, are shared among threads: the bytes that hold a
+/// count of finished tiles and then each chain's sums. They get one more offset, after the
+/// results'.
+inline constexpr llvm::StringLiteral kChainBytesAttr = "vt.chain_bytes";
+
 /// On a contraction, and then on its group, that oneDNN is to compute.
 inline constexpr llvm::StringLiteral kLibraryAttr = "vt.library";
 inline bool callsLibrary(mlir::Operation *op) { return op && op->hasAttr(kLibraryAttr); }
 
 // The steps, in the order in which they run.
+void recompute(mlir::ModuleOp module, const Target &target);
 mlir::LogicalResult fuse(mlir::func::FuncOp function);
 void chooseLayouts(mlir::ModuleOp module, const Target &target);
 void schedule(mlir::func::FuncOp function);

@@ -51,6 +51,10 @@ int64_t planArena(Block &block) {
       offsets.push_back(arena.allocate(bodyBytes));
       arena.release(offsets.back());
     }
+    if (auto bytes = op.getAttrOfType<IntegerAttr>(kChainBytesAttr)) {
+      offsets.push_back(arena.allocate(bytes.getInt()));
+      arena.release(offsets.back());
+    }
     op.setDiscardableAttr(kOffsetsAttr, DenseI64ArrayAttr::get(op.getContext(), offsets));
     for (Value tensor : llvm::concat<Value>(op.getOperands(), op.getResults())) {
       auto found = live.find(ownerOf(tensor));

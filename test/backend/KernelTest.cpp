@@ -49,6 +49,11 @@ TEST_F(Kernels, SumsStopAtTheLiveRows) {
     EXPECT_TRUE(check(layerStep(300, 41, 19), live)) << live << " live rows";
 }
 
+TEST_F(Kernels, LongSumsWithFewResults) {
+  for (int live : {0, 255, 1025, 2100})
+    EXPECT_TRUE(check(layerStep(2100, 21, 7), live)) << live << " live rows";
+}
+
 TEST_F(Kernels, ReductionsAlongEitherAxis) {
   for (auto [rows, columns] : {std::pair(1, 1000), {3, 33}, {70, 10}, {129, 95}, {600, 257}})
     for (const char *kind : {"sum_lanes", "sum_chains", "max"})
