@@ -25,8 +25,9 @@ constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
 /// Version 2 takes an operation's arguments in an object of their own.
 template <typename Primitive, typename... Arguments, typename... Hint>
-typename Primitive::primitive_desc
-describe(const dnnl::engine &engine, const std::tuple<Arguments...> &arguments, Hint... hint) {
+typename Primitive::primitive_desc describe(const dnnl::engine &engine,
+                                            const std::tuple<Arguments...> &arguments,
+                                            const Hint &...hint) {
 #if DNNL_VERSION_MAJOR >= 3
   return std::make_from_tuple<typename Primitive::primitive_desc>(
       std::tuple_cat(std::tuple(engine), arguments, std::tuple(hint...)));

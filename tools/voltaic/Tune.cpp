@@ -31,8 +31,8 @@ public:
   Tactics run() {
     std::vector<rt::Artifact> candidates{compile({})};
     const size_t sites = candidates.front().variant().launches.size();
-    for (uint8_t tactic = 1; tactic < cpu::kTactics.size(); ++tactic)
-      candidates.push_back(compile(Tactics(sites, tactic)));
+    for (size_t tactic = 1; tactic < cpu::kTactics.size(); ++tactic)
+      candidates.push_back(compile(Tactics(sites, static_cast<uint8_t>(tactic))));
     const Tactics winners = pickWinners(candidates.front().variant(), measure(candidates));
 
     // A kernel leaves its data in some core's cache, so a gain may be its neighbour's loss.
