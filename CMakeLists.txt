@@ -22,6 +22,10 @@ find_package(fmt REQUIRED)
 
 add_subdirectory(lang)
 add_subdirectory(runtime)
+# A sanitizer's precompiled header cannot serve both programs and a shared library.
+if(NOT VOLTAIC_SANITIZER)
+  add_subdirectory(runtime/c)
+endif()
 if(VOLTAIC_COMPILER)
   add_subdirectory(compiler)
 endif()
