@@ -22,22 +22,7 @@ inline std::string bucketEntryName(std::string_view name, const Fields &inputs, 
          (length == bucketsOf(inputs).back() ? "" : ".length" + std::to_string(length));
 }
 
-/// The batch sizes that a training step is compiled for, descending. With `dedup true` a step takes
-/// the smallest that holds its distinct rows, which leaves the bits as they are.
-inline std::vector<int64_t> stepSizesOf(const DatasetT &dataset, int64_t rowsPerStep) {
-  // Each costs as much to compile as the first, and below these a step's time hardly falls.
-  constexpr size_t kMostSizes = 5;
-  constexpr int64_t kFewestRows = 4;
-  std::vector<int64_t> sizes{rowsPerStep};
-  while (dataset.dedup == Dedup::Training && sizes.size() < kMostSizes &&
-         sizes.back() >= 2 * kFewestRows)
-    sizes.push_back((sizes.back() + 1) / 2);
-  return sizes;
-}
-
-/// `name` is that of the entry for all `rowsPerStep`.
-inline std::string stepEntryName(const std::string &name, int64_t rows, int64_t rowsPerStep) {
-  return rows == rowsPerStep ? name : name + ".rows" + std::to_string(rows);
-}
+/// With `dedup true`, a training step has further entries for fewer rows: this, then the number.
+inline std::string fewerRowsPrefix(const std::string &name) { return name + ".rows"; }
 
 } // namespace voltaic::schema
