@@ -1,5 +1,6 @@
 #include "runtime/core/Artifact.h"
 
+#include "runtime/abi/Appended.h"
 #include "runtime/abi/ManifestSection.h"
 #include "runtime/core/CheckedUnpack.h"
 #include "runtime/core/Elf.h"
@@ -136,6 +137,14 @@ size_t pickVariant(const schema::ManifestT &manifest, std::string_view wanted,
   fail("{} needs a processor with {}, which this one lacks", name, fmt::join(missing, ", "));
 }
 
+/// A library, or the one in a program made by `compile --exe`.
+std::string readArtifact(const std::filesystem::path &file) {
+  std::string bytes = readFile(file);
+  if (const auto appended = appendedArtifact(bytes))
+    return std::string(*appended);
+  return bytes;
+}
+
 } // namespace
 
 struct Artifact::Library {
@@ -151,7 +160,7 @@ struct Artifact::Library {
 };
 
 Artifact Artifact::load(const std::filesystem::path &file, std::string_view variant) {
-  return fromBytes(readFile(file), file.string(), variant);
+  return fromBytes(readArtifact(file), file.string(), variant);
 }
 
 Artifact Artifact::fromBytes(std::string_view bytes, const std::string &name,
@@ -182,7 +191,7 @@ voltaic_entry_t Artifact::code(uint32_t entry) const {
 
 schema::ManifestT readManifest(const std::filesystem::path &file) {
   const std::string name = file.string();
-  const std::string bytes = readFile(file);
+  const std::string bytes = readArtifact(file);
   const auto section = checkedImage(bytes, name).findSection(kManifestSection);
   ArtifactVersions versions{};
   if (!section || section->size() < sizeof versions)

@@ -1,7 +1,7 @@
 #include "runtime/core/Buffer.h"
 
 #include "runtime/abi/voltaic_abi.h"
-#include "runtime/core/Error.h"
+#include "runtime/core/MemoryError.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -56,8 +56,8 @@ void requireMemory(uint64_t bytes, std::string_view what) {
   static const uint64_t limit = memoryLimit();
   const auto inGiB = [](uint64_t count) { return static_cast<double>(count) / (1 << 30); };
   if (bytes > limit)
-    fail("{} needs {:.1f} GiB of memory, but this machine has {:.1f} GiB", what, inGiB(bytes),
-         inGiB(limit));
+    fail<MemoryError>("{} needs {:.1f} GiB of memory, but this machine has {:.1f} GiB", what,
+                      inGiB(bytes), inGiB(limit));
 }
 
 std::string showBytes(uint64_t bytes) {
@@ -78,7 +78,7 @@ Buffer::Buffer(size_t bytes) : bytes(bytes) {
     memory = {mapAligned(mappedBytes), Release{mappedBytes}};
   }
   if (!memory)
-    fail("out of memory: cannot allocate {} MiB", bytes >> 20);
+    fail<MemoryError>("out of memory: cannot allocate {} MiB", bytes >> 20);
 }
 
 void Buffer::Release::operator()(void *memory) const {
