@@ -1,6 +1,7 @@
 #include "compiler/cpu/Launches.h"
 
 #include "compiler/plan/Passes.h"
+#include "compiler/plan/Sparse.h"
 #include "compiler/plan/Storage.h"
 
 #include <fmt/ranges.h>
@@ -35,7 +36,9 @@ const Tactic &tacticAt(size_t site, const plan::Target &target) {
 }
 
 std::string kernelStem(vt::GroupOp group) {
-  StringRef kind = plan::callsLibrary(group) ? "onednn" : vt::stringifyGroupKind(group.getKind());
+  StringRef kind = plan::callsLibrary(group) ? "onednn"
+                   : plan::isSparse(group)   ? "sparse"
+                                             : vt::stringifyGroupKind(group.getKind());
   return fmt::format("{}_{}", kind.str(), fmt::join(group.getLoopSizes(), "x"));
 }
 

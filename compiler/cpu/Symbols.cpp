@@ -1,6 +1,8 @@
 #include "compiler/cpu/Symbols.h"
 
 #include "compiler/cpu/Kernel.h"
+#include "compiler/cpu/SparseProduct.h"
+#include "compiler/plan/Sparse.h"
 #include "compiler/plan/Storage.h"
 #include "runtime/abi/voltaic_abi.h"
 
@@ -34,6 +36,7 @@ bool areTwins(vt::GroupOp a, vt::GroupOp b, int64_t lanes) {
                                                       OperationEquivalence::IgnoreLocations);
   };
   return a.getProperties() == b.getProperties() &&
+         a->getAttr(plan::kSparseAttr) == b->getAttr(plan::kSparseAttr) &&
          llvm::equal(a.getOperandTypes(), b.getOperandTypes()) &&
          llvm::equal(a.getResultTypes(), b.getResultTypes()) &&
          areEqual(a.getTerm(), b.getTerm()) && areEqual(a.getBody(), b.getBody()) &&
@@ -79,7 +82,9 @@ std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
   std::optional<Tiling> tiling;
   LLVM::LLVMFuncOp function = addKernel(stem, group.getLoc(), [&](Block &entry) {
     Kernel kernel(group, target, tactic, entry);
-    if (kernel.tiling.sharesChains)
+    if (plan::isSparse(group))
+      emitSparseProduct(kernel, *this);
+    else if (kernel.tiling.sharesChains)
       emitSharedChains(kernel);
     else
       kernel.forEachBlock([&](const BlockBounds &block) { emitBlock(kernel, block); });
@@ -92,15 +97,18 @@ std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
 }
 
 LLVM::GlobalOp Symbols::globalFor(vt::ConstantOp constant) {
-  LLVM::GlobalOp &global = globals[constant.getValue()];
-  if (global)
-    return global;
+  return globalFor(plan::wordsOf(constant), constant.getLoc());
+}
+
+LLVM::GlobalOp Symbols::globalFor(ArrayRef<int32_t> words, Location location) {
   auto builder = OpBuilder::atBlockEnd(module.getBody());
-  SmallVector<int32_t> words = plan::wordsOf(constant);
-  global = LLVM::GlobalOp::create(
-      builder, constant.getLoc(), LLVM::LLVMArrayType::get(builder.getI32Type(), words.size()),
-      /*isConstant=*/true, LLVM::Linkage::Internal, fmt::format("constant.{}", globals.size()),
-      builder.getI32TensorAttr(words), VOLTAIC_ALIGNMENT);
+  Attribute value = builder.getI32TensorAttr(words);
+  LLVM::GlobalOp &global = globals[value];
+  if (!global)
+    global = LLVM::GlobalOp::create(
+        builder, location, LLVM::LLVMArrayType::get(builder.getI32Type(), words.size()),
+        /*isConstant=*/true, LLVM::Linkage::Internal, fmt::format("constant.{}", globals.size()),
+        value, VOLTAIC_ALIGNMENT);
   return global;
 }
 

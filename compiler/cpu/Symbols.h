@@ -21,6 +21,7 @@ public:
                                    llvm::function_ref<void(mlir::Block &)> fill);
   std::pair<mlir::LLVM::LLVMFuncOp, Tiling> kernelFor(vt::GroupOp group);
   mlir::LLVM::GlobalOp globalFor(vt::ConstantOp constant);
+  mlir::LLVM::GlobalOp globalFor(llvm::ArrayRef<int32_t> words, mlir::Location location);
 
 private:
   struct Emitted {

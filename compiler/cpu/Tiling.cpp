@@ -2,6 +2,7 @@
 
 #include "compiler/plan/Cost.h"
 #include "compiler/plan/Passes.h"
+#include "compiler/plan/Sparse.h"
 #include "compiler/plan/Storage.h"
 
 using llvm::divideCeilSigned;
@@ -134,6 +135,10 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target,
       otherLoops.push_back(loop);
       otherPoints *= nest.sizes[loop];
     }
+  if (plan::isSparse(group)) {
+    cutSparse(group, target);
+    return;
+  }
 
   Dimension &fast = rowsAreInner ? rows : columns;
   Dimension &slow = rowsAreInner ? columns : rows;

@@ -66,6 +66,8 @@ public:
 
 private:
   void shareChains(const Nest &nest, int64_t tiles);
+  /// In SparseProduct.cpp.
+  void cutSparse(vt::GroupOp group, const plan::Target &target);
 };
 
 } // namespace voltaic::cpu

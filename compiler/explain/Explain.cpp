@@ -5,6 +5,7 @@
 #include "compiler/plan/Cost.h"
 #include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
+#include "compiler/plan/Sparse.h"
 #include "compiler/plan/Storage.h"
 #include "runtime/core/Buffer.h"
 #include "runtime/support/Counted.h"
@@ -58,6 +59,15 @@ std::string_view mainWorkOf(GroupKind kind) {
   }
 }
 
+Decision explainSparsity(const plan::SparseFactor &factor) {
+  return {"sparsity",
+          fmt::format("skips {:.0f}% of `{}`, and packs the rest in {}",
+                      100 * (1 - factor.keptShare), factor.name.str(),
+                      showBytes(factor.values.size() * sizeof(float))),
+          fmt::format("the weight has a mask, and that share of its blocks of {} outputs is zero",
+                      plan::kBlockOutputs)};
+}
+
 class Explainer {
 public:
   Explainer(ModuleOp module, func::FuncOp function, const plan::Target &target)
@@ -88,6 +98,8 @@ private:
                          shape);
     }
     Operation *producer = tensor.getDefiningOp();
+    if (auto weight = producer->getAttrOfType<StringAttr>(plan::kWeightAttr))
+      return fmt::format("`{}` {}", weight.str(), shape);
     return numbers.contains(producer) ? fmt::format("{}'s {}", refer(producer), shape)
                                       : "a constant " + shape;
   }
@@ -132,6 +144,10 @@ private:
   void explainGroup(GroupOp group, Step &step) {
     step.name = cpu::kernelStem(group);
     step.decisions.push_back(explainFusion(group));
+    if (plan::isSparse(group))
+      step.decisions.push_back(explainSparsity(plan::SparseFactor(group)));
+    else if (std::string reason = plan::whyNotSparse(group); !reason.empty())
+      step.decisions.push_back({"sparsity", "dense, with the pruned weights as zeros", reason});
     if (plan::callsLibrary(group)) {
       step.decisions.push_back({"layout", "every tensor is row-major",
                                 "oneDNN takes no panels, and makes the copies that it wants"});
@@ -217,6 +233,8 @@ private:
               fmt::format("its readers want that, but the original is {}",
                           showLayout(group.getInputs().front()))};
 
+    if (plan::isSparse(group))
+      return {"layout", choice, "the weight's blocks lie along that loop"};
     SmallVector<int64_t> others = plan::vectorLoopCandidates(group);
     llvm::erase(others, chosen);
     if (others.empty())
@@ -238,11 +256,12 @@ private:
     cpu::Tiling tiling(group, nest, target, tactic);
     if (tiling.rows.size * tiling.columns.size * tiling.otherPoints == 1)
       return;
+    int64_t columns = plan::isSparse(group) ? plan::kBlockOutputs : tiling.columns.tile;
     if (group.getKind() == GroupKind::Contract)
       decisions.push_back(
-          {"registers", fmt::format("a tile of {} x {}", tiling.rows.tile, tiling.columns.tile),
+          {"registers", fmt::format("a tile of {} x {}", tiling.rows.tile, columns),
            fmt::format("{} of the {} registers for sums, and {} rows in the last of {}",
-                       tiling.rows.tile * tiling.vectorsInTile(), target.accumulators,
+                       tiling.rows.tile * columns / tiling.lanes, target.accumulators,
                        (tiling.rows.size - 1) % tiling.rows.tile + 1,
                        counted(tiling.rows.tiles(), "tile"))});
     decisions.push_back(

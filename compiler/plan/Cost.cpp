@@ -2,6 +2,7 @@
 
 #include "compiler/plan/Motion.h"
 #include "compiler/plan/Passes.h"
+#include "compiler/plan/Sparse.h"
 #include "compiler/plan/Storage.h"
 
 using namespace mlir;
@@ -87,6 +88,8 @@ int64_t lastSummedLoop(vt::GroupOp group) {
 SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
   if (callsLibrary(group))
     return {vt::kNoLoop};
+  if (isSparse(group))
+    return {SparseFactor(group).loop};
   int64_t parallel = std::ssize(group.getSizes());
   SmallVector<int64_t> loops = llvm::to_vector(llvm::seq<int64_t>(vt::kNoLoop, parallel));
   if (group.getKind() == vt::GroupKind::Scatter) {
@@ -135,7 +138,7 @@ int64_t chainBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target) 
   constexpr int64_t kMostResults = 8192;
   constexpr int64_t kResultsInTile = 512;
   constexpr int64_t kFewestChains = 4;
-  if (callsLibrary(group) ||
+  if (callsLibrary(group) || isSparse(group) ||
       (group.getKind() != vt::GroupKind::Contract && group.getKind() != vt::GroupKind::SumChains))
     return 0;
   int64_t results = 1;

@@ -1,5 +1,6 @@
 #include "compiler/plan/Passes.h"
 
+#include "compiler/plan/Sparse.h"
 #include "compiler/plan/TargetPass.h"
 
 #include <mlir/Dialect/Math/IR/Math.h>
@@ -31,11 +32,21 @@ struct FusePass : PassWrapper<FusePass, OperationPass<func::FuncOp>> {
   }
 };
 
+struct SparsePass : PassWrapper<SparsePass, OperationPass<func::FuncOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SparsePass)
+  StringRef getArgument() const override { return "vt-skip-zeros"; }
+  StringRef getDescription() const override { return "Pack the pruned weights of contractions"; }
+  void runOnOperation() override { skipZeros(getOperation()); }
+};
+
 struct LayoutPass : TargetPass<LayoutPass> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LayoutPass)
   StringRef getArgument() const override { return "vt-choose-layouts"; }
   StringRef getDescription() const override { return "Pick vector loops and tensor layouts"; }
-  void run(const Target &target) { chooseLayouts(getOperation(), target); }
+  void run(const Target &target) {
+    chooseLayouts(getOperation(), target);
+    llvm::for_each(getOperation().getOps<func::FuncOp>(), foldWeightCopies);
+  }
 };
 
 struct SchedulePass : PassWrapper<SchedulePass, OperationPass<func::FuncOp>> {
@@ -59,6 +70,7 @@ struct MemoryPass : PassWrapper<MemoryPass, OperationPass<ModuleOp>> {
 void addPlanningPasses(OpPassManager &passes, const Target &target) {
   passes.addPass(RecomputePass::create(target));
   passes.addNestedPass<func::FuncOp>(std::make_unique<FusePass>());
+  passes.addNestedPass<func::FuncOp>(std::make_unique<SparsePass>());
   passes.addPass(LayoutPass::create(target));
   passes.addNestedPass<func::FuncOp>(std::make_unique<SchedulePass>());
   passes.addPass(std::make_unique<MemoryPass>());
@@ -72,6 +84,7 @@ void addGroupingPasses(OpPassManager &passes) {
 void registerPasses() {
   PassRegistration<RecomputePass>();
   PassRegistration<FusePass>();
+  PassRegistration<SparsePass>();
   PassRegistration<LayoutPass>();
   PassRegistration<SchedulePass>();
   PassRegistration<MemoryPass>();

@@ -40,13 +40,28 @@ Storage storageOf(mlir::RankedTensorType type) {
 
 llvm::SmallVector<int32_t> wordsOf(vt::ConstantOp constant) {
   llvm::SmallVector<int32_t> words;
-  for (mlir::Attribute element : constant.getValue().getValues<mlir::Attribute>()) {
-    auto real = llvm::dyn_cast<mlir::FloatAttr>(element);
-    llvm::APInt bits =
-        real ? real.getValue().bitcastToAPInt() : llvm::cast<mlir::IntegerAttr>(element).getValue();
-    words.push_back(static_cast<int32_t>(bits.getZExtValue()));
+  auto elements = llvm::cast<mlir::DenseElementsAttr>(constant.getValue());
+  if (elements.getElementType().isF32())
+    for (float real : elements.getValues<float>())
+      words.push_back(std::bit_cast<int32_t>(real));
+  else
+    for (const llvm::APInt &integer : elements.getValues<llvm::APInt>())
+      words.push_back(static_cast<int32_t>(integer.getZExtValue()));
+  Storage storage = storageOf(vt::typeOf(constant));
+  if (storage.panelWidth == 0)
+    return words;
+
+  llvm::ArrayRef<int64_t> shape = vt::shapeOf(constant);
+  int64_t size = shape[storage.innermostAxis];
+  int64_t after = mlir::ShapedType::getNumElements(shape.drop_front(storage.innermostAxis + 1));
+  llvm::SmallVector<int32_t> panels(storage.bytes / kElementBytes);
+  for (int64_t position : llvm::seq(std::ssize(words))) {
+    int64_t index = position / after % size;
+    int64_t row = position / after / size * after + position % after;
+    panels[index / storage.panelWidth * storage.panelStride + row * storage.panelWidth +
+           index % storage.panelWidth] = words[position];
   }
-  return words;
+  return panels;
 }
 
 } // namespace voltaic::plan

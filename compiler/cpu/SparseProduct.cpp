@@ -1,0 +1,239 @@
+// A strip of 16 outputs has, for each chain, a list of the terms that are left, with their weights
+// packed one after another. So the inner loop is a dense kernel's, except that it reads from the
+// list where the other factor's next element lies.
+//
+//   for each few rows
+//     for each chain
+//       for each strip of the block: sum its list in registers, and add that to its totals
+//     run the body on the totals
+//
+// The rows of one chain stay in the level-1 cache while the strips stream past them.
+#include "compiler/cpu/SparseProduct.h"
+
+#include "compiler/plan/Sparse.h"
+#include "compiler/plan/Storage.h"
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
+using namespace mlir;
+using llvm::divideCeilSigned;
+
+namespace voltaic::cpu {
+namespace {
+
+using plan::kBlockOutputs;
+
+/// Sums that cover the latency of an FMA.
+constexpr int64_t kSumsInFlight = 8;
+
+class SparseProduct {
+public:
+  SparseProduct(Kernel &kernel, Symbols &symbols)
+      : kernel(kernel), b(kernel.b), tiling(kernel.tiling), factor(kernel.group),
+        input(kernel.nest.operands.front()), vectors(kBlockOutputs / tiling.lanes),
+        type(kernel.typeAlong(tiling.columns.loop, b.getF32Type())) {
+    int64_t rowLoop = tiling.rows.loop;
+    if (!input.computed.empty() || (input.panelStride != 0 && input.innermostLoop == rowLoop))
+      llvm::reportFatalInternalError("the input of a sparse product does not lie by strides");
+    rowStride = rowLoop == vt::kNoLoop ? 0 : input.strides[rowLoop];
+
+    auto addressOf = [&](ArrayRef<int32_t> words) -> Value {
+      return LLVM::AddressOfOp::create(b, symbols.globalFor(words, b.getLoc()));
+    };
+    // The last panel may have a strip too many, whose lists are empty.
+    std::vector<int32_t> padded = factor.starts.vec();
+    padded.resize(padded.size() + factor.chains, padded.back());
+    starts = addressOf(padded);
+    distances = addressOf(distancesOfTerms());
+    weights = addressOf(llvm::map_to_vector(
+        factor.values, [](float value) { return std::bit_cast<int32_t>(value); }));
+  }
+
+  void emit(const BlockBounds &block) {
+    b.loop(block.rows.begin, block.rows.end, tiling.rows.tile, [&](Value row) {
+      b.loop(b.index(0), b.index(tiling.rows.tile * tiling.columns.block), tiling.lanes,
+             [&](Value at) { b.store(b.zero(type), b.advance(kernel.scratch(), at)); });
+      int64_t edgeRows = tiling.rows.size % tiling.rows.tile;
+      auto whole = [&] { sumRows(block, row, tiling.rows.tile); };
+      if (edgeRows == 0)
+        whole();
+      else
+        b.when(b.less(row, b.index(tiling.rows.size - edgeRows)), whole,
+               [&] { sumRows(block, row, edgeRows); });
+      finish(block, row);
+    });
+  }
+
+private:
+  /// The part of a strip's list that one chain has.
+  struct List {
+    Value begin;
+    Value length;
+  };
+
+  /// For each block, how far its term lies from the input's first.
+  SmallVector<int32_t> distancesOfTerms() const {
+    const Nest &nest = kernel.nest;
+    SmallVector<int64_t> termStrides = computeStrides(nest.summed());
+    int64_t width = kernel.target.panelWidth;
+    return llvm::map_to_vector(factor.terms, [&](int32_t term) {
+      int64_t distance = 0;
+      int64_t loop = nest.parallelLoops;
+      for (int64_t index : delinearize(term, termStrides)) {
+        distance += loop == input.innermostLoop && input.panelStride != 0
+                        ? index / width * input.panelStride + index % width
+                        : index * input.strides[loop];
+        ++loop;
+      }
+      return static_cast<int32_t>(distance);
+    });
+  }
+
+  Value entryOf(Value table, Value position) {
+    return arith::ExtUIOp::create(b, b.getI64Type(),
+                                  b.load(b.getI32Type(), b.advance(table, position)));
+  }
+
+  /// Totals lie in scratch memory panel by panel.
+  Value totalsOf(const BlockBounds &block, Value column) {
+    return b.advance(kernel.scratch(), b.mul(b.sub(column, block.columns.begin), tiling.rows.tile));
+  }
+
+  void sumRows(const BlockBounds &block, Value row, int64_t rows) {
+    Value corner = kernel.address(0, kernel.pointOf(block, row, block.columns.begin));
+    auto eachChain = [&](function_ref<void(Value)> body) {
+      b.loop(b.index(0), b.index(factor.chains), 1, body);
+    };
+    auto eachPanel = [&](function_ref<void(Value)> body) {
+      b.loop(block.columns.begin, block.columns.end, tiling.columns.tile, body);
+    };
+    auto add = [&](Value chain, Value column) {
+      addChain(corner, rows, chain, column, totalsOf(block, column));
+    };
+    // All of a few rows stay in the cache anyway, so the weights are better read in their order.
+    if (hasFewSums(rows))
+      eachPanel([&](Value column) { eachChain([&](Value chain) { add(chain, column); }); });
+    else
+      eachChain([&](Value chain) { eachPanel([&](Value column) { add(chain, column); }); });
+  }
+
+  bool hasFewSums(int64_t rows) const { return rows * vectors < kSumsInFlight; }
+
+  void addChain(Value corner, int64_t rows, Value chain, Value column, Value totals) {
+    SmallVector<List> lists;
+    for (int64_t strip : llvm::seq(tiling.columns.tile / kBlockOutputs)) {
+      Value number = b.add(b.mul(b.add(b.div(column, kBlockOutputs), strip), factor.chains), chain);
+      Value begin = entryOf(starts, number);
+      lists.push_back({begin, b.sub(entryOf(starts, b.add(number, 1)), begin)});
+    }
+    size_t sumsInStrip = rows * vectors;
+    Values sums(lists.size() * sumsInStrip, b.zero(type));
+    Value done = b.index(0);
+    if (lists.size() > 1 && hasFewSums(rows)) {
+      Value shortest = lists.front().length;
+      for (const List &list : llvm::drop_begin(lists))
+        shortest = b.min(shortest, list.length);
+      sums = addBlocks(corner, lists, {done, shortest}, sums);
+      done = shortest;
+    }
+    for (auto [strip, list] : llvm::enumerate(lists)) {
+      Values own(ArrayRef(sums).slice(strip * sumsInStrip, sumsInStrip));
+      for (auto [position, sum] :
+           llvm::enumerate(addBlocks(corner, list, {done, list.length}, own))) {
+        Value slot =
+            b.advance(totals, position / vectors * tiling.columns.tile + strip * kBlockOutputs +
+                                  position % vectors * tiling.lanes);
+        b.store(arith::AddFOp::create(b, b.load(type, slot), sum), slot);
+      }
+    }
+  }
+
+  /// Walks `part` of the lists side by side. `sums` has those of each list, row by row.
+  Values addBlocks(Value corner, ArrayRef<List> lists, Range part, const Values &sums) {
+    int64_t rows = std::ssize(sums) / std::ssize(lists) / vectors;
+    return b.loop(part.begin, part.end, 1, sums, [&](Value step, Values open) {
+      Value *sum = open.begin();
+      for (const List &list : lists) {
+        Value number = b.add(list.begin, step);
+        Value packed = b.advance(weights, b.mul(number, kBlockOutputs));
+        Values block;
+        for (int64_t vector : llvm::seq(vectors))
+          block.push_back(b.load(type, b.advance(packed, vector * tiling.lanes)));
+        Value term = b.advance(corner, entryOf(distances, number));
+        for (int64_t row : llvm::seq(rows)) {
+          Value element = b.splat(type, b.load(b.getF32Type(), b.advance(term, row * rowStride)));
+          for (Value weight : block) {
+            *sum = kernel.accumulate(*sum, {element, weight});
+            ++sum;
+          }
+        }
+      }
+      return open;
+    });
+  }
+
+  void finish(const BlockBounds &block, Value firstRow) {
+    Value rows = b.min(b.index(tiling.rows.tile), b.sub(b.index(tiling.rows.size), firstRow));
+    b.loop(block.columns.begin, block.columns.end, tiling.columns.tile, [&](Value column) {
+      b.loop(b.index(0), rows, 1, [&](Value row) {
+        Value slots = b.advance(totalsOf(block, column), b.mul(row, tiling.columns.tile));
+        Values reduced;
+        for (int64_t vector : llvm::seq(tiling.vectorsInTile()))
+          reduced.push_back(b.load(type, b.advance(slots, vector * tiling.lanes)));
+        kernel.finishRow(kernel.pointOf(block, b.add(firstRow, row), column), reduced);
+      });
+    });
+  }
+
+  Kernel &kernel;
+  CodeBuilder &b;
+  const Tiling &tiling;
+  plan::SparseFactor factor;
+  const Operand &input;
+  /// In one block.
+  int64_t vectors;
+  Type type;
+  int64_t rowStride = 0;
+  Value starts, distances, weights;
+};
+
+} // namespace
+
+void emitSparseProduct(Kernel &kernel, Symbols &symbols) {
+  SparseProduct product(kernel, symbols);
+  kernel.forEachBlock([&](const BlockBounds &block) { product.emit(block); });
+}
+
+void Tiling::cutSparse(vt::GroupOp group, const plan::Target &target) {
+  // With these, a chain's rows and the totals fill 24 KiB of the level-1 cache.
+  constexpr int64_t kMostRows = 16;
+  constexpr int64_t kMostColumns = 128;
+  // About five microseconds of them.
+  constexpr int64_t kFewestFmasInTile = 32'000;
+  constexpr int64_t kMostLaunchTiles = 64;
+  auto evenShare = [](int64_t count, int64_t most) {
+    return divideCeilSigned(count, divideCeilSigned(count, most));
+  };
+  plan::SparseFactor factor(group);
+  int64_t vectors = kBlockOutputs / lanes;
+  rows.tile = evenShare(rows.size, std::min(target.accumulators / vectors, kMostRows));
+  rowsAreInner = true;
+
+  // A single row waits for each weight as long as several would compute with it.
+  int64_t fmas =
+      std::ssize(factor.terms) * vectors * otherPoints * std::max(rows.size, kSumsInFlight);
+  int64_t wanted = std::clamp<int64_t>(fmas / kFewestFmasInTile, 1, kMostLaunchTiles);
+  int64_t panelBytes =
+      std::ssize(factor.values) * plan::kElementBytes / columns.tiles() + plan::kCacheLineBytes;
+  int64_t panels = std::min({kMostColumns / columns.tile, target.cacheBytes / 2 / panelBytes,
+                             columns.tiles() * rows.tiles() * otherPoints / wanted});
+  columns.block = evenShare(columns.tiles(), std::max<int64_t>(panels, 1)) * columns.tile;
+  wanted = divideCeilSigned(wanted, columns.blocks());
+  otherPointsInTile = divideCeilSigned(otherPoints, wanted);
+  rows.block = divideCeilSigned(rows.tiles(), divideCeilSigned(wanted, otherPoints)) * rows.tile;
+  scratchBytes = rows.tile * columns.block * plan::kElementBytes;
+  reason = "a block's packed weights stay in the level-2 cache, and a few rows in the level-1";
+}
+
+} // namespace voltaic::cpu
