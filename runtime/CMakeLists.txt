@@ -12,6 +12,7 @@ add_library(voltaic_runtime_core STATIC
   core/Executor.cpp
   core/File.cpp
   core/Processor.cpp
+  core/StateBlocks.cpp
   core/ThreadPool.cpp
   cuda/Dependencies.cpp
   cuda/Driver.cpp

@@ -141,6 +141,7 @@ schema::VariantT &addVariant(ModuleOp planned, const plan::Target &target,
   variant.cpu_features = target.features;
   variant.state_bytes = planned->getAttrOfType<IntegerAttr>(plan::kStateBytesAttr).getInt();
   variant.arena_bytes = planned->getAttrOfType<IntegerAttr>(plan::kArenaBytesAttr).getInt();
+  describeStateLayouts(planned, variant);
   return variant;
 }
 

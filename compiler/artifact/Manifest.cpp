@@ -1,6 +1,8 @@
 #include "compiler/artifact/Manifest.h"
 
+#include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
+#include "compiler/plan/Storage.h"
 
 #include <llvm/ADT/BitVector.h>
 #include <llvm/ADT/StringExtras.h>
@@ -121,6 +123,17 @@ void describeInterface(ModuleOp planned, schema::ManifestT &manifest) {
     describeTensor(state.getType(), tensor);
     tensor.import_entry = entryNumbers.at((kImport + tensor.name).str());
     tensor.export_entry = entryNumbers.at((kExport + tensor.name).str());
+  }
+}
+
+void describeStateLayouts(ModuleOp planned, schema::VariantT &variant) {
+  for (vt::StateOp state : planned.getOps<vt::StateOp>()) {
+    auto &layout = *variant.state_layouts.emplace_back(std::make_unique<schema::StateLayoutT>());
+    plan::Storage storage = plan::storageOf(cast<RankedTensorType>(state.getType()));
+    layout.offset = state->getAttrOfType<IntegerAttr>(plan::kOffsetAttr).getInt();
+    layout.axis = storage.panelWidth == 0 ? -1 : storage.innermostAxis;
+    layout.width = storage.panelWidth;
+    layout.stride = storage.panelStride;
   }
 }
 

@@ -17,6 +17,8 @@ void completeEntryPoints(mlir::ModuleOp module);
 /// Fills in the entries and the state of a planned module.
 void describeInterface(mlir::ModuleOp planned, schema::ManifestT &manifest);
 
+void describeStateLayouts(mlir::ModuleOp planned, schema::VariantT &variant);
+
 std::string serialize(const schema::ManifestT &manifest);
 
 } // namespace voltaic::artifact

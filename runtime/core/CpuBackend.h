@@ -15,6 +15,7 @@ public:
   CpuBackend(const Artifact &artifact, ThreadPool &pool);
 
   void invoke(uint32_t entry, const void *const *inputs, void *const *outputs) override;
+  std::byte *hostState() const { return state.data(); }
 
 private:
   static void launch(void *self, uint32_t site, voltaic_kernel_t kernel, void *const *arguments,

@@ -97,6 +97,15 @@ void Executor::run(Call &call) {
   backend->invoke(call.entryIndex(), call.inputData(), call.outputData());
 }
 
+std::byte *Executor::hostState() const {
+  return onGpu ? nullptr : static_cast<CpuBackend &>(*backend).hostState();
+}
+
+void Executor::releaseHostMemory() {
+  if (!onGpu)
+    backend.reset();
+}
+
 void Executor::importState(const schema::StateTensorT &tensor, const void *values) {
   backend->invoke(tensor.import_entry, &values, nullptr);
 }

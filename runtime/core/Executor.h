@@ -83,6 +83,11 @@ public:
   void importState(const schema::StateTensorT &tensor, const void *values);
   void exportState(const schema::StateTensorT &tensor, void *values);
 
+  /// The state, laid out as `variant().state_layouts` says. Null on a GPU.
+  std::byte *hostState() const;
+  /// Frees the state and the arena if they are on the host. Nothing may run afterwards.
+  void releaseHostMemory();
+
   /// An empty observer turns timing off. While there is one, a GPU runs one kernel at a time.
   void observe(Observer observer) { backend->observer = std::move(observer); }
   /// Holds at least those that an observer has been told of.

@@ -102,6 +102,12 @@ uint64_t tensorBytes(const schema::CheckpointT &index) {
 
 void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
                      const std::function<Tensor(size_t)> &tensorAt) {
+  writeCheckpoint(path, index,
+                  [&](size_t position, const WordSink &sink) { sink(tensorAt(position).words); });
+}
+
+void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
+                     const std::function<void(size_t, const WordSink &)> &write) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::Checkpoint::Pack(builder, &index));
   Header header{{}, kCheckpointVersion, builder.GetSize()};
@@ -121,8 +127,8 @@ void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
   put(builder.GetBufferPointer(), builder.GetSize());
   pad();
   for (size_t position = 0; position < index.tensors.size(); ++position) {
-    const Tensor tensor = tensorAt(position);
-    put(tensor.words.data(), tensor.words.size() * sizeof(uint32_t));
+    write(position,
+          [&](std::span<const uint32_t> words) { put(words.data(), words.size_bytes()); });
     pad();
   }
   const uint64_t sum = checksum.value();
@@ -153,18 +159,29 @@ schema::CheckpointT readCheckpointIndex(const fs::path &path) {
   return index;
 }
 
+void readCheckpointWords(const fs::path &path, const schema::CheckpointT &index,
+                         const std::function<void(size_t, const WordSource &)> &read) {
+  File file(path, "rb");
+  uint64_t offset = aligned(sizeof(Header) + file.read<Header>().indexBytes);
+  for (size_t position = 0; position < index.tensors.size(); ++position) {
+    file.seek(offset);
+    read(position, [&](std::span<uint32_t> words) { file.read(words.data(), words.size_bytes()); });
+    offset += aligned(byteSize(*index.tensors[position]));
+  }
+}
+
+Tensor readStoredTensor(const schema::StoredTensorT &stored, const WordSource &source) {
+  Tensor tensor{stored.name, static_cast<schema::ElementType>(stored.type), stored.shape,
+                std::vector<uint32_t>(elementCount(stored.shape))};
+  source(tensor.words);
+  return tensor;
+}
+
 void readCheckpointTensors(const fs::path &path, const schema::CheckpointT &index,
                            const std::function<void(size_t, Tensor)> &take) {
-  File file(path, "rb");
-  file.seek(sizeof(Header) + file.read<Header>().indexBytes);
-  for (size_t position = 0; position < index.tensors.size(); ++position) {
-    const schema::StoredTensorT &stored = *index.tensors[position];
-    Tensor tensor{stored.name, static_cast<schema::ElementType>(stored.type), stored.shape,
-                  std::vector<uint32_t>(elementCount(stored.shape))};
-    file.seek(aligned(file.position()));
-    file.read(tensor.words.data(), byteSize(stored));
-    take(position, std::move(tensor));
-  }
+  readCheckpointWords(path, index, [&](size_t position, const WordSource &source) {
+    take(position, readStoredTensor(*index.tensors[position], source));
+  });
 }
 
 Weights readCheckpointWeights(const fs::path &path) {
@@ -173,9 +190,10 @@ Weights readCheckpointWeights(const fs::path &path) {
   const auto wanted = restored ? schema::Purpose::BestWeight : schema::Purpose::Weight;
   Weights weights;
   std::set<std::string> names;
-  readCheckpointTensors(path, index, [&](size_t position, Tensor tensor) {
+  readCheckpointWords(path, index, [&](size_t position, const WordSource &source) {
     if (index.tensors[position]->purpose != wanted)
       return;
+    Tensor tensor = readStoredTensor(*index.tensors[position], source);
     if (!names.insert(tensor.name).second)
       fail("{} is damaged: it holds {} twice", path.string(), excerpt(tensor.name));
     weights.push_back(std::move(tensor));

@@ -4,10 +4,12 @@
 #include "runtime/weights/Weights.h"
 
 #include <functional>
+#include <span>
 
 namespace voltaic::schema {
 struct CheckpointT;
-}
+struct StoredTensorT;
+} // namespace voltaic::schema
 
 namespace voltaic::rt {
 
@@ -20,14 +22,25 @@ std::string describeCheckpoint(const std::filesystem::path &file, bool json);
 /// The size of all its tensors.
 uint64_t tensorBytes(const schema::CheckpointT &index);
 
-/// Writes atomically, asking for each tensor of `index` in turn so that only one is in memory.
+using WordSink = std::function<void(std::span<const uint32_t>)>;
+using WordSource = std::function<void(std::span<uint32_t>)>;
+
+/// Writes atomically. `write` is called for each tensor of `index` in turn, and passes its words
+/// to the sink in as many pieces as it likes.
+void writeCheckpoint(const std::filesystem::path &file, const schema::CheckpointT &index,
+                     const std::function<void(size_t, const WordSink &)> &write);
 void writeCheckpoint(const std::filesystem::path &file, const schema::CheckpointT &index,
                      const std::function<Tensor(size_t)> &tensorAt);
 
 /// Checks the whole file. Throws an `Error` that names the damage.
 schema::CheckpointT readCheckpointIndex(const std::filesystem::path &file);
 
-/// Hands over each tensor of a file whose `index` has been read.
+/// Calls `read` for each tensor of a file whose `index` has been read, with the source of its
+/// words.
+void readCheckpointWords(const std::filesystem::path &file, const schema::CheckpointT &index,
+                         const std::function<void(size_t, const WordSource &)> &read);
+Tensor readStoredTensor(const schema::StoredTensorT &stored, const WordSource &source);
+/// Hands over each tensor whole.
 void readCheckpointTensors(const std::filesystem::path &file, const schema::CheckpointT &index,
                            const std::function<void(size_t, Tensor)> &take);
 

@@ -1,7 +1,7 @@
 #include "runtime/train/Session.h"
 
 #include "runtime/core/Error.h"
-#include "runtime/train/Checkpoint.h"
+#include "runtime/core/StateBlocks.h"
 #include "runtime/train/Results.h"
 #include "runtime/weights/Encoding.h"
 
@@ -132,6 +132,16 @@ Tensor Session::tensorAt(size_t position) {
                                  : bestWeights[position - state.size()];
 }
 
+void Session::streamTensorAt(size_t position, const WordSink &sink) {
+  const auto &state = executor.artifact().manifest().state;
+  if (position >= state.size())
+    return sink(bestWeights[position - state.size()].words);
+  exportBlocks(executor, position, [&](std::span<uint32_t> block) {
+    canonicalizeNans(state[position]->type, block);
+    sink(block);
+  });
+}
+
 std::optional<std::vector<Tensor>> Session::copyTensors(const schema::CheckpointT &index) {
   // The other half is for the data and for other programs.
   static const uint64_t allowed = memoryLimit() / 2;
@@ -163,11 +173,11 @@ void Session::restore(const std::filesystem::path &file, const schema::Checkpoin
 
   // Initialising first gives any padding in the private layout the values of an unbroken run.
   restart();
-  readCheckpointTensors(file, index, [&](size_t position, Tensor tensor) {
+  readCheckpointWords(file, index, [&](size_t position, const WordSource &source) {
     if (position < state.size())
-      executor.importState(*state[position], tensor.words.data());
+      importBlocks(executor, position, source);
     else
-      bestWeights.push_back(std::move(tensor));
+      bestWeights.push_back(readStoredTensor(*index.tensors[position], source));
   });
   loop = *index.loop;
   stepper.step = loop.step;
@@ -239,6 +249,13 @@ Session::Result Session::conclude() {
     return {getWeights(executor), latestMetrics()};
   setWeights(executor, bestWeights, program.training->seed);
   return {std::move(bestWeights), evaluator.evaluateAll()};
+}
+
+Session::Result Session::concludeFrom(const std::filesystem::path &checkpoint) {
+  if (restoresBest())
+    return conclude();
+  executor.releaseHostMemory();
+  return {readWeights(checkpoint, executor.artifact().manifest()), latestMetrics()};
 }
 
 Identity identityOf(const schema::CheckpointT &index) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/train/Checkpoint.h"
 #include "runtime/train/Identity.h"
 #include "runtime/train/Stepper.h"
 #include "schema/checkpoint_generated.h"
@@ -18,6 +19,8 @@ struct Session {
   schema::CheckpointT describe();
   /// The value of that index's tensor at `position`.
   Tensor tensorAt(size_t position);
+  /// The same a block at a time, which takes no memory to speak of.
+  void streamTensorAt(size_t position, const WordSink &sink);
   /// All of them, or nothing if memory is too short for a second copy of the state.
   std::optional<std::vector<Tensor>> copyTensors(const schema::CheckpointT &index);
   /// `index` is that of `file`, and has this session's identity.
@@ -45,6 +48,9 @@ struct Session {
   bool restoresBest() const { return loop.stopped_early && loop.best_step >= 0; }
   /// What the run gives if it ends here. No step or checkpoint may follow.
   Result conclude();
+  /// The same, given the checkpoint of this step. It frees the state before it reads the weights
+  /// from there, so that they are never in memory twice.
+  Result concludeFrom(const std::filesystem::path &checkpoint);
 
   const schema::ProgramT &program;
   const Weights &start;

@@ -301,8 +301,9 @@ private:
 
   void saveWithoutCopy() {
     queue.finish();
-    store(describe(), session.latestMetrics(),
-          [this](size_t position) { return session.tensorAt(position); });
+    store(describe(), session.latestMetrics(), [this](size_t position, const WordSink &sink) {
+      session.streamTensorAt(position, sink);
+    });
   }
 
   schema::CheckpointT describe() {
@@ -312,16 +313,17 @@ private:
 
   /// On the queue's thread.
   void store(Snapshot snapshot) {
-    store(snapshot.index, snapshot.metrics,
-          [&](size_t position) { return std::move(snapshot.tensors[position]); });
+    store(snapshot.index, snapshot.metrics, [&](size_t position, const WordSink &sink) {
+      sink(std::exchange(snapshot.tensors[position].words, {}));
+    });
   }
 
   /// Each file is on the disk before the one that relies on it: log, checkpoint, manifest.
   void store(const schema::CheckpointT &index, const std::vector<SplitMetrics> &metrics,
-             const std::function<Tensor(size_t)> &tensorAt) {
+             const std::function<void(size_t, const WordSink &)> &writeTensor) {
     folder.syncLog();
     folder.requireInPlace();
-    writeCheckpoint(folder.checkpointFile(index.loop->step), index, tensorAt);
+    writeCheckpoint(folder.checkpointFile(index.loop->step), index, writeTensor);
     savedStep = index.loop->step;
     manifest.setMetrics(metrics);
     manifest.setSkippedSteps(index.loop->skipped_steps);
@@ -388,7 +390,7 @@ private:
       warn("every step made a NaN or an infinity and was skipped, so nothing has been learnt");
     if (session.restoresBest())
       progress.line(fmt::format("stopped early; restoring the weights of step {}", loop.best_step));
-    Session::Result last = session.conclude();
+    Session::Result last = session.concludeFrom(folder.checkpointFile(savedStep));
     result.weights = std::move(last.weights);
     result.metrics = std::move(last.metrics);
     result.fingerprint = fingerprint(result.weights);

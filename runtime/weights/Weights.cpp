@@ -101,10 +101,14 @@ Tensor getTensor(Executor &executor, const schema::StateTensorT &place) {
   Tensor tensor{place.name, place.type, place.shape,
                 std::vector<uint32_t>(elementCount(place.shape))};
   executor.exportState(place, tensor.words.data());
-  if (tensor.type == schema::ElementType::F32)
-    for (uint32_t &word : tensor.words)
-      word = isNan(word) ? kCanonicalNan : word;
+  canonicalizeNans(tensor.type, tensor.words);
   return tensor;
+}
+
+void canonicalizeNans(schema::ElementType type, std::span<uint32_t> words) {
+  if (type == schema::ElementType::F32)
+    for (uint32_t &word : words)
+      word = isNan(word) ? kCanonicalNan : word;
 }
 
 Weights getWeights(Executor &executor) {

@@ -4,6 +4,7 @@
 #include "schema/manifest_generated.h"
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -48,5 +49,6 @@ void setWeights(Executor &executor, const Weights &given, int64_t seed);
 /// The executor's weights and model state. Like `getTensor`, it makes NaNs canonical.
 Weights getWeights(Executor &executor);
 Tensor getTensor(Executor &executor, const schema::StateTensorT &tensor);
+void canonicalizeNans(schema::ElementType type, std::span<uint32_t> words);
 
 } // namespace voltaic::rt
