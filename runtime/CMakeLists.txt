@@ -54,6 +54,7 @@ add_library(voltaic_runtime STATIC
   data/ArraySets.cpp
   data/BatchQueue.cpp
   data/Batches.cpp
+  data/Buckets.cpp
   data/Catalog.cpp
   data/Columns.cpp
   data/Data.cpp
@@ -61,11 +62,15 @@ add_library(voltaic_runtime STATIC
   data/Fetch.cpp
   data/Generated.cpp
   data/Inputs.cpp
+  data/JsonLines.cpp
   data/MappedFile.cpp
   data/NamedSets.cpp
   data/Outputs.cpp
   data/Picture.cpp
+  data/Ragged.cpp
   data/Records.cpp
+  data/Repeats.cpp
+  data/SequenceFile.cpp
   data/Sequences.cpp
   data/Sheet.cpp
   data/Splits.cpp
@@ -80,11 +85,13 @@ add_library(voltaic_runtime STATIC
   train/Benchmark.cpp
   train/Checkpoint.cpp
   train/CheckpointQueue.cpp
+  train/Evaluator.cpp
   train/EventFile.cpp
   train/Identity.cpp
   train/MetricsListener.cpp
   train/MetricsLog.cpp
   train/Model.cpp
+  train/Predictions.cpp
   train/Profile.cpp
   train/ProfileReport.cpp
   train/Progress.cpp
@@ -97,9 +104,11 @@ add_library(voltaic_runtime STATIC
   train/RunFolder.cpp
   train/RunManifest.cpp
   train/Session.cpp
+  train/StepQueue.cpp
   train/Stepper.cpp
   train/Train.cpp
   weights/Encoding.cpp
+  weights/Masks.cpp
   weights/Safetensors.cpp
   weights/VoltFile.cpp
   weights/Weights.cpp)

@@ -330,8 +330,12 @@ llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Option
 }
 
 std::string hashGraph(ModuleOp graph) {
-  // The message of an index check names a line, which a new comment would move.
   Module plain = graph.clone();
+  // Embedded weights have a fingerprint of their own, and change nothing about training.
+  for (func::FuncOp entry : llvm::make_early_inc_range(plain->getOps<func::FuncOp>()))
+    if (entry.getName().split('.').first == "predict")
+      entry.erase();
+  // The message of an index check names a line, which a new comment would move.
   for (func::FuncOp entry : plain->getOps<func::FuncOp>())
     for (unsigned result : llvm::seq(entry.getNumResults()))
       if (auto role = entry.getResultAttrOfType<StringAttr>(result, vt::kRoleAttr);

@@ -5,8 +5,9 @@
 #include "runtime/data/Outputs.h"
 #include "runtime/data/Standardize.h"
 #include "runtime/support/Console.h"
+#include "runtime/train/Evaluator.h"
+#include "runtime/train/Predictions.h"
 #include "runtime/train/Results.h"
-#include "runtime/train/Stepper.h"
 
 #include <cmath>
 
@@ -31,7 +32,11 @@ void warnOfNonFinite(const std::vector<Array> &parts, const Split &rows) {
 
 Model::Model(const Artifact &artifact, const Weights &given, int64_t seed, int threads,
              schema::Device device)
-    : pool(threads), executor(artifact, pool, device), seed(seed) {
+    : pool(threads), executor(artifact, pool, device), seed(seed),
+      inferEntry(given.empty() && artifact.manifest().program &&
+                         artifact.manifest().program->embedded
+                     ? "predict"
+                     : "infer") {
   setWeights(executor, given, seed);
 }
 
@@ -47,25 +52,13 @@ std::vector<SplitMetrics> Model::evaluate(schema::DatasetT dataset, const SavedE
   const Data data = loadData(executor.artifact(), dataset, seed, pool.size());
   std::ranges::for_each(data.warnings, warn);
   const Feeder feeder(executor, data);
-  return Evaluator(feeder, data, seed).evaluateAll();
+  return Evaluator(feeder, data, dataset, seed).evaluateAll();
 }
 
-schema::Fields Model::inputs() const {
-  const Artifact &artifact = executor.artifact();
-  schema::Fields fields;
-  for (const auto &port : artifact.manifest().entries[artifact.findEntry("infer")]->inputs)
-    if (port->role == Role::Input)
-      fields.push_back(schema::makeField(port->type, {port->shape.begin() + 1, port->shape.end()}));
-  return fields;
-}
+schema::Fields Model::inputs() const { return inferenceInputs(executor.artifact()); }
 
 std::vector<Array> Model::infer(const Split &rows) {
-  const Feeder feeder(executor, {&rows});
-  std::vector<Array> parts;
-  BatchEntry entry(feeder, "infer", seed,
-                   [&](const Call &call, int64_t live) { appendPredictions(call, live, parts); });
-  parts = emptyPredictions(entry.fullCall().entry());
-  entry.run(rows, {});
+  std::vector<Array> parts = predict(executor, rows, seed);
   warnOfNonFinite(parts, rows);
   return parts;
 }

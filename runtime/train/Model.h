@@ -43,6 +43,8 @@ private:
   ThreadPool pool;
   Executor executor;
   int64_t seed;
+  /// `predict` if the artifact has weights inside and none are given.
+  const char *inferEntry;
 };
 
 } // namespace voltaic::rt

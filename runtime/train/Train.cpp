@@ -11,6 +11,7 @@
 #include "runtime/train/RunFolder.h"
 #include "runtime/train/RunManifest.h"
 #include "runtime/train/Session.h"
+#include "runtime/weights/Masks.h"
 
 #include <fmt/format.h>
 
@@ -428,6 +429,7 @@ private:
 TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
                   const RunOptions &options, const Weights &start, int trainIndex) {
   const schema::Device device = options.device.value_or(requireTraining(program, artifact).device);
+  requireMasksKept(start, artifact);
   Session session(artifact, program, start, trainIndex, options.threads, device);
   if (!options.dataWarningsShown)
     std::ranges::for_each(session.data.warnings, warn);

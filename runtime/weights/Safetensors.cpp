@@ -5,6 +5,7 @@
 #include "runtime/support/ParseJson.h"
 #include "runtime/weights/Encoding.h"
 #include "runtime/weights/Formats.h"
+#include "runtime/weights/Masks.h"
 
 #include <fmt/format.h>
 
@@ -75,6 +76,10 @@ json readHeader(File &file) {
 std::vector<Entry> readEntries(File &file) {
   const std::string name = file.path().string();
   const json header = readHeader(file);
+  if (const json::json_pointer version(fmt::format("/{}/{}", kMetadata, kMasksVersionKey));
+      header.contains(version) && header[version] != kMasksVersion)
+    fail("{} has masks of version {}, but this program reads version {}; use a later Voltaic", name,
+         excerpt(header[version].dump()), kMasksVersion);
   std::vector<Entry> entries;
   for (const auto &item : header.items()) {
     try {
@@ -136,6 +141,8 @@ void writeWeights(const std::filesystem::path &path, const Weights &weights,
   json header = {{kMetadata, {{"voltaic_weights_version", "1"}}}};
   if (const std::string text = encodingToText(encoding); !text.empty())
     header[kMetadata][kEncoding] = text;
+  if (!maskedNames(weights).empty())
+    header[kMetadata][kMasksVersionKey] = kMasksVersion;
   uint64_t offset = 0;
   for (const Tensor &tensor : weights) {
     const uint64_t end = offset + tensor.words.size() * elementBytes(tensor.type);

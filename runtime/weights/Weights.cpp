@@ -7,6 +7,7 @@
 #include "runtime/support/Sha256.h"
 #include "runtime/train/Checkpoint.h"
 #include "runtime/weights/Formats.h"
+#include "runtime/weights/Masks.h"
 
 #include <fmt/format.h>
 
@@ -43,7 +44,7 @@ const schema::StateTensorT &findPlace(const Tensor &tensor, const schema::Manife
 
 void requireAll(const Weights &weights, const schema::ManifestT &model, std::string_view origin) {
   for (const auto &place : model.state)
-    if (belongsToModel(*place) &&
+    if (belongsToModel(*place) && !namesMask(place->name, model) &&
         std::ranges::find(weights, place->name, &Tensor::name) == weights.end())
       fail("{} lacks the model's `{}`", origin, place->name);
 }
@@ -60,7 +61,9 @@ Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &
   }
   std::ranges::sort(weights, {}, &Tensor::name);
   for (const Tensor &tensor : weights)
-    findPlace(tensor, model, file.string());
+    if (!namesMask(tensor.name, model))
+      findPlace(tensor, model, file.string());
+  checkMasks(weights, file.string());
   return weights;
 }
 
@@ -92,9 +95,12 @@ void setWeights(Executor &executor, const Weights &given, int64_t seed) {
   Call initialise(executor.artifact(), "init_weights");
   initialise.setKey(streamKey(seed, Stream::Weights));
   executor.run(initialise);
+  const schema::ManifestT &model = executor.artifact().manifest();
+  // Only training needs a mask: the weight has the zeros too.
   for (const Tensor &tensor : given)
-    executor.importState(findPlace(tensor, executor.artifact().manifest(), "the given weights"),
-                         tensor.words.data());
+    if (!namesMask(tensor.name, model) ||
+        std::ranges::count(model.state, tensor.name, &schema::StateTensorT::name) != 0)
+      executor.importState(findPlace(tensor, model, "the given weights"), tensor.words.data());
 }
 
 Tensor getTensor(Executor &executor, const schema::StateTensorT &place) {

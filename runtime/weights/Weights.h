@@ -27,7 +27,7 @@ using Weights = std::vector<Tensor>;
 
 /// Reads a safetensors file, a checkpoint or one of Volta's files, whichever the content is, and
 /// checks names and shapes against `model.state`. Only Volta's files, which hold no norms, may
-/// leave tensors out.
+/// leave tensors out. Any weight may come with a mask.
 Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &model);
 
 /// The name of a tensor that holds a NaN, or nothing.

@@ -64,6 +64,9 @@ ExitCode runTrain(const Arguments &arguments) {
   const Weights start = loaded.weightsFrom(arguments.weights);
   if (!start.empty())
     warnOfOtherEncoding(readEncoding(arguments.weights), dataset);
+  else if (loaded.program.embedded)
+    warn("the weights inside the library only infer, so training starts afresh; to train on from "
+         "them, give their file with `--weights`");
   const TrainResult result = train(loaded.artifact, loaded.program, arguments.run, start);
   printResult(result, arguments.json);
   return result.outcome == Outcome::Interrupted ? kFailure : kSuccess;
@@ -96,9 +99,15 @@ void checkOutput(const Arguments &arguments, const Loaded &loaded) {
 ExitCode runInfer(const Arguments &arguments) {
   const Loaded loaded(arguments);
   checkOutput(arguments, loaded);
+  const auto &embedded = loaded.program.embedded;
+  if (arguments.weights.empty() && !(embedded && embedded->encoding))
+    fail<UsageError>("--weights is required, since {} was compiled without any",
+                     arguments.artifact);
   const int64_t rows = loaded.model(arguments)->inferFile(
       arguments.input, arguments.output,
-      chooseEncoding(readEncoding(arguments.weights), loaded.program.dataset.get()));
+      arguments.weights.empty()
+          ? *embedded->encoding
+          : chooseEncoding(readEncoding(arguments.weights), loaded.program.dataset.get()));
   if (arguments.json)
     fmt::print("{}\n", toText(Json{{"rows", rows}, {"output", arguments.output}}));
   else if (!arguments.run.quiet)
@@ -142,7 +151,7 @@ public:
     addDeviceFlags(eval, arguments.run.threads, arguments.run.device);
 
     CLI::App &infer = addArtifactCommand("infer", "Predict for each row of a file", runInfer);
-    addWeights(infer, "The weights to predict with")->required();
+    addWeights(infer, "The weights to predict with, unless the library has them");
     infer.add_option("--input", arguments.input, "A CSV, TSV or NPY file of inputs")
         ->type_name("FILE")
         ->required();

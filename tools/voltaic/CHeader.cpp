@@ -11,13 +11,6 @@
 namespace voltaic::driver {
 namespace {
 
-std::string macroCase(std::string_view name) {
-  std::string macro;
-  for (char c : name)
-    macro += llvm::isAlnum(c) ? llvm::toUpper(c) : '_';
-  return macro;
-}
-
 class HeaderWriter {
 public:
   explicit HeaderWriter(const schema::ManifestT &manifest)
@@ -119,6 +112,13 @@ private:
 } // namespace
 
 std::string cHeader(const schema::ManifestT &manifest) { return HeaderWriter(manifest).write(); }
+
+std::string macroCase(std::string_view name) {
+  std::string macro;
+  for (char c : name)
+    macro += llvm::isAlnum(c) ? llvm::toUpper(c) : '_';
+  return macro;
+}
 
 std::string tensorType(schema::ElementType type, const std::vector<int64_t> &shape) {
   return fmt::format("{}[{}]", llvm::StringRef(schema::EnumNameElementType(type)).lower(),

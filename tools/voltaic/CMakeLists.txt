@@ -2,6 +2,9 @@
 set(abi_file ${PROJECT_SOURCE_DIR}/runtime/abi/voltaic_abi.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${abi_file})
 file(READ ${abi_file} abi_header)
+# That of a library with weights inside also carries the code that calls it.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Predict.h.txt)
+file(READ Predict.h.txt predict_header)
 # Each report carries its style sheet.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runs/report.css)
 file(READ runs/report.css report_style)
@@ -17,10 +20,11 @@ target_compile_options(voltaic_runs PRIVATE -O0)
 add_executable(voltaic
   Bench.cpp CHeader.cpp Cache.cpp Check.cpp CheckNumerics.cpp Compile.cpp Device.cpp Explain.cpp
   ExportPy.cpp Info.cpp Lineage.cpp Main.cpp Output.cpp OutputPlaces.cpp Rehearsal.cpp Run.cpp
-  Session.cpp Sweep.cpp SweepPlan.cpp Tune.cpp Verify.cpp WeightStore.cpp)
+  Session.cpp Sweep.cpp SweepPlan.cpp Tune.cpp Verify.cpp WeightStore.cpp
+  BenchInference.cpp KnownWeights.cpp PredictHeader.cpp Sparsify.cpp)
 target_link_libraries(voltaic PRIVATE
   voltaic_artifact voltaic_explain voltaic_export voltaic_frontend voltaic_lang voltaic_runs
-  voltaic_runtime)
+  voltaic_runtime voltaic_sparse)
 voltaic_uses_mlir(voltaic)
 # These only parse flags and print, and their libraries take long to optimise.
 set_source_files_properties(Main.cpp Output.cpp

@@ -45,6 +45,8 @@ struct CompileOptions {
   std::string emit;
   /// The value of `--cuda`.
   std::optional<std::string> cuda;
+  /// To embed. May be empty.
+  std::filesystem::path weights;
 };
 
 struct BenchOptions {
@@ -54,12 +56,16 @@ struct BenchOptions {
   std::optional<schema::Device> device;
   int64_t warmupSteps = 10;
   double seconds = 2;
+  /// If given, inference with these is timed in place of training.
+  std::filesystem::path weights;
 };
 
 struct ExplainOptions {
   Selection selection;
   /// Empty means `train`, or `infer` for a model that is not trained.
   std::string entry;
+  /// If given, they are embedded, and the default entry is `predict`.
+  std::filesystem::path weights;
 };
 
 struct ExportOptions {

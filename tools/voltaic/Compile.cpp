@@ -5,7 +5,9 @@
 #include "runtime/support/Console.h"
 #include "tools/voltaic/CHeader.h"
 #include "tools/voltaic/Device.h"
+#include "tools/voltaic/KnownWeights.h"
 #include "tools/voltaic/Output.h"
+#include "tools/voltaic/PredictHeader.h"
 #include "tools/voltaic/Rehearsal.h"
 #include "tools/voltaic/Tune.h"
 
@@ -100,7 +102,7 @@ void writeArtifact(const Session &session, const LoweredProgram &lowered,
   rt::AtomicFile libraryFile(library);
   rt::AtomicFile headerFile(header);
   libraryFile.write(built.sharedObject);
-  headerFile.write(cHeader(built.manifest));
+  headerFile.write(cHeader(built.manifest) + predictHeader(built.manifest, lowered.seed));
   libraryFile.commit();
   headerFile.commit();
   if (target.kernels == schema::Kernels::OneDnn)
@@ -136,10 +138,21 @@ int compile(const Input &input, const CompileOptions &options) {
   session.evaluate();
   if (!session.report())
     return kFailure;
-  const LoweredProgram &lowered = session.select(options.selection.model);
-  if (!output.empty() && fs::is_regular_file(output))
-    guardOutputs(session).check(output);
-  warnOfLoads(session, lowered.program.model);
+  const LoweredProgram &selected = session.select(options.selection.model);
+  if (!output.empty() && fs::is_regular_file(output)) {
+    rt::OutputGuard guard = guardOutputs(session);
+    guard.protect(options.weights, "the weights");
+    guard.check(output);
+  }
+  std::optional<LoweredProgram> embedded;
+  if (const fs::path weights = weightsToEmbed(session, selected, options.weights); weights.empty())
+    warnOfLoads(session, selected.program.model);
+  else if (input.kernelFlags.kernels == schema::Kernels::OneDnn)
+    rt::fail<rt::UsageError>("embedded weights infer without a runtime, which `--kernels onednn` "
+                             "would need");
+  else
+    embedded = withEmbedded(selected, weights);
+  const LoweredProgram &lowered = embedded ? *embedded : selected;
   session.report();
 
   if (!options.cuda && options.emit.empty())

@@ -1,6 +1,7 @@
 // `explain`.
 #include "compiler/explain/Explain.h"
 
+#include "tools/voltaic/KnownWeights.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Tune.h"
 
@@ -66,9 +67,15 @@ int explainPlan(const Input &input, const ExplainOptions &options) {
   session.evaluate();
   if (!session.report())
     return kFailure;
-  const LoweredProgram &lowered = session.select(options.selection.model);
+  const LoweredProgram &selected = session.select(options.selection.model);
   session.report();
-  const std::string entry = chooseEntry(lowered, options.entry);
+  std::optional<LoweredProgram> embedded;
+  if (const auto weights = weightsToEmbed(session, selected, options.weights); !weights.empty())
+    embedded = withEmbedded(selected, weights);
+  const LoweredProgram &lowered = embedded ? *embedded : selected;
+  const bool predicts = embedded && (!options.weights.empty() || !lowered.program.training);
+  const std::string entry =
+      chooseEntry(lowered, options.entry.empty() && predicts ? "predict" : options.entry);
   const std::string &cpuTarget = options.selection.cpuTarget;
   const artifact::Plan plan = orThrow(artifact::planForCpu(
       *lowered.graph, withKernels({cpuTarget.empty() ? "native" : cpuTarget}, lowered,

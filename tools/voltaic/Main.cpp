@@ -1,7 +1,9 @@
 #include "runtime/core/Error.h"
 #include "runtime/support/Console.h"
+#include "tools/voltaic/BenchInference.h"
 #include "tools/voltaic/Commands.h"
 #include "tools/voltaic/Output.h"
+#include "tools/voltaic/Sparsify.h"
 #include "tools/voltaic/Verify.h"
 #include "tools/voltaic/runs/Commands.h"
 
@@ -20,7 +22,7 @@ using WordSet = std::set<std::string>;
 constexpr int kAnyNumber = -1;
 constexpr const char *kRunHelp = "A run's folder, or its name in .voltaic/runs";
 
-const WordSet kPlannedCommands{"sparsify", "extract", "doctor", "init"};
+const WordSet kPlannedCommands{"extract", "doctor", "init"};
 
 class CommandLine {
 public:
@@ -36,6 +38,7 @@ public:
     addExplain();
     addBench();
     addProfile();
+    addSparsify();
     addExportPy();
     addVerify();
     addRuns();
@@ -80,6 +83,13 @@ private:
   }
 
   void addJson(CLI::App &command) { command.add_flag("--json", json, "Print results as JSON"); }
+
+  static CLI::Option *addWeights(CLI::App &command, std::filesystem::path &weights,
+                                 const std::string &help) {
+    return command.add_option("--weights", weights, help)
+        ->type_name("FILE")
+        ->check([](const std::string &name) { return name.empty() ? "the name is empty" : ""; });
+  }
 
   void addKernelFlags(CLI::App &command) {
     const auto choose = [this](const std::string &name) {
@@ -151,6 +161,8 @@ private:
                     "means " +
                         defaultArchitectureName())
         ->type_name("[sm_NN]");
+    addWeights(command, compileOptions.weights,
+               "Embed these, so that the library infers with no runtime; pruned ones infer faster");
     command.add_option("--emit", compileOptions.emit, "Print one stage of the compiler instead")
         ->check(CLI::IsMember(stageNames()));
     command.add_flag("--rust")->description("Accepted as in Volta; changes nothing");
@@ -161,6 +173,7 @@ private:
         "explain", "Show the CPU's plan: fusion, layouts, tiles and memory, and why", "A .vt file",
         [this](const Input &input) { return explainPlan(input, explainOptions); });
     addSelection(command, explainOptions.selection, "native");
+    addWeights(command, explainOptions.weights, "Show how these would infer, once embedded");
     command
         .add_option("--entry", explainOptions.entry,
                     "Such as evaluate or infer (default: train, if the model is trained)")
@@ -170,7 +183,12 @@ private:
 
   void addBench() {
     CLI::App &command = add("bench", "Time training steps", "A .vt file or a compiled library",
-                            [this](const Input &input) { return bench(input, benchOptions); });
+                            [this](const Input &input) {
+                              return benchOptions.weights.empty()
+                                         ? bench(input, benchOptions)
+                                         : benchInference(input, benchOptions);
+                            });
+    addWeights(command, benchOptions.weights, "Time inference with these instead");
     addSelection(command, benchOptions.selection, "native");
     rt::addDeviceFlags(command, benchOptions.threads, benchOptions.device);
     command.add_option("--warmup", benchOptions.warmupSteps, "Steps to run before timing")
@@ -190,6 +208,34 @@ private:
             });
     addSelection(command, profileSelection, "native");
     rt::addProfileFlags(command, profileOptions);
+    addJson(command);
+  }
+
+  void addSparsify() {
+    CLI::App &command =
+        add("sparsify", "Prune weights by magnitude, for faster inference", "A .vt file",
+            [this](const Input &input) { return sparsify(input, sparsifyOptions); });
+    addWeights(command, sparsifyOptions.weights, "The trained weights")->required();
+    command
+        .add_option("--pattern", sparsifyOptions.pattern,
+                    "Two of each four inputs, an input of 16 outputs, or whole input channels")
+        ->transform(CLI::IsMember({"2:4", "block", "channel"}, CLI::ignore_case))
+        ->required();
+    command.add_option("--sparsity", sparsifyOptions.sparsity, "The share to prune, such as 0.75")
+        ->type_name("SHARE");
+    command.add_option("--only", sparsifyOptions.only, "Prune just the weights that match")
+        ->type_name("NAMES")
+        ->allow_extra_args(false);
+    command.add_option("--skip", sparsifyOptions.skip, "Leave out the weights that match")
+        ->type_name("NAMES")
+        ->allow_extra_args(false);
+    command
+        .add_option("-o,--output", sparsifyOptions.output,
+                    "Where to write (default: FILE.sparse.safetensors, beside the source)")
+        ->type_name("PATH");
+    command.add_option("--model", sparsifyOptions.model, "The model to take, if there are several")
+        ->type_name("NAME");
+    rt::addDeviceFlags(command, sparsifyOptions.threads, sparsifyOptions.device);
     addJson(command);
   }
 
@@ -337,6 +383,7 @@ private:
   BenchOptions benchOptions;
   Selection profileSelection;
   rt::ProfileOptions profileOptions;
+  SparsifyOptions sparsifyOptions;
   ExportOptions exportOptions;
   VerifyOptions verifyOptions;
   RunsOptions runsOptions;

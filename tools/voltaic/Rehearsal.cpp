@@ -162,7 +162,7 @@ public:
     if (lowered.program.model == model)
       session.diagnostics()
           .warning(statement, "these weights are not part of the compiled library")
-          .help("give them to `voltaic-rt` with `--weights`, or use `voltaic run`");
+          .help("give them to `compile` or `voltaic-rt` with `--weights`, or use `voltaic run`");
   }
 
 private:

@@ -4,9 +4,11 @@
 #include "runtime/data/Outputs.h"
 #include "runtime/data/Records.h"
 #include "runtime/train/Model.h"
+#include "runtime/weights/Masks.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/CheckNumerics.h"
 #include "tools/voltaic/Device.h"
+#include "tools/voltaic/KnownWeights.h"
 #include "tools/voltaic/Lineage.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/OutputPlaces.h"
@@ -67,8 +69,13 @@ public:
       printLine(text);
   }
 
-  void train(const LoweredProgram &lowered) override {
-    const rt::Artifact &artifact = compiled(lowered);
+  void train(const LoweredProgram &unmasked) override {
+    const rt::Weights start = store.weightsOf(unmasked);
+    std::optional<LoweredProgram> masked;
+    if (!rt::maskedNames(start).empty())
+      masked = withMasks(unmasked, start);
+    const LoweredProgram &lowered = masked ? *masked : unmasked;
+    const rt::Artifact artifact = masked ? compile(lowered) : compiled(lowered);
     std::vector<std::string> settings;
     for (const auto &setting : lowered.program.settings)
       settings.push_back(fmt::format("{} {} ({})", setting->name, setting->value, setting->origin));
@@ -84,9 +91,8 @@ public:
         progress("replaying the step that diverged, one operation at a time");
         session.diagnostics().add(findNonFiniteOperation(lowered, session.files(), executor, step));
       };
-    rt::TrainResult result =
-        rt::train(artifact, session.withRecipe(lowered), placed, store.weightsOf(lowered),
-                  static_cast<int>(lowered.trainIndex));
+    rt::TrainResult result = rt::train(artifact, session.withRecipe(lowered), placed, start,
+                                       static_cast<int>(lowered.trainIndex));
     rt::printResult(result, json);
     if (!result.complete())
       throw Suspended{result.outcome == rt::Outcome::Paused ? Ending::Paused : Ending::Interrupted};
@@ -113,7 +119,7 @@ public:
     const schema::EncodingT encoding = store.encodingOf(lowered);
     const std::vector<int32_t> prompt =
         promptTokens(generation, encoding, *lowered.program.dataset);
-    const auto sampler = model(lowered);
+    const auto sampler = inferrer(lowered);
     std::string text;
     const auto show = [&](int32_t token) {
       const std::string piece = token < std::ssize(encoding.characters)
@@ -133,8 +139,8 @@ public:
   }
 
   void inferRows(const LoweredProgram &lowered, const Cells &rows) override {
-    const std::vector<rt::Array> parts =
-        model(lowered)->infer(rt::readInputCells(rows, lowered.inputs, store.encodingOf(lowered)));
+    const std::vector<rt::Array> parts = inferrer(lowered)->infer(
+        rt::readInputCells(rows, lowered.inputs, store.encodingOf(lowered)));
     for (int64_t row = 0; row < std::ssize(rows); ++row) {
       std::string line = fmt::format("[{}] ->", fmt::join(rows[row], ", "));
       Json outputs = Json::array();
@@ -155,7 +161,7 @@ public:
                  const std::string &written) override {
     const std::string output = places.toWrite(written, lowered.outputParts);
     const int64_t rows =
-        model(lowered)->inferFile(places.toRead(input), output, store.encodingOf(lowered));
+        inferrer(lowered)->inferFile(places.toRead(input), output, store.encodingOf(lowered));
     progress(fmt::format("wrote {} to {}", counted(rows, "prediction"), output));
   }
 
@@ -163,8 +169,8 @@ public:
     const std::string path = places.toWrite(written);
     // Only compiled code can draw the weights that have no value yet.
     rt::Weights weights = store.weightsOf(lowered);
-    if (weights.size() < lowered.identities.size())
-      weights = model(lowered)->weights();
+    if (!store.hasAllOf(lowered))
+      weights = modelOf(compile(withMasks(lowered, weights)), lowered, weights)->weights();
     rt::writeWeights(path, weights, store.savedEncodingOf(lowered).value_or(schema::EncodingT()));
     lineage.save(lowered, path);
     progress(fmt::format("saved {} to {}", lowered.program.model, path));
@@ -191,21 +197,36 @@ private:
     return placementOf(options.device.value_or(deviceOf(lowered)));
   }
 
+  rt::Artifact compile(const LoweredProgram &lowered) {
+    const artifact::Options target =
+        withKernels({"native", placementOf(lowered).cudaArchitecture}, lowered, kernelFlags,
+                    options.threads, options.quiet);
+    return compileCached(lowered, target, options.quiet);
+  }
+
   const rt::Artifact &compiled(const LoweredProgram &lowered) {
     auto found = artifacts.find(&lowered);
-    if (found == artifacts.end()) {
-      const artifact::Options target =
-          withKernels({"native", placementOf(lowered).cudaArchitecture}, lowered, kernelFlags,
-                      options.threads, options.quiet);
-      found = artifacts.emplace(&lowered, compileCached(lowered, target, options.quiet)).first;
-    }
+    if (found == artifacts.end())
+      found = artifacts.emplace(&lowered, compile(lowered)).first;
     return found->second;
   }
 
   std::unique_ptr<rt::Model> model(const LoweredProgram &lowered) {
-    auto made =
-        std::make_unique<rt::Model>(compiled(lowered), store.weightsOf(lowered), lowered.seed,
-                                    options.threads, placementOf(lowered).device);
+    return modelOf(compiled(lowered), lowered, store.weightsOf(lowered));
+  }
+
+  /// The CPU skips the zeros of pruned weights, which takes a library of their own.
+  std::unique_ptr<rt::Model> inferrer(const LoweredProgram &lowered) {
+    const rt::Weights weights = store.weightsOf(lowered);
+    if (rt::maskedNames(weights).empty() || placementOf(lowered).device != schema::Device::Cpu)
+      return modelOf(compiled(lowered), lowered, weights);
+    return modelOf(compile(withSparseKernels(lowered, weights)), lowered, weights);
+  }
+
+  std::unique_ptr<rt::Model> modelOf(const rt::Artifact &artifact, const LoweredProgram &lowered,
+                                     const rt::Weights &weights) {
+    auto made = std::make_unique<rt::Model>(artifact, weights, lowered.seed, options.threads,
+                                            placementOf(lowered).device);
     // Training says for itself where it runs.
     if (!lowered.program.training)
       announce(made->deviceChoice());

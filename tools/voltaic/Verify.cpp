@@ -6,6 +6,7 @@
 #include "runtime/weights/Formats.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Device.h"
+#include "tools/voltaic/KnownWeights.h"
 #include "tools/voltaic/Lineage.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/runs/RunRecord.h"
@@ -185,7 +186,10 @@ rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,
     rt::fail<rt::UsageError>("the script of {} names no data file for `--data` to find; named sets "
                              "are looked for in $VOLTAIC_DATA",
                              run.name());
-  const LoweredProgram &lowered = recordedTrain(session, run);
+  const bool hasStart = !run.identity.valueOf(rt::Identity::kStart).empty();
+  const LoweredProgram lowered =
+      withMasks(recordedTrain(session, run),
+                hasStart ? rt::readSafetensors(run.files.startFile()) : rt::Weights());
   warnOfFalseSettings(run, lowered.program);
   rt::ReplayResult result =
       rt::replay(compileCached(lowered, {"native", placement.cudaArchitecture}, options.quiet),

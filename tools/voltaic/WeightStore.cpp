@@ -1,15 +1,25 @@
 #include "tools/voltaic/WeightStore.h"
 
+#include "runtime/abi/Masks.h"
 #include "runtime/data/TextFile.h"
 
 namespace voltaic::driver {
 
 rt::Weights WeightStore::weightsOf(const LoweredProgram &lowered) const {
   rt::Weights weights;
-  for (const auto &[name, identity] : lowered.identities)
+  for (const auto &[name, identity] : lowered.identities) {
     if (const auto found = tensors.find(identity); found != tensors.end())
       weights.emplace_back(found->second).name = name;
+    if (const auto found = masks.find(identity); found != masks.end())
+      weights.emplace_back(found->second).name = schema::maskName(name);
+  }
+  std::ranges::sort(weights, {}, &rt::Tensor::name);
   return weights;
+}
+
+bool WeightStore::hasAllOf(const LoweredProgram &lowered) const {
+  return llvm::all_of(llvm::make_second_range(lowered.identities),
+                      [&](int64_t identity) { return tensors.contains(identity); });
 }
 
 rt::SavedEncoding WeightStore::savedEncodingOf(const LoweredProgram &lowered) const {
@@ -24,8 +34,12 @@ schema::EncodingT WeightStore::encodingOf(const LoweredProgram &lowered) const {
 void WeightStore::put(const LoweredProgram &lowered, rt::Weights weights,
                       rt::SavedEncoding encoding) {
   for (rt::Tensor &tensor : weights) {
-    const int64_t identity = lowered.identities.at(tensor.name);
-    tensors[identity] = std::move(tensor);
+    // A mask sorts after its weight.
+    const bool isMask = !lowered.identities.contains(tensor.name);
+    const int64_t identity = lowered.identities.at(
+        tensor.name.substr(0, tensor.name.size() - (isMask ? schema::kMaskSuffix.size() : 0)));
+    masks.erase(identity);
+    (isMask ? masks : tensors)[identity] = std::move(tensor);
   }
   encodings[lowered.program.model] = std::move(encoding);
 }

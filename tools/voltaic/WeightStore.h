@@ -9,8 +9,9 @@ namespace voltaic::driver {
 /// The weights of a running script. A tensor that several models share is kept once.
 class WeightStore {
 public:
-  /// Those that have a value, under the names that `lowered` has for them.
+  /// Those that have a value, under the names that `lowered` has for them, and their masks.
   rt::Weights weightsOf(const LoweredProgram &lowered) const;
+  bool hasAllOf(const LoweredProgram &lowered) const;
   /// What came with the model's latest `train` or `load`.
   rt::SavedEncoding savedEncodingOf(const LoweredProgram &lowered) const;
   /// How to read the model's inputs.
@@ -19,7 +20,8 @@ public:
   void put(const LoweredProgram &lowered, rt::Weights weights, rt::SavedEncoding encoding);
 
 private:
-  std::map<int64_t, rt::Tensor> tensors;
+  /// Both by the weight's number in `identities`.
+  std::map<int64_t, rt::Tensor> tensors, masks;
   std::map<std::string, rt::SavedEncoding> encodings;
 };
 

@@ -1,0 +1,63 @@
+#include "compiler/sparse/Embed.h"
+
+#include "compiler/ir/GraphBuilder.h"
+#include "compiler/plan/Ports.h"
+#include "compiler/plan/Sparse.h"
+#include "runtime/abi/Fields.h"
+
+#include <llvm/ADT/BitVector.h>
+
+using namespace mlir;
+
+namespace voltaic::sparse {
+namespace {
+
+DenseElementsAttr attributeOf(RankedTensorType type, ArrayRef<uint32_t> words) {
+  if (type.getElementType().isInteger(1))
+    return DenseElementsAttr::get(type, ArrayRef<bool>(llvm::to_vector_of<bool>(words)));
+  return DenseElementsAttr::getFromRawBuffer(
+      type, {reinterpret_cast<const char *>(words.data()), words.size() * sizeof(uint32_t)});
+}
+
+} // namespace
+
+void embedState(func::FuncOp function, const llvm::StringMap<KnownTensor> &known) {
+  auto b = OpBuilder::atBlockBegin(&function.front());
+  llvm::BitVector replaced(function.getNumArguments());
+  for (BlockArgument argument : function.getArguments()) {
+    StringAttr name = plan::stateOf(argument);
+    auto found = name ? known.find(name) : known.end();
+    if (found == known.end())
+      continue;
+    auto constant = vt::ConstantOp::create(b, function.getLoc(), argument.getType(),
+                                           attributeOf(vt::typeOf(argument), found->second.words));
+    constant->setDiscardableAttr(plan::kWeightAttr, name);
+    if (found->second.isPruned)
+      constant->setDiscardableAttr(plan::kPrunedAttr, b.getUnitAttr());
+    argument.replaceAllUsesWith(constant);
+    replaced.set(argument.getArgNumber());
+  }
+  (void)function.eraseArguments(replaced);
+}
+
+void embedStatistics(func::FuncOp function, const schema::EncodingT &encoding) {
+  auto inputs = llvm::make_filter_range(function.getArguments(), [&](BlockArgument argument) {
+    auto role = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), vt::kRoleAttr);
+    return role && role == "input";
+  });
+  vt::GraphBuilder b(function.getLoc(), &function.front().front());
+  for (auto [input, statistics] : llvm::zip(inputs, encoding.statistics)) {
+    if (statistics->mean.empty())
+      continue;
+    auto type = vt::typeOf(input).clone(schema::statisticsShape(vt::shapeOf(input).drop_front()));
+    auto constantOf = [&](ArrayRef<float> values) -> Value {
+      return vt::ConstantOp::create(b, type, DenseElementsAttr::get(type, values));
+    };
+    Value centred = b.apply(vt::Elementwise::Sub, {input, constantOf(statistics->mean)});
+    input.replaceAllUsesExcept(
+        b.apply(vt::Elementwise::Div, {centred, constantOf(statistics->deviation)}),
+        centred.getDefiningOp());
+  }
+}
+
+} // namespace voltaic::sparse

@@ -1,0 +1,22 @@
+// Puts values that are known at compile time into an entry point, as constants.
+#pragma once
+
+#include "compiler/ir/Ops.h"
+#include "schema/manifest_generated.h"
+
+namespace voltaic::sparse {
+
+struct KnownTensor {
+  /// The bits of each element, row-major.
+  llvm::ArrayRef<uint32_t> words;
+  /// Whether products may skip its zeros.
+  bool isPruned = false;
+};
+
+/// Replaces each argument that is state of one of these names.
+void embedState(mlir::func::FuncOp function, const llvm::StringMap<KnownTensor> &known);
+
+/// Makes the function standardize its inputs, with the runtime's arithmetic.
+void embedStatistics(mlir::func::FuncOp function, const schema::EncodingT &encoding);
+
+} // namespace voltaic::sparse

@@ -1,0 +1,27 @@
+// The weights that a model multiplies by, each seen as a matrix of outputs and terms.
+#pragma once
+
+#include "compiler/ir/Ops.h"
+
+namespace voltaic::sparse {
+
+struct Matrix {
+  std::string name;
+  /// Where the weight is made.
+  mlir::Location location;
+  int64_t outputs = 1;
+  /// An output's terms are `taps` runs of `channels`. Only a convolution has several taps.
+  int64_t taps = 1;
+  int64_t channels = 1;
+  /// For each term of each output, its row-major position in the weight.
+  std::vector<int32_t> places = {};
+  /// Whether it is also an embedding's table.
+  bool isLookedUp = false;
+
+  int64_t terms() const { return taps * channels; }
+};
+
+/// In program order. A weight of several products is seen as the first sees it.
+std::vector<Matrix> findMatrices(mlir::func::FuncOp function);
+
+} // namespace voltaic::sparse

@@ -1,0 +1,137 @@
+#include "tools/voltaic/KnownWeights.h"
+
+#include "compiler/sparse/Embed.h"
+#include "compiler/sparse/KeepMasks.h"
+#include "runtime/data/Standardize.h"
+#include "runtime/support/Console.h"
+#include "runtime/train/Model.h"
+#include "runtime/weights/Masks.h"
+#include "tools/voltaic/Cache.h"
+
+namespace voltaic::driver {
+namespace {
+
+namespace fs = std::filesystem;
+using mlir::func::FuncOp;
+
+constexpr llvm::StringLiteral kInfer = "infer";
+
+LoweredProgram copyOf(const LoweredProgram &lowered) {
+  return {.graph = lowered.graph.get().clone(),
+          .program = lowered.program,
+          .seed = lowered.seed,
+          .canInfer = lowered.canInfer,
+          .trainIndex = lowered.trainIndex,
+          .identities = lowered.identities,
+          .inputs = lowered.inputs,
+          .inferenceRows = lowered.inferenceRows,
+          .outputParts = lowered.outputParts,
+          .writtenPaths = lowered.writtenPaths};
+}
+
+/// There are several where batches of other shapes need their own, such as `infer.7`.
+bool infers(FuncOp entry) { return entry.getName().split('.').first == kInfer; }
+
+llvm::StringMap<sparse::KnownTensor> knownOf(const rt::Weights &weights, bool onlyPruned) {
+  const std::set<std::string> masked = rt::maskedNames(weights);
+  llvm::StringMap<sparse::KnownTensor> known;
+  for (const rt::Tensor &tensor : weights)
+    if (const bool isPruned = masked.contains(tensor.name); isPruned || !onlyPruned)
+      known[tensor.name] = {tensor.words, isPruned};
+  return known;
+}
+
+class LastLoad : public IdleHost {
+public:
+  explicit LastLoad(std::string model) : model(std::move(model)) {}
+
+  void load(const LoweredProgram &lowered, const std::string &path) override {
+    if (lowered.program.model == model)
+      file = path;
+  }
+
+  fs::path file;
+
+private:
+  std::string model;
+};
+
+} // namespace
+
+LoweredProgram withMasks(const LoweredProgram &lowered, const rt::Weights &weights) {
+  LoweredProgram masked = copyOf(lowered);
+  sparse::keepMasks(*masked.graph, rt::maskedNames(weights));
+  return masked;
+}
+
+LoweredProgram withSparseKernels(const LoweredProgram &lowered, const rt::Weights &weights) {
+  LoweredProgram special = copyOf(lowered);
+  special.program.training.reset();
+  const auto known = knownOf(weights, /*onlyPruned=*/true);
+  for (FuncOp entry : llvm::make_early_inc_range(special.graph->getOps<FuncOp>())) {
+    if (infers(entry) || entry.getName() == "generate")
+      sparse::embedState(entry, known);
+    else if (entry.getName() != "init_weights")
+      entry.erase();
+  }
+  for (vt::StateOp state : llvm::make_early_inc_range(special.graph->getOps<vt::StateOp>()))
+    if (state.getKind() == vt::StateKind::OptimizerState)
+      state.erase();
+  return special;
+}
+
+LoweredProgram withEmbedded(const LoweredProgram &lowered, const fs::path &file) {
+  if (!lowered.canInfer)
+    rt::fail("nothing tells the shape of the input of `{}`, so it cannot be compiled to infer with "
+             "{}; declare one dataset with a `shape`",
+             lowered.program.model, file.string());
+  const rt::Weights weights = readAllWeights(lowered, file);
+  if (const std::string name = rt::findNan(weights); !name.empty())
+    rt::warn(fmt::format("`{}` in {} holds NaN", name, file.string()));
+  schema::EncodingT encoding =
+      rt::chooseEncoding(rt::readEncoding(file), lowered.program.dataset.get());
+  rt::checkStatistics(lowered.inputs, encoding);
+
+  LoweredProgram embedded = withMasks(lowered, weights);
+  const auto known = knownOf(weights, /*onlyPruned=*/false);
+  std::vector<std::string> &wholeBatches = embedded.program.whole_batch_entries;
+  for (FuncOp infer : llvm::filter_to_vector(embedded.graph->getOps<FuncOp>(), infers)) {
+    FuncOp predict = infer.clone();
+    predict.setName(("predict" + infer.getName().drop_front(kInfer.size())).str());
+    embedded.graph->push_back(predict);
+    sparse::embedState(predict, known);
+    sparse::embedStatistics(predict, encoding);
+    if (llvm::is_contained(wholeBatches, infer.getName()))
+      wholeBatches.push_back(predict.getName().str());
+  }
+  encoding.statistics.clear();
+  embedded.program.embedded = std::make_unique<schema::EmbeddedWeightsT>();
+  embedded.program.embedded->fingerprint = rt::fingerprint(weights);
+  embedded.program.embedded->encoding = std::make_unique<schema::EncodingT>(std::move(encoding));
+  return embedded;
+}
+
+fs::path weightsToEmbed(const Session &session, const LoweredProgram &lowered,
+                        const fs::path &given) {
+  if (!given.empty())
+    return given;
+  LastLoad last(lowered.program.model);
+  lang::Diagnostics unshown;
+  session.script().run(last, unshown);
+  // The script may have yet to write the file.
+  if (!fs::exists(last.file) || !lowered.canInfer ||
+      rt::maskedNames(rt::readWeights(last.file, manifestOf(lowered))).empty())
+    return {};
+  fmt::print(stderr, "embedding the pruned weights of {}\n", last.file.string());
+  return last.file;
+}
+
+rt::Weights readAllWeights(const LoweredProgram &lowered, const fs::path &file) {
+  rt::Weights weights = rt::readWeights(file, manifestOf(lowered));
+  if (weights.size() >= lowered.identities.size())
+    return weights;
+  return rt::Model(compileCached(lowered, {"native"}, /*quiet=*/true), weights, lowered.seed)
+      .weights();
+}
+
+} // namespace voltaic::driver
