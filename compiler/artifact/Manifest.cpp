@@ -1,5 +1,6 @@
 #include "compiler/artifact/Manifest.h"
 
+#include "compiler/autograd/EqualRows.h"
 #include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
 #include "compiler/plan/Storage.h"
@@ -115,6 +116,7 @@ void describeInterface(ModuleOp planned, schema::ManifestT &manifest) {
     entry.inputs = describePorts(function.getArgumentTypes(), function.getAllArgAttrs());
     entry.outputs = describePorts(function.getResultTypes(), function.getAllResultAttrs());
     entry.flops = plan::flopsOf(function);
+    entry.treats_rows_alike = function->hasAttr(vt::kRowsAlikeAttr);
   }
   for (vt::StateOp state : planned.getOps<vt::StateOp>()) {
     auto &tensor = *manifest.state.emplace_back(std::make_unique<schema::StateTensorT>());

@@ -10,11 +10,13 @@ using enum schema::DatasetKind;
 
 const BlockKind kDataset{
     "dataset",
-    {"type",    "source",      "test_source",  "label_col",   "num_classes", "shape",
-     "rows",    "batch",       "val_split",    "shuffle",     "context",     "inputs",
-     "targets", "test_inputs", "test_targets", "target_cols", "ignore_cols", "id_cols",
-     "horizon", "standardize", "augment"},
-    {"source", "test_source", "label_col", "inputs", "targets", "test_inputs", "test_targets"}};
+    {"type",     "source",      "test_source",  "label_col",   "num_classes", "shape",
+     "rows",     "batch",       "val_split",    "shuffle",     "context",     "inputs",
+     "targets",  "test_inputs", "test_targets", "target_cols", "ignore_cols", "id_cols",
+     "horizon",  "standardize", "augment",      "text_col",    "tokenizer",   "buckets",
+     "truncate", "dedup"},
+    {"source", "test_source", "label_col", "text_col", "inputs", "targets", "test_inputs",
+     "test_targets"}};
 
 class DatasetReader {
 public:
@@ -34,6 +36,7 @@ public:
     readSizes();
     readColumns();
     readArrays();
+    readRaggedness();
     readPreparation();
     properties_.finish();
     if (properties_.has("shape")) {
@@ -47,6 +50,9 @@ public:
 private:
   schema::DatasetKind kindOfSource() const {
     llvm::StringRef source = declared_.source;
+    if (properties_.has("text_col") || source.ends_with_insensitive(".jsonl") ||
+        source.ends_with_insensitive(".ndjson") || source.ends_with_insensitive(".json"))
+      return Ragged;
     if (!properties_.has("context") || source.ends_with_insensitive(".csv") ||
         source.ends_with_insensitive(".tsv"))
       return Table;
@@ -91,10 +97,15 @@ private:
     schema::DatasetKind kind = declared_.kind;
     bool isSequence = kind == Text || kind == Tokens;
     for (std::string_view key : {"label_col", "target_cols", "ignore_cols", "id_cols"})
-      onlyFor(key, kind == Table, "a table");
+      onlyFor(key, kind == Table || kind == Ragged, "a table");
+    for (std::string_view key : {"text_col", "tokenizer", "buckets", "truncate"})
+      onlyFor(key, kind == Ragged, "JSON Lines, or a table with `text_col`");
+    for (std::string_view key : {"id_cols", "context", "standardize"})
+      onlyFor(key, kind != Ragged, "rows of one length");
     for (std::string_view key : {"test_inputs", "test_targets"})
       onlyFor(key, kind == Arrays, "a dataset with `inputs`");
-    onlyFor("test_source", kind == Table || isSequence, "a table, a text or tokens");
+    onlyFor("test_source", kind == Table || kind == Ragged || isSequence,
+            "a table, a text or tokens");
     onlyFor("context", kind == Table || kind == Synthetic || isSequence,
             "a table, a text or tokens");
     onlyFor("horizon", properties_.has("context") && kind != Synthetic,
@@ -104,7 +115,8 @@ private:
             "synthetic data, a table or `inputs`, without a `context`");
     onlyFor("rows", kind == Synthetic || kind == Xor, "synthetic or XOR data");
     onlyFor("num_classes",
-            kind == Synthetic || kind == Arrays || isSequence || properties_.has("label_col"),
+            kind == Synthetic || kind == Arrays || isSequence || properties_.has("label_col") ||
+                (kind == Ragged && !properties_.has("target_cols")),
             "synthetic data, `inputs`, tokens or a table with `label_col`");
   }
 
@@ -139,6 +151,8 @@ private:
   void readColumns() {
     for (const std::string &column : readColumnList("label_col", 1))
       declared_.label_col = column;
+    for (const std::string &column : readColumnList("text_col", 1))
+      declared_.text_col = column;
     declared_.target_cols = readColumnList("target_cols", kMaxListItems);
     declared_.ignore_cols = readColumnList("ignore_cols", kMaxListItems);
     declared_.id_cols = readColumnList("id_cols", kMaxListItems);
@@ -239,7 +253,34 @@ private:
     }
   }
 
+  void readRaggedness() {
+    if (declared_.kind != Ragged)
+      return;
+    schema::FieldT &input = schema::addInput(declared_, {});
+    if (Maybe buckets = properties_.sizes("buckets")) {
+      declared_.buckets_given = true;
+      llvm::append_range(input.buckets, toIntegers(buckets->value, ""));
+      constexpr size_t kMostBuckets = 16;
+      if (input.buckets.empty() || input.buckets.size() > kMostBuckets)
+        properties_.fail(
+            "buckets", Error("`buckets` takes from 1 to {} lengths, as each is compiled on its own",
+                             kMostBuckets));
+      else if (std::ranges::adjacent_find(input.buckets, std::greater_equal()) !=
+               input.buckets.end())
+        properties_.fail("buckets",
+                         Error("the lengths in `buckets` must ascend, as in `buckets 16 64 256`"));
+    }
+    Maybe truncate = properties_.flag("truncate");
+    input.truncates = truncate && truncate->flag();
+    declared_.splits_words =
+        textOf(properties_.symbol("tokenizer", {"characters", "words"})) == "words";
+    if (declared_.autoencodes)
+      properties_.fail("label_col", Error("`label_col` contradicts `targets inputs`"));
+  }
+
   void readPreparation() {
+    dataset_->dedup = properties_.flag("dedup");
+    declared_.dedup = dedupOf(dataset_->dedup);
     if (Maybe split = properties_.number("val_split", Range::Fraction))
       declared_.val_split = split->number();
     Maybe shuffle = properties_.flag("shuffle");

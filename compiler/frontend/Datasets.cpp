@@ -20,6 +20,8 @@ Value Datasets::member(const Dataset &dataset, const std::string &name) {
     return makeIntegers(data.inputs.front()->shape);
   if (name == "rows")
     return {data.rows};
+  if (name == "vocab" && data.vocabulary > 0)
+    return {data.vocabulary};
   if (classes > 0 && (name == "num_classes" || name == "vocab"))
     return {classes};
   if (name == "id_counts" && !data.id_cols.empty())
@@ -63,7 +65,11 @@ schema::Fields Datasets::describeArray(const std::string &file, lang::Span span)
 schema::DatasetT Datasets::describeFor(const Dataset &dataset, const ModelSettings &model,
                                        const TrainSettings &settings, Lowering &lowering) {
   schema::DatasetT data = dataset.declared;
-  DatasetHints hints{0, 0, settings.batch};
+  data.dedup = dedupOf(settings.dedup);
+  // Buckets must not depend on how a step's rows are accumulated.
+  DatasetHints hints{0, 0,
+                     data.kind == schema::DatasetKind::Ragged ? settings.training.rows_per_step
+                                                              : settings.batch};
   if (!model.layers.empty()) {
     hints.inputWidth = model.layers.front();
     hints.outputWidth = model.layers.back();

@@ -220,6 +220,12 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
 
   for (const auto &setting : settings.shown)
     overrides_.noteValue("train." + setting->name, setting->value);
+  if (data.kind == schema::DatasetKind::Ragged)
+    settings.shown.push_back(std::make_unique<schema::SettingT>(
+        schema::SettingT{{},
+                         "buckets",
+                         fmt::to_string(fmt::join(data.inputs.front()->buckets, " ")),
+                         data.buckets_given ? "dataset" : "automatic"}));
   std::shared_ptr<LoweredProgram> lowered = newProgram(use->name, lowering, use->model.get());
   lowered->seed = settings.training.seed;
   lowered->trainIndex = std::ssize(script_.programs);

@@ -5,6 +5,7 @@
 #include "compiler/frontend/Members.h"
 #include "compiler/frontend/Tensors.h"
 #include "compiler/frontend/WholeBatches.h"
+#include "runtime/abi/EntryNames.h"
 
 #include <llvm/ADT/SetOperations.h>
 
@@ -107,6 +108,8 @@ Value Lowering::addBatch(Entry &entry, std::string_view role, const schema::Fiel
                          std::string name) {
   vt::Shape shape{entry.rows};
   llvm::append_range(shape, field.shape);
+  if (!field.buckets.empty() && entry.length > 0)
+    shape.back() = entry.length;
   vt::GraphBuilder &b = tape_.builder();
   mlir::Value batch = tape_.placeholder(
       shape, field.type == schema::ElementType::I32 ? mlir::Type(b.getI32Type()) : b.getF32Type());
@@ -119,7 +122,7 @@ std::vector<Value> Lowering::addInputs(Entry &entry, const schema::Fields &field
   for (auto [index, field] : llvm::enumerate(fields))
     inputs.push_back(
         addBatch(entry, "input", field, fields.size() > 1 ? std::to_string(index) : ""));
-  return inputs;
+  return schema::isRagged(fields) ? splitOffMask(entry, inputs.front()) : inputs;
 }
 
 Value Lowering::forward(std::vector<Value> inputs) {
@@ -157,9 +160,9 @@ bool Lowering::takeWholeIfInteracting(mlir::func::FuncOp function, int64_t rows)
 }
 
 /// Adds the entry `name` and, if its rows interact, one for the short last batch of each total.
-void Lowering::addBatchEntries(const std::string &name, int64_t rows,
-                               llvm::ArrayRef<int64_t> totals,
-                               llvm::function_ref<void(Entry &)> build) {
+mlir::func::FuncOp Lowering::addBatchEntries(const std::string &name, int64_t rows,
+                                             llvm::ArrayRef<int64_t> totals,
+                                             llvm::function_ref<void(Entry &)> build) {
   lang::Span span = tape_.here;
   auto add = [&](const std::string &entryName, int64_t entryRows) {
     Trace trace;
@@ -168,12 +171,14 @@ void Lowering::addBatchEntries(const std::string &name, int64_t rows,
     interpreter_.moveTo(span);
     return emitStep(entryName, entry, trace);
   };
-  if (!takeWholeIfInteracting(add(name, rows), rows))
-    return;
+  mlir::func::FuncOp full = add(name, rows);
+  if (!takeWholeIfInteracting(full, rows))
+    return full;
   std::set<int64_t> done{0};
   for (int64_t total : totals)
     if (int64_t rest = total % rows; done.insert(rest).second)
       takeWholeBatches(add(schema::shortEntryName(name, rest), rest), rest);
+  return full;
 }
 
 std::vector<mlir::Value> Lowering::partsOf(const Value &output, int64_t rows) {
@@ -201,13 +206,19 @@ std::vector<int64_t> Lowering::probeOutput(int64_t rows, const schema::Fields &i
 void Lowering::addInference(int64_t rows, const schema::Fields &inputs, int64_t totalRows) {
   result_.inputs = inputs;
   result_.inferenceRows = rows;
-  addBatchEntries("infer", rows, totalRows, [&](Entry &entry) {
+  auto build = [&](Entry &entry) {
     Value finish = interpreter_.callLibrary("_output_activation", {model_->settings->activation});
     Value output = interpreter_.call(finish, {{forward(addInputs(entry, inputs))}});
     for (mlir::Value part : partsOf(output, entry.rows))
       entry.outputs.push_back({part, "prediction"});
     result_.outputParts = entry.outputs.size();
-  });
+  };
+  for (int64_t length : schema::bucketsOf(inputs))
+    addBatchEntries(schema::bucketEntryName("infer", inputs, length), rows, totalRows,
+                    [&](Entry &entry) {
+                      entry.length = length;
+                      build(entry);
+                    });
 }
 
 void Lowering::addGeneration(const schema::FieldT &window, int64_t vocabulary, double temperature) {
@@ -258,7 +269,8 @@ void Lowering::addMetric(Entry &entry, const std::string &name, mlir::Value sum,
 void Lowering::addRecords(Entry &entry, const Trace &trace) {
   vt::GraphBuilder &b = tape_.builder();
   for (const auto &[name, scalar] : trace.records) {
-    mlir::Value rows = b.convert(entry.live, b.getF32Type());
+    mlir::Value rows =
+        entry.counts ? sumAll(entry.counts, entry.live) : b.convert(entry.live, b.getF32Type());
     addMetric(entry, name, b.apply(Elementwise::Mul, {scalar, rows}), rows);
     entry.records.push_back(entry.outputs.size() - 2);
     entry.records.push_back(entry.outputs.size() - 1);
@@ -278,7 +290,8 @@ Lowering::Measure Lowering::addMeasure(Entry &entry, const std::string &name, co
       isPair ? attachWeights(tape_, values, read((*pair)->items[1])) : *values.as<Tensor>();
 
   vt::GraphBuilder &b = tape_.builder();
-  Measure measure{toTensor(tape_, values, Element::Float, name), tensor.weights, {}, {}};
+  Measure measure{
+      toTensor(tape_, values, Element::Float, name), weighRows(entry, name, tensor), {}, {}};
   if (measure.weights) {
     // A value with no weight must not count, even if it is NaN.
     measure.total =
@@ -335,6 +348,8 @@ Lowering::Measure Lowering::addMeasures(Entry &entry, const TrainSettings &setti
   schema::Fields fields = schema::inputsOf(dataset);
   std::vector<Value> inputs = addInputs(entry, fields);
   Value target = addBatch(entry, "target", *dataset.target);
+  if (!dataset.target->buckets.empty())
+    target = ignorePadding(entry, target);
   if (settings.augment && interpreter_.trace()->training)
     augment(entry, *settings.augment, inputs, target);
   interpreter_.moveTo(settings.span);
@@ -366,12 +381,20 @@ mlir::Value Lowering::isNonFinite(mlir::Value tensor) {
 }
 
 void Lowering::addTraining(const TrainSettings &settings, const schema::DatasetT &dataset) {
-  addTrainStep(settings, dataset);
-  addBatchEntries("evaluate", settings.training.rows_per_step, dataset.split_sizes,
-                  [&](Entry &entry) {
-                    addMeasures(entry, settings, dataset);
-                    addRecords(entry, *interpreter_.trace());
-                  });
+  const schema::Fields inputs = schema::inputsOf(dataset);
+  if (schema::isRagged(inputs))
+    findTokenMeasures(settings, dataset);
+  addTrainSteps(settings, dataset);
+  std::vector<mlir::func::FuncOp> entries;
+  for (auto [bucket, length] : llvm::enumerate(schema::bucketsOf(inputs)))
+    entries.push_back(addBatchEntries(
+        schema::bucketEntryName("evaluate", inputs, length), settings.training.rows_per_step,
+        length > 0 ? dataset.bucket_sizes[bucket]->rows : dataset.split_sizes, [&](Entry &entry) {
+          entry.length = length;
+          addMeasures(entry, settings, dataset);
+          addRecords(entry, *interpreter_.trace());
+        }));
+  requireTwins(entries);
 }
 
 } // namespace voltaic::frontend

@@ -3,6 +3,8 @@
 
 #include "compiler/frontend/Settings.h"
 
+#include <set>
+
 namespace voltaic::frontend {
 
 struct NamedTensor {
@@ -34,7 +36,7 @@ public:
   /// For `addComputation` alone.
   Lowering(Interpreter &interpreter, std::vector<NamedTensor> tensors);
 
-  /// `@init_optimizer`, `@train` and `@evaluate`.
+  /// `@init_optimizer`, `@train` and `@evaluate`, with their twins for other shapes of batch.
   void addTraining(const TrainSettings &settings, const schema::DatasetT &dataset);
   /// Where rows interact, it also adds the entry for the short last batch of `totalRows`.
   void addInference(int64_t rows, const schema::Fields &inputs, int64_t totalRows = 0);
@@ -60,6 +62,13 @@ private:
     std::vector<std::string> takenNames = {"lr", "step", "epoch", "split"};
     /// The outputs that come from `record`.
     std::vector<unsigned> records = {};
+    /// For ragged rows: the bucket, or 0 for the longest; and where the tokens are.
+    int64_t length = 0;
+    mlir::Value mask = {};
+    /// The losses and metrics whose values begin with the mask's shape.
+    std::set<std::string> tokenMeasures = {};
+    /// With `dedup true`: how many rows each stands for.
+    mlir::Value counts = {};
   };
   /// A loss or a metric over one batch.
   struct Measure {
@@ -75,8 +84,9 @@ private:
   void addInitialWeights();
   void declare(const NamedTensor &state);
   mlir::func::FuncOp emit(std::string_view name, const Entry &entry);
-  void addBatchEntries(const std::string &name, int64_t rows, llvm::ArrayRef<int64_t> totals,
-                       llvm::function_ref<void(Entry &)> build);
+  mlir::func::FuncOp addBatchEntries(const std::string &name, int64_t rows,
+                                     llvm::ArrayRef<int64_t> totals,
+                                     llvm::function_ref<void(Entry &)> build);
   mlir::func::FuncOp emitStep(std::string_view name, Entry &entry, const Trace &trace);
   bool takeWholeIfInteracting(mlir::func::FuncOp function, int64_t rows);
 
@@ -99,8 +109,22 @@ private:
   mlir::Value isNonFinite(mlir::Value tensor);
   mlir::Value sumAll(mlir::Value x, mlir::Value live = {});
 
+  // RaggedRows.cpp
+  /// The two arguments of `forward`.
+  std::vector<Value> splitOffMask(Entry &entry, const Value &padded);
+  Value ignorePadding(const Entry &entry, const Value &labels);
+  void findTokenMeasures(const TrainSettings &settings, const schema::DatasetT &dataset);
+  /// The measure's own weights, if any, less the padding and times the rows' counts.
+  mlir::Value weighRows(Entry &entry, const std::string &name, const Tensor &measure);
+  /// The runtime reads the results of all these from the same places.
+  static void requireTwins(llvm::ArrayRef<mlir::func::FuncOp> entries);
+  void warnOfSmallBuckets(const TrainSettings &settings, const schema::DatasetT &dataset);
+
   // TrainStep.cpp
-  void addTrainStep(const TrainSettings &settings, const schema::DatasetT &dataset);
+  void addTrainSteps(const TrainSettings &settings, const schema::DatasetT &dataset);
+  /// Takes `entry` as `beginEntry` gives it, with its `length`.
+  mlir::func::FuncOp addTrainStep(const std::string &name, Entry entry,
+                                  const TrainSettings &settings, const schema::DatasetT &dataset);
   void addOptimizerInitialization();
   void skipIfNonFinite(Entry &entry, mlir::Value loss);
   std::vector<NamedTensor> chooseTrained(const TrainSettings &settings, Trace &trace);
@@ -115,6 +139,8 @@ private:
   InstancePtr model_;
   Members members_;
   std::vector<NamedTensor> optimizerState_;
+  /// The losses and metrics that have values for each token of a ragged row.
+  std::set<std::string> tokenMeasures_;
   LoweredProgram result_;
   std::vector<lang::Span> reportedDraws_;
   /// Declarations go before the functions.

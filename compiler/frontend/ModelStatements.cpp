@@ -1,5 +1,6 @@
 // `save`, `load`, `infer` and `generate`.
 #include "compiler/frontend/ScriptBuilder.h"
+#include "runtime/abi/EntryNames.h"
 
 #include <cmath>
 
@@ -101,6 +102,12 @@ ScriptBuilder::programToInfer(ModelUse &use, const schema::Fields &inputs,
   ProgramPtr program = isCurrent ? use.latest : lowerForInference(use, inputs);
   if (!llvm::is_contained(program->program.whole_batch_entries, "infer"))
     return program;
+  if (schema::isRagged(inputs))
+    throw Error("the rows of a batch interact in `{}`, so a prediction would depend on the other "
+                "rows of its bucket",
+                use.name)
+        .at(span)
+        .help("let them interact only where `training` is true");
   int64_t rows = countRows(*program);
   interpreter_.moveTo(span);
   return rows % program->inferenceRows == 0 ? program : lowerForInference(use, inputs, rows);
@@ -211,7 +218,7 @@ void ScriptBuilder::inferRows(const lang::InferRows &node, const ScopePtr &scope
     int64_t width = std::ssize(rows.emplace_back(readRow(row, scope)));
     if (inputs.empty())
       inputs = oneInputOf(width);
-    if (width != widthOf(inputs))
+    if (width != widthOf(inputs) && !schema::isRagged(inputs))
       throw Error("`{}` takes rows of {} values, but this one has {}", use->name, widthOf(inputs),
                   width)
           .at(row.span);

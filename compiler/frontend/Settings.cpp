@@ -18,7 +18,7 @@ const BlockKind kTrain{"train",
                         "device",           "freeze",       "eval_every",   "log_every",
                         "checkpoint_every", "on_nonfinite", "clip_grad",    "gradient_accumulation",
                         "early_stopping",   "lr_schedule",  "weight_decay", "warmup_steps",
-                        "precision",        "memory"},
+                        "precision",        "memory",       "dedup"},
                        {"freeze"}};
 
 Choice given(Value value, std::string origin, lang::Span span = {}) {
@@ -178,6 +178,8 @@ private:
                           .integer();
     settings_.training.rows_per_step =
         settings_.batch * integerOr(integer("gradient_accumulation", 1), 1);
+    if (Maybe own = properties_.flag("dedup"); own || dataset.dedup)
+      settings_.dedup = inherit("dedup", own, dataset.dedup, {});
   }
 
   void readOptimizer() {

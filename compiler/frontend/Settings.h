@@ -25,6 +25,7 @@ struct Dataset {
   lang::Span span;
   Maybe batch;
   Maybe augment;
+  Maybe dedup;
   /// The results of `@compute_data`.
   std::vector<Port> computed;
   std::map<std::string, std::string> writtenPaths;
@@ -47,9 +48,17 @@ struct TrainSettings {
   Maybe freeze;
   /// The dataset's.
   Maybe augment;
+  /// The statement's, or else the dataset's.
+  Maybe dedup;
   bool skipsNonFinite = false;
   std::vector<std::unique_ptr<schema::SettingT>> shown;
 };
+
+inline schema::Dedup dedupOf(const Maybe &choice) {
+  if (!choice)
+    return schema::Dedup::WhereBitsStay;
+  return choice->flag() ? schema::Dedup::Training : schema::Dedup::Nowhere;
+}
 
 /// What reading a block needs.
 struct BlockContext {

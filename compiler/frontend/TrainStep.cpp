@@ -1,8 +1,10 @@
 // The training step: gradients, the optimizer's update, and the guard against NaN.
 #include "compiler/frontend/Builtins.h"
+#include "compiler/frontend/Dedup.h"
 #include "compiler/frontend/Lowering.h"
 #include "compiler/frontend/Tensors.h"
 #include "compiler/frontend/WholeBatches.h"
+#include "runtime/abi/EntryNames.h"
 
 #include <fnmatch.h>
 
@@ -150,18 +152,25 @@ void Lowering::addOptimizerInitialization() {
   emit("init_optimizer", entry);
 }
 
-void Lowering::addTrainStep(const TrainSettings &settings, const schema::DatasetT &dataset) {
+mlir::func::FuncOp Lowering::addTrainStep(const std::string &name, Entry entry,
+                                          const TrainSettings &settings,
+                                          const schema::DatasetT &dataset) {
   Trace trace{.training = true};
   std::vector<NamedTensor> trained = chooseTrained(settings, trace);
   for (const NamedTensor &weight : trained)
     trace.trained.push_back(weight.tensor);
   interpreter_.moveTo(settings.span);
-  Entry entry = beginEntry(settings.training.rows_per_step);
+  if (dataset.dedup == schema::Dedup::Training)
+    entry.counts = addBatch(entry, "row_counts", schema::makeField(schema::ElementType::F32, {}))
+                       .as<Tensor>()
+                       ->value;
+  // Each twin calls the optimizer anew, and gets the same state by its names.
+  optimizerState_.clear();
   interpreter_.record(trace, [&] {
     Measure loss = addMeasures(entry, settings, dataset);
-    auto guard = [&](const std::string &name, mlir::Value tensor) {
+    auto guard = [&](const std::string &what, mlir::Value tensor) {
       if (!settings.skipsNonFinite)
-        entry.outputs.push_back({isNonFinite(tensor), "non_finite", name});
+        entry.outputs.push_back({isNonFinite(tensor), "non_finite", what});
     };
     guard("loss", loss.total);
     std::vector<mlir::Value> means = gradients(loss, entry.live, trained);
@@ -178,11 +187,11 @@ void Lowering::addTrainStep(const TrainSettings &settings, const schema::Dataset
     defineNorms(entry, trace);
 
     llvm::SetVector<Persistent *> unsaved = trace.assigned;
-    for (const auto &[name, state] : llvm::concat<NamedTensor>(members_.tensors, optimizerState_))
+    for (const auto &[path, state] : llvm::concat<NamedTensor>(members_.tensors, optimizerState_))
       if (unsaved.remove(state)) {
-        entry.outputs.push_back({state->current, "", name});
+        entry.outputs.push_back({state->current, "", path});
         if (vt::elementOf(state->current).isF32())
-          guard(name, state->current);
+          guard(path, state->current);
       }
     if (!unsaved.empty())
       throw Error("this `state` changes in a step, but is not among the model's members")
@@ -195,16 +204,44 @@ void Lowering::addTrainStep(const TrainSettings &settings, const schema::Dataset
   llvm::append_range(entry.inputs, portsOf(optimizerState_, &Persistent::stored));
 
   interpreter_.moveTo(settings.optimizer.span);
-  addOptimizerInitialization();
+  if (name == "train")
+    addOptimizerInitialization();
   interpreter_.moveTo(settings.span);
-  mlir::func::FuncOp function = emitStep("train", entry, trace);
-  isolateRecords(function, entry.records, entry.rows);
-  bool hasFullBatch = dataset.split_sizes.empty() || dataset.split_sizes.front() >= entry.rows ||
+  mlir::func::FuncOp function = emitStep(name, entry, trace);
+  if (!entry.counts)
+    isolateRecords(function, entry.records, entry.rows);
+  return function;
+}
+
+void Lowering::addTrainSteps(const TrainSettings &settings, const schema::DatasetT &dataset) {
+  const int64_t rows = settings.training.rows_per_step;
+  const schema::Fields inputs = schema::inputsOf(dataset);
+  const std::vector<int64_t> buckets = schema::bucketsOf(inputs);
+  std::vector<mlir::func::FuncOp> steps;
+  bool interact = false;
+  for (int64_t length : llvm::reverse(buckets)) {
+    const std::string name = schema::bucketEntryName("train", inputs, length);
+    const size_t full = steps.size();
+    for (int64_t size : stepSizes(dataset, rows)) {
+      Entry entry = beginEntry(size);
+      entry.length = length;
+      steps.push_back(
+          addTrainStep(size == rows ? name : schema::fewerRowsPrefix(name) + std::to_string(size),
+                       std::move(entry), settings, dataset));
+      if (dataset.dedup == schema::Dedup::Training)
+        requireCountable(steps.back(), steps[full], settings.dedup->span);
+    }
+    interact |= takeWholeIfInteracting(steps[full], rows);
+  }
+  requireTwins(steps);
+  if (interact)
+    warnOfSmallBuckets(settings, dataset);
+  bool hasFullBatch = dataset.split_sizes.empty() || dataset.split_sizes.front() >= rows ||
                       (schema::hasWindows(dataset) && dataset.shuffle);
-  if (takeWholeIfInteracting(function, entry.rows) && !hasFullBatch)
+  if (interact && !hasFullBatch)
     throw Error("the rows of a batch interact, so training needs whole batches, but there are "
                 "only {} rows for a batch of {}",
-                dataset.split_sizes.front(), entry.rows)
+                dataset.split_sizes.front(), rows)
         .help("lower `batch`");
 }
 

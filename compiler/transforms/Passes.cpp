@@ -1,11 +1,13 @@
 #include "compiler/transforms/Passes.h"
 
+#include "compiler/autograd/EqualRows.h"
 #include "compiler/autograd/Passes.h"
 
 namespace voltaic::vt {
 
 void addDifferentiationPasses(mlir::OpPassManager &passes) {
   passes.addPass(createCheckRowsPass());
+  passes.addPass(createShareEqualRowsPass());
   passes.addPass(createDifferentiatePass());
   passes.addPass(createBoundBatchSumsPass());
 }
@@ -19,9 +21,10 @@ void addOptimizationPasses(mlir::OpPassManager &passes) {
 }
 
 void registerGraphPasses() {
-  for (auto *create : {createCheckRowsPass, createDifferentiatePass, createBoundBatchSumsPass,
-                       createFoldPass, createAlgebraPass, createCsePass, createDcePass,
-                       createSimplifyPass, createExpandSpreadsPass, createExpandMathPass})
+  for (auto *create :
+       {createCheckRowsPass, createShareEqualRowsPass, createDifferentiatePass,
+        createBoundBatchSumsPass, createFoldPass, createAlgebraPass, createCsePass, createDcePass,
+        createSimplifyPass, createExpandSpreadsPass, createExpandMathPass})
     mlir::registerPass(create);
   mlir::PassPipelineRegistration<>("vt-autograd", "Checks rows, differentiates, bounds batch sums",
                                    addDifferentiationPasses);

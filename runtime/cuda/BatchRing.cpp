@@ -143,9 +143,13 @@ void BatchRing::land(size_t index) {
   }
 }
 
-void BatchRing::finish() {
+void BatchRing::send() {
   if (!flights[filling].departed && flights[filling].calls != 0)
     depart();
+}
+
+void BatchRing::finish() {
+  send();
   for (size_t age = 0; age < kFlights; ++age)
     land((filling + age) % kFlights);
 }

@@ -19,6 +19,7 @@ public:
   ~BatchRing() override { backend.stream().drain(); }
 
   void submit(const Rows &rows, std::span<const uint32_t> members) override;
+  void send() override;
   void finish() override;
 
 private:

@@ -25,6 +25,12 @@ Conversion conversionOf(const Array &array, schema::ElementType type) {
   return fromIntegers && toFloats ? Conversion::IntegersToFloats : Conversion::KeepWords;
 }
 
+bool isOtherBucket(const Rows &rows, const Call &call) {
+  return rows.paddedLength != 0 &&
+         call.entry().inputs[*call.findInput(schema::Role::Input)]->shape.back() !=
+             rows.paddedLength;
+}
+
 /// A small port gets a thread for each element, since its time is all latency.
 void cut(Region port, size_t slotOffset, size_t rowWidth, std::vector<feed::Piece> &pieces) {
   constexpr size_t kLeastElements = 256;
@@ -56,12 +62,15 @@ Slots::Supply Slots::supplyOf(const Feed &feed, schema::ElementType type,
 Slots::Slots(const Call &call, const Spaces &spaces, const ResidentData &data)
     : data(data), capacity(batchCapacity(call)), inputs(spaces.inputs.size()),
       outputs(spaces.outputs) {
-  for (const auto &rows : data.sources())
+  for (const auto &rows : data.sources()) {
+    if (isOtherBucket(*rows, call))
+      continue;
     forEachFeed(call.entry(), *rows, [&](size_t port, const Feed &feed) {
       inputs[port].supplies[rows.get()] =
           supplyOf(feed, call.entry().inputs[port]->type,
                    data.holds(*rows) ? std::optional(data.addressOf(*feed.array)) : std::nullopt);
     });
+  }
 
   requestSize = padded(sizeof(feed::Request) + capacity * kWord);
   for (size_t port = 0; port < inputs.size(); ++port) {

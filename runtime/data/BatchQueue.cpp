@@ -30,9 +30,15 @@ Feeder::Feeder(Executor &executor, std::initializer_list<const Split *> splits) 
   if (!executor.gpu())
     return;
   resident = std::make_unique<cuda::ResidentData>(*executor.gpu());
-  for (const Split *split : splits)
-    if (split->size() != 0)
+  for (const Split *split : splits) {
+    if (split->size() == 0)
+      continue;
+    if (split->rows->buckets.empty())
       resident->add(split->rows);
+    for (const auto &bucket : split->rows->buckets)
+      if (bucket->count() != 0)
+        resident->add(bucket);
+  }
 }
 
 Feeder::~Feeder() = default;

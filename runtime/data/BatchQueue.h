@@ -19,7 +19,10 @@ public:
   /// Asks for a call on those rows, from one to `batchCapacity` of them, with the other inputs as
   /// the `Call` has them now. The receiver may be called for this call or earlier ones.
   virtual void submit(const Rows &rows, std::span<const uint32_t> members) = 0;
-  /// Returns once the receiver has had every call. Until then nothing else may use the executor.
+  /// Puts every call on its way without waiting, so that those of another queue may follow them.
+  virtual void send() {}
+  /// Returns once the receiver has had every call. Until then only other queues may use the
+  /// executor.
   virtual void finish() = 0;
 };
 

@@ -30,7 +30,7 @@ Columns allColumns(const Sheet &sheet) {
 
 size_t findColumn(const Sheet &sheet, std::string_view property, const std::string &selector) {
   const std::string given =
-      fmt::format("`{}` {}", property, property == "label_col" ? "is" : "has");
+      fmt::format("`{}` {}", property, property.ends_with("_col") ? "is" : "has");
   if (const auto index = parseNumber<size_t>(selector)) {
     if (*index >= sheet.columns())
       fail("{} {}, but the columns of {} go from 0 to {}", given, *index, sheet.name(),
@@ -210,6 +210,23 @@ Layout chooseLayout(const Sheet &sheet, const schema::DatasetT &dataset, Widths 
     layout.targets = layout.inputs;
   }
   picker.warnOfUnused(width);
+  return layout;
+}
+
+Layout chooseTextLayout(const Sheet &sheet, const schema::DatasetT &dataset, Warnings &warnings) {
+  const auto orElse = [](const std::string &given, const char *usual) {
+    return Names{given.empty() ? usual : given};
+  };
+  const schema::EncodingT &encoding = *dataset.encoding;
+  Picker picker(sheet, warnings);
+  Layout layout;
+  layout.inputs =
+      takeRole(picker, encoding.input_names, "text_col", orElse(dataset.text_col, "text"));
+  if (!dataset.target_cols.empty())
+    layout.targets = takeRole(picker, encoding.target_names, "target_cols", dataset.target_cols);
+  else if (!dataset.autoencodes)
+    layout.targets =
+        takeRole(picker, encoding.target_names, "label_col", orElse(dataset.label_col, "label"));
   return layout;
 }
 

@@ -25,6 +25,9 @@ struct Widths {
 Layout chooseLayout(const Sheet &sheet, const schema::DatasetT &dataset, Widths widths,
                     Warnings &warnings);
 
+/// For ragged rows: the one input is the column of text, and every other column may hold anything.
+Layout chooseTextLayout(const Sheet &sheet, const schema::DatasetT &dataset, Warnings &warnings);
+
 /// For inference: the columns named as in the training table, or else the leftmost.
 Layout chooseInputs(const Sheet &sheet, const schema::EncodingT &encoding, size_t width,
                     Warnings &warnings);

@@ -4,6 +4,7 @@
 #include "runtime/data/ArraySets.h"
 #include "runtime/data/Generated.h"
 #include "runtime/data/NamedSets.h"
+#include "runtime/data/Ragged.h"
 #include "runtime/data/Sequences.h"
 #include "runtime/data/Splits.h"
 #include "runtime/data/Standardize.h"
@@ -17,7 +18,7 @@ using schema::DatasetKind;
 
 void checkTestSource(const schema::DatasetT &dataset) {
   if (!dataset.test_source.empty() && dataset.kind != DatasetKind::Table &&
-      !schema::hasWindows(dataset))
+      dataset.kind != DatasetKind::Ragged && !schema::hasWindows(dataset))
     fail("`test_source` needs a table, a text or tokens as `source`, which dataset `{}` lacks",
          dataset.name);
 }
@@ -33,6 +34,8 @@ void describeSource(schema::DatasetT &dataset, const DatasetHints &hints, Warnin
   case DatasetKind::Text:
   case DatasetKind::Tokens:
     return describeSequence(dataset, warnings);
+  case DatasetKind::Ragged:
+    return describeRagged(dataset, hints, warnings);
   default:
     return describeGenerated(dataset, hints);
   }
@@ -50,6 +53,8 @@ Sources readSources(const schema::DatasetT &dataset, int64_t seed, ComputedArray
   case DatasetKind::Text:
   case DatasetKind::Tokens:
     return readSequences(dataset, warnings);
+  case DatasetKind::Ragged:
+    return readRagged(dataset, warnings);
   default:
     return {generateRows(dataset, seed)};
   }
@@ -73,7 +78,9 @@ Warnings describeDataset(schema::DatasetT &dataset, const DatasetHints &hints) {
   if (dataset.autoencodes) {
     const schema::FieldT &input = *dataset.inputs.front();
     dataset.target = std::make_unique<schema::FieldT>(schema::makeField(input.type, input.shape));
-    const bool areTokens = dataset.context > 0 && input.type == schema::ElementType::I32;
+    dataset.target->buckets = input.buckets;
+    const bool areTokens =
+        (dataset.context > 0 || !input.buckets.empty()) && input.type == schema::ElementType::I32;
     dataset.target_kind = areTokens ? schema::TargetKind::Labels : schema::TargetKind::Values;
   }
   dataset.split_sizes = countSplits(dataset, warnings);

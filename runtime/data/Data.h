@@ -31,6 +31,20 @@ struct Rows {
   /// Of a table: the line on which each row begins.
   std::vector<int64_t> lines = {};
 
+  struct Place {
+    uint32_t bucket;
+    uint32_t row;
+  };
+  /// Ragged rows have two inputs: their lengths, and all their tokens end to end. Batches come from
+  /// these padded copies instead, of which there is one for each bucket, even if it is empty.
+  std::vector<std::shared_ptr<const Rows>> buckets = {};
+  std::vector<Place> places = {};
+  /// Of such a copy. Otherwise 0.
+  int64_t paddedLength = 0;
+
+  std::span<const int32_t> lengths() const {
+    return std::get<std::vector<int32_t>>(inputs.front().array->values);
+  }
   int64_t count() const { return inputs.front().array->rows(); }
   /// Such as `t.csv:7` or `row 6 of x.npy`.
   std::string describeRow(int64_t row) const;

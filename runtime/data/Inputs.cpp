@@ -1,9 +1,11 @@
 #include "runtime/data/Inputs.h"
 
+#include "runtime/abi/EntryNames.h"
 #include "runtime/core/Artifact.h"
 #include "runtime/core/Buffer.h"
 #include "runtime/core/Error.h"
 #include "runtime/data/ArrayFile.h"
+#include "runtime/data/Ragged.h"
 #include "runtime/data/Records.h"
 #include "runtime/data/Standardize.h"
 #include "runtime/data/Table.h"
@@ -95,6 +97,8 @@ Split finish(Rows rows, int64_t window, const schema::Fields &fields,
 
 Split readInputFile(const std::filesystem::path &file, const schema::Fields &fields,
                     const schema::EncodingT &encoding, Warnings &warnings) {
+  if (schema::isRagged(fields))
+    return finish(readRaggedInputs(file, fields.front(), encoding, warnings), 1, fields, {});
   const Fields numeric = numericFields(fields, encoding);
   if (namesArray(file)) {
     if (!encoding.ids.empty())
@@ -113,6 +117,8 @@ Split readInputFile(const std::filesystem::path &file, const schema::Fields &fie
 
 Split readInputCells(const std::vector<std::vector<std::string>> &cells,
                      const schema::Fields &fields, const schema::EncodingT &encoding) {
+  if (schema::isRagged(fields))
+    return finish(readRaggedCells(cells, fields.front(), encoding), 1, fields, {});
   const size_t firstId = numericFields(fields, encoding).size();
   Rows rows{"the `input` lines", {}};
   int64_t first = 0;

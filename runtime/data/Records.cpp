@@ -22,7 +22,8 @@ struct Collector {
   static void endRecord(int, void *self) { static_cast<Collector *>(self)->complete = true; }
 };
 
-/// Removes the first line from `text` and returns it with its LF, CRLF or CR.
+} // namespace
+
 std::string_view takeLine(std::string_view &text) {
   size_t length =
       std::ranges::find_if(text, [](char byte) { return byte == '\n' || byte == '\r'; }) -
@@ -32,8 +33,6 @@ std::string_view takeLine(std::string_view &text) {
   text.remove_prefix(line.size());
   return line;
 }
-
-} // namespace
 
 size_t Record::width() const {
   size_t count = cells.size();

@@ -19,6 +19,9 @@ struct Record {
   size_t width() const;
 };
 
+/// Removes the first line from `text` and returns it with its LF, CRLF or CR.
+std::string_view takeLine(std::string_view &text);
+
 /// Passes each record that is not empty to `take`, until that returns false.
 /// Returns the line of a record whose quote is never closed, if there is one.
 std::optional<int64_t> splitRecords(std::string_view text, char separator,

@@ -6,6 +6,7 @@
 #include "runtime/support/Text.h"
 
 #include <cmath>
+#include <span>
 
 namespace voltaic::rt {
 namespace {
@@ -31,21 +32,28 @@ bool isFailedValue(const std::string &cell) {
 
 size_t countNumbers(const Record &record) { return std::ranges::count_if(record.cells, isNumber); }
 
+std::vector<Record> firstRecords(std::string_view text, char separator) {
+  std::vector<Record> sample;
+  splitRecords(text, separator, [&](const Record &record) {
+    sample.push_back(record);
+    return sample.size() < kSampleSize;
+  });
+  return sample;
+}
+
 /// The right separator is the one that uncovers the most numbers or, where there are none, cuts
 /// the most rows. The comma loses a tie, because `1,5;2,5` has two numbers either way.
 std::pair<char, std::vector<Record>> sampleRecords(std::string_view text) {
   std::pair<char, std::vector<Record>> best;
   std::pair<size_t, size_t> bestScore;
   for (char separator : {',', '|', ';', '\t'}) {
-    std::vector<Record> sample;
+    std::vector<Record> sample = firstRecords(text, separator);
     size_t numbers = 0;
     size_t separated = 0;
-    splitRecords(text, separator, [&](const Record &record) {
+    for (const Record &record : sample) {
       numbers += countNumbers(record);
       separated += record.cells.size() > 1 ? 1 : 0;
-      sample.push_back(record);
-      return sample.size() < kSampleSize;
-    });
+    }
     const std::pair score(numbers, numbers == 0 ? separated : 0);
     if (separator == ',' || (separated != 0 && score >= bestScore)) {
       best = {separator, std::move(sample)};
@@ -119,16 +127,21 @@ bool isWord(const std::string &cell) {
 }
 
 Sheet::Sheet(const std::filesystem::path &file, const std::vector<std::string> &expectedNames,
-             std::vector<std::string> &warnings)
+             std::vector<std::string> &warnings, Content content)
     : fileName(file.string()), text(withPlainSpaces(readTextFile(file))) {
   for (const std::string &name : expectedNames)
     this->expectedNames.insert(foldedName(name));
   std::vector<Record> sample;
-  std::tie(separator, sample) = sampleRecords(text);
+  std::tie(separator, sample) = content == Content::Text ? sampleText() : sampleRecords(text);
   // A few numbers, as in a title or among names, do not make a table of numbers.
   const size_t withNumbers = std::ranges::count_if(sample, countNumbers);
-  const bool isWords = !expectedNames.empty() && !sample.empty() &&
-                       (withNumbers == 0 || (sample.size() > 8 && 4 * withNumbers < sample.size()));
+  const bool hasFewNumbers =
+      withNumbers == 0 || (sample.size() > 8 && 4 * withNumbers < sample.size());
+  const auto isExpected = [&](const Record &record) { return hasExpectedName(record); };
+  const bool isWords =
+      !sample.empty() &&
+      (content == Content::Text ? hasFewNumbers || std::ranges::any_of(sample, isExpected)
+                                : hasFewNumbers && !expectedNames.empty());
   const Record *header =
       isWords ? findHeaderAmongWords(sample, warnings) : findHeader(sample, warnings);
   if (!header)
@@ -140,6 +153,33 @@ Sheet::Sheet(const std::filesystem::path &file, const std::vector<std::string> &
     names[0].erase(0, 2);
   for (size_t column = 0; column < columnCount; ++column)
     columnsByName.emplace(foldedName(names[column]), column);
+}
+
+Sheet::Sheet(std::string origin, std::vector<std::string> header, std::vector<std::string> cells,
+             std::vector<int64_t> lines)
+    : fileName(std::move(origin)), givenCells(std::move(cells)), givenLines(std::move(lines)),
+      columnCount(header.size()), names(std::move(header)) {}
+
+/// The right separator uncovers the header or, failing that, cuts the most rows alike. Where each
+/// gives one column, the comma stands.
+std::pair<char, std::vector<Record>> Sheet::sampleText() const {
+  std::pair<char, std::vector<Record>> best;
+  std::pair<bool, int64_t> bestScore;
+  for (const char candidate : {',', '\t', ';', '|'}) {
+    std::vector<Record> sample = firstRecords(text, candidate);
+    if (sample.empty())
+      continue;
+    const auto header =
+        std::ranges::find_if(sample, [&](const Record &record) { return hasExpectedName(record); });
+    const size_t width = (header != sample.end() ? *header : sample[sample.size() / 2]).width();
+    const std::pair score(header != sample.end(),
+                          width > 1 ? std::ranges::count(sample, width, &Record::width) : 0);
+    if (best.second.empty() || score > bestScore || (score == bestScore && score.second > 0)) {
+      best = {candidate, std::move(sample)};
+      bestScore = score;
+    }
+  }
+  return best;
 }
 
 bool Sheet::hasExpectedName(const Record &record) const {
@@ -234,6 +274,13 @@ std::string Sheet::describeColumn(size_t column) const {
 }
 
 void Sheet::forEachRow(const std::function<void(const Record &)> &take) {
+  Record given;
+  for (size_t row = 0; row < givenLines.size(); ++row) {
+    const auto cells = std::span(givenCells).subspan(row * columnCount, columnCount);
+    given.line = givenLines[row];
+    given.cells.assign(cells.begin(), cells.end());
+    take(given);
+  }
   const auto unclosed = splitRecords(text, separator, [&](const Record &row) {
     if (row.line < firstDataLine)
       return true;

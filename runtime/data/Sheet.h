@@ -15,9 +15,15 @@ bool isWord(const std::string &cell);
 /// mark, and leaves the meaning of the columns to its user.
 class Sheet {
 public:
+  /// Free text has separators and numbers of its own, which must not decide how it is cut.
+  enum class Content { Values, Text };
+
   /// `expectedNames` may be in the header. They help to find it where numbers do not.
   Sheet(const std::filesystem::path &file, const std::vector<std::string> &expectedNames,
-        std::vector<std::string> &warnings);
+        std::vector<std::string> &warnings, Content content = Content::Values);
+  /// Cells that were read from another format, row after row, with the line of each row.
+  Sheet(std::string origin, std::vector<std::string> header, std::vector<std::string> cells,
+        std::vector<int64_t> lines);
 
   const std::string &name() const { return fileName; }
   size_t columns() const { return columnCount; }
@@ -42,6 +48,7 @@ private:
     std::string cell;
   };
 
+  std::pair<char, std::vector<Record>> sampleText() const;
   bool hasExpectedName(const Record &record) const;
   const Record *findHeader(const std::vector<Record> &sample, std::vector<std::string> &warnings);
   const Record *findHeaderAmongWords(const std::vector<Record> &sample,
@@ -51,6 +58,9 @@ private:
 
   std::string fileName;
   std::string text;
+  /// In place of `text`.
+  std::vector<std::string> givenCells;
+  std::vector<int64_t> givenLines;
   /// These two hold names as `foldedName` spells them.
   std::set<std::string> expectedNames;
   std::multimap<std::string, size_t> columnsByName;

@@ -2,7 +2,6 @@
 
 #include "runtime/core/Artifact.h"
 #include "runtime/core/Error.h"
-#include "runtime/data/Columns.h"
 #include "runtime/data/TextFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
@@ -173,8 +172,14 @@ Names expectedNames(const schema::DatasetT &dataset) {
   return names;
 }
 
+/// Ragged rows need not name their `label_col`.
+bool hasLabels(const schema::DatasetT &dataset) {
+  return dataset.kind == schema::DatasetKind::Ragged ? dataset.target_cols.empty()
+                                                     : !dataset.label_col.empty();
+}
+
 std::optional<int64_t> classesOf(const schema::DatasetT &dataset) {
-  if (dataset.label_col.empty())
+  if (!hasLabels(dataset))
     return std::nullopt;
   return dataset.num_classes > 0 ? dataset.num_classes : kMostClasses;
 }
@@ -235,6 +240,11 @@ void describeLabels(Sheet &sheet, size_t column, schema::DatasetT &dataset,
     dataset.num_classes = words > 0 ? std::max<int64_t>(words, 2) : hints.outputWidth;
 }
 
+void countClasses(const Feed &target, const Sheet &sheet, schema::DatasetT &dataset) {
+  if (hasLabels(dataset) && dataset.num_classes == 0)
+    dataset.num_classes = std::max<int64_t>(checkLabels(*target.array, 0, false, sheet.name()), 2);
+}
+
 void describeFields(const Layout &layout, schema::DatasetT &dataset) {
   const auto field = [](ElementType type, int64_t window, std::vector<int64_t> shape) {
     if (window > 0)
@@ -249,8 +259,8 @@ void describeFields(const Layout &layout, schema::DatasetT &dataset) {
     schema::addInput(dataset, field(ElementType::I32, dataset.context, {}));
   const int64_t ahead = dataset.horizon > 0 ? dataset.horizon : dataset.context;
   dataset.target = std::make_unique<schema::FieldT>(
-      dataset.label_col.empty() ? field(ElementType::F32, ahead, {std::ssize(layout.targets)})
-                                : field(ElementType::I32, ahead, {}));
+      hasLabels(dataset) ? field(ElementType::I32, ahead, {})
+                         : field(ElementType::F32, ahead, {std::ssize(layout.targets)}));
 }
 
 } // namespace
@@ -279,9 +289,7 @@ void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warning
 
   const Rows rows = readRows(sheet, layout, *dataset.encoding, classesOf(dataset), warnings);
   dataset.rows = rows.count();
-  if (labelled && dataset.num_classes == 0)
-    dataset.num_classes =
-        std::max<int64_t>(checkLabels(*rows.target.array, 0, false, sheet.name()), 2);
+  countClasses(rows.target, sheet, dataset);
   describeFields(layout, dataset);
   if (!dataset.test_source.empty())
     dataset.test_rows = readTable(dataset.test_source, dataset, warnings).count();
@@ -290,6 +298,20 @@ void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warning
 Sources readTables(const schema::DatasetT &dataset, Warnings &warnings) {
   return {readTable(dataset.source, dataset, warnings),
           dataset.test_source.empty() ? Rows() : readTable(dataset.test_source, dataset, warnings)};
+}
+
+void describeTargets(Sheet &sheet, const Columns &targets, schema::DatasetT &dataset,
+                     const DatasetHints &hints, Warnings &warnings) {
+  dataset.encoding->target_names = namesOf(sheet, targets);
+  if (hasLabels(dataset))
+    describeLabels(sheet, targets.front(), dataset, hints, warnings);
+  countClasses(readTargets(sheet, targets, dataset, warnings), sheet, dataset);
+  describeFields({{}, {}, targets}, dataset);
+}
+
+Feed readTargets(Sheet &sheet, const Columns &targets, const schema::DatasetT &dataset,
+                 Warnings &warnings) {
+  return readRows(sheet, {{}, {}, targets}, *dataset.encoding, classesOf(dataset), warnings).target;
 }
 
 Rows readTableInputs(const std::filesystem::path &file, const schema::EncodingT &encoding,

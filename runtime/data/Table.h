@@ -1,7 +1,7 @@
 // A table's cells as inputs, ids, targets and labels.
 #pragma once
 
-#include "runtime/data/Data.h"
+#include "runtime/data/Columns.h"
 #include "runtime/data/Describe.h"
 
 #include <filesystem>
@@ -10,6 +10,12 @@ namespace voltaic::rt {
 
 void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warnings &warnings);
 Sources readTables(const schema::DatasetT &dataset, Warnings &warnings);
+
+/// For a dataset whose inputs are read in another way: all that `describeTable` says of targets.
+void describeTargets(Sheet &sheet, const Columns &targets, schema::DatasetT &dataset,
+                     const DatasetHints &hints, Warnings &warnings);
+Feed readTargets(Sheet &sheet, const Columns &targets, const schema::DatasetT &dataset,
+                 Warnings &warnings);
 
 /// For inference: one array of `width` numbers a row, unless that is 0, and one for each id column.
 Rows readTableInputs(const std::filesystem::path &file, const schema::EncodingT &encoding,

@@ -127,6 +127,8 @@ std::vector<double> StepBenchmark::runFor(double seconds) {
 
 int64_t StepBenchmark::rowsDone() const { return parts->stepper.rowsDone; }
 
+int64_t StepBenchmark::flopsDone() const { return parts->stepper.flopsDone; }
+
 bool StepBenchmark::streamsData() const { return parts->feeder.streams(); }
 
 double StepBenchmark::peakGflops() {

@@ -21,6 +21,8 @@ public:
 
   /// The rows that all steps so far have trained on.
   int64_t rowsDone() const;
+  /// The operations of their contractions.
+  int64_t flopsDone() const;
   /// See `Feeder::streams`.
   bool streamsData() const;
   /// `measureFmaCeiling` on the CPU, and the nominal peak on a GPU.

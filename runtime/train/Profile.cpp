@@ -75,6 +75,7 @@ Profile profile(const Artifact &artifact, const schema::ProgramT &program,
   StepBenchmark benchmark(artifact, program, options.threads, options.device);
   benchmark.run(kWarmupSteps);
   const int64_t warmupRows = benchmark.rowsDone();
+  const int64_t warmupFlops = benchmark.flopsDone();
   const std::vector<double> times =
       options.steps > 0 ? benchmark.run(options.steps) : benchmark.runFor(options.seconds);
   const double seconds = std::reduce(times.begin(), times.end());
@@ -85,7 +86,7 @@ Profile profile(const Artifact &artifact, const schema::ProgramT &program,
   result.steps = std::ssize(times);
   result.secondsPerStep = seconds / static_cast<double>(result.steps);
   result.rowsPerSecond = static_cast<double>(benchmark.rowsDone() - warmupRows) / seconds;
-  result.flopsPerStep = artifact.manifest().entries[artifact.findEntry("train")]->flops;
+  result.flopsPerStep = (benchmark.flopsDone() - warmupFlops) / result.steps;
   // Nothing is allocated in a step, so the memory in use now is the peak.
   if (cuda::GpuBackend *gpu = benchmark.executor().gpu()) {
     result.gpu = profileGpu(gpu->context(), benchmark.streamsData());

@@ -83,7 +83,7 @@ Session::Session(const Artifact &artifact, const schema::ProgramT &program, cons
     : program(program), start(start), pool(threads), executor(artifact, pool, device),
       data(loadData(artifact, *program.dataset, program.training->seed, threads)),
       feeder(executor, data), stepper(feeder, data, program, trainIndex),
-      evaluator(feeder, data, program.training->seed) {
+      evaluator(feeder, data, *program.dataset, program.training->seed) {
   identity = identify(*this, trainIndex);
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "runtime/train/Checkpoint.h"
+#include "runtime/train/Evaluator.h"
 #include "runtime/train/Identity.h"
-#include "runtime/train/Stepper.h"
 #include "schema/checkpoint_generated.h"
 
 namespace voltaic::rt {

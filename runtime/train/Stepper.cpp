@@ -52,7 +52,7 @@ void MetricSums::add(const Call &finished) {
   }
   for (size_t index = 0; index < records.size(); ++index) {
     // Processors disagree on the bits of a NaN, and this one may go into a checkpoint.
-    const double value = call.number(recordPorts[index]);
+    const double value = finished.number(recordPorts[index]);
     records[index] = std::isnan(value) ? NAN : static_cast<float>(value);
   }
 }
@@ -70,10 +70,10 @@ SplitMetrics MetricSums::take(std::string split) {
   return result;
 }
 
-MetricSums::Mean MetricSums::latestLoss() const {
+MetricSums::Mean MetricSums::lossIn(const Call &finished) const {
   for (size_t index = 0; index < means.size(); ++index)
     if (means[index].name == kLoss)
-      return {{}, call.number(ports[index].first), call.number(ports[index].second)};
+      return {{}, finished.number(ports[index].first), finished.number(ports[index].second)};
   return {};
 }
 
@@ -82,49 +82,23 @@ double lossOf(const SplitMetrics &metrics) {
   return found == metrics.metrics.end() ? NAN : found->value;
 }
 
-Evaluator::Evaluator(const Feeder &feeder, const Data &data, int64_t seed)
-    : data(data),
-      entry(feeder, "evaluate", seed, [this](const Call &call, int64_t) { sums.add(call); }),
-      sums(entry.fullCall()) {
-  for (const Split *split : {&data.train, &data.val, &data.test})
-    entry.prepare(*split);
-}
-
-SplitMetrics Evaluator::evaluate(const Split &split, std::string name) {
-  entry.run(split, data.encoding);
-  return sums.take(std::move(name));
-}
-
-std::vector<SplitMetrics> Evaluator::evaluateAll() {
-  std::vector<SplitMetrics> splits{evaluate(data.train, "train")};
-  if (data.val.size() != 0)
-    splits.push_back(evaluate(data.val, "val"));
-  if (data.test.size() != 0)
-    splits.push_back(evaluate(data.test, "test"));
-  return splits;
-}
-
 Stepper::Stepper(const Feeder &feeder, const Data &data, const schema::ProgramT &program,
                  int trainIndex)
-    : executor(feeder.executor()), call(executor.artifact(), "train"), sums(call), rows(data.train),
-      order(rows, program.training->rows_per_step, program.dataset->shuffle, program.training->seed,
-            needsWholeBatches(executor.artifact(), "train")),
+    : executor(feeder.executor()),
+      queue(feeder, data, program, std::bind_front(&Stepper::receive, this)), sums(queue.anyCall()),
       seed(program.training->seed), trainIndex(trainIndex),
-      total(countSteps(*program.training, order.stepsPerEpoch())),
+      total(countSteps(*program.training, queue.stepsPerEpoch())),
       watchesLoss(program.training->patience > 0) {
-  bindStatistics(call, data.encoding);
-  call.set(Role::TotalSteps, static_cast<double>(total));
-  call.set(Role::StepsPerEpoch, static_cast<double>(stepsPerEpoch()));
-  call.set(Role::LearningRate, program.training->lr);
+  queue.setEverywhere(Role::TotalSteps, static_cast<double>(total));
+  queue.setEverywhere(Role::StepsPerEpoch, static_cast<double>(stepsPerEpoch()));
+  queue.setEverywhere(Role::LearningRate, program.training->lr);
+  const Call &call = queue.anyCall();
   for (size_t port = 0; port < call.entry().outputs.size(); ++port)
     if (call.entry().outputs[port]->role == Role::NonFinite)
       guards.push_back(port);
   // Only a step that skips has no guards. In any other, this name is free for a `record`.
   if (guards.empty())
     skipPort = call.findOutput(Role::MetricSum, "skipped");
-  queue = feeder.open(call, [this](const Call &, const Rows &, std::span<const uint32_t> members) {
-    receive(members);
-  });
 }
 
 void Stepper::start(const Weights &given) {
@@ -141,40 +115,42 @@ void Stepper::start(const Weights &given) {
   divergence.reset();
 }
 
-void Stepper::setStepAndKey() {
-  call.set(Role::Step, static_cast<double>(step));
-  call.setKey(split(key, 1));
+StepQueue::Step Stepper::prepare() {
+  const StepQueue::Step next = queue.prepare(step);
+  next.call.set(Role::Step, static_cast<double>(step));
+  next.call.setKey(split(key, 1));
+  return next;
 }
 
 const Call &Stepper::nextCall() {
-  setStepAndKey();
-  bindBatch(call, *rows.rows, order.rowsOf(step));
-  return call;
+  const StepQueue::Step next = prepare();
+  bindBatch(next.call, next.rows, next.members);
+  return next.call;
 }
 
 std::optional<Divergence> Stepper::advance() {
-  const std::span<const uint32_t> members = order.rowsOf(step);
-  setStepAndKey();
+  const StepQueue::Step next = prepare();
   key = split(key, 0);
   ++step;
   ++unchecked;
-  rowsDone += std::ssize(members);
-  queue->submit(*rows.rows, members);
+  rowsDone += next.batchRows;
+  flopsDone += next.call.entry().flops;
+  queue.submit(next);
   return divergence ? settle() : std::nullopt;
 }
 
 std::optional<Divergence> Stepper::settle() {
-  queue->finish();
+  queue.finish();
   return divergence;
 }
 
-void Stepper::receive(std::span<const uint32_t> members) {
+void Stepper::receive(const Call &call, const Rows &rows, std::span<const uint32_t> members) {
   --unchecked;
   // The steps that were already on their way ran on a spoilt state.
   if (divergence)
     return;
-  checkIndices(call, rows.rows.get(), members);
-  if (auto culprit = findNonFinite()) {
+  checkIndices(call, &rows, members);
+  if (auto culprit = findNonFinite(call)) {
     divergence = {step - unchecked, std::move(*culprit)};
     return;
   }
@@ -182,17 +158,17 @@ void Stepper::receive(std::span<const uint32_t> members) {
   if (skipPort && call.number(*skipPort) != 0)
     ++skippedSteps;
   if (watchesLoss) {
-    const MetricSums::Mean loss = sums.latestLoss();
+    const MetricSums::Mean loss = sums.lossIn(call);
     watchedLoss.sum += loss.sum;
     watchedLoss.weight += loss.weight;
   }
 }
 
-std::optional<std::string> Stepper::findNonFinite() const {
+std::optional<std::string> Stepper::findNonFinite(const Call &call) const {
   for (size_t port : guards)
     if (call.output<int32_t>(port)[0] != 0)
       return fmt::format("`{}`", call.entry().outputs[port]->name);
-  if (!std::isfinite(sums.latestLoss().sum))
+  if (!std::isfinite(sums.lossIn(call).sum))
     return "the loss";
   return std::nullopt;
 }

@@ -1,8 +1,9 @@
-// One training step, and one pass of evaluation.
+// One training step, and the sums of metrics.
 #pragma once
 
 #include "runtime/train/BatchEntry.h"
 #include "runtime/train/Metrics.h"
+#include "runtime/train/StepQueue.h"
 #include "runtime/weights/Weights.h"
 
 namespace voltaic::rt {
@@ -18,12 +19,12 @@ public:
 
   explicit MetricSums(const Call &call);
 
-  /// Adds what the call, or a twin of it for another batch size, has just computed.
+  /// Adds what the call, or a twin of it for another shape of batch, has just computed.
   void add(const Call &finished);
   /// The means that have any weight, and the call's latest records. Starts the sums afresh.
   SplitMetrics take(std::string split);
-  /// The latest call's share of the loss.
-  Mean latestLoss() const;
+  /// That call's share of the loss.
+  Mean lossIn(const Call &finished) const;
 
   std::vector<Mean> means;
   /// Of the latest call, in the order of their ports.
@@ -39,21 +40,6 @@ private:
 /// The value of the metric `loss`, or NaN.
 double lossOf(const SplitMetrics &metrics);
 
-/// Runs the `evaluate` entry over every row of a split once.
-class Evaluator {
-public:
-  /// `feeder` has the splits of `data`, and both must outlive it.
-  Evaluator(const Feeder &feeder, const Data &data, int64_t seed);
-  SplitMetrics evaluate(const Split &split, std::string name);
-  /// Every split that has rows.
-  std::vector<SplitMetrics> evaluateAll();
-
-private:
-  const Data &data;
-  BatchEntry entry;
-  MetricSums sums;
-};
-
 /// A step that made something NaN or infinite.
 struct Divergence {
   /// Counted from 1.
@@ -66,7 +52,7 @@ struct Divergence {
 /// summed, so `settle` must come before any use of the sums or the executor.
 class Stepper {
   Executor &executor;
-  Call call;
+  StepQueue queue;
 
 public:
   /// `program` must train: see `requireTraining`.
@@ -84,10 +70,10 @@ public:
   const Call &nextCall();
   bool settled() const { return unchecked == 0; }
 
-  int64_t stepsPerEpoch() const { return order.stepsPerEpoch(); }
-  int64_t skippedRows() const { return order.skippedRows(); }
+  int64_t stepsPerEpoch() const { return queue.stepsPerEpoch(); }
+  int64_t skippedRows() const { return queue.skippedRows(); }
   int64_t totalSteps() const { return total; }
-  bool reads(schema::Role role) const { return call.findInput(role).has_value(); }
+  bool reads(schema::Role role) const { return queue.reads(role); }
 
   /// With the executor's state, these decide all that follows.
   int64_t step = 0;
@@ -98,15 +84,14 @@ public:
   /// By `on_nonfinite skip`.
   int64_t skippedSteps = 0;
   int64_t rowsDone = 0;
+  int64_t flopsDone = 0;
 
 private:
-  void setStepAndKey();
+  StepQueue::Step prepare();
   /// Checks the oldest unchecked step, whose outputs are in `call`, and adds it to the sums.
-  void receive(std::span<const uint32_t> members);
-  std::optional<std::string> findNonFinite() const;
+  void receive(const Call &call, const Rows &rows, std::span<const uint32_t> members);
+  std::optional<std::string> findNonFinite(const Call &call) const;
 
-  const Split &rows;
-  BatchOrder order;
   int64_t seed;
   int trainIndex;
   int64_t total;
@@ -115,7 +100,6 @@ private:
   std::optional<size_t> skipPort;
   int64_t unchecked = 0;
   std::optional<Divergence> divergence;
-  std::unique_ptr<BatchQueue> queue;
 };
 
 /// Throws unless the program has a dataset and training settings.

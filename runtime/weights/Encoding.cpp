@@ -42,6 +42,7 @@ schema::EncodingT fromJson(const SortedJson &json) {
   read("target_names", encoding.target_names);
   read("labels", encoding.labels);
   read("characters", encoding.characters);
+  read("words", encoding.words);
   encoding.window = countOf(json.value("window", SortedJson(0U)));
   for (const SortedJson &item : json.value("ids", SortedJson::array())) {
     auto &ids = *encoding.ids.emplace_back(std::make_unique<schema::NumberingT>());
@@ -86,6 +87,7 @@ std::string encodingToText(const schema::EncodingT &encoding) {
   write("target_names", encoding.target_names);
   write("labels", encoding.labels);
   write("characters", encoding.characters);
+  write("words", encoding.words);
   write("ids", idsToJson(encoding));
   write("statistics", statistics);
   if (encoding.window > 0)
@@ -134,6 +136,7 @@ void warnOfOtherEncoding(const SavedEncoding &saved, const schema::DatasetT &dat
   };
   compare("labels", saved->labels, present.labels);
   compare("characters", saved->characters, present.characters);
+  compare("words", saved->words, present.words);
   compare("ids", idsToJson(*saved), idsToJson(present));
   compare("input columns, or another order of them,", saved->input_names, present.input_names);
   if (!saved->statistics.empty() && !dataset.standardize)

@@ -7,6 +7,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <numeric>
+
 namespace voltaic::driver {
 namespace {
 
@@ -14,6 +16,10 @@ double median(std::span<const double> sample) {
   std::vector<double> sorted(sample.begin(), sample.end());
   std::ranges::sort(sorted);
   return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+}
+
+double mean(std::span<const double> sample) {
+  return std::reduce(sample.begin(), sample.end()) / static_cast<double>(sample.size());
 }
 
 /// A program that is ready to be timed.
@@ -66,15 +72,20 @@ void measure(const Subject &subject, const BenchOptions &options, bool json) {
     fmt::print(stderr, "{}\n", choice);
   benchmark.run(options.warmupSteps);
   const int64_t warmupRows = benchmark.rowsDone();
+  const int64_t warmupFlops = benchmark.flopsDone();
   const std::vector<double> times = benchmark.runFor(options.seconds);
   const double ceiling = benchmark.peakGflops();
 
-  const double step = median(times);
-  const double early = median(std::span(times).first(times.size() / 4));
-  const double late = median(std::span(times).last(times.size() / 4));
+  // Where steps differ in size, the median would hide the long ones.
+  const bool stepsDiffer = subject.program.dataset->kind == schema::DatasetKind::Ragged ||
+                           subject.program.dataset->dedup == schema::Dedup::Training;
+  const auto typical = stepsDiffer ? mean : median;
+  const double step = typical(times);
+  const double early = typical(std::span(times).first(times.size() / 4));
+  const double late = typical(std::span(times).last(times.size() / 4));
   const double rowsPerStep =
       static_cast<double>(benchmark.rowsDone() - warmupRows) / static_cast<double>(times.size());
-  const int64_t flops = flopsPerStep(artifact.manifest());
+  const int64_t flops = (benchmark.flopsDone() - warmupFlops) / std::ssize(times);
   const double gflops = static_cast<double>(flops) / step / 1e9;
   const bool onGpu = executor.gpu() != nullptr;
   const std::string hardware = onGpu ? executor.deviceName() : artifact.variant().name;
@@ -96,13 +107,14 @@ void measure(const Subject &subject, const BenchOptions &options, bool json) {
     printJson(result);
     return;
   }
-  print(fmt::format("{} on {}{}: the median of {} steps\n"
+  print(fmt::format("{} on {}{}: the {} of {} steps\n"
                     "  {:.4g} ms a step (first quarter {:.4g}, last {:.4g})\n"
                     "  {:.0f} rows a second\n"
                     "  {:.1f} GFLOP/s, {:.0f}% of the {} of {:.1f}\n",
                     subject.program.model, hardware, onGpu ? "" : ", " + counted(threads, "thread"),
-                    times.size(), step * 1e3, early * 1e3, late * 1e3, rowsPerStep / step, gflops,
-                    100 * gflops / ceiling, onGpu ? "nominal peak" : "FMA ceiling", ceiling));
+                    stepsDiffer ? "mean" : "median", times.size(), step * 1e3, early * 1e3,
+                    late * 1e3, rowsPerStep / step, gflops, 100 * gflops / ceiling,
+                    onGpu ? "nominal peak" : "FMA ceiling", ceiling));
 }
 
 } // namespace

@@ -138,7 +138,7 @@ lang::Diagnostic findNonFiniteOperation(const LoweredProgram &lowered, const lan
     op->setDiscardableAttr(kForwardAttr, mlir::UnitAttr::get(op->getContext()));
   });
   graph = orThrow(artifact::differentiate(*graph));
-  auto train = graph->lookupSymbol<FuncOp>("train");
+  auto train = graph->lookupSymbol<FuncOp>(step.entry().name);
   const std::optional<NonFiniteOrigin> origin = orThrow(
       reference::traceNonFinite(train, argumentsOf(train, executor, step), watchedResults(train)));
   if (!origin)

@@ -1,0 +1,68 @@
+// Reads sequences of differing lengths, from JSON Lines or from a column of a table.
+#pragma once
+
+#include "runtime/data/Columns.h"
+
+#include <unordered_map>
+
+namespace voltaic::rt {
+
+bool namesJsonLines(const std::filesystem::path &file);
+
+/// How sequences become tokens.
+struct Tokenizing {
+  bool splitsWords = false;
+  /// The last bucket, or 0 if the buckets are yet to be chosen.
+  int64_t longest = 0;
+  bool truncates = false;
+};
+
+/// The sequences of one source, end to end, before they are numbered as in training.
+class SequenceList {
+public:
+  enum class Form { Ids, Text, Words };
+
+  SequenceList(std::string origin, Tokenizing tokenizing)
+      : origin(std::move(origin)), tokenizing(tokenizing) {}
+
+  /// Each returns the length before any truncation. Text is valid UTF-8.
+  size_t addText(int64_t line, std::string text);
+  size_t addWords(int64_t line, std::span<const std::string> words);
+  size_t addIds(int64_t line, std::span<const int32_t> ids);
+
+  std::string origin;
+  /// The column or key that they came from, if it has a name.
+  std::vector<std::string> names;
+  Form form = Form::Ids;
+  std::vector<int64_t> lines;
+  std::vector<int32_t> lengths;
+  /// Ids, or else places in `pieces`.
+  std::vector<int32_t> tokens;
+  /// The characters or words, in the order in which they first appear.
+  std::vector<std::string> pieces;
+
+private:
+  /// Returns how many of the tokens to keep.
+  size_t beginRow(int64_t line, Form rowForm, size_t length);
+  void addPiece(std::string piece);
+
+  Tokenizing tokenizing;
+  std::unordered_map<std::string, int32_t> placeOfPiece;
+};
+
+struct SequenceFile {
+  SequenceList sequences;
+  /// Holds the targets, with a row for each sequence, or else for each label that counts.
+  std::unique_ptr<Sheet> sheet = nullptr;
+  Columns targets = {};
+  /// Empty unless each token has a label. Then false where that is the ignored one.
+  std::vector<bool> counts = {};
+};
+
+/// Finds the columns by the names in `encoding`, or else by the properties of `dataset`. Without
+/// one, as for inference, there are no targets.
+SequenceFile readSequenceFile(const std::filesystem::path &file, const schema::EncodingT &encoding,
+                              const schema::DatasetT *dataset, Tokenizing tokenizing,
+                              Warnings &warnings);
+
+} // namespace voltaic::rt
