@@ -11,6 +11,8 @@
 namespace voltaic::driver {
 namespace {
 
+using Ports = std::vector<std::unique_ptr<schema::PortT>>;
+
 class HeaderWriter {
 public:
   explicit HeaderWriter(const schema::ManifestT &manifest)
@@ -21,6 +23,7 @@ public:
                        kAbiHeader, prefix);
     section("Equals the manifest's, if this header belongs to the library.");
     define("GRAPH_HASH", fmt::format("\"{}\"", manifest.graph_hash));
+    rows();
     variants();
     entries();
     state();
@@ -48,6 +51,29 @@ private:
            fmt::format("{} /* {} */", rt::elementCount(sizes), tensorType(type, sizes)));
     if (!sizes.empty())
       define(name + "_SHAPE", fmt::format("{{{}}}", fmt::join(sizes, ", ")));
+  }
+
+  /// What a caller of voltaic.h needs.
+  void rows() {
+    section("For voltaic.h: the most rows of a step, and one row of each argument and result.");
+    if (manifest.program->training)
+      define("TRAIN_ROWS", manifest.program->training->rows_per_step);
+    rowsOf("infer", &schema::EntryT::inputs, schema::Role::Input, "INPUT");
+    rowsOf("train", &schema::EntryT::inputs, schema::Role::Target, "TARGET");
+    rowsOf("infer", &schema::EntryT::outputs, schema::Role::Prediction, "OUTPUT");
+  }
+
+  void rowsOf(std::string_view entryName, Ports schema::EntryT::*side, schema::Role role,
+              const std::string &noun) {
+    const auto entry = std::ranges::find(manifest.entries, entryName, &schema::EntryT::name);
+    if (entry == manifest.entries.end())
+      return;
+    int count = 0;
+    for (const auto &port : (**entry).*side)
+      if (port->role == role)
+        shape(fmt::format("{}_{}", noun, count++), port->type,
+              {port->shape.begin() + 1, port->shape.end()});
+    define(noun + "_COUNT", count);
   }
 
   void variants() {
@@ -80,7 +106,7 @@ private:
     }
   }
 
-  void ports(const std::string &side, const std::vector<std::unique_ptr<schema::PortT>> &list) {
+  void ports(const std::string &side, const Ports &list) {
     define(side + "_COUNT", list.size());
     for (size_t index = 0; index < list.size(); ++index) {
       const schema::PortT &port = *list[index];

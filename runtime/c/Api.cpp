@@ -1,0 +1,268 @@
+// The exported functions. They check pointers, take the engine's turn, and let no exception out.
+#include "runtime/c/Refusal.h"
+#include "runtime/c/State.h"
+#include "runtime/core/MemoryError.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Text.h"
+
+#include <cfenv>
+#include <numeric>
+
+struct voltaic_model_t {
+  std::shared_ptr<voltaic::api::Engine> engine;
+};
+
+struct voltaic_state_t {
+  /// Even reading may move its tensors.
+  mutable voltaic::api::State state;
+};
+
+namespace voltaic::api {
+namespace {
+
+/// Of a fixed size, so that reporting a lack of memory needs none.
+thread_local std::array<char, 8192> lastError{};
+
+voltaic_status_t record(voltaic_status_t status, std::string_view message) noexcept {
+  lastError[message.copy(lastError.data(), lastError.size() - 1)] = '\0';
+  return status;
+}
+
+/// The caller's rounding and flushing must neither reach the results nor be lost.
+class DefaultFloatingPointMode {
+public:
+  DefaultFloatingPointMode() {
+    std::fegetenv(&callers);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatingPointMode() { std::fesetenv(&callers); }
+
+private:
+  std::fenv_t callers{};
+};
+
+/// `usual` is the status of the runtime's errors.
+template <typename Body>
+voltaic_status_t guarded(voltaic_status_t usual, Body body) noexcept {
+  const DefaultFloatingPointMode mode;
+  try {
+    body();
+    return VOLTAIC_OK;
+  } catch (const Refusal &error) {
+    return record(error.status, error.what());
+  } catch (const rt::cuda::GpuError &error) {
+    return record(VOLTAIC_DEVICE_ERROR, error.what());
+  } catch (const rt::MemoryError &error) {
+    return record(VOLTAIC_OUT_OF_MEMORY, error.what());
+  } catch (const std::bad_alloc &) {
+    return record(VOLTAIC_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::runtime_error &error) {
+    return record(usual, error.what());
+  } catch (const std::exception &error) {
+    return record(VOLTAIC_INTERNAL_ERROR, error.what());
+  }
+}
+
+template <typename Body>
+voltaic_status_t withState(const voltaic_state_t *handle, voltaic_status_t usual, Body body) {
+  return guarded(usual, [&] {
+    State &state = required(handle, "state")->state;
+    const Engine::Turn turn(*state.engine);
+    body(state);
+  });
+}
+
+template <typename Fill>
+void makeState(const std::shared_ptr<Engine> &engine, voltaic_state_t *&result, Fill fill) {
+  // Before the turn, which a state's destructor must not find taken.
+  std::unique_ptr<voltaic_state_t> made(new voltaic_state_t{State(engine)});
+  const Engine::Turn turn(*engine);
+  fill(made->state);
+  result = made.release();
+}
+
+template <typename Fill>
+voltaic_status_t withNewState(const voltaic_model_t *model, voltaic_state_t **state,
+                              voltaic_status_t usual, Fill fill) {
+  return guarded(usual, [&] {
+    *required(state, "state") = nullptr;
+    makeState(required(model, "model")->engine, *state, fill);
+  });
+}
+
+std::shared_ptr<Engine> loadEngine(const char *path, int threads, std::string_view deviceName) {
+  inRange(threads, 0, rt::ThreadPool::kMaxThreads, "threads");
+  std::optional<schema::Device> device;
+  for (const schema::Device known : schema::EnumValuesDevice())
+    if (rt::equalsIgnoringCase(deviceName, schema::EnumNameDevice(known)))
+      device = known;
+  if (!device && !deviceName.empty())
+    refuse("`device` must be cpu, cuda, auto or empty, not {}", rt::excerpt(deviceName));
+  const rt::Artifact artifact = rt::Artifact::load(path);
+  const schema::ProgramT *program = artifact.manifest().program.get();
+  if (!program)
+    rt::fail("{} has a damaged manifest; compile or copy it again", path);
+  if (program->dataset && program->dataset->kind == schema::DatasetKind::Ragged)
+    refuse<VOLTAIC_UNSUPPORTED>(
+        "the rows of `{}` vary in length, which only `voltaic run` and `voltaic-rt` can feed; pad "
+        "them to one length, and declare them as `inputs`",
+        program->dataset->name);
+  return std::make_shared<Engine>(
+      artifact, threads,
+      device.value_or(program->training ? program->training->device : schema::Device::Cpu));
+}
+
+} // namespace
+} // namespace voltaic::api
+
+using namespace voltaic;
+using namespace voltaic::api;
+
+int voltaic_api_minor() { return VOLTAIC_API_MINOR; }
+
+const char *voltaic_version() { return VOLTAIC_VERSION; }
+
+const char *voltaic_error() { return lastError.data(); }
+
+voltaic_status_t voltaic_model_load(const char *path, int threads, const char *device,
+                                    voltaic_model_t **model) {
+  return guarded(VOLTAIC_BAD_FILE, [&] {
+    *required(model, "model") = nullptr;
+    *model = new voltaic_model_t{
+        loadEngine(required(path, "path"), threads, required(device, "device"))};
+  });
+}
+
+void voltaic_model_free(voltaic_model_t *model) { delete model; }
+
+voltaic_status_t voltaic_model_info(const voltaic_model_t *model,
+                                    const voltaic_model_info_t **info) {
+  return guarded(VOLTAIC_INTERNAL_ERROR, [&] {
+    *required(info, "info") = &required(model, "model")->engine->interface.info();
+  });
+}
+
+voltaic_status_t voltaic_state_create(const voltaic_model_t *model, int64_t seed,
+                                      voltaic_state_t **state) {
+  return withNewState(model, state, VOLTAIC_INTERNAL_ERROR, [&](State &made) { made.start(seed); });
+}
+
+voltaic_status_t voltaic_state_from_weights(const voltaic_model_t *model, int64_t seed,
+                                            const char *path, voltaic_state_t **state) {
+  return withNewState(model, state, VOLTAIC_BAD_FILE,
+                      [&](State &made) { made.startFrom(seed, required(path, "path")); });
+}
+
+voltaic_status_t voltaic_state_restore(const voltaic_model_t *model, const char *path,
+                                       voltaic_state_t **state) {
+  return withNewState(model, state, VOLTAIC_BAD_FILE,
+                      [&](State &made) { made.restore(required(path, "path")); });
+}
+
+voltaic_status_t voltaic_state_copy(const voltaic_state_t *state, voltaic_state_t **copy) {
+  return guarded(VOLTAIC_INTERNAL_ERROR, [&] {
+    *required(copy, "copy") = nullptr;
+    State &original = required(state, "state")->state;
+    makeState(original.engine, *copy, [&](State &made) { made.copyFrom(original); });
+  });
+}
+
+void voltaic_state_free(voltaic_state_t *state) { delete state; }
+
+voltaic_status_t voltaic_state_info(const voltaic_state_t *state,
+                                    const voltaic_state_info_t **info) {
+  return guarded(VOLTAIC_INTERNAL_ERROR,
+                 [&] { *required(info, "info") = &required(state, "state")->state.info(); });
+}
+
+voltaic_status_t voltaic_state_save(voltaic_state_t *state, const char *path) {
+  return withState(state, VOLTAIC_BAD_FILE, [&](State &own) { own.save(required(path, "path")); });
+}
+
+voltaic_status_t voltaic_save_weights(voltaic_state_t *state, const char *path) {
+  return withState(state, VOLTAIC_BAD_FILE,
+                   [&](State &own) { own.saveWeights(required(path, "path")); });
+}
+
+voltaic_status_t voltaic_get_weight(voltaic_state_t *state, const char *name,
+                                    voltaic_output_t values) {
+  return withState(state, VOLTAIC_INTERNAL_ERROR,
+                   [&](State &own) { own.getWeight(required(name, "name"), values); });
+}
+
+voltaic_status_t voltaic_set_weight(voltaic_state_t *state, const char *name,
+                                    voltaic_input_t values) {
+  return withState(state, VOLTAIC_BAD_ARGUMENT,
+                   [&](State &own) { own.setWeight(required(name, "name"), values); });
+}
+
+voltaic_status_t voltaic_fingerprint(voltaic_state_t *state, char *text, size_t size) {
+  return withState(state, VOLTAIC_INTERNAL_ERROR, [&](State &own) {
+    required(text, "text");
+    if (size < VOLTAIC_FINGERPRINT_SIZE)
+      refuse("a fingerprint takes {} bytes, not {}", VOLTAIC_FINGERPRINT_SIZE, size);
+    text[own.fingerprint().copy(text, size - 1)] = '\0';
+  });
+}
+
+voltaic_status_t voltaic_set_lr(voltaic_state_t *state, float lr) {
+  return withState(state, VOLTAIC_INTERNAL_ERROR, [&](State &own) { own.setRate(lr); });
+}
+
+voltaic_status_t voltaic_set_length(voltaic_state_t *state, int64_t total_steps,
+                                    int64_t steps_per_epoch) {
+  return withState(state, VOLTAIC_INTERNAL_ERROR,
+                   [&](State &own) { own.setLength(total_steps, steps_per_epoch); });
+}
+
+voltaic_status_t voltaic_measure_inputs(voltaic_state_t *state, int64_t rows,
+                                        const voltaic_input_t *inputs, size_t input_count) {
+  return withState(state, VOLTAIC_BAD_ARGUMENT,
+                   [&](State &own) { own.measure({rows, inputs, input_count}); });
+}
+
+voltaic_status_t voltaic_step(voltaic_state_t *state, int64_t rows, const voltaic_input_t *inputs,
+                              size_t input_count, voltaic_input_t target) {
+  return withState(state, VOLTAIC_BAD_INDEX,
+                   [&](State &own) { own.step({rows, inputs, input_count, target}); });
+}
+
+voltaic_status_t voltaic_evaluate(voltaic_state_t *state, int64_t rows,
+                                  const voltaic_input_t *inputs, size_t input_count,
+                                  voltaic_input_t target) {
+  return withState(state, VOLTAIC_BAD_INDEX,
+                   [&](State &own) { own.evaluate({rows, inputs, input_count, target}); });
+}
+
+voltaic_status_t voltaic_infer(voltaic_state_t *state, int64_t rows, const voltaic_input_t *inputs,
+                               size_t input_count, const voltaic_output_t *outputs,
+                               size_t output_count) {
+  return withState(state, VOLTAIC_BAD_INDEX, [&](State &own) {
+    own.infer({rows, inputs, input_count}, outputs, output_count);
+  });
+}
+
+voltaic_status_t voltaic_predict(const voltaic_model_t *model, int64_t rows,
+                                 const voltaic_input_t *inputs, size_t input_count,
+                                 const voltaic_output_t *outputs, size_t output_count) {
+  return guarded(VOLTAIC_BAD_INDEX, [&] {
+    Engine &engine = *required(model, "model")->engine;
+    const voltaic_model_info_t &info = engine.interface.info();
+    if (!info.embeds_weights)
+      refuse<VOLTAIC_UNSUPPORTED>("`{}` was compiled without `--weights`, so it needs a state",
+                                  info.name);
+    const Engine::Turn turn(engine);
+    engine.infer("predict", {rows, inputs, input_count}, {}, info.seed, outputs, output_count);
+  });
+}
+
+voltaic_status_t voltaic_shuffle(int64_t seed, int64_t epoch, uint32_t *order, size_t rows) {
+  return guarded(VOLTAIC_INTERNAL_ERROR, [&] {
+    inRange(seed, 0, INT64_MAX, "seed");
+    inRange(epoch, 0, INT32_MAX, "epoch");
+    const std::span members(required(order, "order"),
+                            inRange(static_cast<int64_t>(rows), 1, INT32_MAX, "rows"));
+    std::iota(members.begin(), members.end(), 0);
+    rt::shuffle(members, rt::split(rt::streamKey(seed, rt::Stream::Order), epoch));
+  });
+}

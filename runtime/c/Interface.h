@@ -1,0 +1,51 @@
+// What a model takes and gives, and the checks of a caller's arrays against that.
+#pragma once
+
+#include "runtime/c/voltaic.h"
+#include "runtime/core/Artifact.h"
+#include "runtime/data/Data.h"
+
+#include <deque>
+
+namespace voltaic::api {
+
+/// A caller's arguments, not yet checked.
+struct Batch {
+  int64_t rows;
+  const voltaic_input_t *inputs;
+  size_t inputCount;
+  std::optional<voltaic_input_t> target = std::nullopt;
+};
+
+class Interface {
+public:
+  Interface(const rt::Artifact &artifact, std::string device);
+  Interface(const Interface &) = delete;
+
+  const voltaic_model_info_t &info() const { return described; }
+  const schema::Fields &inputFields() const { return fields; }
+
+  /// Rows that read the caller's memory.
+  rt::Rows rowsOf(const Batch &batch) const;
+  void checkOutputs(int64_t rows, const voltaic_output_t *given, size_t count) const;
+  /// The weight of that name, if `values` fits it.
+  const schema::StateTensorT &weightFor(std::string_view name, voltaic_input_t values) const;
+
+private:
+  voltaic_tensor_t describe(std::string name, schema::ElementType type,
+                            std::span<const int64_t> shape);
+  void describePorts(std::string_view entry);
+
+  const schema::ManifestT &manifest;
+  std::string device;
+  /// What `described` points into.
+  std::deque<std::string> names;
+  std::vector<voltaic_tensor_t> inputs, targets, outputs, weights;
+  schema::Fields fields;
+  voltaic_model_info_t described{};
+};
+
+/// All of the rows, in order.
+rt::Split wholeOf(rt::Rows rows);
+
+} // namespace voltaic::api

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "runtime/c/voltaic.h"
+#include "runtime/core/Error.h"
+
+namespace voltaic::api {
+
+/// A failure that knows its status. The runtime's own errors get that of the function they end.
+struct Refusal : rt::Error {
+  Refusal(voltaic_status_t status, const std::string &message) : Error(message), status(status) {}
+  voltaic_status_t status;
+};
+
+template <voltaic_status_t kStatus = VOLTAIC_BAD_ARGUMENT, typename... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> format, Args &&...args) {
+  throw Refusal(kStatus, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename T>
+T *required(T *pointer, std::string_view name) {
+  if (!pointer)
+    refuse("`{}` is null", name);
+  return pointer;
+}
+
+inline int64_t inRange(int64_t value, int64_t lowest, int64_t highest, std::string_view name) {
+  if (value < lowest || value > highest)
+    refuse("`{}` must be from {} to {}, not {}", name, lowest, highest, value);
+  return value;
+}
+
+} // namespace voltaic::api

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "runtime/c/Engine.h"
+
+namespace voltaic::api {
+
+/// All that decides a model's next steps, but for the batches. It follows `rt::Stepper`'s keys, so
+/// the same batches give a run's weights. Only its destructor takes the engine's turn itself.
+class State {
+public:
+  /// It has no tensors until one of the next four has been called.
+  explicit State(std::shared_ptr<Engine> engine) : engine(std::move(engine)) {}
+  State(const State &) = delete;
+  ~State() { engine->release(shelf); }
+
+  void start(int64_t seed, const rt::Weights &given = {});
+  void startFrom(int64_t seed, const std::filesystem::path &weights);
+  void restore(const std::filesystem::path &checkpoint);
+  void copyFrom(State &other);
+
+  void save(const std::filesystem::path &checkpoint);
+  void saveWeights(const std::filesystem::path &file);
+
+  const voltaic_state_info_t &info() const { return progress; }
+  void getWeight(std::string_view name, voltaic_output_t values);
+  void setWeight(std::string_view name, voltaic_input_t values);
+  std::string fingerprint();
+  void setRate(float lr);
+  void setLength(int64_t totalSteps, int64_t stepsPerEpoch);
+  void measure(const Batch &batch);
+
+  void step(const Batch &batch);
+  void evaluate(const Batch &batch);
+  void infer(const Batch &batch, const voltaic_output_t *outputs, size_t count);
+
+  const std::shared_ptr<Engine> engine;
+
+private:
+  /// Throws if the state is spoilt.
+  rt::Executor &executor();
+  /// As late as possible, since an optimizer's state may start from weights that are still to be
+  /// set.
+  void prepareOptimizer();
+  void requireStatistics(bool forTraining) const;
+  void adoptEncoding(const std::filesystem::path &file);
+  void checkFinite(const rt::Call &call, const rt::MetricSums &sums) const;
+  void report(rt::MetricSums &sums);
+
+  Engine::Shelf shelf;
+  voltaic_state_info_t progress{};
+  rt::Key key{};
+  bool optimizerIsReady = false;
+  /// Copies share it, as a vocabulary can be large.
+  std::shared_ptr<const schema::EncodingT> encoding;
+  /// The failure that left the tensors half updated, if any.
+  std::string spoiltBy;
+  /// Why the weights may only infer, if so.
+  std::string unfitToTrain;
+  std::vector<rt::Metric> latest;
+  std::vector<voltaic_metric_t> metrics;
+};
+
+} // namespace voltaic::api

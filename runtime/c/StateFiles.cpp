@@ -1,0 +1,145 @@
+// A state's files are a run's: checkpoints and safetensors.
+#include "runtime/c/State.h"
+
+#include "runtime/data/Standardize.h"
+#include "runtime/support/Text.h"
+#include "runtime/train/Checkpoint.h"
+#include "runtime/train/Session.h"
+#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Masks.h"
+
+#include <fmt/format.h>
+
+namespace voltaic::api {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A run's checkpoint lacks it, having its dataset's.
+constexpr const char *kStepsPerEpoch = "steps per epoch";
+
+/// The part of a run's identity that does not depend on its data or its settings.
+rt::Identity identityOfCode(const schema::ManifestT &manifest) {
+  rt::Identity identity;
+  identity.facts = {{"numerics version", fmt::to_string(VOLTAIC_NUMERICS_VERSION)},
+                    {rt::Identity::kModel, manifest.graph_hash}};
+  if (manifest.kernels == schema::Kernels::OneDnn)
+    identity.facts.emplace_back(rt::Identity::kKernels, "onednn");
+  return identity;
+}
+
+void requireSameCode(const fs::path &file, const schema::CheckpointT &index,
+                     const schema::ManifestT &manifest) {
+  const rt::Identity own = identityOfCode(manifest);
+  rt::Identity saved{rt::identityOf(index).facts, {}};
+  std::erase_if(saved.facts, [&](const auto &fact) {
+    return own.valueOf(fact.first).empty() && fact.first != rt::Identity::kKernels;
+  });
+  if (const std::vector<std::string> changes = own.changesSince(saved); !changes.empty())
+    rt::fail("cannot restore {}: {}; a new state can still start from its weights", file.string(),
+             fmt::join(changes, "; "));
+  const auto agree = [](const auto &place, const auto &stored) {
+    return stored->name == place->name && stored->shape == place->shape;
+  };
+  if (std::ranges::mismatch(manifest.state, index.tensors, agree).in1 != manifest.state.end())
+    rt::fail("{} does not hold the tensors of this model", file.string());
+}
+
+/// `value` stays as it is if the checkpoint has no such fact.
+template <typename T>
+void readFact(const fs::path &file, const rt::Identity &identity, const char *name, T lowest,
+              T highest, T &value) {
+  const std::string text = identity.valueOf(name);
+  const std::optional<T> number = text.empty() ? value : rt::parseNumber<T>(text);
+  if (!number || !(*number >= lowest && *number <= highest))
+    rt::fail("{} is damaged: its `{}` is impossible", file.string(), name);
+  value = *number;
+}
+
+} // namespace
+
+void State::adoptEncoding(const fs::path &file) {
+  if (rt::SavedEncoding saved = rt::readEncoding(file)) {
+    rt::checkStatistics(engine->interface.inputFields(), *saved);
+    encoding = std::make_shared<schema::EncodingT>(std::move(*saved));
+  }
+}
+
+void State::startFrom(int64_t seed, const fs::path &weights) {
+  const rt::Weights given = rt::readWeights(weights, engine->artifact().manifest());
+  start(seed, given);
+  adoptEncoding(weights);
+  try {
+    rt::requireMasksKept(given, engine->artifact());
+  } catch (const rt::Error &error) {
+    unfitToTrain = error.what();
+  }
+}
+
+void State::saveWeights(const fs::path &file) {
+  rt::writeWeights(file, rt::getWeights(executor()), *encoding);
+}
+
+void State::save(const fs::path &checkpoint) {
+  const schema::ManifestT &manifest = engine->artifact().manifest();
+  prepareOptimizer();
+  rt::Executor &source = executor();
+
+  rt::Facts facts = identityOfCode(manifest).facts;
+  facts.emplace_back("seed", fmt::to_string(progress.seed));
+  facts.emplace_back(kStepsPerEpoch, fmt::to_string(progress.steps_per_epoch));
+  if (engine->reads(schema::Role::LearningRate))
+    facts.emplace_back("lr", fmt::to_string(progress.lr));
+
+  schema::CheckpointT index;
+  index.model = manifest.program->model;
+  index.total_steps = progress.total_steps;
+  index.encoding = rt::encodingToText(*encoding);
+  for (auto &[name, value] : facts)
+    index.identity.push_back(std::make_unique<schema::FactT>(schema::FactT{{}, name, value}));
+  index.loop = std::make_unique<schema::LoopStateT>();
+  index.loop->step = progress.step;
+  index.loop->skipped_steps = progress.skipped_steps;
+  index.loop->key.assign(key.begin(), key.end());
+  for (const auto &tensor : manifest.state)
+    index.tensors.push_back(std::make_unique<schema::StoredTensorT>(schema::StoredTensorT{
+        {},
+        tensor->name,
+        tensor->kind == schema::StateKind::OptimizerState ? schema::Purpose::OptimizerState
+                                                          : schema::Purpose::Weight,
+        static_cast<uint8_t>(tensor->type),
+        tensor->shape}));
+  rt::writeCheckpoint(checkpoint, index, [&](size_t position) {
+    return rt::getTensor(source, *manifest.state[position]);
+  });
+}
+
+void State::restore(const fs::path &checkpoint) {
+  const schema::ManifestT &manifest = engine->artifact().manifest();
+  if (fs::is_regular_file(checkpoint) && !rt::isCheckpoint(checkpoint))
+    rt::fail("{} is not a checkpoint; if it holds weights, a new state can start from them",
+             checkpoint.string());
+  const schema::CheckpointT index = rt::readCheckpointIndex(checkpoint);
+  requireSameCode(checkpoint, index, manifest);
+
+  const rt::Identity identity = rt::identityOf(index);
+  int64_t seed = -1;
+  readFact<int64_t>(checkpoint, identity, "seed", 0, INT64_MAX, seed);
+  // Initialising first gives any padding in the private layout the values of an unbroken run.
+  start(seed);
+  prepareOptimizer();
+  readFact<int64_t>(checkpoint, identity, kStepsPerEpoch, engine->interface.info().batch > 0,
+                    INT32_MAX, progress.steps_per_epoch);
+  readFact(checkpoint, identity, "lr", 0.0F, std::numeric_limits<float>::max(), progress.lr);
+  progress.total_steps = std::clamp<int64_t>(index.total_steps, 0, INT32_MAX);
+  progress.step = index.loop->step;
+  progress.skipped_steps = index.loop->skipped_steps;
+  key = {index.loop->key[0], index.loop->key[1]};
+  adoptEncoding(checkpoint);
+  rt::readCheckpointTensors(checkpoint, index, [&](size_t position, const rt::Tensor &tensor) {
+    if (position < manifest.state.size())
+      executor().importState(*manifest.state[position], tensor.words.data());
+  });
+}
+
+} // namespace voltaic::api
