@@ -19,6 +19,10 @@ include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
 find_package(fmt REQUIRED)
+# From version 11 on, `fmt::join` is there and not in format.h.
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include fmt/ranges.h>")
+endif()
 
 add_subdirectory(lang)
 add_subdirectory(runtime)
@@ -36,4 +40,6 @@ if(VOLTAIC_TESTS)
 endif()
 if(VOLTAIC_SANITIZER)
   include(cmake/Sanitizers.cmake)
+else()
+  include(cmake/Install.cmake)
 endif()

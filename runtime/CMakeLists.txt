@@ -46,6 +46,7 @@ add_library(voltaic_runtime STATIC
   cli/Flags.cpp
   cli/OutputGuard.cpp
   cli/Overrides.cpp
+  cli/SelfDescription.cpp
   cuda/BatchRing.cpp
   cuda/ResidentData.cpp
   cuda/Slots.cpp
@@ -119,5 +120,6 @@ target_link_libraries(voltaic_runtime
 target_include_directories(voltaic_runtime
   SYSTEM PRIVATE ${CURL_HEADER_FOLDER} ${ARCHIVE_HEADER_FOLDER})
 # These run once, and take the longest to optimise.
-set_source_files_properties(cli/Flags.cpp train/ProfileReport.cpp train/Provenance.cpp
+set_source_files_properties(cli/Flags.cpp cli/SelfDescription.cpp
+  train/ProfileReport.cpp train/Provenance.cpp
   train/Recipe.cpp train/Report.cpp train/RunManifest.cpp weights/Encoding.cpp PROPERTIES COMPILE_OPTIONS -O0)

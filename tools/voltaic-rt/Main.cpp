@@ -1,12 +1,14 @@
 // The thin runtime: trains, evaluates and runs compiled artifacts, with no compiler in it.
 #include "runtime/cli/Flags.h"
 #include "runtime/cli/OutputGuard.h"
+#include "runtime/cli/SelfDescription.h"
 #include "runtime/core/Error.h"
 #include "runtime/data/Outputs.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Json.h"
 #include "runtime/train/Model.h"
 #include "runtime/train/Stepper.h"
+#include "tools/voltaic-rt/Carried.h"
 
 #include <CLI/CLI.hpp>
 
@@ -16,6 +18,8 @@ using namespace voltaic::rt;
 namespace {
 
 enum ExitCode { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
+
+using Words = std::vector<std::string>;
 
 struct Arguments {
   std::string artifact, weights, input, output;
@@ -139,6 +143,13 @@ ExitCode runVersion(const Arguments &arguments) {
 class CommandLine {
 public:
   CommandLine() {
+    if (!carried.empty()) {
+      arguments.artifact = carried;
+      app.name(carried.filename());
+      app.description("Trains and runs the model that `voltaic compile --exe` has put into it.");
+      app.footer(fmt::format("With no command it trains. `{} train --help` lists the options.",
+                             app.get_name()));
+    }
     app.require_subcommand(0, 1);
     app.set_version_flag("-v,--version", versionText());
 
@@ -168,14 +179,18 @@ public:
     addCommand("version", "Print the version", runVersion);
   }
 
-  ExitCode run(int argc, char **argv) {
+  ExitCode run(Words words) {
+    if (describesItself(app, words))
+      return kSuccess;
+    if (!carried.empty() && (words.empty() || isCommandsFlag(words.front())))
+      words.insert(words.begin(), "train");
     try {
-      app.parse(argc, argv);
+      app.parse(Words(words.rbegin(), words.rend()));
     } catch (const CLI::Success &request) {
       app.exit(request);
       return kSuccess;
     } catch (const CLI::ParseError &error) {
-      fail<UsageError>("{}; see `voltaic-rt {}--help`", error.what(),
+      fail<UsageError>("{}; see `{} {}--help`", error.what(), app.get_name(),
                        app.get_subcommands().empty() ? ""
                                                      : app.get_subcommands()[0]->get_name() + " ");
     }
@@ -188,6 +203,10 @@ public:
 private:
   using Command = ExitCode (*)(const Arguments &);
 
+  bool isCommandsFlag(const std::string &word) const {
+    return word.starts_with('-') && !app.get_option_no_throw(word);
+  }
+
   CLI::App &addCommand(const std::string &name, const std::string &help, Command command) {
     CLI::App &added = *app.add_subcommand(name, help)->ignore_case();
     added.callback([this, command] { chosen = command; });
@@ -197,9 +216,10 @@ private:
 
   CLI::App &addArtifactCommand(const std::string &name, const std::string &help, Command command) {
     CLI::App &added = addCommand(name, help, command);
-    added.add_option("artifact", arguments.artifact, "A file made by `voltaic compile`")
-        ->type_name("FILE")
-        ->required();
+    if (carried.empty())
+      added.add_option("artifact", arguments.artifact, "A file made by `voltaic compile`")
+          ->type_name("FILE")
+          ->required();
     addSettingFlags(added, arguments.settings);
     return added;
   }
@@ -213,6 +233,7 @@ private:
   }
 
   CLI::App app{"Trains and runs models compiled by `voltaic compile`.", "voltaic-rt"};
+  const std::filesystem::path carried = carriedArtifact();
   Arguments arguments;
   Command chosen = nullptr;
 };
@@ -221,7 +242,7 @@ private:
 
 int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if stderr is closed.
   try {
-    const ExitCode code = CommandLine().run(argc, argv);
+    const ExitCode code = CommandLine().run({argv + 1, argv + argc});
     if (std::fflush(stdout) != 0)
       fail("cannot write to standard output");
     return code;

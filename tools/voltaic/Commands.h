@@ -45,6 +45,8 @@ struct CompileOptions {
   std::string emit;
   /// The value of `--cuda`.
   std::optional<std::string> cuda;
+  /// A program that holds the runtime, in place of a library.
+  bool makesProgram = false;
   /// To embed. May be empty.
   std::filesystem::path weights;
 };

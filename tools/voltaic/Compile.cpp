@@ -9,6 +9,7 @@
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/PredictHeader.h"
 #include "tools/voltaic/Rehearsal.h"
+#include "tools/voltaic/Trainer.h"
 #include "tools/voltaic/Tune.h"
 
 namespace voltaic::driver {
@@ -158,7 +159,9 @@ int compile(const Input &input, const CompileOptions &options) {
   if (!options.cuda && options.emit.empty())
     target.cudaArchitecture = impliedArchitecture(lowered);
   target = withKernels(target, lowered, input.kernelFlags, /*threads=*/0, /*quiet=*/false);
-  if (options.emit.empty())
+  if (options.makesProgram)
+    writeTrainer(*lowered.graph, portableProgram(session, lowered), target, output);
+  else if (options.emit.empty())
     writeArtifact(session, lowered, target, output);
   else
     emit(orThrow(artifact::printStage(*lowered.graph, stageNamed(options.emit), target)), output);

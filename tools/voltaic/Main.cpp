@@ -1,3 +1,4 @@
+#include "runtime/cli/SelfDescription.h"
 #include "runtime/core/Error.h"
 #include "runtime/support/Console.h"
 #include "tools/voltaic/BenchInference.h"
@@ -49,6 +50,8 @@ public:
   }
 
   int execute(Words words) {
+    if (rt::describesItself(app, words))
+      return kSuccess;
     try {
       words = normalize(std::move(words));
       app.parse(Words(words.rbegin(), words.rend()));
@@ -67,7 +70,6 @@ private:
     CLI::App &command = *app.add_subcommand(name, summary);
     command.add_option("file", file, fileHelp)->type_name("FILE");
     rt::addSettingFlags(command, settingFlags);
-    rt::addPlannedFlags(command, {"--exe"});
     command.callback([this, perform = std::move(perform)] {
       action = [this, &perform] { return perform(input()); };
     });
@@ -147,7 +149,7 @@ private:
   void addCompile(const std::string &name, const std::string &extension,
                   const std::string &summary) {
     CLI::App &command = add(name, summary, "A .vt file", [this, extension](const Input &input) {
-      compileOptions.defaultExtension = extension;
+      compileOptions.defaultExtension = compileOptions.makesProgram ? "" : extension;
       return compile(input, compileOptions);
     });
     command
@@ -165,6 +167,10 @@ private:
                "Embed these, so that the library infers with no runtime; pruned ones infer faster");
     command.add_option("--emit", compileOptions.emit, "Print one stage of the compiler instead")
         ->check(CLI::IsMember(stageNames()));
+    command
+        .add_flag("--exe", compileOptions.makesProgram,
+                  "Write one program instead, which trains on a machine without Voltaic")
+        ->excludes("--emit");
     command.add_flag("--rust")->description("Accepted as in Volta; changes nothing");
   }
 

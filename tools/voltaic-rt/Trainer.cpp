@@ -1,0 +1,31 @@
+// What the program that `compile --exe` copies has in place of CarriesNothing.cpp.
+
+// Distributions ship fmt as a shared library only. Nothing is inlined in this file, so its calls
+// leave the definitions that the runtime's objects link to.
+#define FMT_HEADER_ONLY
+
+#include "runtime/abi/Appended.h"
+#include "runtime/core/Error.h"
+#include "runtime/core/File.h"
+#include "tools/voltaic-rt/Carried.h"
+
+namespace voltaic::rt {
+
+void printForTheLinker(std::FILE *file) {
+  fmt::print("");
+  fmt::print(file, "");
+}
+
+std::filesystem::path carriedArtifact() {
+  std::error_code absent;
+  std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", absent);
+  if (absent)
+    fail("this program reads its model through /proc, which is not mounted");
+  if (!appendedArtifact(readFile(self)))
+    fail("{} has no model at its end, so it was stripped or cut short; make it again with "
+         "`voltaic compile --exe`",
+         self.string());
+  return self;
+}
+
+} // namespace voltaic::rt
