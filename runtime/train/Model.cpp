@@ -58,7 +58,7 @@ std::vector<SplitMetrics> Model::evaluate(schema::DatasetT dataset, const SavedE
 schema::Fields Model::inputs() const { return inferenceInputs(executor.artifact()); }
 
 std::vector<Array> Model::infer(const Split &rows) {
-  std::vector<Array> parts = predict(executor, rows, seed);
+  std::vector<Array> parts = predict(executor, rows, seed, inferEntry);
   warnOfNonFinite(parts, rows);
   return parts;
 }

@@ -59,11 +59,12 @@ struct Computed {
   std::optional<Repeats> repeats;
 };
 
-Computed compute(const Feeder &feeder, const BucketPart &bucket, int64_t seed) {
+Computed compute(const Feeder &feeder, const BucketPart &bucket, int64_t seed,
+                 std::string_view name) {
   const Artifact &artifact = feeder.executor().artifact();
   Computed result;
   BatchEntry entry(
-      feeder, schema::bucketEntryName("infer", inferenceInputs(artifact), bucket.length), seed,
+      feeder, schema::bucketEntryName(name, inferenceInputs(artifact), bucket.length), seed,
       [&](const Call &call, int64_t live) { appendPredictions(call, live, result.parts); });
   const Call &call = entry.fullCall();
   result.parts = emptyPredictions(call.entry());
@@ -112,7 +113,8 @@ schema::Fields inferenceInputs(const Artifact &artifact) {
   return fields;
 }
 
-std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed) {
+std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed,
+                           std::string_view entry) {
   const Artifact &artifact = executor.artifact();
   if (!rows.rows->buckets.empty() && needsWholeBatches(artifact, "infer"))
     fail("the rows of a batch interact in `forward`, so a prediction would depend on the other "
@@ -122,7 +124,7 @@ std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed) 
                                                                : findTokenParts(artifact, parts);
   const Feeder feeder(executor, {&rows});
   for (const BucketPart &bucket : bucketPartsOf(rows)) {
-    Computed computed = compute(feeder, bucket, seed);
+    Computed computed = compute(feeder, bucket, seed, entry);
     if (bucket.length == 0 && !computed.repeats)
       return std::move(computed.parts);
     for (size_t part = 0; part < parts.size(); ++part)

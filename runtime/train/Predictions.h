@@ -11,6 +11,8 @@ schema::Fields inferenceInputs(const Artifact &artifact);
 
 /// Each part of the output, with a row for each member. A part that has a value for each token is
 /// as long as the longest bucket, with zeros past each sequence's end.
-std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed);
+/// `entry` is `infer`, or `predict` for the weights inside the artifact.
+std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed,
+                           std::string_view entry = "infer");
 
 } // namespace voltaic::rt
