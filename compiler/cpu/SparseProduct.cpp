@@ -1,13 +1,13 @@
-// A strip of 16 outputs has, for each chain, a list of the terms that are left, with their weights
+// A panel of outputs has, for each chain, a list of the terms that are left, with their weights
 // packed one after another. So the inner loop is a dense kernel's, except that it reads from the
 // list where the other factor's next element lies.
 //
 //   for each few rows
 //     for each chain
-//       for each strip of the block: sum its list in registers, and add that to its totals
+//       for each panel of the block: sum its list in registers, and add that to its totals
 //     run the body on the totals
 //
-// The rows of one chain stay in the level-1 cache while the strips stream past them.
+// The rows of one chain stay in the level-1 cache while the weights stream past them.
 #include "compiler/cpu/SparseProduct.h"
 
 #include "compiler/plan/Sparse.h"
@@ -31,23 +31,13 @@ class SparseProduct {
 public:
   SparseProduct(Kernel &kernel, Symbols &symbols)
       : kernel(kernel), b(kernel.b), tiling(kernel.tiling), factor(kernel.group),
-        input(kernel.nest.operands.front()), vectors(kBlockOutputs / tiling.lanes),
+        input(kernel.nest.operands.front()), vectors(tiling.vectorsInTile()),
         type(kernel.typeAlong(tiling.columns.loop, b.getF32Type())) {
     int64_t rowLoop = tiling.rows.loop;
     if (!input.computed.empty() || (input.panelStride != 0 && input.innermostLoop == rowLoop))
       llvm::reportFatalInternalError("the input of a sparse product does not lie by strides");
     rowStride = rowLoop == vt::kNoLoop ? 0 : input.strides[rowLoop];
-
-    auto addressOf = [&](ArrayRef<int32_t> words) -> Value {
-      return LLVM::AddressOfOp::create(b, symbols.globalFor(words, b.getLoc()));
-    };
-    // The last panel may have a strip too many, whose lists are empty.
-    std::vector<int32_t> padded = factor.starts.vec();
-    padded.resize(padded.size() + factor.chains, padded.back());
-    starts = addressOf(padded);
-    distances = addressOf(distancesOfTerms());
-    weights = addressOf(llvm::map_to_vector(
-        factor.values, [](float value) { return std::bit_cast<int32_t>(value); }));
+    pack(symbols);
   }
 
   void emit(const BlockBounds &block) {
@@ -66,18 +56,13 @@ public:
   }
 
 private:
-  /// The part of a strip's list that one chain has.
-  struct List {
-    Value begin;
-    Value length;
-  };
-
-  /// For each block, how far its term lies from the input's first.
-  SmallVector<int32_t> distancesOfTerms() const {
+  /// How far each term lies from the input's first.
+  std::vector<int32_t> distancesOfTerms() const {
     const Nest &nest = kernel.nest;
     SmallVector<int64_t> termStrides = computeStrides(nest.summed());
     int64_t width = kernel.target.panelWidth;
-    return llvm::map_to_vector(factor.terms, [&](int32_t term) {
+    std::vector<int32_t> found;
+    for (int64_t term : llvm::seq(nest.termCount())) {
       int64_t distance = 0;
       int64_t loop = nest.parallelLoops;
       for (int64_t index : delinearize(term, termStrides)) {
@@ -86,8 +71,29 @@ private:
                         : index * input.strides[loop];
         ++loop;
       }
-      return static_cast<int32_t>(distance);
-    });
+      found.push_back(static_cast<int32_t>(distance));
+    }
+    return found;
+  }
+
+  /// Cuts the blocks to the width of a panel, and gives each chain of each panel its list.
+  void pack(Symbols &symbols) {
+    std::vector<int32_t> distanceOfTerm = distancesOfTerms();
+    std::vector<int32_t> listStarts{0}, listed, words;
+    for (int64_t column = 0; column < tiling.columns.size; column += tiling.columns.tile)
+      for (int64_t chain : llvm::seq(factor.chains)) {
+        int64_t list = column / kBlockOutputs * factor.chains + chain;
+        for (int64_t block : llvm::seq(factor.starts[list], factor.starts[list + 1])) {
+          listed.push_back(distanceOfTerm[factor.terms[block]]);
+          for (float value : factor.values.slice(block * kBlockOutputs + column % kBlockOutputs,
+                                                 tiling.columns.tile))
+            words.push_back(std::bit_cast<int32_t>(value));
+        }
+        listStarts.push_back(static_cast<int32_t>(listed.size()));
+      }
+    starts = LLVM::AddressOfOp::create(b, symbols.globalFor(listStarts, b.getLoc()));
+    distances = LLVM::AddressOfOp::create(b, symbols.globalFor(listed, b.getLoc()));
+    weights = LLVM::AddressOfOp::create(b, symbols.globalFor(words, b.getLoc()));
   }
 
   Value entryOf(Value table, Value position) {
@@ -112,65 +118,38 @@ private:
       addChain(corner, rows, chain, column, totalsOf(block, column));
     };
     // All of a few rows stay in the cache anyway, so the weights are better read in their order.
-    if (hasFewSums(rows))
+    if (rows * vectors < kSumsInFlight)
       eachPanel([&](Value column) { eachChain([&](Value chain) { add(chain, column); }); });
     else
       eachChain([&](Value chain) { eachPanel([&](Value column) { add(chain, column); }); });
   }
 
-  bool hasFewSums(int64_t rows) const { return rows * vectors < kSumsInFlight; }
-
   void addChain(Value corner, int64_t rows, Value chain, Value column, Value totals) {
-    SmallVector<List> lists;
-    for (int64_t strip : llvm::seq(tiling.columns.tile / kBlockOutputs)) {
-      Value number = b.add(b.mul(b.add(b.div(column, kBlockOutputs), strip), factor.chains), chain);
-      Value begin = entryOf(starts, number);
-      lists.push_back({begin, b.sub(entryOf(starts, b.add(number, 1)), begin)});
-    }
-    size_t sumsInStrip = rows * vectors;
-    Values sums(lists.size() * sumsInStrip, b.zero(type));
-    Value done = b.index(0);
-    if (lists.size() > 1 && hasFewSums(rows)) {
-      Value shortest = lists.front().length;
-      for (const List &list : llvm::drop_begin(lists))
-        shortest = b.min(shortest, list.length);
-      sums = addBlocks(corner, lists, {done, shortest}, sums);
-      done = shortest;
-    }
-    for (auto [strip, list] : llvm::enumerate(lists)) {
-      Values own(ArrayRef(sums).slice(strip * sumsInStrip, sumsInStrip));
-      for (auto [position, sum] :
-           llvm::enumerate(addBlocks(corner, list, {done, list.length}, own))) {
-        Value slot =
-            b.advance(totals, position / vectors * tiling.columns.tile + strip * kBlockOutputs +
-                                  position % vectors * tiling.lanes);
-        b.store(arith::AddFOp::create(b, b.load(type, slot), sum), slot);
-      }
+    Value list = b.add(b.mul(b.div(column, tiling.columns.tile), factor.chains), chain);
+    Value begin = entryOf(starts, list);
+    Value end = entryOf(starts, b.add(list, 1));
+    Values sums =
+        b.loop(begin, end, 1, Values(rows * vectors, b.zero(type)),
+               [&](Value block, Values open) { return addBlock(corner, block, std::move(open)); });
+    for (auto [position, sum] : llvm::enumerate(sums)) {
+      Value slot = b.advance(totals, position * tiling.lanes);
+      b.store(arith::AddFOp::create(b, b.load(type, slot), sum), slot);
     }
   }
 
-  /// Walks `part` of the lists side by side. `sums` has those of each list, row by row.
-  Values addBlocks(Value corner, ArrayRef<List> lists, Range part, const Values &sums) {
-    int64_t rows = std::ssize(sums) / std::ssize(lists) / vectors;
-    return b.loop(part.begin, part.end, 1, sums, [&](Value step, Values open) {
-      Value *sum = open.begin();
-      for (const List &list : lists) {
-        Value number = b.add(list.begin, step);
-        Value packed = b.advance(weights, b.mul(number, kBlockOutputs));
-        Values block;
-        for (int64_t vector : llvm::seq(vectors))
-          block.push_back(b.load(type, b.advance(packed, vector * tiling.lanes)));
-        Value term = b.advance(corner, entryOf(distances, number));
-        for (int64_t row : llvm::seq(rows)) {
-          Value element = b.splat(type, b.load(b.getF32Type(), b.advance(term, row * rowStride)));
-          for (Value weight : block) {
-            *sum = kernel.accumulate(*sum, {element, weight});
-            ++sum;
-          }
-        }
-      }
-      return open;
-    });
+  /// `sums` are row by row.
+  Values addBlock(Value corner, Value block, Values sums) {
+    Value packed = b.advance(weights, b.mul(block, tiling.columns.tile));
+    Values loaded;
+    for (int64_t vector : llvm::seq(vectors))
+      loaded.push_back(b.load(type, b.advance(packed, vector * tiling.lanes)));
+    Value term = b.advance(corner, entryOf(distances, block));
+    for (int64_t row : llvm::seq(std::ssize(sums) / vectors)) {
+      Value element = b.splat(type, b.load(b.getF32Type(), b.advance(term, row * rowStride)));
+      for (auto [sum, weight] : llvm::zip(llvm::drop_begin(sums, row * vectors), loaded))
+        sum = kernel.accumulate(sum, {element, weight});
+    }
+    return sums;
   }
 
   void finish(const BlockBounds &block, Value firstRow) {
@@ -191,7 +170,6 @@ private:
   const Tiling &tiling;
   plan::SparseFactor factor;
   const Operand &input;
-  /// In one block.
   int64_t vectors;
   Type type;
   int64_t rowStride = 0;
@@ -206,8 +184,8 @@ void emitSparseProduct(Kernel &kernel, Symbols &symbols) {
 }
 
 void Tiling::cutSparse(vt::GroupOp group, const plan::Target &target) {
-  // With these, a chain's rows and the totals fill 24 KiB of the level-1 cache.
-  constexpr int64_t kMostRows = 16;
+  // With these, a chain's rows and the totals fill 18 KiB of the level-1 cache.
+  constexpr int64_t kMostRows = 12;
   constexpr int64_t kMostColumns = 128;
   // About five microseconds of them.
   constexpr int64_t kFewestFmasInTile = 32'000;
@@ -216,13 +194,12 @@ void Tiling::cutSparse(vt::GroupOp group, const plan::Target &target) {
     return divideCeilSigned(count, divideCeilSigned(count, most));
   };
   plan::SparseFactor factor(group);
-  int64_t vectors = kBlockOutputs / lanes;
-  rows.tile = evenShare(rows.size, std::min(target.accumulators / vectors, kMostRows));
+  rows.tile = evenShare(rows.size, std::min(target.accumulators / vectorsInTile(), kMostRows));
   rowsAreInner = true;
 
   // A single row waits for each weight as long as several would compute with it.
   int64_t fmas =
-      std::ssize(factor.terms) * vectors * otherPoints * std::max(rows.size, kSumsInFlight);
+      std::ssize(factor.values) / lanes * otherPoints * std::max(rows.size, kSumsInFlight);
   int64_t wanted = std::clamp<int64_t>(fmas / kFewestFmasInTile, 1, kMostLaunchTiles);
   int64_t panelBytes =
       std::ssize(factor.values) * plan::kElementBytes / columns.tiles() + plan::kCacheLineBytes;

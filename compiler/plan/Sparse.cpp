@@ -93,8 +93,8 @@ std::string makeSparse(vt::GroupOp group, unsigned position, vt::ConstantOp weig
   if (group.getLive() || !access.isPlain() || loops.size() > 1 ||
       (loops.size() == 1 && accesses[1 - position].runsAlong(loops.front())))
     return "its outputs do not all read the same inputs, as in a grouped convolution";
-  if (loops.empty() || group.getSizes()[loops.front()] < kBlockOutputs)
-    return fmt::format("it has fewer than {} outputs", kBlockOutputs);
+  if (loops.empty())
+    return "it has only one output";
   int64_t loop = loops.front();
   Blocks blocks = findBlocks(group, access, loop, cast<DenseElementsAttr>(weight.getValue()));
   if (double kept = keptShareOf(group, loop, blocks.terms.size()); kept > kMostKeptShare)
@@ -122,8 +122,7 @@ SparseFactor::SparseFactor(vt::GroupOp group) {
   starts = fields.getAs<DenseI32ArrayAttr>("starts");
   terms = fields.getAs<DenseI32ArrayAttr>("terms");
   values = fields.getAs<DenseF32ArrayAttr>("values");
-  strips = llvm::divideCeilSigned(group.getSizes()[loop], kBlockOutputs);
-  chains = (std::ssize(starts) - 1) / strips;
+  chains = (std::ssize(starts) - 1) / llvm::divideCeilSigned(group.getSizes()[loop], kBlockOutputs);
   keptShare = keptShareOf(group, loop, terms.size());
 }
 

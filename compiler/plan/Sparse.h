@@ -11,9 +11,9 @@ inline constexpr llvm::StringLiteral kPrunedAttr = "vt.pruned";
 /// On a contraction's group, whose one term is then the other factor: see `SparseFactor`.
 inline constexpr llvm::StringLiteral kSparseAttr = "vt.sparse";
 
-/// A block is one term of this many neighbouring outputs: whole vectors on every target, and a
-/// cache line.
-inline constexpr int64_t kBlockOutputs = 16;
+/// A block is one term of this many neighbouring outputs, which is whole panels on every target.
+/// With 16, AVX-512 needs a load for each FMA, and Zen 5 reached 70% of a dense kernel's rate.
+inline constexpr int64_t kBlockOutputs = 32;
 
 inline bool isSparse(mlir::Operation *group) { return group->hasAttr(kSparseAttr); }
 
@@ -24,7 +24,6 @@ struct SparseFactor {
   llvm::StringRef name;
   /// The one parallel loop that the weight runs along. It is cut into strips of `kBlockOutputs`.
   int64_t loop;
-  int64_t strips;
   int64_t chains;
   /// Where the blocks of each chain of each strip begin, and then their number.
   llvm::ArrayRef<int32_t> starts;

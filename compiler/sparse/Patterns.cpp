@@ -12,8 +12,8 @@ using plan::kBlockOutputs;
 using rt::counted;
 
 constexpr int64_t kQuartet = 4;
-/// With fewer, as in an image's colours, each matters too much and the layer is cheap anyway.
-constexpr int64_t kFewestRivals = 16;
+/// With fewer, as of colours or classes, each matters too much and the layer is cheap anyway.
+constexpr int64_t kFewestWorthPruning = 16;
 
 /// The matrix is cut into rectangles. In each, the terms fall into units that compete.
 struct Contest {
@@ -53,12 +53,12 @@ std::optional<Misfit> findMisfit(const Matrix &matrix, Pruning pruning) {
                           ? channels
                           : counted(contest.units, "term") + " for each output";
   std::string widen = "widen the layer";
-  if (matrix.outputs < kBlockOutputs)
-    return Misfit{fmt::format("has {}, fewer than the {} that are skipped together",
-                              counted(matrix.outputs, "output"), kBlockOutputs),
+  if (matrix.outputs < kFewestWorthPruning)
+    return Misfit{fmt::format("has {}, and the pattern needs {}", counted(matrix.outputs, "output"),
+                              kFewestWorthPruning),
                   widen};
-  if (contest.units < kFewestRivals)
-    return Misfit{fmt::format("has {}, and pruning needs {} to choose from", units, kFewestRivals),
+  if (contest.units < kFewestWorthPruning)
+    return Misfit{fmt::format("has {}, and the pattern needs {}", units, kFewestWorthPruning),
                   widen};
   if (contest.losers == 0)
     return Misfit{fmt::format("has {}, and would lose none", units), "raise `--sparsity`"};

@@ -8,7 +8,7 @@ namespace voltaic::sparse {
 enum class Pattern : uint8_t {
   /// Two of every four neighbouring channels, for each output and tap.
   TwoOfFour,
-  /// One term of 16 neighbouring outputs. Each strip of outputs loses the same number.
+  /// One term of 32 neighbouring outputs. Each strip of outputs loses the same number.
   Block,
   /// An input channel, for every output and tap.
   Channel,

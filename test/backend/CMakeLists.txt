@@ -10,8 +10,8 @@ foreach(source KernelTest CheckBits OnCpu OnGpu)
 endforeach()
 
 voltaic_test(backend_test MLIR
-  SOURCES ArtifactTest.cpp MathTest.cpp
-  LIBRARIES voltaic_KernelTest voltaic_OnCpu)
+  SOURCES ArtifactTest.cpp MathTest.cpp SparseTest.cpp
+  LIBRARIES voltaic_KernelTest voltaic_OnCpu voltaic_sparse)
 voltaic_test(gpu_backend_test MLIR
   SOURCES GpuPlanTest.cpp
   LIBRARIES voltaic_KernelTest voltaic_OnGpu)
