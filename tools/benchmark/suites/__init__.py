@@ -8,7 +8,7 @@ from ..random_models import RANDOM_MODELS
 from ..rig import Rig
 from ..table import Row
 from ..workloads import SAMPLE, STANDARD
-from . import crowding, fashion, kernels, memory, scaling, startup, steps, tiles, untuned
+from . import crowding, fashion, kernels, memory, python, scaling, startup, steps, tiles, untuned
 
 
 @dataclass(frozen=True)
@@ -30,5 +30,6 @@ SUITES = {
     "startup": Suite(startup.measure, ["mlp-m", "gpt"]),
     "memory": Suite(memory.measure, list(STANDARD)),
     "fashion": Suite(fashion.measure, []),
+    "python": Suite(python.measure, ["mlp-m", "mnist-mlp"]),
     "kernels": Suite(kernels.measure, [*SAMPLE, "mlp-m-512"]),
 }
