@@ -25,6 +25,7 @@ target_link_libraries(voltaic_runtime_core
   PUBLIC voltaic_abi fmt::fmt
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 if(VOLTAIC_COMPILER)
+  add_subdirectory(mpi)
   add_subdirectory(onednn)
 endif()
 
@@ -80,6 +81,9 @@ add_library(voltaic_runtime STATIC
   data/Table.cpp
   data/TextFile.cpp
   data/Unpack.cpp
+  ranks/SharedStep.cpp
+  ranks/Team.cpp
+  ranks/World.cpp
   support/Console.cpp
   support/Sha256.cpp
   train/BatchEntry.cpp
@@ -110,6 +114,10 @@ add_library(voltaic_runtime STATIC
   train/Train.cpp
   weights/Encoding.cpp
   weights/Masks.cpp
+  weights/Fit.cpp
+  weights/Gguf.cpp
+  weights/Listing.cpp
+  weights/NumberFormat.cpp
   weights/Safetensors.cpp
   weights/VoltFile.cpp
   weights/Weights.cpp)

@@ -1,5 +1,7 @@
 #include "runtime/data/StoredType.h"
 
+#include "runtime/support/Half.h"
+
 #include <array>
 #include <bit>
 #include <cmath>
@@ -7,18 +9,6 @@
 
 namespace voltaic::rt {
 namespace {
-
-struct Half {
-  explicit operator double() const {
-    const uint32_t exponent = bits >> 10 & 31;
-    const uint32_t fraction = bits & 1023;
-    const uint32_t widened = (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13;
-    const double size = exponent == 0 ? fraction * 0x1p-24 : std::bit_cast<float>(widened);
-    return (bits >> 15) != 0 ? -size : size;
-  }
-
-  uint16_t bits;
-};
 
 struct Bool {
   explicit operator double() const { return byte != 0 ? 1 : 0; }

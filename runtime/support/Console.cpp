@@ -27,13 +27,12 @@ void printError(std::string_view message) {
   fmt::print(stderr, "{} {}\n", styled("error:", "1;31"), message);
 }
 
-std::string excerpt(std::string_view text) {
-  constexpr size_t kLongest = 60;
-  std::string shown(text.substr(0, kLongest));
+std::string excerpt(std::string_view text, size_t longest) {
+  std::string shown(text.substr(0, longest));
   for (char &character : shown)
     if (static_cast<unsigned char>(character) < ' ')
       character = ' ';
-  return fmt::format("`{}{}`", shown, text.size() > kLongest ? "..." : "");
+  return fmt::format("`{}{}`", shown, text.size() > longest ? "..." : "");
 }
 
 } // namespace voltaic::rt

@@ -15,6 +15,6 @@ void warn(std::string_view message);
 void printError(std::string_view message);
 
 /// Text from a file in backticks, shortened and without control characters.
-std::string excerpt(std::string_view text);
+std::string excerpt(std::string_view text, size_t longest = 60);
 
 } // namespace voltaic::rt

@@ -95,8 +95,9 @@ std::string encodingToText(const schema::EncodingT &encoding) {
   return json.empty() ? "" : toText(json);
 }
 
-SavedEncoding readEncoding(const std::filesystem::path &file) {
-  if (startsWith(file, kVoltMagic))
+SavedEncoding readEncoding(const std::filesystem::path &path) {
+  const std::filesystem::path file = weightFilesOf(path).front();
+  if (startsWith(file, kVoltMagic) || startsWith(file, kGgufMagic))
     return std::nullopt;
   const std::string text =
       isCheckpoint(file) ? readCheckpointIndex(file).encoding : readSafetensorsEncoding(file);

@@ -1,9 +1,16 @@
 // The readers behind `readWeights`.
 #pragma once
 
-#include "runtime/weights/Weights.h"
+#include "runtime/weights/Listing.h"
 
 namespace voltaic::rt {
+
+constexpr uint64_t kLongestWeightsHeader = 100'000'000;
+constexpr std::string_view kGgufMagic = "GGUF";
+
+/// These list one file, in the order of its values.
+Listing listGguf(const std::filesystem::path &file);
+Listing listSafetensors(const std::filesystem::path &file);
 
 Weights readSafetensors(const std::filesystem::path &file);
 

@@ -1,4 +1,3 @@
-#include "runtime/core/Artifact.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
@@ -17,7 +16,6 @@ namespace {
 using nlohmann::json;
 using schema::ElementType;
 
-constexpr uint64_t kLongestHeader = 100'000'000;
 constexpr const char *kMetadata = "__metadata__";
 constexpr const char *kEncoding = "voltaic_encoding";
 
@@ -30,39 +28,56 @@ const char *typeName(ElementType type) {
 uint64_t elementBytes(ElementType type) { return type == ElementType::Bool ? 1 : 4; }
 
 struct Entry {
-  Tensor tensor;
+  ListedTensor listed;
   std::array<uint64_t, 2> offsets{};
 };
 
 Entry parseEntry(const std::string &name, const json &description) {
   Entry entry;
-  entry.tensor.name = name;
+  Tensor &tensor = entry.listed.tensor;
+  tensor.name = name;
   const auto type = description.at("dtype").get<std::string>();
-  const auto &types = schema::EnumValuesElementType();
-  const auto *found = std::ranges::find(types, type, typeName);
-  if (found == std::end(types))
-    fail("it has the type {}; convert it to F32", excerpt(type));
-  entry.tensor.type = *found;
+  entry.listed.format = findSafetensorsFormat(type);
+  if (!entry.listed.format)
+    fail("it has the type {}; convert it to F32, F16 or BF16", excerpt(type));
+  tensor.type = entry.listed.format->type;
 
   for (const char *field : {"shape", "data_offsets"})
     if (!std::ranges::all_of(description.at(field), &json::is_number_unsigned))
       fail("its `{}` is not a list of whole numbers", field);
   if (description.at("data_offsets").size() != entry.offsets.size())
     fail("its `data_offsets` is not a pair");
-  description.at("shape").get_to(entry.tensor.shape);
+  description.at("shape").get_to(tensor.shape);
   description.at("data_offsets").get_to(entry.offsets);
-  const uint64_t bytes = elementCount(entry.tensor.shape) * elementBytes(*found);
+  const uint64_t bytes = entry.listed.format->bytesFor(tensor.shape);
   if (entry.offsets[1] < entry.offsets[0] || entry.offsets[1] - entry.offsets[0] != bytes)
     fail("its shape [{}] needs {} bytes, but its offsets are {} and {}",
-         fmt::join(entry.tensor.shape, ", "), bytes, entry.offsets[0], entry.offsets[1]);
+         fmt::join(tensor.shape, ", "), bytes, entry.offsets[0], entry.offsets[1]);
   return entry;
+}
+
+/// Says what the file is instead, where its first bytes tell.
+[[noreturn]] void refuseOtherFormat(const std::filesystem::path &path) {
+  const std::string name = path.string();
+  // `torch.save` writes a zip archive around a pickle, and once wrote the bare pickle.
+  for (const char *magic : {"PK\3\4", "\x80\2", "\x80\3", "\x80\4", "\x80\5"})
+    if (startsWith(path, magic))
+      fail("{} is a pickle or a zip archive, as `torch.save` writes. A pickle can run code, so it "
+           "is not read. Convert its `state_dict` to safetensors:\n  python -c \"import sys, "
+           "torch, safetensors.torch as s; s.save_file({{k: v.clone().contiguous() for k, v in "
+           "torch.load(sys.argv[1], 'cpu', weights_only=True).items()}}, sys.argv[2])\" IN.pt "
+           "OUT.safetensors",
+           name);
+  if (startsWith(path, "version https://git-lfs"))
+    fail("{} is only Git LFS's pointer to the weights; fetch them with `git lfs pull`", name);
+  fail("{} is not a safetensors file, a GGUF file, a checkpoint or a Volta weights file", name);
 }
 
 json readHeader(File &file) {
   const std::string name = file.path().string();
   const uint64_t length = file.size() > sizeof(uint64_t) ? file.read<uint64_t>() : 0;
-  if (length == 0 || length > kLongestHeader || file.read<char>() != '{')
-    fail("{} is not a safetensors file, a checkpoint or a Volta weights file", name);
+  if (length == 0 || length > kLongestWeightsHeader || file.read<char>() != '{')
+    refuseOtherFormat(file.path());
   if (length > file.size() - sizeof length)
     fail("{} is cut short: its header claims {} bytes", name, length);
   std::string text(length, '{');
@@ -95,37 +110,34 @@ std::vector<Entry> readEntries(File &file) {
   return entries;
 }
 
-void readValues(File &file, Tensor &tensor) {
-  tensor.words.resize(elementCount(tensor.shape));
-  if (tensor.type != ElementType::Bool)
-    file.read(tensor.words.data(), tensor.words.size() * sizeof(uint32_t));
-  else
-    for (uint32_t &word : tensor.words)
-      word = file.read<uint8_t>() != 0;
-}
-
 } // namespace
 
-Weights readSafetensors(const std::filesystem::path &path) {
+Listing listSafetensors(const std::filesystem::path &path) {
   File file(path, "rb");
   std::vector<Entry> entries = readEntries(file);
   std::ranges::sort(entries, {}, &Entry::offsets);
-  const uint64_t available = file.size() - file.position();
+  const uint64_t start = file.position();
+  const uint64_t available = file.size() - start;
   uint64_t position = 0;
-  Weights weights;
+  Listing listing{{path}, {}};
   for (Entry &entry : entries) {
+    const std::string &name = entry.listed.tensor.name;
     if (entry.offsets[0] != position)
       fail("{}: tensor {} starts at byte {}, but the one before it ends at {}", path.string(),
-           excerpt(entry.tensor.name), entry.offsets[0], position);
+           excerpt(name), entry.offsets[0], position);
+    entry.listed.offset = start + position;
     position = entry.offsets[1];
     if (position > available)
-      fail("{} is cut short in tensor {}", path.string(), excerpt(entry.tensor.name));
-    readValues(file, entry.tensor);
-    weights.push_back(std::move(entry.tensor));
+      fail("{} is cut short in tensor {}", path.string(), excerpt(name));
+    listing.tensors.push_back(std::move(entry.listed));
   }
   if (position != available)
     fail("{} has {} bytes after its last tensor", path.string(), available - position);
-  return weights;
+  return listing;
+}
+
+Weights readSafetensors(const std::filesystem::path &path) {
+  return readListed(listSafetensors(path));
 }
 
 std::string readSafetensorsEncoding(const std::filesystem::path &path) {

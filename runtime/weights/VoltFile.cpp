@@ -79,20 +79,24 @@ Weights readVoltFile(const std::filesystem::path &path, const schema::ManifestT 
   const std::map<std::string, Tensor> stored = readTensors(path);
   std::set<std::string> used;
   Weights weights;
+  std::string faults;
   for (const auto &tensor : model.state) {
     if (tensor->kind == schema::StateKind::OptimizerState || tensor->name.starts_with("norms."))
       continue;
     const auto [name, shape] = voltaForm(*tensor, path);
     const auto found = stored.find(name);
-    if (found == stored.end() || found->second.shape != shape)
-      fail("{} has no `{}` of shape [{}], which the model needs for `{}`", path.string(), name,
-           fmt::join(shape, ", "), tensor->name);
     used.insert(name);
-    weights.push_back({tensor->name, tensor->type, tensor->shape, transposed(found->second)});
+    if (found == stored.end() || found->second.shape != shape || tensor->type != found->second.type)
+      faults += fmt::format("\n  it has no `{}` of shape [{}], which the model needs for `{}`",
+                            name, fmt::join(shape, ", "), tensor->name);
+    else
+      weights.push_back({tensor->name, tensor->type, tensor->shape, transposed(found->second)});
   }
   for (const auto &[name, tensor] : stored)
     if (!used.contains(name))
-      fail("{} holds {}, which fits no layer of the model", path.string(), excerpt(name));
+      faults += fmt::format("\n  it holds {}, which fits no layer", excerpt(name));
+  if (!faults.empty())
+    fail("the Volta file {} does not fit the model:{}", path.string(), faults);
   return weights;
 }
 

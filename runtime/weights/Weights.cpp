@@ -6,12 +6,14 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/Sha256.h"
 #include "runtime/train/Checkpoint.h"
+#include "runtime/weights/Fit.h"
 #include "runtime/weights/Formats.h"
 #include "runtime/weights/Masks.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 namespace voltaic::rt {
 namespace {
@@ -42,11 +44,24 @@ const schema::StateTensorT &findPlace(const Tensor &tensor, const schema::Manife
   return place;
 }
 
-void requireAll(const Weights &weights, const schema::ManifestT &model, std::string_view origin) {
+/// Reads no value before all are known to fit.
+Weights readFitting(const std::filesystem::path &path, const schema::ManifestT &model) {
+  Listing listing = listWeights(path);
+  requireFit(listing.outline(), model, path.string());
+  std::set<std::string_view> unread;
   for (const auto &place : model.state)
-    if (belongsToModel(*place) && !namesMask(place->name, model) &&
-        std::ranges::find(weights, place->name, &Tensor::name) == weights.end())
-      fail("{} lacks the model's `{}`", origin, place->name);
+    if (belongsToModel(*place) && !namesMask(place->name, model))
+      unread.insert(place->name);
+  std::vector<ListedTensor> wanted;
+  for (ListedTensor &listed : listing.tensors)
+    if (unread.erase(listed.tensor.name) != 0 || namesMask(listed.tensor.name, model))
+      wanted.push_back(std::move(listed));
+  listing.tensors = std::move(wanted);
+  Weights weights = readListed(listing);
+  // Only batch counters can be left.
+  for (const std::string_view name : unread)
+    weights.push_back({std::string(name), schema::ElementType::I32, {}, {0}});
+  return weights;
 }
 
 } // namespace
@@ -55,14 +70,13 @@ Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &
   Weights weights;
   if (startsWith(file, kVoltMagic)) {
     weights = readVoltFile(file, model);
+  } else if (isCheckpoint(file)) {
+    weights = readCheckpointWeights(file);
+    requireFit(weights, model, file.string());
   } else {
-    weights = isCheckpoint(file) ? readCheckpointWeights(file) : readSafetensors(file);
-    requireAll(weights, model, file.string());
+    weights = readFitting(file, model);
   }
   std::ranges::sort(weights, {}, &Tensor::name);
-  for (const Tensor &tensor : weights)
-    if (!namesMask(tensor.name, model))
-      findPlace(tensor, model, file.string());
   checkMasks(weights, file.string());
   return weights;
 }
@@ -78,7 +92,8 @@ bool isWeightsFile(const std::filesystem::path &file) {
   // Safetensors begins with a length of eight bytes, whose upper half is zero, and then JSON.
   std::string start(9, ' ');
   File(file, "rb").readSome(start.data(), start.size());
-  return start.starts_with(kVoltMagic) || start.ends_with(std::string_view("\0\0\0\0{", 5));
+  return start.starts_with(kVoltMagic) || start.starts_with(kGgufMagic) ||
+         start.ends_with(std::string_view("\0\0\0\0{", 5));
 }
 
 std::string fingerprint(const Weights &weights) {

@@ -25,15 +25,15 @@ struct Tensor {
 /// Sorted by name.
 using Weights = std::vector<Tensor>;
 
-/// Reads a safetensors file, a checkpoint or one of Volta's files, whichever the content is, and
-/// checks names and shapes against `model.state`. Only Volta's files, which hold no norms, may
-/// leave tensors out. Any weight may come with a mask.
+/// Reads whatever `listWeights` takes, a checkpoint or one of Volta's files, and checks names and
+/// shapes against `model.state`. Only Volta's files, which hold no norms, may leave tensors out.
+/// Any weight may come with a mask.
 Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &model);
 
 /// The name of a tensor that holds a NaN, or nothing.
 std::string findNan(const Weights &weights);
 
-/// Whether the file begins as a safetensors file or one of Volta's does.
+/// Whether the file begins as a safetensors file, a GGUF file or one of Volta's does.
 bool isWeightsFile(const std::filesystem::path &file);
 
 /// Writes safetensors, atomically, with `encoding` in the metadata.

@@ -25,6 +25,7 @@ function(voltaic_fuzzer format source library runs)
 endfunction()
 
 voltaic_fuzzer(checkpoint CheckpointFuzzer.cpp fuzz_checks 3000)
+voltaic_fuzzer(gguf GgufFuzzer.cpp fuzz_checks 3000)
 voltaic_fuzzer(idx IdxFuzzer.cpp fuzz_checks 3000)
 voltaic_fuzzer(npy NpyFuzzer.cpp fuzz_checks 3000)
 voltaic_fuzzer(safetensors SafetensorsFuzzer.cpp fuzz_checks 3000)

@@ -1,4 +1,4 @@
-// What the fuzzers of the three formats for weights share.
+// What the fuzzers of the formats for weights share.
 #pragma once
 
 #include "runtime/weights/Weights.h"

@@ -15,11 +15,19 @@ TEST_F(WeightFiles, SafetensorsRoundTrip) {
 }
 
 TEST_F(WeightFiles, MustMatchTheModel) {
-  writeWeights("w", {floats("a", {2, 1}, {1, 2}), floats("b", {}, {3})});
-  EXPECT_FAILS(readWeights("w", modelOf({floats("a", {2, 1}, {})})), "w holds `b`, but the model");
-  EXPECT_FAILS(readWeights("w", modelOf({floats("c", {}, {})})), "w lacks the model's `c`");
-  EXPECT_FAILS(readWeights("w", modelOf({floats("a", {1, 2}, {}), floats("b", {}, {})})),
-               "`a` is F32[2, 1] in w, but F32[1, 2] in the model");
+  const Tensor count{"count", schema::ElementType::I32, {}, {3}};
+  writeWeights("w", {floats("a", {2, 1}, {1, 2}), floats("b", {}, {3}), count, floats("d", {}, {4}),
+                     floats("fits", {}, {5})});
+  EXPECT_FAILS(readWeights("w", modelOf({floats("a", {1, 2}, {}), floats("count", {}, {}),
+                                         floats("e", {7}, {}), floats("f", {}, {}),
+                                         floats("fits", {}, {})})),
+               "the weights in w do not fit the model:\n"
+               "  missing: `e`, F32[7]\n"
+               "  missing: `f`, F32[]\n"
+               "  extra: `b`, F32[]\n"
+               "  extra: `d`, F32[]\n"
+               "  misshapen: `a` is F32[2, 1] there, but F32[1, 2] in the model\n"
+               "  misshapen: `count` is I32[] there, but F32[] in the model");
 }
 
 TEST_F(WeightFiles, RefuseALyingHeader) {
@@ -33,7 +41,7 @@ TEST_F(WeightFiles, RefuseALyingHeader) {
   EXPECT_FAILS(read(R"("dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0])", 0),
                "is too large");
   EXPECT_FAILS(read(R"("dtype":"F32","shape":[-1],"data_offsets":[0,4])", 4), "whole numbers");
-  EXPECT_FAILS(read(R"("dtype":"F16","shape":[2],"data_offsets":[0,4])", 4), "the type `F16`");
+  EXPECT_FAILS(read(R"("dtype":"F12","shape":[2],"data_offsets":[0,3])", 3), "the type `F12`");
   EXPECT_FAILS(read(R"("dtype":"F32","shape":[1],"data_offsets":[4,8])", 8), "starts at byte 4");
   EXPECT_FAILS(read(R"("dtype":"F32","shape":[1],"data_offsets":[0,4])", 5), "after its last");
   EXPECT_FAILS(read(R"("dtype":"F32","shape":[1],"data_offsets":[0,4,8])", 4), "is not a pair");

@@ -1,0 +1,65 @@
+#include "runtime/weights/Fit.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/support/Console.h"
+#include "runtime/weights/Masks.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+namespace voltaic::rt {
+namespace {
+
+template <typename AnyTensor>
+std::string typeAndShape(const AnyTensor &tensor) {
+  return fmt::format("{}[{}]", schema::EnumNameElementType(tensor.type),
+                     fmt::join(tensor.shape, ", "));
+}
+
+bool endsInPath(const std::string &name, const std::string &path) {
+  return name == path || name.ends_with("." + path);
+}
+
+/// Older files of PyTorch lack these.
+bool isBatchCounter(const schema::StateTensorT &tensor) {
+  return tensor.type == schema::ElementType::I32 && tensor.shape.empty() &&
+         endsInPath(tensor.name, "num_batches_tracked");
+}
+
+} // namespace
+
+bool isDerivedBuffer(const Tensor &tensor) {
+  return (endsInPath(tensor.name, "attn.bias") && tensor.shape.size() == 4) ||
+         endsInPath(tensor.name, "attn.masked_bias") ||
+         endsInPath(tensor.name, "rotary_emb.inv_freq");
+}
+
+void requireFit(const Weights &tensors, const schema::ManifestT &model, std::string_view origin) {
+  // Published names differ only near their ends.
+  constexpr size_t kLongestName = 300;
+  std::map<std::string_view, const schema::StateTensorT *> unfilled;
+  for (const auto &place : model.state)
+    if (place->kind != schema::StateKind::OptimizerState && !namesMask(place->name, model))
+      unfilled[place->name] = place.get();
+
+  std::string missing, extra, misshapen;
+  for (const Tensor &tensor : tensors) {
+    if (namesMask(tensor.name, model))
+      continue;
+    const std::string name = excerpt(tensor.name, kLongestName);
+    const auto found = unfilled.extract(tensor.name);
+    if (!found && !isDerivedBuffer(tensor))
+      extra += fmt::format("\n  extra: {}, {}", name, typeAndShape(tensor));
+    if (found && (found.mapped()->shape != tensor.shape || found.mapped()->type != tensor.type))
+      misshapen += fmt::format("\n  misshapen: {} is {} there, but {} in the model", name,
+                               typeAndShape(tensor), typeAndShape(*found.mapped()));
+  }
+  for (const auto &[name, place] : unfilled)
+    if (!isBatchCounter(*place))
+      missing += fmt::format("\n  missing: `{}`, {}", name, typeAndShape(*place));
+  if (!missing.empty() || !extra.empty() || !misshapen.empty())
+    fail("the weights in {} do not fit the model:{}{}{}", origin, missing, extra, misshapen);
+}
+
+} // namespace voltaic::rt
