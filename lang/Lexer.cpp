@@ -128,8 +128,7 @@ private:
   Token word() {
     while (startsName(peek()) || isDigit(peek()))
       ++position_;
-    return token(std::ranges::count(kKeywords, span().text()) ? TokenKind::Keyword
-                                                              : TokenKind::Name);
+    return token(isKeyword(span().text()) ? TokenKind::Keyword : TokenKind::Name);
   }
 
   void skipDigits() {
@@ -331,6 +330,8 @@ std::vector<Token> lex(const SourceFile &file, Diagnostics &diagnostics) {
   matchBrackets(tokens, diagnostics);
   return Layout(diagnostics).apply(std::move(tokens));
 }
+
+bool isKeyword(std::string_view word) { return std::ranges::count(kKeywords, word) > 0; }
 
 std::string dump(std::span<const Token> tokens) {
   constexpr std::array kKindNames{"name",    "keyword", "symbol", "int", "float",  "string",

@@ -38,6 +38,8 @@ struct Token {
 /// and brackets and indentation are balanced.
 std::vector<Token> lex(const SourceFile &file, Diagnostics &diagnostics);
 
+bool isKeyword(std::string_view word);
+
 /// One line for each token: place, kind and text.
 std::string dump(std::span<const Token> tokens);
 

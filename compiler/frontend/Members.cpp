@@ -2,6 +2,7 @@
 #include "compiler/frontend/Members.h"
 
 #include "compiler/frontend/Lowering.h"
+#include "lang/Lexer.h"
 
 #include <llvm/ADT/StringSet.h>
 
@@ -16,10 +17,17 @@ public:
   void enter(const Instance &instance, const std::string &path, int depth) {
     seen_.insert(&instance);
     for (const auto &[key, binding] : instance.scope->bindings)
-      visit(binding.value, key.first.starts_with("_") ? path : join(path, key.first), depth + 1);
+      visit(binding.value, key.first.starts_with("_") ? path : join(path, partFor(key.first)),
+            depth + 1);
   }
 
 private:
+  /// Published weights have paths such as `model.norm.weight`, but no member can be a keyword.
+  static llvm::StringRef partFor(llvm::StringRef member) {
+    return member.ends_with("_") && lang::isKeyword(member.drop_back()) ? member.drop_back()
+                                                                        : member;
+  }
+
   static std::string join(const std::string &path, std::string_view name) {
     return path.empty() ? std::string(name) : fmt::format("{}.{}", path, name);
   }

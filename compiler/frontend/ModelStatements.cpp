@@ -83,9 +83,10 @@ ScriptBuilder::lowerForInference(ModelUse &use, const schema::Fields &inputs, in
   lang::Span span = tape_.here;
   Lowering lowering(interpreter_, use.model);
   interpreter_.moveTo(span);
+  const Dataset *only = datasets_.only();
+  int64_t batch = only ? integerOr(only->batch, kDefaultBatch) : kDefaultBatch;
   if (!inputs.empty())
-    lowering.addInference(use.latest && use.latest->canInfer ? use.latest->inferenceRows
-                                                             : kDefaultBatch,
+    lowering.addInference(use.latest && use.latest->canInfer ? use.latest->inferenceRows : batch,
                           inputs, rows);
   ProgramPtr lowered = programFor(use, lowering);
   use.inputs = inputs;

@@ -28,7 +28,7 @@ NamedSet mnistLike(std::string_view name, std::string_view subfolder, std::strin
 
 } // namespace
 
-const NamedSet &findSet(std::string_view name) {
+const std::vector<NamedSet> &namedSets() {
   static const std::vector<NamedSet> sets = {
       mnistLike("mnist", "MNIST/raw", "/usr/share/datasets/mnist",
                 "https://ossci-datasets.s3.amazonaws.com/mnist",
@@ -55,6 +55,11 @@ const NamedSet &findSet(std::string_view name) {
          "input.txt",
          "SHA-256", "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed",
          1'115'394}}}};
+  return sets;
+}
+
+const NamedSet &findSet(std::string_view name) {
+  const std::vector<NamedSet> &sets = namedSets();
   const auto found = std::ranges::find(sets, name, &NamedSet::name);
   if (found == sets.end())
     fail("there is no named dataset `{}`", name);

@@ -30,6 +30,7 @@ struct NamedSet {
   std::vector<PublishedFile> published;
 };
 
+const std::vector<NamedSet> &namedSets();
 const NamedSet &findSet(std::string_view name);
 
 /// A file of a set, as published or unpacked. Empty if the folder does not hold it.

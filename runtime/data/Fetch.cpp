@@ -20,11 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void requireOnline() {
-  if (const std::string value = environmentValue("VOLTAIC_OFFLINE"); !value.empty() && value != "0")
-    fail("VOLTAIC_OFFLINE is set, so nothing is downloaded");
-}
-
 std::string addressOf(const PublishedFile &file, const NamedSet &set) {
   const std::string mirror = environmentValue("VOLTAIC_MIRROR");
   if (mirror.empty())
@@ -64,8 +59,14 @@ void checkDownload(std::string_view bytes, const PublishedFile &file, const std:
 
 } // namespace
 
+bool isOffline() {
+  const std::string value = environmentValue("VOLTAIC_OFFLINE");
+  return !value.empty() && value != "0";
+}
+
 void fetch(const NamedSet &set, const fs::path &folder) {
-  requireOnline();
+  if (isOffline())
+    fail("VOLTAIC_OFFLINE is set, so nothing is downloaded");
   const File lock = lockFolder(folder);
   const std::vector<std::string_view> missing = missingFiles(folder, set);
   for (const PublishedFile &published : set.published) {

@@ -5,6 +5,9 @@
 
 namespace voltaic::rt {
 
+/// Whether $VOLTAIC_OFFLINE forbids downloads.
+bool isOffline();
+
 /// Downloads the files that `folder` lacks, from $VOLTAIC_MIRROR if that is set. A file appears
 /// under its name only once it is checked. Of several processes, one downloads and the others wait.
 /// Throws if $VOLTAIC_OFFLINE forbids it.

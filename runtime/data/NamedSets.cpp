@@ -25,10 +25,7 @@ constexpr int64_t kPublishedTestRows = 10000;
 
 bool isMnistLike(const NamedSet &set) { return set.name.ends_with("mnist"); }
 
-fs::path cacheRoot() {
-  const fs::path root = environmentValue("XDG_CACHE_HOME");
-  return (root.empty() ? fs::path(environmentValue("HOME")) / ".cache" : root) / "voltaic/datasets";
-}
+fs::path cacheRoot() { return cacheFolder() / "datasets"; }
 
 fs::path downloadFolder(const NamedSet &set) { return cacheRoot() / set.name; }
 
@@ -162,6 +159,21 @@ Rows readCifar(std::span<const fs::path> files, const std::string &origin) {
 }
 
 } // namespace
+
+fs::path cacheFolder() {
+  const fs::path root = environmentValue("XDG_CACHE_HOME");
+  return (root.empty() ? fs::path(environmentValue("HOME")) / ".cache" : root) / "voltaic";
+}
+
+fs::path folderOfNamedSet(std::string_view name) {
+  schema::DatasetT dataset;
+  dataset.named = name;
+  Warnings unshown;
+  const auto files = locate(dataset, unshown);
+  if (files && files->size() > 1)
+    describeNamedImages(dataset, unshown);
+  return files ? files->front().parent_path() : fs::path();
+}
 
 void describeNamedImages(schema::DatasetT &dataset, Warnings &warnings) {
   const auto files = locate(dataset, warnings);

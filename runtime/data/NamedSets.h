@@ -7,6 +7,13 @@
 
 namespace voltaic::rt {
 
+/// Voltaic's folder in the user's cache.
+std::filesystem::path cacheFolder();
+
+/// Where a script would find the set. Empty if it would download it. Throws if files are missing
+/// there, or have the wrong sizes.
+std::filesystem::path folderOfNamedSet(std::string_view name);
+
 void describeNamedImages(schema::DatasetT &dataset, Warnings &warnings);
 Sources readNamedImages(const schema::DatasetT &dataset, Warnings &warnings);
 

@@ -17,14 +17,17 @@ add_library(voltaic_runs OBJECT
 target_link_libraries(voltaic_runs PRIVATE voltaic_runtime)
 target_compile_options(voltaic_runs PRIVATE -O0)
 
+add_subdirectory(extract)
+
 add_executable(voltaic
+  Checkup.cpp Doctor.cpp Extract.cpp Init.cpp
   Bench.cpp CHeader.cpp Cache.cpp Check.cpp CheckNumerics.cpp Compile.cpp Device.cpp Explain.cpp
   ExportPy.cpp Info.cpp Lineage.cpp Main.cpp Output.cpp OutputPlaces.cpp Rehearsal.cpp Run.cpp
   Session.cpp Sweep.cpp SweepPlan.cpp Tune.cpp Verify.cpp WeightStore.cpp
   BenchInference.cpp KnownWeights.cpp PredictHeader.cpp Sparsify.cpp Trainer.cpp)
 target_link_libraries(voltaic PRIVATE
   voltaic_artifact voltaic_explain voltaic_export voltaic_frontend voltaic_lang voltaic_runs
-  voltaic_runtime voltaic_sparse)
+  voltaic_extract voltaic_runtime voltaic_sparse)
 voltaic_uses_mlir(voltaic)
 # These only parse flags and print, and their libraries take long to optimise.
 set_source_files_properties(Main.cpp Output.cpp

@@ -7,23 +7,51 @@
 namespace voltaic::driver {
 namespace {
 
+constexpr int kDiagnosticsVersion = 1;
+
+/// Every key is there, and null if there is no place.
+Json placeOf(lang::Span span) {
+  Json place{{"file", nullptr},
+             {"line", nullptr},
+             {"column", nullptr},
+             {"end_line", nullptr},
+             {"end_column", nullptr}};
+  if (span) {
+    const lang::LineColumn end = span.file->locate(span.end);
+    place.update({{"file", span.file->name()},
+                  {"line", span.start().line},
+                  {"column", span.start().column},
+                  {"end_line", end.line},
+                  {"end_column", end.column}});
+  }
+  return place;
+}
+
 Json toJson(lang::Span span, const std::string &message) {
   Json entry{{"message", message}};
-  if (span)
-    entry.update({{"file", span.file->name()},
-                  {"line", span.start().line},
-                  {"column", span.start().column}});
+  entry.update(placeOf(span));
   return entry;
 }
 
 Json toJson(const lang::Diagnostic &diagnostic) {
   Json entry{{"severity", diagnostic.severity == lang::Severity::Error ? "error" : "warning"}};
   entry.update(toJson(diagnostic.span, diagnostic.message));
+  entry.update({{"ranges", Json::array()}, {"notes", Json::array()}});
+  for (const lang::Span range : diagnostic.ranges)
+    entry["ranges"].push_back(placeOf(range));
   for (const lang::Note &note : diagnostic.notes)
     entry["notes"].push_back(toJson(note.span, note.message));
-  if (!diagnostic.hint.empty())
-    entry["help"] = diagnostic.hint;
+  entry["help"] = diagnostic.hint.empty() ? Json() : Json(diagnostic.hint);
   return entry;
+}
+
+std::string readStdin() {
+  std::string text(lang::Sources::kMaxFileBytes + 1, '\0');
+  text.resize(std::fread(text.data(), 1, text.size(), stdin));
+  if (std::ferror(stdin) || text.size() > lang::Sources::kMaxFileBytes)
+    rt::fail<rt::UsageError>("cannot read a script of at most {} MiB from stdin",
+                             lang::Sources::kMaxFileBytes >> 20);
+  return text;
 }
 
 void runGraphPasses(Session &session) {
@@ -39,8 +67,8 @@ void runGraphPasses(Session &session) {
 
 } // namespace
 
-int check(const Input &input, bool quiet) {
-  Session session(input);
+int check(const Input &input, bool quiet, bool readsStdin) {
+  Session session = readsStdin ? Session(input, readStdin()) : Session(input);
   if (session.evaluate()) {
     runGraphPasses(session);
     rehearse(session);
@@ -51,7 +79,10 @@ int check(const Input &input, bool quiet) {
     Json diagnostics = Json::array();
     for (const lang::Diagnostic &diagnostic : session.diagnostics().all())
       diagnostics.push_back(toJson(diagnostic));
-    printJson({{"errors", errors}, {"warnings", warnings}, {"diagnostics", diagnostics}});
+    printJson({{"format_version", kDiagnosticsVersion},
+               {"errors", errors},
+               {"warnings", warnings},
+               {"diagnostics", diagnostics}});
   } else if (session.report() && !quiet) {
     printLine(fmt::format("{}: ok, {}", session.file().name(), counted(warnings, "warning")));
   }

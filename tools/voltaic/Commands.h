@@ -22,6 +22,7 @@ struct Input {
   rt::Settings settings;
   bool json = false;
   KernelFlags kernelFlags = {};
+  int64_t ranks = 1;
 };
 
 /// Which of a script's models to compile, and for what.
@@ -80,7 +81,8 @@ struct ExportOptions {
 int run(const Input &input, const ScriptOptions &options);
 /// Runs the script once for each combination of the `--sweep` flags.
 int sweep(const Input &input, const ScriptOptions &options, const std::vector<std::string> &flags);
-int check(const Input &input, bool quiet);
+/// With `readsStdin`, that stands for the file's text, as an editor has it before saving.
+int check(const Input &input, bool quiet, bool readsStdin);
 int info(const Input &input);
 int compile(const Input &input, const CompileOptions &options);
 int bench(const Input &input, const BenchOptions &options);

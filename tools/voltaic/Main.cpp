@@ -3,6 +3,7 @@
 #include "runtime/support/Console.h"
 #include "tools/voltaic/BenchInference.h"
 #include "tools/voltaic/Commands.h"
+#include "tools/voltaic/FirstSteps.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Sparsify.h"
 #include "tools/voltaic/Verify.h"
@@ -23,14 +24,13 @@ using WordSet = std::set<std::string>;
 constexpr int kAnyNumber = -1;
 constexpr const char *kRunHelp = "A run's folder, or its name in .voltaic/runs";
 
-const WordSet kPlannedCommands{"extract", "doctor", "init"};
-
 class CommandLine {
 public:
   CommandLine() {
     app.require_subcommand(1);
     app.footer("`voltaic FILE.vt` is short for `voltaic run FILE.vt`.\n"
                "`voltaic help COMMAND` lists a command's options.");
+    addInit();
     addRun();
     addCheck();
     addInfo();
@@ -41,9 +41,11 @@ public:
     addProfile();
     addSparsify();
     addExportPy();
+    addExtract();
     addVerify();
     addRuns();
     addReport();
+    addDoctor();
     CLI::App &command = *app.add_subcommand("version", "Print the version");
     addJson(command);
     command.callback([this] { action = [this] { return version(json); }; });
@@ -136,7 +138,8 @@ private:
 
   void addCheck() {
     CLI::App &command = add("check", "Report every error that shows without training", "A .vt file",
-                            [this](const Input &input) { return check(input, quiet); });
+                            [this](const Input &input) { return check(input, quiet, readsStdin); });
+    command.add_flag("--stdin", readsStdin, "Take FILE's text from stdin, as an editor holds it");
     command.add_flag("--quiet", quiet, "Print only errors and warnings");
     addJson(command);
   }
@@ -254,6 +257,38 @@ private:
         ->type_name("NAME");
   }
 
+  void addInit() {
+    CLI::App &command = *app.add_subcommand("init", "Make a small project that trains at once");
+    command.add_option("folder", file, "Where (default: here); files that exist are kept")
+        ->type_name("DIR");
+    command.callback([this] { action = [this] { return init(file); }; });
+  }
+
+  void addDoctor() {
+    CLI::App &command =
+        *app.add_subcommand("doctor", "Check this machine, and say how to mend each fault");
+    command.add_flag("--strict", strict, "Exit with 1 on a warning too");
+    addJson(command);
+    command.callback([this] { action = [this] { return doctor(json, strict); }; });
+  }
+
+  void addExtract() {
+    CLI::App &command = *app.add_subcommand(
+        "extract",
+        "List published weights, and write the script of an MLP, GPT-2, Llama or ResNet");
+    command
+        .add_option("file", extractOptions.weights,
+                    "A safetensors or GGUF file, an index of shards, or a model's folder")
+        ->type_name("FILE")
+        ->required();
+    command
+        .add_option("-o,--output", extractOptions.output,
+                    "Where to write (default: FILE's name with .vt, here)")
+        ->type_name("PATH");
+    addJson(command);
+    command.callback([this] { action = [this] { return extractModel(extractOptions, json); }; });
+  }
+
   void addVerify() {
     CLI::App &command =
         *app.add_subcommand("verify", "Replay a run from its folder, and compare every bit");
@@ -338,8 +373,6 @@ private:
       words.emplace_back("--help");
       return words.size() == 1 ? words : normalize(words);
     }
-    if (kPlannedCommands.contains(first))
-      rt::fail("`{}` is not supported yet", first);
     const Words commands = commandNames();
     if (first == "-v" || first == "--version")
       words[0] = "version";
@@ -380,6 +413,8 @@ private:
   std::string file;
   bool json = false;
   bool quiet = false;
+  bool readsStdin = false;
+  bool strict = false;
   rt::SettingFlags settingFlags;
   ScriptOptions runOptions;
   Words sweeps;
@@ -391,6 +426,7 @@ private:
   rt::ProfileOptions profileOptions;
   SparsifyOptions sparsifyOptions;
   ExportOptions exportOptions;
+  ExtractOptions extractOptions;
   VerifyOptions verifyOptions;
   RunsOptions runsOptions;
 };

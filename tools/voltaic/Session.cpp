@@ -31,6 +31,15 @@ const lang::SourceFile &loadSource(lang::Sources &sources, const std::filesystem
   }
 }
 
+frontend::Options optionsOf(const rt::Settings &settings) {
+  frontend::Options options;
+  for (const rt::Override &setting : settings.overrides)
+    options.overrides.push_back({setting.name, setting.value, setting.origin, setting.line});
+  options.seed = settings.seed;
+  options.seedOrigin = settings.seedOrigin;
+  return options;
+}
+
 /// Those with no place come first, then those of each file from top to bottom.
 void sortByPlace(std::span<lang::Diagnostic> diagnostics) {
   std::ranges::stable_sort(diagnostics, {}, [](const lang::Diagnostic &diagnostic) {
@@ -64,12 +73,11 @@ int64_t IdleHost::countInputRows(const LoweredProgram &lowered, const std::strin
   }
 }
 
-Session::Session(const Input &input) : source(loadSource(sources, input.file)) {
-  for (const rt::Override &setting : input.settings.overrides)
-    options.overrides.push_back({setting.name, setting.value, setting.origin, setting.line});
-  options.seed = input.settings.seed;
-  options.seedOrigin = input.settings.seedOrigin;
-}
+Session::Session(const Input &input)
+    : options(optionsOf(input.settings)), source(loadSource(sources, input.file)) {}
+
+Session::Session(const Input &input, std::string_view text)
+    : options(optionsOf(input.settings)), source(sources.add(input.file.string(), text)) {}
 
 Session::Session(const std::string &name, std::string_view text, const schema::RecipeT &recipe,
                  int64_t seed)
@@ -121,6 +129,10 @@ bool Session::evaluate() {
 bool Session::evaluate(frontend::Host &host) {
   context = artifact::makeContext();
   evaluated = frontend::evaluate(source, options, host, *context, sources, reported);
+  for (const auto &lowered : evaluated.programs) {
+    lowered->program.memory = memory.value_or(lowered->program.memory);
+    lowered->program.ranks = ranks;
+  }
   return !reported.hasErrors();
 }
 
@@ -175,7 +187,10 @@ const LoweredProgram &Session::select(const std::string &model) {
   if (auto trains = std::ranges::count_if(evaluated.programs, isChosen); trains > 1)
     reported.warning({}, fmt::format("`{}` is trained {} times; only its first `train` is compiled",
                                      name, trains));
-  return **std::ranges::find_if(evaluated.programs, isChosen);
+  const LoweredProgram &chosen = **std::ranges::find_if(evaluated.programs, isChosen);
+  if (ranks > 1 && !chosen.program.training)
+    rt::fail<rt::UsageError>("`--ranks` shares training, but `{}` has no `train` statement", name);
+  return chosen;
 }
 
 schema::Device deviceOf(const LoweredProgram &program) {

@@ -37,6 +37,8 @@ class Session {
 public:
   /// Throws `rt::UsageError` if the file cannot be read.
   explicit Session(const Input &input);
+  /// As if the file held `text`.
+  Session(const Input &input, std::string_view text);
   /// Of a script as a run has recorded it. It reads no source file.
   Session(const std::string &name, std::string_view text, const schema::RecipeT &recipe,
           int64_t seed);
@@ -67,6 +69,9 @@ public:
 
 private:
   frontend::Options options;
+  /// From `--memory` and `--ranks`.
+  std::optional<int64_t> memory;
+  int64_t ranks = 1;
   lang::Sources sources;
   const lang::SourceFile &source;
   lang::Diagnostics reported;

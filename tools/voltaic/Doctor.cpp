@@ -1,0 +1,75 @@
+#include "tools/voltaic/Checkup.h"
+#include "tools/voltaic/Commands.h"
+#include "tools/voltaic/Embedded.h"
+#include "tools/voltaic/FirstSteps.h"
+#include "tools/voltaic/Output.h"
+#include "tools/voltaic/runs/TextTable.h"
+
+#include <nlohmann/json.hpp>
+
+namespace voltaic::driver {
+namespace {
+
+using Findings = std::vector<Finding>;
+using enum Finding::Status;
+
+constexpr int kReportVersion = 1;
+
+const char *nameOf(Finding::Status status) {
+  return std::array{"ok", "absent", "warning", "error"}.at(static_cast<size_t>(status));
+}
+
+void printAsJson(const Findings &findings) {
+  const auto works = [&](std::string_view name) {
+    return std::ranges::find(findings, name, &Finding::name)->status == Ok;
+  };
+  Json backends = Json::array(), warnings = Json::array(), checks = Json::array();
+  if (works("cpu"))
+    backends.push_back("cpu");
+  if (works("gpu") && works("nvrtc"))
+    backends.push_back("cuda");
+  for (const Finding &finding : findings) {
+    if (finding.status >= Warning)
+      warnings.push_back(fmt::format("{}: {}; {}", finding.name, finding.detail, finding.remedy));
+    checks.push_back({{"name", finding.name},
+                      {"status", nameOf(finding.status)},
+                      {"detail", finding.detail},
+                      {"remedy", finding.remedy.empty() ? Json() : Json(finding.remedy)}});
+  }
+  printJson({{"tool", "voltaic-doctor"},
+             {"format_version", kReportVersion},
+             {"version", kVersion},
+             {"healthy", warnings.empty()},
+             {"warnings", warnings},
+             {"backends", backends},
+             {"cpu_isa", bestCpuTarget()},
+             {"checks", checks}});
+}
+
+void printAsText(const Findings &findings, int64_t faults) {
+  std::vector<Row> rows;
+  for (const Finding &finding : findings) {
+    rows.push_back({finding.name, nameOf(finding.status), finding.detail});
+    if (!finding.remedy.empty())
+      rows.push_back({"", "", "remedy: " + finding.remedy});
+  }
+  print(alignColumns(rows));
+  printLine(
+      fmt::format("voltaic {}: {}", kVersion, faults == 0 ? "healthy" : counted(faults, "fault")));
+}
+
+} // namespace
+
+int doctor(bool json, bool strict) {
+  const Findings findings = examineMachine();
+  const auto count = [&](Finding::Status status) {
+    return std::ranges::count(findings, status, &Finding::status);
+  };
+  if (json)
+    printAsJson(findings);
+  else
+    printAsText(findings, count(Warning) + count(Error));
+  return count(Error) > 0 || (strict && count(Warning) > 0) ? kFailure : kSuccess;
+}
+
+} // namespace voltaic::driver
