@@ -15,16 +15,9 @@ namespace {
 constexpr double kMostKeptShare = 0.75;
 constexpr llvm::StringLiteral kDenseAttr = "vt.dense_because";
 
-/// Looks through the scans that capture it.
 vt::ConstantOp prunedWeight(Value tensor) {
-  if (auto argument = dyn_cast<BlockArgument>(tensor)) {
-    auto scan = dyn_cast<vt::ScanOp>(argument.getOwner()->getParentOp());
-    unsigned number = argument.getArgNumber();
-    bool isCaptured = scan && number >= scan.getCarriedCount() && !scan.isSequence(number);
-    return isCaptured ? prunedWeight(scan.getOperand(number)) : vt::ConstantOp();
-  }
-  auto constant = tensor.getDefiningOp<vt::ConstantOp>();
-  return constant && constant->hasAttr(kPrunedAttr) ? constant : vt::ConstantOp();
+  vt::ConstantOp weight = weightBehind(tensor);
+  return weight && weight->hasAttr(kPrunedAttr) ? weight : vt::ConstantOp();
 }
 
 struct Blocks {

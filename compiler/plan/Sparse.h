@@ -37,6 +37,10 @@ struct SparseFactor {
 /// Why a contraction with a pruned weight has kept its zeros. Empty if it has no such weight.
 std::string whyNotSparse(vt::GroupOp group);
 
+/// What a scan has captured as the argument `tensor`. Null for any other tensor.
+mlir::Value capturedAs(mlir::Value tensor);
+/// The constant weight that `tensor` is, inside scans too. May be null.
+vt::ConstantOp weightBehind(mlir::Value tensor);
 /// Makes now the copies of weights that a function would make in each call.
 void foldWeightCopies(mlir::func::FuncOp function);
 /// Runs between fusion and the choice of layouts.

@@ -19,10 +19,10 @@ vt::ConstantOp copiedWeight(vt::GroupOp group) {
   if (group.reduces() || group.getInputs().size() != 1 || group.getNumResults() != 1 ||
       !llvm::hasSingleElement(group.getBody().front()))
     return {};
-  auto weight = group.getInputs().front().getDefiningOp<vt::ConstantOp>();
+  vt::ConstantOp weight = weightBehind(group.getInputs().front());
   Value copy = group.getResult(0);
   vt::Indices indices = group.getAccesses().front().indices;
-  bool fits = weight && weight->hasAttr(kWeightAttr) && vt::elementOf(weight).isF32() &&
+  bool fits = weight && vt::elementOf(weight).isF32() &&
               vt::typeOf(copy).getNumElements() <= vt::typeOf(weight).getNumElements() &&
               llvm::all_of(indices, vt::isLinear) &&
               vt::staysInside(indices, group.getSizes(), vt::shapeOf(weight)) &&
@@ -53,8 +53,25 @@ DenseElementsAttr evaluateCopy(vt::GroupOp group, DenseElementsAttr weight) {
 
 } // namespace
 
+Value capturedAs(Value tensor) {
+  auto argument = dyn_cast<BlockArgument>(tensor);
+  auto scan = argument ? dyn_cast<vt::ScanOp>(argument.getOwner()->getParentOp()) : vt::ScanOp();
+  bool isCaptured = scan && argument.getArgNumber() >= scan.getCarriedCount() &&
+                    !scan.isSequence(argument.getArgNumber());
+  return isCaptured ? scan.getOperand(argument.getArgNumber()) : Value();
+}
+
+vt::ConstantOp weightBehind(Value tensor) {
+  if (Value outside = capturedAs(tensor))
+    return weightBehind(outside);
+  auto constant = tensor.getDefiningOp<vt::ConstantOp>();
+  return constant && constant->hasAttr(kWeightAttr) ? constant : vt::ConstantOp();
+}
+
 void foldWeightCopies(func::FuncOp function) {
-  for (vt::GroupOp group : llvm::make_early_inc_range(function.getOps<vt::GroupOp>())) {
+  SmallVector<vt::GroupOp> groups;
+  function.walk([&](vt::GroupOp group) { groups.push_back(group); });
+  for (vt::GroupOp group : groups) {
     vt::ConstantOp weight = copiedWeight(group);
     if (!weight)
       continue;

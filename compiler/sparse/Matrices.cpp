@@ -2,6 +2,7 @@
 
 #include "compiler/ir/GraphBuilder.h"
 #include "compiler/plan/Ports.h"
+#include "compiler/plan/Sparse.h"
 
 #include <llvm/ADT/StringSet.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
@@ -15,12 +16,8 @@ namespace {
 
 /// What `tensor` holds the elements of, one step earlier. Null if it is computed.
 Value sourceOf(Value tensor) {
-  if (auto argument = dyn_cast<BlockArgument>(tensor)) {
-    auto scan = dyn_cast<vt::ScanOp>(argument.getOwner()->getParentOp());
-    unsigned number = argument.getArgNumber();
-    bool isCaptured = scan && number >= scan.getCarriedCount() && !scan.isSequence(number);
-    return isCaptured ? scan.getOperand(number) : Value();
-  }
+  if (isa<BlockArgument>(tensor))
+    return plan::capturedAs(tensor);
   Operation *op = tensor.getDefiningOp();
   bool rearranges =
       isa<vt::TransposeOp, vt::ReshapeOp, vt::BroadcastOp, vt::StopGradientOp>(op) &&

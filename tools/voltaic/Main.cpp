@@ -227,7 +227,7 @@ private:
     addWeights(command, sparsifyOptions.weights, "The trained weights")->required();
     command
         .add_option("--pattern", sparsifyOptions.pattern,
-                    "Two of each four inputs, an input of 16 outputs, or whole input channels")
+                    "Two of each four inputs, an input of 32 outputs, or whole input channels")
         ->transform(CLI::IsMember({"2:4", "block", "channel"}, CLI::ignore_case))
         ->required();
     command.add_option("--sparsity", sparsifyOptions.sparsity, "The share to prune, such as 0.75")
