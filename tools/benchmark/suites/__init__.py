@@ -8,7 +8,19 @@ from ..random_models import RANDOM_MODELS
 from ..rig import Rig
 from ..table import Row
 from ..workloads import SAMPLE, STANDARD
-from . import crowding, fashion, kernels, memory, python, scaling, startup, steps, tiles, untuned
+from . import (
+    crowding,
+    fashion,
+    kernels,
+    memory,
+    python,
+    scaling,
+    sparse,
+    startup,
+    steps,
+    tiles,
+    untuned,
+)
 
 
 @dataclass(frozen=True)
@@ -31,5 +43,6 @@ SUITES = {
     "memory": Suite(memory.measure, list(STANDARD)),
     "fashion": Suite(fashion.measure, []),
     "python": Suite(python.measure, ["mlp-m", "mnist-mlp"]),
+    "sparse": Suite(sparse.measure, ["mlp-m", "cnn"]),
     "kernels": Suite(kernels.measure, [*SAMPLE, "mlp-m-512"]),
 }
