@@ -1,5 +1,6 @@
 """Makes the examples' invented data, beside this file."""
 
+import json
 import math
 import random
 import struct
@@ -50,6 +51,36 @@ def write_ratings(dice):
     (FOLDER / "ratings.csv").write_text("\n".join(lines) + "\n")
 
 
+def write_reviews(dice: random.Random) -> None:
+    """Most are a few words and some run to hundreds. The verdict follows praise against blame."""
+    praise, blame = ["good", "warm", "fun", "deft"], ["bad", "dull", "slow", "thin"]
+    filler = ["the", "a", "plot", "cast", "end", "is", "was", "and", "so", "it", "but", "too"]
+    lines: list[str] = []
+    while len(lines) < 2000:
+        length = round(dice.lognormvariate(2.4, 0.9))
+        liked = dice.random() < 0.5
+        shares = [3] * len(filler) + [3 if liked else 1] * 4 + [1 if liked else 3] * 4
+        words = dice.choices(filler + praise + blame, shares, k=length)
+        lead = sum((word in praise) - (word in blame) for word in words)
+        if lead != 0 and length <= 256:
+            label = "liked" if lead > 0 else "disliked"
+            lines.append(json.dumps({"text": " ".join(words), "label": label}))
+    (FOLDER / "reviews.jsonl").write_text("\n".join(lines) + "\n")
+
+
+def write_commutes(dice: random.Random) -> None:
+    """A log with few different lines: who cycles depends on the day, the sky and the distance."""
+    days = {"mon": 0.5, "tue": 0.3, "wed": 0.2, "thu": 0.0, "fri": -0.4, "sat": 1.0, "sun": 1.2}
+    skies = {"sun": 2.0, "cloud": 0.8, "wind": -0.8, "rain": -2.5}
+    ways = {"near": 1.0, "far": -1.5}
+    lines = ["day,sky,way,by"]
+    for _ in range(5120):
+        day, sky, way = (dice.choice(list(names)) for names in (days, skies, ways))
+        cycles = dice.random() < 1 / (1 + math.exp(-days[day] - skies[sky] - ways[way]))
+        lines.append(f"{day},{sky},{way},{'bike' if cycles else 'bus'}")
+    (FOLDER / "commutes.csv").write_text("\n".join(lines) + "\n")
+
+
 if __name__ == "__main__":
-    for write in [write_tokens, write_tides, write_ratings]:
+    for write in [write_tokens, write_tides, write_ratings, write_reviews, write_commutes]:
         write(random.Random(0))

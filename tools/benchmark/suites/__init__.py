@@ -14,6 +14,7 @@ from . import (
     kernels,
     memory,
     python,
+    rows,
     scaling,
     sparse,
     startup,
@@ -44,5 +45,6 @@ SUITES = {
     "fashion": Suite(fashion.measure, []),
     "python": Suite(python.measure, ["mlp-m", "mnist-mlp"]),
     "sparse": Suite(sparse.measure, ["mlp-m", "cnn"]),
+    "rows": Suite(rows.measure, []),
     "kernels": Suite(kernels.measure, [*SAMPLE, "mlp-m-512"]),
 }
