@@ -1,6 +1,6 @@
 """Milliseconds to infer one batch with embedded weights: dense, and pruned in each pattern.
 
-`block` and `channel` prune 75%. Each figure is the best round's median of `voltaic bench --weights`.
+`block` and `channel` prune 75%. A figure is the best round's median of `voltaic bench --weights`.
 `deep-cnn` has four 3x3 convolutions of 64, 64, 128 and 128 channels, on colour images of 32 x 32.
 """
 
