@@ -17,6 +17,8 @@ using nlohmann::json;
 using schema::ElementType;
 
 constexpr const char *kMetadata = "__metadata__";
+constexpr const char *kWeightsVersionKey = "voltaic_weights_version";
+constexpr const char *kWeightsVersion = "1";
 constexpr const char *kEncoding = "voltaic_encoding";
 
 const char *typeName(ElementType type) {
@@ -91,10 +93,12 @@ json readHeader(File &file) {
 std::vector<Entry> readEntries(File &file) {
   const std::string name = file.path().string();
   const json header = readHeader(file);
-  if (const json::json_pointer version(fmt::format("/{}/{}", kMetadata, kMasksVersionKey));
-      header.contains(version) && header[version] != kMasksVersion)
-    fail("{} has masks of version {}, but this program reads version {}; use a later Voltaic", name,
-         excerpt(header[version].dump()), kMasksVersion);
+  for (const auto &[what, key, known] : {std::tuple("weights", kWeightsVersionKey, kWeightsVersion),
+                                         {"masks", kMasksVersionKey, kMasksVersion}})
+    if (const json::json_pointer version(fmt::format("/{}/{}", kMetadata, key));
+        header.contains(version) && header[version] != known)
+      fail("{} has {} of version {}, but this program reads version {}; use a later Voltaic", name,
+           what, excerpt(header[version].dump()), known);
   std::vector<Entry> entries;
   for (const auto &item : header.items()) {
     try {
@@ -150,7 +154,7 @@ std::string readSafetensorsEncoding(const std::filesystem::path &path) {
 
 void writeWeights(const std::filesystem::path &path, const Weights &weights,
                   const schema::EncodingT &encoding) {
-  json header = {{kMetadata, {{"voltaic_weights_version", "1"}}}};
+  json header = {{kMetadata, {{kWeightsVersionKey, kWeightsVersion}}}};
   if (const std::string text = encodingToText(encoding); !text.empty())
     header[kMetadata][kEncoding] = text;
   if (!maskedNames(weights).empty())

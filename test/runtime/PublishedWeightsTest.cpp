@@ -93,6 +93,9 @@ TEST_F(PublishedWeights, OtherFormatsAreNamed) {
   for (const char *start : {"PK\3\4 and more", "\x80\2 and more"})
     EXPECT_FAILS(read(put("w.pt", start)), "Convert its `state_dict` to safetensors");
   EXPECT_FAILS(read(put("w", "version https://git-lfs.github.com/spec/v1\n")), "git lfs pull");
+  EXPECT_FAILS(
+      read(put("w", safetensors(R"({"__metadata__":{"voltaic_weights_version":"2"}})", 0))),
+      "w has weights of version `\"2\"`, but this program reads version 1");
   // The length of this header is spelled as a pickle begins.
   EXPECT_TRUE(read(put("w", safetensors("{}" + std::string(0x280 - 2, ' '), 0))).empty());
 }

@@ -12,10 +12,11 @@
 #include "runtime/data/NamedSets.h"
 #include "runtime/support/Counted.h"
 #include "runtime/support/Environment.h"
-#include "runtime/support/LazyLibrary.h"
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/Session.h"
 
+#include <dlfcn.h>
+#include <llvm/Support/Program.h>
 #include <llvm/TargetParser/Host.h>
 #include <unistd.h>
 
@@ -92,14 +93,21 @@ Finding examineNvrtc(bool hasGpu) {
   }
 }
 
-Finding examineOneDnn() {
-  try {
-    rt::LazyLibrary("libvoltaic-onednn.so", "only `--kernels onednn` needs it");
-    return {"onednn", Ok, "ready for `--kernels onednn`"};
-  } catch (const rt::Error &error) {
-    return {"onednn", Absent, error.what(),
-            "install oneDNN; in a checkout, run tools/setup and build again"};
-  }
+/// Loading one also loads the library that it is built on.
+Finding examinePlugin(const std::string &name, std::string_view library, std::string_view flag) {
+  const std::string file = fmt::format("libvoltaic-{}.so", name);
+  if (dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL))
+    return {name, Ok, fmt::format("ready for `{}`", flag)};
+  return {name, Absent, fmt::format("only `{}` needs it ({})", flag, dlerror()),
+          fmt::format("install {}; in a checkout, run tools/setup and build again", library)};
+}
+
+Finding examineMpi() {
+  Finding plugin = examinePlugin("mpi", "Open MPI", "--ranks");
+  if (plugin.status == Ok && !llvm::sys::findProgramByName("mpirun"))
+    return {"mpi", Absent, "Open MPI's library is there, but `mpirun` is not on the PATH",
+            "install openmpi-bin, or on Fedora run `module load mpi`"};
+  return plugin;
 }
 
 Finding examineCache(std::string name, const fs::path &folder) {
@@ -157,7 +165,8 @@ Findings examineMachine() {
                     gpu,
                     examineDriver(),
                     examineNvrtc(gpu.status == Ok),
-                    examineOneDnn(),
+                    examinePlugin("onednn", "oneDNN", "--kernels onednn"),
+                    examineMpi(),
                     examineCache("compile_cache", rt::cacheFolder() / "compiled"),
                     examineCache("dataset_cache", rt::cacheFolder() / "datasets")};
   std::error_code absent;

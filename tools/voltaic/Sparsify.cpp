@@ -4,6 +4,7 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Model.h"
+#include "runtime/weights/Listing.h"
 #include "runtime/weights/Masks.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Device.h"
@@ -188,7 +189,8 @@ int sparsify(const Input &input, const SparsifyOptions &options) {
                               : options.output;
   // The script may well load the result, so only what this command reads is protected.
   rt::OutputGuard guard = session.outputGuard();
-  guard.protect(options.weights, "the weights to prune");
+  for (const std::filesystem::path &file : rt::weightFilesOf(options.weights))
+    guard.protect(file, "the weights to prune");
   guard.check(output);
 
   const rt::Weights original = readAllWeights(lowered, options.weights);
