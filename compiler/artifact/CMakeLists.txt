@@ -1,5 +1,5 @@
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_DIR}/../lld)
 
 voltaic_compiler_library(voltaic_artifact
-  SOURCES Compile.cpp Link.cpp Manifest.cpp
-  LIBRARIES voltaic_abi voltaic_cpu voltaic_cuda voltaic_transforms lldELF lldCommon)
+  SOURCES Compile.cpp Fit.cpp Link.cpp Manifest.cpp
+  LIBRARIES voltaic_abi voltaic_cpu voltaic_cuda voltaic_split voltaic_transforms lldELF lldCommon)

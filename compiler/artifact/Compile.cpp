@@ -1,5 +1,6 @@
 #include "compiler/artifact/Compile.h"
 
+#include "compiler/artifact/Fit.h"
 #include "compiler/artifact/Link.h"
 #include "compiler/artifact/Manifest.h"
 #include "compiler/artifact/Variants.h"
@@ -64,8 +65,21 @@ Module optimize(ModuleOp graph, Stage last) {
           vt::addOptimizationPasses(passes);
       })))
     return nullptr;
-  if (last > Stage::Opt)
-    completeEntryPoints(*module);
+  return module;
+}
+
+/// The same with all the entries that an artifact has, which every back end starts from.
+Module prepare(ModuleOp graph, const schema::ProgramT &program,
+               split::Strategies *shares = nullptr) {
+  Module module = optimize(graph, Stage::Opt);
+  if (!module)
+    return nullptr;
+  completeEntryPoints(*module);
+  FailureOr<split::Strategies> strategies = shareTraining(*module, program);
+  if (failed(strategies))
+    return nullptr;
+  if (shares)
+    *shares = std::move(*strategies);
   return module;
 }
 
@@ -78,24 +92,33 @@ llvm::Expected<std::vector<plan::Target>> targetsOf(const Options &options) {
   return targets;
 }
 
-Module planFor(ModuleOp optimized, const plan::Target &target, schema::Kernels kernels) {
+/// Its module is null after an error.
+Plan planFor(ModuleOp optimized, const schema::ProgramT &program, const plan::Target &target,
+             schema::Kernels kernels) {
   Module module = optimized.clone();
   if (kernels == schema::Kernels::OneDnn)
     plan::requestLibraryCalls(*module);
+  FailureOr<split::Strategies> strategies = fitForCpu(*module, program, target);
   auto addPasses = [&](OpPassManager &passes) { plan::addPlanningPasses(passes, target); };
-  return succeeded(runPasses(*module, addPasses)) ? std::move(module) : nullptr;
+  if (failed(strategies) || failed(runPasses(*module, addPasses)))
+    return {nullptr, target, {}};
+  return {std::move(module), target, std::move(*strategies)};
 }
 
 std::optional<cuda::Card> cardOf(const Options &options) {
   if (options.cudaArchitecture == 0)
     return std::nullopt;
-  return cuda::Card::typicalOf(options.cudaArchitecture);
+  cuda::Card card = cuda::Card::typicalOf(options.cudaArchitecture);
+  card.freeBytes = options.gpuFreeBytes;
+  return card;
 }
 
 /// Nothing after an error.
-std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, const cuda::Card &card) {
+std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, const schema::ProgramT &program,
+                                          const cuda::Card &card) {
   Module module = optimized.clone();
-  if (failed(runPasses(*module, plan::addGroupingPasses)))
+  if (failed(fitForGpu(*module, program, card)) ||
+      failed(runPasses(*module, plan::addGroupingPasses)))
     return std::nullopt;
   return cuda::emitKernels(*module, card);
 }
@@ -111,10 +134,12 @@ llvm::Error addGpuCode(cuda::EmittedCode &code, schema::ManifestT &manifest) {
   return llvm::Error::success();
 }
 
-llvm::Expected<std::string> printGpuStage(ModuleOp graph, Stage stage, int architecture) {
+llvm::Expected<std::string> printGpuStage(ModuleOp graph, const schema::ProgramT &program,
+                                          Stage stage, int architecture) {
   FirstError error(graph.getContext());
-  Module optimized = optimize(graph, stage);
-  auto code = optimized ? emitCuda(*optimized, cuda::Card::typicalOf(architecture)) : std::nullopt;
+  Module optimized = prepare(graph, program);
+  auto code =
+      optimized ? emitCuda(*optimized, program, cuda::Card::typicalOf(architecture)) : std::nullopt;
   if (!code)
     return error.take();
   if (stage == Stage::Cuda)
@@ -141,6 +166,7 @@ schema::VariantT &addVariant(ModuleOp planned, const plan::Target &target,
   variant.cpu_features = target.features;
   variant.state_bytes = planned->getAttrOfType<IntegerAttr>(plan::kStateBytesAttr).getInt();
   variant.arena_bytes = planned->getAttrOfType<IntegerAttr>(plan::kArenaBytesAttr).getInt();
+  variant.spare_bytes = spareBytesOf(planned, *manifest.program);
   describeStateLayouts(planned, variant);
   return variant;
 }
@@ -209,7 +235,7 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
                                          const std::optional<cuda::Card> &card,
                                          schema::Kernels kernels) {
   FirstError error(graph.getContext());
-  Module optimized = optimize(graph, Stage::Asm);
+  Module optimized = prepare(graph, program);
   if (!optimized)
     return error.take();
 
@@ -217,7 +243,7 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
   artifact.manifest.kernels = kernels;
   std::vector<PendingObjects> pending;
   for (const plan::Target &target : targets) {
-    Module module = planFor(*optimized, target, kernels);
+    Module module = planFor(*optimized, program, target, kernels).module;
     if (!module)
       return error.take();
     schema::VariantT &variant = addVariant(*module, target, artifact.manifest);
@@ -230,7 +256,7 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
 
   // NVRTC works while LLVM's threads do.
   if (card) {
-    auto code = emitCuda(*optimized, *card);
+    auto code = emitCuda(*optimized, program, *card);
     if (!code)
       return error.take();
     if (llvm::Error failure = addGpuCode(*code, artifact.manifest))
@@ -260,18 +286,18 @@ llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::Program
   if (!targets)
     return targets.takeError();
   FirstError error(graph.getContext());
-  Module optimized = optimize(graph, Stage::Schedule);
+  Module optimized = prepare(graph, program);
   if (!optimized)
     return error.take();
   schema::ManifestT manifest = startManifest(graph, program);
   for (const plan::Target &target : *targets) {
-    Module planned = planFor(*optimized, target, options.kernels);
+    Module planned = planFor(*optimized, program, target, options.kernels).module;
     if (!planned)
       return error.take();
     addVariant(*planned, target, manifest);
   }
   if (auto card = cardOf(options)) {
-    auto code = emitCuda(*optimized, *card);
+    auto code = emitCuda(*optimized, program, *card);
     if (!code)
       return error.take();
     manifest.gpu = std::move(code->description);
@@ -287,23 +313,30 @@ llvm::Expected<Module> differentiate(ModuleOp graph) {
   return module;
 }
 
-llvm::Expected<Plan> planForCpu(ModuleOp graph, const Options &options) {
+llvm::Expected<Plan> planForCpu(ModuleOp graph, const Options &options,
+                                const schema::ProgramT &program) {
   auto targets = targetsOf(options);
   if (!targets)
     return targets.takeError();
   auto tuned = std::ranges::find(*targets, options.tunedVariant, &plan::Target::name);
   const plan::Target &target = tuned == targets->end() ? targets->back() : *tuned;
   FirstError error(graph.getContext());
-  Module optimized = optimize(graph, Stage::Schedule);
-  Module planned = optimized ? planFor(*optimized, target, options.kernels) : nullptr;
-  if (!planned)
+  split::Strategies shares;
+  Module optimized = prepare(graph, program, &shares);
+  if (!optimized)
     return error.take();
-  return Plan{std::move(planned), target};
+  Plan planned = planFor(*optimized, program, target, options.kernels);
+  if (!planned.module)
+    return error.take();
+  for (const auto &[entry, share] : shares)
+    planned.strategies[entry].insert(planned.strategies[entry].begin(), share.begin(), share.end());
+  return planned;
 }
 
-llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Options &options) {
+llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Options &options,
+                                       const schema::ProgramT &program) {
   if (stage >= Stage::Cuda)
-    return printGpuStage(graph, stage,
+    return printGpuStage(graph, program, stage,
                          options.cudaArchitecture != 0 ? options.cudaArchitecture
                                                        : kDefaultCudaArchitecture);
   FirstError error(graph.getContext());
@@ -313,10 +346,10 @@ llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Option
       return error.take();
     return print(*module);
   }
-  auto planned = planForCpu(graph, options);
+  auto planned = planForCpu(graph, options, program);
   if (!planned)
     return planned.takeError();
-  auto &[module, target] = *planned;
+  auto &[module, target, strategies] = *planned;
   if (stage >= Stage::Kernels)
     cpu::emitKernels(*module, target);
   if (stage <= Stage::Kernels)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/plan/Target.h"
+#include "compiler/split/Budget.h"
 #include "schema/manifest_generated.h"
 
 #include <llvm/Support/Error.h>
@@ -27,6 +28,8 @@ struct Options {
   /// The variant that has been measured, and the best tactic for each of its launch sites.
   std::string tunedVariant = {};
   std::vector<uint8_t> tactics = {};
+  /// If not 0: the GPU's memory budget, for a program that has none.
+  int64_t gpuFreeBytes = 0;
 };
 
 struct Artifact {
@@ -37,6 +40,7 @@ struct Artifact {
 struct Plan {
   mlir::OwningOpRef<mlir::ModuleOp> module;
   plan::Target target;
+  split::Strategies strategies;
 };
 
 /// A context with every dialect that the pipeline uses.
@@ -55,9 +59,11 @@ llvm::Expected<schema::ManifestT> describe(mlir::ModuleOp graph, const schema::P
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> differentiate(mlir::ModuleOp graph);
 
 /// Of several variants, the one that is tuned, or else the one that runs on every processor.
-llvm::Expected<Plan> planForCpu(mlir::ModuleOp graph, const Options &options);
+llvm::Expected<Plan> planForCpu(mlir::ModuleOp graph, const Options &options,
+                                const schema::ProgramT &program = {});
 
-llvm::Expected<std::string> printStage(mlir::ModuleOp graph, Stage stage, const Options &options);
+llvm::Expected<std::string> printStage(mlir::ModuleOp graph, Stage stage, const Options &options,
+                                       const schema::ProgramT &program = {});
 
 /// SHA-256 of `graph` without source locations, as the manifest records it.
 std::string hashGraph(mlir::ModuleOp graph);

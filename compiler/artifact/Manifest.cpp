@@ -4,6 +4,7 @@
 #include "compiler/plan/Passes.h"
 #include "compiler/plan/Ports.h"
 #include "compiler/plan/Storage.h"
+#include "compiler/split/Ranks.h"
 
 #include <llvm/ADT/BitVector.h>
 #include <llvm/ADT/StringExtras.h>
@@ -117,6 +118,8 @@ void describeInterface(ModuleOp planned, schema::ManifestT &manifest) {
     entry.outputs = describePorts(function.getResultTypes(), function.getAllResultAttrs());
     entry.flops = plan::flopsOf(function);
     entry.treats_rows_alike = function->hasAttr(vt::kRowsAlikeAttr);
+    if (auto rows = function->getAttrOfType<IntegerAttr>(split::kRowsInShareAttr))
+      entry.rows_in_share = rows.getInt();
   }
   for (vt::StateOp state : planned.getOps<vt::StateOp>()) {
     auto &tensor = *manifest.state.emplace_back(std::make_unique<schema::StateTensorT>());

@@ -53,11 +53,10 @@ llvm::SmallVector<Value> valuesNeededBy(Operation &op, const BatchAnalysis &batc
   return values;
 }
 
-using Interaction = std::optional<std::pair<Operation *, llvm::StringRef>>;
+using Found = std::optional<std::pair<Operation *, llvm::StringRef>>;
 
 /// The first op that `wanted` depend on and that mixes rows, and how it does.
-Interaction findInteraction(mlir::Block &graph, mlir::ValueRange wanted,
-                            const BatchAnalysis &batch) {
+Found findInteraction(mlir::Block &graph, mlir::ValueRange wanted, const BatchAnalysis &batch) {
   llvm::DenseSet<Value> needed(llvm::from_range, wanted);
   auto isNeeded = [&](Value value) { return needed.contains(value); };
   for (Operation &op : llvm::reverse(graph))
@@ -77,13 +76,13 @@ Interaction findInteraction(mlir::Block &graph, mlir::ValueRange wanted,
     for (auto [index, value] : llvm::enumerate(scan.getYield()->getOperands()))
       if (index < scan.getCarriedCount() || isNeeded(scan.getResult(index)))
         yielded.push_back(value);
-    if (Interaction inner = findInteraction(scan.getBody().front(), yielded, batch))
+    if (Found inner = findInteraction(scan.getBody().front(), yielded, batch))
       return inner;
   }
   return std::nullopt;
 }
 
-Interaction findInteraction(mlir::Block &graph) {
+Found findInteraction(mlir::Block &graph) {
   BatchAnalysis batch(graph);
   auto function = llvm::cast<mlir::func::FuncOp>(graph.getParentOp());
   Operation *results = graph.getTerminator();
@@ -185,6 +184,11 @@ struct BoundBatchSums : GraphPass<BoundBatchSums> {
 
 bool rowsInteract(mlir::func::FuncOp function) {
   return findInteraction(function.front()).has_value();
+}
+
+std::optional<Interaction> firstInteraction(mlir::func::FuncOp function) {
+  Found found = findInteraction(function.front());
+  return found ? std::optional(Interaction{found->first->getLoc(), found->second}) : std::nullopt;
 }
 
 std::unique_ptr<mlir::Pass> createCheckRowsPass() { return std::make_unique<CheckRows>(); }

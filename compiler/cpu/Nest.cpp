@@ -9,10 +9,10 @@ namespace {
 bool isOverwritten(vt::GroupOp group, mlir::Value tensor) {
   auto argument = llvm::dyn_cast<mlir::BlockArgument>(tensor);
   mlir::StringAttr state = argument ? plan::stateOf(argument) : nullptr;
-  auto replacesIt = [&](mlir::OpOperand &returned) {
-    return returned.get().getDefiningOp() == group && plan::stateOf(returned) == state;
+  auto replacesIt = [&](mlir::OpOperand &use) {
+    return use.getOwner() == group->getBlock()->getTerminator() && plan::stateOf(use) == state;
   };
-  return state && llvm::any_of(plan::returnedBy(*group->getBlock()), replacesIt);
+  return state && llvm::any_of(group->getUses(), replacesIt);
 }
 
 void addAxis(Operand &operand, const vt::Access &access, int64_t axis, const plan::Storage &storage,
@@ -62,9 +62,8 @@ Operand describe(vt::GroupOp group, const vt::Access &access, const Nest &nest, 
 } // namespace
 
 int64_t Nest::runLength() const {
-  auto lastFirst = llvm::reverse(summed());
-  auto found = llvm::find_if(lastFirst, [](int64_t size) { return size > 1; });
-  return found == lastFirst.end() ? 1 : *found;
+  int64_t last = plan::lastLongAxis(summed());
+  return last < 0 ? 1 : summed()[last];
 }
 
 Nest::Nest(vt::GroupOp group, int64_t lanes)

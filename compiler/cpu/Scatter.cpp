@@ -1,6 +1,6 @@
 // Ordered scatter-add. A block owns some entries and walks through all the ids, so no two threads
 // ever add to one place.
-#include "compiler/cpu/Kernel.h"
+#include "compiler/cpu/Terms.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
@@ -16,7 +16,8 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
   const Dimension &columns = kernel.tiling.columns;
   int64_t lanes = kernel.tiling.lanes;
   Type type = kernel.typeAlong(columns.loop, b.getF32Type());
-  Value termCount = kernel.liveTermCount();
+  Range terms = liveTerms(kernel);
+  std::optional<vt::Part> part = vt::Part::of(kernel.group);
 
   // Scratch memory holds each entry's total, and after those its sum in the open chain.
   int64_t openSums = rows.block * columns.block;
@@ -30,6 +31,18 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
     b.store(arith::AddFOp::create(b, b.load(type, slot), term), slot);
   };
 
+  auto forEachVector = [&](const Point &corner, Value row, Value column,
+                           function_ref<void(const Point &, Value total)> visit) {
+    for (int64_t offset = 0; offset < columns.tile; offset += lanes)
+      visit(corner.shifted(columns.loop, offset), b.advance(totalAt(row, column), offset));
+  };
+  if (hasStart(kernel))
+    kernel.forEachTile(block, [&](Value row, Value column) {
+      forEachVector(
+          kernel.pointOf(block, row, column), row, column,
+          [&](const Point &point, Value total) { b.store(loadStart(kernel, point), total); });
+    });
+
   auto forEachOwned = [&](Range chain, function_ref<void(const Point &, Value total)> visit) {
     b.loop(chain.begin, chain.end, 1, [&](Value term) {
       Point place = kernel.atTerm(block.point, Index::anywhere(term));
@@ -39,15 +52,17 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
                                 b.sub(block.rows.end, block.rows.begin));
       b.when(isOwned, [&] {
         b.loop(block.columns.begin, block.columns.end, columns.tile, [&](Value column) {
-          Point point = place.with(columns.loop, Index::aligned(column));
-          for (int64_t offset = 0; offset < columns.tile; offset += lanes)
-            visit(point.shifted(columns.loop, offset), b.advance(totalAt(id, column), offset));
+          forEachVector(place.with(columns.loop, Index::aligned(column)), id, column, visit);
         });
       });
     });
   };
-  b.loop(b.index(0), termCount, vt::kChainLength, [&](Value first) {
-    Range chain{first, b.min(b.add(first, vt::kChainLength), termCount)};
+  b.loop(terms.begin, terms.end, vt::kChainLength, [&](Value first) {
+    Range chain{first, b.min(b.add(first, vt::kChainLength), terms.end)};
+    if (part && part->isOneChain)
+      return forEachOwned(chain, [&](const Point &point, Value total) {
+        add(total, kernel.load(kUpdates, point, columns.loop));
+      });
     forEachOwned(chain, [&](const Point &point, Value total) {
       add(b.advance(total, openSums), kernel.load(kUpdates, point, columns.loop));
     });
@@ -60,9 +75,10 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
 
   kernel.forEachTile(block, [&](Value row, Value column) {
     Values totals;
-    for (int64_t offset = 0; offset < columns.tile; offset += lanes)
-      totals.push_back(b.load(type, b.advance(totalAt(row, column), offset)));
-    kernel.finishRow(kernel.pointOf(block, row, column), totals);
+    Point corner = kernel.pointOf(block, row, column);
+    forEachVector(corner, row, column,
+                  [&](const Point &, Value total) { totals.push_back(b.load(type, total)); });
+    kernel.finishRow(corner, totals);
   });
 }
 

@@ -36,6 +36,7 @@ bool areTwins(vt::GroupOp a, vt::GroupOp b, int64_t lanes) {
                                                       OperationEquivalence::IgnoreLocations);
   };
   return a.getProperties() == b.getProperties() &&
+         a->getDiscardableAttr(vt::kPartAttr) == b->getDiscardableAttr(vt::kPartAttr) &&
          a->getAttr(plan::kSparseAttr) == b->getAttr(plan::kSparseAttr) &&
          llvm::equal(a.getOperandTypes(), b.getOperandTypes()) &&
          llvm::equal(a.getResultTypes(), b.getResultTypes()) &&

@@ -10,6 +10,7 @@
 //
 // Factors are not packed: their panels already are, and packing the rest gained nothing on Zen 3.
 #include "compiler/cpu/Prefetcher.h"
+#include "compiler/cpu/Terms.h"
 #include "compiler/plan/Storage.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
@@ -24,18 +25,26 @@ class TiledReduction {
 public:
   TiledReduction(Kernel &kernel, const BlockBounds &block)
       : kernel(kernel), b(kernel.b), tiling(kernel.tiling), block(block),
-        type(kernel.typeAlong(tiling.columns.loop, b.getF32Type())),
-        termCount(kernel.liveTermCount()), prefetcher(kernel, block, termCount) {}
+        type(kernel.typeAlong(tiling.columns.loop, b.getF32Type())), terms(liveTerms(kernel)),
+        prefetcher(kernel, block, terms.end) {}
 
   void emit() {
     if (!tiling.keepsTotals)
-      return emitChain({b.index(0), termCount});
-    b.loop(b.index(0), b.index(tiling.rows.block * tiling.columns.block), tiling.lanes,
-           [&](Value at) { b.store(b.zero(type), b.advance(kernel.scratch(), at)); });
+      return emitChain(terms);
+    if (hasStart(kernel) && !startsChain())
+      emitStarts([&](Value row, Value column) { return totalsOf(row, column); }, /*adds=*/false);
+    else
+      b.loop(b.index(0), b.index(tiling.rows.block * tiling.columns.block), tiling.lanes,
+             [&](Value at) { b.store(b.zero(type), b.advance(kernel.scratch(), at)); });
     // With no live rows there is still one chain, which runs the body.
-    b.loop(b.index(0), b.max(termCount, b.index(1)), vt::kChainLength, [&](Value first) {
-      emitChain({first, b.min(b.add(first, vt::kChainLength), termCount)});
-    });
+    b.loop(
+        terms.begin, b.max(terms.end, b.add(terms.begin, 1)), vt::kChainLength,
+        [&](Value first) { emitChain({first, b.min(b.add(first, vt::kChainLength), terms.end)}); });
+  }
+
+  /// Adds a part's start to the sums that `emitChainAlone` has left at `sums`.
+  void addStarts(Value sums) {
+    emitStarts([&](Value row, Value column) { return sumsOf(sums, row, column); }, /*adds=*/true);
   }
 
   /// Leaves one chain's sums for the whole block at `sums`.
@@ -58,6 +67,21 @@ public:
 private:
   using Tile = RegisterTile;
 
+  bool startsChain() const { return part && part->hasStart && part->isOneChain; }
+
+  void emitStarts(function_ref<Value(Value row, Value column)> placeOfTile, bool adds) {
+    kernel.forEachTile(block, [&](Value firstRow, Value column) {
+      forEachRow(
+          firstRow, column, placeOfTile(firstRow, column), [&](const Point &row, Value slots) {
+            for (int64_t offset = 0; offset < tiling.columns.tile; offset += tiling.lanes) {
+              Value slot = b.advance(slots, offset);
+              Value start = loadStart(kernel, row.shifted(tiling.columns.loop, offset));
+              b.store(adds ? arith::AddFOp::create(b, start, b.load(type, slot)) : start, slot);
+            }
+          });
+    });
+  }
+
   /// Emits code for a whole tile, and again for the shorter one at the edge.
   void withRowCount(Value row, function_ref<void(int64_t)> emitFor) {
     int64_t edgeRows = tiling.rows.size % tiling.rows.tile;
@@ -75,7 +99,7 @@ private:
                    [&](int64_t rows) { addToTotals(sum({row, column, rows, chain}), totals); });
       auto finishTile = [&] { finish(row, column, totals); };
       if (tiling.keepsTotals)
-        b.when(b.less(b.add(termCount, -1), chain.end), finishTile);
+        b.when(b.less(b.add(terms.end, -1), chain.end), finishTile);
       else
         finishTile();
     });
@@ -111,16 +135,42 @@ private:
     }
   }
 
-  void finish(Value firstRow, Value column, Value totals) {
+  void forEachRow(Value firstRow, Value column, Value totals,
+                  function_ref<void(const Point &, Value slots)> visit) {
     Value rows = b.index(tiling.rows.tile);
     if (tiling.rows.size % tiling.rows.tile != 0)
       rows = b.min(rows, b.sub(b.index(tiling.rows.size), firstRow));
     b.loop(b.index(0), rows, 1, [&](Value row) {
-      Value slots = b.advance(totals, b.mul(row, tiling.columns.tile));
+      visit(kernel.pointOf(block, b.add(firstRow, row), column),
+            b.advance(totals, b.mul(row, tiling.columns.tile)));
+    });
+  }
+
+  void finish(Value firstRow, Value column, Value totals) {
+    forEachRow(firstRow, column, totals, [&](const Point &row, Value slots) {
       Values reduced;
       for (int64_t vector : llvm::seq(tiling.vectorsInTile()))
         reduced.push_back(b.load(type, b.advance(slots, vector * tiling.lanes)));
-      kernel.finishRow(kernel.pointOf(block, b.add(firstRow, row), column), reduced);
+      kernel.finishRow(row, reduced);
+    });
+  }
+
+  /// What a chain's sums are before its first term.
+  Values initialSums(const Tile &tile) {
+    if (!startsChain())
+      return Values(tile.rows * tiling.vectorsInTile(), kernel.neutral(type));
+    Values sums;
+    for (int64_t row : llvm::seq(tile.rows))
+      for (int64_t offset = 0; offset < tiling.columns.tile; offset += tiling.lanes)
+        sums.push_back(loadStart(
+            kernel,
+            cornerOf(tile).shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, offset)));
+    return sums;
+  }
+
+  Values addTerms(const Tile &tile, Range range, const Values &sums) {
+    return b.loop(range.begin, range.end, 1, sums, [&](Value term, Values open) {
+      return addTerm(kernel.atTerm(cornerOf(tile), Index::anywhere(term)), std::move(open));
     });
   }
 
@@ -128,7 +178,7 @@ private:
   /// cut into panels along the summed loop, and then one at a time.
   Values sum(const Tile &tile) {
     int64_t width = kernel.target.panelWidth;
-    Values sums(tile.rows * tiling.vectorsInTile(), kernel.neutral(type));
+    Values sums = initialSums(tile);
     int64_t run = kernel.nest.runLength();
     bool takesPanels =
         isContraction() && run >= width && (run == kernel.nest.termCount() || run % width == 0);
@@ -137,19 +187,26 @@ private:
     if (!takesPanels && run != kernel.nest.termCount())
       return addRuns(tile, sums);
     Value rest = tile.chain.begin;
+    if (part && part->grain % width != 0) {
+      if (!takesPanels)
+        return addTerms(tile, tile.chain, sums);
+      rest = b.mul(b.div(b.add(rest, width - 1), width), width);
+      sums = addTerms(tile, {tile.chain.begin, b.min(rest, tile.chain.end)}, sums);
+    }
     if (takesPanels) {
+      Value begin = rest;
       rest = b.mul(b.div(tile.chain.end, width), width);
-      sums = b.loop(tile.chain.begin, rest, width, sums, [&](Value first, const Values &open) {
+      if (part)
+        rest = b.max(rest, begin);
+      sums = b.loop(begin, rest, width, sums, [&](Value first, const Values &open) {
         prefetcher.beforePanelOfTerms(tile, first);
         return addPanelOfTerms(tile, first, open);
       });
-      if (!kernel.group.getLive() && kernel.nest.termCount() % width == 0)
+      if (!kernel.group.getLive() && !part && kernel.nest.termCount() % width == 0)
         return sums;
     }
     if (!isContraction())
-      return b.loop(rest, tile.chain.end, 1, sums, [&](Value term, Values open) {
-        return addTerm(kernel.atTerm(cornerOf(tile), Index::anywhere(term)), std::move(open));
-      });
+      return addTerms(tile, {rest, tile.chain.end}, sums);
     return b.loop(b.index(0), b.sub(tile.chain.end, rest), 1, sums, [&](Value within, Values open) {
       return addTerm(kernel.atTerm(cornerOf(tile), Index::aligned(rest, within)), std::move(open));
     });
@@ -164,7 +221,7 @@ private:
       auto addAt = [&](Index within, Values before) {
         return addTerm(kernel.atTerm(cornerOf(tile), run, within), std::move(before));
       };
-      if (length <= kUnroll && !tiling.keepsTotals) {
+      if (length <= kUnroll && !tiling.keepsTotals && !part) {
         for (Index within; within.offset < length; ++within.offset)
           open = addAt(within, std::move(open));
         return open;
@@ -208,17 +265,17 @@ private:
       int64_t row = position / tiling.vectorsInTile();
       int64_t column = position % tiling.vectorsInTile() * tiling.lanes;
       Point point = corner.shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, column);
-      Values terms;
+      Values factors;
       for (size_t index : llvm::seq(kernel.group.getTerms().size())) {
         const Operand &operand = kernel.nest.operands[index];
         Value &value = loaded[{index, operand.runsAlong(tiling.rows.loop) ? row : 0,
                                operand.runsAlong(tiling.columns.loop) ? column : 0}];
         if (!value)
           value = kernel.load(index, point, tiling.columns.loop);
-        terms.push_back(value);
+        factors.push_back(value);
       }
       sum = kernel.accumulate(
-          sum, kernel.evaluate(kernel.group.getTerm(), terms, point, tiling.columns.loop));
+          sum, kernel.evaluate(kernel.group.getTerm(), factors, point, tiling.columns.loop));
     }
     return sums;
   }
@@ -228,7 +285,8 @@ private:
   const Tiling &tiling;
   const BlockBounds &block;
   Type type;
-  Value termCount;
+  std::optional<vt::Part> part = vt::Part::of(kernel.group);
+  Range terms;
   Prefetcher prefetcher;
 };
 
@@ -242,7 +300,8 @@ void emitSharedChains(Kernel &kernel) {
   CodeBuilder &b = kernel.b;
   const Tiling &tiling = kernel.tiling;
   int64_t results = tiling.otherPoints * tiling.rows.size * tiling.columns.block;
-  Value termCount = kernel.liveTermCount();
+  Range live = liveTerms(kernel);
+  Value termCount = b.sub(live.end, live.begin);
   // With no live rows there is still one chain, of no terms.
   Value chains = b.div(b.add(b.max(termCount, b.index(1)), vt::kChainLength - 1), vt::kChainLength);
   Value totals = b.advance(kernel.chainMemory(), plan::kCacheLineBytes, 1);
@@ -250,8 +309,8 @@ void emitSharedChains(Kernel &kernel) {
 
   Value firstChain = b.mul(kernel.tileNumber(), tiling.chainsInTile);
   b.loop(firstChain, b.min(b.add(firstChain, tiling.chainsInTile), chains), 1, [&](Value chain) {
-    Value first = b.mul(chain, vt::kChainLength);
-    Range terms{first, b.min(b.add(first, vt::kChainLength), termCount)};
+    Value first = b.add(live.begin, b.mul(chain, vt::kChainLength));
+    Range terms{first, b.min(b.add(first, vt::kChainLength), live.end)};
     kernel.forEachBlock([&](const BlockBounds &block) {
       TiledReduction(kernel, block).emitChainAlone(terms, sumsOf(chain));
     });
@@ -272,7 +331,11 @@ void emitSharedChains(Kernel &kernel) {
         b.store(arith::AddFOp::create(b, total, termAt(at)), slot);
       });
     };
-    addEach([&](Value) { return b.zero(type); });
+    if (hasStart(kernel))
+      kernel.forEachBlock(
+          [&](const BlockBounds &block) { TiledReduction(kernel, block).addStarts(totals); });
+    else
+      addEach([&](Value) { return b.zero(type); });
     b.loop(b.index(1), chains, 1, [&](Value chain) {
       addEach([&](Value at) { return b.load(type, b.advance(sumsOf(chain), at)); });
     });

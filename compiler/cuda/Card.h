@@ -22,6 +22,8 @@ struct Card {
   int64_t threads;
   /// A scan's turns run side by side only while a temporary of theirs stays this small: 64 MiB.
   int64_t elementsSideBySide = int64_t{1} << 24;
+  /// If not 0: the memory budget of a program that has none.
+  int64_t freeBytes = 0;
 
   /// A100 for `sm_80`, H100 for `sm_90` and `sm_100`, and RTX 4060 for the rest.
   static Card typicalOf(int architecture) {

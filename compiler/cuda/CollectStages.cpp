@@ -234,7 +234,7 @@ private:
       list.back().isFlag = isResult && group.isFlag(access.tensor);
     }
     if (group.getLive())
-      stage.live = describe({group.getLive(), {}, {}}, stage.sizes);
+      stage.bounds = {describe({group.getLive(), {}, {}}, stage.sizes)};
     if (stage.kind == Stage::Kind::Scatter)
       for (int64_t loop : stage.points().loops)
         if (!stage.terms.front().runsAlong(loop))
@@ -243,6 +243,13 @@ private:
     for (size_t scan : llvm::reverse(llvm::seq(sideBySide.size())))
       if (sideBySide[scan] > 1)
         addTurnLoop(stage, group, scan);
+    stage.part = vt::Part::of(group);
+    if (stage.part) {
+      ArrayRef<Operand> operands = ArrayRef(stage.inputs).take_back(stage.part->operandCount());
+      stage.bounds = operands.take_front(vt::Part::kStart);
+      if (stage.part->hasStart)
+        stage.start = operands.back();
+    }
     for (const Operand &result : stage.results)
       if (result.isFlag)
         addReset(result.view, stage.location, sequence);
@@ -263,8 +270,8 @@ private:
     advance(stage.terms, group.getTerms());
     advance(stage.inputs, group.getInputs());
     advance(stage.results, group.getResults());
-    if (stage.live)
-      advance(*stage.live, group.getLive());
+    if (group.getLive())
+      advance(stage.bounds, group.getLive());
   }
 
   static void addReset(const View &flag, Location location, Sequence &sequence) {

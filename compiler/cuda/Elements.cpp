@@ -38,12 +38,17 @@ std::string Elements::readVector(const Operand &operand, const Point &point,
              : fmt::format("{} ? {} : Pack<{}, 4>()", inside, vector, storedType(operand));
 }
 
-std::string Elements::liveTerms(const Point &point) const {
+std::string Elements::firstTerm(const Point &point) const {
+  return stage.part ? fmt::format("max(0, {})", read(stage.bounds.front(), point)) : "0";
+}
+
+std::string Elements::endOfTerms(const Point &point) const {
   int64_t terms = stage.summed().size();
-  if (!stage.live)
+  if (stage.bounds.empty())
     return std::to_string(terms);
-  int64_t rows = stage.sizes[stage.parallelLoops];
-  return fmt::format("max(0, min({}, {})) * {}", read(*stage.live, point), rows, terms / rows);
+  int64_t units = stage.part ? terms : stage.sizes[stage.parallelLoops];
+  return fmt::format("max(0, min({}, {})) * {}", read(stage.bounds.back(), point), units,
+                     terms / units);
 }
 
 Expressions Elements::readAll(ArrayRef<Operand> operands, const Point &point, Expressions known) {

@@ -18,8 +18,9 @@ public:
   /// The same for a vector of a contiguous operand.
   std::string readVector(const Operand &operand, const Point &point,
                          llvm::ArrayRef<std::string> ids = {}) const;
-  /// The terms that the sum at `point` has, given the live rows.
-  std::string liveTerms(const Point &point) const;
+  /// Where the terms of the sum at `point` begin and end, given the live rows or its part's bounds.
+  std::string firstTerm(const Point &point) const;
+  std::string endOfTerms(const Point &point) const;
 
   /// Writes the statements for a term, and returns it or its two factors.
   Expressions term(const Point &point);

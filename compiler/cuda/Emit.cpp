@@ -100,13 +100,16 @@ std::optional<EmittedCode> emitKernels(ModuleOp module, const Card &card) {
   auto code = std::make_unique<schema::GpuCodeT>();
   code->architecture = card.architecture;
   code->state_bytes = program.stateElements * kElementBytes;
-  code->arena_bytes = program.arenaElements * kElementBytes;
+  std::vector<int64_t> arenaBytes;
+  for (int64_t elements : program.arenaElements)
+    code->arena_bytes =
+        std::max<uint64_t>(code->arena_bytes, arenaBytes.emplace_back(elements * kElementBytes));
   code->constants = std::move(program.constants);
   Emitter emitter(card);
   for (const std::vector<Task> &entry : program.entries)
     code->entries.emplace_back(std::make_unique<schema::GpuEntryT>())->commands =
         emitter.emit(entry, 0);
-  return EmittedCode{std::move(emitter.source), std::move(code)};
+  return EmittedCode{std::move(emitter.source), std::move(code), std::move(arenaBytes)};
 }
 
 } // namespace voltaic::cuda

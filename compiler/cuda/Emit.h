@@ -15,6 +15,8 @@ struct EmittedCode {
   std::string source;
   /// All but the PTX and its version.
   std::unique_ptr<schema::GpuCodeT> description;
+  /// What each entry alone needs.
+  std::vector<int64_t> arenaBytes;
 };
 
 /// `module` has been through `plan::addGroupingPasses`. Nothing after an error, which is reported.

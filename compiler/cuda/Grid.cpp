@@ -16,9 +16,7 @@ constexpr int64_t kSector = 8;
 int64_t powerOfTwoAbove(int64_t count) { return static_cast<int64_t>(llvm::PowerOf2Ceil(count)); }
 
 int64_t chainsOf(const Stage &stage) {
-  return stage.kind == Stage::Kind::Totals
-             ? 1
-             : divideCeilSigned(stage.summed().size(), vt::kChainLength);
+  return stage.isOneChain() ? 1 : divideCeilSigned(stage.summed().size(), vt::kChainLength);
 }
 
 /// Whether a warp reads the largest term better along the sum than across the points.
@@ -79,7 +77,7 @@ int64_t widthAlong(const Stage &stage, const Axis &axis) {
 Scatter::Scatter(const Stage &stage) {
   auto isKey = [&](int64_t loop) {
     return loop == stage.entryLoop || stage.terms.back().runsAlong(loop) ||
-           (stage.live && stage.live->runsAlong(loop));
+           stage.boundsRunAlong(loop);
   };
   keys = stage.axisOf(0, stage.parallelLoops, isKey);
   columns = stage.axisOf(0, stage.parallelLoops, [&](int64_t loop) { return !isKey(loop); });

@@ -75,17 +75,17 @@ public:
     });
     out.lambda("finish", "int point, float total", [&] { elements.finish(point(), "total"); });
 
-    int64_t terms = stage.summed().size();
+    int64_t terms = stage.mostTerms();
     std::string shape =
         fmt::format("{}, {}, {}, {}", op, grid.threads, grid.pointsInBlock(stage), terms);
     if (int64_t lanes = lanesOf(stage))
       return out.line("reduce_in_lanes<{}, {}, {}>({}, add_term, finish);", shape, lanes,
                       unrollOf(stage), pointsOfBlock());
-    out.lambda("live_terms", "int point",
-               [&] { out.line("return {};", elements.liveTerms(point())); });
-    out.line("reduce_in_chains<{}, {}, {}, {}>({}, live_terms, add_term, finish);", shape,
-             stage.kind == Stage::Kind::Totals ? terms : vt::kChainLength, grid.teamsOf(stage),
-             unrollOf(stage), pointsOfBlock());
+    out.lambda("terms_of", "int point", [&] { out.line("return {};", termsAt(point())); });
+    std::string_view start = defineStart("int point", point());
+    out.line("reduce_in_chains<{}, {}, {}, {}, {}>({}, terms_of, start, add_term, finish);", shape,
+             stage.isOneChain() ? terms : vt::kChainLength, grid.teamsOf(stage), unrollOf(stage),
+             start, pointsOfBlock());
   }
 
   void printScatter() {
@@ -114,8 +114,11 @@ public:
     Point own(stage, {key, column});
     out.lambda("finish", fmt::format("Pack<float, {}> total", scatter.width),
                [&] { elements.finishPack(own, "total", scatter.width); });
-    out.line("scatter_add<{}>({}, column < {}, {}, id_of, update_of, finish);", scatter.width,
-             own.indexOf(stage.entryLoop), scatter.columns.size(), elements.liveTerms(own));
+    std::string_view start =
+        defineStart("int lane", {stage, {key, {scatter.columns, "(column + lane)"}}});
+    out.line("scatter_add<{}, {}>({}, column < {}, {}, start, id_of, update_of, finish);",
+             scatter.width, start, own.indexOf(stage.entryLoop), scatter.columns.size(),
+             termsAt(own));
   }
 
   void printLoneProduct(const Tile &tile) {
@@ -146,6 +149,18 @@ public:
 private:
   Point point() const { return {stage, {{stage.points(), "point"}}}; }
 
+  std::string termsAt(const Point &at) const {
+    return fmt::format("Range{{{}, {}}}", elements.firstTerm(at), elements.endOfTerms(at));
+  }
+
+  /// Defines the lambda `start`, and returns what it stands for.
+  std::string_view defineStart(std::string_view parameters, const Point &at) {
+    out.lambda("start", parameters, [&] {
+      out.line("return {};", stage.start ? elements.read(*stage.start, at) : "0.0f");
+    });
+    return !stage.start ? "kFromZero" : stage.isOneChain() ? "kStartsChain" : "kStartsTotal";
+  }
+
   std::string pointsOfBlock() const {
     return fmt::format("{{first_row * {0}, end_row * {0}}}", grid.pointsInRow(stage));
   }
@@ -153,10 +168,12 @@ private:
   /// Defines the lambdas, and returns the statement that computes the tile at `first_column`.
   std::string defineProduct(const Product &product, const Tile &tile) {
     Coordinate batch{product.batch, "batch"};
+    Coordinate term{stage.summed(), "first", "term", tile.depth};
+    if (stage.part && stage.part->grain % tile.depth != 0)
+      term = {stage.summed(), "(first + term)"};
     auto defineRead = [&](std::string_view name, const Factor &factor) {
       out.lambda(name, "int line, int first, int term", [&] {
-        Point at(stage,
-                 {batch, {factor.lines, "line"}, {stage.summed(), "first", "term", tile.depth}});
+        Point at(stage, {batch, {factor.lines, "line"}, term});
         out.line("return {};", factor.takesVectors() ? elements.readVector(*factor.operand, at)
                                                      : elements.read(*factor.operand, at));
       });
@@ -171,12 +188,14 @@ private:
     out.line("using Shape = Tile<{}, {}, {}, {}, {}, {}>; // {} x {}", tile.threadRows,
              tile.threadColumns, tile.warpsDown, tile.warpsAcross, tile.depth, tile.teams,
              tile.rows(), tile.columns());
-    out.line("const Range terms{{{}, {}}};",
-             stage.storesChains ? own.indexOf(0) + " * kChain" : "0", elements.liveTerms(own));
-    return fmt::format("contract<Shape, {}, {}, {}, {}>(rows, {{first_column, {}}}, terms, "
-                       "read_left, read_right, finish);",
+    out.line("const Range terms{{{}{}, {}}};", elements.firstTerm(own),
+             stage.storesChains ? fmt::format(" + {} * kChain", own.indexOf(0)) : "",
+             elements.endOfTerms(own));
+    std::string_view start = defineStart("int row, int column", own);
+    return fmt::format("contract<Shape, {}, {}, {}, {}, {}>(rows, {{first_column, {}}}, terms, "
+                       "start, read_left, read_right, finish);",
                        nameOf(product.left.staging), nameOf(product.right.staging),
-                       product.chains() > tile.teams, width, product.columns());
+                       product.chains() > tile.teams, width, start, product.columns());
   }
 
   const Stage &stage;

@@ -145,7 +145,7 @@ private:
 
 void placeBuffers(Program &program, const Card &card) {
   for (const std::vector<Task> &entry : program.entries)
-    program.arenaElements = std::max(program.arenaElements, Placer(entry, card).run());
+    program.arenaElements.push_back(Placer(entry, card).run());
 }
 
 } // namespace voltaic::cuda

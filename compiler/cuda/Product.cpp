@@ -33,7 +33,9 @@ constexpr int64_t kFewestLines = 4;
 
 Staging stagingOf(const Stage &stage, const Operand &operand, const Axis &lines) {
   Axis terms = stage.summed();
-  bool endsOnVector = !stage.live || terms.size() / stage.sizes[stage.parallelLoops] % kVector == 0;
+  bool endsOnVector =
+      stage.bounds.empty() || (terms.size() / stage.sizes[stage.parallelLoops] % kVector == 0 &&
+                               (!stage.part || stage.part->grain % kVector == 0));
   if (motionOf(operand, lines) == Motion::Contiguous)
     return Staging::VectorsOfLines;
   if (endsOnVector && motionOf(operand, terms) == Motion::Contiguous)
@@ -142,8 +144,7 @@ std::optional<Product> Product::of(const Stage &stage) {
   const Operand *left = &stage.terms.front();
   const Operand *right = &stage.terms.back();
   auto isLineOf = [&](const Operand *own, const Operand *other, int64_t loop) {
-    return own->runsAlong(loop) && !other->runsAlong(loop) &&
-           !(stage.live && stage.live->runsAlong(loop));
+    return own->runsAlong(loop) && !other->runsAlong(loop) && !stage.boundsRunAlong(loop);
   };
   auto linesOf = [&](const Operand *own, const Operand *other) {
     return stage.axisOf(0, stage.parallelLoops,
@@ -164,7 +165,7 @@ std::optional<Product> Product::of(const Stage &stage) {
   return Product{batch,
                  {left, rows, stagingOf(stage, *left, rows)},
                  {right, columns, stagingOf(stage, *right, columns)},
-                 stage.storesChains ? vt::kChainLength : stage.summed().size()};
+                 stage.storesChains ? vt::kChainLength : stage.mostTerms()};
 }
 
 Tile chooseTile(const Product &product, const Card &card) {

@@ -23,11 +23,19 @@ Axis Stage::axisOf(int64_t begin, int64_t end, llvm::function_ref<bool(int64_t)>
   return axis;
 }
 
+int64_t Stage::mostTerms() const {
+  return std::min(summed().size(), part && part->isOneChain ? vt::kChainLength : INT64_MAX);
+}
+
+bool Stage::boundsRunAlong(int64_t loop) const {
+  return llvm::any_of(bounds, [&](const Operand &bound) { return bound.runsAlong(loop); });
+}
+
 void Stage::forEachOperand(llvm::function_ref<void(const Operand &, bool)> visit) const {
-  for (const Operand &operand : llvm::concat<const Operand>(terms, inputs))
+  for (const Operand &operand : llvm::concat<const Operand>(terms, inputs, bounds))
     visit(operand, false);
-  if (live)
-    visit(*live, false);
+  if (start)
+    visit(*start, false);
   for (const Operand &operand : results)
     visit(operand, true);
 }
@@ -39,9 +47,9 @@ void Stage::prependLoop(int64_t size) {
     for (ComputedAxis &axis : operand.computed)
       axis.index = axis.index.shiftDims(sizes.size(), 1);
   };
-  llvm::for_each(llvm::concat<Operand>(terms, inputs, results), shift);
-  if (live)
-    shift(*live);
+  llvm::for_each(llvm::concat<Operand>(terms, inputs, bounds, results), shift);
+  if (start)
+    shift(*start);
   sizes.insert(sizes.begin(), size);
   ++parallelLoops;
   ++firstLoop;

@@ -93,7 +93,10 @@ struct Stage {
   /// The number that the group's first loop has here.
   int64_t firstLoop = 0;
   std::vector<Operand> terms = {}, inputs = {}, results = {};
-  std::optional<Operand> live = {};
+  /// The count of live rows; or, of a part of a sum, its first term and the one past its last.
+  std::vector<Operand> bounds = {};
+  std::optional<vt::Part> part = {};
+  std::optional<Operand> start = {};
   /// Without `term`, the one term is as it lies in memory. Without `body`, the one result is the
   /// reduced value or, in a map, zero.
   mlir::Region *term = nullptr, *body = nullptr;
@@ -107,6 +110,10 @@ struct Stage {
   Axis axisOf(int64_t begin, int64_t end, llvm::function_ref<bool(int64_t)> keep = nullptr) const;
   Axis points() const { return axisOf(0, parallelLoops); }
   Axis summed() const { return axisOf(parallelLoops, std::ssize(sizes)); }
+  bool isOneChain() const { return kind == Kind::Totals || (part && part->isOneChain); }
+  /// The most terms that a point can have.
+  int64_t mostTerms() const;
+  bool boundsRunAlong(int64_t loop) const;
   void forEachOperand(llvm::function_ref<void(const Operand &, bool writes)> visit) const;
   /// Puts a parallel loop, along which nothing runs yet, before all others.
   void prependLoop(int64_t size);
@@ -136,7 +143,8 @@ struct Program {
   std::vector<std::vector<Task>> entries;
   std::vector<uint32_t> constants;
   int64_t stateElements = 0;
-  int64_t arenaElements = 0;
+  /// For each entry.
+  std::vector<int64_t> arenaElements;
 
   Buffer *addTemporary(int64_t elements, bool isFloat, size_t depth);
 };

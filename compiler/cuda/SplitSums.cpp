@@ -10,6 +10,7 @@ constexpr int64_t kMostStoredChains = int64_t{1} << 24;
 /// Leaves `stage` with no body, to store each reduced value in `partials`.
 void storePartials(Stage &stage, Buffer *partials) {
   stage.inputs.clear();
+  stage.start.reset();
   stage.body = nullptr;
   stage.results = {denseOperand(partials, stage.points(), stage.sizes.size())};
 }
@@ -18,12 +19,15 @@ void storePartials(Stage &stage, Buffer *partials) {
 Stage finishPartials(Stage stage, Stage::Kind kind, int64_t count) {
   stage.kind = kind;
   stage.term = nullptr;
-  stage.live.reset();
+  stage.bounds.clear();
+  stage.part.reset();
   stage.flops = 0;
   stage.sizes.resize(stage.parallelLoops);
   stage.sizes.push_back(count);
   for (Operand &operand : llvm::concat<Operand>(stage.inputs, stage.results))
     operand.steps.resize(stage.sizes.size());
+  if (stage.start)
+    stage.start->steps.resize(stage.sizes.size());
   return stage;
 }
 

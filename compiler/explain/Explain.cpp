@@ -7,7 +7,7 @@
 #include "compiler/plan/Ports.h"
 #include "compiler/plan/Sparse.h"
 #include "compiler/plan/Storage.h"
-#include "runtime/core/Buffer.h"
+#include "runtime/support/Bytes.h"
 #include "runtime/support/Counted.h"
 
 #include <llvm/ADT/SetVector.h>
@@ -144,6 +144,9 @@ private:
   void explainGroup(GroupOp group, Step &step) {
     step.name = cpu::kernelStem(group);
     step.decisions.push_back(explainFusion(group));
+    if (group->hasAttr(plan::kRepeatedAttr))
+      step.decisions.push_back({"memory", "it repeats an earlier kernel",
+                                "to keep that one's results until now would exceed the budget"});
     if (plan::isSparse(group))
       step.decisions.push_back(explainSparsity(plan::SparseFactor(group)));
     else if (std::string reason = plan::whyNotSparse(group); !reason.empty())

@@ -1,6 +1,7 @@
 #include "compiler/frontend/Batching.h"
 
 #include "compiler/ir/Indices.h"
+#include "compiler/ir/Origins.h"
 #include "compiler/ir/Scan.h"
 
 #include <llvm/ADT/SetVector.h>
@@ -30,11 +31,19 @@ public:
     std::vector<Operation *> ops = findVarying(results);
     while (separateGradients(ops))
       ops = findVarying(results);
+    mlir::Location outside = tape_.location();
+    // The body of a scan is batched in the middle of another op.
+    llvm::SmallVector<vt::MappedAxis> around = vt::mappedAxesAt(outside);
+    vt::MappedAxis axis = around.empty()
+                              ? vt::MappedAxis{llvm::cast<mlir::FileLineColLoc>(outside), count_}
+                              : around.front();
     for (Operation *op : ops) {
+      tape_.builder().setLoc(vt::mappedFrom(op->getLoc(), axis));
       Tensors batched = apply(op);
       for (auto [result, all] : llvm::zip_equal(op->getResults(), batched))
         cases_[result] = all;
     }
+    tape_.builder().setLoc(outside);
     return all(results);
   }
 
@@ -99,7 +108,7 @@ private:
       return applyScan(scan);
     if (!llvm::isa<vt::ElementwiseOp, vt::GradOp>(op))
       return {applyShaped(op, shapeOfAll(op->getResult(0)))};
-    mlir::OperationState state(op->getLoc(), op->getName());
+    mlir::OperationState state(tape_.location(), op->getName());
     state.addOperands(all(op->getOperands()));
     for (mlir::Value result : op->getResults())
       state.addTypes(typeOfAll(result));

@@ -1,6 +1,5 @@
 #include "compiler/frontend/Dedup.h"
 
-#include "compiler/autograd/EqualRows.h"
 #include "compiler/autograd/Passes.h"
 
 #include <llvm/Support/Path.h>
@@ -46,6 +45,10 @@ std::vector<int64_t> stepSizes(const schema::DatasetT &dataset, int64_t rowsPerS
   return sizes;
 }
 
+std::string describe(const vt::RowDifference &difference) {
+  return fmt::format("{} {}", placeOf(difference.where), difference.how.str());
+}
+
 void requireCountable(mlir::func::FuncOp step, mlir::func::FuncOp full, lang::Span property) {
   auto refuse = [&](const std::string &reason, std::string_view remedy) {
     return Error("`dedup true` cannot let one row stand for its repeats, because {}", reason)
@@ -56,7 +59,7 @@ void requireCountable(mlir::func::FuncOp step, mlir::func::FuncOp full, lang::Sp
     throw refuse("the rows of a batch interact",
                  "what mixes rows, such as batch norm or a `record` of the batch");
   if (auto difference = vt::findRowDifference(step))
-    throw refuse(fmt::format("{} {}", placeOf(difference->where), difference->how.str()),
+    throw refuse(describe(*difference),
                  "treat equal rows alike: no dropout, random `augment` or other noise");
   if (auto use = findUseOfSize(step, full))
     throw refuse(fmt::format("{} computes with the size of the batch", placeOf(*use)),

@@ -1,6 +1,7 @@
 // `dedup true`: a training step takes each distinct row of its batch once, with a count.
 #pragma once
 
+#include "compiler/autograd/EqualRows.h"
 #include "compiler/frontend/Settings.h"
 
 namespace voltaic::frontend {
@@ -8,6 +9,9 @@ namespace voltaic::frontend {
 /// The numbers of rows that a training step is compiled for, descending. It takes the smallest that
 /// holds its distinct rows, which leaves the bits as they are.
 std::vector<int64_t> stepSizes(const schema::DatasetT &dataset, int64_t rowsPerStep);
+
+/// Such as `net.vt:7 draws noise for each row`.
+std::string describe(const vt::RowDifference &difference);
 
 /// Throws, pointing at `property`, unless counting a row k times is the same as giving it k times.
 /// `full` is the same step for the whole batch.

@@ -147,6 +147,8 @@ std::shared_ptr<LoweredProgram> ScriptBuilder::newProgram(std::string name, Lowe
   interpreter_.spendOnText(file_.text());
   lowered->seed =
       options_.seed.value_or(model ? integerOr(model->settings->seed, kDefaultSeed) : kDefaultSeed);
+  lowered->program.memory = options_.memory.value_or(model ? model->settings->memory : 0);
+  lowered->program.ranks = options_.ranks;
   overrides_.listValuesIn(lowered->program);
   return lowered;
 }
@@ -228,6 +230,7 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
                          data.buckets_given ? "dataset" : "automatic"}));
   std::shared_ptr<LoweredProgram> lowered = newProgram(use->name, lowering, use->model.get());
   lowered->seed = settings.training.seed;
+  lowered->program.memory = options_.memory.value_or(settings.memory);
   lowered->trainIndex = std::ssize(script_.programs);
   lowered->writtenPaths = dataset->writtenPaths;
   lowered->program.dataset = std::make_unique<schema::DatasetT>(std::move(data));

@@ -106,6 +106,9 @@ struct Options {
   /// Wins over every `seed` property.
   std::optional<int64_t> seed = {};
   std::string seedOrigin = "--seed";
+  /// Wins over every `memory` property.
+  std::optional<int64_t> memory = {};
+  int64_t ranks = 1;
 };
 
 struct Action {

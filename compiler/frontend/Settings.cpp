@@ -1,5 +1,7 @@
 #include "compiler/frontend/Settings.h"
 
+#include "runtime/support/Bytes.h"
+
 #include <limits>
 
 namespace voltaic::frontend {
@@ -38,11 +40,27 @@ schema::Device readDevice(Properties &properties) {
   return device == "auto" ? schema::Device::Auto : schema::Device::Cpu;
 }
 
-void warnOfLabels(Properties &properties) {
+void warnOfPrecision(Properties &properties) {
   if (Maybe precision = properties.symbol("precision"); precision && precision->text != "fp32")
     properties.warn("precision", fmt::format("`precision {}` is ignored: all arithmetic is fp32",
                                              precision->text));
-  properties.warn("memory", "a `memory` budget is not supported yet, and is ignored");
+}
+
+/// In bytes, or 0. In Volta's files the value may be any word, which means nothing.
+int64_t readMemory(Properties &properties) {
+  int64_t bytes = 0;
+  Maybe given = properties.readOne("memory", [&](const lang::Expr &expr) {
+    Value size = properties.toValueOrWord(expr);
+    std::string text = show(size);
+    bytes = rt::parseBytes(text).value_or(0);
+    if (bytes == 0 && !(size.is<TextPtr>() && expr.as<lang::Name>()))
+      throw Error("`memory` takes {}, but got {}", rt::kExpectedSize, text);
+    return size;
+  });
+  if (given && bytes == 0)
+    properties.warn("memory", fmt::format("`memory {}` is ignored; a budget is {}", given->text,
+                                          rt::kExpectedSize));
+  return bytes;
 }
 
 bool isLibraryFunction(Interpreter &interpreter, const Value &value, std::string_view name) {
@@ -176,8 +194,8 @@ private:
     settings_.batch = inherit("batch", properties_.integer("batch", 1), dataset.batch,
                               given({kDefaultBatch}, "default"))
                           .integer();
-    settings_.training.rows_per_step =
-        settings_.batch * integerOr(integer("gradient_accumulation", 1), 1);
+    settings_.training.accumulation = integerOr(integer("gradient_accumulation", 1), 1);
+    settings_.training.rows_per_step = settings_.batch * settings_.training.accumulation;
     if (Maybe own = properties_.flag("dedup"); own || dataset.dedup)
       settings_.dedup = inherit("dedup", own, dataset.dedup, {});
   }
@@ -289,7 +307,8 @@ private:
     settings_.skipsNonFinite =
         textOf(note("on_nonfinite", properties_.symbol("on_nonfinite", {"stop", "skip"}))) ==
         "skip";
-    warnOfLabels(properties_);
+    warnOfPrecision(properties_);
+    settings_.memory = properties_.has("memory") ? readMemory(properties_) : model_.memory;
   }
 
   Interpreter &interpreter_;
@@ -314,7 +333,8 @@ InstancePtr readModel(const BlockContext &context, const lang::Model &model) {
                           model.properties);
     readModelOptimizer(properties, *settings);
     settings->seed = readSeed(properties);
-    warnOfLabels(properties);
+    warnOfPrecision(properties);
+    settings->memory = readMemory(properties);
     properties.warn("use", "`use` is ignored; to compute with a function, write a `forward`");
     bool hasForward = members->member("forward") != nullptr;
     if (hasForward)

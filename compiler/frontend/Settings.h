@@ -17,6 +17,8 @@ struct ModelSettings {
   Maybe optimizer;
   Maybe lr;
   Maybe seed;
+  /// In bytes, or 0.
+  int64_t memory = 0;
 };
 
 struct Dataset {
@@ -34,6 +36,8 @@ struct Dataset {
 struct TrainSettings {
   schema::TrainingT training;
   int64_t batch = 0;
+  /// In bytes, or 0.
+  int64_t memory = 0;
   lang::Span span;
   /// Its value is the function `update(grad, weight, lr, step)`.
   Choice optimizer;

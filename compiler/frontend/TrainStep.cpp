@@ -225,9 +225,23 @@ void Lowering::addTrainSteps(const TrainSettings &settings, const schema::Datase
     for (int64_t size : stepSizes(dataset, rows)) {
       Entry entry = beginEntry(size);
       entry.length = length;
-      steps.push_back(
-          addTrainStep(size == rows ? name : schema::fewerRowsPrefix(name) + std::to_string(size),
-                       std::move(entry), settings, dataset));
+      try {
+        steps.push_back(
+            addTrainStep(size == rows ? name : schema::fewerRowsPrefix(name) + std::to_string(size),
+                         std::move(entry), settings, dataset));
+      } catch (Error &error) {
+        if (size != rows)
+          error.diagnostic.note(
+              settings.dedup->span,
+              fmt::format("this compiles the step for {} rows too, so take sizes from `x.shape`",
+                          size));
+        else if (length != buckets.back())
+          error.diagnostic.note(settings.span,
+                                fmt::format("the step is compiled for the bucket of length {} too, "
+                                            "so take sizes from `x.shape`",
+                                            length));
+        throw;
+      }
       if (dataset.dedup == schema::Dedup::Training)
         requireCountable(steps.back(), steps[full], settings.dedup->span);
     }

@@ -87,6 +87,8 @@ void isolateRecords(FuncOp entry, llvm::ArrayRef<unsigned> records, int64_t rows
 }
 
 void takeWholeBatches(FuncOp entry, int64_t rows) {
+  if (std::optional<vt::Interaction> interaction = vt::firstInteraction(entry))
+    vt::noteInteraction(entry, *interaction);
   entry.walk([](vt::BatchOp marker) {
     marker.replaceAllUsesWith(marker.getInput());
     marker.erase();

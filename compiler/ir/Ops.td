@@ -211,6 +211,19 @@ def Vt_SpreadOp : Vt_View<"spread"> {
 
 def Vt_CopyOp : Vt_Unary<"copy", "Copy", "The input, which planning wants in memory", Vt_Tensor>;
 
+// ---- Sums and their parts ----
+
+// Planning cuts a sum in chains into parts that keep its order. In place of `live`, such a part has
+// the operands `begin`, `end` and perhaps `start`, and the attribute that Part.h describes. It takes
+// the terms from number `begin` up to `end`, in chains that count from `begin`. `start` has the
+// result's shape, and stands for the +0 from which the total starts or, in a part that is one
+// chain, from which that chain starts.
+class Vt_Sum<string mnemonic, list<Trait> traits = []>
+    : Vt_Op<mnemonic, traits # [Pure, AttrSizedOperandSegments]> {
+  string extent = "(`live` $live^)? (`part` `(` $part^ `:` type($part) `)`)? attr-dict";
+  let hasVerifier = 1;
+}
+
 // ---- Indexing by data ----
 
 def Vt_GatherOp : Vt_Op<"gather", [Pure, AllElementTypesMatch<["table", "result"]>]> {
@@ -227,20 +240,21 @@ def Vt_GatherOp : Vt_Op<"gather", [Pure, AllElementTypesMatch<["table", "result"
   let hasVerifier = 1;
 }
 
-def Vt_ScatterAddOp : Vt_Op<"scatter_add", [Pure]> {
+def Vt_ScatterAddOp : Vt_Sum<"scatter_add"> {
   let summary = "The transpose of `gather`: each entry is the sum of the updates that name it";
   let description = [{
     The order is that of `sum_chains` over all the places, where a place with another id is a term
     of zero. With `live`, the first axis of the places stops at that index.
   }];
   let arguments = (ins Vt_FloatTensor:$updates, Vt_IntTensor:$ids, I64Attr:$shared,
-                       Optional<Vt_Count>:$live);
+                       Optional<Vt_Count>:$live, Variadic<Vt_NumberTensor>:$part);
   let results = (outs Vt_FloatTensor:$result);
-  let assemblyFormat = [{
-    $updates `,` $ids `shared` $shared (`live` $live^)? attr-dict
-    `:` type($updates) `,` type($ids) `to` type($result)
-  }];
-  let hasVerifier = 1;
+  let assemblyFormat = "$updates `,` $ids `shared` $shared" # extent #
+                       "`:` type($updates) `,` type($ids) `to` type($result)";
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$updates,
+                                 "::mlir::Value":$ids, "uint64_t":$shared, "::mlir::Value":$live), [{
+    build($_builder, $_state, type, updates, ids, shared, live, ::mlir::ValueRange());
+  }]>];
 }
 
 // ---- Loops ----
@@ -280,12 +294,12 @@ def Vt_NextOp : Vt_Op<"next", [Pure, Terminator, HasParent<"ScanOp">]> {
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
-// ---- Sums ----
+// ---- Reductions and contractions ----
 
 def Vt_Reduction : Vt_Enum<"Reduction", "how a reduction combines its terms",
     [["SumChains", "sum_chains"], ["SumLanes", "sum_lanes"], ["Max", "max"], ["Any", "any"]]>;
 
-def Vt_ReduceOp : Vt_Op<"reduce", [Pure, AllElementTypesMatch<["input", "result"]>]> {
+def Vt_ReduceOp : Vt_Sum<"reduce", [AllElementTypesMatch<["input", "result"]>]> {
   let summary = "Combines the elements along `axes`, which the result lacks";
   let description = [{
     `axes` ascends and is not empty. The terms are numbered in row-major order over `axes`.
@@ -301,15 +315,17 @@ def Vt_ReduceOp : Vt_Op<"reduce", [Pure, AllElementTypesMatch<["input", "result"
     With `live` (`sum_chains` only), the first of `axes` stops at that index.
   }];
   let arguments = (ins Vt_Reduction:$kind, Vt_Tensor:$input, DenseI64ArrayAttr:$axes,
-                       Optional<Vt_Count>:$live);
+                       Optional<Vt_Count>:$live, Variadic<Vt_NumberTensor>:$part);
   let results = (outs Vt_Tensor:$result);
-  let assemblyFormat = [{
-    $kind $input $axes (`live` $live^)? attr-dict `:` type($input) `to` type($result)
-  }];
-  let hasVerifier = 1;
+  let assemblyFormat = "$kind $input $axes" # extent # "`:` type($input) `to` type($result)";
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::voltaic::vt::Reduction":$kind,
+                                 "::mlir::Value":$input, "::llvm::ArrayRef<int64_t>":$axes,
+                                 "::mlir::Value":$live), [{
+    build($_builder, $_state, type, kind, input, axes, live, ::mlir::ValueRange());
+  }]>];
 }
 
-def Vt_ContractOp : Vt_Op<"contract", [Pure]> {
+def Vt_ContractOp : Vt_Sum<"contract"> {
   let summary = "Sums products of two tensors, as an einsum does";
   let description = [{
     Each operand names a loop for each of its axes, none twice. Loops below the result's rank are
@@ -321,17 +337,19 @@ def Vt_ContractOp : Vt_Op<"contract", [Pure]> {
   }];
   let arguments = (ins Vt_FloatTensor:$lhs, DenseI64ArrayAttr:$lhs_loops,
                        Vt_FloatTensor:$rhs, DenseI64ArrayAttr:$rhs_loops,
-                       Optional<Vt_Count>:$live);
+                       Optional<Vt_Count>:$live, Variadic<Vt_NumberTensor>:$part);
   let results = (outs Vt_FloatTensor:$result);
-  let assemblyFormat = [{
-    $lhs $lhs_loops `,` $rhs $rhs_loops (`live` $live^)? attr-dict
-    `:` type($lhs) `,` type($rhs) `to` type($result)
-  }];
+  let assemblyFormat = "$lhs $lhs_loops `,` $rhs $rhs_loops" # extent #
+                       "`:` type($lhs) `,` type($rhs) `to` type($result)";
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$lhs,
+                                 "::llvm::ArrayRef<int64_t>":$lhsLoops, "::mlir::Value":$rhs,
+                                 "::llvm::ArrayRef<int64_t>":$rhsLoops, "::mlir::Value":$live), [{
+    build($_builder, $_state, type, lhs, lhsLoops, rhs, rhsLoops, live, ::mlir::ValueRange());
+  }]>];
   let extraClassDeclaration = [{
     /// The size of every loop: the result's axes, then the summed loops.
     ::llvm::SmallVector<int64_t> getLoopSizes();
   }];
-  let hasVerifier = 1;
 }
 
 // ---- Markers that passes remove ----

@@ -174,8 +174,15 @@ bool GroupOp::isFlag(Value result) {
   return !getSizes().empty() && rankOf(result) == 0 && elementOf(result).isInteger(1);
 }
 
+int64_t GroupOp::getTermCount() {
+  std::optional<Part> part = Part::of(*this);
+  return part ? part->terms : ShapedType::getNumElements(getSummed());
+}
+
 int64_t GroupOp::getFlops() {
-  return getKind() == GroupKind::Contract ? 2 * ShapedType::getNumElements(getLoopSizes()) : 0;
+  return getKind() == GroupKind::Contract
+             ? 2 * ShapedType::getNumElements(getSizes()) * getTermCount()
+             : 0;
 }
 
 LogicalResult GroupOp::verifyRegions() {

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/Indices.h"
 #include "compiler/ir/Ops.h"
+#include "compiler/ir/Part.h"
 
 namespace voltaic::vt {
 

@@ -39,6 +39,7 @@ def Vt_GroupOp : Vt_Op<"group", [Pure, IsolatedFromAbove, AttrSizedOperandSegmen
 
     A result runs over every parallel loop, or else is a flag: a scalar bool, true if any element
     yields true. A `relayout` is a copy between layouts whose innermost axes differ.
+    A part of a sum has that op's `part` operands as its last inputs.
 
     `vector_loop` is the loop that SIMD lanes run along. It is innermost in every tensor that has it.
   }];
@@ -62,6 +63,8 @@ def Vt_GroupOp : Vt_Op<"group", [Pure, IsolatedFromAbove, AttrSizedOperandSegmen
     ::llvm::SmallVector<int64_t> getLoopSizes();
     bool reduces() { return !getTerm().empty(); }
     bool isFlag(::mlir::Value result);
+    /// How many terms each result has: in a part of a sum, on average.
+    int64_t getTermCount();
     /// Two for each FMA of a contraction.
     int64_t getFlops();
   }];

@@ -1,6 +1,7 @@
 // The constraints of Ops.td that its type declarations cannot express.
 #include "compiler/ir/Indices.h"
 #include "compiler/ir/Ops.h"
+#include "compiler/ir/Part.h"
 
 namespace voltaic::vt {
 
@@ -77,6 +78,19 @@ bool areAlike(mlir::Value a, mlir::Value b) {
   return shapeOf(a) == shapeOf(b) && elementOf(a) == elementOf(b);
 }
 
+template <typename Sum>
+LogicalResult verifyPart(Sum sum) {
+  std::optional<Part> part = Part::of(sum);
+  mlir::OperandRange operands = sum.getPart();
+  if (operands.size() != (part ? part->operandCount() : 0) || (part && sum.getLive()))
+    return sum.emitOpError("needs the `part` operands that `vt.part` names, and then no `live`");
+  auto isCount = [](mlir::Value one) { return rankOf(one) == 0 && !elementOf(one).isF32(); };
+  if (!llvm::all_of(operands.take_front(Part::kStart), isCount) ||
+      (part && part->hasStart && !areAlike(operands.back(), sum)))
+    return sum.emitOpError("needs a `part` of two i32 scalars, and a start like its result");
+  return success();
+}
+
 } // namespace
 
 LogicalResult IotaOp::verify() {
@@ -134,6 +148,8 @@ LogicalResult GatherOp::verify() {
 LogicalResult ScatterAddOp::verify() {
   if (getLive() && getSharedAttr().getInt() == rankOf(getIds()))
     return emitOpError("`live` needs an axis of places");
+  if (failed(verifyPart(*this)))
+    return mlir::failure();
   return verifyLookup(*this, getResult(), getIds(), getUpdates(), getSharedAttr().getInt());
 }
 
@@ -172,8 +188,10 @@ LogicalResult ReduceOp::verify() {
   }
   if (getKind() == Reduction::SumLanes && axes.size() != 1)
     return emitOpError("`sum_lanes` takes one axis");
-  if (getLive() && getKind() != Reduction::SumChains)
-    return emitOpError("only `sum_chains` takes `live`");
+  if ((getLive() || !getPart().empty()) && getKind() != Reduction::SumChains)
+    return emitOpError("only `sum_chains` takes `live` or `part`");
+  if (failed(verifyPart(*this)))
+    return mlir::failure();
 
   SmallVector<int64_t> shape;
   for (auto [axis, size] : llvm::enumerate(shapeOf(getInput())))
@@ -213,7 +231,7 @@ LogicalResult ContractOp::verify() {
         return emitOpError() << "loop " << loop << " has sizes " << size << " and " << sizes[loop];
   if (getLive() && std::ssize(sizes) == rank)
     return emitOpError("`live` needs a summed loop");
-  return success();
+  return verifyPart(*this);
 }
 
 LogicalResult BatchOp::verify() {

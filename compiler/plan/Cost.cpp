@@ -107,7 +107,7 @@ SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
 
 double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
   double points = ShapedType::getNumElements(group.getSizes());
-  double terms = ShapedType::getNumElements(group.getSummed());
+  double terms = group.getTermCount();
   double perPoint = cyclesOf(group.getBody()) +
                     fetchCycles(group, vt::Access::Role::Input, vectorLoop, target.lanes);
   double vectorsInPanel = 1;
@@ -125,8 +125,8 @@ double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target
     }
   }
   if (group.getKind() == vt::GroupKind::Scatter)
-    terms *= static_cast<double>(vt::typeOf(group.getTerms()[0]).getNumElements()) / terms /
-             ShapedType::getNumElements(group.getSizes());
+    terms *= static_cast<double>(vt::typeOf(group.getTerms()[0]).getNumElements()) /
+             ShapedType::getNumElements(group.getLoopSizes());
   if (group.reduces())
     perPoint += terms * (termCycles(group, vectorLoop, vectorsInPanel) +
                          fetchCycles(group, vt::Access::Role::Term, vectorLoop, target.lanes));
@@ -138,7 +138,8 @@ int64_t chainBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target) 
   constexpr int64_t kMostResults = 8192;
   constexpr int64_t kResultsInTile = 512;
   constexpr int64_t kFewestChains = 4;
-  if (callsLibrary(group) || isSparse(group) ||
+  std::optional<vt::Part> part = vt::Part::of(group);
+  if (callsLibrary(group) || isSparse(group) || (part && part->isOneChain) ||
       (group.getKind() != vt::GroupKind::Contract && group.getKind() != vt::GroupKind::SumChains))
     return 0;
   int64_t results = 1;

@@ -73,6 +73,13 @@ public:
     scalars[reduced] = block->addArgument(vt::elementOf(reduced), reduced.getLoc());
   }
 
+  /// An input that the kernel reads, though the region does not.
+  void append(Value tensor, ArrayRef<int64_t> at) {
+    tensors.push_back(tensor);
+    loops.push_back(builder.getDenseI64ArrayAttr(at));
+    block->addArgument(vt::elementOf(tensor), tensor.getLoc());
+  }
+
   Value scalarOf(Value tensor) const { return scalars.lookup(tensor); }
 
   void finish(ValueRange yielded, Region &region) {
@@ -198,12 +205,17 @@ private:
 
     SmallVector<Value> factors;
     Value live;
+    std::optional<vt::Part> part = main ? vt::Part::of(main->op) : std::nullopt;
     if (main) {
       size_t count = main->hasFactors() ? 2 : 1;
       for (const Read &read : ArrayRef(main->reads).take_front(count))
         factors.push_back(term.element(*main, read));
-      if (main->reads.size() > count)
-        live = main->op->getOperand(count);
+      for (Value operand : main->op->getOperands().drop_front(count)) {
+        if (part)
+          body.append(operand, vt::rankOf(operand) == 0 ? Loops() : main->resultLoops());
+        else
+          live = operand;
+      }
     }
 
     auto op = vt::GroupOp::create(
@@ -214,7 +226,9 @@ private:
     if (main)
       term.finish(factors, op.getTerm());
     body.finish(results.scalars, op.getBody());
-    if (main && callsLibrary(main->op) && describeForOneDnn(op))
+    if (part)
+      part->attachTo(op);
+    else if (main && callsLibrary(main->op) && describeForOneDnn(op))
       op->setDiscardableAttr(kLibraryAttr, builder.getUnitAttr());
     for (auto [node, index] : stores)
       connect(*node, op.getResult(index));

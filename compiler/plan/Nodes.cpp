@@ -296,7 +296,7 @@ private:
       TypeSwitch<Operation *>(op)
           .Case<vt::ContractOp, vt::ReduceOp, vt::GatherOp, vt::ScatterAddOp>(
               [&](auto typed) { describe(node, typed); });
-    // What remains is the count of live rows.
+    // What remains is the count of live rows, or the operands of a part.
     for (OpOperand &live : op->getOpOperands().drop_front(node.reads.size()))
       node.reads.push_back(readWhole(live));
     producers[op->getResult(0)] = {add(std::move(node)), isFlag};

@@ -39,6 +39,22 @@ struct SparsePass : PassWrapper<SparsePass, OperationPass<func::FuncOp>> {
   void runOnOperation() override { skipZeros(getOperation()); }
 };
 
+struct EvictPass : PassWrapper<EvictPass, OperationPass<func::FuncOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(EvictPass)
+  StringRef getArgument() const override { return "vt-evict"; }
+  StringRef getDescription() const override {
+    return "Run kernels again to lower the peak of memory";
+  }
+  void runOnOperation() override { evict(getOperation()); }
+};
+
+struct HoistPass : PassWrapper<HoistPass, OperationPass<func::FuncOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(HoistPass)
+  StringRef getArgument() const override { return "vt-hoist"; }
+  StringRef getDescription() const override { return "Move unchanging kernels out of scans"; }
+  void runOnOperation() override { hoistInvariants(getOperation()); }
+};
+
 struct LayoutPass : TargetPass<LayoutPass> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LayoutPass)
   StringRef getArgument() const override { return "vt-choose-layouts"; }
@@ -70,14 +86,18 @@ struct MemoryPass : PassWrapper<MemoryPass, OperationPass<ModuleOp>> {
 void addPlanningPasses(OpPassManager &passes, const Target &target) {
   passes.addPass(RecomputePass::create(target));
   passes.addNestedPass<func::FuncOp>(std::make_unique<FusePass>());
+  passes.addNestedPass<func::FuncOp>(std::make_unique<EvictPass>());
   passes.addNestedPass<func::FuncOp>(std::make_unique<SparsePass>());
   passes.addPass(LayoutPass::create(target));
+  passes.addNestedPass<func::FuncOp>(std::make_unique<HoistPass>());
   passes.addNestedPass<func::FuncOp>(std::make_unique<SchedulePass>());
   passes.addPass(std::make_unique<MemoryPass>());
 }
 
 void addGroupingPasses(OpPassManager &passes) {
   passes.addNestedPass<func::FuncOp>(std::make_unique<FusePass>());
+  passes.addNestedPass<func::FuncOp>(std::make_unique<EvictPass>());
+  passes.addNestedPass<func::FuncOp>(std::make_unique<HoistPass>());
   passes.addNestedPass<func::FuncOp>(std::make_unique<SchedulePass>());
 }
 
@@ -85,7 +105,9 @@ void registerPasses() {
   PassRegistration<RecomputePass>();
   PassRegistration<FusePass>();
   PassRegistration<SparsePass>();
+  PassRegistration<EvictPass>();
   PassRegistration<LayoutPass>();
+  PassRegistration<HoistPass>();
   PassRegistration<SchedulePass>();
   PassRegistration<MemoryPass>();
 }

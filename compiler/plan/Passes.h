@@ -8,9 +8,9 @@
 
 namespace voltaic::plan {
 
-/// What `planMemory` leaves behind, in bytes: on the module, on each state, and on each group or
-/// scan, with an arena offset for each result. A result that is returned or carried has
-/// `kElsewhere` instead. A scan has one more offset, from which those in its body count.
+/// What `planMemory` leaves behind, in bytes: on the module, each function and each state, and on
+/// each group or scan, with an arena offset for each result. A result that is returned or carried
+/// has `kElsewhere` instead. A scan has one more offset, from which those in its body count.
 inline constexpr llvm::StringLiteral kStateBytesAttr = "vt.state_bytes";
 inline constexpr llvm::StringLiteral kArenaBytesAttr = "vt.arena_bytes";
 inline constexpr llvm::StringLiteral kOffsetAttr = "vt.offset";
@@ -26,10 +26,17 @@ inline constexpr llvm::StringLiteral kChainBytesAttr = "vt.chain_bytes";
 inline constexpr llvm::StringLiteral kLibraryAttr = "vt.library";
 inline bool callsLibrary(mlir::Operation *op) { return op && op->hasAttr(kLibraryAttr); }
 
+/// On a function that is to compute tensors again, until it needs only this much of its peak of
+/// memory; and on each group or scan that then repeats another.
+inline constexpr llvm::StringLiteral kKeptPercentAttr = "vt.kept_percent";
+inline constexpr llvm::StringLiteral kRepeatedAttr = "vt.repeated";
+
 // The steps, in the order in which they run.
 void recompute(mlir::ModuleOp module, const Target &target);
 mlir::LogicalResult fuse(mlir::func::FuncOp function);
+void evict(mlir::func::FuncOp function);
 void chooseLayouts(mlir::ModuleOp module, const Target &target);
+void hoistInvariants(mlir::func::FuncOp function);
 void schedule(mlir::func::FuncOp function);
 void planMemory(mlir::ModuleOp module);
 

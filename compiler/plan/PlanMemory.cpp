@@ -77,8 +77,11 @@ void planMemory(ModuleOp module) {
     stateBytes += storageOf(cast<RankedTensorType>(state.getType())).bytes;
   }
   int64_t arenaBytes = 0;
-  for (func::FuncOp function : module.getOps<func::FuncOp>())
-    arenaBytes = std::max(arenaBytes, planArena(function.front()));
+  for (func::FuncOp function : module.getOps<func::FuncOp>()) {
+    int64_t own = planArena(function.front());
+    function->setDiscardableAttr(kArenaBytesAttr, builder.getI64IntegerAttr(own));
+    arenaBytes = std::max(arenaBytes, own);
+  }
   module->setDiscardableAttr(kStateBytesAttr, builder.getI64IntegerAttr(stateBytes));
   module->setDiscardableAttr(kArenaBytesAttr, builder.getI64IntegerAttr(arenaBytes));
 }

@@ -1,6 +1,7 @@
 #include "compiler/reference/Interpreter.h"
 
 #include "compiler/ir/Indices.h"
+#include "compiler/ir/Part.h"
 #include "compiler/reference/Composites.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -52,16 +53,26 @@ Walk walk(const Tensor &tensor, ArrayRef<int64_t> loops, Shape sizes, size_t ran
           visit(ArrayRef(sizes).drop_front(rank), ArrayRef(strides).drop_front(rank))};
 }
 
+/// Element `index` of `op`, a sum in chains of `count` live terms, or a part of one.
 template <typename Real, typename AddTerm>
-Real sumChains(int64_t count, AddTerm addTerm) {
+Real sumChains(mlir::Operation *op, Operands operands, size_t index, int64_t count,
+               AddTerm addTerm) {
+  int64_t begin = 0;
   Real total = 0;
-  for (int64_t start = 0; start < count; start += vt::kChainLength) {
-    Real chain = 0;
-    for (int64_t k = start; k < std::min(count, start + vt::kChainLength); ++k)
-      chain = addTerm(chain, k);
-    total += chain;
+  Real chain = 0;
+  if (std::optional<vt::Part> part = vt::Part::of(op)) {
+    operands = operands.take_back(part->operandCount());
+    begin = std::clamp<int64_t>(std::llround(operands[vt::Part::kBegin]->values[0]), 0, count);
+    count = std::clamp<int64_t>(std::llround(operands[vt::Part::kEnd]->values[0]), begin, count);
+    if (part->hasStart)
+      (part->isOneChain ? chain : total) = static_cast<Real>(operands.back()->values[index]);
   }
-  return total;
+  for (int64_t k = begin; k < count; ++k) {
+    chain = addTerm(chain, k);
+    if ((k + 1 - begin) % vt::kChainLength == 0)
+      total += std::exchange(chain, 0);
+  }
+  return total + chain;
 }
 
 template <typename Real>
@@ -76,10 +87,11 @@ Real sumLanes(ArrayRef<Real> terms) {
 }
 
 template <typename Real>
-Real combine(vt::Reduction kind, ArrayRef<Real> terms) {
-  switch (kind) {
+Real combine(vt::ReduceOp op, Operands operands, size_t index, ArrayRef<Real> terms) {
+  switch (op.getKind()) {
   case vt::Reduction::SumChains:
-    return sumChains<Real>(terms.size(), [&](Real chain, int64_t k) { return chain + terms[k]; });
+    return sumChains<Real>(op, operands, index, terms.size(),
+                           [&](Real chain, int64_t k) { return chain + terms[k]; });
   case vt::Reduction::SumLanes:
     return sumLanes(terms);
   case vt::Reduction::Max: {
@@ -101,10 +113,10 @@ Tensor reduce(vt::ReduceOp op, Operands operands) {
   Tensor result = Tensor::zeros(op.getType());
   Walk at = std::move(walksOf(op, operands).front());
   std::vector<Real> terms(at.terms.size());
-  for (auto [value, start] : llvm::zip_equal(result.values, at.results)) {
+  for (auto [index, start] : llvm::enumerate(at.results)) {
     for (auto [term, offset] : llvm::zip_equal(terms, at.terms))
       term = static_cast<Real>(input.values[start + offset]);
-    value = combine<Real>(op.getKind(), terms);
+    result.values[index] = combine<Real>(op, operands, index, terms);
   }
   return result;
 }
@@ -116,11 +128,12 @@ Tensor contract(vt::ContractOp op, Operands operands) {
   const Walk &lhs = walks[0];
   const Walk &rhs = walks[1];
   for (size_t index = 0; index < result.values.size(); ++index)
-    result.values[index] = sumChains<Real>(lhs.terms.size(), [&](Real chain, int64_t k) {
-      auto a = static_cast<Real>(operands[0]->values[lhs.results[index] + lhs.terms[k]]);
-      auto b = static_cast<Real>(operands[1]->values[rhs.results[index] + rhs.terms[k]]);
-      return std::fma(a, b, chain);
-    });
+    result.values[index] =
+        sumChains<Real>(op, operands, index, lhs.terms.size(), [&](Real chain, int64_t k) {
+          auto a = static_cast<Real>(operands[0]->values[lhs.results[index] + lhs.terms[k]]);
+          auto b = static_cast<Real>(operands[1]->values[rhs.results[index] + rhs.terms[k]]);
+          return std::fma(a, b, chain);
+        });
   return result;
 }
 
@@ -197,7 +210,7 @@ Tensor scatterAdd(vt::ScatterAddOp op, Operands operands) {
   for (int64_t index : llvm::seq(std::ssize(result.values))) {
     int64_t entry = index / sizes.rest;
     int64_t first = entry / sizes.entries * sizes.places;
-    result.values[index] = sumChains<Real>(count, [&](Real chain, int64_t k) {
+    result.values[index] = sumChains<Real>(op, operands, index, count, [&](Real chain, int64_t k) {
       bool isNamed = operands[1]->values[first + k] == static_cast<double>(entry % sizes.entries);
       double update = operands[0]->values[(first + k) * sizes.rest + index % sizes.rest];
       return chain + static_cast<Real>(isNamed ? update : 0);

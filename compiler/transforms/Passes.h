@@ -20,6 +20,7 @@ std::unique_ptr<mlir::Pass> createCsePass();
 std::unique_ptr<mlir::Pass> createDcePass();
 /// The four above, in one sweep.
 std::unique_ptr<mlir::Pass> createSimplifyPass();
+mlir::LogicalResult simplify(mlir::Block &graph);
 std::unique_ptr<mlir::Pass> createExpandMathPass();
 std::unique_ptr<mlir::Pass> createExpandSpreadsPass();
 

@@ -166,16 +166,18 @@ struct Simplify : GraphPass<Simplify> {
   static constexpr llvm::StringLiteral kSummary =
       "Folds constants, applies exact identities, and removes repeated and dead ops";
 
-  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
-    eraseDeadOps(graph);
-    if (failed(sweep(graph, {.folding = true, .algebra = true, .twins = true})))
-      return mlir::failure();
-    eraseDeadOps(graph);
-    return mlir::success();
-  }
+  static mlir::LogicalResult runOnGraph(mlir::Block &graph) { return simplify(graph); }
 };
 
 } // namespace
+
+mlir::LogicalResult simplify(mlir::Block &graph) {
+  eraseDeadOps(graph);
+  if (failed(sweep(graph, {.folding = true, .algebra = true, .twins = true})))
+    return mlir::failure();
+  eraseDeadOps(graph);
+  return mlir::success();
+}
 
 std::unique_ptr<mlir::Pass> createFoldPass() { return std::make_unique<Fold>(); }
 

@@ -54,7 +54,8 @@ Value merge(GraphBuilder &builder, TransposeOp op) {
     return builder.broadcast(builder.transpose(inner.getInput(), order), shapeOf(op), ascending);
   }
   // With other uses, the contraction would be computed twice.
-  if (auto inner = input.getDefiningOp<ContractOp>(); inner && input.hasOneUse()) {
+  if (auto inner = input.getDefiningOp<ContractOp>();
+      inner && input.hasOneUse() && inner.getPart().empty()) {
     llvm::append_range(destination, llvm::seq<int64_t>(rankOf(op), inner.getLoopSizes().size()));
     builder.setLoc(inner.getLoc());
     return ContractOp::create(builder, op.getType(), inner.getLhs(),
@@ -108,7 +109,7 @@ Value merge(GraphBuilder &builder, ContractOp op) {
   };
   auto [lhs, lhsLoops] = untranspose(op.getLhs(), op.getLhsLoops());
   auto [rhs, rhsLoops] = untranspose(op.getRhs(), op.getRhsLoops());
-  if (lhs == op.getLhs() && rhs == op.getRhs())
+  if ((lhs == op.getLhs() && rhs == op.getRhs()) || !op.getPart().empty())
     return {};
   return ContractOp::create(builder, op.getType(), lhs, lhsLoops, rhs, rhsLoops, op.getLive());
 }

@@ -5,7 +5,11 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include <cfenv>
+#include <cstring>
 #include <numeric>
 
 struct voltaic_model_t {
@@ -20,11 +24,16 @@ struct voltaic_state_t {
 namespace voltaic::api {
 namespace {
 
-/// Of a fixed size, so that reporting a lack of memory needs none.
-thread_local std::array<char, 8192> lastError{};
+/// Each thread's message. A `thread_local` string would be gone before the caller's `atexit` runs.
+const pthread_key_t lastError = [] {
+  pthread_key_t key{};
+  pthread_key_create(&key, std::free);
+  return key;
+}();
 
-voltaic_status_t record(voltaic_status_t status, std::string_view message) noexcept {
-  lastError[message.copy(lastError.data(), lastError.size() - 1)] = '\0';
+voltaic_status_t record(voltaic_status_t status, const char *message) noexcept {
+  std::free(pthread_getspecific(lastError));
+  pthread_setspecific(lastError, strdup(message));
   return status;
 }
 
@@ -107,9 +116,13 @@ std::shared_ptr<Engine> loadEngine(const char *path, int threads, std::string_vi
         "the rows of `{}` vary in length, which only `voltaic run` and `voltaic-rt` can feed; pad "
         "them to one length, and declare them as `inputs`",
         program->dataset->name);
-  return std::make_shared<Engine>(
-      artifact, threads,
-      device.value_or(program->training ? program->training->device : schema::Device::Cpu));
+  const schema::Device usual = program->training ? program->training->device : schema::Device::Cpu;
+  // A forked child has none of the engine's threads, and would wait for them to end.
+  return {new Engine(artifact, threads, device.value_or(usual)),
+          [owner = getpid()](Engine *engine) {
+            if (getpid() == owner)
+              delete engine;
+          }};
 }
 
 } // namespace
@@ -122,7 +135,10 @@ int voltaic_api_minor() { return VOLTAIC_API_MINOR; }
 
 const char *voltaic_version() { return VOLTAIC_VERSION; }
 
-const char *voltaic_error() { return lastError.data(); }
+const char *voltaic_error() {
+  const void *message = pthread_getspecific(lastError);
+  return message ? static_cast<const char *>(message) : "";
+}
 
 voltaic_status_t voltaic_model_load(const char *path, int threads, const char *device,
                                     voltaic_model_t **model) {

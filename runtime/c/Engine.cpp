@@ -4,6 +4,7 @@
 #include "runtime/c/Refusal.h"
 #include "runtime/cuda/GpuBackend.h"
 #include "runtime/data/Standardize.h"
+#include "runtime/ranks/World.h"
 
 #include <cstring>
 
@@ -93,6 +94,7 @@ void Engine::requireTraining() const {
 }
 
 rt::Call &Engine::stepFor(int64_t rows) {
+  rt::requireOneProcess(artifact(), steps.front().entry());
   return *std::ranges::lower_bound(steps, rows, {}, rt::batchCapacity);
 }
 

@@ -151,6 +151,10 @@ void State::requireStatistics(bool forTraining) const {
 void State::step(const Batch &batch) {
   engine->requireTraining();
   const voltaic_model_info_t &model = engine->interface.info();
+  if (engine->program().ranks > 1)
+    refuse<VOLTAIC_UNSUPPORTED>(
+        "`{}` takes its steps only under `mpirun`; for this, compile it without `--ranks`",
+        model.name);
   if (model.whole_batches && batch.rows != model.batch)
     refuse("the rows of a batch interact, so a step takes exactly {} rows, not {}", model.batch,
            batch.rows);

@@ -82,6 +82,8 @@ void State::saveWeights(const fs::path &file) {
 
 void State::save(const fs::path &checkpoint) {
   const schema::ManifestT &manifest = engine->artifact().manifest();
+  if (fs::is_other(checkpoint))
+    rt::fail("cannot write a checkpoint to {}, which is a pipe or a device", checkpoint.string());
   prepareOptimizer();
   rt::Executor &source = executor();
 

@@ -160,6 +160,7 @@ Settings resolveSettings(const SettingFlags &flags) {
     if (name.ends_with(".seed"))
       settings.seed.reset();
   }
+  settings.memory = flags.memory;
   if (flags.seed) {
     settings.seed = flags.seed;
     settings.seedOrigin = "--seed";

@@ -37,16 +37,23 @@ void addSettingFlags(CLI::App &command, SettingFlags &flags) {
       ->type_name("FILE");
   addInteger(command, "--seed", flags.seed, 0, INT64_MAX,
              "The seed of the weights, the data order and dropout");
-  addPlannedFlags(command, {"--memory"});
+  const auto takeMemory = [&flags](const std::string &text) {
+    flags.memory = parseBytes(text);
+    if (!flags.memory)
+      throw CLI::ValidationError("--memory",
+                                 fmt::format("expected {}, not `{}`", kExpectedSize, text));
+  };
+  command
+      .add_option_function<std::string>(
+          "--memory", takeMemory,
+          "The memory that the plan must fit, as in 2GiB; never changes the result")
+      ->type_name("SIZE");
 }
 
-void addPlannedFlags(CLI::App &command, const std::vector<std::string> &flags) {
-  for (const std::string &flag : flags)
-    command
-        .add_option_function<std::string>(
-            flag, [flag](const std::string &) { fail("`{}` is not supported yet", flag); })
-        ->expected(0, 1)
-        ->group("");
+void addRanksFlag(CLI::App &command, int64_t &ranks) {
+  constexpr int64_t kMostRanks = 4096;
+  addInteger(command, "--ranks", ranks, 1, kMostRanks,
+             "Share each batch among this many processes of mpirun; never changes the result");
 }
 
 std::optional<schema::Device> parseDevice(std::string_view name) {

@@ -10,22 +10,23 @@ class App;
 
 namespace voltaic::rt {
 
-/// `--set`, `--config` and `--seed` as typed.
+/// `--set`, `--config`, `--seed` and `--memory` as typed.
 struct SettingFlags {
   std::vector<std::string> assignments;
   std::string config;
   std::optional<int64_t> seed;
+  std::optional<int64_t> memory = {};
 };
 
 void addSettingFlags(CLI::App &command, SettingFlags &flags);
-/// Hidden flags that throw an `Error` saying that they are not supported yet.
-void addPlannedFlags(CLI::App &command, const std::vector<std::string> &flags);
 /// `--threads` and `--device`.
 void addDeviceFlags(CLI::App &command, int &threads, std::optional<schema::Device> &device);
 /// Those two, `--steps` and `--seconds`.
 void addProfileFlags(CLI::App &command, ProfileOptions &options);
 /// `--threads`, `--device`, `--run-dir`, `--resume`, `--stop-after`, `--on-metrics` and `--quiet`.
 void addRunFlags(CLI::App &command, RunOptions &options);
+
+void addRanksFlag(CLI::App &command, int64_t &ranks);
 
 /// A flag that takes a step's number.
 void addStepFlag(CLI::App &command, const std::string &flag, int64_t &step,
@@ -56,6 +57,8 @@ struct Settings {
   /// From `--seed`, else from the config file.
   std::optional<int64_t> seed;
   std::string seedOrigin = "--seed";
+  /// From `--memory`, in bytes.
+  std::optional<int64_t> memory;
   /// The config file's `program`, joined to that file's folder. Empty if there is none.
   std::filesystem::path program;
 };

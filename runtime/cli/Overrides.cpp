@@ -218,6 +218,11 @@ schema::ProgramT applySettings(const Artifact &artifact, const Settings &setting
       if (std::error_code absent; std::filesystem::exists(folder / path, absent))
         path = folder / path;
     });
+  if (settings.memory && (program.memory == 0 || program.memory > *settings.memory))
+    fail<UsageError>(
+        "{} was compiled {}, and its plan is fixed; give `--memory` to `voltaic compile`",
+        artifact.name(),
+        program.memory == 0 ? "without a budget" : "for " + showBytes(program.memory));
   for (const Override &entry : settings.overrides)
     apply(artifact, program, entry);
   if (settings.seed && program.training)

@@ -60,16 +60,6 @@ void requireMemory(uint64_t bytes, std::string_view what) {
                       inGiB(bytes), inGiB(limit));
 }
 
-std::string showBytes(uint64_t bytes) {
-  double amount = static_cast<double>(bytes) / 1024;
-  for (const char *unit : {"KiB", "MiB"}) {
-    if (amount < 1024)
-      return fmt::format("{:.1f} {}", amount, unit);
-    amount /= 1024;
-  }
-  return fmt::format("{:.2f} GiB", amount);
-}
-
 Buffer::Buffer(size_t bytes) : bytes(bytes) {
   if (bytes < kLarge) {
     memory = {allocateZeroed(roundUp(bytes + 1, VOLTAIC_ALIGNMENT)), Release{0}};

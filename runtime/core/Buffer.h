@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/support/Bytes.h"
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -35,8 +37,5 @@ uint64_t memoryLimit();
 /// Throws if `what` needs more than that. The kernel would grant the request and then kill the
 /// process.
 void requireMemory(uint64_t bytes, std::string_view what);
-
-/// Such as `96.0 KiB` or `7.62 GiB`.
-std::string showBytes(uint64_t bytes);
 
 } // namespace voltaic::rt

@@ -1,6 +1,7 @@
 #include "runtime/data/BatchQueue.h"
 
 #include "runtime/cuda/BatchRing.h"
+#include "runtime/ranks/Team.h"
 
 namespace voltaic::rt {
 namespace {
@@ -26,8 +27,9 @@ private:
 
 } // namespace
 
-Feeder::Feeder(Executor &executor, std::initializer_list<const Split *> splits) : runner(executor) {
-  if (!executor.gpu())
+Feeder::Feeder(Executor &executor, std::initializer_list<const Split *> splits, Team *team)
+    : runner(executor), team(team) {
+  if (!executor.gpu() || team)
     return;
   resident = std::make_unique<cuda::ResidentData>(*executor.gpu());
   for (const Split *split : splits) {
@@ -44,6 +46,9 @@ Feeder::Feeder(Executor &executor, std::initializer_list<const Split *> splits) 
 Feeder::~Feeder() = default;
 
 std::unique_ptr<BatchQueue> Feeder::open(Call &call, BatchQueue::Receiver receiver) const {
+  if (team)
+    return team->open(call, std::move(receiver));
+  requireOneProcess(runner.artifact(), call.entry());
   if (resident)
     return std::make_unique<cuda::BatchRing>(*runner.gpu(), *resident, call, std::move(receiver));
   return std::make_unique<ImmediateQueue>(runner, call, std::move(receiver));

@@ -9,6 +9,8 @@ namespace cuda {
 class ResidentData;
 }
 
+class Team;
+
 class BatchQueue {
 public:
   /// Gets the calls in order, each with its outputs in place. If it throws, the queue is spent.
@@ -29,10 +31,10 @@ public:
 /// Brings the rows of some splits to an executor's device.
 class Feeder {
 public:
-  /// `executor` must outlive it, and it its queues.
-  Feeder(Executor &executor, std::initializer_list<const Split *> splits);
-  Feeder(Executor &executor, const Data &data)
-      : Feeder(executor, {&data.train, &data.val, &data.test}) {}
+  /// `executor` must outlive it, and it its queues. With a `team`, the ranks share the work.
+  Feeder(Executor &executor, std::initializer_list<const Split *> splits, Team *team = nullptr);
+  Feeder(Executor &executor, const Data &data, Team *team = nullptr)
+      : Feeder(executor, {&data.train, &data.val, &data.test}, team) {}
   ~Feeder();
 
   Executor &executor() const { return runner; }
@@ -44,6 +46,7 @@ public:
 
 private:
   Executor &runner;
+  Team *team;
   std::unique_ptr<cuda::ResidentData> resident;
 };
 

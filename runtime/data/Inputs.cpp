@@ -51,9 +51,9 @@ Feed feedFor(const schema::FieldT &field, Array array, const std::string &origin
 }
 
 /// Gives each field the next columns of `all`.
-std::vector<Feed> shareOut(const Array &all, Fields fields, const std::string &origin) {
+std::vector<Feed> shareOut(Array all, Fields fields, const std::string &origin) {
   if (fields.size() == 1)
-    return {feedFor(fields[0], all, origin)};
+    return {feedFor(fields[0], std::move(all), origin)};
   std::vector<Feed> feeds;
   int64_t first = 0;
   for (const schema::FieldT &field : fields) {
@@ -78,7 +78,7 @@ Rows readArrayInputs(const std::filesystem::path &file, Fields fields) {
   if (!readsAs(array.rowShape(), wanted))
     fail("{} has the shape {}, but the model takes rows of the shape {}", file.string(),
          showShape(array.shape), showShape(wanted));
-  return {file, shareOut(array, fields, file)};
+  return {file, shareOut(std::move(array), fields, file)};
 }
 
 Split finish(Rows rows, int64_t window, const schema::Fields &fields,

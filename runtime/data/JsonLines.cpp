@@ -76,6 +76,8 @@ private:
       failHere("this line is not UTF-8; save the file as UTF-8");
     if (nestsTooDeeply(content))
       failHere("this line nests more than {} deep; {}", kDeepestJson, kRemedy);
+    if (content.starts_with('['))
+      failHere("this line begins a list; {}. `jq -c '.[]'` turns a list into such lines", kRemedy);
     LineJson object;
     try {
       object = LineJson::parse(content);

@@ -133,6 +133,8 @@ Sheet::Sheet(const std::filesystem::path &file, const std::vector<std::string> &
     this->expectedNames.insert(foldedName(name));
   std::vector<Record> sample;
   std::tie(separator, sample) = content == Content::Text ? sampleText() : sampleRecords(text);
+  if (content == Content::Text && sample.empty())
+    fail("{} has no rows of data", fileName);
   // A few numbers, as in a title or among names, do not make a table of numbers.
   const size_t withNumbers = std::ranges::count_if(sample, countNumbers);
   const bool hasFewNumbers =

@@ -26,7 +26,7 @@ public:
   Interrupts(const Interrupts &) = delete;
   Interrupts &operator=(const Interrupts &) = delete;
 
-  bool requested() const { return raised.load(std::memory_order_relaxed); }
+  static bool requested() { return raised.load(std::memory_order_relaxed); }
   /// Says whether there is a request, which then counts as granted.
   bool take() { return raised.exchange(false); }
 

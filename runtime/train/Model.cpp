@@ -18,13 +18,15 @@ using schema::Role;
 
 void warnOfNonFinite(const std::vector<Array> &parts, const Split &rows) {
   for (const Array &part : parts) {
-    for (int64_t index = 0, size = part.size(); index < size; ++index) {
-      if (std::isnan(part.at(index))) {
-        warn(fmt::format("the prediction for {} is NaN",
-                         rows.rows->describeRow(rows.members[index / part.rowWidth()])));
-        return;
-      }
-    }
+    const auto *values = std::get_if<std::vector<float>>(&part.values);
+    if (!values)
+      continue;
+    const auto found = std::ranges::find_if(*values, [](float value) { return std::isnan(value); });
+    if (found == values->end())
+      continue;
+    const int64_t row = (found - values->begin()) / part.rowWidth();
+    warn(fmt::format("the prediction for {} is NaN", rows.rows->describeRow(rows.members[row])));
+    return;
   }
 }
 

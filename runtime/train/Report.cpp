@@ -82,6 +82,8 @@ std::string_view statusName(Outcome outcome) {
 }
 
 void printResult(const TrainResult &result, bool json) {
+  if (result.isOfOtherRank)
+    return;
   if (json) {
     fmt::print("{}\n", toText(Json{{"status", statusName(result.outcome)},
                                    {"step", result.step},

@@ -1,5 +1,6 @@
 #include "runtime/train/Session.h"
 
+#include "runtime/core/Budget.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/StateBlocks.h"
 #include "runtime/train/Results.h"
@@ -79,16 +80,20 @@ Identity identify(const Session &session, int trainIndex) {
 } // namespace
 
 Session::Session(const Artifact &artifact, const schema::ProgramT &program, const Weights &start,
-                 int trainIndex, int threads, schema::Device device)
-    : program(program), start(start), pool(threads), executor(artifact, pool, device),
+                 int trainIndex, int threads, schema::Device device, World *world)
+    : program(program), start(start), pool(threadsWithinBudget(artifact, threads)),
+      executor(artifact, pool, device),
       data(loadData(artifact, *program.dataset, program.training->seed, threads)),
-      feeder(executor, data), stepper(feeder, data, program, trainIndex),
+      team(world ? std::make_unique<Team>(*world, executor, data) : nullptr),
+      feeder(executor, data, team.get()), stepper(feeder, data, program, trainIndex),
       evaluator(feeder, data, *program.dataset, program.training->seed) {
   identity = identify(*this, trainIndex);
 }
 
 void Session::restart() {
   stepper.start(start);
+  if (team)
+    team->noteNewState();
   loop = {};
   bestWeights.clear();
 }
@@ -146,6 +151,8 @@ std::optional<std::vector<Tensor>> Session::copyTensors(const schema::Checkpoint
   // The other half is for the data and for other programs.
   static const uint64_t allowed = memoryLimit() / 2;
   uint64_t needed = tensorBytes(index);
+  if (!executor.gpu() && !budgetHasRoom(executor.artifact(), pool.size(), needed))
+    return std::nullopt;
   if (!executor.gpu())
     needed += executor.artifact().variant().state_bytes + executor.artifact().variant().arena_bytes;
   if (needed > allowed)
@@ -248,6 +255,8 @@ Session::Result Session::conclude() {
   if (!restoresBest())
     return {getWeights(executor), latestMetrics()};
   setWeights(executor, bestWeights, program.training->seed);
+  if (team)
+    team->noteNewState();
   return {std::move(bestWeights), evaluator.evaluateAll()};
 }
 

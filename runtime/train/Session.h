@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/ranks/Team.h"
 #include "runtime/train/Checkpoint.h"
 #include "runtime/train/Evaluator.h"
 #include "runtime/train/Identity.h"
@@ -11,7 +12,7 @@ namespace voltaic::rt {
 struct Session {
   /// The arguments must outlive it. `program` must train: see `requireTraining`.
   Session(const Artifact &artifact, const schema::ProgramT &program, const Weights &start,
-          int trainIndex, int threads, schema::Device device);
+          int trainIndex, int threads, schema::Device device, World *world = nullptr);
 
   /// Goes to step 0.
   void restart();
@@ -58,6 +59,8 @@ struct Session {
   /// Before the data, so that a lack of GPU is reported at once.
   Executor executor;
   Data data;
+  /// Null for a single process.
+  std::unique_ptr<Team> team;
   Feeder feeder;
   Stepper stepper;
   Evaluator evaluator;

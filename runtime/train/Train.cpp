@@ -169,6 +169,8 @@ private:
                     executor.gpu() ? executor.deviceName()
                                    : fmt::format("{} thread{}", threads, threads == 1 ? "" : "s"),
                     folder.path().string()));
+    if (session.team)
+      progress.line(fmt::format("{} ranks share each batch", session.team->size()));
     if (!executor.deviceChoice().empty())
       progress.line(executor.deviceChoice());
     if (session.feeder.streams())
@@ -281,7 +283,8 @@ private:
   /// One that was `askedFor` waits for all before it, so a kill costs two intervals at most.
   void saveInBackground(bool askedFor) {
     const Stopwatch watch(heldUp);
-    if (askedFor)
+    // A budget has room for one copy of the state at most.
+    if (askedFor || session.program.memory > 0)
       queue.finish();
     schema::CheckpointT index = describe();
     queue.makeRoom(index);
@@ -384,6 +387,9 @@ private:
     result.folder = folder.path();
     result.isReproducible = session.identity.valueOf(Identity::kKernels).empty();
     result.encoding = session.data.encoding;
+    if (session.team)
+      progress.line(fmt::format("rank 0 spent {:.3g} s exchanging with the others",
+                                session.team->exchangeTime.count()));
     if (stepper.skippedSteps > 0)
       progress.line(fmt::format("skipped {} of {} steps for a NaN or an infinity",
                                 stepper.skippedSteps, stepper.step));
@@ -430,7 +436,17 @@ TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
                   const RunOptions &options, const Weights &start, int trainIndex) {
   const schema::Device device = options.device.value_or(requireTraining(program, artifact).device);
   requireMasksKept(start, artifact);
-  Session session(artifact, program, start, trainIndex, options.threads, device);
+  const std::unique_ptr<World> world = World::join(artifact);
+  // Asking for the default involves all ranks, whatever flags each has.
+  const int share = world ? world->defaultThreads() : 0;
+  const int threads = options.threads > 0 ? options.threads : share;
+  Session session(artifact, program, start, trainIndex, threads, device, world.get());
+  if (world && !world->leads()) {
+    session.team->serve();
+    TrainResult none;
+    none.isOfOtherRank = true;
+    return none;
+  }
   if (!options.dataWarningsShown)
     std::ranges::for_each(session.data.warnings, warn);
 

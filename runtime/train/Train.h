@@ -55,6 +55,8 @@ struct TrainResult {
   /// False with oneDNN's kernels, whose bits depend on the processor and the threads.
   bool isReproducible = true;
   std::filesystem::path folder;
+  /// This process has only helped rank 0, which has the result.
+  bool isOfOtherRank = false;
 
   bool complete() const { return outcome == Outcome::Finished || outcome == Outcome::StoppedEarly; }
 };

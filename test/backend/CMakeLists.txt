@@ -3,7 +3,7 @@ voltaic_compiler_library(voltaic_backend_harness
   LIBRARIES voltaic_artifact voltaic_random_graph voltaic_runtime_core GTest::gtest)
 
 # Each of these is linked once with OnCpu.cpp and once with OnGpu.cpp.
-foreach(source KernelTest CheckBits OnCpu OnGpu)
+foreach(source ChunkTest KernelTest CheckBits OnCpu OnGpu)
   add_library(voltaic_${source} OBJECT ${source}.cpp)
   target_link_libraries(voltaic_${source} PUBLIC voltaic_backend_harness)
   voltaic_uses_mlir(voltaic_${source})
@@ -11,10 +11,10 @@ endforeach()
 
 voltaic_test(backend_test MLIR
   SOURCES ArtifactTest.cpp MathTest.cpp SparseTest.cpp
-  LIBRARIES voltaic_KernelTest voltaic_OnCpu voltaic_sparse)
+  LIBRARIES voltaic_ChunkTest voltaic_KernelTest voltaic_OnCpu voltaic_sparse)
 voltaic_test(gpu_backend_test MLIR
   SOURCES GpuPlanTest.cpp
-  LIBRARIES voltaic_KernelTest voltaic_OnGpu)
+  LIBRARIES voltaic_ChunkTest voltaic_KernelTest voltaic_OnGpu)
 voltaic_uses_standin(gpu_backend_test)
 
 # For the lit tests of the examples.

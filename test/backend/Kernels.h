@@ -14,9 +14,14 @@ namespace voltaic::testing {
 class Kernels : public ::testing::Test {
 protected:
   /// `VOLTAIC_TEST_SEEDS=N` tries N seeds in place of the usual few.
-  void checkRandomGraphs(uint64_t usualSeeds, const RandomGraphOptions &options) {
+  static uint64_t seedsToTry(uint64_t usual) {
     const char *wanted = std::getenv("VOLTAIC_TEST_SEEDS");
-    for (uint64_t seed : llvm::seq<uint64_t>(wanted ? std::stoull(wanted) : usualSeeds)) {
+    return wanted ? std::stoull(wanted) : usual;
+  }
+
+  void checkRandomGraphs(uint64_t usualSeeds, const RandomGraphOptions &options) {
+    const bool wanted = seedsToTry(0) > 0;
+    for (uint64_t seed : llvm::seq(seedsToTry(usualSeeds))) {
       if (wanted)
         fmt::print(stderr, "seed {}\r", seed);
       RandomGraph graph = makeRandomGraph(*context, seed, options);
@@ -28,7 +33,8 @@ protected:
   }
 
   /// Runs `source` on random floats. A scalar integer is `live`, and the others are small ids.
-  ::testing::AssertionResult check(const std::string &source, int live = 0) {
+  /// `rewrite` comes after the interpreter has run.
+  ::testing::AssertionResult check(const std::string &source, int live = 0, llvm::function_ref<void(mlir::ModuleOp)> rewrite = nullptr) {
     constexpr int kIds = 7;
     auto module = mlir::parseSourceString<mlir::ModuleOp>(source, context.get());
     if (!module)
@@ -43,7 +49,10 @@ protected:
           value = tensor.type.getRank() == 0 ? live : static_cast<int>(random() % kIds) - 1;
       }
     }
-    return deviceGivesBits(*module, arguments, interpret(*module, arguments)) << "\n" << source;
+    std::vector<reference::Tensor> expected = interpret(*module, arguments);
+    if (rewrite)
+      rewrite(*module);
+    return deviceGivesBits(*module, arguments, expected) << "\n" << source;
   }
 
   std::unique_ptr<mlir::MLIRContext> context = artifact::makeContext();

@@ -10,7 +10,7 @@ set_source_files_properties(LinearArtifact.c PROPERTIES OBJECT_DEPENDS ${manifes
 voltaic_test(runtime_test
   SOURCES ArrayTest.cpp CheckpointQueueTest.cpp CoreTest.cpp DataTest.cpp ForgedFileTest.cpp
           GpuPlanTest.cpp MappedArrayTest.cpp PublishedWeightsTest.cpp
-          SequenceTest.cpp SettingsTest.cpp TableTest.cpp
+          RaggedTest.cpp SequenceTest.cpp SettingsTest.cpp TableTest.cpp
           ThreadsTest.cpp TrainTest.cpp WeightsTest.cpp
   LIBRARIES voltaic_runtime png z)
 target_compile_definitions(runtime_test PRIVATE ARTIFACT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")

@@ -31,6 +31,10 @@ def megabytes(count: float) -> Figure:
     return Figure(count / 1e6, f"{count / 1e6:.1f} MB")
 
 
+def mebibytes(count: float) -> Figure:
+    return Figure(count / 2**20, f"{count / 2**20:.1f} MiB")
+
+
 def whole(value: float) -> Figure:
     return Figure(value, f"{value:.0f}")
 

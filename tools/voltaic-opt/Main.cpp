@@ -2,6 +2,7 @@
 #include "compiler/cpu/Emit.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/plan/Passes.h"
+#include "compiler/split/Passes.h"
 #include "compiler/transforms/Passes.h"
 
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
@@ -11,6 +12,7 @@ int main(int argc, char **argv) {
   mlir::registerCSEPass();
   mlir::registerCanonicalizerPass();
   voltaic::vt::registerGraphPasses();
+  voltaic::split::registerPasses();
   voltaic::plan::registerPasses();
   voltaic::cpu::registerPasses();
 

@@ -13,7 +13,10 @@ endif()
 # What `compile --exe` copies: the same objects, with every library but the C library inside. That
 # one stays shared, since it loads the artifact, the GPU's driver and libcurl.
 add_executable(voltaic-trainer Trainer.cpp)
-target_compile_options(voltaic-trainer PRIVATE -O2 -fno-inline)
+# fmt has no static form. With nothing inlined or merged, this file's header-only calls leave the
+# definitions that the runtime's objects link to.
+target_compile_definitions(voltaic-trainer PRIVATE FMT_HEADER_ONLY)
+target_compile_options(voltaic-trainer PRIVATE -O2 -fno-inline -Xclang -mno-constructor-aliases)
 set_target_properties(voltaic-trainer PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib SKIP_BUILD_RPATH ON)
 target_link_libraries(voltaic-trainer PRIVATE voltaic_rt_main voltaic_runtime voltaic_runtime_core)

@@ -1,9 +1,4 @@
 // What the program that `compile --exe` copies has in place of CarriesNothing.cpp.
-
-// Distributions ship fmt as a shared library only. Nothing is inlined in this file, so its calls
-// leave the definitions that the runtime's objects link to.
-#define FMT_HEADER_ONLY
-
 #include "runtime/abi/Appended.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/File.h"
@@ -11,6 +6,7 @@
 
 namespace voltaic::rt {
 
+/// Never called. With `fail` below, it brings in all of fmt that the runtime needs.
 void printForTheLinker(std::FILE *file) {
   fmt::print("");
   fmt::print(file, "");

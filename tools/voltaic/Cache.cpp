@@ -1,8 +1,10 @@
 #include "tools/voltaic/Cache.h"
 
 #include "compiler/cuda/Nvrtc.h"
+#include "runtime/core/Error.h"
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
+#include "tools/voltaic/Device.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Config/llvm-config.h>
@@ -25,6 +27,14 @@ std::string digest(llvm::StringRef bytes) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
+std::string digestOfCompiler() {
+  auto program = llvm::MemoryBuffer::getFile("/proc/self/exe", /*IsText=*/false,
+                                             /*RequiresNullTerminator=*/false);
+  if (!program)
+    rt::fail("cannot read /proc/self/exe: {}", program.getError().message());
+  return digest((*program)->getBuffer());
+}
+
 /// The PTX of no source at all names the architecture, and NVRTC's version and build.
 std::string gpuKeyOf(int architecture) {
   return architecture == 0 ? "" : orThrow(cuda::compileToPtx("", architecture)).text;
@@ -33,8 +43,8 @@ std::string gpuKeyOf(int architecture) {
 std::string subjectOf(const LoweredProgram &lowered, const artifact::Options &options) {
   flatbuffers::FlatBufferBuilder program;
   program.Finish(schema::Program::Pack(program, &lowered.program));
-  return fmt::format("library {} {} {} {} {} {}", orThrow(artifact::resolveTarget(options)),
-                     gpuKeyOf(options.cudaArchitecture), fmt::underlying(options.kernels),
+  return fmt::format("library {} {} {} {} {} {} {}", orThrow(artifact::resolveTarget(options)),
+                     gpuKeyOf(options.cudaArchitecture), options.gpuFreeBytes, fmt::underlying(options.kernels),
                      llvm::toHex(options.tactics), artifact::hashGraph(*lowered.graph),
                      digest(llvm::toStringRef({program.GetBufferPointer(), program.GetSize()})));
 }
@@ -72,7 +82,7 @@ void writeEntry(const fs::path &entry, const std::string &library) {
 } // namespace
 
 std::string cached(const std::string &subject, llvm::function_ref<std::string()> make) {
-  static const std::string compiler = digest(rt::readFile("/proc/self/exe"));
+  static const std::string compiler = digestOfCompiler();
   const fs::path entry =
       entryFor(digest(fmt::format("{} {} {}", compiler, LLVM_VERSION_STRING, subject)));
   if (std::optional<std::string> content = readEntry(entry))
@@ -89,7 +99,14 @@ rt::Artifact compileCached(const LoweredProgram &lowered, const artifact::Option
       fmt::print(stderr, "compiling {}\n", lowered.program.model);
     return orThrow(artifact::compile(*lowered.graph, lowered.program, options)).sharedObject;
   });
-  return rt::Artifact::fromBytes(library, lowered.program.source_name);
+  rt::Artifact compiled = rt::Artifact::fromBytes(library, lowered.program.source_name);
+  if (options.cudaArchitecture == 0 || options.gpuFreeBytes != 0 || lowered.program.memory != 0)
+    return compiled;
+  artifact::Options fitted = options;
+  fitted.gpuFreeBytes = budgetIfShort(compiled.manifest());
+  if (fitted.gpuFreeBytes == 0)
+    return compiled;
+  return compileCached(lowered, fitted, quiet);
 }
 
 } // namespace voltaic::driver

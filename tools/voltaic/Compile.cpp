@@ -164,7 +164,9 @@ int compile(const Input &input, const CompileOptions &options) {
   else if (options.emit.empty())
     writeArtifact(session, lowered, target, output);
   else
-    emit(orThrow(artifact::printStage(*lowered.graph, stageNamed(options.emit), target)), output);
+    emit(orThrow(artifact::printStage(*lowered.graph, stageNamed(options.emit), target,
+                                      lowered.program)),
+         output);
   return kSuccess;
 }
 

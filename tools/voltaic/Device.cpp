@@ -1,7 +1,8 @@
 #include "tools/voltaic/Device.h"
 
 #include "compiler/cuda/Nvrtc.h"
-#include "runtime/cuda/Gpu.h"
+#include "runtime/cuda/Launches.h"
+#include "runtime/cuda/Resources.h"
 #include "runtime/support/Text.h"
 #include "tools/voltaic/Session.h"
 
@@ -31,6 +32,20 @@ Placement place(schema::Device wanted) {
       rt::fail("cannot use the GPU: {}", error.what());
     return {.choice = fmt::format("device auto chose the CPU, because {}", error.what())};
   }
+}
+
+int64_t budgetIfShort(const schema::ManifestT &manifest) {
+  // To ask, the driver has to start a context, which takes longer than a small model may train.
+  constexpr uint64_t kShareWorthAsking = 64;
+  const uint64_t needed = rt::cuda::planBytes(manifest);
+  rt::cuda::Gpu gpu = rt::cuda::requireGpu();
+  if (needed * kShareWorthAsking < gpu.memoryBytes)
+    return 0;
+  // The kernels and their graphs take memory too. A round figure also finds the cached plan again.
+  const uint64_t free = rt::cuda::Context(std::move(gpu)).freeBytes();
+  const uint64_t grain = std::max<uint64_t>(std::bit_floor(free) / 16, 1);
+  const uint64_t budget = std::max<uint64_t>((free - free / 16) / grain * grain, 1);
+  return needed > budget ? static_cast<int64_t>(budget) : 0;
 }
 
 int parseArchitecture(const std::string &name) {

@@ -23,4 +23,7 @@ Placement place(schema::Device wanted);
 /// The compute capability that a value of `--cuda` names: `sm_89`, or `native` for this machine's.
 int parseArchitecture(const std::string &name);
 
+/// The GPU's free memory, less a margin, if the manifest's plan needs more than that. Else 0.
+int64_t budgetIfShort(const schema::ManifestT &manifest);
+
 } // namespace voltaic::driver

@@ -1,8 +1,10 @@
 // `explain`.
 #include "compiler/explain/Explain.h"
 
+#include "runtime/abi/RankEntries.h"
 #include "tools/voltaic/KnownWeights.h"
 #include "tools/voltaic/Output.h"
+#include "tools/voltaic/RowStrategies.h"
 #include "tools/voltaic/Tune.h"
 
 #include <fmt/ranges.h>
@@ -18,6 +20,20 @@ Json toJson(const std::vector<Decision> &decisions) {
   Json list = Json::array();
   for (const auto &[topic, choice, reason] : decisions)
     list.push_back({{"topic", topic}, {"choice", choice}, {"reason", reason}});
+  return list;
+}
+
+Json toJson(const std::vector<plan::AxisStrategy> &axes) {
+  Json list = Json::array();
+  for (const auto &[axis, strategy, choice, reason, sizes] : axes) {
+    list.push_back({{"axis", axis},
+                    {"strategy", strategy},
+                    {"choice", choice},
+                    {"reason", reason},
+                    {"sizes", Json::object()}});
+    for (const auto &[name, size] : sizes)
+      list.back()["sizes"][name] = size;
+  }
   return list;
 }
 
@@ -77,20 +93,31 @@ int explainPlan(const Input &input, const ExplainOptions &options) {
   const std::string entry =
       chooseEntry(lowered, options.entry.empty() && predicts ? "predict" : options.entry);
   const std::string &cpuTarget = options.selection.cpuTarget;
-  const artifact::Plan plan = orThrow(artifact::planForCpu(
-      *lowered.graph, withKernels({cpuTarget.empty() ? "native" : cpuTarget}, lowered,
-                                  input.kernelFlags, /*threads=*/0, input.json)));
-  const explain::Explanation explanation = explain::explain(*plan.module, entry, plan.target);
+  const artifact::Plan plan =
+      orThrow(artifact::planForCpu(*lowered.graph,
+                                   withKernels({cpuTarget.empty() ? "native" : cpuTarget}, lowered,
+                                               input.kernelFlags, /*threads=*/0, input.json),
+                                   lowered.program));
+  // The work of a rank is in its share.
+  const bool isShared = plan.strategies.contains(schema::shareOf(entry));
+  const explain::Explanation explanation =
+      explain::explain(*plan.module, isShared ? schema::shareOf(entry) : entry, plan.target);
+  std::vector<plan::AxisStrategy> axes =
+      plan.strategies.at(isShared ? schema::shareOf(entry) : entry);
+  llvm::append_range(axes, explainRows(lowered, *plan.module));
   if (input.json) {
     printJson({{"model", lowered.program.model},
                {"entry", entry},
                {"variant", plan.target.name},
+               {"axes", toJson(axes)},
                {"memory", toJson(explanation.memory)},
                {"steps", toJson(explanation.steps)}});
     return kSuccess;
   }
   printLine(
       fmt::format("{}: the plan of `{}` on {}", lowered.program.model, entry, plan.target.name));
+  for (const plan::AxisStrategy &axis : axes)
+    show(std::vector<Decision>{{axis.axis, axis.choice, axis.reason}}, "");
   show(explanation.memory, "");
   show(explanation.steps, "");
   return kSuccess;

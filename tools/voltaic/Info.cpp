@@ -1,5 +1,6 @@
 // `info` and `version`. The text that `info` prints is a view of its JSON, so the two agree.
 #include "lang/Parser.h"
+#include "runtime/core/Buffer.h"
 #include "runtime/cuda/Gpu.h"
 #include "runtime/cuda/Launches.h"
 #include "runtime/train/Checkpoint.h"
@@ -81,18 +82,6 @@ Json describeModel(const schema::ManifestT &manifest) {
   return model;
 }
 
-std::string inBytes(const Json &count) {
-  double size = count;
-  const char *unit = "KiB";
-  for (const char *larger : {"MiB", "GiB"}) {
-    if (size >= 1024 * 1024) {
-      size /= 1024;
-      unit = larger;
-    }
-  }
-  return fmt::format("{:.1f} {}", size / 1024, unit);
-}
-
 std::string grouped(const Json &count) {
   return fmt::format("{}", fmt::group_digits(count.get<int64_t>()));
 }
@@ -119,17 +108,19 @@ void printModel(const Json &model) {
                                 grouped(model["flops_per_step"])));
   for (const Json &variant : model["variants"])
     row("memory on " + text(variant["name"]),
-        fmt::format("{} of state, {} of temporaries, {} a thread", inBytes(variant["state_bytes"]),
-                    inBytes(variant["arena_bytes"]), inBytes(variant["scratch_bytes"])));
+        fmt::format("{} of state, {} of temporaries, {} a thread",
+                    rt::showBytes(variant["state_bytes"]), rt::showBytes(variant["arena_bytes"]),
+                    rt::showBytes(variant["scratch_bytes"])));
   if (!model.contains("gpu"))
     return;
   const Json &gpu = model["gpu"];
   row("memory on " + text(gpu["name"]),
-      fmt::format("{} of state, {} of temporaries, {} with one batch", inBytes(gpu["state_bytes"]),
-                  inBytes(gpu["arena_bytes"]), inBytes(gpu["total_bytes"])));
+      fmt::format("{} of state, {} of temporaries, {} with one batch",
+                  rt::showBytes(gpu["state_bytes"]), rt::showBytes(gpu["arena_bytes"]),
+                  rt::showBytes(gpu["total_bytes"])));
   if (gpu.contains("ptx_bytes"))
     row("GPU code", fmt::format("{} of PTX, for a driver of CUDA {} or later",
-                                inBytes(gpu["ptx_bytes"]), text(gpu["cuda"])));
+                                rt::showBytes(gpu["ptx_bytes"]), text(gpu["cuda"])));
 }
 
 int show(const Input &input, Json report, const std::string &summary, const Json &models) {

@@ -83,7 +83,7 @@ private:
     std::filesystem::path path = file.empty() ? settings.program : std::filesystem::path(file);
     if (path.empty())
       rt::fail<rt::UsageError>("name a file, or a `--config` that has a `program`");
-    return {std::move(path), std::move(settings), json, kernelFlags};
+    return {std::move(path), std::move(settings), json, kernelFlags, ranks};
   }
 
   void addJson(CLI::App &command) { command.add_flag("--json", json, "Print results as JSON"); }
@@ -160,6 +160,7 @@ private:
                     "Where to write (default: FILE" + extension + ", beside the source)")
         ->type_name("PATH");
     addSelection(command, compileOptions.selection, "portable");
+    rt::addRanksFlag(command, ranks);
     command
         .add_option("--cuda", compileOptions.cuda,
                     "Add code for NVIDIA GPUs from this architecture on, or for `native`; alone it "
@@ -182,6 +183,7 @@ private:
         "explain", "Show the CPU's plan: fusion, layouts, tiles and memory, and why", "A .vt file",
         [this](const Input &input) { return explainPlan(input, explainOptions); });
     addSelection(command, explainOptions.selection, "native");
+    rt::addRanksFlag(command, ranks);
     addWeights(command, explainOptions.weights, "Show how these would infer, once embedded");
     command
         .add_option("--entry", explainOptions.entry,
@@ -420,6 +422,7 @@ private:
   Words sweeps;
   CompileOptions compileOptions;
   KernelFlags kernelFlags;
+  int64_t ranks = 1;
   ExplainOptions explainOptions;
   BenchOptions benchOptions;
   Selection profileSelection;

@@ -31,11 +31,14 @@ const lang::SourceFile &loadSource(lang::Sources &sources, const std::filesystem
   }
 }
 
-frontend::Options optionsOf(const rt::Settings &settings) {
+frontend::Options optionsOf(const Input &input) {
+  const rt::Settings &settings = input.settings;
   frontend::Options options;
   for (const rt::Override &setting : settings.overrides)
     options.overrides.push_back({setting.name, setting.value, setting.origin, setting.line});
   options.seed = settings.seed;
+  options.memory = settings.memory;
+  options.ranks = input.ranks;
   options.seedOrigin = settings.seedOrigin;
   return options;
 }
@@ -73,11 +76,10 @@ int64_t IdleHost::countInputRows(const LoweredProgram &lowered, const std::strin
   }
 }
 
-Session::Session(const Input &input)
-    : options(optionsOf(input.settings)), source(loadSource(sources, input.file)) {}
+Session::Session(const Input &input) : options(optionsOf(input)), source(loadSource(sources, input.file)) {}
 
 Session::Session(const Input &input, std::string_view text)
-    : options(optionsOf(input.settings)), source(sources.add(input.file.string(), text)) {}
+    : options(optionsOf(input)), source(sources.add(input.file.string(), text)) {}
 
 Session::Session(const std::string &name, std::string_view text, const schema::RecipeT &recipe,
                  int64_t seed)
@@ -129,10 +131,6 @@ bool Session::evaluate() {
 bool Session::evaluate(frontend::Host &host) {
   context = artifact::makeContext();
   evaluated = frontend::evaluate(source, options, host, *context, sources, reported);
-  for (const auto &lowered : evaluated.programs) {
-    lowered->program.memory = memory.value_or(lowered->program.memory);
-    lowered->program.ranks = ranks;
-  }
   return !reported.hasErrors();
 }
 
@@ -188,7 +186,7 @@ const LoweredProgram &Session::select(const std::string &model) {
     reported.warning({}, fmt::format("`{}` is trained {} times; only its first `train` is compiled",
                                      name, trains));
   const LoweredProgram &chosen = **std::ranges::find_if(evaluated.programs, isChosen);
-  if (ranks > 1 && !chosen.program.training)
+  if (options.ranks > 1 && !chosen.program.training)
     rt::fail<rt::UsageError>("`--ranks` shares training, but `{}` has no `train` statement", name);
   return chosen;
 }

@@ -69,9 +69,6 @@ public:
 
 private:
   frontend::Options options;
-  /// From `--memory` and `--ranks`.
-  std::optional<int64_t> memory;
-  int64_t ranks = 1;
   lang::Sources sources;
   const lang::SourceFile &source;
   lang::Diagnostics reported;

@@ -40,6 +40,8 @@ void writeTrainer(mlir::ModuleOp graph, const schema::ProgramT &program,
              output.string());
   if (target.kernels == schema::Kernels::OneDnn)
     rt::fail<rt::UsageError>("`--exe` cannot hold oneDNN; leave out `--kernels onednn`");
+  if (program.ranks > 1)
+    rt::fail<rt::UsageError>("`--exe` cannot hold MPI; for `--ranks`, compile a library");
   std::string trainer = readBareTrainer();
   const std::string library = orThrow(artifact::compile(graph, program, target)).sharedObject;
   if (machineOf(library) != machineOf(trainer))

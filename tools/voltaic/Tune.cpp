@@ -60,6 +60,8 @@ private:
   std::vector<Times> measure(const std::vector<rt::Artifact> &candidates) const {
     const size_t sites = candidates.front().variant().launches.size();
     std::vector best(candidates.size(), Times(sites, INFINITY));
+    // All candidates run the same steps, which may differ in their entries.
+    int64_t steps = 0;
     for (int round = 0; round < kRounds; ++round)
       for (auto [candidate, least] : llvm::zip_equal(candidates, best)) {
         rt::StepBenchmark benchmark(candidate, lowered.program, threads, schema::Device::Cpu);
@@ -68,9 +70,9 @@ private:
         benchmark.executor().observe([&](uint32_t site, const rt::LaunchTime &time) {
           totals[site] += std::chrono::duration<double>(time.elapsed).count();
         });
-        const auto steps = static_cast<double>(benchmark.runFor(kSecondsInRound).size());
+        steps = std::ssize(steps == 0 ? benchmark.runFor(kSecondsInRound) : benchmark.run(steps));
         for (auto [total, seconds] : llvm::zip_equal(totals, least))
-          seconds = std::min(seconds, total / steps);
+          seconds = std::min(seconds, total / static_cast<double>(steps));
       }
     return best;
   }

@@ -126,8 +126,9 @@ struct Share {
 
 // Hands the tile's sums, which each team has left in shared memory, to `finish`. Going this way,
 // its reads and writes are coalesced and its code exists once.
-template <typename Tile, int kWidth, typename Finish>
-__device__ __forceinline__ void finish_tile(Range rows, Range columns, Finish finish) {
+template <typename Tile, int kWidth, bool kHasStart, typename Earlier, typename Finish>
+__device__ __forceinline__ void finish_tile(Range rows, Range columns, Earlier start,
+                                            Finish finish) {
   constexpr int kElements = Tile::kRows * Tile::kColumns;
   for_each<Tile::kTeams * Tile::kTeamThreads, kElements, kWidth>({0, kElements}, [&](int element) {
     const int row = rows.begin + quot(element, Tile::kColumns);
@@ -135,6 +136,11 @@ __device__ __forceinline__ void finish_tile(Range rows, Range columns, Finish fi
     if (row >= rows.end || column >= columns.end)
       return;
     Pack<float, kWidth> total{};
+    if constexpr (kHasStart) {
+#pragma unroll
+      for (int lane = 0; lane < kWidth; ++lane)
+        total[lane] = start(row, column + lane);
+    }
 #pragma unroll
     for (int team = 0; team < Tile::kTeams; ++team) {
       const auto sums =
@@ -149,11 +155,11 @@ __device__ __forceinline__ void finish_tile(Range rows, Range columns, Finish fi
 
 // Computes the tile whose corner is where `rows` and `columns` begin. `terms` begins a chain, and
 // with `kManyChains` one team goes through several. A factor is read as `read(line, first, term)`,
-// for term number `first + term`, where `first` is a multiple of the tile's depth.
-template <typename Tile, Staging kLeft, Staging kRight, bool kManyChains, int kWidth,
-          typename ReadLeft, typename ReadRight, typename Finish>
-__device__ __forceinline__ void contract(Range rows, Range columns, Range terms, ReadLeft read_left,
-                                         ReadRight read_right, Finish finish) {
+// for term number `first + term`, where `first` steps by the tile's depth.
+template <typename Tile, Staging kLeft, Staging kRight, bool kManyChains, int kWidth, Start kStart,
+          typename Earlier, typename ReadLeft, typename ReadRight, typename Finish>
+__device__ __forceinline__ void contract(Range rows, Range columns, Range terms, Earlier start,
+                                         ReadLeft read_left, ReadRight read_right, Finish finish) {
   using Left = Panel<Tile, Tile::kRows, kLeft>;
   using Right = Panel<Tile, Tile::kColumns, kRight>;
   using Rows = Share<Tile::kThreadRows, Tile::kLanesDown>;
@@ -193,11 +199,26 @@ __device__ __forceinline__ void contract(Range rows, Range columns, Range terms,
   fetch(0);
   advance_to(0);
 
+  const auto take_start = [&](Columns *sums) {
+#pragma unroll
+    for (int i = 0; i < Tile::kThreadRows; ++i)
+#pragma unroll
+      for (int j = 0; j < Tile::kThreadColumns; ++j) {
+        const int own_row = rows.begin + row + Rows::distance_to(i);
+        const int own_column = columns.begin + column + Columns::distance_to(j);
+        if (own_row < rows.end && own_column < columns.end)
+          sums[i][j] = start(own_row, own_column);
+      }
+  };
   Columns totals[Tile::kThreadRows] = {};
+  if constexpr (kStart == kStartsTotal && kManyChains)
+    take_start(totals);
   int done = 0;
 #pragma unroll 1
   do {
     Columns sums[Tile::kThreadRows] = {};
+    if constexpr (kStart == kStartsChain)
+      take_start(sums);
 #pragma unroll 1
     for (const int stop = min(done + kChain, count); done < stop; done += Tile::kDepth) {
 #pragma unroll
@@ -226,5 +247,5 @@ __device__ __forceinline__ void contract(Range rows, Range columns, Range terms,
     totals[i].store(shared_at<float>(
         (team * Tile::kRows + row + Rows::distance_to(i)) * Tile::kColumns + column));
   __syncthreads();
-  finish_tile<Tile, kWidth>(rows, columns, finish);
+  finish_tile<Tile, kWidth, kStart == kStartsTotal && !kManyChains>(rows, columns, start, finish);
 }

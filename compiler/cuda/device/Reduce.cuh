@@ -17,6 +17,9 @@ struct Max {
   static __device__ __forceinline__ float close(float total) { return __fadd_rn(total, 0.0f); }
 };
 
+// Which +0 of a sum in chains gives way to `start`, where it goes on from an earlier part.
+enum Start { kFromZero, kStartsChain, kStartsTotal };
+
 // Visits every `kWidth`th of a block's points, of which there are at most `kMostPoints`.
 template <int kThreads, int kMostPoints, int kWidth, typename Visit>
 __device__ __forceinline__ void for_each(Range points, Visit visit) {
@@ -28,21 +31,23 @@ __device__ __forceinline__ void for_each(Range points, Visit visit) {
 // A thread adds one chain of one point. `kTeams` chains of a point are added side by side, and
 // their results then in order.
 template <typename Op, int kThreads, int kMostPoints, int kTerms, int kLength, int kTeams,
-          int kUnroll, typename Count, typename Add, typename Finish>
-__device__ __forceinline__ void reduce_in_chains(Range points, Count live_terms, Add add_term,
-                                                 Finish finish) {
+          int kUnroll, Start kStart, typename Terms, typename Earlier, typename Add,
+          typename Finish>
+__device__ __forceinline__ void reduce_in_chains(Range points, Terms terms_of, Earlier start,
+                                                 Add add_term, Finish finish) {
   constexpr int kPoints = kThreads / kTeams;
   const int team = quot(threadIdx.x, kPoints);
 #pragma unroll 1
   for (int done = 0; done < kMostPoints; done += kPoints) {
     const int point = points.begin + done + rem(threadIdx.x, kPoints);
-    const int terms = point < points.end ? live_terms(point) : 0;
-    float total = Op::neutral();
+    const bool is_real = point < points.end;
+    const Range terms = is_real ? terms_of(point) : Range{0, 0};
+    float total = kStart == kStartsTotal && is_real ? start(point) : Op::neutral();
 #pragma unroll 1
     for (int first = 0; first < kTerms; first += kTeams * kLength) {
-      const int begin = first + team * kLength;
-      const int end = min(begin + kLength, terms);
-      float chain = Op::neutral();
+      const int begin = terms.begin + first + team * kLength;
+      const int end = min(begin + kLength, terms.end);
+      float chain = kStart == kStartsChain && is_real ? start(point) : Op::neutral();
 #pragma unroll kUnroll
       for (int term = begin; term < end; ++term)
         chain = add_term(point, term, chain);
@@ -59,7 +64,7 @@ __device__ __forceinline__ void reduce_in_chains(Range points, Count live_terms,
         __syncthreads();
       }
     }
-    if (team == 0 && point < points.end)
+    if (team == 0 && is_real)
       finish(point, Op::close(total));
   }
 }
@@ -91,16 +96,24 @@ __device__ __forceinline__ void reduce_in_lanes(Range points, Add add_term, Fini
 
 // A warp owns some columns of one entry, so nothing else adds to them. Its lanes compare 32 ids at
 // once, and then each adds its own columns of the updates that matched, in order.
-template <int kWidth, typename Id, typename Update, typename Finish>
-__device__ __forceinline__ void scatter_add(int entry, bool has_columns, int terms, Id id_of,
-                                            Update update_of, Finish finish) {
+template <int kWidth, Start kStart, typename Earlier, typename Id, typename Update, typename Finish>
+__device__ __forceinline__ void scatter_add(int entry, bool has_columns, Range terms, Earlier start,
+                                            Id id_of, Update update_of, Finish finish) {
   // A frequent id would otherwise wait for memory once for each of its updates.
   constexpr int kInFlight = 4;
   const int lane = rem(threadIdx.x, kWarp);
   Pack<float, kWidth> total{};
-  for (int begin = 0; begin < terms; begin += kChain) {
-    const int end = min(begin + kChain, terms);
+#pragma unroll
+  for (int column = 0; column < kWidth; ++column)
+    if (kStart != kFromZero && has_columns)
+      total[column] = start(column);
+  for (int begin = terms.begin; begin < terms.end; begin += kChain) {
+    const int end = min(begin + kChain, terms.end);
     Pack<float, kWidth> chain{};
+    if constexpr (kStart == kStartsChain) {
+      chain = total;
+      total = {};
+    }
     for (int first = begin; first < end; first += kWarp) {
       unsigned hits = __ballot_sync(kWholeWarp, first + lane < end && id_of(first + lane) == entry);
       while (hits != 0) {

@@ -81,7 +81,7 @@ class Model:
         try:
             handle.measure("step", rows, sums)
             return self._state(handle), sums.means()
-        except (ArgumentError, StateError):
+        except (ArgumentError, StateError, UnsupportedError):
             # These come before anything has changed.
             state._held = original
             raise

@@ -114,6 +114,7 @@ class State:
     def __init__(self, signature: Signature, handle: Handle, *, is_shared: bool = False) -> None:
         self._signature = signature
         self._held: Handle | None = handle
+        # Others may hold the same handle, so a donation must not change it.
         self._is_shared = is_shared
 
     @property
@@ -124,9 +125,9 @@ class State:
 
     def _take(self, *, donate: bool) -> Handle:
         """A handle that the caller may change."""
-        handle = self._handle if donate and not self._is_shared else self._handle.copy()
-        if donate:
-            self._held = None
+        if not donate or self._is_shared:
+            return self._handle.copy()
+        handle, self._held = self._handle, None
         return handle
 
     @property

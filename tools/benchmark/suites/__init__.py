@@ -9,11 +9,13 @@ from ..rig import Rig
 from ..table import Row
 from ..workloads import SAMPLE, STANDARD
 from . import (
+    budget,
     crowding,
     fashion,
     kernels,
     memory,
     python,
+    ranks,
     rows,
     scaling,
     sparse,
@@ -42,6 +44,8 @@ SUITES = {
     "tiles": Suite(tiles.measure, list(STANDARD)),
     "startup": Suite(startup.measure, ["mlp-m", "gpt"]),
     "memory": Suite(memory.measure, list(STANDARD)),
+    "budget": Suite(budget.measure, ["cnn"]),
+    "ranks": Suite(ranks.measure, ["cnn", "mlp-m"]),
     "fashion": Suite(fashion.measure, []),
     "python": Suite(python.measure, ["mlp-m", "mnist-mlp"]),
     "sparse": Suite(sparse.measure, ["mlp-m", "cnn"]),

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from ..peer import EAGER, Peer
 from ..random_models import find_workload
@@ -28,9 +29,9 @@ def peak_bytes(rig: Rig, *command: object, requests: str = "") -> int:
     return 1024 * int(report.read_text())
 
 
-def training_peak(rig: Rig, name: str, *flags: str) -> int:
+def training_peak(rig: Rig, library: Path, *flags: str) -> int:
     run = ("--run-dir", rig.new_folder(), "--stop-after", STEPS, "--threads", CORES, "--quiet")
-    return peak_bytes(rig, RUNTIME, "train", rig.library(name), *run, *flags)
+    return peak_bytes(rig, RUNTIME, "train", library, *run, *flags)
 
 
 def planned_bytes(rig: Rig, name: str) -> int:
@@ -43,8 +44,9 @@ def planned_bytes(rig: Rig, name: str) -> int:
 
 def measure(rig: Rig, names: list[str]) -> Iterator[Row]:
     for name in names:
-        planned, peak = planned_bytes(rig, name), training_peak(rig, name)
-        saving = training_peak(rig, name, f"--set=train.checkpoint_every={STEPS // 2}")
+        library = rig.library(name)
+        planned, peak = planned_bytes(rig, name), training_peak(rig, library)
+        saving = training_peak(rig, library, f"--set=train.checkpoint_every={STEPS // 2}")
         # A round of no seconds still has its fewest steps.
         theirs = peak_bytes(rig, *Peer.command(EAGER, name, "cpu", CORES), requests="0\n")
         figures = {

@@ -1,0 +1,18 @@
+// Shares a training step among processes. No bit of any result changes.
+#pragma once
+
+#include "compiler/plan/AxisStrategy.h"
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+namespace voltaic::split {
+
+/// On a share and on its update.
+inline constexpr llvm::StringLiteral kRowsInShareAttr = "vt.rows_in_share";
+
+/// Moves the work on rows to a new entry `share/NAME`, which each rank runs on its own rows.
+/// `entry` keeps the update, which all run on what the shares gave. Reports an error if the batch
+/// cannot be shared.
+mlir::FailureOr<plan::AxisStrategy> shareAmongRanks(mlir::func::FuncOp entry, int64_t ranks);
+
+} // namespace voltaic::split

@@ -1,0 +1,57 @@
+"""Two ranks of one thread each, over TCP on loopback and over shared memory, beside one thread.
+
+Each figure is the mean step of a run of `voltaic-rt train`, in milliseconds, less what a run of
+one step takes. Exchange is rank 0's time in messages, which includes waiting for the other rank.
+"""
+
+import json
+import re
+import subprocess
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from ..rig import RUNTIME, Rig
+from ..table import Row, milliseconds, ratio
+
+BATCHES = (16, 64, 256, 512, 1024, 2048)
+MPIRUN = ("mpirun", "--allow-run-as-root", "-n", "2", "--mca", "pml", "ob1", "--mca", "btl")
+LAUNCHERS = {
+    "TCP": (*MPIRUN, "self,tcp", "--mca", "btl_tcp_if_include", "lo"),
+    "Shared memory": (*MPIRUN, "^tcp"),
+}
+
+
+def run_ms(rig: Rig, library: Path, steps: int, launcher: tuple[str, ...]) -> tuple[float, float]:
+    """The whole run, and its exchanges."""
+    folder = rig.new_folder()
+    flags = ("--threads=1", f"--run-dir={folder}", f"--set=train.steps={steps}")
+    done = subprocess.run(
+        [*launcher, RUNTIME, "train", library, *flags], capture_output=True, text=True, check=True
+    )
+    exchange = re.search(r"spent (\S+) s exchanging", done.stdout + done.stderr)
+    seconds = json.loads((folder / "manifest.json").read_text())["timings"]["seconds"]
+    return 1e3 * seconds, 1e3 * float(exchange[1]) if exchange else 0
+
+
+def step_ms(rig: Rig, library: Path, steps: int, launcher: tuple[str, ...]) -> tuple[float, float]:
+    long, short = (run_ms(rig, library, count, launcher) for count in (steps + 1, 1))
+    return (long[0] - short[0]) / steps, (long[1] - short[1]) / steps
+
+
+def measure(rig: Rig, names: list[str]) -> Iterator[Row]:
+    for name in names:
+        for batch in BATCHES:
+            sizes = (f"--set=dataset.batch={batch}", f"--set=dataset.rows={2 * batch}")
+            alone, shared = rig.library(name, *sizes), rig.library(name, *sizes, "--ranks=2")
+            steps = max(4, round(1e3 * rig.options.seconds / rig.median_ms(alone, threads=1)))
+            contestants = {"One": partial(step_ms, rig, alone, steps, ())} | {
+                how: partial(step_ms, rig, shared, steps, it) for how, it in LAUNCHERS.items()
+            }
+            best = {how: min(times) for how, times in rig.alternate(contestants).items()}
+            figures = {"One process": milliseconds(best["One"][0])}
+            for how in LAUNCHERS:
+                figures[how] = milliseconds(best[how][0])
+                figures[f"{how}, exchange"] = milliseconds(best[how][1])
+                figures[f"{how}, speed-up"] = ratio(best["One"][0] / best[how][0])
+            yield Row(f"{name}, batch {batch}", figures)
