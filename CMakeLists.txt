@@ -14,6 +14,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # The numerics contract allows an FMA only where one is written.
 add_compile_options(-ffp-contract=off -O1 -Wall -Wextra)
+# libstdc++ 12 would warn of a function that its own `stable_sort` calls.
+add_compile_options(-U__DEPRECATED)
 add_link_options(LINKER:--as-needed)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)

@@ -105,7 +105,8 @@ void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
   };
   // A worker takes a run of tiles. They share what an inner block keeps in the cache, if that is
   // full, and otherwise walk the largest operand in the order of its memory.
-  bool innerIsSlow = tiling.innerFillsCache || (KNOB(LONGER, 0) && tiling.inner().size > tiling.outer().size);
+  bool innerIsSlow =
+      tiling.innerFillsCache || (KNOB(LONGER, 0) && tiling.inner().size > tiling.outer().size);
   Range outer = takeRange(innerIsSlow ? tiling.outer() : tiling.inner());
   Range inner = takeRange(innerIsSlow ? tiling.inner() : tiling.outer());
   if (!innerIsSlow)

@@ -30,7 +30,8 @@ void Prefetcher::beforePanelOfTerms(const RegisterTile &tile, Value term) {
     const Operand &operand = kernel.nest.operands[factor];
     if (!operand.computed.empty() || operand.runsAlong(inner.loop) == operand.runsAlong(outer.loop))
       continue;
-    if (operand.runsAlong(outer.loop) && operand.bytes >= kernel.target.cacheBytes * KNOB(PFMIN, 100) / 100) {
+    if (operand.runsAlong(outer.loop) &&
+        operand.bytes >= kernel.target.cacheBytes * KNOB(PFMIN, 100) / 100) {
       // A tile of rows may straddle two panels, of which only the later is new.
       int64_t lastRow = operand.innermostLoop == tiling.rows.loop ? tiling.rows.tile - 1 : 0;
       fetchShare(factor, nextOuterStep(tile, term).shifted(tiling.rows.loop, lastRow), outer, inner,
@@ -39,14 +40,16 @@ void Prefetcher::beforePanelOfTerms(const RegisterTile &tile, Value term) {
       Point corner = kernel.pointOf(block, tile.row, tile.column);
       fetchShare(factor, kernel.atTerm(corner, Index::aligned(inNextChain(tile, term))), inner,
                  outer, tile);
-    } else if (operand.runsAlong(inner.loop) && KNOB(PFIN, 0) && (tiling.rowsAreInner || KNOB(PFIN, 0) > 2)) {
+    } else if (operand.runsAlong(inner.loop) && KNOB(PFIN, 0) &&
+               (tiling.rowsAreInner || KNOB(PFIN, 0) > 2)) {
       Point next = kernel.atTerm(kernel.pointOf(block, tile.row, tile.column), Index::aligned(term))
                        .shifted(inner.loop, inner.tile);
       int64_t width = kernel.target.panelWidth;
       if (operand.innermostLoop != inner.loop || !tiling.rowsAreInner) {
         Value start = kernel.address(factor, next);
         for (int64_t line : llvm::seq(inner.tile * width / kLineElements))
-          fetchLine(b, b.advance(start, line * kLineElements), KNOB(PFIN, 0) == 2 ? kLevel1 : kLevel2);
+          fetchLine(b, b.advance(start, line * kLineElements),
+                    KNOB(PFIN, 0) == 2 ? kLevel1 : kLevel2);
       }
     }
   }

@@ -161,7 +161,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target,
   int64_t fastBlocks = 1;
   int64_t slowBlocks = 1;
   auto cachedElements =
-      static_cast<int64_t>(tactic.cache * target.cacheBytes * KNOB(CACHE, 100) / 100) / plan::kElementBytes;
+      static_cast<int64_t>(tactic.cache * target.cacheBytes * KNOB(CACHE, 100) / 100) /
+      plan::kElementBytes;
   if (isChained)
     fastBlocks =
         blocksOfAtMost(fast, cachedElements / 2 / std::min(nest.termCount(), vt::kChainLength));
@@ -182,9 +183,10 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target,
 
   double cycles = plan::computeCycles(group, nest.vectorLoop, target);
   for (const Operand &operand : nest.operands)
-    cycles += static_cast<double>(operand.bytes) / plan::kCacheLineBytes * KNOB(LINE, kCyclesPerLine);
-  auto wanted =
-      static_cast<int64_t>(std::clamp<double>(cycles / KNOB(LEAST, 16000), 1, KNOB(TILES, kMostTiles)));
+    cycles +=
+        static_cast<double>(operand.bytes) / plan::kCacheLineBytes * KNOB(LINE, kCyclesPerLine);
+  auto wanted = static_cast<int64_t>(
+      std::clamp<double>(cycles / KNOB(LEAST, 16000), 1, KNOB(TILES, kMostTiles)));
   if (group->hasAttr(plan::kChainBytesAttr)) {
     shareChains(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
     return;

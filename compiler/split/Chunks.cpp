@@ -64,7 +64,7 @@ public:
     int64_t atEachEnd = std::min(hasTail ? count / 2 : count, kChainLength / 2);
     Value total = carry(zeros);
     Value room = n(Elementwise::Sub, n(kChainLength), terms.earlier);
-    Value headEnd = n(Elementwise::Min, room, count);
+    Value headEnd = n.least(room, n(count));
     Value tailBegin = n(Elementwise::Add, headEnd,
                         n(Elementwise::And, n(Elementwise::Sub, n(count), headEnd), -kChainLength));
     Value head =

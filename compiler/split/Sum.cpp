@@ -45,12 +45,12 @@ Terms::Terms(vt::GraphBuilder &builder, const Sum &sum, Slicer &slicer)
   Counter n(builder);
   Value before = n(Elementwise::Mul, slicer.first, sum.terms / slicer.count);
   earlier = n(Elementwise::And, before, vt::kChainLength - 1);
-  Value leading = sum.live ? n(Elementwise::Min, sum.live, sum.leading()) : n(sum.leading());
+  Value leading = sum.live ? n.least(sum.live, n(sum.leading())) : n(sum.leading());
   live = n(Elementwise::Sub, n(Elementwise::Mul, leading, sum.terms / sum.leading()), before);
 }
 
 Value Terms::add(Value begin, Value end, Value start, vt::Part part) const {
-  SmallVector<Value> operands{begin, builder.apply(Elementwise::Min, {end, live})};
+  SmallVector<Value> operands{begin, Counter(builder).least(end, live)};
   part.hasStart = start != nullptr;
   if (start)
     operands.push_back(start);

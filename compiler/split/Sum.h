@@ -18,6 +18,10 @@ public:
   mlir::Value operator()(vt::Elementwise kind, mlir::Value a, int64_t b) {
     return builder.apply(kind, {a, (*this)(b)});
   }
+  /// `Min` is a composite, and those have been expanded by now.
+  mlir::Value least(mlir::Value a, mlir::Value b) {
+    return builder.apply(vt::Elementwise::Select, {(*this)(vt::Elementwise::Lt, a, b), a, b});
+  }
 
 private:
   vt::GraphBuilder &builder;

@@ -47,8 +47,10 @@ TEST_F(Kernels, SumsCarryTheirChainsFromChunkToChunk) {
     int rows, pixels, width, chunk, live;
   };
   // Chunks that end with a chain, that divide one, that are shorter, and that are much longer.
-  for (auto [rows, pixels, width, chunk, live] :
-       {Case{520, 2, 9, 256, 515}, {300, 4, 33, 32, 300}, {290, 3, 17, 37, 259}, {70, 49, 7, 29, 60}}) {
+  for (auto [rows, pixels, width, chunk, live] : {Case{520, 2, 9, 256, 515},
+                                                  {300, 4, 33, 32, 300},
+                                                  {290, 3, 17, 37, 259},
+                                                  {70, 49, 7, 29, 60}}) {
     auto inChunks = [size = chunk](ModuleOp module) {
       split::chunkBatch(entryOf(module), size);
       int parts = 0;
@@ -61,8 +63,8 @@ TEST_F(Kernels, SumsCarryTheirChainsFromChunkToChunk) {
 
 /// Ready for planning.
 RandomGraph optimizedGraph(MLIRContext &context, uint64_t seed) {
-  RandomGraph graph =
-      makeRandomGraph(context, seed, {.draws = 6, .gradient = true, .state = true, .indexing = true});
+  RandomGraph graph = makeRandomGraph(
+      context, seed, {.draws = 6, .gradient = true, .state = true, .indexing = true});
   PassManager passes(&context);
   vt::addDifferentiationPasses(passes);
   vt::addOptimizationPasses(passes);
@@ -86,11 +88,13 @@ TEST_F(Kernels, RandomGraphsInChunks) {
     Builder builder(entry);
     Type batch = RankedTensorType::get(rows, builder.getF32Type());
     ASSERT_TRUE(succeeded(entry.insertArgument(
-        0, batch, builder.getDictionaryAttr({{vt::kRoleAttr, builder.getStringAttr("input")}}), entry.getLoc())));
+        0, batch, builder.getDictionaryAttr({{vt::kRoleAttr, builder.getStringAttr("input")}}),
+        entry.getLoc())));
     graph.arguments.insert(graph.arguments.begin(), Tensor::zeros(batch));
     std::vector<Tensor> expected = interpret(*graph.module, graph.arguments);
     split::chunkBatch(entry, 1 + static_cast<int64_t>(seed * 7) % (rows - 1));
-    EXPECT_TRUE(deviceGivesBits(*graph.module, graph.arguments, expected, Coverage::Some)) << "seed " << seed;
+    EXPECT_TRUE(deviceGivesBits(*graph.module, graph.arguments, expected, Coverage::Some))
+        << "seed " << seed;
     ++chunked;
   }
   EXPECT_GE(chunked, 8);
@@ -99,8 +103,10 @@ TEST_F(Kernels, RandomGraphsInChunks) {
 TEST_F(Kernels, RandomGraphsRecomputed) {
   for (uint64_t seed : llvm::seq(seedsToTry(6))) {
     RandomGraph graph = optimizedGraph(*context, seed);
-    graph.function->setDiscardableAttr(plan::kKeptPercentAttr, Builder(context.get()).getI64IntegerAttr(0));
-    EXPECT_TRUE(deviceGivesBits(*graph.module, graph.arguments, interpret(*graph.module, graph.arguments), Coverage::Some))
+    graph.function->setDiscardableAttr(plan::kKeptPercentAttr,
+                                       Builder(context.get()).getI64IntegerAttr(0));
+    EXPECT_TRUE(deviceGivesBits(*graph.module, graph.arguments,
+                                interpret(*graph.module, graph.arguments), Coverage::Some))
         << "seed " << seed;
   }
 }

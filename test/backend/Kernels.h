@@ -34,7 +34,8 @@ protected:
 
   /// Runs `source` on random floats. A scalar integer is `live`, and the others are small ids.
   /// `rewrite` comes after the interpreter has run.
-  ::testing::AssertionResult check(const std::string &source, int live = 0, llvm::function_ref<void(mlir::ModuleOp)> rewrite = nullptr) {
+  ::testing::AssertionResult check(const std::string &source, int live = 0,
+                                   llvm::function_ref<void(mlir::ModuleOp)> rewrite = nullptr) {
     constexpr int kIds = 7;
     auto module = mlir::parseSourceString<mlir::ModuleOp>(source, context.get());
     if (!module)

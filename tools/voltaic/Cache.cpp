@@ -44,8 +44,9 @@ std::string subjectOf(const LoweredProgram &lowered, const artifact::Options &op
   flatbuffers::FlatBufferBuilder program;
   program.Finish(schema::Program::Pack(program, &lowered.program));
   return fmt::format("library {} {} {} {} {} {} {}", orThrow(artifact::resolveTarget(options)),
-                     gpuKeyOf(options.cudaArchitecture), options.gpuFreeBytes, fmt::underlying(options.kernels),
-                     llvm::toHex(options.tactics), artifact::hashGraph(*lowered.graph),
+                     gpuKeyOf(options.cudaArchitecture), options.gpuFreeBytes,
+                     fmt::underlying(options.kernels), llvm::toHex(options.tactics),
+                     artifact::hashGraph(*lowered.graph),
                      digest(llvm::toStringRef({program.GetBufferPointer(), program.GetSize()})));
 }
 

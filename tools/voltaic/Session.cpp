@@ -76,7 +76,8 @@ int64_t IdleHost::countInputRows(const LoweredProgram &lowered, const std::strin
   }
 }
 
-Session::Session(const Input &input) : options(optionsOf(input)), source(loadSource(sources, input.file)) {}
+Session::Session(const Input &input)
+    : options(optionsOf(input)), source(loadSource(sources, input.file)) {}
 
 Session::Session(const Input &input, std::string_view text)
     : options(optionsOf(input)), source(sources.add(input.file.string(), text)) {}
