@@ -42,12 +42,24 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 voltaic_schema(voltaic_checkpoint_schema train/checkpoint.fbs)
 
-add_library(voltaic_runtime STATIC
-  cli/Config.cpp
+# These run once, and take the longest to optimise.
+add_library(voltaic_runtime_cold OBJECT
   cli/Flags.cpp
+  cli/SelfDescription.cpp
+  train/ProfileReport.cpp
+  train/Provenance.cpp
+  train/Recipe.cpp
+  train/Report.cpp
+  train/RunManifest.cpp
+  weights/Encoding.cpp)
+target_link_libraries(voltaic_runtime_cold PRIVATE voltaic_runtime_core voltaic_checkpoint_schema)
+target_compile_options(voltaic_runtime_cold PRIVATE -O0)
+
+add_library(voltaic_runtime STATIC
+  $<TARGET_OBJECTS:voltaic_runtime_cold>
+  cli/Config.cpp
   cli/OutputGuard.cpp
   cli/Overrides.cpp
-  cli/SelfDescription.cpp
   cuda/BatchRing.cpp
   cuda/ResidentData.cpp
   cuda/Slots.cpp
@@ -98,25 +110,19 @@ add_library(voltaic_runtime STATIC
   train/Model.cpp
   train/Predictions.cpp
   train/Profile.cpp
-  train/ProfileReport.cpp
   train/Progress.cpp
-  train/Provenance.cpp
-  train/Recipe.cpp
   train/Replay.cpp
-  train/Report.cpp
   train/Results.cpp
   train/RunFiles.cpp
   train/RunFolder.cpp
-  train/RunManifest.cpp
   train/Session.cpp
   train/StepQueue.cpp
   train/Stepper.cpp
   train/Train.cpp
-  weights/Encoding.cpp
-  weights/Masks.cpp
   weights/Fit.cpp
   weights/Gguf.cpp
   weights/Listing.cpp
+  weights/Masks.cpp
   weights/NumberFormat.cpp
   weights/Safetensors.cpp
   weights/VoltFile.cpp
@@ -127,7 +133,3 @@ target_link_libraries(voltaic_runtime
           ${XXHASH_LIBRARY})
 target_include_directories(voltaic_runtime
   SYSTEM PRIVATE ${CURL_HEADER_FOLDER} ${ARCHIVE_HEADER_FOLDER})
-# These run once, and take the longest to optimise.
-set_source_files_properties(cli/Flags.cpp cli/SelfDescription.cpp
-  train/ProfileReport.cpp train/Provenance.cpp
-  train/Recipe.cpp train/Report.cpp train/RunManifest.cpp weights/Encoding.cpp PROPERTIES COMPILE_OPTIONS -O0)

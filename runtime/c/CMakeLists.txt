@@ -1,5 +1,6 @@
 # The programs and the shared library link the same objects, so the runtime is compiled once.
-set_target_properties(voltaic_runtime voltaic_runtime_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(voltaic_runtime voltaic_runtime_cold voltaic_runtime_core
+  PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 file(STRINGS voltaic.h api_version REGEX "^#define VOLTAIC_API_M")
 list(TRANSFORM api_version REPLACE ".* " "")

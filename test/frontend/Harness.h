@@ -64,4 +64,6 @@ std::string errorOf(const std::string &text, const Options &options = {});
 /// The message of the error in a tensor expression.
 std::string errorIn(const std::string &expression);
 
+inline double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
 } // namespace voltaic::frontend::test

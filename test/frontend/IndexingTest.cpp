@@ -7,9 +7,9 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-const std::string kOperands = "a = tensor([[1, 2, 3], [4, 5, 6.0]])\n"
-                              "v = arange(6)\n"
-                              "t = reshape(arange(24), [2, 3, 4])\n";
+const std::string kIndexed = "a = tensor([[1, 2, 3], [4, 5, 6.0]])\n"
+                             "v = arange(6)\n"
+                             "t = reshape(arange(24), [2, 3, 4])\n";
 
 struct Case {
   std::string expression;
@@ -19,9 +19,9 @@ struct Case {
 
 void expectResults(std::initializer_list<Case> cases) {
   for (const auto &[expression, type, values] : cases) {
-    EXPECT_THAT(Evaluated(kOperands + "print str(" + expression + ")").log, ElementsAre(type))
+    EXPECT_THAT(Evaluated(kIndexed + "print str(" + expression + ")").log, ElementsAre(type))
         << expression;
-    EXPECT_EQ(compute(expression, kOperands), values) << expression;
+    EXPECT_EQ(compute(expression, kIndexed), values) << expression;
   }
 }
 

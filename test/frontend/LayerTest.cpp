@@ -14,8 +14,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using Row = llvm::ArrayRef<double>;
 
-double logistic(double x) { return 1 / (1 + std::exp(-x)); }
-
 double dot(Row a, Row b) {
   double total = 0;
   for (auto [x, y] : llvm::zip_equal(a, b))

@@ -104,8 +104,6 @@ TEST(Random, DrawsHaveTheirDistribution) {
   EXPECT_THAT(compute("mean(normal([20000]) * normal([20000]))"), near({0}, 0.036));
 }
 
-double logistic(double x) { return 1 / (1 + std::exp(-x)); }
-
 TEST(Activations, MatchTheirFormulasAndSlopes) {
   using Formula = double (*)(double);
   const std::pair<std::string, Formula> cases[] = {

@@ -17,9 +17,9 @@ model line()
 )";
 
 /// With the loss `output`, each weight's gradient is its slope.
-const std::string kTraining = "fn itself(output, target)\n    return output\n"
-                              "dataset d\n    shape 1\n    batch 1\n"
-                              "train m on d\n    loss itself\n    lr 1\n";
+const std::string kTrainingOnOutput = "fn itself(output, target)\n    return output\n"
+                                      "dataset d\n    shape 1\n    batch 1\n"
+                                      "train m on d\n    loss itself\n    lr 1\n";
 
 TEST(Weights, AreListedInNameOrder) {
   EXPECT_THAT(Evaluated(R"(
@@ -39,7 +39,7 @@ print [name_of(w) + " " + str(w.shape) for w in weights(m)]
 TEST(Call, UsesOtherWeightsAndAnotherMode) {
   auto result = [](const std::string &expression) {
     return Machine(kLine + "model m\n    f = line()\n    fn forward(x)\n        return " +
-                   expression + "\n" + kTraining)
+                   expression + "\n" + kTrainingOnOutput)
         .call("infer", {{"input", {3}}})["prediction:0"];
   };
   EXPECT_THAT(result("call(f, [x])"), ElementsAre(13));
@@ -64,14 +64,16 @@ model m
     fn forward(x)
         slopes = grad(f(1) ** 2, weights(f))
         return call(f, [x], [w - 0.25 * g for w, g in zip(weights(f), slopes)])
-)" + kTraining + "    optimizer sgd\n");
+)" + kTrainingOnOutput +
+                  "    optimizer sgd\n");
   // The inner step halves w, so the outer gradient is x / 2.
   machine.train({{"input", {4}}});
   EXPECT_THAT(machine.state["f.w"], ElementsAre(1));
 }
 
 TEST(Averaged, TrainsTheModelAndEvaluatesItsAverage) {
-  Machine machine(kLine + "m = averaged(line(), 0.75)\n" + kTraining + "    optimizer sgd\n");
+  Machine machine(kLine + "m = averaged(line(), 0.75)\n" + kTrainingOnOutput +
+                  "    optimizer sgd\n");
   EXPECT_THAT(machine.call("infer")["prediction:0"], ElementsAre(1));
   machine.train();
   machine.train();
@@ -81,13 +83,15 @@ TEST(Averaged, TrainsTheModelAndEvaluatesItsAverage) {
 }
 
 TEST(Averaged, AFrozenWeightIsItsOwnAverage) {
-  Machine machine(kLine + "m = averaged(line(), 0.75)\n" + kTraining + "    freeze \"offset\"\n");
+  Machine machine(kLine + "m = averaged(line(), 0.75)\n" + kTrainingOnOutput +
+                  "    freeze \"offset\"\n");
   machine.train();
   EXPECT_THAT(machine.call("infer")["prediction:0"], ElementsAre(1));
 }
 
 TEST(Groups, GiveEachWeightItsFirstMatch) {
-  std::string script = kLine + "m = sequential([line(), line()])\n" + kTraining + "    optimizer ";
+  std::string script =
+      kLine + "m = sequential([line(), line()])\n" + kTrainingOnOutput + "    optimizer ";
   Machine machine(script + R"(groups([["1.off*", sgd, 10], ["1.*", lion()], ["*", sgd()]]))");
   machine.train();
   EXPECT_THAT(machine.state["1.offset"], ElementsAre(-9));
@@ -101,7 +105,7 @@ TEST(Groups, GiveEachWeightItsFirstMatch) {
 }
 
 TEST(Weights, TakeTheirNamesFromTheModelThatIsTrained) {
-  Machine machine(kLine + "m = line()\nouter = sequential([m])\n" + kTraining +
+  Machine machine(kLine + "m = line()\nouter = sequential([m])\n" + kTrainingOnOutput +
                   R"(    optimizer groups([["offset", sgd, 3], ["slope", sgd]]))");
   machine.train();
   EXPECT_THAT(machine.state["offset"], ElementsAre(-2));

@@ -165,10 +165,10 @@ def test_pruned_weights_stay_pruned_or_are_not_trained(folder, model, fingerprin
 
 
 def test_a_memory_budget_changes_nothing_and_ranks_are_refused(tmp_path):
-    source = "model net\n    layers 3 64 3\n\ndataset rows\n    batch 512\n\ntrain net on rows\n"
+    source = "model net\n    layers 3 4096 3\n\ndataset rows\n    batch 512\n\ntrain net on rows\n"
     write(tmp_path, source)
     x = np.tile(X, (7, 1))
-    plain, tight = build(tmp_path), build(tmp_path, "--memory", "128KiB")
+    plain, tight = build(tmp_path), build(tmp_path, "--memory", "24MiB")
     ends = [model.fit(model.init(), x, x, epochs=2)[0].fingerprint for model in (plain, tight)]
     assert ends[0] == ends[1]
     shared = build(tmp_path, "--ranks", "2")

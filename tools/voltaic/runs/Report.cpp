@@ -14,7 +14,7 @@ namespace voltaic::driver {
 namespace {
 
 constexpr int kPageVersion = 1;
-constexpr const char *kAbsent = "–";
+constexpr const char *kEmptyCell = "–";
 
 using Names = std::vector<std::string>;
 
@@ -100,7 +100,7 @@ private:
         run.totalSteps);
     for (const std::string &metric : metrics) {
       const std::optional<double> value = valueOf(run.metrics, metric);
-      html += element("td", value ? rt::showMetric(*value) : kAbsent);
+      html += element("td", value ? rt::showMetric(*value) : kEmptyCell);
     }
     return html + fmt::format("<td>{:.1f}</td><td title=\"{}\">{}</td></tr>\n", run.seconds,
                               escapeHtml(run.fingerprint), element("code", run.shortFingerprint()));
@@ -157,7 +157,7 @@ private:
     for (size_t run = 0; run < runs.size(); ++run) {
       html += fmt::format("<tr class=\"{}\">{}", classesOf(run), element("th", names[run]));
       for (const std::string &name : varying)
-        html += element("td", valueOf(runs[run].*facts, name).value_or(kAbsent));
+        html += element("td", valueOf(runs[run].*facts, name).value_or(kEmptyCell));
       html += "</tr>\n";
     }
     return html + "</table></div>\n<details><summary>The same in all</summary>" + shared +
