@@ -20,19 +20,19 @@ namespace fs = std::filesystem;
 
 // What we use of nvrtc.h, so that building needs no toolkit.
 enum Result : int { kSuccess = 0, kInvalidOption = 5 };
-struct Program;
+struct NvrtcProgram;
 
 struct Library {
   Result (*version)(int *major, int *minor);
   const char *(*errorString)(Result);
-  Result (*create)(Program **, const char *source, const char *name, int headerCount,
+  Result (*create)(NvrtcProgram **, const char *source, const char *name, int headerCount,
                    const char *const *headers, const char *const *headerNames);
-  Result (*destroy)(Program **);
-  Result (*compile)(Program *, int optionCount, const char *const *options);
-  Result (*logSize)(Program *, size_t *);
-  Result (*log)(Program *, char *);
-  Result (*ptxSize)(Program *, size_t *);
-  Result (*ptx)(Program *, char *);
+  Result (*destroy)(NvrtcProgram **);
+  Result (*compile)(NvrtcProgram *, int optionCount, const char *const *options);
+  Result (*logSize)(NvrtcProgram *, size_t *);
+  Result (*log)(NvrtcProgram *, char *);
+  Result (*ptxSize)(NvrtcProgram *, size_t *);
+  Result (*ptx)(NvrtcProgram *, char *);
 
   int major = 0;
   int minor = 0;
@@ -130,11 +130,12 @@ struct Compilation {
 };
 
 Compilation compile(const Library &nvrtc, const std::string &source, int architecture) {
-  Program *program = nullptr;
+  NvrtcProgram *program = nullptr;
   if (const Result created =
           nvrtc.create(&program, source.c_str(), "kernels.cu", 0, nullptr, nullptr))
     return {created, {}};
-  const std::unique_ptr<Program *, Result (*)(Program **)> destroyer(&program, nvrtc.destroy);
+  const std::unique_ptr<NvrtcProgram *, Result (*)(NvrtcProgram **)> destroyer(&program,
+                                                                               nvrtc.destroy);
 
   const auto read = [program](auto getSize, auto getText) {
     Compilation copied;

@@ -17,13 +17,13 @@ using Kind = lang::Subscript::Kind;
 
 // ---- Places known at compile time ----
 
-struct Range {
+struct Positions {
   int64_t first;
   int64_t count;
   int64_t step;
 };
 
-Range toRange(const Subscript &slice, int64_t size) {
+Positions positionsOf(const Subscript &slice, int64_t size) {
   int64_t step = slice.step.is<None>() ? 1 : toInteger(slice.step, "the step of a slice");
   if (step == 0)
     throw Error("the step of a slice is 0");
@@ -251,7 +251,7 @@ Value indexList(const std::vector<Value> &items, llvm::ArrayRef<Subscript> subsc
   if (subscripts.size() != 1 || subscript.kind == Kind::Ellipsis)
     throw Error("a list takes one index or one slice");
   if (subscript.kind == Kind::Slice) {
-    auto [first, count, step] = toRange(subscript, std::ssize(items));
+    auto [first, count, step] = positionsOf(subscript, std::ssize(items));
     std::vector<Value> chosen;
     for (int64_t i : llvm::seq(count))
       chosen.push_back(items[first + i * step]);
@@ -276,7 +276,7 @@ mlir::Value indexTensor(Interpreter &interpreter, mlir::Value x,
   llvm::SmallVector<Pick> picks;
   // Where each index that is not a slice would leave its axes.
   vt::Shape places;
-  auto keep = [&](Range range) {
+  auto keep = [&](Positions range) {
     indices.push_back(b.getAffineDimExpr(sliced.size()) * range.step + range.first);
     sliced.push_back(range.count);
     withNewAxes.push_back(range.count);
@@ -288,7 +288,7 @@ mlir::Value indexTensor(Interpreter &interpreter, mlir::Value x,
     }
     int64_t size = vt::shapeOf(x)[indices.size()];
     if (subscript.kind == Kind::Slice) {
-      Range range = toRange(subscript, size);
+      Positions range = positionsOf(subscript, size);
       if (range.count == 0)
         throw Error("this slice of axis {} of {} is empty", indices.size(), showType(x));
       keep(range);

@@ -8,18 +8,17 @@
 namespace voltaic::frontend {
 namespace {
 
-using mlir::Value;
 using mlir::func::FuncOp;
 using vt::Elementwise;
 
-Value liveRowsOf(FuncOp entry) {
+mlir::Value liveRowsOf(FuncOp entry) {
   return *llvm::find_if(entry.getArguments(), [&](mlir::BlockArgument argument) {
     auto role = entry.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), vt::kRoleAttr);
     return role && role == "live_rows";
   });
 }
 
-Value flagForEachRow(vt::GraphBuilder &b, Value flags, const vt::Rows &rows) {
+mlir::Value flagForEachRow(vt::GraphBuilder &b, mlir::Value flags, const vt::Rows &rows) {
   vt::Shape others = llvm::to_vector(llvm::seq(vt::rankOf(flags)));
   others.erase(others.begin() + rows.axis);
   flags = b.convert(flags, b.getF32Type());
@@ -37,12 +36,13 @@ mlir::IRMapping copyWithoutMarkers(FuncOp entry, vt::GraphBuilder &b) {
   for (mlir::Operation *op :
        llvm::to_vector(llvm::make_pointer_range(entry.front().without_terminator()))) {
     bool isWeightGradient =
-        llvm::isa<vt::GradOp>(op) &&
-        llvm::none_of(op->getResults(), [&](Value it) { return batch.rowsOf(it).has_value(); });
+        llvm::isa<vt::GradOp>(op) && llvm::none_of(op->getResults(), [&](mlir::Value it) {
+          return batch.rowsOf(it).has_value();
+        });
     if (auto marker = llvm::dyn_cast<vt::BatchOp>(op))
-      copies.map(marker.getResult(), copies.lookupOrDefault<Value>(marker.getInput()));
+      copies.map(marker.getResult(), copies.lookupOrDefault<mlir::Value>(marker.getInput()));
     else if (!isWeightGradient &&
-             llvm::any_of(op->getOperands(), [&](Value it) { return copies.contains(it); }))
+             llvm::any_of(op->getOperands(), [&](mlir::Value it) { return copies.contains(it); }))
       b.clone(*op, copies);
   }
   return copies;
@@ -70,8 +70,8 @@ void isolateRecords(FuncOp entry, llvm::ArrayRef<unsigned> records, int64_t rows
     return;
   mlir::Operation *results = entry.front().getTerminator();
   vt::GraphBuilder b(entry.getLoc(), results);
-  llvm::SmallVector<Value> original(results->getOperands());
-  Value zero = b.floatConstant(0);
+  llvm::SmallVector<mlir::Value> original(results->getOperands());
+  mlir::Value zero = b.floatConstant(0);
   for (unsigned record : records)
     results->setOperand(record, zero);
   if (vt::rowsInteract(entry)) {
@@ -79,7 +79,7 @@ void isolateRecords(FuncOp entry, llvm::ArrayRef<unsigned> records, int64_t rows
     return;
   }
   mlir::IRMapping copies = copyWithoutMarkers(entry, b);
-  Value isFull =
+  mlir::Value isFull =
       b.apply(Elementwise::Eq, {liveRowsOf(entry), b.intConstant(static_cast<int32_t>(rows))});
   for (unsigned record : records)
     results->setOperand(record, b.apply(Elementwise::Select,
