@@ -1,5 +1,4 @@
 #include "compiler/cpu/Kernel.h"
-#include "compiler/plan/Knob.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
@@ -105,11 +104,9 @@ void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
   };
   // A worker takes a run of tiles. They share what an inner block keeps in the cache, if that is
   // full, and otherwise walk the largest operand in the order of its memory.
-  bool innerIsSlow =
-      tiling.innerFillsCache || (KNOB(LONGER, 0) && tiling.inner().size > tiling.outer().size);
-  Range outer = takeRange(innerIsSlow ? tiling.outer() : tiling.inner());
-  Range inner = takeRange(innerIsSlow ? tiling.inner() : tiling.outer());
-  if (!innerIsSlow)
+  Range outer = takeRange(tiling.innerFillsCache ? tiling.outer() : tiling.inner());
+  Range inner = takeRange(tiling.innerFillsCache ? tiling.inner() : tiling.outer());
+  if (!tiling.innerFillsCache)
     std::swap(outer, inner);
   BlockBounds block{Point(nest.sizes.size()), tiling.rowsAreInner ? inner : outer,
                     tiling.rowsAreInner ? outer : inner};
@@ -236,33 +233,21 @@ void Kernel::store(size_t position, const Point &point, int64_t loop, Value valu
 // ---- Regions ----
 
 Values Kernel::evaluate(Region &region, ValueRange arguments, const Point &point, int64_t loop) {
-  return evaluateTogether(region, Values(arguments), point, loop).front();
-}
-
-SmallVector<Values> Kernel::evaluateTogether(Region &region, ArrayRef<Values> arguments,
-                                             ArrayRef<Point> points, int64_t loop) {
-  SmallVector<IRMapping, 2> mappings(points.size());
-  for (auto [widened, own] : llvm::zip_equal(mappings, arguments))
-    widened.map(region.getArguments(), own);
+  IRMapping widened;
+  widened.map(region.getArguments(), arguments);
   for (Operation &op : region.front().without_terminator()) {
     Value scalar = op.getResult(0);
     Type type = typeAlong(loop, scalar.getType());
-    auto constant = dyn_cast<arith::ConstantOp>(op);
-    Value shared = constant ? b.constant(type, constant.getValue()) : Value();
-    for (auto [widened, point] : llvm::zip_equal(mappings, points)) {
-      if (shared)
-        widened.map(scalar, shared);
-      else if (auto index = dyn_cast<vt::IndexOp>(op))
-        widened.map(scalar, indexOf(point, index.getLoopAttr().getInt(), loop));
-      else
-        b.clone(op, widened)->getResult(0).setType(type);
+    if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+      widened.map(scalar, b.constant(type, constant.getValue()));
+    } else if (auto index = dyn_cast<vt::IndexOp>(op)) {
+      widened.map(scalar, indexOf(point, index.getLoopAttr().getInt(), loop));
+    } else {
+      b.clone(op, widened)->getResult(0).setType(type);
     }
   }
-  SmallVector<Values> results;
-  for (IRMapping &widened : mappings)
-    results.push_back(llvm::map_to_vector(region.front().getTerminator()->getOperands(),
-                                          [&](Value yielded) { return widened.lookup(yielded); }));
-  return results;
+  return llvm::map_to_vector(region.front().getTerminator()->getOperands(),
+                             [&](Value yielded) { return widened.lookup(yielded); });
 }
 
 Values Kernel::evaluateTerm(const Point &point) {
@@ -292,26 +277,21 @@ void Kernel::finishRow(const Point &row, ValueRange reduced) {
   int64_t loop = tiling.columns.loop;
   size_t firstInput = group.getTerms().size();
   size_t firstResult = firstInput + group.getInputs().size();
-  int64_t together = std::min<int64_t>(tiling.vectorsInTile(), KNOB(PAIR, 1));
-  for (int64_t first = 0; first < tiling.vectorsInTile(); first += together) {
-    SmallVector<Point, 2> points;
-    SmallVector<Values, 2> arguments;
-    for (int64_t vector : llvm::seq(first, first + together)) {
-      Point &point = points.emplace_back(row.shifted(loop, vector * tiling.lanes));
-      Values &own = arguments.emplace_back();
-      if (!reduced.empty())
-        own.push_back(reduced[vector]);
-      for (size_t position : llvm::seq(firstInput, firstResult))
-        own.push_back(load(position, point, loop));
+  for (int64_t vector : llvm::seq(tiling.vectorsInTile())) {
+    Point point = row.shifted(loop, vector * tiling.lanes);
+    Values arguments;
+    if (!reduced.empty())
+      arguments.push_back(reduced[vector]);
+    for (size_t position : llvm::seq(firstInput, firstResult))
+      arguments.push_back(load(position, point, loop));
+    size_t position = firstResult;
+    for (Value result : evaluate(group.getBody(), arguments, point, loop)) {
+      if (nest.operands[position].isFlag)
+        raiseFlag(position, point, result);
+      else
+        store(position, point, loop, result);
+      ++position;
     }
-    SmallVector<Values> results = evaluateTogether(group.getBody(), arguments, points, loop);
-    for (size_t position : llvm::seq(firstResult, firstResult + group.getNumResults()))
-      for (auto [point, own] : llvm::zip_equal(points, results)) {
-        if (nest.operands[position].isFlag)
-          raiseFlag(position, point, own[position - firstResult]);
-        else
-          store(position, point, loop, own[position - firstResult]);
-      }
   }
 }
 

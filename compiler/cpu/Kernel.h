@@ -108,9 +108,6 @@ public:
   void publishFlags();
 
 private:
-  /// Runs a region at several points, operation by operation.
-  llvm::SmallVector<Values> evaluateTogether(mlir::Region &region, llvm::ArrayRef<Values> arguments,
-                                             llvm::ArrayRef<Point> points, int64_t loop);
   mlir::Value laneNumbers(const Point &point, int64_t loop);
   void raiseFlag(size_t operand, const Point &point, mlir::Value raised);
 

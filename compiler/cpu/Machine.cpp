@@ -1,5 +1,4 @@
 #include "compiler/cpu/Machine.h"
-#include "compiler/plan/Knob.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Bitcode/BitcodeReader.h>
@@ -14,8 +13,6 @@
 #include <llvm/Support/ThreadPool.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
-#include <llvm/Transforms/Scalar/LoopPassManager.h>
-#include <llvm/Transforms/Scalar/LoopStrengthReduce.h>
 #include <llvm/Transforms/Utils/SplitModule.h>
 
 #include <mutex>
@@ -51,30 +48,6 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const plan::Target &target) {
       triple, triple.isX86() ? "x86-64" : "generic", features, options, llvm::Reloc::PIC_));
 }
 
-/// Strength reduction saves a loop a few instructions, which counts only in a short one, and its
-/// time grows faster than the loop. On every loop it took a third of all code generation.
-struct ReduceShortLoops : llvm::PassInfoMixin<ReduceShortLoops> {
-  static llvm::PreservedAnalyses run(llvm::Loop &loop, llvm::LoopAnalysisManager &manager,
-                                     llvm::LoopStandardAnalysisResults &analyses,
-                                     llvm::LPMUpdater &updater) {
-    const long kMostInstructions = KNOB(LSR, 0);
-    if (!loop.isInnermost() || loop.getNumBlocks() > 1 ||
-        std::ssize(*loop.getHeader()) > kMostInstructions)
-      return llvm::PreservedAnalyses::all();
-    return llvm::LoopStrengthReducePass().run(loop, manager, analyses, updater);
-  }
-};
-
-/// LLVM's back end without its own strength reduction.
-class BackEndPasses : public llvm::legacy::PassManager {
-public:
-  void add(llvm::Pass *pass) override {
-    std::unique_ptr<llvm::Pass> owned(pass);
-    if (KNOB(LSR, -1) < 0 || pass->getPassName() != "Loop Strength Reduction")
-      PassManager::add(owned.release());
-  }
-};
-
 // The kernels arrive tiled, vectorised and unrolled, so they only need tidying. No pass here can
 // introduce a call, which matters as an artifact links without libc.
 void tidy(llvm::Module &module, llvm::TargetMachine &machine) {
@@ -96,8 +69,6 @@ void tidy(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::cantFail(builder.parsePassPipeline(
       passes, "function(sroa,early-cse,loop-mssa(loop-rotate,licm),simplifycfg,"
               "instcombine<no-verify-fixpoint>,early-cse)"));
-  passes.addPass(llvm::createModuleToFunctionPassAdaptor(
-      llvm::createFunctionToLoopPassAdaptor(ReduceShortLoops())));
   passes.run(module, modules);
 }
 
@@ -142,7 +113,7 @@ std::string generateCode(llvm::Module &module, const plan::Target &target, Outpu
   if (output == Output::LlvmIr) {
     module.print(stream, nullptr);
   } else {
-    BackEndPasses passes;
+    llvm::legacy::PassManager passes;
     machine->addPassesToEmitFile(passes, stream, nullptr,
                                  output == Output::Object ? llvm::CodeGenFileType::ObjectFile
                                                           : llvm::CodeGenFileType::AssemblyFile);

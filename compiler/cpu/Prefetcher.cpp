@@ -1,5 +1,4 @@
 #include "compiler/cpu/Prefetcher.h"
-#include "compiler/plan/Knob.h"
 
 #include "compiler/plan/Storage.h"
 
@@ -30,8 +29,7 @@ void Prefetcher::beforePanelOfTerms(const RegisterTile &tile, Value term) {
     const Operand &operand = kernel.nest.operands[factor];
     if (!operand.computed.empty() || operand.runsAlong(inner.loop) == operand.runsAlong(outer.loop))
       continue;
-    if (operand.runsAlong(outer.loop) &&
-        operand.bytes >= kernel.target.cacheBytes * KNOB(PFMIN, 100) / 100) {
+    if (operand.runsAlong(outer.loop) && operand.bytes >= kernel.target.cacheBytes) {
       // A tile of rows may straddle two panels, of which only the later is new.
       int64_t lastRow = operand.innermostLoop == tiling.rows.loop ? tiling.rows.tile - 1 : 0;
       fetchShare(factor, nextOuterStep(tile, term).shifted(tiling.rows.loop, lastRow), outer, inner,
@@ -40,17 +38,6 @@ void Prefetcher::beforePanelOfTerms(const RegisterTile &tile, Value term) {
       Point corner = kernel.pointOf(block, tile.row, tile.column);
       fetchShare(factor, kernel.atTerm(corner, Index::aligned(inNextChain(tile, term))), inner,
                  outer, tile);
-    } else if (operand.runsAlong(inner.loop) && KNOB(PFIN, 0) &&
-               (tiling.rowsAreInner || KNOB(PFIN, 0) > 2)) {
-      Point next = kernel.atTerm(kernel.pointOf(block, tile.row, tile.column), Index::aligned(term))
-                       .shifted(inner.loop, inner.tile);
-      int64_t width = kernel.target.panelWidth;
-      if (operand.innermostLoop != inner.loop || !tiling.rowsAreInner) {
-        Value start = kernel.address(factor, next);
-        for (int64_t line : llvm::seq(inner.tile * width / kLineElements))
-          fetchLine(b, b.advance(start, line * kLineElements),
-                    KNOB(PFIN, 0) == 2 ? kLevel1 : kLevel2);
-      }
     }
   }
   if (!tiling.keepsTotals)
@@ -131,8 +118,8 @@ void Prefetcher::fetchBodyRows(const Point &first, int64_t count) {
     for (int64_t row : llvm::seq(count))
       for (int64_t column = 0; column < tiling.columns.tile; column += kLineElements) {
         Point point = first.shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, column);
-        fetchLine(b, kernel.address(index, point), KNOB(BODY2, 0) ? kLevel2 : kLevel1,
-                  operand.role == vt::Access::Role::Result && !KNOB(BODY2, 0));
+        fetchLine(b, kernel.address(index, point), kLevel1,
+                  operand.role == vt::Access::Role::Result);
       }
   }
 }

@@ -1,5 +1,4 @@
 #include "compiler/cpu/Tiling.h"
-#include "compiler/plan/Knob.h"
 
 #include "compiler/ir/Part.h"
 #include "compiler/plan/Cost.h"
@@ -74,11 +73,6 @@ int64_t rowsInContraction(int64_t size, int64_t vectors, const plan::Target &tar
     return (size / rows * slots(rows) + slots(size % rows)) * 16 / (size * vectors);
   };
   int64_t most = std::min(target.accumulators / vectors, kMostRowsInTile);
-  // Where the size is a multiple of the tile, the edge needs no code of its own.
-  if (KNOB(EVEN, 0))
-    for (int64_t rows = most; rows * vectors >= 2 * kIndependentSums; --rows)
-      if (size % rows == 0 && size <= KNOB(EVEN, 0))
-        return rows;
   int64_t best = most;
   for (int64_t rows = most - 1; 3 * rows > 2 * most; --rows)
     if (waste(rows) < waste(best))
@@ -104,9 +98,7 @@ bool chooseRowsInner(const Nest &nest, int64_t rowLoop, int64_t columnLoop) {
       nest.operands, [](const Operand &a, const Operand &b) { return a.bytes < b.bytes; });
   if (!largest.runsAlong(columnLoop))
     return false;
-  auto spansPanels = [](const ComputedAxis &axis) { return axis.panelStride != 0; };
-  return !largest.runsAlong(rowLoop) || largest.isPadded ||
-         (KNOB(PANELS, 0) && llvm::any_of(largest.computed, spansPanels));
+  return !largest.runsAlong(rowLoop) || largest.isPadded;
 }
 
 /// Cuts `dimension` into about `count` blocks of equal size.
@@ -161,8 +153,7 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target,
   int64_t fastBlocks = 1;
   int64_t slowBlocks = 1;
   auto cachedElements =
-      static_cast<int64_t>(tactic.cache * target.cacheBytes * KNOB(CACHE, 100) / 100) /
-      plan::kElementBytes;
+      static_cast<int64_t>(tactic.cache * target.cacheBytes) / plan::kElementBytes;
   if (isChained)
     fastBlocks =
         blocksOfAtMost(fast, cachedElements / 2 / std::min(nest.termCount(), vt::kChainLength));
@@ -183,10 +174,9 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const plan::Target &target,
 
   double cycles = plan::computeCycles(group, nest.vectorLoop, target);
   for (const Operand &operand : nest.operands)
-    cycles +=
-        static_cast<double>(operand.bytes) / plan::kCacheLineBytes * KNOB(LINE, kCyclesPerLine);
-  auto wanted = static_cast<int64_t>(
-      std::clamp<double>(cycles / KNOB(LEAST, 16000), 1, KNOB(TILES, kMostTiles)));
+    cycles += static_cast<double>(operand.bytes) / plan::kCacheLineBytes * kCyclesPerLine;
+  auto wanted =
+      static_cast<int64_t>(std::clamp<double>(cycles / kLeastCyclesInTile, 1, kMostTiles));
   if (group->hasAttr(plan::kChainBytesAttr)) {
     shareChains(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
     return;

@@ -253,8 +253,8 @@ FailureOr<plan::AxisStrategy> shareAmongRanks(func::FuncOp entry, int64_t ranks)
                   sharing.overlap == 0
                       ? ""
                       : fmt::format(", and {} more to end their last chains", sharing.overlap)),
-      fmt::format("of {} over the batch, {} pass {} of totals from rank to rank; the chains of {} "
-                  "span ranks, so all ranks get {} of their operands",
+      fmt::format("of {} over the batch, {} pass {} of totals from rank to rank, and every rank "
+                  "computes {}, whose chains span ranks; they gather {} of their rows' values",
                   rt::counted(static_cast<int64_t>(sums), "sum"), chained,
                   rt::showBytes(totals * kBytes), sums - chained, rt::showBytes(gathered * kBytes)),
       {{"rows", rows},
