@@ -48,11 +48,8 @@ private:
       return b.add(lhs, rhs);
     if (index.getKind() == AffineExprKind::Mul)
       return arith::MulIOp::create(b, lhs, rhs);
-    // Whole divisors are added until an unsigned division rounds the right way.
     int64_t divisor = cast<AffineConstantExpr>(binary.getRHS()).getValue();
-    int64_t lift = std::max<int64_t>(
-        0,
-        -llvm::divideFloorSigned(vt::rangeOf(binary.getLHS(), kernel.nest.sizes).lowest, divisor));
+    int64_t lift = vt::liftOf(binary, kernel.nest.sizes);
     lhs = b.add(lhs, number(integer, lift * divisor));
     if (index.getKind() == AffineExprKind::Mod)
       return arith::RemUIOp::create(b, lhs, rhs);

@@ -128,10 +128,8 @@ std::string Point::print(AffineExpr index, ArrayRef<std::string> ids) const {
     return fmt::format("({} + {})", lhs, rhs);
   if (index.getKind() == AffineExprKind::Mul)
     return fmt::format("{} * {}", lhs, rhs);
-  // Whole divisors are added until an unsigned division rounds the right way.
   int64_t divisor = cast<AffineConstantExpr>(binary.getRHS()).getValue();
-  int64_t lift = std::max<int64_t>(
-      0, -llvm::divideFloorSigned(vt::rangeOf(binary.getLHS(), stage->sizes).lowest, divisor));
+  int64_t lift = vt::liftOf(binary, stage->sizes);
   if (lift > 0)
     lhs = fmt::format("{} + {}", lhs, lift * divisor);
   if (index.getKind() == AffineExprKind::Mod)

@@ -175,7 +175,7 @@ private:
     llvm::for_each(open.carried, widen);
     for (auto [sequence, item] : llvm::zip_equal(open.sequences, open.items))
       if (cases_.contains(sequence)) {
-        sequence = moveAxis(tape_, all(sequence), 0, 1);
+        sequence = tape_.builder().moveAxis(all(sequence), 0, 1);
         widen(item);
       }
     for (mlir::Value captured : scan.getCaptures())
@@ -191,7 +191,7 @@ private:
 
     Tensors results = vt::closeScan(tape_.builder(), open).getResults();
     for (mlir::Value &output : llvm::drop_begin(results, carried))
-      output = moveAxis(tape_, output, 1, 0);
+      output = tape_.builder().moveAxis(output, 1, 0);
     return results;
   }
 
@@ -205,13 +205,6 @@ private:
 
 Tensors batch(Tape &tape, int64_t count, Cases cases, ArrayRef<mlir::Value> results) {
   return Batcher(tape, count, std::move(cases)).run(results);
-}
-
-mlir::Value moveAxis(Tape &tape, mlir::Value x, int64_t from, int64_t to) {
-  vt::Shape order(llvm::to_vector(llvm::seq(vt::rankOf(x))));
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return tape.builder().transpose(x, order);
 }
 
 } // namespace voltaic::frontend

@@ -15,7 +15,4 @@ using Cases = llvm::MapVector<mlir::Value, mlir::Value>;
 llvm::SmallVector<mlir::Value> batch(Tape &tape, int64_t count, Cases cases,
                                      llvm::ArrayRef<mlir::Value> results);
 
-/// Moves one axis of `x`, and keeps the order of the others.
-mlir::Value moveAxis(Tape &tape, mlir::Value x, int64_t from, int64_t to);
-
 } // namespace voltaic::frontend

@@ -70,8 +70,8 @@ public:
     auto take = [&] {
       mlir::Value all = *next++;
       int64_t rank = vt::rankOf(all);
-      return moveAxis(tape_, all, 0,
-                      std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank - 1));
+      return tape_.builder().moveAxis(
+          all, 0, std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank - 1));
     };
     Value whole = mapLeaves(result, [&](const Value &leaf) {
       const auto *tensor = leaf.as<Tensor>();
@@ -100,7 +100,7 @@ private:
 };
 
 mlir::Value withAxisFirst(Tape &tape, mlir::Value x, int64_t axis) {
-  return moveAxis(tape, x, toAxis(axis, vt::shapeOf(x)), 0);
+  return tape.builder().moveAxis(x, toAxis(axis, vt::shapeOf(x)), 0);
 }
 
 // ---- scan ----

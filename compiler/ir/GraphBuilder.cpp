@@ -111,6 +111,13 @@ Value GraphBuilder::broadcast(Value x, ArrayRef<int64_t> shape, ArrayRef<int64_t
   return BroadcastOp::create(*this, typeOf(x).clone(shape), x, axes);
 }
 
+Value GraphBuilder::moveAxis(Value x, int64_t from, int64_t to) {
+  Shape order = llvm::to_vector(llvm::seq(rankOf(x)));
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(x, order);
+}
+
 Value GraphBuilder::transpose(Value x, ArrayRef<int64_t> axes) {
   if (llvm::is_sorted(axes))
     return x;

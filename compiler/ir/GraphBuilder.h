@@ -40,6 +40,7 @@ public:
   mlir::Value broadcastTo(mlir::Value x, llvm::ArrayRef<int64_t> shape);
   mlir::Value broadcast(mlir::Value x, llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> axes);
   mlir::Value transpose(mlir::Value x, llvm::ArrayRef<int64_t> axes);
+  mlir::Value moveAxis(mlir::Value x, int64_t from, int64_t to);
   mlir::Value reshape(mlir::Value x, llvm::ArrayRef<int64_t> shape);
   /// `indices` has an expression of the result's axes, `getAffineDimExpr(axis)`, for each of x's.
   mlir::Value window(mlir::Value x, llvm::ArrayRef<int64_t> shape,

@@ -152,6 +152,12 @@ bool staysInside(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes, ArrayRef
   });
 }
 
+int64_t liftOf(AffineBinaryOpExpr division, ArrayRef<int64_t> sizes) {
+  int64_t divisor = cast<AffineConstantExpr>(division.getRHS()).getValue();
+  int64_t lowest = rangeOf(division.getLHS(), sizes).lowest;
+  return std::max<int64_t>(0, -llvm::divideFloorSigned(lowest, divisor));
+}
+
 Indices compose(ArrayRef<AffineExpr> outer, ArrayRef<AffineExpr> inner, ArrayRef<int64_t> sizes) {
   return llvm::map_to_vector<4>(
       outer, [&](AffineExpr index) { return simplify(index.replaceDims(inner), sizes); });

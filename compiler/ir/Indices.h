@@ -34,6 +34,9 @@ bool staysInside(mlir::AffineExpr index, llvm::ArrayRef<int64_t> sizes, int64_t 
 bool staysInside(llvm::ArrayRef<mlir::AffineExpr> indices, llvm::ArrayRef<int64_t> sizes,
                  llvm::ArrayRef<int64_t> shape);
 
+/// How many divisors to add to the dividend, so that an unsigned division rounds down.
+int64_t liftOf(mlir::AffineBinaryOpExpr division, llvm::ArrayRef<int64_t> sizes);
+
 /// `outer` with `inner[k]` in the place of `dk`, simplified for loops of `sizes`.
 Indices compose(llvm::ArrayRef<mlir::AffineExpr> outer, llvm::ArrayRef<mlir::AffineExpr> inner,
                 llvm::ArrayRef<int64_t> sizes);

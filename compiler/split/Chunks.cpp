@@ -124,7 +124,7 @@ private:
   Value join(vt::GraphBuilder &builder, Value stacked, const Cut &cut) const {
     vt::Shape shape(vt::shapeOf(stacked).drop_front());
     shape[cut.axis] *= open.length;
-    Value padded = builder.reshape(moveAxis(builder, stacked, 0, cut.axis), shape);
+    Value padded = builder.reshape(builder.moveAxis(stacked, 0, cut.axis), shape);
     return builder.slice(padded, cut.axis, 0, vt::shapeOf(cut.use->get())[cut.axis]);
   }
 

@@ -132,11 +132,4 @@ Links linksOf(OpResult result, int64_t axis, int64_t count) {
   return links;
 }
 
-Value moveAxis(vt::GraphBuilder &builder, Value tensor, int64_t from, int64_t to) {
-  Shape order = llvm::to_vector(llvm::seq(vt::rankOf(tensor)));
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return builder.transpose(tensor, order);
-}
-
 } // namespace voltaic::split

@@ -19,7 +19,4 @@ inline bool isView(mlir::Operation *op) {
   return llvm::isa_and_present<vt::BroadcastOp, vt::TransposeOp, vt::ReshapeOp, vt::WindowOp>(op);
 }
 
-/// `tensor` with its axis `from` in the place `to`.
-mlir::Value moveAxis(vt::GraphBuilder &builder, mlir::Value tensor, int64_t from, int64_t to);
-
 } // namespace voltaic::split

@@ -162,7 +162,7 @@ void becomeShare(func::FuncOp entry, const Sharing &sharing) {
   for (auto [use, axis] : work.cuts)
     if (shared.insert({use->get(), axis}).second) {
       int64_t own = vt::shapeOf(use->get())[axis] / work.count * sharing.rows;
-      Value rows = moveAxis(builder, slicer.slice(use->get(), axis), axis, 0);
+      Value rows = builder.moveAxis(slicer.slice(use->get(), axis), axis, 0);
       outputs.push_back(builder.slice(rows, 0, 0, own));
     }
   SmallVector<DictionaryAttr> roles(outputs.size(), withRole(builder, "shared_rows"));
@@ -198,7 +198,7 @@ std::pair<int64_t, int64_t> becomeUpdate(func::FuncOp entry, Work work, const Sh
       shape.erase(shape.begin() + axis);
       shape.insert(shape.begin(), size / work.count * sharing.rows * sharing.ranks);
       Value rows = addInput(entry, vt::typeOf(use->get()).clone(shape), "shared_rows");
-      whole = moveAxis(builder, builder.slice(rows, 0, 0, size), 0, axis);
+      whole = builder.moveAxis(builder.slice(rows, 0, 0, size), 0, axis);
       received.first += llvm::product_of(shape);
     }
     use->set(whole);

@@ -70,8 +70,8 @@ Value Slicer::indicesOf(GraphBuilder &builder, const Piece &piece) const {
 
 Value Slicer::readOut(GraphBuilder &builder, const Piece &piece) const {
   auto [tensor, axis] = piece;
-  Value found = builder.gather(moveAxis(builder, tensor, axis, 0), indicesOf(builder, piece));
-  return moveAxis(builder, found, 0, axis);
+  Value found = builder.gather(builder.moveAxis(tensor, axis, 0), indicesOf(builder, piece));
+  return builder.moveAxis(found, 0, axis);
 }
 
 void Slicer::repeat(GraphBuilder &builder, const Piece &piece, ArrayRef<int64_t> links) {
