@@ -54,7 +54,8 @@ int64_t Work::elementsBefore(const Sum &sum) const {
 
 int64_t batchRowsOf(func::FuncOp entry) {
   for (BlockArgument argument : entry.getArguments())
-    if (hasRole(entry.getArgAttrDict(argument.getArgNumber()), {"input", "target"}))
+    if (hasRole(entry.getArgAttrDict(argument.getArgNumber()), {"input", "target"}) &&
+        vt::rankOf(argument) > 0)
       return vt::shapeOf(argument).front();
   return 0;
 }

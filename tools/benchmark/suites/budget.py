@@ -23,7 +23,9 @@ def measure(rig: Rig, names: list[str]) -> Iterator[Row]:
             "Whole": rig.library(name, *sizes),
             "In the budget": rig.library(name, *sizes, f"--memory={BUDGET_BYTES >> 20}MiB"),
         }
-        best = rig.best_of_rounds({how: partial(rig.median_ms, it) for how, it in libraries.items()})
+        best = rig.best_of_rounds(
+            {how: partial(rig.median_ms, it) for how, it in libraries.items()}
+        )
         whole, fitted = (training_peak(rig, it) - data_bytes for it in libraries.values())
         figures = {how: milliseconds(time) for how, time in best.items()} | {
             "Speed": share(best["Whole"] / best["In the budget"]),
