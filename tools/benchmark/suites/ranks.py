@@ -15,12 +15,11 @@ from ..rig import RUNTIME, Rig
 from ..table import Row, milliseconds, ratio
 
 BATCHES = (16, 64, 256, 512, 1024, 2048)
-MPIRUN = (
-    "mpirun --allow-run-as-root -n 2 --mca oob_tcp_if_include lo --mca pml ob1 --mca btl".split()
-)
+MPIRUN = ("mpirun", "--allow-run-as-root", "-n", "2", "--mca", "oob_tcp_if_include", "lo")
+TRANSPORTS = ("--mca", "pml", "ob1", "--mca", "btl")
 LAUNCHERS = {
-    "TCP": (*MPIRUN, "self,tcp", "--mca", "btl_tcp_if_include", "lo"),
-    "Shared memory": (*MPIRUN, "^tcp"),
+    "TCP": (*MPIRUN, *TRANSPORTS, "self,tcp", "--mca", "btl_tcp_if_include", "lo"),
+    "Shared memory": (*MPIRUN, *TRANSPORTS, "^tcp"),
 }
 
 
