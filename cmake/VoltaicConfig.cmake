@@ -10,8 +10,9 @@ function(voltaic_compile target script)
   set(output ${CMAKE_CURRENT_BINARY_DIR}/${stem})
   add_custom_command(
     OUTPUT ${output}.so ${output}.h
-    COMMAND ${compiler} compile ${script} -o ${output}.so ${ARGN}
+    COMMAND ${compiler} compile ${script} -o ${output}.so --depfile ${output}.d ${ARGN}
     DEPENDS ${script} ${compiler}
+    DEPFILE ${output}.d
     VERBATIM)
   target_sources(${target} PRIVATE ${output}.h)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

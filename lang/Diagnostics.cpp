@@ -118,6 +118,9 @@ Diagnostic &Diagnostic::suggest(std::string_view name, std::span<const std::stri
 }
 
 Diagnostic &Diagnostics::error(Span span, std::string message) {
+  // The later passes spell out their own place, which is often the statement's.
+  if (const std::string place = span ? span.describe() + ": " : ""; message.starts_with(place))
+    message.erase(0, place.size());
   return add({Severity::Error, span, std::move(message)});
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/plan/Storage.h"
 #include "compiler/split/Cuts.h"
 #include "compiler/split/Ranks.h"
+#include "runtime/abi/EntryNames.h"
 #include "runtime/abi/RankEntries.h"
 
 using namespace mlir;
@@ -152,6 +153,12 @@ FailureOr<split::Strategies> shareTraining(ModuleOp module, const schema::Progra
   for (func::FuncOp entry : llvm::to_vector(module.getOps<func::FuncOp>())) {
     if (program.ranks == 1 || !trains(entry))
       continue;
+    // A larger step serves the distinct rows as well.
+    if (entry.getName().contains(schema::fewerRowsPrefix("")) &&
+        !split::leavesRowsForAll(split::batchRowsOf(entry), program.ranks)) {
+      entry.erase();
+      continue;
+    }
     FailureOr<plan::AxisStrategy> strategy = split::shareAmongRanks(entry, program.ranks);
     if (failed(strategy))
       return failure();

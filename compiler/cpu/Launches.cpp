@@ -39,7 +39,10 @@ std::string kernelStem(vt::GroupOp group) {
   StringRef kind = plan::callsLibrary(group) ? "onednn"
                    : plan::isSparse(group)   ? "sparse"
                                              : vt::stringifyGroupKind(group.getKind());
-  return fmt::format("{}_{}", kind.str(), fmt::join(group.getLoopSizes(), "x"));
+  SmallVector<int64_t> sizes = group.getLoopSizes();
+  if (sizes.empty())
+    sizes.push_back(1);
+  return fmt::format("{}_{}", kind.str(), fmt::join(sizes, "x"));
 }
 
 int64_t trafficOf(Operation *op) {

@@ -55,8 +55,9 @@ void requireCountable(mlir::func::FuncOp step, mlir::func::FuncOp full, lang::Sp
         .at(property)
         .help(fmt::format("remove `dedup true`, or {}", remedy));
   };
-  if (vt::rowsInteract(step))
-    throw refuse("the rows of a batch interact",
+  if (auto interaction = vt::firstInteraction(step))
+    throw refuse(fmt::format("the rows of a batch interact: {} {}", placeOf(interaction->place),
+                             interaction->how.str()),
                  "what mixes rows, such as batch norm or a `record` of the batch");
   if (auto difference = vt::findRowDifference(step))
     throw refuse(describe(*difference),

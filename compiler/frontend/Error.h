@@ -35,7 +35,6 @@ struct Error {
     diagnostic.message = fmt::format(format, std::forward<Args>(args)...);
   }
   static Error silent() { return Error("").as(Kind::Silent); }
-  static Error unsupported(std::string_view what) { return Error("{} is not supported yet", what); }
 
   Error as(Kind newKind) && {
     kind = newKind;

@@ -216,6 +216,11 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   chooseLoss(interpreter_, settings, model, data.target_kind == schema::TargetKind::Labels);
   fitTargetToModel(data, settings, lowering);
   lowering.addTraining(settings, data);
+  if (options_.ranks > 1 && settings.training.accumulation > options_.ranks)
+    interpreter_.diagnostics().warning(
+        span, fmt::format("a rank takes its share whole, so under `--ranks {}` the {} rows of "
+                          "`gradient_accumulation` are cut into only that many parts",
+                          options_.ranks, settings.training.rows_per_step));
   lowering.addInference(rows, use->inputs);
   if (!dataset->computed.empty())
     lowering.addComputation("compute_data", dataset->computed);

@@ -35,7 +35,7 @@ void Interpreter::run(const lang::Program &program) {
   }
 }
 
-bool Interpreter::attempt(llvm::function_ref<void()> work) {
+bool Interpreter::attempt(llvm::function_ref<void()> work, bool mayFail) {
   if (stopped_)
     return false;
   size_t frameCount = frames_.size();
@@ -47,7 +47,7 @@ bool Interpreter::attempt(llvm::function_ref<void()> work) {
   } catch (Error &error) {
     bool isNews = error.kind != Error::Kind::Silent && !stopped_;
     stopped_ |= error.kind == Error::Kind::Fatal;
-    if (isNews)
+    if (isNews && (stopped_ || !mayFail))
       report(std::move(error), frameCount);
   }
   frames_.resize(frameCount);

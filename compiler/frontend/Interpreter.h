@@ -68,8 +68,8 @@ public:
   void loadLibrary(const lang::Program &program);
   /// Goes on after a statement fails, so that several errors are found at once.
   void run(const lang::Program &program);
-  /// Reports an Error that `work` throws, and returns whether there was none.
-  bool attempt(llvm::function_ref<void()> work);
+  /// Reports an Error that `work` throws, unless it `mayFail`, and returns whether there was none.
+  bool attempt(llvm::function_ref<void()> work, bool mayFail = false);
 
   Value evaluate(const lang::Expr &expr, const ScopePtr &scope);
   Value evaluateCallee(const lang::Expr &expr, const ScopePtr &scope);

@@ -42,13 +42,17 @@ void Lowering::findTokenMeasures(const TrainSettings &settings, const schema::Da
     interpreter_.moveTo(settings.span);
     return std::move(entry.tokenMeasures);
   };
-  // A width may equal one bucket by chance, but not two.
+  // A width may equal one length by chance, but not two.
   const std::vector<int64_t> &buckets = dataset.inputs.front()->buckets;
   std::set<std::string> found = measuresAt(buckets.back());
-  if (buckets.size() > 1 && !found.empty())
-    llvm::set_intersect(found, measuresAt(buckets.front()));
-  else if (dataset.target->buckets.empty() &&
-           (dataset.target->shape == buckets || dataset.num_classes == buckets.back()))
+  auto compareWith = [&](int64_t other) {
+    return interpreter_.attempt([&] { llvm::set_intersect(found, measuresAt(other)); },
+                                /*mayFail=*/true);
+  };
+  const int64_t other = buckets.size() > 1 ? buckets.front() : buckets.back() - 1;
+  // If the model takes no other length, only the known widths can be ruled out.
+  if (!found.empty() && (other == 0 || !compareWith(other)) && dataset.target->buckets.empty() &&
+      (dataset.target->shape == buckets || dataset.num_classes == buckets.back()))
     found.clear();
   tokenMeasures_ = std::move(found);
 }

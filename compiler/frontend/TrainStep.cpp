@@ -250,6 +250,11 @@ void Lowering::addTrainSteps(const TrainSettings &settings, const schema::Datase
   requireTwins(steps);
   if (interact)
     warnOfSmallBuckets(settings, dataset);
+  if (interact && settings.training.accumulation > 1)
+    interpreter_.diagnostics().warning(
+        settings.span, fmt::format("the rows of a batch interact, so `gradient_accumulation` saves "
+                                   "no memory: a step takes its {} rows at once",
+                                   rows));
   bool hasFullBatch = dataset.split_sizes.empty() || dataset.split_sizes.front() >= rows ||
                       (schema::hasWindows(dataset) && dataset.shuffle);
   if (interact && !hasFullBatch)

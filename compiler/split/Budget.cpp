@@ -60,11 +60,14 @@ public:
   /// `known` is the footprint of the whole plan, where that was measured.
   LogicalResult search(const Footprint &known) {
     footprints[whole] = known;
-    while (!hasFailed && !fits(chosen))
-      if (std::optional<Choice> next = nextStep())
-        chosen = *next;
-      else
-        break;
+    descend(chunksBatch());
+    // Chunks of the batch can undo what those of a `vmap` would save.
+    if (!fits(chosen) && chunksBatch() && !mapped.empty()) {
+      Choice withBatch = std::exchange(chosen, capped);
+      descend(/*cutsBatch=*/false);
+      if (bytesOf(withBatch) <= bytesOf(chosen))
+        chosen = withBatch;
+    }
     // Later chunks may have made an earlier step of recomputation needless.
     for (Choice less = chosen; fits(chosen) && less.back()-- > 0;)
       if (fits(less) && footprintOf(less).cycles < footprintOf(chosen).cycles)
@@ -78,7 +81,13 @@ public:
   void reportShortage() {
     constexpr int64_t kMiB = 1 << 20;
     const Footprint &least = footprintOf(chosen);
-    std::string why = fmt::format("that is with the batch {}", describeBatch().choice);
+    std::string why;
+    for (const plan::AxisStrategy &axis : describe())
+      if (axis.strategy != "recompute")
+        why += fmt::format("{} the {} {}", why.empty() ? "that is with" : " and", axis.axis,
+                           axis.choice);
+    if (why.empty())
+      why = "it has no batch to take in chunks";
     if (interaction)
       why = fmt::format("this {}, so chunks of the batch would change the result",
                         interaction->how.str());
@@ -166,9 +175,17 @@ private:
     return std::nullopt;
   }
 
-  std::optional<Choice> nextStep() {
+  void descend(bool cutsBatch) {
+    while (!hasFailed && !fits(chosen))
+      if (std::optional<Choice> next = nextStep(cutsBatch))
+        chosen = *next;
+      else
+        break;
+  }
+
+  std::optional<Choice> nextStep(bool cutsBatch) {
     std::vector<Choice> steps;
-    for (size_t dimension : llvm::seq<size_t>(chunksBatch() ? 0 : 1, chosen.size()))
+    for (size_t dimension : llvm::seq<size_t>(cutsBatch ? 0 : 1, chosen.size()))
       if (std::optional<Choice> next = stepAlong(dimension))
         steps.push_back(*next);
     auto price = [&](const Choice &next) {

@@ -146,18 +146,12 @@ private:
 /// A sum whose operands are smaller than what it would carry runs once, after the chunks. Its
 /// optimizer then stays in its kernel, too.
 void chooseCarriedSums(Work &work, int64_t size) {
-  for (const Sum &sum : std::exchange(work.sums, {})) {
+  work.settle([&](const Sum &sum) {
     Carry carry(sum, work.count, size);
     int64_t carried = vt::typeOf(sum.result()).getNumElements() * (carry.hasOpen + carry.hasTotal);
     // Stacked operands are often copied once more, into the layout of the whole.
-    if (2 * work.elementsBefore(sum) <= carried)
-      work.cutBefore(sum);
-    else
-      work.sums.push_back(sum);
-  }
-  for (const Cut &cut : std::exchange(work.cuts, {}))
-    if (std::optional<Cut> source = work.sourceOf(cut, /*detaches=*/true))
-      work.cuts.push_back(*source);
+    return 2 * work.elementsBefore(sum) <= carried;
+  });
 }
 
 /// For each tensor, how many scans have to end before it can be computed.

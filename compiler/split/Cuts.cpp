@@ -52,6 +52,18 @@ int64_t Work::elementsBefore(const Sum &sum) const {
   return elements;
 }
 
+void Work::settle(function_ref<bool(const Sum &)> runsOnce) {
+  for (const Sum &sum : std::exchange(sums, {})) {
+    if (runsOnce(sum))
+      cutBefore(sum);
+    else
+      sums.push_back(sum);
+  }
+  for (const Cut &cut : std::exchange(cuts, {}))
+    if (std::optional<Cut> source = sourceOf(cut, /*detaches=*/true))
+      cuts.push_back(*source);
+}
+
 int64_t batchRowsOf(func::FuncOp entry) {
   for (BlockArgument argument : entry.getArguments())
     if (hasRole(entry.getArgAttrDict(argument.getArgNumber()), {"input", "target"}) &&

@@ -25,6 +25,8 @@ struct Work {
   std::optional<Cut> sourceOf(Cut cut, bool detaches) const;
   /// Keeps the operands of `sum` for all cases, so that it can run as it is.
   void cutBefore(const Sum &sum);
+  /// Does that for the sums that `runsOnce`, and moves all cuts to their sources.
+  void settle(llvm::function_ref<bool(const Sum &)> runsOnce);
   int64_t elementsBefore(const Sum &sum) const;
 };
 

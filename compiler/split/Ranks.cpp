@@ -79,19 +79,6 @@ Sharing chooseSharing(const Work &work, Block &block, int64_t ranks) {
   return best;
 }
 
-/// Leaves in `work` what crosses from the share to the update.
-void settle(Work &work, const Sharing &sharing) {
-  for (const Sum &sum : std::exchange(work.sums, {})) {
-    if (overlapOf(sum, work.count, sharing.rows) > sharing.overlap)
-      work.cutBefore(sum);
-    else
-      work.sums.push_back(sum);
-  }
-  for (const Cut &cut : std::exchange(work.cuts, {}))
-    if (std::optional<Cut> source = work.sourceOf(cut, /*detaches=*/true))
-      work.cuts.push_back(*source);
-}
-
 DictionaryAttr withRole(Builder &builder, StringRef role) {
   return builder.getDictionaryAttr({{vt::kRoleAttr, builder.getStringAttr(role)}});
 }
@@ -146,6 +133,12 @@ void dropUnreadInputs(func::FuncOp entry) {
   for (BlockArgument argument : entry.getArguments())
     unread[argument.getArgNumber()] = argument.use_empty();
   (void)entry.eraseArguments(unread);
+}
+
+/// Leaves in `work` what crosses from the share to the update.
+void settle(Work &work, const Sharing &sharing) {
+  work.settle(
+      [&](const Sum &sum) { return overlapOf(sum, work.count, sharing.rows) > sharing.overlap; });
 }
 
 void becomeShare(func::FuncOp entry, const Sharing &sharing) {
@@ -218,7 +211,7 @@ LogicalResult requireShareable(func::FuncOp entry, int64_t ranks) {
            << " ranks cannot each take some of them; compile without `--ranks`, or use a layer "
               "that treats each row alone, such as `groupnorm`";
   int64_t count = batchRowsOf(entry);
-  if (divideCeilSigned(count, ranks) * (ranks - 1) >= count)
+  if (!leavesRowsForAll(count, ranks))
     return emitError(entry.getLoc())
            << ranks << " ranks cannot share a batch of " << rt::counted(count, "row")
            << ", as the last would get none; make `batch` a multiple of " << ranks
@@ -227,6 +220,10 @@ LogicalResult requireShareable(func::FuncOp entry, int64_t ranks) {
 }
 
 } // namespace
+
+bool leavesRowsForAll(int64_t rows, int64_t ranks) {
+  return divideCeilSigned(rows, ranks) * (ranks - 1) < rows;
+}
 
 FailureOr<plan::AxisStrategy> shareAmongRanks(func::FuncOp entry, int64_t ranks) {
   if (failed(requireShareable(entry, ranks)))

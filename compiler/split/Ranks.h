@@ -15,4 +15,7 @@ inline constexpr llvm::StringLiteral kRowsInShareAttr = "vt.rows_in_share";
 /// cannot be shared.
 mlir::FailureOr<plan::AxisStrategy> shareAmongRanks(mlir::func::FuncOp entry, int64_t ranks);
 
+/// Whether the last rank still gets some of the rows.
+bool leavesRowsForAll(int64_t rows, int64_t ranks);
+
 } // namespace voltaic::split

@@ -1,4 +1,5 @@
 // Constant folding, and the identities that hold for every value, -0 and NaN included.
+#include "compiler/plan/Sparse.h"
 #include "compiler/reference/Composites.h"
 #include "compiler/reference/Interpreter.h"
 #include "compiler/transforms/Rewrites.h"
@@ -121,6 +122,11 @@ Value simplifyBits(GraphBuilder &builder, Elementwise kind, Value x, Value y) {
 } // namespace
 
 Value foldConstants(GraphBuilder &builder, Operation *op) {
+  // Its sparse kernel has to find it.
+  for (Value operand : op->getOperands())
+    if (auto weight = operand.getDefiningOp<ConstantOp>();
+        weight && weight->hasAttr(plan::kPrunedAttr))
+      return {};
   if (auto iota = llvm::dyn_cast<IotaOp>(op); iota && shapeOf(iota)[iota.getAxis()] == 1)
     return builder.intConstant(0, shapeOf(iota));
   if (op->getNumOperands() == 0 || !llvm::all_of(op->getOperands(), [](Value operand) {

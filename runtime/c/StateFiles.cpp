@@ -93,24 +93,12 @@ void State::save(const fs::path &checkpoint) {
   if (engine->reads(schema::Role::LearningRate))
     facts.emplace_back("lr", fmt::to_string(progress.lr));
 
-  schema::CheckpointT index;
-  index.model = manifest.program->model;
+  schema::LoopStateT loop;
+  loop.step = progress.step;
+  loop.skipped_steps = progress.skipped_steps;
+  loop.key.assign(key.begin(), key.end());
+  schema::CheckpointT index = rt::indexOfState(manifest, {facts, {}}, *encoding, loop);
   index.total_steps = progress.total_steps;
-  index.encoding = rt::encodingToText(*encoding);
-  for (auto &[name, value] : facts)
-    index.identity.push_back(std::make_unique<schema::FactT>(schema::FactT{{}, name, value}));
-  index.loop = std::make_unique<schema::LoopStateT>();
-  index.loop->step = progress.step;
-  index.loop->skipped_steps = progress.skipped_steps;
-  index.loop->key.assign(key.begin(), key.end());
-  for (const auto &tensor : manifest.state)
-    index.tensors.push_back(std::make_unique<schema::StoredTensorT>(schema::StoredTensorT{
-        {},
-        tensor->name,
-        tensor->kind == schema::StateKind::OptimizerState ? schema::Purpose::OptimizerState
-                                                          : schema::Purpose::Weight,
-        static_cast<uint8_t>(tensor->type),
-        tensor->shape}));
   rt::writeCheckpoint(checkpoint, index, [&](size_t position) {
     return rt::getTensor(source, *manifest.state[position]);
   });

@@ -148,6 +148,7 @@ private:
 
 Settings resolveSettings(const SettingFlags &flags) {
   Settings settings;
+  settings.config = flags.config;
   if (!flags.config.empty())
     ConfigReader(flags.config, settings).read();
   for (std::string_view assignment : flags.assignments) {

@@ -5,14 +5,15 @@
 #include "runtime/support/Text.h"
 
 #include <CLI/CLI.hpp>
+#include <fmt/ranges.h>
 
 namespace voltaic::rt {
 namespace {
 
 /// Parses in decimal and refuses overflow, whereas CLI11 would read `010` as 8.
 template <typename Target>
-void addInteger(CLI::App &command, const std::string &flag, Target &target, int64_t lowest,
-                int64_t highest, const std::string &help) {
+CLI::Option *addInteger(CLI::App &command, const std::string &flag, Target &target, int64_t lowest,
+                        int64_t highest, const std::string &help) {
   const auto take = [=, &target](const std::string &text) {
     const auto value = parseNumber<int64_t>(text);
     if (!value || *value < lowest || *value > highest)
@@ -22,7 +23,7 @@ void addInteger(CLI::App &command, const std::string &flag, Target &target, int6
     const int64_t number = *value;
     target = number;
   };
-  command.add_option_function<std::string>(flag, take, help)->type_name("N");
+  return command.add_option_function<std::string>(flag, take, help)->type_name("N");
 }
 
 } // namespace
@@ -50,10 +51,41 @@ void addSettingFlags(CLI::App &command, SettingFlags &flags) {
       ->type_name("SIZE");
 }
 
+CLI::Option *addThreadsFlag(CLI::App &command, int &threads) {
+  return addInteger(command, "--threads", threads, 1, ThreadPool::kMaxThreads,
+                    "Threads to use (default: the physical cores); never changes the result");
+}
+
+CLI::Option *addWeightsFlag(CLI::App &command, std::filesystem::path &weights,
+                            const std::string &help) {
+  return command.add_option("--weights", weights, help)
+      ->type_name("FILE")
+      ->check([](const std::string &name) { return name.empty() ? "the name is empty" : ""; });
+}
+
 void addRanksFlag(CLI::App &command, int64_t &ranks) {
   constexpr int64_t kMostRanks = 4096;
   addInteger(command, "--ranks", ranks, 1, kMostRanks,
              "Share each batch among this many processes of mpirun; never changes the result");
+}
+
+bool parseWords(CLI::App &program, const std::vector<std::string> &words) {
+  std::string fault;
+  try {
+    program.parse(std::vector(words.rbegin(), words.rend()));
+    return true;
+  } catch (const CLI::Success &request) {
+    program.exit(request);
+    return false;
+  } catch (const CLI::ExtrasError &) {
+    // CLI11 lists them backwards.
+    fault = fmt::format("not expected here: {}", fmt::join(program.remaining(true), " "));
+  } catch (const CLI::ParseError &error) {
+    fault = error.what();
+  }
+  const std::vector<CLI::App *> commands = program.get_subcommands();
+  fail<UsageError>("{} (see `{} help{}`)", fault, program.get_name(),
+                   commands.empty() ? "" : " " + commands.front()->get_name());
 }
 
 std::optional<schema::Device> parseDevice(std::string_view name) {
@@ -64,8 +96,7 @@ std::optional<schema::Device> parseDevice(std::string_view name) {
 }
 
 void addDeviceFlags(CLI::App &command, int &threads, std::optional<schema::Device> &device) {
-  addInteger(command, "--threads", threads, 1, ThreadPool::kMaxThreads,
-             "Threads to use (default: the physical cores); never changes the result");
+  addThreadsFlag(command, threads);
   const auto takeDevice = [&device](const std::string &name) {
     device = parseDevice(name);
     if (!device)

@@ -6,7 +6,8 @@
 
 namespace CLI {
 class App;
-}
+class Option;
+} // namespace CLI
 
 namespace voltaic::rt {
 
@@ -26,11 +27,17 @@ void addProfileFlags(CLI::App &command, ProfileOptions &options);
 /// `--threads`, `--device`, `--run-dir`, `--resume`, `--stop-after`, `--on-metrics` and `--quiet`.
 void addRunFlags(CLI::App &command, RunOptions &options);
 
+CLI::Option *addThreadsFlag(CLI::App &command, int &threads);
+CLI::Option *addWeightsFlag(CLI::App &command, std::filesystem::path &weights,
+                            const std::string &help);
 void addRanksFlag(CLI::App &command, int64_t &ranks);
 
 /// A flag that takes a step's number.
 void addStepFlag(CLI::App &command, const std::string &flag, int64_t &step,
                  const std::string &help);
+
+/// Returns false if the words asked for help, which it has then printed. Throws `UsageError`.
+bool parseWords(CLI::App &program, const std::vector<std::string> &words);
 
 /// `cpu`, `cuda`, `gpu` (the same) or `auto`, in any case.
 std::optional<schema::Device> parseDevice(std::string_view name);
@@ -61,6 +68,8 @@ struct Settings {
   std::optional<int64_t> memory;
   /// The config file's `program`, joined to that file's folder. Empty if there is none.
   std::filesystem::path program;
+  /// The config file itself. May be empty.
+  std::filesystem::path config;
 };
 
 /// Reads the config file, if any. A data file in it that exists beside it is made

@@ -7,7 +7,7 @@
 #include "runtime/support/Text.h"
 #include "runtime/train/Recipe.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <map>
@@ -191,6 +191,11 @@ void apply(const Artifact &artifact, schema::ProgramT &program, const Override &
   if (const auto setter = kSetters.find(entry.name); setter != kSetters.end()) {
     setter->second({artifact, *program.training, *program.dataset}, entry);
     record(program, entry);
+    // The compiler would choose other buckets for other data.
+    if (const schema::DatasetT &data = *program.dataset;
+        data.kind == schema::DatasetKind::Ragged && entry.name.ends_with("source"))
+      addToRecipe(program, {"dataset.buckets",
+                            fmt::to_string(fmt::join(data.inputs.front()->buckets, " ")), ""});
     return;
   }
   std::vector<std::string_view> names;

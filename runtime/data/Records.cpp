@@ -5,7 +5,7 @@
 
 #include <csv.h>
 
-#include <memory>
+#include <utility>
 
 namespace voltaic::rt {
 namespace {
@@ -21,6 +21,21 @@ struct Collector {
   }
   static void endRecord(int, void *self) { static_cast<Collector *>(self)->complete = true; }
 };
+
+struct Parser : csv_parser {
+  Parser(Dialect dialect, unsigned char flags) : csv_parser{} {
+    csv_init(this, flags);
+    csv_set_delim(this, dialect.separator);
+    csv_set_quote(this, dialect.quotes ? '"' : '\0');
+    csv_set_blk_size(this, size_t{1} << 16);
+  }
+  Parser(const Parser &) = delete;
+  Parser &operator=(const Parser &) = delete;
+  ~Parser() { csv_free(this); }
+};
+
+/// A blank line has no cell, so a single empty one was quoted.
+bool counts(const Record &record) { return record.width() != 0 || record.cells.size() == 1; }
 
 } // namespace
 
@@ -41,14 +56,15 @@ size_t Record::width() const {
   return count;
 }
 
-std::optional<int64_t> splitRecords(std::string_view text, char separator,
-                                    const std::function<bool(const Record &)> &take) {
-  csv_parser parser{};
-  csv_init(&parser, CSV_REPALL_NL);
-  const std::unique_ptr<csv_parser, void (*)(csv_parser *)> release(&parser, csv_free);
-  csv_set_delim(&parser, separator);
-  csv_set_blk_size(&parser, size_t{1} << 16);
+bool hasProperQuotes(std::string_view text, char separator) {
+  Parser parser({separator}, CSV_STRICT | CSV_STRICT_FINI);
+  return csv_parse(&parser, text.data(), text.size(), nullptr, nullptr, nullptr) == text.size() &&
+         csv_fini(&parser, nullptr, nullptr, nullptr) == 0;
+}
 
+std::optional<int64_t> splitRecords(std::string_view text, Dialect dialect,
+                                    const std::function<bool(const Record &)> &take) {
+  Parser parser(dialect, CSV_REPALL_NL);
   Collector collector;
   Record &record = collector.record;
   record.line = 1;
@@ -60,7 +76,7 @@ std::optional<int64_t> splitRecords(std::string_view text, char separator,
       fail("cannot read line {}: {}", number, csv_strerror(csv_error(&parser)));
     if (!std::exchange(collector.complete, false))
       continue;
-    if (record.width() != 0 && !take(record))
+    if (counts(record) && !take(record))
       return std::nullopt;
     record.cells.clear();
     record.line = number + 1;
@@ -69,7 +85,7 @@ std::optional<int64_t> splitRecords(std::string_view text, char separator,
   csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
   if (csv_fini(&parser, Collector::addCell, Collector::endRecord, &collector) != 0)
     return record.line;
-  if (record.width() != 0)
+  if (counts(record))
     take(record);
   return std::nullopt;
 }

@@ -22,9 +22,18 @@ struct Record {
 /// Removes the first line from `text` and returns it with its LF, CRLF or CR.
 std::string_view takeLine(std::string_view &text);
 
-/// Passes each record that is not empty to `take`, until that returns false.
+struct Dialect {
+  char separator = ',';
+  /// Otherwise a quote is a character like any other.
+  bool quotes = true;
+};
+
+/// Whether every quote stands where a program that quotes cells would put it.
+bool hasProperQuotes(std::string_view text, char separator);
+
+/// Passes each record that is not empty, or is just `""`, to `take`, until that returns false.
 /// Returns the line of a record whose quote is never closed, if there is one.
-std::optional<int64_t> splitRecords(std::string_view text, char separator,
+std::optional<int64_t> splitRecords(std::string_view text, Dialect dialect,
                                     const std::function<bool(const Record &)> &take);
 
 /// A cell's value, written with a decimal point or a decimal comma.

@@ -32,10 +32,11 @@ bool isFailedValue(const std::string &cell) {
 
 size_t countNumbers(const Record &record) { return std::ranges::count_if(record.cells, isNumber); }
 
-std::vector<Record> firstRecords(std::string_view text, char separator) {
+std::vector<Record> firstRecords(std::string_view text, Dialect dialect) {
   std::vector<Record> sample;
-  splitRecords(text, separator, [&](const Record &record) {
-    sample.push_back(record);
+  splitRecords(text, dialect, [&](const Record &record) {
+    if (record.width() != 0)
+      sample.push_back(record);
     return sample.size() < kSampleSize;
   });
   return sample;
@@ -43,11 +44,11 @@ std::vector<Record> firstRecords(std::string_view text, char separator) {
 
 /// The right separator is the one that uncovers the most numbers or, where there are none, cuts
 /// the most rows. The comma loses a tie, because `1,5;2,5` has two numbers either way.
-std::pair<char, std::vector<Record>> sampleRecords(std::string_view text) {
-  std::pair<char, std::vector<Record>> best;
+std::pair<Dialect, std::vector<Record>> sampleRecords(std::string_view text) {
+  std::pair<Dialect, std::vector<Record>> best;
   std::pair<size_t, size_t> bestScore;
   for (char separator : {',', '|', ';', '\t'}) {
-    std::vector<Record> sample = firstRecords(text, separator);
+    std::vector<Record> sample = firstRecords(text, {separator});
     size_t numbers = 0;
     size_t separated = 0;
     for (const Record &record : sample) {
@@ -56,7 +57,7 @@ std::pair<char, std::vector<Record>> sampleRecords(std::string_view text) {
     }
     const std::pair score(numbers, numbers == 0 ? separated : 0);
     if (separator == ',' || (separated != 0 && score >= bestScore)) {
-      best = {separator, std::move(sample)};
+      best = {Dialect{separator}, std::move(sample)};
       bestScore = score;
     }
   }
@@ -115,6 +116,16 @@ bool hasGroupedDigits(std::string cell) {
   return parseNumber<int64_t>(cell).has_value();
 }
 
+bool looksLikeRows(const std::string &cell) {
+  return cell.find('\t') != std::string::npos && cell.find_first_of("\r\n") != std::string::npos;
+}
+
+std::string_view remedyForNumber(const std::string &cell) {
+  if (hasGroupedDigits(cell))
+    return "; if it is one, save it with no thousands separators";
+  return std::ranges::count(cell, ' ') > 1 ? "; a column of texts needs `text_col`" : "";
+}
+
 std::string foldedName(std::string_view name) { return folded(withPlainSpaces(std::string(name))); }
 
 } // namespace
@@ -132,7 +143,7 @@ Sheet::Sheet(const std::filesystem::path &file, const std::vector<std::string> &
   for (const std::string &name : expectedNames)
     this->expectedNames.insert(foldedName(name));
   std::vector<Record> sample;
-  std::tie(separator, sample) = content == Content::Text ? sampleText() : sampleRecords(text);
+  std::tie(dialect, sample) = content == Content::Text ? sampleText() : sampleRecords(text);
   if (content == Content::Text && sample.empty())
     fail("{} has no rows of data", fileName);
   // A few numbers, as in a title or among names, do not make a table of numbers.
@@ -164,10 +175,12 @@ Sheet::Sheet(std::string origin, std::vector<std::string> header, std::vector<st
 
 /// The right separator uncovers the header or, failing that, cuts the most rows alike. Where each
 /// gives one column, the comma stands.
-std::pair<char, std::vector<Record>> Sheet::sampleText() const {
-  std::pair<char, std::vector<Record>> best;
+std::pair<Dialect, std::vector<Record>> Sheet::sampleText() const {
+  std::pair<Dialect, std::vector<Record>> best;
   std::pair<bool, int64_t> bestScore;
-  for (const char candidate : {',', '\t', ';', '|'}) {
+  for (const char separator : {',', '\t', ';', '|'}) {
+    // Texts between tabs are often written with no quoting at all.
+    const Dialect candidate{separator, separator != '\t' || hasProperQuotes(text, separator)};
     std::vector<Record> sample = firstRecords(text, candidate);
     if (sample.empty())
       continue;
@@ -242,10 +255,18 @@ const Record *Sheet::findHeader(const std::vector<Record> &sample,
 const Record *Sheet::findHeaderAmongWords(const std::vector<Record> &sample,
                                           std::vector<std::string> &warnings) {
   columnCount = sample[sample.size() / 2].width();
+  const Record *narrowHeader = nullptr;
   for (const Record &record : sample) {
-    if (record.width() < columnCount)
-      continue;
     const bool isHeader = hasExpectedName(record);
+    if (record.width() < columnCount) {
+      narrowHeader = isHeader ? &record : narrowHeader;
+      continue;
+    }
+    // Its rows are then too wide, as when texts with commas are not quoted.
+    if (!isHeader && narrowHeader) {
+      firstDataLine = narrowHeader->line + 1;
+      return narrowHeader;
+    }
     firstDataLine = record.line + (isHeader ? 1 : 0);
     if (isHeader)
       return &record;
@@ -283,9 +304,14 @@ void Sheet::forEachRow(const std::function<void(const Record &)> &take) {
     given.cells.assign(cells.begin(), cells.end());
     take(given);
   }
-  const auto unclosed = splitRecords(text, separator, [&](const Record &row) {
-    if (row.line < firstDataLine)
+  const auto unclosed = splitRecords(text, dialect, [&](const Record &row) {
+    if (row.line < firstDataLine || (row.width() == 0 && columnCount > 1))
       return true;
+    if (dialect.separator == '\t' && std::ranges::any_of(row.cells, looksLikeRows))
+      fail(
+          "{}:{}: a quote here encloses tabs and line breaks, which may be rows of their own; save "
+          "the file as CSV or as JSON Lines",
+          fileName, row.line);
     if (row.cells.size() < columnCount || row.width() > columnCount)
       fail("{}:{}: this row has {} cell{}, but {} {}", fileName, row.line, row.width(),
            row.width() == 1 ? "" : "s", names.empty() ? "the others have" : "the header has",
@@ -294,7 +320,8 @@ void Sheet::forEachRow(const std::function<void(const Record &)> &take) {
     return true;
   });
   if (unclosed)
-    fail("{}:{}: a quote is opened and never closed", fileName, *unclosed);
+    fail("{}:{}: a quote is opened and never closed; in a quoted cell, a quote is written twice",
+         fileName, *unclosed);
   checkDecimalMarks();
 }
 
@@ -305,10 +332,7 @@ double Sheet::number(const Record &row, size_t column) {
   const auto value = parseCell(cell);
   if (!value)
     failAt(row, column,
-           fmt::format("{} is not a plain number{}", excerpt(cell),
-                       hasGroupedDigits(cell)
-                           ? "; if it is one, save it with no thousands separators"
-                           : ""));
+           fmt::format("{} is not a plain number{}", excerpt(cell), remedyForNumber(cell)));
   if (!std::isfinite(static_cast<float>(*value)))
     failAt(row, column, fmt::format("{} is not a finite 32-bit number", excerpt(cell)));
   noteDecimalMark(row, cell);
@@ -336,13 +360,13 @@ void Sheet::noteDecimalMark(const Record &row, const std::string &cell) {
     if (!withPoint)
       withPoint = {row.line, cell};
     // Semicolons come from the countries that group with points.
-    pointIsDecimal = separator != ';' || !mayGroupThousands(cell, '.');
+    pointIsDecimal = dialect.separator != ';' || !mayGroupThousands(cell, '.');
   }
   if (commaIsDecimal || cell.find(',') == std::string::npos)
     return;
   if (!withComma)
     withComma = {row.line, cell};
-  commaIsDecimal = separator == ';' || !mayGroupThousands(cell, ',');
+  commaIsDecimal = dialect.separator == ';' || !mayGroupThousands(cell, ',');
 }
 
 void Sheet::checkDecimalMarks() const {

@@ -48,7 +48,7 @@ private:
     std::string cell;
   };
 
-  std::pair<char, std::vector<Record>> sampleText() const;
+  std::pair<Dialect, std::vector<Record>> sampleText() const;
   bool hasExpectedName(const Record &record) const;
   const Record *findHeader(const std::vector<Record> &sample, std::vector<std::string> &warnings);
   const Record *findHeaderAmongWords(const std::vector<Record> &sample,
@@ -64,7 +64,7 @@ private:
   /// These two hold names as `foldedName` spells them.
   std::set<std::string> expectedNames;
   std::multimap<std::string, size_t> columnsByName;
-  char separator = ',';
+  Dialect dialect;
   size_t columnCount = 0;
   std::vector<std::string> names;
   int64_t firstDataLine = 1;

@@ -12,6 +12,8 @@ using schema::Role;
 
 /// When a rank dies, `mpirun` sends SIGTERM to the others, and SIGKILL a second later.
 constexpr auto kPatienceAfterSignal = std::chrono::milliseconds(500);
+/// A signal to the whole job has stopped rank 0 by then.
+constexpr auto kPatienceWithLeader = std::chrono::seconds(2);
 
 /// Whether rank 0 has to send the input, since no other can know or compute it.
 bool isSent(const schema::PortT &input) {
@@ -126,7 +128,9 @@ void Team::tell(Order order, uint32_t entry, Mpi::Words details) {
 
 void Team::serve() {
   // Rank 0 answers a signal for all: it needs the others to end the step that it saves.
-  const Interrupts ignored;
+  const Interrupts deferred;
+  auto lastCalm = Mpi::Clock::now();
+  bool wasSignalled = false;
   std::map<uint32_t, Call> calls;
   while (true) {
     std::array<uint32_t, 3> head{};
@@ -134,6 +138,11 @@ void Team::serve() {
     const auto [order, entry, words] = head;
     if (order == static_cast<uint32_t>(Order::Leave))
       break;
+    if (!std::exchange(wasSignalled, Interrupts::requested()))
+      lastCalm = Mpi::Clock::now();
+    else if (Mpi::Clock::now() - lastCalm > kPatienceWithLeader)
+      fail("this rank was told to stop, but rank 0 was not; `--resume` continues from the last "
+           "checkpoint, on any number of ranks");
     if (order == static_cast<uint32_t>(Order::TakeState)) {
       passState();
       continue;

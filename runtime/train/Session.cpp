@@ -115,17 +115,9 @@ schema::CheckpointT Session::describe() {
     stored.weight = mean.weight;
   }
 
-  schema::CheckpointT index;
-  index.model = program.model;
-  index.encoding = encodingToText(data.encoding);
+  schema::CheckpointT index =
+      indexOfState(executor.artifact().manifest(), identity, data.encoding, loop);
   index.total_steps = stepper.totalSteps();
-  store(identity.facts, index.identity);
-  store(identity.settings, index.settings);
-  index.loop = std::make_unique<schema::LoopStateT>(loop);
-  for (const auto &tensor : executor.artifact().manifest().state)
-    listTensor(index, *tensor,
-               tensor->kind == schema::StateKind::OptimizerState ? Purpose::OptimizerState
-                                                                 : Purpose::Weight);
   for (const Tensor &tensor : bestWeights)
     listTensor(index, tensor, Purpose::BestWeight);
   return index;
@@ -265,6 +257,22 @@ Session::Result Session::concludeFrom(const std::filesystem::path &checkpoint) {
     return conclude();
   executor.releaseHostMemory();
   return {readWeights(checkpoint, executor.artifact().manifest()), latestMetrics()};
+}
+
+schema::CheckpointT indexOfState(const schema::ManifestT &manifest, const Identity &identity,
+                                 const schema::EncodingT &encoding,
+                                 const schema::LoopStateT &loop) {
+  schema::CheckpointT index;
+  index.model = manifest.program->model;
+  index.encoding = encodingToText(encoding);
+  store(identity.facts, index.identity);
+  store(identity.settings, index.settings);
+  index.loop = std::make_unique<schema::LoopStateT>(loop);
+  for (const auto &tensor : manifest.state)
+    listTensor(index, *tensor,
+               tensor->kind == schema::StateKind::OptimizerState ? Purpose::OptimizerState
+                                                                 : Purpose::Weight);
+  return index;
 }
 
 Identity identityOf(const schema::CheckpointT &index) {

@@ -72,6 +72,9 @@ struct Session {
   Weights bestWeights;
 };
 
+/// What every checkpoint's index has, except `total_steps`.
+schema::CheckpointT indexOfState(const schema::ManifestT &manifest, const Identity &identity,
+                                 const schema::EncodingT &encoding, const schema::LoopStateT &loop);
 Identity identityOf(const schema::CheckpointT &index);
 
 } // namespace voltaic::rt

@@ -65,7 +65,8 @@ Entry parseEntry(const std::string &name, const json &description) {
   for (const char *magic : {"PK\3\4", "\x80\2", "\x80\3", "\x80\4", "\x80\5"})
     if (startsWith(path, magic))
       fail("{} is a pickle or a zip archive, as `torch.save` writes. A pickle can run code, so it "
-           "is not read. Convert its `state_dict` to safetensors:\n  python -c \"import sys, "
+           "is not read. Convert its `state_dict` to safetensors, with an index such as "
+           "`['model']` before `.items()` if the file holds more:\n  python -c \"import sys, "
            "torch, safetensors.torch as s; s.save_file({{k: v.clone().contiguous() for k, v in "
            "torch.load(sys.argv[1], 'cpu', weights_only=True).items()}}, sys.argv[2])\" IN.pt "
            "OUT.safetensors",

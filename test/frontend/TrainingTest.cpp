@@ -380,8 +380,8 @@ TEST(Settings, AreNeverIgnoredSilently) {
   EXPECT_THAT(script.messages,
               testing::UnorderedElementsAre(
                   StartsWith("3: warning: `use`"), StartsWith("4: warning: `layernorm maybe`"),
-                  StartsWith("5: warning: a `memory`"), StartsWith("7: warning: `label_col`"),
-                  HasSubstr("did you mean `epochs`?"), HasSubstr("all arithmetic is fp32")));
+                  StartsWith("7: warning: `label_col`"), HasSubstr("did you mean `epochs`?"),
+                  HasSubstr("all arithmetic is fp32")));
 }
 
 TEST(Settings, ThatAreWrongAreRefusedTogether) {

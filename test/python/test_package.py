@@ -199,6 +199,17 @@ def test_old_states_never_change(model, state):
         assert (kept.fingerprint, kept.step) == (replay.fingerprint, len(path))
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_fit_says_where_a_bad_row_lies_in_the_arrays(model, state, shuffle):
+    labels = Y.copy()
+    labels[-3] = 9
+    with pytest.raises(voltaic.ArgumentError) as refusal:
+        model.fit(state, X, labels, shuffle=shuffle)
+    assert refusal.value.__notes__ == [f"that row is at index {len(Y) - 3} of the arrays"]
+    with pytest.raises(voltaic.ArgumentError, match="must be a pair"):
+        model.fit(state, X, Y, validation=X)
+
+
 def test_donation_reuses_the_state_unless_the_batch_is_refused(model, state):
     handle, twin = state._handle, copy.deepcopy(state)
     with pytest.raises(voltaic.ArgumentError, match="label 9"):

@@ -22,7 +22,8 @@ enum ExitCode { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 using Words = std::vector<std::string>;
 
 struct Arguments {
-  std::string artifact, weights, input, output;
+  std::string artifact, input, output;
+  std::filesystem::path weights;
   SettingFlags settings;
   RunOptions run;
   ProfileOptions profile;
@@ -35,10 +36,10 @@ struct Loaded {
       : settings(resolveSettings(arguments.settings)), artifact(Artifact::load(arguments.artifact)),
         program(applySettings(artifact, settings)) {}
 
-  Weights weightsFrom(const std::string &file) const {
+  Weights weightsFrom(const std::filesystem::path &file) const {
     Weights weights = file.empty() ? Weights() : readWeights(file, artifact.manifest());
     if (const std::string name = findNan(weights); !name.empty())
-      warn(fmt::format("`{}` in {} holds NaN", name, file));
+      warn(fmt::format("`{}` in {} holds NaN", name, file.string()));
     return weights;
   }
   const schema::DatasetT &dataset() const {
@@ -182,18 +183,14 @@ public:
   ExitCode run(Words words) {
     if (describesItself(app, words))
       return kSuccess;
+    if (!words.empty() && words.front() == "help") {
+      words.erase(words.begin());
+      words.emplace_back("--help");
+    }
     if (!carried.empty() && (words.empty() || isCommandsFlag(words.front())))
       words.insert(words.begin(), "train");
-    try {
-      app.parse(Words(words.rbegin(), words.rend()));
-    } catch (const CLI::Success &request) {
-      app.exit(request);
+    if (!parseWords(app, words))
       return kSuccess;
-    } catch (const CLI::ParseError &error) {
-      fail<UsageError>("{}; see `{} {}--help`", error.what(), app.get_name(),
-                       app.get_subcommands().empty() ? ""
-                                                     : app.get_subcommands()[0]->get_name() + " ");
-    }
     if (chosen)
       return chosen(arguments);
     fmt::print("{}", app.help());
@@ -225,11 +222,8 @@ private:
   }
 
   CLI::Option *addWeights(CLI::App &command, const std::string &help) {
-    return command
-        .add_option("--weights", arguments.weights,
-                    help + ": safetensors, a checkpoint or a Volta file")
-        ->type_name("FILE")
-        ->check([](const std::string &file) { return file.empty() ? "the name is empty" : ""; });
+    return addWeightsFlag(command, arguments.weights,
+                          help + ": safetensors, GGUF, their folder, a checkpoint or a Volta file");
   }
 
   CLI::App app{"Trains and runs models compiled by `voltaic compile`.", "voltaic-rt"};

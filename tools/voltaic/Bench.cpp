@@ -90,11 +90,13 @@ void measure(const Subject &subject, const BenchOptions &options, bool json) {
   const bool onGpu = executor.gpu() != nullptr;
   const std::string hardware = onGpu ? executor.deviceName() : artifact.variant().name;
   const int threads = benchmark.pool().size();
+  const bool usesOneDnn = artifact.manifest().kernels == schema::Kernels::OneDnn;
   if (json) {
     Json result{{"model", subject.program.model}, {"device", onGpu ? "cuda" : "cpu"}};
     result.update(onGpu ? Json{{"gpu", hardware}}
                         : Json{{"variant", hardware}, {"threads", threads}});
-    result.update({{"steps", times.size()},
+    result.update({{"kernels", usesOneDnn ? "onednn" : "voltaic"},
+                   {"steps", times.size()},
                    {"ms_per_step", step * 1e3},
                    {"ms_min", std::ranges::min(times) * 1e3},
                    {"ms_early", early * 1e3},
@@ -115,6 +117,8 @@ void measure(const Subject &subject, const BenchOptions &options, bool json) {
                     stepsDiffer ? "mean" : "median", times.size(), step * 1e3, early * 1e3,
                     late * 1e3, rowsPerStep / step, gflops, 100 * gflops / ceiling,
                     onGpu ? "nominal peak" : "FMA ceiling", ceiling));
+  if (usesOneDnn)
+    printLine("  with oneDNN, which does not promise the same bits");
 }
 
 } // namespace

@@ -24,7 +24,8 @@ add_executable(voltaic
   Bench.cpp CHeader.cpp Cache.cpp Check.cpp CheckNumerics.cpp Compile.cpp Device.cpp Explain.cpp
   ExportPy.cpp Info.cpp Lineage.cpp Main.cpp Output.cpp OutputPlaces.cpp Rehearsal.cpp Run.cpp
   Session.cpp Sweep.cpp SweepPlan.cpp Tune.cpp Verify.cpp WeightStore.cpp
-  BenchInference.cpp KnownWeights.cpp PredictHeader.cpp RowStrategies.cpp Sparsify.cpp Trainer.cpp)
+  BenchInference.cpp KnownWeights.cpp PredictHeader.cpp RowStrategies.cpp Sparsify.cpp Trainer.cpp
+  Depfile.cpp LeftOutWeights.cpp)
 target_link_libraries(voltaic PRIVATE
   voltaic_artifact voltaic_explain voltaic_export voltaic_frontend voltaic_lang voltaic_runs
   voltaic_extract voltaic_runtime voltaic_sparse)

@@ -13,6 +13,8 @@ constexpr int kBadUsage = 2;
 struct KernelFlags {
   schema::Kernels kernels = schema::Kernels::Voltaic;
   bool tunes = false;
+  /// To tune for, in the commands that run nothing else. 0 is the default number.
+  int threads = 0;
 };
 
 /// What every command that reads a file is given.
@@ -50,6 +52,8 @@ struct CompileOptions {
   bool makesProgram = false;
   /// To embed. May be empty.
   std::filesystem::path weights;
+  /// May be empty.
+  std::filesystem::path depfile;
 };
 
 struct BenchOptions {

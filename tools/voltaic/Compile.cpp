@@ -4,8 +4,10 @@
 #include "runtime/core/File.h"
 #include "runtime/support/Console.h"
 #include "tools/voltaic/CHeader.h"
+#include "tools/voltaic/Depfile.h"
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/KnownWeights.h"
+#include "tools/voltaic/LeftOutWeights.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/PredictHeader.h"
 #include "tools/voltaic/Rehearsal.h"
@@ -140,14 +142,17 @@ int compile(const Input &input, const CompileOptions &options) {
   if (!session.report())
     return kFailure;
   const LoweredProgram &selected = session.select(options.selection.model);
-  if (!output.empty() && fs::is_regular_file(output)) {
-    rt::OutputGuard guard = guardOutputs(session);
-    guard.protect(options.weights, "the weights");
-    guard.check(output);
-  }
+  for (const fs::path &written : {output, options.depfile})
+    if (fs::is_regular_file(written)) {
+      rt::OutputGuard guard = guardOutputs(session);
+      guard.protect(options.weights, "the weights");
+      guard.protect(input.settings.config, "the config");
+      guard.check(written);
+    }
   std::optional<LoweredProgram> embedded;
-  if (const fs::path weights = weightsToEmbed(session, selected, options.weights); weights.empty())
-    warnOfLoads(session, selected.program.model);
+  const fs::path weights = weightsToEmbed(session, selected, options.weights);
+  if (weights.empty())
+    warnOfLeftOutWeights(session, selected);
   else if (input.kernelFlags.kernels == schema::Kernels::OneDnn)
     rt::fail<rt::UsageError>("embedded weights infer without a runtime, which `--kernels onednn` "
                              "would need");
@@ -158,7 +163,11 @@ int compile(const Input &input, const CompileOptions &options) {
 
   if (!options.cuda && options.emit.empty())
     target.cudaArchitecture = impliedArchitecture(lowered);
-  target = withKernels(target, lowered, input.kernelFlags, /*threads=*/0, /*quiet=*/false);
+  target =
+      withKernels(target, lowered, input.kernelFlags, input.kernelFlags.threads, /*quiet=*/false);
+  if (!options.depfile.empty())
+    rt::writeFile(options.depfile,
+                  dependencyRule(output, session, lowered, {weights, input.settings.config}));
   if (options.makesProgram)
     writeTrainer(*lowered.graph, portableProgram(session, lowered), target, output);
   else if (options.emit.empty())

@@ -93,11 +93,11 @@ int explainPlan(const Input &input, const ExplainOptions &options) {
   const std::string entry =
       chooseEntry(lowered, options.entry.empty() && predicts ? "predict" : options.entry);
   const std::string &cpuTarget = options.selection.cpuTarget;
-  const artifact::Plan plan =
-      orThrow(artifact::planForCpu(*lowered.graph,
-                                   withKernels({cpuTarget.empty() ? "native" : cpuTarget}, lowered,
-                                               input.kernelFlags, /*threads=*/0, input.json),
-                                   lowered.program));
+  const artifact::Plan plan = orThrow(
+      artifact::planForCpu(*lowered.graph,
+                           withKernels({cpuTarget.empty() ? "native" : cpuTarget}, lowered,
+                                       input.kernelFlags, input.kernelFlags.threads, input.json),
+                           lowered.program));
   // The work of a rank is in its share.
   const bool isShared = plan.strategies.contains(schema::shareOf(entry));
   const explain::Explanation explanation =

@@ -5,6 +5,9 @@
 #include "tools/voltaic/FirstSteps.h"
 #include "tools/voltaic/Output.h"
 
+#include <llvm/Support/Program.h>
+#include <llvm/Support/raw_ostream.h>
+
 namespace voltaic::driver {
 namespace {
 
@@ -78,7 +81,10 @@ int init(const fs::path &folder) {
   create(folder / "model.vt", kModel);
   create(folder / "rings.csv", ringsTable());
   create(folder / "wider.yaml", kConfig);
-  printLine(fmt::format("next: voltaic run {}", (folder / "model.vt").string()));
+  std::string next = "next: voltaic run ";
+  llvm::raw_string_ostream words(next);
+  llvm::sys::printArg(words, (folder / "model.vt").string(), /*Quote=*/false);
+  printLine(next);
   return kSuccess;
 }
 

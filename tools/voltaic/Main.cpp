@@ -54,15 +54,7 @@ public:
   int execute(Words words) {
     if (rt::describesItself(app, words))
       return kSuccess;
-    try {
-      words = normalize(std::move(words));
-      app.parse(Words(words.rbegin(), words.rend()));
-    } catch (const CLI::Success &request) {
-      return app.exit(request);
-    } catch (const CLI::ParseError &error) {
-      rt::fail<rt::UsageError>("{} (see `voltaic help {}`)", error.what(), words.front());
-    }
-    return action();
+    return rt::parseWords(app, normalize(std::move(words))) ? action() : kSuccess;
   }
 
 private:
@@ -88,13 +80,6 @@ private:
 
   void addJson(CLI::App &command) { command.add_flag("--json", json, "Print results as JSON"); }
 
-  static CLI::Option *addWeights(CLI::App &command, std::filesystem::path &weights,
-                                 const std::string &help) {
-    return command.add_option("--weights", weights, help)
-        ->type_name("FILE")
-        ->check([](const std::string &name) { return name.empty() ? "the name is empty" : ""; });
-  }
-
   void addKernelFlags(CLI::App &command) {
     const auto choose = [this](const std::string &name) {
       kernelFlags.kernels = name == "onednn" ? schema::Kernels::OneDnn : schema::Kernels::Voltaic;
@@ -106,6 +91,12 @@ private:
         ->transform(CLI::IsMember({"voltaic", "onednn"}, CLI::ignore_case));
     command.add_flag("--tune", kernelFlags.tunes,
                      "Time each kernel's tilings and cache the best; never changes the result");
+  }
+
+  void addTuningThreads(CLI::App &command) {
+    rt::addThreadsFlag(command, kernelFlags.threads)
+        ->description("The number to tune for")
+        ->needs("--tune");
   }
 
   void addSelection(CLI::App &command, Selection &selection, const std::string &target) {
@@ -160,6 +151,7 @@ private:
                     "Where to write (default: FILE" + extension + ", beside the source)")
         ->type_name("PATH");
     addSelection(command, compileOptions.selection, "portable");
+    addTuningThreads(command);
     rt::addRanksFlag(command, ranks);
     command
         .add_option("--cuda", compileOptions.cuda,
@@ -167,13 +159,18 @@ private:
                     "means " +
                         defaultArchitectureName())
         ->type_name("[sm_NN]");
-    addWeights(command, compileOptions.weights,
-               "Embed these, so that the library infers with no runtime; pruned ones infer faster");
+    rt::addWeightsFlag(
+        command, compileOptions.weights,
+        "Embed these, so that the library infers with no runtime; pruned ones infer faster");
     command.add_option("--emit", compileOptions.emit, "Print one stage of the compiler instead")
         ->check(CLI::IsMember(stageNames()));
     command
         .add_flag("--exe", compileOptions.makesProgram,
                   "Write one program instead, which trains on a machine without Voltaic")
+        ->excludes("--emit");
+    command
+        .add_option("--depfile", compileOptions.depfile, "List the files read, for Make or Ninja")
+        ->type_name("PATH")
         ->excludes("--emit");
     command.add_flag("--rust")->description("Accepted as in Volta; changes nothing");
   }
@@ -183,8 +180,10 @@ private:
         "explain", "Show the CPU's plan: fusion, layouts, tiles and memory, and why", "A .vt file",
         [this](const Input &input) { return explainPlan(input, explainOptions); });
     addSelection(command, explainOptions.selection, "native");
+    addTuningThreads(command);
     rt::addRanksFlag(command, ranks);
-    addWeights(command, explainOptions.weights, "Show how these would infer, once embedded");
+    rt::addWeightsFlag(command, explainOptions.weights,
+                       "Show how these would infer, once embedded");
     command
         .add_option("--entry", explainOptions.entry,
                     "Such as evaluate or infer (default: train, if the model is trained)")
@@ -199,14 +198,16 @@ private:
                                          ? bench(input, benchOptions)
                                          : benchInference(input, benchOptions);
                             });
-    addWeights(command, benchOptions.weights, "Time inference with these instead");
+    rt::addWeightsFlag(command, benchOptions.weights, "Time inference with these instead");
     addSelection(command, benchOptions.selection, "native");
     rt::addDeviceFlags(command, benchOptions.threads, benchOptions.device);
     command.add_option("--warmup", benchOptions.warmupSteps, "Steps to run before timing")
-        ->check(CLI::Range(0, 10'000'000))
+        ->check(CLI::Range(0, 10'000'000).description(""))
+        ->type_name("N")
         ->capture_default_str();
     command.add_option("--seconds", benchOptions.seconds, "How long to time steps for")
-        ->check(CLI::Range(0.0, 3600.0))
+        ->check(CLI::Range(0.0, 3600.0).description(""))
+        ->type_name("S")
         ->capture_default_str();
     addJson(command);
   }
@@ -226,7 +227,7 @@ private:
     CLI::App &command =
         add("sparsify", "Prune weights by magnitude, for faster inference", "A .vt file",
             [this](const Input &input) { return sparsify(input, sparsifyOptions); });
-    addWeights(command, sparsifyOptions.weights, "The trained weights")->required();
+    rt::addWeightsFlag(command, sparsifyOptions.weights, "The trained weights")->required();
     command
         .add_option("--pattern", sparsifyOptions.pattern,
                     "Two of each four inputs, an input of 32 outputs, or whole input channels")

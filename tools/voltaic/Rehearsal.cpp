@@ -2,6 +2,7 @@
 
 #include "runtime/data/Inputs.h"
 #include "runtime/data/Outputs.h"
+#include "tools/voltaic/WalkingHost.h"
 #include "tools/voltaic/WeightStore.h"
 
 #include <set>
@@ -10,27 +11,6 @@ namespace voltaic::driver {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Knows which statement it is serving, and goes on after one that fails.
-class WalkingHost : public IdleHost {
-public:
-  explicit WalkingHost(Session &session) : session(session) {}
-
-  void walk() {
-    for (const frontend::Action &action : session.script().actions) {
-      statement = action.span;
-      try {
-        action.perform(*this);
-      } catch (const std::runtime_error &error) {
-        session.diagnostics().error(statement, error.what());
-      }
-    }
-  }
-
-protected:
-  Session &session;
-  lang::Span statement;
-};
 
 class InputFinder : public WalkingHost {
 public:
@@ -154,21 +134,6 @@ private:
   std::set<fs::path> written, loaded, wasRead;
 };
 
-class LoadFinder : public WalkingHost {
-public:
-  LoadFinder(Session &session, std::string model) : WalkingHost(session), model(std::move(model)) {}
-
-  void load(const LoweredProgram &lowered, const std::string &) override {
-    if (lowered.program.model == model)
-      session.diagnostics()
-          .warning(statement, "these weights are not part of the compiled library")
-          .help("give them to `compile` or `voltaic-rt` with `--weights`, or use `voltaic run`");
-  }
-
-private:
-  std::string model;
-};
-
 } // namespace
 
 rt::OutputGuard guardOutputs(Session &session) {
@@ -178,7 +143,5 @@ rt::OutputGuard guardOutputs(Session &session) {
 }
 
 void rehearse(Session &session, const fs::path &runDir) { Rehearsal(session, runDir).walk(); }
-
-void warnOfLoads(Session &session, const std::string &model) { LoadFinder(session, model).walk(); }
 
 } // namespace voltaic::driver

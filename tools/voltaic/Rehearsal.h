@@ -13,7 +13,4 @@ void rehearse(Session &session, const std::filesystem::path &runDir = {});
 /// Protects every file that the script reads.
 rt::OutputGuard guardOutputs(Session &session);
 
-/// Warns of each `load` into `model`, whose weights an artifact does not hold.
-void warnOfLoads(Session &session, const std::string &model);
-
 } // namespace voltaic::driver

@@ -9,7 +9,7 @@ import numpy as np
 from ._arrays import Rows
 from ._errors import Interrupted
 from ._library import call
-from ._state import Handle, Metrics, MetricSums, Signature, State
+from ._state import Handle, Metrics, MetricSums, Piece, Signature, State
 
 Hook = Callable[[State, Metrics], bool | None]
 
@@ -65,9 +65,10 @@ class Fit:
         epoch = self.handle.info.step // self.handle.info.steps_per_epoch
         sums = MetricSums()
         stops = False
-        for batch in self._batches(epoch):
+        for piece in self._batches(epoch):
             latest = MetricSums()
-            self.handle.measure("step", batch, sums, latest)
+            with piece:
+                self.handle.measure("step", self.rows[piece.members], sums, latest)
             if stops := self._notify(self.on_step, latest.means()):
                 break
         metrics = {"epoch": epoch + 1, "step": self.handle.info.step, **sums.means()}
@@ -77,17 +78,17 @@ class Fit:
         history.append(metrics)
         return self._notify(self.on_epoch, metrics) or stops
 
-    def _batches(self, epoch: int) -> Iterator[Rows]:
+    def _batches(self, epoch: int) -> Iterator[Piece]:
         """What is left of the epoch."""
         info = self.handle.info
         start, count = epoch * info.steps_per_epoch, info.steps_per_epoch
         steps = range(info.step - start, min(count, info.total_steps - start))
         parts = (slice(step * self.batch, (step + 1) * self.batch) for step in steps)
         if not self.shuffles:
-            return (self.rows[part] for part in parts)
+            return map(Piece, parts)
         order = np.empty(len(self.rows), np.uint32)
         call("shuffle", info.seed, epoch, order.ctypes.data, len(order))
-        return (self.rows[order[part]] for part in parts)
+        return (Piece(order[part]) for part in parts)
 
     def _notify(self, hooks: list[Hook], metrics: Metrics) -> bool:
         """Says whether to stop. The state is copied only if a callback has kept it."""

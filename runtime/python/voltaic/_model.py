@@ -107,6 +107,10 @@ class Model:
         The defaults are the script's. Returns the last state, and the metrics of each epoch.
         """
         rows = self._rows_with_target(x, y)
+        if validation is not None and not (
+            isinstance(validation, tuple | list) and len(validation) == 2
+        ):
+            raise ArgumentError("`validation` must be a pair `(x, y)` of rows that are held out")
         held_out = None if validation is None else self._rows_with_target(*validation)
         hooks = hooks_of(callbacks)
         total, per_epoch = self._length(len(rows), epochs, steps)

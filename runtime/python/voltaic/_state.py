@@ -1,9 +1,11 @@
 import ctypes
 import os
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn, Self
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _arrays
@@ -67,15 +69,17 @@ class Handle(Owner):
 class Piece:
     """The rows of one call. The library numbers them from 1, so an error is told where they lie."""
 
-    def __init__(self, members: slice) -> None:
+    def __init__(self, members: slice | NDArray[np.uint32]) -> None:
         self.members = members
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, Exception) and self.members.start:
-            error.add_note(f"that batch begins at index {self.members.start} of the arrays")
+        if isinstance(error, Exception) and (named := re.search(r"\brow (\d+)", str(error))):
+            members, place = self.members, int(named[1]) - 1
+            index = members.start + place if isinstance(members, slice) else members[place]
+            error.add_note(f"that row is at index {index} of the arrays")
 
 
 def pieces(rows: int, batch: int) -> Iterator[Piece]:

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <set>
 
 namespace voltaic::extract {
@@ -26,6 +27,12 @@ struct Layer {
 
 using Layers = std::vector<Layer>;
 
+/// The alphabet would put `hidden` before `input`, and `head` before both.
+int placeByName(const Layer &layer) {
+  const auto has = [&](const char *word) { return layer.path.find(word) != std::string::npos; };
+  return has("input") ? -1 : has("output") || has("head") ? 1 : 0;
+}
+
 /// In the order of their names, with 10 after 9. Empty if there is a tensor of any other layer.
 Layers findLayers(const Published &model) {
   static const std::set<std::string> others{"bias", "running_mean", "running_var",
@@ -41,13 +48,15 @@ Layers findLayers(const Published &model) {
       return {};
   }
   std::ranges::sort(layers, [](const Layer &left, const Layer &right) {
+    if (const int order = placeByName(left) - placeByName(right))
+      return order < 0;
     return strverscmp(left.path.c_str(), right.path.c_str()) < 0;
   });
   return layers;
 }
 
 /// The layers in an order in which each takes what the one before gives. It follows the names as
-/// far as it can, but `input` comes before `hidden`. Empty if it finds none.
+/// far as it can. Empty if it finds none.
 Layers chain(const Layers &linears) {
   for (size_t first = 0; first < linears.size(); ++first) {
     Layers left = linears, ordered{linears[first]};
@@ -63,6 +72,16 @@ Layers chain(const Layers &linears) {
       return ordered;
   }
   return {};
+}
+
+/// Whether two layers of one input size are told apart by more than their numbers.
+bool leavesOrderOpen(const Layers &linears) {
+  std::map<int64_t, std::string> wordsOfSize;
+  return std::ranges::any_of(linears, [&](const Layer &layer) {
+    std::string words = layer.path;
+    std::erase_if(words, [](unsigned char c) { return std::isdigit(c); });
+    return wordsOfSize.try_emplace(layer.in(), words).first->second != words;
+  });
 }
 
 /// Each norm goes after the next linear layer of its width. Empty if one has no such place.
@@ -104,7 +123,8 @@ std::optional<Draft> draftMlp(const Published &model) {
     draft.guess("activation_function", "relu");
   if (!norms.empty())
     draft.guesses.emplace_back("that each norm comes before the activation");
-  if (!std::ranges::equal(ordered, linears, {}, &Layer::path, &Layer::path))
+  if (!std::ranges::equal(ordered, linears, {}, &Layer::path, &Layer::path) ||
+      leavesOrderOpen(linears))
     draft.guesses.emplace_back("the order of the layers");
 
   Members members;
