@@ -60,14 +60,11 @@ public:
   /// `known` is the footprint of the whole plan, where that was measured.
   LogicalResult search(const Footprint &known) {
     footprints[whole] = known;
-    descend(chunksBatch());
-    // Chunks of the batch can undo what those of a `vmap` would save.
-    if (!fits(chosen) && chunksBatch() && !mapped.empty()) {
-      Choice withBatch = std::exchange(chosen, capped);
-      descend(/*cutsBatch=*/false);
-      if (bytesOf(withBatch) <= bytesOf(chosen))
-        chosen = withBatch;
-    }
+    while (!hasFailed && !fits(chosen))
+      if (std::optional<Choice> next = nextStep())
+        chosen = *next;
+      else
+        break;
     // Later chunks may have made an earlier step of recomputation needless.
     for (Choice less = chosen; fits(chosen) && less.back()-- > 0;)
       if (fits(less) && footprintOf(less).cycles < footprintOf(chosen).cycles)
@@ -175,17 +172,9 @@ private:
     return std::nullopt;
   }
 
-  void descend(bool cutsBatch) {
-    while (!hasFailed && !fits(chosen))
-      if (std::optional<Choice> next = nextStep(cutsBatch))
-        chosen = *next;
-      else
-        break;
-  }
-
-  std::optional<Choice> nextStep(bool cutsBatch) {
+  std::optional<Choice> nextStep() {
     std::vector<Choice> steps;
-    for (size_t dimension : llvm::seq<size_t>(cutsBatch ? 0 : 1, chosen.size()))
+    for (size_t dimension : llvm::seq<size_t>(chunksBatch() ? 0 : 1, chosen.size()))
       if (std::optional<Choice> next = stepAlong(dimension))
         steps.push_back(*next);
     auto price = [&](const Choice &next) {
