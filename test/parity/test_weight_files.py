@@ -16,6 +16,8 @@ SCRIPT = """
 model net
     table = param(zeros([300, 64]))
     inner = linear(32, 3)
+    fn forward(x)
+        return inner(x)
 
 load net as "{}"
 save net as "read.safetensors"

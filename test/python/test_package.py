@@ -144,7 +144,7 @@ train net on rows
     with pytest.raises(voltaic.ArgumentError, match="tuple of 2 inputs"):
         model.predict(state, x)
     far = np.where(np.arange(300) == 290, 4, 0)
-    with pytest.raises(IndexError, match=r"row 35 of the batch(.|\n)*index 256"):
+    with pytest.raises(IndexError, match=r"row 35 of the batch(.|\n)*index 290"):
         model.predict(state, (np.zeros((300, 3), np.float32), far))
 
 
