@@ -1,7 +1,7 @@
 """Two ranks of one thread each, over TCP on loopback and over shared memory, beside one thread.
 
-Each figure is the mean step of a run of `voltaic-rt train`, in milliseconds, less what a run of
-one step takes. Exchange is rank 0's time in messages, which includes waiting for the other rank.
+Each figure is the mean step of the best run of `voltaic-rt train`, in milliseconds, less the best
+run of one step. Exchange is rank 0's time in messages, including waits for the other rank.
 """
 
 import json
@@ -14,7 +14,7 @@ from pathlib import Path
 from ..rig import RUNTIME, Rig
 from ..table import Row, milliseconds, ratio
 
-BATCHES = (16, 64, 256, 512, 1024, 2048)
+BATCHES = (16, 64, 256, 1024)
 MPIRUN = ("mpirun", "--allow-run-as-root", "-n", "2", "--mca", "oob_tcp_if_include", "lo")
 TRANSPORTS = ("--mca", "pml", "ob1", "--mca", "btl")
 LAUNCHERS = {
@@ -35,21 +35,29 @@ def run_ms(rig: Rig, library: Path, steps: int, launcher: tuple[str, ...]) -> tu
     return 1e3 * seconds, 1e3 * float(exchange[1]) if exchange else 0
 
 
-def step_ms(rig: Rig, library: Path, steps: int, launcher: tuple[str, ...]) -> tuple[float, float]:
-    long, short = (run_ms(rig, library, count, launcher) for count in (steps + 1, 1))
-    return (long[0] - short[0]) / steps, (long[1] - short[1]) / steps
-
-
 def measure(rig: Rig, names: list[str]) -> Iterator[Row]:
     for name in names:
         for batch in BATCHES:
             sizes = (f"--set=dataset.batch={batch}", f"--set=dataset.rows={2 * batch}")
             alone, shared = rig.library(name, *sizes), rig.library(name, *sizes, "--ranks=2")
-            steps = max(4, round(1e3 * rig.options.seconds / rig.median_ms(alone, threads=1)))
-            contestants = {"One": partial(step_ms, rig, alone, steps, ())} | {
-                how: partial(step_ms, rig, shared, steps, it) for how, it in LAUNCHERS.items()
+            steps = max(12, round(4e3 * rig.options.seconds / rig.median_ms(alone, threads=1)))
+            setups = {"One": (alone, ())} | {how: (shared, it) for how, it in LAUNCHERS.items()}
+            runs = rig.alternate(
+                {
+                    f"{how} {count}": partial(run_ms, rig, library, count, launcher)
+                    for how, (library, launcher) in setups.items()
+                    for count in (steps + 1, 1)
+                }
+            )
+            best = {
+                how: [
+                    (long - short) / steps
+                    for long, short in zip(
+                        min(runs[f"{how} {steps + 1}"]), min(runs[f"{how} 1"]), strict=True
+                    )
+                ]
+                for how in setups
             }
-            best = {how: min(times) for how, times in rig.alternate(contestants).items()}
             figures = {"One process": milliseconds(best["One"][0])}
             for how in LAUNCHERS:
                 figures[how] = milliseconds(best[how][0])
