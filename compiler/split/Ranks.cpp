@@ -179,7 +179,8 @@ void becomeShare(func::FuncOp entry, const Sharing &sharing) {
 }
 
 /// Returns how many elements it receives from all shares' rows, and as totals.
-std::pair<int64_t, int64_t> becomeUpdate(func::FuncOp entry, Work work, const Sharing &sharing) {
+std::pair<int64_t, int64_t> becomeUpdate(func::FuncOp entry, const Work &work,
+                                         const Sharing &sharing) {
   std::pair<int64_t, int64_t> received;
   vt::GraphBuilder builder(entry.getLoc(), &entry.front(), entry.front().begin());
   DenseMap<std::pair<Value, int64_t>, Value> shared;
@@ -237,7 +238,7 @@ FailureOr<plan::AxisStrategy> shareAmongRanks(func::FuncOp entry, int64_t ranks)
   size_t sums = work.sums.size();
   settle(work, sharing);
   size_t chained = work.sums.size();
-  auto [gathered, totals] = becomeUpdate(entry, std::move(work), sharing);
+  auto [gathered, totals] = becomeUpdate(entry, work, sharing);
   becomeShare(share, sharing);
   for (func::FuncOp half : {share, entry})
     half->setDiscardableAttr(kRowsInShareAttr, Builder(half).getI64IntegerAttr(sharing.rows));

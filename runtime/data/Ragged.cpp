@@ -74,7 +74,7 @@ RaggedTarget targetOf(const schema::DatasetT &dataset) {
 }
 
 Feed readRaggedTarget(SequenceFile &file, const schema::DatasetT &dataset, Warnings &warnings) {
-  const Feed given = readTargets(*file.sheet, file.targets, dataset, warnings);
+  Feed given = readTargets(*file.sheet, file.targets, dataset, warnings);
   if (file.counts.empty())
     return given;
   auto next = std::get<std::vector<int32_t>>(given.array->values).begin();

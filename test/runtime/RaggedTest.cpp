@@ -235,9 +235,11 @@ TEST(RepeatedRows, AreThoseWithTheSameBitsInEveryFeed) {
     std::vector<uint32_t> batch(1 + random() % 40);
     std::vector<uint32_t> firsts;
     std::map<std::string, uint32_t> counts;
-    for (uint32_t &row : batch)
-      if (counts[contentOf(row = random() % 200)]++ == 0)
+    for (uint32_t &row : batch) {
+      row = random() % 200;
+      if (counts[contentOf(row)]++ == 0)
         firsts.push_back(row);
+    }
     ASSERT_TRUE(std::ranges::equal(reducer.of(batch), firsts));
     for (size_t slot = 0; slot < firsts.size(); ++slot)
       EXPECT_EQ(reducer.counts()[slot], counts[contentOf(firsts[slot])]);
