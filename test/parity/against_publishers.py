@@ -147,8 +147,8 @@ def test_gpt2_in_gguf(tmp_path):
 
 def test_resnext_without_a_config(tmp_path):
     bottleneck = timm.models.resnet.Bottleneck
-    widths = {"channels": (16, 32), "cardinality": 2, "base_width": 16}
-    model = scrambled(timm.models.ResNet(bottleneck, (2, 1), num_classes=7, **widths))
+    widths = {"channels": (16, 32, 32, 32), "cardinality": 2, "base_width": 16}
+    model = scrambled(timm.models.ResNet(bottleneck, (2, 1, 1, 1), num_classes=7, **widths))
     save_file(model.state_dict(), tmp_path / "w.safetensors")
     assert_alike(tmp_path, "w.safetensors", model, torch.randn(2, 3, 32, 32))
 
