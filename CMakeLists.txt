@@ -26,6 +26,7 @@ if(fmt_VERSION VERSION_GREATER_EQUAL 11)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include fmt/ranges.h>")
 endif()
 
+include(cmake/Library.cmake)
 add_subdirectory(lang)
 add_subdirectory(runtime)
 # A sanitizer's precompiled header cannot serve both programs and a shared library.

@@ -1,6 +1,6 @@
-# Compiles the sources of a folder several at a time. Most of a file's time, in clang and in
+# Compiles the sources of a target several at a time. Most of a file's time, in clang and in
 # clang-tidy, goes to templates that its neighbours instantiate too. So the private names of one
-# folder must differ.
+# target must differ.
 set(VOLTAIC_FILES_IN_UNIT 10 CACHE STRING "The most sources that are compiled as one; 1 for none")
 
 function(targets_below folder result)
@@ -13,32 +13,18 @@ function(targets_below folder result)
   set(${result} ${targets} PARENT_SCOPE)
 endfunction()
 
-function(unite_by_folder target)
-  get_target_property(base ${target} SOURCE_DIR)
-  get_target_property(sources ${target} SOURCES)
-  list(FILTER sources INCLUDE REGEX "\\.cpp$")
-  list(LENGTH sources count)
-  if(count LESS 2 OR VOLTAIC_FILES_IN_UNIT LESS 2)
-    return()
-  endif()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(source ${sources})
-    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${base} NORMALIZE)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME folder)
-    list(LENGTH in_${folder} earlier)
-    list(APPEND in_${folder} ${source})
-    math(EXPR unit "${earlier} / ${VOLTAIC_FILES_IN_UNIT}")
-    set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${folder}${unit})
-  endforeach()
-endfunction()
-
 targets_below(${PROJECT_SOURCE_DIR} compiled_targets)
 foreach(target ${compiled_targets})
   get_target_property(type ${target} TYPE)
   if(type MATCHES "INTERFACE|UTILITY")
     list(REMOVE_ITEM compiled_targets ${target})
-  else()
-    unite_by_folder(${target})
+    continue()
+  endif()
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  list(LENGTH sources count)
+  if(count GREATER 1 AND VOLTAIC_FILES_IN_UNIT GREATER 1)
+    set_target_properties(${target} PROPERTIES
+      UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${VOLTAIC_FILES_IN_UNIT})
   endif()
 endforeach()

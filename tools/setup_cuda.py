@@ -122,7 +122,7 @@ def main(root: Path = Path("/")) -> int:
         print(
             "This container sees an NVIDIA card, but no driver, so only the CPU can train. Create "
             "the Distrobox with `--nvidia` (or give Docker `--gpus all`), on a host where "
-            "`nvidia-smi` shows the card. docs/install.md has the commands.",
+            "`nvidia-smi` shows the card. docs/guide/install.md has the commands.",
             file=sys.stderr,
         )
     if not (asked or driver) or has_toolkit(driver):

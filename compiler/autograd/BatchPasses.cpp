@@ -1,5 +1,5 @@
 // Keeps the padding of a short batch out of every result.
-#include "compiler/autograd/Interactions.h"
+#include "compiler/analysis/Interactions.h"
 #include "compiler/autograd/Passes.h"
 #include "compiler/ir/GraphPass.h"
 

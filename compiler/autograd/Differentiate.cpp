@@ -1,6 +1,6 @@
 // Expands each `vt.grad`.
+#include "compiler/analysis/BatchAnalysis.h"
 #include "compiler/autograd/BackwardWalk.h"
-#include "compiler/autograd/BatchAnalysis.h"
 #include "compiler/autograd/Passes.h"
 #include "compiler/ir/GraphPass.h"
 

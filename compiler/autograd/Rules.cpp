@@ -1,6 +1,6 @@
 #include "compiler/autograd/Rules.h"
 
-#include "compiler/autograd/BatchAnalysis.h"
+#include "compiler/analysis/BatchAnalysis.h"
 #include "compiler/ir/Indices.h"
 
 #include <llvm/ADT/TypeSwitch.h>

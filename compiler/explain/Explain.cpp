@@ -1,12 +1,12 @@
 #include "compiler/explain/Explain.h"
 
-#include "compiler/cpu/Launches.h"
-#include "compiler/cpu/Tiling.h"
-#include "compiler/plan/Cost.h"
-#include "compiler/plan/Passes.h"
-#include "compiler/plan/Ports.h"
-#include "compiler/plan/Sparse.h"
-#include "compiler/plan/Storage.h"
+#include "compiler/schedule/Cost.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Ports.h"
+#include "compiler/schedule/Sparse.h"
+#include "compiler/schedule/Storage.h"
+#include "compiler/target/cpu/Launches.h"
+#include "compiler/target/cpu/Tiling.h"
 #include "runtime/support/Bytes.h"
 #include "runtime/support/Counted.h"
 
@@ -27,10 +27,10 @@ using rt::showBytes;
 using vt::GroupKind;
 using vt::GroupOp;
 
-int64_t bytesOf(Value tensor) { return plan::storageOf(vt::typeOf(tensor)).bytes; }
+int64_t bytesOf(Value tensor) { return schedule::storageOf(vt::typeOf(tensor)).bytes; }
 
 std::string showLayout(Value tensor) {
-  plan::Storage storage = plan::storageOf(vt::typeOf(tensor));
+  schedule::Storage storage = schedule::storageOf(vt::typeOf(tensor));
   return storage.panelWidth == 0 ? "row-major"
                                  : fmt::format("in panels of {} along axis {}", storage.panelWidth,
                                                storage.innermostAxis);
@@ -59,18 +59,18 @@ std::string_view mainWorkOf(GroupKind kind) {
   }
 }
 
-Decision explainSparsity(const plan::SparseFactor &factor) {
+Decision explainSparsity(const schedule::SparseFactor &factor) {
   return {"sparsity",
           fmt::format("skips {:.0f}% of `{}`, and packs the rest in {}",
                       100 * (1 - factor.keptShare), factor.name.str(),
                       showBytes(factor.values.size() * sizeof(float))),
           fmt::format("the weight has a mask, and that share of its blocks of {} outputs is zero",
-                      plan::kBlockOutputs)};
+                      schedule::kBlockOutputs)};
 }
 
 class Explainer {
 public:
-  Explainer(ModuleOp module, func::FuncOp function, const plan::Target &target)
+  Explainer(ModuleOp module, func::FuncOp function, const schedule::Target &target)
       : module(module), function(function), target(target), sites(cpu::numberLaunches(module)) {
     function.walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (isa<GroupOp, vt::ScanOp>(op))
@@ -84,12 +84,12 @@ private:
   std::string refer(Operation *op) const { return fmt::format("#{}", numbers.at(op)); }
 
   std::string nameOf(Value tensor) const {
-    tensor = plan::ownerOf(tensor);
+    tensor = schedule::ownerOf(tensor);
     std::string shape = fmt::format("[{}]", fmt::join(vt::shapeOf(tensor), ", "));
     if (auto argument = dyn_cast<BlockArgument>(tensor)) {
       if (auto scan = dyn_cast<vt::ScanOp>(argument.getOwner()->getParentOp()))
         return nameOf(scan.getOperand(argument.getArgNumber()));
-      if (StringAttr state = plan::stateOf(argument))
+      if (StringAttr state = schedule::stateOf(argument))
         return fmt::format("`{}` {}", state.str(), shape);
       return fmt::format("the {} {}",
                          func::FuncOp(function)
@@ -98,7 +98,7 @@ private:
                          shape);
     }
     Operation *producer = tensor.getDefiningOp();
-    if (auto weight = producer->getAttrOfType<StringAttr>(plan::kWeightAttr))
+    if (auto weight = producer->getAttrOfType<StringAttr>(schedule::kWeightAttr))
       return fmt::format("`{}` {}", weight.str(), shape);
     return numbers.contains(producer) ? fmt::format("{}'s {}", refer(producer), shape)
                                       : "a constant " + shape;
@@ -126,7 +126,7 @@ private:
   void explainScan(vt::ScanOp scan, Step &step) {
     step.name = fmt::format("turns_{}", scan.getLength());
     std::string temporaries =
-        showBytes(scan->getAttrOfType<IntegerAttr>(plan::kArenaBytesAttr).getInt());
+        showBytes(scan->getAttrOfType<IntegerAttr>(schedule::kArenaBytesAttr).getInt());
     if (cpu::runsTurnsSideBySide(scan))
       step.decisions.push_back(
           {"fusion", "one kernel, with a turn for each tile",
@@ -144,14 +144,14 @@ private:
   void explainGroup(GroupOp group, Step &step) {
     step.name = cpu::kernelStem(group);
     step.decisions.push_back(explainFusion(group));
-    if (group->hasAttr(plan::kRepeatedAttr))
+    if (group->hasAttr(schedule::kRepeatedAttr))
       step.decisions.push_back({"memory", "it repeats an earlier kernel",
                                 "to keep that one's results until now would exceed the budget"});
-    if (plan::isSparse(group))
-      step.decisions.push_back(explainSparsity(plan::SparseFactor(group)));
-    else if (std::string reason = plan::whyNotSparse(group); !reason.empty())
+    if (schedule::isSparse(group))
+      step.decisions.push_back(explainSparsity(schedule::SparseFactor(group)));
+    else if (std::string reason = schedule::whyNotSparse(group); !reason.empty())
       step.decisions.push_back({"sparsity", "dense, with the pruned weights as zeros", reason});
-    if (plan::callsLibrary(group)) {
+    if (schedule::callsLibrary(group)) {
       step.decisions.push_back({"layout", "every tensor is row-major",
                                 "oneDNN takes no panels, and makes the copies that it wants"});
     } else {
@@ -167,7 +167,7 @@ private:
     if (user->hasTrait<OpTrait::IsTerminator>()) {
       if (isa<vt::NextOp>(user))
         return "the turn hands it on";
-      StringAttr state = plan::stateOf(use);
+      StringAttr state = schedule::stateOf(use);
       return state ? fmt::format("it is the new `{}`", state.str()) : "it is an output";
     }
     auto group = dyn_cast<GroupOp>(user);
@@ -185,7 +185,7 @@ private:
     std::string_view cause = "needs other kernels' results first";
     if (isCopy(group))
       cause = "copies it";
-    else if (plan::callsLibrary(producer))
+    else if (schedule::callsLibrary(producer))
       cause = "cannot run inside oneDNN";
     else if (points > vt::typeOf(access.tensor).getNumElements())
       cause = "reads each element many times";
@@ -236,13 +236,13 @@ private:
               fmt::format("its readers want that, but the original is {}",
                           showLayout(group.getInputs().front()))};
 
-    if (plan::isSparse(group))
+    if (schedule::isSparse(group))
       return {"layout", choice, "the weight's blocks lie along that loop"};
-    SmallVector<int64_t> others = plan::vectorLoopCandidates(group);
+    SmallVector<int64_t> others = schedule::vectorLoopCandidates(group);
     llvm::erase(others, chosen);
     if (others.empty())
       return {"layout", choice, "it has no loop to spread over lanes"};
-    auto cycles = [&](int64_t loop) { return plan::computeCycles(group, loop, target); };
+    auto cycles = [&](int64_t loop) { return schedule::computeCycles(group, loop, target); };
     int64_t rival =
         *llvm::min_element(others, [&](int64_t a, int64_t b) { return cycles(a) < cycles(b); });
     double ratio = cycles(rival) / cycles(chosen);
@@ -259,7 +259,7 @@ private:
     cpu::Tiling tiling(group, nest, target, tactic);
     if (tiling.rows.size * tiling.columns.size * tiling.otherPoints == 1)
       return;
-    int64_t columns = plan::isSparse(group) ? plan::kBlockOutputs : tiling.columns.tile;
+    int64_t columns = schedule::isSparse(group) ? schedule::kBlockOutputs : tiling.columns.tile;
     if (group.getKind() == GroupKind::Contract)
       decisions.push_back(
           {"registers", fmt::format("a tile of {} x {}", tiling.rows.tile, columns),
@@ -281,14 +281,15 @@ private:
   static Operation *lastReaderOf(Value tensor) {
     Operation *last = tensor.getDefiningOp();
     for (Operation &op : *tensor.getParentBlock())
-      if (llvm::any_of(op.getOperands(), [&](Value read) { return plan::ownerOf(read) == tensor; }))
+      if (llvm::any_of(op.getOperands(),
+                       [&](Value read) { return schedule::ownerOf(read) == tensor; }))
         last = &op;
     return last;
   }
 
   static int64_t offsetOf(OpResult result) {
     return result.getOwner()->getAttrOfType<DenseI64ArrayAttr>(
-        plan::kOffsetsAttr)[result.getResultNumber()];
+        schedule::kOffsetsAttr)[result.getResultNumber()];
   }
 
   void explainResults(GroupOp group, std::vector<Decision> &decisions) const {
@@ -297,7 +298,7 @@ private:
         continue;
       std::string size = showBytes(bytesOf(result));
       Operation *last = lastReaderOf(result);
-      if (offsetOf(result) == plan::kElsewhere)
+      if (offsetOf(result) == schedule::kElsewhere)
         decisions.push_back({"memory", size + " written straight to its final place",
                              "all readers of what was there have run"});
       else
@@ -315,7 +316,7 @@ private:
     for (Operation &op : function.front())
       if (numbers.contains(&op))
         for (OpResult result : op.getResults())
-          if (offsetOf(result) != plan::kElsewhere) {
+          if (offsetOf(result) != schedule::kElsewhere) {
             total += bytesOf(result);
             taken[&op] += bytesOf(result);
             freed[lastReaderOf(result)] += bytesOf(result);
@@ -331,9 +332,9 @@ private:
     auto planned = [&](StringRef name) {
       return showBytes(module->getAttrOfType<IntegerAttr>(name).getInt());
     };
-    return {{"state", planned(plan::kStateBytesAttr),
+    return {{"state", planned(schedule::kStateBytesAttr),
              "weights and optimizer state stay in the layouts that the training step wants"},
-            {"arena", planned(plan::kArenaBytesAttr),
+            {"arena", planned(schedule::kArenaBytesAttr),
              fmt::format(
                  "every entry shares it; this one has {} of temporaries in all{}", showBytes(total),
                  fullest.second ? fmt::format(", and at most {} at once, during {}",
@@ -343,14 +344,14 @@ private:
 
   ModuleOp module;
   func::FuncOp function;
-  const plan::Target &target;
+  const schedule::Target &target;
   DenseMap<Operation *, size_t> sites;
   DenseMap<Operation *, int> numbers;
 };
 
 } // namespace
 
-Explanation explain(ModuleOp planned, StringRef entry, const plan::Target &target) {
+Explanation explain(ModuleOp planned, StringRef entry, const schedule::Target &target) {
   return Explainer(planned, planned.lookupSymbol<func::FuncOp>(entry), target).run();
 }
 

@@ -1,7 +1,7 @@
 // A plan's decisions in words, each with its reason.
 #pragma once
 
-#include "compiler/plan/Target.h"
+#include "compiler/schedule/Target.h"
 
 #include <mlir/IR/BuiltinOps.h>
 
@@ -32,6 +32,6 @@ struct Explanation {
 };
 
 /// Of one entry point of a module that has been planned for `target`.
-Explanation explain(mlir::ModuleOp planned, llvm::StringRef entry, const plan::Target &target);
+Explanation explain(mlir::ModuleOp planned, llvm::StringRef entry, const schedule::Target &target);
 
 } // namespace voltaic::explain

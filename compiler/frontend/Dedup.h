@@ -1,7 +1,7 @@
 // `dedup true`: a training step takes each distinct row of its batch once, with a count.
 #pragma once
 
-#include "compiler/autograd/EqualRows.h"
+#include "compiler/analysis/EqualRows.h"
 #include "compiler/frontend/Settings.h"
 #include "compiler/frontend/ShortBatches.h"
 

@@ -42,7 +42,7 @@ struct StatisticsTensor {
   Part part = Part::Offset;
 };
 
-/// One model or tensor expression, ready for `artifact::compile`.
+/// One model or tensor expression, ready for `pipeline::compile`.
 struct LoweredProgram {
   /// Has `@infer` unless the model is only saved or loaded and nothing tells its input's shape.
   mlir::OwningOpRef<mlir::ModuleOp> graph;

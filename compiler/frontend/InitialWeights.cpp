@@ -5,7 +5,7 @@
 // script has chosen its seed. `--seed` and `--set` leave the numbers alone, because a library takes
 // them when it runs.
 #include "compiler/frontend/Lowering.h"
-#include "runtime/core/Threefry.h"
+#include "runtime/support/Threefry.h"
 
 namespace voltaic::frontend {
 namespace {

@@ -27,6 +27,5 @@ generate(PlanOps.h.inc PlanOps.td -gen-op-decls)
 generate(PlanOps.cpp.inc PlanOps.td -gen-op-defs)
 add_custom_target(voltaic_ir_generated DEPENDS ${outputs})
 
-voltaic_compiler_library(voltaic_ir
-  SOURCES Blocks.cpp Dialect.cpp GraphBuilder.cpp Indices.cpp PlanOps.cpp Scan.cpp Verifiers.cpp)
+voltaic_compiler_library(voltaic_ir voltaic_abi)
 add_dependencies(voltaic_ir voltaic_ir_generated)

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/Indices.h"
 #include "compiler/ir/Part.h"
-#include "compiler/reference/Composites.h"
+#include "compiler/math/Composites.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>

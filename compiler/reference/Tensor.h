@@ -1,7 +1,7 @@
 // The interpreter's values.
 #pragma once
 
-#include "compiler/reference/Scalar.h"
+#include "compiler/math/Scalar.h"
 
 #include <string>
 #include <vector>

@@ -1,8 +1,8 @@
 #include "compiler/sparse/Embed.h"
 
 #include "compiler/ir/GraphBuilder.h"
-#include "compiler/plan/Ports.h"
-#include "compiler/plan/Sparse.h"
+#include "compiler/schedule/Ports.h"
+#include "compiler/schedule/Sparse.h"
 #include "runtime/abi/Fields.h"
 
 #include <llvm/ADT/BitVector.h>
@@ -25,15 +25,15 @@ void embedState(func::FuncOp function, const llvm::StringMap<KnownTensor> &known
   auto b = OpBuilder::atBlockBegin(&function.front());
   llvm::BitVector replaced(function.getNumArguments());
   for (BlockArgument argument : function.getArguments()) {
-    StringAttr name = plan::stateOf(argument);
+    StringAttr name = schedule::stateOf(argument);
     auto found = name ? known.find(name) : known.end();
     if (found == known.end())
       continue;
     auto constant = vt::ConstantOp::create(b, function.getLoc(), argument.getType(),
                                            attributeOf(vt::typeOf(argument), found->second.words));
-    constant->setDiscardableAttr(plan::kWeightAttr, name);
+    constant->setDiscardableAttr(schedule::kWeightAttr, name);
     if (found->second.isPruned)
-      constant->setDiscardableAttr(plan::kPrunedAttr, b.getUnitAttr());
+      constant->setDiscardableAttr(schedule::kPrunedAttr, b.getUnitAttr());
     argument.replaceAllUsesWith(constant);
     replaced.set(argument.getArgNumber());
   }

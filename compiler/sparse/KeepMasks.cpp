@@ -1,7 +1,7 @@
 #include "compiler/sparse/KeepMasks.h"
 
 #include "compiler/ir/GraphBuilder.h"
-#include "compiler/plan/Ports.h"
+#include "compiler/schedule/Ports.h"
 #include "runtime/abi/Masks.h"
 
 using namespace mlir;
@@ -29,9 +29,9 @@ void zeroWherePruned(Value tensor, Value mask) {
 }
 
 void maskStep(func::FuncOp step, vt::StateOp weight, vt::StateOp state) {
-  auto isTheWeight = [&](auto &&port) { return plan::stateOf(port) == weight.getNameAttr(); };
-  auto *returned = llvm::find_if(plan::returnedBy(step), isTheWeight);
-  if (returned == plan::returnedBy(step).end())
+  auto isTheWeight = [&](auto &&port) { return schedule::stateOf(port) == weight.getNameAttr(); };
+  auto *returned = llvm::find_if(schedule::returnedBy(step), isTheWeight);
+  if (returned == schedule::returnedBy(step).end())
     return;
   Value stored = *llvm::find_if(step.getArguments(), isTheWeight);
   (void)step.insertArgument(step.getNumArguments(), state.getType(), portOf(state), state.getLoc());

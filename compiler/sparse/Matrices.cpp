@@ -1,8 +1,8 @@
 #include "compiler/sparse/Matrices.h"
 
 #include "compiler/ir/GraphBuilder.h"
-#include "compiler/plan/Ports.h"
-#include "compiler/plan/Sparse.h"
+#include "compiler/schedule/Ports.h"
+#include "compiler/schedule/Sparse.h"
 
 #include <llvm/ADT/StringSet.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
@@ -17,7 +17,7 @@ namespace {
 /// What `tensor` holds the elements of, one step earlier. Null if it is computed.
 Value sourceOf(Value tensor) {
   if (isa<BlockArgument>(tensor))
-    return plan::capturedAs(tensor);
+    return schedule::capturedAs(tensor);
   Operation *op = tensor.getDefiningOp();
   bool rearranges =
       isa<vt::TransposeOp, vt::ReshapeOp, vt::BroadcastOp, vt::StopGradientOp>(op) &&
@@ -31,7 +31,8 @@ StringRef stateBehind(Value tensor) {
     tensor = source;
   auto argument = dyn_cast<BlockArgument>(tensor);
   bool isPort = argument && isa<func::FuncOp>(argument.getOwner()->getParentOp());
-  return isPort && plan::stateOf(argument) ? plan::stateOf(argument).getValue() : StringRef();
+  return isPort && schedule::stateOf(argument) ? schedule::stateOf(argument).getValue()
+                                               : StringRef();
 }
 
 std::vector<int32_t> transposed(const std::vector<int32_t> &places, ArrayRef<int64_t> shape,

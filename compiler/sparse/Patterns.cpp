@@ -1,6 +1,6 @@
 #include "compiler/sparse/Patterns.h"
 
-#include "compiler/plan/Sparse.h"
+#include "compiler/schedule/Sparse.h"
 #include "runtime/support/Counted.h"
 
 #include <cmath>
@@ -8,8 +8,8 @@
 namespace voltaic::sparse {
 namespace {
 
-using plan::kBlockOutputs;
 using rt::counted;
+using schedule::kBlockOutputs;
 
 constexpr int64_t kQuartet = 4;
 /// With fewer, as of colours or classes, each matters too much and the layer is cheap anyway.

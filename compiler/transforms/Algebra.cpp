@@ -1,7 +1,7 @@
 // Constant folding, and the identities that hold for every value, -0 and NaN included.
-#include "compiler/plan/Sparse.h"
-#include "compiler/reference/Composites.h"
+#include "compiler/math/Composites.h"
 #include "compiler/reference/Interpreter.h"
+#include "compiler/schedule/Sparse.h"
 #include "compiler/transforms/Rewrites.h"
 
 #include <cmath>
@@ -125,7 +125,7 @@ Value foldConstants(GraphBuilder &builder, Operation *op) {
   // Its sparse kernel has to find it.
   for (Value operand : op->getOperands())
     if (auto weight = operand.getDefiningOp<ConstantOp>();
-        weight && weight->hasAttr(plan::kPrunedAttr))
+        weight && weight->hasAttr(schedule::kPrunedAttr))
       return {};
   if (auto iota = llvm::dyn_cast<IotaOp>(op); iota && shapeOf(iota)[iota.getAxis()] == 1)
     return builder.intConstant(0, shapeOf(iota));

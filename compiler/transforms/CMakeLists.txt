@@ -1,3 +1,1 @@
-voltaic_compiler_library(voltaic_transforms
-  SOURCES Algebra.cpp ExpandMath.cpp ExpandSpreads.cpp Fold.cpp Passes.cpp Simplify.cpp Views.cpp
-  LIBRARIES voltaic_autograd voltaic_ir voltaic_reference)
+voltaic_compiler_library(voltaic_transforms voltaic_autograd voltaic_reference)

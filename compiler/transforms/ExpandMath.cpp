@@ -1,6 +1,6 @@
 // Replaces each composite elementwise op with its definition.
 #include "compiler/ir/GraphPass.h"
-#include "compiler/reference/Composites.h"
+#include "compiler/math/Composites.h"
 #include "compiler/transforms/Passes.h"
 
 namespace voltaic::vt {

@@ -1,7 +1,7 @@
 // Turns each spread into a window, so that kernels only ever compute where to read.
 #include "compiler/ir/GraphPass.h"
 #include "compiler/ir/Indices.h"
-#include "compiler/reference/Scalar.h"
+#include "compiler/math/Scalar.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewrites.h"
 

@@ -1,6 +1,6 @@
 #include "compiler/transforms/Fold.h"
 
-#include "compiler/reference/Composites.h"
+#include "compiler/math/Composites.h"
 
 namespace voltaic::vt {
 

@@ -1,6 +1,6 @@
 #include "compiler/transforms/Passes.h"
 
-#include "compiler/autograd/EqualRows.h"
+#include "compiler/analysis/EqualRows.h"
 #include "compiler/autograd/Passes.h"
 
 namespace voltaic::vt {

@@ -1,7 +1,7 @@
 // One forward sweep that rewrites each op until no rule applies, and then merges it with its twin.
 // Each kind of rule feeds the others, so `vt-simplify` applies all at once. Each is also a pass.
 #include "compiler/ir/GraphPass.h"
-#include "compiler/reference/Scalar.h"
+#include "compiler/math/Scalar.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewrites.h"
 

@@ -1,5 +1,5 @@
 // Rewrites that move or merge broadcasts, transposes and reshapes.
-#include "compiler/reference/Scalar.h"
+#include "compiler/math/Scalar.h"
 #include "compiler/transforms/Rewrites.h"
 
 #include <llvm/ADT/TypeSwitch.h>

@@ -15,6 +15,5 @@ endfunction()
 voltaic_schema(voltaic_abi manifest.fbs)
 target_compile_definitions(voltaic_abi INTERFACE VOLTAIC_VERSION="${PROJECT_VERSION}")
 
-find_package(ZLIB REQUIRED)
 voltaic_schema(voltaic_known_answers_schema known_answers.fbs)
 target_link_libraries(voltaic_known_answers_schema INTERFACE voltaic_abi ZLIB::ZLIB)

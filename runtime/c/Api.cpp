@@ -1,8 +1,8 @@
 // The exported functions. They check pointers, take the engine's turn, and let no exception out.
 #include "runtime/c/Refusal.h"
 #include "runtime/c/State.h"
-#include "runtime/core/MemoryError.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/MemoryError.h"
 #include "runtime/support/Text.h"
 
 #include <pthread.h>

@@ -1,13 +1,10 @@
-# The programs and the shared library link the same objects, so the runtime is compiled once.
-set_target_properties(voltaic_runtime voltaic_runtime_cold voltaic_runtime_core
-  PROPERTIES POSITION_INDEPENDENT_CODE ON)
-
 file(STRINGS voltaic.h api_version REGEX "^#define VOLTAIC_API_M")
 list(TRANSFORM api_version REPLACE ".* " "")
 list(GET api_version 0 api_major)
 list(JOIN api_version . api_version)
 
-add_library(libvoltaic SHARED Api.cpp Engine.cpp Interface.cpp State.cpp StateFiles.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(libvoltaic SHARED ${sources})
 target_link_libraries(libvoltaic PRIVATE voltaic_runtime)
 target_link_options(libvoltaic PRIVATE -fuse-ld=lld LINKER:--no-undefined
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,10 +1,10 @@
 #include "runtime/c/Engine.h"
 
 #include "runtime/abi/EntryNames.h"
+#include "runtime/backends/cuda/GpuBackend.h"
 #include "runtime/c/Refusal.h"
-#include "runtime/cuda/GpuBackend.h"
 #include "runtime/data/Standardize.h"
-#include "runtime/ranks/World.h"
+#include "runtime/distributed/World.h"
 
 #include <cstring>
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "runtime/backends/cuda/Resources.h"
 #include "runtime/c/Interface.h"
-#include "runtime/cuda/Resources.h"
-#include "runtime/train/Stepper.h"
+#include "runtime/step/Stepper.h"
 
 #include <mutex>
 

@@ -2,9 +2,9 @@
 
 #include "runtime/abi/EntryNames.h"
 #include "runtime/c/Refusal.h"
+#include "runtime/step/BatchEntry.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
-#include "runtime/train/BatchEntry.h"
 
 #include <fmt/format.h>
 

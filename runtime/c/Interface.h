@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/c/voltaic.h"
-#include "runtime/core/Artifact.h"
 #include "runtime/data/Data.h"
+#include "runtime/exec/Artifact.h"
 
 #include <deque>
 

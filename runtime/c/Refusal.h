@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/c/voltaic.h"
-#include "runtime/core/Error.h"
+#include "runtime/support/Error.h"
 
 namespace voltaic::api {
 

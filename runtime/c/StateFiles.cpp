@@ -3,12 +3,12 @@
 
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Standardize.h"
+#include "runtime/formats/Checkpoint.h"
+#include "runtime/formats/Masks.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/Checkpoint.h"
 #include "runtime/train/Session.h"
 #include "runtime/train/StartingWeights.h"
-#include "runtime/weights/Masks.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-/* Trains and runs a library made by `voltaic compile`. docs/c.md is the guide.
+/* Trains and runs a library made by `voltaic compile`. docs/guide/c.md is the guide.
  *
  * Every function that can fail returns a status, and `voltaic_error` then has the message. Any
  * thread may call any function; calls on one model and its states take turns. */

@@ -1,7 +1,7 @@
 // `--set` and `--config`, as one list of overrides.
 #include "runtime/cli/Flags.h"
-#include "runtime/core/Error.h"
-#include "runtime/data/TextFile.h"
+#include "runtime/formats/TextFile.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/format.h>

@@ -1,7 +1,7 @@
 #include "runtime/cli/Flags.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/core/ThreadPool.h"
+#include "runtime/exec/ThreadPool.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <CLI/CLI.hpp>

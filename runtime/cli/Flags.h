@@ -1,7 +1,7 @@
 // The flags that `voltaic` and `voltaic-rt` share.
 #pragma once
 
-#include "runtime/train/Profile.h"
+#include "runtime/profile/Profile.h"
 #include "runtime/train/Train.h"
 
 namespace CLI {

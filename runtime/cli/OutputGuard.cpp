@@ -1,7 +1,7 @@
 #include "runtime/cli/OutputGuard.h"
 
 #include "runtime/abi/Fields.h"
-#include "runtime/core/Error.h"
+#include "runtime/support/Error.h"
 
 namespace voltaic::rt {
 

@@ -1,11 +1,11 @@
 // The settings that can change after compiling.
 #include "runtime/abi/Fields.h"
 #include "runtime/cli/Flags.h"
-#include "runtime/core/Error.h"
-#include "runtime/core/Executor.h"
+#include "runtime/exec/Executor.h"
+#include "runtime/runs/Recipe.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/Recipe.h"
 
 #include <fmt/ranges.h>
 

@@ -1,6 +1,6 @@
 #include "runtime/cli/StandardStreams.h"
 
-#include "runtime/core/Error.h"
+#include "runtime/support/Error.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 #include "runtime/data/Adopt.h"
 
-#include "runtime/core/Error.h"
 #include "runtime/data/Standardize.h"
-#include "runtime/data/TextFile.h"
+#include "runtime/formats/TextFile.h"
+#include "runtime/support/Error.h"
 
 #include <fmt/ranges.h>
 

@@ -1,9 +1,9 @@
 #include "runtime/data/ArraySets.h"
 
-#include "runtime/core/Artifact.h"
-#include "runtime/core/Error.h"
-#include "runtime/data/ArrayFile.h"
 #include "runtime/data/SequenceFile.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/formats/ArrayFile.h"
+#include "runtime/support/Error.h"
 
 namespace voltaic::rt {
 namespace {

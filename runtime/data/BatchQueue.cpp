@@ -1,7 +1,7 @@
 #include "runtime/data/BatchQueue.h"
 
-#include "runtime/cuda/BatchRing.h"
-#include "runtime/ranks/Team.h"
+#include "runtime/backends/cuda/BatchRing.h"
+#include "runtime/distributed/Team.h"
 
 namespace voltaic::rt {
 namespace {

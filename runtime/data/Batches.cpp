@@ -1,8 +1,8 @@
 #include "runtime/data/Batches.h"
 
 #include "runtime/abi/ValueChecks.h"
-#include "runtime/core/Error.h"
 #include "runtime/data/Standardize.h"
+#include "runtime/support/Error.h"
 
 #include <algorithm>
 

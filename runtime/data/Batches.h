@@ -1,8 +1,8 @@
 // Which rows a step sees, and how they reach an entry's ports.
 #pragma once
 
-#include "runtime/core/Executor.h"
 #include "runtime/data/Data.h"
+#include "runtime/exec/Executor.h"
 
 namespace voltaic::rt {
 

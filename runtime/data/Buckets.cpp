@@ -1,8 +1,8 @@
 #include "runtime/data/Buckets.h"
 
 #include "runtime/abi/EntryNames.h"
-#include "runtime/core/Buffer.h"
-#include "runtime/core/Error.h"
+#include "runtime/support/Buffer.h"
+#include "runtime/support/Error.h"
 
 #include <map>
 

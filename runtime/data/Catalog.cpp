@@ -1,6 +1,6 @@
 #include "runtime/data/Catalog.h"
 
-#include "runtime/core/Error.h"
+#include "runtime/support/Error.h"
 
 #include <algorithm>
 #include <array>

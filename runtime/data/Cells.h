@@ -1,7 +1,7 @@
 // What a cell looks like, for finding the layout of a table.
 #pragma once
 
-#include "runtime/data/Records.h"
+#include "runtime/formats/Records.h"
 
 #include <algorithm>
 #include <set>

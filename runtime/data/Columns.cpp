@@ -1,10 +1,10 @@
 #include "runtime/data/Columns.h"
 
-#include "runtime/core/Artifact.h"
-#include "runtime/core/Error.h"
-#include "runtime/data/TextFile.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/formats/TextFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/format.h>

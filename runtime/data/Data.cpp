@@ -1,6 +1,5 @@
 #include "runtime/data/Data.h"
 
-#include "runtime/core/Error.h"
 #include "runtime/data/Adopt.h"
 #include "runtime/data/ArraySets.h"
 #include "runtime/data/Generated.h"
@@ -10,6 +9,7 @@
 #include "runtime/data/Splits.h"
 #include "runtime/data/Standardize.h"
 #include "runtime/data/Table.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Sha256.h"
 
 namespace voltaic::rt {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/abi/Fields.h"
-#include "runtime/data/Array.h"
+#include "runtime/formats/Array.h"
 
 #include <map>
 #include <memory>

@@ -1,8 +1,8 @@
 #include "runtime/data/Download.h"
 
-#include "runtime/core/Buffer.h"
-#include "runtime/core/File.h"
+#include "runtime/support/Buffer.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/File.h"
 #include "runtime/support/LazyLibrary.h"
 
 #include <curl/curl.h>

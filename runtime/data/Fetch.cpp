@@ -1,11 +1,11 @@
 #include "runtime/data/Fetch.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/core/FolderLock.h"
 #include "runtime/data/Download.h"
-#include "runtime/data/Unpack.h"
+#include "runtime/formats/Unpack.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Environment.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/FolderLock.h"
 
 #include <fmt/ranges.h>
 #include <openssl/evp.h>

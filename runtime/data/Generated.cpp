@@ -1,8 +1,8 @@
 #include "runtime/data/Generated.h"
 
-#include "runtime/core/Artifact.h"
-#include "runtime/core/Error.h"
-#include "runtime/core/Threefry.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Threefry.h"
 
 namespace voltaic::rt {
 namespace {

@@ -1,15 +1,15 @@
 #include "runtime/data/Inputs.h"
 
 #include "runtime/abi/EntryNames.h"
-#include "runtime/core/Artifact.h"
-#include "runtime/core/Buffer.h"
-#include "runtime/core/Error.h"
-#include "runtime/data/ArrayFile.h"
 #include "runtime/data/Ragged.h"
-#include "runtime/data/Records.h"
 #include "runtime/data/Standardize.h"
 #include "runtime/data/Table.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/formats/ArrayFile.h"
+#include "runtime/formats/Records.h"
+#include "runtime/support/Buffer.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
 
 #include <cmath>
 #include <numeric>

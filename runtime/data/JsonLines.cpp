@@ -1,9 +1,9 @@
 #include "runtime/data/JsonLines.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/data/TextFile.h"
+#include "runtime/formats/TextFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/ParseJson.h"
 #include "runtime/support/Text.h"
 

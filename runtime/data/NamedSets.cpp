@@ -1,10 +1,10 @@
 #include "runtime/data/NamedSets.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
-#include "runtime/data/ArrayFile.h"
 #include "runtime/data/Fetch.h"
+#include "runtime/formats/ArrayFile.h"
 #include "runtime/support/Environment.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 
 #include <fmt/format.h>
 

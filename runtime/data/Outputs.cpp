@@ -1,10 +1,10 @@
 #include "runtime/data/Outputs.h"
 
-#include "runtime/core/Artifact.h"
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
-#include "runtime/data/ArrayFile.h"
-#include "runtime/data/Picture.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/formats/ArrayFile.h"
+#include "runtime/formats/Picture.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/format.h>

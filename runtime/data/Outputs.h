@@ -1,7 +1,7 @@
 // Results as files and as text.
 #pragma once
 
-#include "runtime/data/Array.h"
+#include "runtime/formats/Array.h"
 
 #include <filesystem>
 

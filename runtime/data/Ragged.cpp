@@ -1,13 +1,13 @@
 #include "runtime/data/Ragged.h"
 
-#include "runtime/core/Error.h"
 #include "runtime/data/Adopt.h"
-#include "runtime/data/ArrayFile.h"
 #include "runtime/data/Buckets.h"
 #include "runtime/data/SequenceFile.h"
 #include "runtime/data/Splits.h"
 #include "runtime/data/Table.h"
+#include "runtime/formats/ArrayFile.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <numeric>

@@ -1,9 +1,9 @@
 #include "runtime/data/SequenceFile.h"
 
-#include "runtime/core/Error.h"
 #include "runtime/data/Buckets.h"
 #include "runtime/data/JsonLines.h"
-#include "runtime/data/TextFile.h"
+#include "runtime/formats/TextFile.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 namespace voltaic::rt {

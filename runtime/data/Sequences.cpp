@@ -1,10 +1,10 @@
 #include "runtime/data/Sequences.h"
 
-#include "runtime/core/Error.h"
 #include "runtime/data/Adopt.h"
-#include "runtime/data/ArrayFile.h"
 #include "runtime/data/NamedSets.h"
-#include "runtime/data/TextFile.h"
+#include "runtime/formats/ArrayFile.h"
+#include "runtime/formats/TextFile.h"
+#include "runtime/support/Error.h"
 
 namespace voltaic::rt {
 namespace {

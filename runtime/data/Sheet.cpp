@@ -1,10 +1,10 @@
 #include "runtime/data/Sheet.h"
 
-#include "runtime/core/Error.h"
 #include "runtime/data/Cells.h"
-#include "runtime/data/TextFile.h"
+#include "runtime/formats/TextFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <cmath>

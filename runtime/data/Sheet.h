@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/data/Records.h"
+#include "runtime/formats/Records.h"
 
 #include <filesystem>
 #include <map>

@@ -1,8 +1,8 @@
 // Tells a sheet's titles, its header and its first row of data apart.
-#include "runtime/core/Error.h"
 #include "runtime/data/Cells.h"
 #include "runtime/data/Sheet.h"
 #include "runtime/support/Counted.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <span>

@@ -1,7 +1,7 @@
 #include "runtime/data/Splits.h"
 
-#include "runtime/core/Error.h"
 #include "runtime/data/Batches.h"
+#include "runtime/support/Error.h"
 
 namespace voltaic::rt {
 namespace {

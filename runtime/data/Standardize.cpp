@@ -1,8 +1,8 @@
 #include "runtime/data/Standardize.h"
 
-#include "runtime/core/Artifact.h"
-#include "runtime/core/Buffer.h"
-#include "runtime/core/Error.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/support/Buffer.h"
+#include "runtime/support/Error.h"
 
 #include <cmath>
 #include <utility>

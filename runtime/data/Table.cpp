@@ -1,11 +1,11 @@
 #include "runtime/data/Table.h"
 
-#include "runtime/core/Artifact.h"
-#include "runtime/core/Error.h"
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Standardize.h"
-#include "runtime/data/TextFile.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/formats/TextFile.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/format.h>

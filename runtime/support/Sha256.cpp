@@ -1,6 +1,6 @@
 #include "runtime/support/Sha256.h"
 
-#include "runtime/core/Error.h"
+#include "runtime/support/Error.h"
 
 #include <fmt/format.h>
 #include <openssl/evp.h>

@@ -1,7 +1,7 @@
 #include "runtime/train/CheckpointQueue.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/train/Checkpoint.h"
+#include "runtime/formats/Checkpoint.h"
+#include "runtime/support/Error.h"
 #include "runtime/train/RunFolder.h"
 
 namespace voltaic::rt {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/train/Metrics.h"
+#include "runtime/step/Metrics.h"
 #include "runtime/weights/Weights.h"
 #include "schema/checkpoint_generated.h"
 

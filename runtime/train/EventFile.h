@@ -1,7 +1,7 @@
 // A run's metrics, for TensorBoard.
 #pragma once
 
-#include "runtime/core/File.h"
+#include "runtime/support/File.h"
 #include "runtime/train/MetricsLog.h"
 
 namespace voltaic::rt {

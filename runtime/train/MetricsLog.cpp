@@ -1,8 +1,8 @@
 #include "runtime/train/MetricsLog.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "runtime/support/ParseJson.h"
 
 #include <cmath>

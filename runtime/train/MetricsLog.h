@@ -1,7 +1,7 @@
 // The format of metrics.jsonl.
 #pragma once
 
-#include "runtime/train/Metrics.h"
+#include "runtime/step/Metrics.h"
 
 #include <filesystem>
 

@@ -1,13 +1,13 @@
 #include "runtime/train/Replay.h"
 
-#include "runtime/core/Error.h"
+#include "runtime/formats/Checkpoint.h"
+#include "runtime/formats/Formats.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/Checkpoint.h"
 #include "runtime/train/Progress.h"
 #include "runtime/train/Session.h"
 #include "runtime/train/StartingWeights.h"
-#include "runtime/weights/Formats.h"
 
 #include <fmt/format.h>
 

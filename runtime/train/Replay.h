@@ -1,10 +1,10 @@
 // Trains a run again, in memory, and holds it against all that its folder records.
 #pragma once
 
-#include "runtime/core/Artifact.h"
-#include "runtime/train/Identity.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/runs/Identity.h"
+#include "runtime/runs/RunFiles.h"
 #include "runtime/train/MetricsLog.h"
-#include "runtime/train/RunFiles.h"
 
 #include <optional>
 

@@ -1,6 +1,6 @@
 // Metrics, results and checkpoints, as text and as JSON.
+#include "runtime/formats/Checkpoint.h"
 #include "runtime/support/Json.h"
-#include "runtime/train/Checkpoint.h"
 #include "runtime/train/Train.h"
 #include "schema/checkpoint_generated.h"
 

@@ -1,9 +1,9 @@
 #include "runtime/train/RunFolder.h"
 
-#include "runtime/core/Error.h"
+#include "runtime/formats/Checkpoint.h"
+#include "runtime/runs/RunManifest.h"
 #include "runtime/support/Console.h"
-#include "runtime/train/Checkpoint.h"
-#include "runtime/train/RunManifest.h"
+#include "runtime/support/Error.h"
 #include "runtime/train/Train.h"
 
 #include <fmt/format.h>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "runtime/core/FolderLock.h"
+#include "runtime/runs/RunFiles.h"
+#include "runtime/support/FolderLock.h"
 #include "runtime/train/EventFile.h"
-#include "runtime/train/RunFiles.h"
 #include "schema/checkpoint_generated.h"
 
 #include <optional>

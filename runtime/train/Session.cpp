@@ -1,9 +1,9 @@
 #include "runtime/train/Session.h"
 
-#include "runtime/core/Budget.h"
-#include "runtime/core/Error.h"
-#include "runtime/core/StateBlocks.h"
-#include "runtime/train/Results.h"
+#include "runtime/exec/Budget.h"
+#include "runtime/exec/StateBlocks.h"
+#include "runtime/step/Results.h"
+#include "runtime/support/Error.h"
 #include "runtime/weights/Encoding.h"
 
 #include <fmt/format.h>

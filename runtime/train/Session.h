@@ -1,9 +1,9 @@
 #pragma once
 
-#include "runtime/ranks/Team.h"
-#include "runtime/train/Checkpoint.h"
-#include "runtime/train/Evaluator.h"
-#include "runtime/train/Identity.h"
+#include "runtime/distributed/Team.h"
+#include "runtime/formats/Checkpoint.h"
+#include "runtime/runs/Identity.h"
+#include "runtime/step/Evaluator.h"
 #include "schema/checkpoint_generated.h"
 
 namespace voltaic::rt {

@@ -1,8 +1,8 @@
 #include "runtime/train/StartingWeights.h"
 
 #include "runtime/abi/Masks.h"
-#include "runtime/core/Error.h"
 #include "runtime/data/Adopt.h"
+#include "runtime/support/Error.h"
 
 #include <map>
 

@@ -1,8 +1,8 @@
 // The weights that a library starts from, and how its data is then read.
 #pragma once
 
-#include "runtime/core/Artifact.h"
-#include "runtime/train/RunFiles.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/runs/RunFiles.h"
 #include "runtime/weights/Encoding.h"
 #include "runtime/weights/Weights.h"
 

@@ -1,19 +1,19 @@
 #include "runtime/train/Train.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/cuda/Gpu.h"
+#include "runtime/backends/cuda/Gpu.h"
+#include "runtime/formats/Checkpoint.h"
+#include "runtime/formats/Masks.h"
+#include "runtime/runs/RecordedDefaults.h"
+#include "runtime/runs/RunManifest.h"
 #include "runtime/support/Console.h"
-#include "runtime/train/Checkpoint.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Interrupts.h"
 #include "runtime/train/CheckpointQueue.h"
-#include "runtime/train/Interrupts.h"
 #include "runtime/train/MetricsListener.h"
 #include "runtime/train/Progress.h"
-#include "runtime/train/RecordedDefaults.h"
 #include "runtime/train/RunFolder.h"
-#include "runtime/train/RunManifest.h"
 #include "runtime/train/Session.h"
 #include "runtime/train/StartingWeights.h"
-#include "runtime/weights/Masks.h"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
-// Training an artifact, with its run folder. See docs/runs.md.
+// Training an artifact, with its run folder. See docs/guide/runs.md.
 #pragma once
 
-#include "runtime/core/Executor.h"
-#include "runtime/train/Metrics.h"
+#include "runtime/exec/Executor.h"
+#include "runtime/step/Metrics.h"
 #include "runtime/weights/Weights.h"
 
 #include <optional>

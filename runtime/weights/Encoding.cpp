@@ -1,13 +1,13 @@
 #include "runtime/weights/Encoding.h"
 
 #include "runtime/abi/Fields.h"
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Columns.h"
+#include "runtime/formats/Checkpoint.h"
+#include "runtime/formats/Formats.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "runtime/support/ParseJson.h"
-#include "runtime/train/Checkpoint.h"
-#include "runtime/weights/Formats.h"
 #include "schema/checkpoint_generated.h"
 
 #include <algorithm>

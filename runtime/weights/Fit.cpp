@@ -1,8 +1,8 @@
 #include "runtime/weights/Fit.h"
 
-#include "runtime/core/Error.h"
+#include "runtime/formats/Masks.h"
 #include "runtime/support/Console.h"
-#include "runtime/weights/Masks.h"
+#include "runtime/support/Error.h"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 // Whether the tensors of a file are those of a model.
 #pragma once
 
-#include "runtime/weights/Listing.h"
+#include "runtime/formats/Listing.h"
 
 namespace voltaic::rt {
 

@@ -1,14 +1,14 @@
 #include "runtime/weights/Weights.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/core/Executor.h"
-#include "runtime/core/File.h"
+#include "runtime/exec/Executor.h"
+#include "runtime/formats/Checkpoint.h"
+#include "runtime/formats/Formats.h"
+#include "runtime/formats/Masks.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "runtime/support/Sha256.h"
-#include "runtime/train/Checkpoint.h"
 #include "runtime/weights/Fit.h"
-#include "runtime/weights/Formats.h"
-#include "runtime/weights/Masks.h"
 
 #include <fmt/format.h>
 

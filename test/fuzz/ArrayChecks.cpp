@@ -1,8 +1,8 @@
 #include "test/fuzz/ArrayChecks.h"
 
-#include "runtime/core/Artifact.h"
-#include "runtime/data/ArrayFile.h"
 #include "runtime/data/Outputs.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/formats/ArrayFile.h"
 #include "test/fuzz/MemoryFile.h"
 
 #include <zlib.h>

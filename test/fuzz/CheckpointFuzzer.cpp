@@ -1,5 +1,5 @@
 // An input is a checkpoint without its checksum, which no mutation would get right.
-#include "runtime/train/Checkpoint.h"
+#include "runtime/formats/Checkpoint.h"
 #include "runtime/weights/Encoding.h"
 #include "schema/checkpoint_generated.h"
 #include "test/fuzz/WeightChecks.h"

@@ -1,6 +1,6 @@
-#include "runtime/weights/Listing.h"
+#include "runtime/formats/Listing.h"
 #include "test/fuzz/WeightChecks.h"
-#include "test/runtime/GgufSamples.h"
+#include "test/runtime/formats/GgufSamples.h"
 
 namespace voltaic::fuzz {
 

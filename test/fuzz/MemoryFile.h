@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "test/fuzz/Target.h"
 
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "runtime/weights/Formats.h"
+#include "runtime/formats/Formats.h"
 #include "test/fuzz/MemoryFile.h"
 #include "test/runtime/Samples.h"
 

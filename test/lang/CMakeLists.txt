@@ -1,3 +1,1 @@
-voltaic_test(lang_test
-  SOURCES DiagnosticsTest.cpp NameCheckTest.cpp ParserTest.cpp RobustnessTest.cpp
-  LIBRARIES voltaic_lang)
+voltaic_test(lang_test SOURCES *.cpp LIBRARIES voltaic_lang)

@@ -8,15 +8,12 @@ add_custom_target(runtime_test_manifest DEPENDS ${manifest})
 set_source_files_properties(LinearArtifact.c PROPERTIES OBJECT_DEPENDS ${manifest})
 
 voltaic_test(runtime_test
-  SOURCES ArrayTest.cpp CheckpointQueueTest.cpp CoreTest.cpp DataTest.cpp ForgedFileTest.cpp
-          GpuPlanTest.cpp MachineTest.cpp MappedArrayTest.cpp PublishedWeightsTest.cpp
-          RaggedTest.cpp SequenceTest.cpp SettingsTest.cpp TableTest.cpp
-          ThreadsTest.cpp TrainTest.cpp WeightsTest.cpp
+  SOURCES */*Test.cpp backends/*/*Test.cpp
   LIBRARIES voltaic_runtime png z)
 target_compile_definitions(runtime_test PRIVATE ARTIFACT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(runtime_test PRIVATE -O0)
 
-voltaic_test(download_test SOURCES DownloadTest.cpp LIBRARIES voltaic_runtime)
+voltaic_test(download_test SOURCES data/download/*.cpp LIBRARIES voltaic_runtime)
 target_compile_definitions(download_test PRIVATE ARTIFACT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(download_test PRIVATE -O0)
 
@@ -27,7 +24,7 @@ if(CUDA_HEADER_FOLDER)
   file(STRINGS ${CUDA_HEADER_FOLDER}/cuda.h is_recent REGEX "define CUDA_VERSION 1[2-9]")
 endif()
 if(is_recent)
-  add_library(runtime_test_driver OBJECT DriverDeclarations.cpp)
+  add_library(runtime_test_driver OBJECT backends/cuda/DriverDeclarations.cpp)
   target_include_directories(runtime_test_driver SYSTEM PRIVATE ${CUDA_HEADER_FOLDER})
   add_dependencies(runtime_test runtime_test_driver)
 endif()

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "runtime/core/Artifact.h"
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
 #include "runtime/data/Data.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "test/runtime/Samples.h"
 
 #include <gmock/gmock.h>

@@ -71,7 +71,7 @@ def copy_data(folder: Path) -> None:
     shutil.copytree(REPOSITORY / "examples/data", folder / "data")
     shutil.copy(REPOSITORY / "examples/spirals.csv", folder)
     shutil.copy(REPOSITORY / "LICENSE", folder / "text.txt")
-    output_of(sys.executable, "test/lit/Inputs/make.py", "mnist", folder / "images")
+    output_of(sys.executable, "test/Inputs/make.py", "mnist", folder / "images")
 
 
 def build(case: Case, compiler: Path, architecture: str, runtime: Runtime) -> tuple[Case, Outcome]:

@@ -1,8 +1,8 @@
 // Runs any of the compiler's passes on MLIR text.
-#include "compiler/cpu/Emit.h"
 #include "compiler/ir/Ops.h"
-#include "compiler/plan/Passes.h"
-#include "compiler/split/Passes.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/target/cpu/Emit.h"
+#include "compiler/tiling/Passes.h"
 #include "compiler/transforms/Passes.h"
 
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
@@ -12,8 +12,8 @@ int main(int argc, char **argv) {
   mlir::registerCSEPass();
   mlir::registerCanonicalizerPass();
   voltaic::vt::registerGraphPasses();
-  voltaic::split::registerPasses();
-  voltaic::plan::registerPasses();
+  voltaic::tiling::registerPasses();
+  voltaic::schedule::registerPasses();
   voltaic::cpu::registerPasses();
 
   mlir::DialectRegistry registry;

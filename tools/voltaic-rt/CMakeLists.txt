@@ -19,7 +19,7 @@ target_compile_definitions(voltaic-trainer PRIVATE FMT_HEADER_ONLY)
 target_compile_options(voltaic-trainer PRIVATE -O2 -fno-inline -Xclang -mno-constructor-aliases)
 set_target_properties(voltaic-trainer PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib SKIP_BUILD_RPATH ON)
-target_link_libraries(voltaic-trainer PRIVATE voltaic_rt_main voltaic_runtime voltaic_runtime_core)
+target_link_libraries(voltaic-trainer PRIVATE voltaic_rt_main voltaic_runtime)
 # These come before their shared forms, which `--as-needed` then drops.
 set(shared_only)
 foreach(name crypto png z yaml-cpp csv utf8proc xxhash)

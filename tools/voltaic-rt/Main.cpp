@@ -3,14 +3,14 @@
 #include "runtime/cli/OutputGuard.h"
 #include "runtime/cli/SelfDescription.h"
 #include "runtime/cli/StandardStreams.h"
-#include "runtime/core/Error.h"
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Outputs.h"
+#include "runtime/step/Model.h"
+#include "runtime/step/Stepper.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Json.h"
-#include "runtime/train/Model.h"
 #include "runtime/train/StartingWeights.h"
-#include "runtime/train/Stepper.h"
 #include "tools/voltaic-rt/Carried.h"
 
 #include <CLI/CLI.hpp>

@@ -1,7 +1,7 @@
 // What the program that `compile --exe` copies has in place of CarriesNothing.cpp.
 #include "runtime/abi/Appended.h"
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "tools/voltaic-rt/Carried.h"
 
 namespace voltaic::rt {

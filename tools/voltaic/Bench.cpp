@@ -1,5 +1,5 @@
 // `bench` and `profile`.
-#include "runtime/train/Benchmark.h"
+#include "runtime/profile/Benchmark.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/Output.h"
@@ -57,7 +57,7 @@ std::optional<Subject> prepare(const Input &input, const Selection &selection,
   session.report();
   requireTraining(lowered.program);
   const Placement placement = place(device.value_or(deviceOf(lowered)));
-  const artifact::Options target = withKernels(
+  const pipeline::Options target = withKernels(
       {selection.cpuTarget.empty() ? "native" : selection.cpuTarget, placement.cudaArchitecture},
       lowered, input.kernelFlags, threads, input.json);
   return Subject{compileCached(lowered, target, input.json), lowered.program, placement.device,

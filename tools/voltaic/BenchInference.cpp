@@ -1,6 +1,6 @@
 #include "tools/voltaic/BenchInference.h"
 
-#include "runtime/core/Executor.h"
+#include "runtime/exec/Executor.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/KnownWeights.h"
@@ -54,7 +54,7 @@ int benchInference(const Input &input, const BenchOptions &options) {
   session.report();
   const Placement placement = place(options.device.value_or(deviceOf(lowered)));
   const std::string &cpuTarget = options.selection.cpuTarget;
-  const artifact::Options target =
+  const pipeline::Options target =
       withKernels({cpuTarget.empty() ? "native" : cpuTarget, placement.cudaArchitecture}, lowered,
                   input.kernelFlags, options.threads, input.json);
   const rt::Artifact artifact = compileCached(lowered, target, input.json);

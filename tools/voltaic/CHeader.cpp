@@ -1,6 +1,6 @@
 #include "tools/voltaic/CHeader.h"
 
-#include "runtime/core/Artifact.h"
+#include "runtime/exec/Artifact.h"
 #include "tools/voltaic/Embedded.h"
 
 #include <fmt/ranges.h>

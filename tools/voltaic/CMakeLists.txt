@@ -11,13 +11,11 @@ file(READ runs/report.css report_style)
 configure_file(Embedded.h.in ${PROJECT_BINARY_DIR}/generated/tools/voltaic/Embedded.h @ONLY)
 
 # The commands that read past runs need no compiler.
-add_library(voltaic_runs OBJECT
+add_library(voltaic_history OBJECT
   runs/Chart.cpp runs/Deliver.cpp runs/Diff.cpp runs/Export.cpp runs/FileName.cpp runs/LineDiff.cpp
   runs/List.cpp runs/Report.cpp runs/RunRecord.cpp runs/Show.cpp runs/TextTable.cpp runs/Zarr.cpp)
-target_link_libraries(voltaic_runs PRIVATE voltaic_runtime)
-target_compile_options(voltaic_runs PRIVATE -O0)
-
-add_subdirectory(extract)
+target_link_libraries(voltaic_history PRIVATE voltaic_runtime)
+target_compile_options(voltaic_history PRIVATE -O0)
 
 add_executable(voltaic
   Checkup.cpp Doctor.cpp Extract.cpp Init.cpp
@@ -27,8 +25,8 @@ add_executable(voltaic
   BenchInference.cpp KnownWeights.cpp PredictHeader.cpp RowStrategies.cpp Sparsify.cpp Trainer.cpp
   Depfile.cpp Loads.cpp)
 target_link_libraries(voltaic PRIVATE
-  voltaic_artifact voltaic_explain voltaic_export voltaic_frontend voltaic_lang voltaic_runs
-  voltaic_answers voltaic_extract voltaic_runtime voltaic_sparse)
+  voltaic_pipeline voltaic_explain voltaic_export voltaic_frontend voltaic_lang voltaic_history
+  voltaic_known_answers voltaic_extract voltaic_runtime voltaic_sparse)
 voltaic_uses_mlir(voltaic)
 # These only parse flags and print, and their libraries take long to optimise.
 set_source_files_properties(Main.cpp Output.cpp

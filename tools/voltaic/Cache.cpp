@@ -1,10 +1,10 @@
 #include "tools/voltaic/Cache.h"
 
-#include "compiler/cuda/Nvrtc.h"
-#include "compiler/cuda/answers/KnownAnswers.h"
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
+#include "compiler/known_answers/KnownAnswers.h"
+#include "compiler/target/cuda/Nvrtc.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "tools/voltaic/Device.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -43,13 +43,13 @@ std::string gpuKeyOf(int architecture) {
   return architecture == 0 ? "" : orThrow(cuda::compileToPtx("", architecture)).text;
 }
 
-std::string subjectOf(const LoweredProgram &lowered, const artifact::Options &options) {
+std::string subjectOf(const LoweredProgram &lowered, const pipeline::Options &options) {
   flatbuffers::FlatBufferBuilder program;
   program.Finish(schema::Program::Pack(program, &lowered.program));
-  return fmt::format("library {} {} {} {} {} {} {}", orThrow(artifact::resolveTarget(options)),
+  return fmt::format("library {} {} {} {} {} {} {}", orThrow(pipeline::resolveTarget(options)),
                      gpuKeyOf(options.cudaArchitecture), options.gpuFreeBytes,
                      fmt::underlying(options.kernels), llvm::toHex(options.tactics),
-                     artifact::hashGraph(*lowered.graph),
+                     pipeline::hashGraph(*lowered.graph),
                      digest(llvm::toStringRef({program.GetBufferPointer(), program.GetSize()})));
 }
 
@@ -101,24 +101,24 @@ std::string_view cachedKnownAnswers(int architecture) {
   std::string &program = programs[architecture];
   if (program.empty())
     program = cached("known answers " + gpuKeyOf(architecture),
-                     [&] { return orThrow(artifact::compileKnownAnswers(architecture)); });
+                     [&] { return orThrow(pipeline::compileKnownAnswers(architecture)); });
   return program;
 }
 
-rt::Artifact compileCached(const LoweredProgram &lowered, const artifact::Options &options,
+rt::Artifact compileCached(const LoweredProgram &lowered, const pipeline::Options &options,
                            bool quiet) {
   const std::string library = cached(subjectOf(lowered, options), [&] {
     if (!quiet)
       fmt::print(stderr, "compiling {}\n", lowered.program.model);
-    artifact::Options whole = options;
+    pipeline::Options whole = options;
     if (options.cudaArchitecture != 0)
       whole.knownAnswers = cachedKnownAnswers(options.cudaArchitecture);
-    return orThrow(artifact::compile(*lowered.graph, lowered.program, whole)).sharedObject;
+    return orThrow(pipeline::compile(*lowered.graph, lowered.program, whole)).sharedObject;
   });
   rt::Artifact compiled = rt::Artifact::fromBytes(library, lowered.program.source_name);
   if (options.cudaArchitecture == 0 || options.gpuFreeBytes != 0 || lowered.program.memory != 0)
     return compiled;
-  artifact::Options fitted = options;
+  pipeline::Options fitted = options;
   fitted.gpuFreeBytes = budgetIfShort(compiled.manifest());
   if (fitted.gpuFreeBytes == 0)
     return compiled;

@@ -1,7 +1,7 @@
 // Compiled programs, kept in the user's cache folder under a hash of all that went into them.
 #pragma once
 
-#include "runtime/core/Artifact.h"
+#include "runtime/exec/Artifact.h"
 #include "tools/voltaic/Session.h"
 
 namespace voltaic::driver {
@@ -14,7 +14,7 @@ std::string cached(const std::string &subject, llvm::function_ref<std::string()>
 std::string_view cachedKnownAnswers(int architecture);
 
 /// Compiles the program, unless the cache holds a whole copy. `quiet` hides the progress line.
-rt::Artifact compileCached(const LoweredProgram &lowered, const artifact::Options &options,
+rt::Artifact compileCached(const LoweredProgram &lowered, const pipeline::Options &options,
                            bool quiet);
 
 } // namespace voltaic::driver

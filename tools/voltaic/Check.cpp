@@ -1,4 +1,4 @@
-#include "runtime/core/Executor.h"
+#include "runtime/exec/Executor.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Rehearsal.h"
 

@@ -1,8 +1,8 @@
 #include "tools/voltaic/CheckNumerics.h"
 
-#include "compiler/artifact/Manifest.h"
-#include "compiler/plan/Ports.h"
+#include "compiler/pipeline/Manifest.h"
 #include "compiler/reference/NonFinite.h"
+#include "compiler/schedule/Ports.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -25,7 +25,7 @@ Tensor stateArgument(mlir::BlockArgument argument, rt::Executor &executor) {
   const auto &state = executor.artifact().manifest().state;
   std::vector<uint32_t> words(vt::typeOf(argument).getNumElements());
   executor.exportState(
-      **std::ranges::find(state, plan::stateOf(argument).str(), &schema::StateTensorT::name),
+      **std::ranges::find(state, schedule::stateOf(argument).str(), &schema::StateTensorT::name),
       words.data());
   return Tensor::fromWords(argument.getType(), words);
 }
@@ -47,12 +47,12 @@ std::vector<Tensor> argumentsOf(FuncOp train, rt::Executor &executor, const rt::
   // The ports are in the arguments' order, but lack those that the compiled step never reads.
   size_t port = 0;
   for (mlir::BlockArgument argument : train.getArguments()) {
-    if (plan::stateOf(argument)) {
+    if (schedule::stateOf(argument)) {
       arguments.push_back(stateArgument(argument, executor));
       continue;
     }
     const schema::PortT wanted =
-        artifact::describePort(argument.getType(), train.getArgAttrDict(argument.getArgNumber()));
+        pipeline::describePort(argument.getType(), train.getArgAttrDict(argument.getArgNumber()));
     Tensor &tensor = arguments.emplace_back(Tensor::zeros(argument.getType()));
     if (port == ports.size() || *ports[port] != wanted)
       continue;
@@ -66,10 +66,10 @@ std::vector<Tensor> argumentsOf(FuncOp train, rt::Executor &executor, const rt::
 /// The state and the loss, which are what `on_nonfinite` watches.
 std::vector<size_t> watchedResults(FuncOp train) {
   std::vector<size_t> watched;
-  for (mlir::OpOperand &returned : plan::returnedBy(train)) {
+  for (mlir::OpOperand &returned : schedule::returnedBy(train)) {
     const unsigned position = returned.getOperandNumber();
     const auto name = train.getResultAttrOfType<mlir::StringAttr>(position, vt::kNameAttr);
-    if (plan::stateOf(returned) || (name && name == "loss"))
+    if (schedule::stateOf(returned) || (name && name == "loss"))
       watched.push_back(position);
   }
   return watched;
@@ -110,7 +110,7 @@ std::string describePlace(const NonFiniteOrigin &origin, mlir::Value tensor) {
 
 lang::Diagnostic blameArgument(const NonFiniteOrigin &origin, FuncOp train) {
   const mlir::BlockArgument argument = train.getArgument(origin.argument);
-  const mlir::StringAttr state = plan::stateOf(argument);
+  const mlir::StringAttr state = schedule::stateOf(argument);
   return {.span = {},
           .message = fmt::format("{} held {} before the step{}",
                                  state ? fmt::format("`{}`", state.str()) : "the batch",
@@ -137,7 +137,7 @@ lang::Diagnostic findNonFiniteOperation(const LoweredProgram &lowered, const lan
   graph->walk([](mlir::Operation *op) {
     op->setDiscardableAttr(kForwardAttr, mlir::UnitAttr::get(op->getContext()));
   });
-  graph = orThrow(artifact::differentiate(*graph));
+  graph = orThrow(pipeline::differentiate(*graph));
   auto train = graph->lookupSymbol<FuncOp>(step.entry().name);
   const std::optional<NonFiniteOrigin> origin = orThrow(
       reference::traceNonFinite(train, argumentsOf(train, executor, step), watchedResults(train)));

@@ -1,7 +1,7 @@
 // `--check-numerics`: replays a step that has diverged on the reference interpreter.
 #pragma once
 
-#include "runtime/core/Executor.h"
+#include "runtime/exec/Executor.h"
 #include "tools/voltaic/Session.h"
 
 namespace voltaic::driver {

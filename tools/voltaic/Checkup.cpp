@@ -1,18 +1,18 @@
 #include "tools/voltaic/Checkup.h"
 
-#include "compiler/cuda/Nvrtc.h"
-#include "compiler/plan/Target.h"
-#include "runtime/core/Buffer.h"
-#include "runtime/core/Processor.h"
-#include "runtime/cuda/Driver.h"
-#include "runtime/cuda/Gpu.h"
-#include "runtime/cuda/MissingDriver.h"
-#include "runtime/cuda/Trust.h"
+#include "compiler/schedule/Target.h"
+#include "compiler/target/cuda/Nvrtc.h"
+#include "runtime/backends/cuda/Driver.h"
+#include "runtime/backends/cuda/Gpu.h"
+#include "runtime/backends/cuda/MissingDriver.h"
+#include "runtime/backends/cuda/Trust.h"
 #include "runtime/data/Catalog.h"
 #include "runtime/data/Fetch.h"
 #include "runtime/data/NamedSets.h"
+#include "runtime/support/Buffer.h"
 #include "runtime/support/Counted.h"
 #include "runtime/support/Environment.h"
+#include "runtime/support/Processor.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/Session.h"
@@ -161,7 +161,7 @@ Finding examineDataset(const rt::NamedSet &set) {
 
 std::string bestCpuTarget() {
   for (const char *name : {"x86-64-v4", "x86-64-v3", "aarch64"})
-    if (llvm::all_of(plan::findTarget(name)->features, rt::hasCpuFeature))
+    if (llvm::all_of(schedule::findTarget(name)->features, rt::hasCpuFeature))
       return name;
   return "";
 }

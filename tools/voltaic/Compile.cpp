@@ -1,8 +1,8 @@
-#include "compiler/cuda/Nvrtc.h"
+#include "compiler/target/cuda/Nvrtc.h"
 #include "lang/Lexer.h"
 #include "lang/Parser.h"
-#include "runtime/core/File.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/File.h"
 #include "tools/voltaic/CHeader.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Depfile.h"
@@ -20,12 +20,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// `tokens` and `ast` come before the stages of `artifact::Stage`.
+/// `tokens` and `ast` come before the stages of `pipeline::Stage`.
 constexpr int kSyntaxStages = 2;
 
-artifact::Stage stageNamed(const std::string &name) {
+pipeline::Stage stageNamed(const std::string &name) {
   const auto index = std::ranges::find(stageNames(), name) - stageNames().begin();
-  return static_cast<artifact::Stage>(index - kSyntaxStages);
+  return static_cast<pipeline::Stage>(index - kSyntaxStages);
 }
 
 void emit(const std::string &text, const fs::path &output) {
@@ -64,7 +64,7 @@ int impliedArchitecture(const LoweredProgram &lowered) {
     return 0;
   llvm::Error missing = cuda::nvrtcVersion().takeError();
   if (!missing)
-    return artifact::kDefaultCudaArchitecture;
+    return pipeline::kDefaultCudaArchitecture;
   const std::string reason = llvm::toString(std::move(missing));
   if (deviceOf(lowered) == schema::Device::Cuda)
     rt::fail("the script has `device cuda`, but {}. `--set train.device=cpu` does without", reason);
@@ -72,8 +72,8 @@ int impliedArchitecture(const LoweredProgram &lowered) {
   return 0;
 }
 
-artifact::Options targetOf(const CompileOptions &options) {
-  artifact::Options target;
+pipeline::Options targetOf(const CompileOptions &options) {
+  pipeline::Options target;
   if (!options.selection.cpuTarget.empty())
     target.cpuTarget = options.selection.cpuTarget;
   if (!options.cuda)
@@ -90,7 +90,7 @@ artifact::Options targetOf(const CompileOptions &options) {
 }
 
 void writeArtifact(const LoweredProgram &lowered, const schema::ProgramT &program,
-                   const artifact::Options &target, const fs::path &library) {
+                   const pipeline::Options &target, const fs::path &library) {
   const fs::path header = fs::path(library).replace_extension(".h");
   if (header == library || (fs::exists(library) && !fs::is_regular_file(library)))
     rt::fail<rt::UsageError>("`-o {}` must name the library's file, such as `model.so`",
@@ -100,7 +100,7 @@ void writeArtifact(const LoweredProgram &lowered, const schema::ProgramT &progra
              "choose another name with `-o`",
              header.string());
 
-  const artifact::Artifact built = orThrow(artifact::compile(*lowered.graph, program, target));
+  const pipeline::Artifact built = orThrow(pipeline::compile(*lowered.graph, program, target));
   // Both are written before either appears, so that a failure leaves the old pair.
   rt::AtomicFile libraryFile(library);
   rt::AtomicFile headerFile(header);
@@ -116,7 +116,7 @@ void writeArtifact(const LoweredProgram &lowered, const schema::ProgramT &progra
 } // namespace
 
 std::string defaultArchitectureName() {
-  return fmt::format("sm_{}", artifact::kDefaultCudaArchitecture);
+  return fmt::format("sm_{}", pipeline::kDefaultCudaArchitecture);
 }
 
 const std::vector<std::string> &stageNames() {
@@ -126,7 +126,7 @@ const std::vector<std::string> &stageNames() {
 }
 
 int compile(const Input &input, const CompileOptions &options) {
-  artifact::Options target = targetOf(options);
+  pipeline::Options target = targetOf(options);
   Session session(input);
   fs::path output = options.output;
   if (output.empty() && options.emit.empty())
@@ -179,7 +179,7 @@ int compile(const Input &input, const CompileOptions &options) {
   else if (options.emit.empty())
     writeArtifact(lowered, program, target, output);
   else
-    emit(orThrow(artifact::printStage(*lowered.graph, stageNamed(options.emit), target,
+    emit(orThrow(pipeline::printStage(*lowered.graph, stageNamed(options.emit), target,
                                       lowered.program)),
          output);
   return kSuccess;

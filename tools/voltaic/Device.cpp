@@ -1,9 +1,9 @@
 #include "tools/voltaic/Device.h"
 
-#include "compiler/cuda/Nvrtc.h"
-#include "runtime/cuda/Launches.h"
-#include "runtime/cuda/Resources.h"
-#include "runtime/cuda/Trust.h"
+#include "compiler/target/cuda/Nvrtc.h"
+#include "runtime/backends/cuda/Launches.h"
+#include "runtime/backends/cuda/Resources.h"
+#include "runtime/backends/cuda/Trust.h"
 #include "runtime/support/Text.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Session.h"
@@ -63,7 +63,7 @@ int parseArchitecture(const std::string &name) {
   if (number.value_or(0) < cuda::kOldestArchitecture)
     rt::fail<rt::UsageError>("`--cuda` takes `native`, or an architecture from sm_{} on, such as "
                              "sm_{}; not `{}`",
-                             cuda::kOldestArchitecture, artifact::kDefaultCudaArchitecture, name);
+                             cuda::kOldestArchitecture, pipeline::kDefaultCudaArchitecture, name);
   return number.value_or(0);
 }
 

@@ -11,7 +11,7 @@ namespace voltaic::driver {
 struct Placement {
   /// For the runtime. `Auto` stays where there is a GPU to try, as the plan may yet not fit it.
   schema::Device device = schema::Device::Cpu;
-  /// For `artifact::Options`.
+  /// For `pipeline::Options`.
   int cudaArchitecture = 0;
   /// If `auto` has taken the CPU: a line that says why.
   std::string choice;

@@ -23,7 +23,7 @@ Json toJson(const std::vector<Decision> &decisions) {
   return list;
 }
 
-Json toJson(const std::vector<plan::AxisStrategy> &axes) {
+Json toJson(const std::vector<schedule::AxisStrategy> &axes) {
   Json list = Json::array();
   for (const auto &[axis, strategy, choice, reason, sizes] : axes) {
     list.push_back({{"axis", axis},
@@ -93,8 +93,8 @@ int explainPlan(const Input &input, const ExplainOptions &options) {
   const std::string entry =
       chooseEntry(lowered, options.entry.empty() && predicts ? "predict" : options.entry);
   const std::string &cpuTarget = options.selection.cpuTarget;
-  const artifact::Plan plan = orThrow(
-      artifact::planForCpu(*lowered.graph,
+  const pipeline::Plan plan = orThrow(
+      pipeline::planForCpu(*lowered.graph,
                            withKernels({cpuTarget.empty() ? "native" : cpuTarget}, lowered,
                                        input.kernelFlags, input.kernelFlags.threads, input.json),
                            lowered.program));
@@ -102,7 +102,7 @@ int explainPlan(const Input &input, const ExplainOptions &options) {
   const bool isShared = plan.strategies.contains(schema::shareOf(entry));
   const explain::Explanation explanation =
       explain::explain(*plan.module, isShared ? schema::shareOf(entry) : entry, plan.target);
-  std::vector<plan::AxisStrategy> axes =
+  std::vector<schedule::AxisStrategy> axes =
       plan.strategies.at(isShared ? schema::shareOf(entry) : entry);
   llvm::append_range(axes, explainRows(lowered, *plan.module));
   if (input.json) {
@@ -116,7 +116,7 @@ int explainPlan(const Input &input, const ExplainOptions &options) {
   }
   printLine(
       fmt::format("{}: the plan of `{}` on {}", lowered.program.model, entry, plan.target.name));
-  for (const plan::AxisStrategy &axis : axes)
+  for (const schedule::AxisStrategy &axis : axes)
     show(std::vector<Decision>{{axis.axis, axis.choice, axis.reason}}, "");
   show(explanation.memory, "");
   show(explanation.steps, "");

@@ -1,6 +1,6 @@
 #include "compiler/export/PyTorch.h"
-#include "runtime/core/File.h"
-#include "runtime/core/Threefry.h"
+#include "runtime/support/File.h"
+#include "runtime/support/Threefry.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Rehearsal.h"
 

@@ -1,11 +1,11 @@
-#include "runtime/core/Artifact.h"
-#include "runtime/core/File.h"
+#include "compiler/driver/extract/Draft.h"
+#include "runtime/exec/Artifact.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/File.h"
 #include "runtime/weights/Fit.h"
 #include "tools/voltaic/FirstSteps.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Session.h"
-#include "tools/voltaic/extract/Draft.h"
 #include "tools/voltaic/runs/TextTable.h"
 
 #include <fmt/ranges.h>

@@ -1,9 +1,9 @@
 // `info` and `version`. The text that `info` prints is a view of its JSON, so the two agree.
 #include "lang/Parser.h"
-#include "runtime/core/Buffer.h"
-#include "runtime/cuda/Gpu.h"
-#include "runtime/cuda/Launches.h"
-#include "runtime/train/Checkpoint.h"
+#include "runtime/backends/cuda/Gpu.h"
+#include "runtime/backends/cuda/Launches.h"
+#include "runtime/formats/Checkpoint.h"
+#include "runtime/support/Buffer.h"
 #include "tools/voltaic/CHeader.h"
 #include "tools/voltaic/Embedded.h"
 #include "tools/voltaic/Output.h"

@@ -3,8 +3,8 @@
 #include "compiler/sparse/Embed.h"
 #include "compiler/sparse/KeepMasks.h"
 #include "runtime/data/Standardize.h"
-#include "runtime/train/Model.h"
-#include "runtime/weights/Masks.h"
+#include "runtime/formats/Masks.h"
+#include "runtime/step/Model.h"
 #include "tools/voltaic/Cache.h"
 
 namespace voltaic::driver {

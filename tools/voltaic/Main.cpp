@@ -1,7 +1,7 @@
 #include "runtime/cli/SelfDescription.h"
 #include "runtime/cli/StandardStreams.h"
-#include "runtime/core/Error.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
 #include "tools/voltaic/BenchInference.h"
 #include "tools/voltaic/Commands.h"
 #include "tools/voltaic/FirstSteps.h"

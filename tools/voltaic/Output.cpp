@@ -1,7 +1,7 @@
 #include "tools/voltaic/Output.h"
 
-#include "runtime/core/Error.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Json.h"
 
 #include <cstring>

@@ -2,7 +2,7 @@
 
 #include "runtime/cli/OutputGuard.h"
 #include "runtime/data/Outputs.h"
-#include "runtime/train/RunFiles.h"
+#include "runtime/runs/RunFiles.h"
 
 namespace voltaic::driver {
 

@@ -1,8 +1,8 @@
 #include "tools/voltaic/PredictHeader.h"
 
-#include "compiler/artifact/Manifest.h"
-#include "runtime/core/Artifact.h"
-#include "runtime/core/Threefry.h"
+#include "compiler/pipeline/Manifest.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/support/Threefry.h"
 #include "tools/voltaic/CHeader.h"
 #include "tools/voltaic/Embedded.h"
 
@@ -134,7 +134,7 @@ std::string predictHeader(const schema::ManifestT &manifest, int64_t seed) {
   signature.add((*entry)->inputs);
   signature.add((*entry)->outputs);
 
-  const std::string bytes = artifact::serialize(manifest);
+  const std::string bytes = pipeline::serialize(manifest);
   using fmt::arg;
   return fmt::format(
       fmt::runtime(kModelPart), arg("shared", kPredictHeader), arg("prefix", signature.prefix),

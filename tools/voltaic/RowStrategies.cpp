@@ -1,8 +1,8 @@
 #include "tools/voltaic/RowStrategies.h"
 
-#include "compiler/autograd/EqualRows.h"
+#include "compiler/analysis/EqualRows.h"
 #include "compiler/frontend/Dedup.h"
-#include "compiler/plan/Ports.h"
+#include "compiler/schedule/Ports.h"
 #include "runtime/abi/EntryNames.h"
 #include "runtime/data/Buckets.h"
 #include "runtime/data/Repeats.h"
@@ -14,8 +14,8 @@ namespace voltaic::driver {
 namespace {
 
 using mlir::func::FuncOp;
-using plan::AxisStrategy;
 using rt::counted;
+using schedule::AxisStrategy;
 using Verdict = rt::RepeatSurvey::Verdict;
 
 int64_t percent(int64_t part, int64_t whole) { return (100 * part + whole / 2) / whole; }
@@ -104,8 +104,9 @@ public:
     for (const rt::Split *split : {holdsOut ? &data->val : &data->train, &data->test}) {
       for (const rt::BucketPart &part : rt::bucketPartsOf(*split)) {
         const std::string entry = schema::bucketEntryName("evaluate", inputs, part.length);
-        rt::RepeatSurvey survey(part.split, program.training->rows_per_step,
-                                plan::flopsOf(mlir::ModuleOp(planned).lookupSymbol<FuncOp>(entry)));
+        rt::RepeatSurvey survey(
+            part.split, program.training->rows_per_step,
+            schedule::flopsOf(mlir::ModuleOp(planned).lookupSymbol<FuncOp>(entry)));
         rows += part.split.size();
         computed += survey.repeats ? survey.distinctRows : part.split.size();
         if (std::exchange(largestRows, std::max(largestRows, part.split.size())) < largestRows)

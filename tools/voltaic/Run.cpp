@@ -3,12 +3,12 @@
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Inputs.h"
 #include "runtime/data/Outputs.h"
-#include "runtime/data/Records.h"
-#include "runtime/train/Model.h"
-#include "runtime/train/RecordedDefaults.h"
+#include "runtime/formats/Masks.h"
+#include "runtime/formats/Records.h"
+#include "runtime/runs/RecordedDefaults.h"
+#include "runtime/step/Model.h"
 #include "runtime/train/RunFolder.h"
 #include "runtime/train/StartingWeights.h"
-#include "runtime/weights/Masks.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/CheckNumerics.h"
 #include "tools/voltaic/Device.h"
@@ -214,7 +214,7 @@ private:
   }
 
   rt::Artifact compile(const LoweredProgram &lowered) {
-    const artifact::Options target =
+    const pipeline::Options target =
         withKernels({"native", placementOf(lowered).cudaArchitecture}, lowered, kernelFlags,
                     options.threads, options.quiet);
     return compileCached(lowered, target, options.quiet);

@@ -1,10 +1,10 @@
 #include "tools/voltaic/Session.h"
 
-#include "runtime/core/File.h"
 #include "runtime/data/Describe.h"
 #include "runtime/data/Inputs.h"
+#include "runtime/step/Model.h"
+#include "runtime/support/File.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/Model.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Output.h"
 
@@ -146,7 +146,7 @@ bool Session::evaluate() {
 }
 
 bool Session::evaluate(frontend::Host &host) {
-  context = artifact::makeContext();
+  context = pipeline::makeContext();
   evaluated = frontend::evaluate(source, options, host, *context, sources, reported);
   return !reported.hasErrors();
 }
@@ -228,14 +228,14 @@ schema::Device deviceOf(const LoweredProgram &program) {
 }
 
 schema::ManifestT manifestOf(const LoweredProgram &program) {
-  return orThrow(artifact::describe(*program.graph, program.program, {}));
+  return orThrow(pipeline::describe(*program.graph, program.program, {}));
 }
 
 schema::ManifestT manifestForDeviceOf(const LoweredProgram &program) {
-  artifact::Options target;
+  pipeline::Options target;
   if (deviceOf(program) != schema::Device::Cpu)
-    target.cudaArchitecture = artifact::kDefaultCudaArchitecture;
-  return orThrow(artifact::describe(*program.graph, program.program, target));
+    target.cudaArchitecture = pipeline::kDefaultCudaArchitecture;
+  return orThrow(pipeline::describe(*program.graph, program.program, target));
 }
 
 int64_t flopsPerStep(const schema::ManifestT &manifest) {

@@ -1,11 +1,11 @@
 // One source file on its way through the compiler.
 #pragma once
 
-#include "compiler/artifact/Compile.h"
 #include "compiler/frontend/Frontend.h"
+#include "compiler/pipeline/Compile.h"
 #include "runtime/cli/OutputGuard.h"
-#include "runtime/core/Error.h"
-#include "runtime/train/Recipe.h"
+#include "runtime/runs/Recipe.h"
+#include "runtime/support/Error.h"
 #include "tools/voltaic/Commands.h"
 
 namespace voltaic::driver {

@@ -1,6 +1,6 @@
 #include "tools/voltaic/SweepPlan.h"
 
-#include "runtime/core/Error.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 namespace voltaic::driver {

@@ -1,9 +1,9 @@
 #include "tools/voltaic/Trainer.h"
 
 #include "runtime/abi/Appended.h"
-#include "runtime/core/Elf.h"
-#include "runtime/core/File.h"
+#include "runtime/exec/Elf.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/File.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/Session.h"
 
@@ -31,7 +31,7 @@ std::string_view machineOf(std::string_view file) {
 } // namespace
 
 void writeTrainer(mlir::ModuleOp graph, const schema::ProgramT &program,
-                  const artifact::Options &target, const fs::path &output) {
+                  const pipeline::Options &target, const fs::path &output) {
   if (fs::exists(output) && !fs::is_regular_file(output))
     rt::fail<rt::UsageError>("{} is no file, and is in the way of the program; name that with `-o`",
                              output.string());
@@ -43,7 +43,7 @@ void writeTrainer(mlir::ModuleOp graph, const schema::ProgramT &program,
   if (program.ranks > 1)
     rt::fail<rt::UsageError>("`--exe` cannot hold MPI; for `--ranks`, compile a library");
   std::string trainer = readBareTrainer();
-  const std::string library = orThrow(artifact::compile(graph, program, target)).sharedObject;
+  const std::string library = orThrow(pipeline::compile(graph, program, target)).sharedObject;
   if (machineOf(library) != machineOf(trainer))
     rt::fail<rt::UsageError>("`--exe` copies this machine's runtime, so it cannot be for `{}`; "
                              "compile a library, and use `voltaic-rt` there",

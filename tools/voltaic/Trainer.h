@@ -1,7 +1,7 @@
 // `compile --exe`: a program that holds the runtime and one artifact.
 #pragma once
 
-#include "compiler/artifact/Compile.h"
+#include "compiler/pipeline/Compile.h"
 
 #include <filesystem>
 
@@ -9,6 +9,6 @@ namespace voltaic::driver {
 
 /// Compiles `program` into the executable `output`. Refuses first what such a program cannot do.
 void writeTrainer(mlir::ModuleOp graph, const schema::ProgramT &program,
-                  const artifact::Options &target, const std::filesystem::path &output);
+                  const pipeline::Options &target, const std::filesystem::path &output);
 
 } // namespace voltaic::driver

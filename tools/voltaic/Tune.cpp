@@ -1,9 +1,9 @@
 #include "tools/voltaic/Tune.h"
 
-#include "compiler/cpu/Tactic.h"
-#include "runtime/core/Processor.h"
+#include "compiler/target/cpu/Tactic.h"
+#include "runtime/profile/Benchmark.h"
 #include "runtime/support/Console.h"
-#include "runtime/train/Benchmark.h"
+#include "runtime/support/Processor.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Output.h"
 
@@ -25,7 +25,7 @@ constexpr double kLeastGain = 0.03;
 
 class Tuner {
 public:
-  Tuner(const LoweredProgram &lowered, artifact::Options target, int threads, bool quiet)
+  Tuner(const LoweredProgram &lowered, pipeline::Options target, int threads, bool quiet)
       : lowered(lowered), target(std::move(target)), threads(threads), quiet(quiet) {}
 
   Tactics run() {
@@ -52,7 +52,7 @@ private:
   rt::Artifact compile(Tactics tactics) {
     target.tactics = std::move(tactics);
     return rt::Artifact::fromBytes(
-        orThrow(artifact::compile(*lowered.graph, lowered.program, target)).sharedObject,
+        orThrow(pipeline::compile(*lowered.graph, lowered.program, target)).sharedObject,
         lowered.program.source_name);
   }
 
@@ -94,15 +94,15 @@ private:
   }
 
   const LoweredProgram &lowered;
-  artifact::Options target;
+  pipeline::Options target;
   int threads;
   bool quiet;
 };
 
 /// The one of the target's variants that this machine would run.
-std::string runnableVariant(const artifact::Options &target) {
-  const std::string native = orThrow(artifact::resolveTarget({"native"}));
-  const std::string chosen = orThrow(artifact::resolveTarget(target));
+std::string runnableVariant(const pipeline::Options &target) {
+  const std::string native = orThrow(pipeline::resolveTarget({"native"}));
+  const std::string chosen = orThrow(pipeline::resolveTarget(target));
   if (target.cpuTarget == "portable" || chosen == native)
     return native;
   rt::fail<rt::UsageError>("`--tune` measures on this processor, which is `{}` and not `{}`",
@@ -111,7 +111,7 @@ std::string runnableVariant(const artifact::Options &target) {
 
 } // namespace
 
-artifact::Options withKernels(artifact::Options target, const LoweredProgram &lowered,
+pipeline::Options withKernels(pipeline::Options target, const LoweredProgram &lowered,
                               const KernelFlags &flags, int threads, bool quiet) {
   target.kernels = flags.kernels;
   if (target.kernels == schema::Kernels::OneDnn && target.cudaArchitecture != 0)
@@ -129,13 +129,13 @@ artifact::Options withKernels(artifact::Options target, const LoweredProgram &lo
     rt::warn("`--tune` tunes the CPU's kernels, and leaves the GPU's as they are");
 
   target.tunedVariant = runnableVariant(target);
-  const artifact::Options trial{"native", 0, target.kernels, target.tunedVariant};
+  const pipeline::Options trial{"native", 0, target.kernels, target.tunedVariant};
   if (threads == 0)
     threads = rt::defaultThreadCount();
   // The length, the seed and the data leave the graph, and so the winners, as they are.
   const std::string subject =
       fmt::format("tactics {} {} {} {} {}", llvm::sys::getHostCPUName().str(), target.tunedVariant,
-                  threads, fmt::underlying(target.kernels), artifact::hashGraph(*lowered.graph));
+                  threads, fmt::underlying(target.kernels), pipeline::hashGraph(*lowered.graph));
   try {
     const std::string winners = cached(subject, [&] {
       if (!quiet)

@@ -7,7 +7,7 @@ namespace voltaic::driver {
 
 /// `target` with the input's `--kernels` and, with `--tune`, the winners for this processor and
 /// that many threads (0 for the default). They come from the cache if it has them.
-artifact::Options withKernels(artifact::Options target, const LoweredProgram &lowered,
+pipeline::Options withKernels(pipeline::Options target, const LoweredProgram &lowered,
                               const KernelFlags &flags, int threads, bool quiet);
 
 } // namespace voltaic::driver

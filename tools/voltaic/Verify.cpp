@@ -1,12 +1,12 @@
 #include "tools/voltaic/Verify.h"
 
 #include "runtime/abi/EntryNames.h"
+#include "runtime/formats/Formats.h"
+#include "runtime/runs/RecordedDefaults.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/RecordedDefaults.h"
 #include "runtime/train/Replay.h"
 #include "runtime/weights/Encoding.h"
-#include "runtime/weights/Formats.h"
 #include "tools/voltaic/Cache.h"
 #include "tools/voltaic/Device.h"
 #include "tools/voltaic/KnownWeights.h"
@@ -208,7 +208,7 @@ std::string hashOfFullBatches(const LoweredProgram &lowered) {
   for (auto entry : llvm::make_early_inc_range(graph->getOps<mlir::func::FuncOp>()))
     if (schema::isShortEntry(entry.getName()))
       entry.erase();
-  return artifact::hashGraph(*graph);
+  return pipeline::hashGraph(*graph);
 }
 
 rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,

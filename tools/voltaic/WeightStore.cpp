@@ -1,9 +1,9 @@
 #include "tools/voltaic/WeightStore.h"
 
 #include "runtime/abi/Masks.h"
-#include "runtime/core/Artifact.h"
 #include "runtime/data/Standardize.h"
-#include "runtime/data/TextFile.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/formats/TextFile.h"
 
 #include <bit>
 

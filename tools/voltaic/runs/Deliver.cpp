@@ -1,7 +1,7 @@
 #include "tools/voltaic/runs/Deliver.h"
 
 #include "runtime/cli/OutputGuard.h"
-#include "runtime/core/File.h"
+#include "runtime/support/File.h"
 #include "tools/voltaic/Output.h"
 
 namespace voltaic::driver {

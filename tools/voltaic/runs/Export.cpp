@@ -1,6 +1,6 @@
 // `voltaic runs export`.
-#include "runtime/core/Error.h"
 #include "runtime/data/Outputs.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 #include "tools/voltaic/runs/Commands.h"
 #include "tools/voltaic/runs/Deliver.h"

@@ -1,6 +1,6 @@
 // `voltaic runs list`.
-#include "runtime/core/Error.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Error.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/runs/Commands.h"
 #include "tools/voltaic/runs/RunRecord.h"

@@ -1,6 +1,6 @@
 // `voltaic report`: one page with no scripts, which loads nothing.
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "tools/voltaic/Embedded.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/runs/Chart.h"

@@ -1,9 +1,9 @@
 #include "tools/voltaic/runs/RunRecord.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
+#include "runtime/runs/RunManifest.h"
 #include "runtime/support/Console.h"
-#include "runtime/train/RunManifest.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,11 @@
 // A past run, as its folder tells it.
 #pragma once
 
+#include "runtime/runs/Identity.h"
+#include "runtime/runs/Recipe.h"
+#include "runtime/runs/RunFiles.h"
 #include "runtime/support/Json.h"
-#include "runtime/train/Identity.h"
 #include "runtime/train/MetricsLog.h"
-#include "runtime/train/Recipe.h"
-#include "runtime/train/RunFiles.h"
 
 #include <map>
 

@@ -1,7 +1,7 @@
 #include "tools/voltaic/runs/Zarr.h"
 
-#include "runtime/core/Error.h"
-#include "runtime/core/File.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/File.h"
 #include "tools/voltaic/runs/FileName.h"
 
 #include <unistd.h>

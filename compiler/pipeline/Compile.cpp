@@ -1,0 +1,425 @@
+#include "compiler/pipeline/Compile.h"
+
+#include "compiler/ir/Ops.h"
+#include "compiler/pipeline/Fit.h"
+#include "compiler/pipeline/Link.h"
+#include "compiler/pipeline/Manifest.h"
+#include "compiler/pipeline/Sizes.h"
+#include "compiler/pipeline/Variants.h"
+#include "compiler/schedule/OneDnn.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/target/cpu/Emit.h"
+#include "compiler/target/cpu/Lower.h"
+#include "compiler/target/cpu/Machine.h"
+#include "compiler/target/cuda/Emit.h"
+#include "compiler/target/cuda/Nvrtc.h"
+#include "compiler/transforms/Passes.h"
+#include "runtime/abi/ValueChecks.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/Path.h>
+#include <llvm/Support/SHA256.h>
+
+#include <future>
+
+using namespace mlir;
+
+namespace voltaic::pipeline {
+namespace {
+
+using Module = OwningOpRef<ModuleOp>;
+
+/// Turns the first error that MLIR reports into one line for the user.
+class FirstError {
+public:
+  explicit FirstError(MLIRContext *context)
+      : handler(context, [this](Diagnostic &diagnostic) { record(diagnostic); }) {}
+
+  llvm::Error take() const { return llvm::createStringError(message); }
+
+private:
+  void record(Diagnostic &diagnostic) {
+    if (!message.empty() || diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return;
+    if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
+      message =
+          fmt::format("{}:{}:{}: ", place.getFilename().str(), place.getLine(), place.getColumn());
+    message += diagnostic.str();
+  }
+
+  std::string message;
+  ScopedDiagnosticHandler handler;
+};
+
+LogicalResult runPasses(ModuleOp module, function_ref<void(OpPassManager &)> addPasses) {
+  PassManager passes(module.getContext());
+  addPasses(passes);
+  return passes.run(module);
+}
+
+/// A copy of `graph` after the target-independent stages, up to `last`. Null after an error.
+Module optimize(ModuleOp graph, Stage last) {
+  Module module = graph.clone();
+  if (failed(runPasses(*module, [&](OpPassManager &passes) {
+        if (last >= Stage::Grad)
+          vt::addDifferentiationPasses(passes);
+        if (last >= Stage::Opt)
+          vt::addOptimizationPasses(passes);
+      })))
+    return nullptr;
+  return module;
+}
+
+/// The same with all the entries that an artifact has, which every back end starts from.
+Module prepare(ModuleOp graph, const schema::ProgramT &program,
+               tiling::Strategies *shares = nullptr) {
+  Module module = optimize(graph, Stage::Opt);
+  if (!module || failed(checkSums(*module)))
+    return nullptr;
+  completeEntryPoints(*module);
+  FailureOr<tiling::Strategies> strategies = shareTraining(*module, program);
+  if (failed(strategies))
+    return nullptr;
+  if (shares)
+    *shares = std::move(*strategies);
+  return module;
+}
+
+llvm::Expected<std::vector<schedule::Target>> targetsOf(const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget);
+  if (targets)
+    for (schedule::Target &target : *targets)
+      if (target.name == options.tunedVariant)
+        target.tactics = options.tactics;
+  return targets;
+}
+
+/// Its module is null after an error.
+Plan planFor(ModuleOp optimized, const schema::ProgramT &program, const schedule::Target &target,
+             schema::Kernels kernels) {
+  Module module = optimized.clone();
+  if (kernels == schema::Kernels::OneDnn)
+    schedule::requestLibraryCalls(*module);
+  FailureOr<tiling::Strategies> strategies = fitForCpu(*module, program, target);
+  auto addPasses = [&](OpPassManager &passes) { schedule::addPlanningPasses(passes, target); };
+  if (failed(strategies) || failed(runPasses(*module, addPasses)) ||
+      failed(checkSizes(*module, kCpuLimit)))
+    return {nullptr, target, {}};
+  return {std::move(module), target, std::move(*strategies)};
+}
+
+std::optional<cuda::Card> cardOf(const Options &options) {
+  if (options.cudaArchitecture == 0)
+    return std::nullopt;
+  cuda::Card card = cuda::Card::typicalOf(options.cudaArchitecture);
+  card.freeBytes = options.gpuFreeBytes;
+  return card;
+}
+
+/// Nothing after an error.
+std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, const schema::ProgramT &program,
+                                          const cuda::Card &card) {
+  Module module = optimized.clone();
+  if (failed(fitForGpu(*module, program, card)) ||
+      failed(runPasses(*module, schedule::addGroupingPasses)) ||
+      failed(checkSizes(*module, kGpuLimit)))
+    return std::nullopt;
+  return cuda::emitKernels(*module, card);
+}
+
+/// Takes the commands of `code`, and adds its PTX.
+llvm::Error addGpuCode(cuda::EmittedCode &code, schema::ManifestT &manifest) {
+  auto ptx = cuda::compileToPtx(code.source, static_cast<int>(code.description->architecture));
+  if (!ptx)
+    return ptx.takeError();
+  manifest.gpu = std::move(code.description);
+  manifest.gpu->ptx = std::move(ptx->text);
+  manifest.gpu->cuda_version = ptx->cudaVersion;
+  return llvm::Error::success();
+}
+
+llvm::Expected<std::string> printGpuStage(ModuleOp graph, const schema::ProgramT &program,
+                                          Stage stage, int architecture) {
+  FirstError error(graph.getContext());
+  Module optimized = prepare(graph, program);
+  auto code =
+      optimized ? emitCuda(*optimized, program, cuda::Card::typicalOf(architecture)) : std::nullopt;
+  if (!code)
+    return error.take();
+  if (stage == Stage::Cuda)
+    return std::move(code->source);
+  auto ptx = cuda::compileToPtx(code->source, architecture);
+  if (!ptx)
+    return ptx.takeError();
+  return std::move(ptx->text);
+}
+
+std::string print(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream);
+  return text;
+}
+
+schema::VariantT &addVariant(ModuleOp planned, const schedule::Target &target,
+                             schema::ManifestT &manifest) {
+  if (manifest.variants.empty())
+    describeInterface(planned, manifest);
+  auto &variant = *manifest.variants.emplace_back(std::make_unique<schema::VariantT>());
+  variant.name = target.name;
+  variant.cpu_features = target.features;
+  variant.state_bytes = planned->getAttrOfType<IntegerAttr>(schedule::kStateBytesAttr).getInt();
+  variant.arena_bytes = planned->getAttrOfType<IntegerAttr>(schedule::kArenaBytesAttr).getInt();
+  variant.spare_bytes = spareBytesOf(planned, *manifest.program);
+  describeStateLayouts(planned, variant);
+  return variant;
+}
+
+void describeCode(const cpu::EmittedCode &code, schema::VariantT &variant) {
+  variant.scratch_bytes = code.scratchBytes;
+  for (const cpu::LaunchSite &site : code.launches) {
+    auto &launch = *variant.launches.emplace_back(std::make_unique<schema::LaunchT>());
+    launch.entry = site.entry;
+    launch.kernel = site.kernel;
+    launch.flops = site.flops;
+    launch.traffic = site.traffic;
+    if (site.libraryCall)
+      launch.onednn = std::make_unique<schema::OneDnnCallT>(*site.libraryCall);
+    if (auto place = LocationAttr(site.location).findInstanceOf<FileLineColLoc>()) {
+      launch.file = llvm::sys::path::filename(place.getFilename()).str();
+      launch.line = place.getLine();
+    }
+  }
+}
+
+schema::ManifestT startManifest(ModuleOp graph, const schema::ProgramT &program) {
+  schema::ManifestT manifest;
+  manifest.compiler_version = VOLTAIC_VERSION;
+  manifest.graph_hash = hashGraph(graph);
+  // The generated structs cannot be copied, except by way of a buffer.
+  flatbuffers::FlatBufferBuilder buffer;
+  buffer.Finish(schema::Program::Pack(buffer, &program));
+  manifest.program.reset(
+      flatbuffers::GetRoot<schema::Program>(buffer.GetBufferPointer())->UnPack());
+  return manifest;
+}
+
+using PendingObjects = std::future<std::vector<std::string>>;
+
+/// Lowers `kernels` now, and leaves the slow part, in LLVM, to other threads.
+FailureOr<PendingObjects> startCodeGeneration(ModuleOp kernels, const schedule::Target &target) {
+  struct Job {
+    llvm::LLVMContext context;
+    std::unique_ptr<llvm::Module> module;
+  };
+  auto job = std::make_unique<Job>();
+  job->module = cpu::lowerToLlvm(kernels, job->context);
+  if (!job->module)
+    return failure();
+  return std::async(std::launch::async, [job = std::move(job), target] {
+    return cpu::generateObjects(*job->module, target);
+  });
+}
+
+} // namespace
+
+std::unique_ptr<MLIRContext> makeContext() {
+  DialectRegistry registry;
+  registry.insert<vt::VtDialect>();
+  cpu::registerDialects(registry);
+  cpu::registerTranslations(registry);
+  auto context = std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
+  context->loadAllAvailableDialects();
+  context->printOpOnDiagnostic(false);
+  return context;
+}
+
+llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT &program,
+                                         ArrayRef<schedule::Target> targets,
+                                         const std::optional<cuda::Card> &card,
+                                         schema::Kernels kernels, std::string_view knownAnswers) {
+  FirstError error(graph.getContext());
+  Module optimized = prepare(graph, program);
+  if (!optimized)
+    return error.take();
+
+  Artifact artifact{{}, startManifest(graph, program)};
+  artifact.manifest.kernels = kernels;
+  std::vector<PendingObjects> pending;
+  for (const schedule::Target &target : targets) {
+    Module module = planFor(*optimized, program, target, kernels).module;
+    if (!module)
+      return error.take();
+    schema::VariantT &variant = addVariant(*module, target, artifact.manifest);
+    describeCode(cpu::emitKernels(*module, target), variant);
+    auto object = startCodeGeneration(*module, target);
+    if (failed(object))
+      return error.take();
+    pending.push_back(std::move(*object));
+  }
+
+  // NVRTC works while LLVM's threads do.
+  if (card) {
+    auto code = emitCuda(*optimized, program, *card);
+    if (!code)
+      return error.take();
+    if (llvm::Error failure = addGpuCode(*code, artifact.manifest))
+      return std::move(failure);
+    artifact.manifest.gpu->known_answers.assign(knownAnswers.begin(), knownAnswers.end());
+  }
+
+  std::vector<std::string> objects{
+      buildLibraryObject(targets, artifact.manifest.entries.size(), serialize(artifact.manifest))};
+  for (PendingObjects &parts : pending)
+    llvm::append_range(objects, parts.get());
+  if (llvm::Error failure = linkSharedObject(objects).moveInto(artifact.sharedObject))
+    return std::move(failure);
+  return artifact;
+}
+
+llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program,
+                                 const Options &options) {
+  auto targets = targetsOf(options);
+  if (!targets)
+    return targets.takeError();
+  return compileVariants(graph, program, *targets, cardOf(options), options.kernels,
+                         options.knownAnswers);
+}
+
+llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::ProgramT &program,
+                                           const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget);
+  if (!targets)
+    return targets.takeError();
+  FirstError error(graph.getContext());
+  Module optimized = prepare(graph, program);
+  if (!optimized)
+    return error.take();
+  schema::ManifestT manifest = startManifest(graph, program);
+  for (const schedule::Target &target : *targets) {
+    Module planned = planFor(*optimized, program, target, options.kernels).module;
+    if (!planned)
+      return error.take();
+    addVariant(*planned, target, manifest);
+  }
+  if (auto card = cardOf(options)) {
+    auto code = emitCuda(*optimized, program, *card);
+    if (!code)
+      return error.take();
+    manifest.gpu = std::move(code->description);
+  }
+  return manifest;
+}
+
+llvm::Expected<Module> differentiate(ModuleOp graph) {
+  FirstError error(graph.getContext());
+  Module module = optimize(graph, Stage::Grad);
+  if (!module)
+    return error.take();
+  return module;
+}
+
+llvm::Expected<Plan> planForCpu(ModuleOp graph, const Options &options,
+                                const schema::ProgramT &program) {
+  auto targets = targetsOf(options);
+  if (!targets)
+    return targets.takeError();
+  auto tuned = std::ranges::find(*targets, options.tunedVariant, &schedule::Target::name);
+  const schedule::Target &target = tuned == targets->end() ? targets->back() : *tuned;
+  FirstError error(graph.getContext());
+  tiling::Strategies shares;
+  Module optimized = prepare(graph, program, &shares);
+  if (!optimized)
+    return error.take();
+  Plan planned = planFor(*optimized, program, target, options.kernels);
+  if (!planned.module)
+    return error.take();
+  for (const auto &[entry, share] : shares)
+    planned.strategies[entry].insert(planned.strategies[entry].begin(), share.begin(), share.end());
+  return planned;
+}
+
+llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Options &options,
+                                       const schema::ProgramT &program) {
+  if (stage >= Stage::Cuda)
+    return printGpuStage(graph, program, stage,
+                         options.cudaArchitecture != 0 ? options.cudaArchitecture
+                                                       : kDefaultCudaArchitecture);
+  FirstError error(graph.getContext());
+  if (stage < Stage::Schedule) {
+    Module module = optimize(graph, stage);
+    if (!module)
+      return error.take();
+    return print(*module);
+  }
+  auto planned = planForCpu(graph, options, program);
+  if (!planned)
+    return planned.takeError();
+  auto &[module, target, strategies] = *planned;
+  if (stage >= Stage::Kernels)
+    cpu::emitKernels(*module, target);
+  if (stage <= Stage::Kernels)
+    return print(*module);
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> lowered = cpu::lowerToLlvm(*module, context);
+  if (!lowered)
+    return error.take();
+  return cpu::generateCode(*lowered, target,
+                           stage == Stage::Llvm ? cpu::Output::LlvmIr : cpu::Output::Assembly);
+}
+
+namespace {
+
+/// Removes the checks of values, and the operations that only they need.
+void eraseValueChecks(func::FuncOp entry) {
+  llvm::BitVector checks(entry.getNumResults());
+  llvm::DenseSet<Value> released;
+  Operation *results = entry.front().getTerminator();
+  for (unsigned result : llvm::seq(entry.getNumResults())) {
+    auto role = entry.getResultAttrOfType<StringAttr>(result, vt::kRoleAttr);
+    auto name = entry.getResultAttrOfType<StringAttr>(result, vt::kNameAttr);
+    if (role && role == "bad_index" && name && schema::checksValues(name.getValue())) {
+      checks.set(result);
+      released.insert(results->getOperand(result));
+    }
+  }
+  if (checks.none() || failed(entry.eraseResults(checks)))
+    return;
+  results->eraseOperands(checks);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(entry.front())))
+    if (op.use_empty() &&
+        llvm::any_of(op.getResults(), [&](Value one) { return released.contains(one); })) {
+      released.insert_range(op.getOperands());
+      op.erase();
+    }
+}
+
+} // namespace
+
+std::string hashGraph(ModuleOp graph) {
+  Module plain = graph.clone();
+  // Embedded weights have a fingerprint of their own, and change nothing about training.
+  for (func::FuncOp entry : llvm::make_early_inc_range(plain->getOps<func::FuncOp>()))
+    if (entry.getName().split('.').first == "predict")
+      entry.erase();
+  // A check of values can only stop a run, so a program that passes it computes the same without.
+  for (func::FuncOp entry : plain->getOps<func::FuncOp>())
+    eraseValueChecks(entry);
+  // The message of an index check names a line, which a new comment would move.
+  for (func::FuncOp entry : plain->getOps<func::FuncOp>())
+    for (unsigned result : llvm::seq(entry.getNumResults()))
+      if (auto role = entry.getResultAttrOfType<StringAttr>(result, vt::kRoleAttr);
+          role && role == "bad_index")
+        entry.removeResultAttr(result, StringAttr::get(graph.getContext(), vt::kNameAttr));
+  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(print(*plain))), true);
+}
+
+llvm::Expected<std::string> resolveTarget(const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget);
+  if (!targets)
+    return targets.takeError();
+  return llvm::join(llvm::map_range(*targets, [](const schedule::Target &one) { return one.name; }),
+                    "+");
+}
+
+} // namespace voltaic::pipeline

@@ -1,0 +1,212 @@
+#include "compiler/pipeline/Fit.h"
+
+#include "compiler/ir/Origins.h"
+#include "compiler/pipeline/Sizes.h"
+#include "compiler/schedule/Cost.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Storage.h"
+#include "compiler/target/cpu/Launches.h"
+#include "compiler/target/cuda/Emit.h"
+#include "compiler/target/cuda/Product.h"
+#include "compiler/tiling/Cuts.h"
+#include "compiler/tiling/Ranks.h"
+#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/RankEntries.h"
+
+using namespace mlir;
+
+namespace voltaic::pipeline {
+namespace {
+
+using Footprints = llvm::StringMap<tiling::Footprint>;
+
+/// The code and the libraries of `voltaic-rt`, the artifact, and the buffers of the run's files.
+constexpr int64_t kRuntimeBytes = 16 << 20;
+/// For the tiles of about sixteen threads.
+constexpr int64_t kScratchBytes = 4 << 20;
+/// The budget has room for this many threads to run a scan's turns, and often for more.
+constexpr int64_t kThreadsInTurns = 4;
+
+bool trains(func::FuncOp entry) { return entry.getName().starts_with("train"); }
+bool evaluates(func::FuncOp entry) { return entry.getName().starts_with("evaluate"); }
+
+int64_t integerOf(Operation *op, StringRef name) {
+  return op->getAttrOfType<IntegerAttr>(name).getInt();
+}
+
+int64_t bytesOf(Type type) {
+  return cast<ShapedType>(type).getNumElements() * schedule::kElementBytes;
+}
+
+int64_t portBytesOf(func::FuncOp entry) {
+  int64_t bytes = 0;
+  for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes()))
+    bytes += entry.getArgAttr(index, vt::kStateAttr) ? 0 : bytesOf(type);
+  for (auto [index, type] : llvm::enumerate(entry.getResultTypes()))
+    bytes += entry.getResultAttr(index, vt::kStateAttr) ? 0 : bytesOf(type);
+  return bytes;
+}
+
+/// A run holds the batches of training and of evaluation at once.
+int64_t batchBytesOf(ModuleOp module) {
+  int64_t inRun = 0;
+  int64_t elsewhere = 0;
+  for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
+    if (trains(entry) || evaluates(entry) || entry.getName().starts_with(schema::kSharePrefix))
+      inRun += portBytesOf(entry);
+    else if (tiling::batchRowsOf(entry) > 0)
+      elsewhere = std::max(elsewhere, portBytesOf(entry));
+  }
+  return std::max(inRun, elsewhere);
+}
+
+int64_t otherBytesOnCpu(ModuleOp module, const schema::ProgramT &program) {
+  int64_t bytes = kRuntimeBytes + kScratchBytes + batchBytesOf(module);
+  // Early stopping keeps a copy of the best weights.
+  for (vt::StateOp state : module.getOps<vt::StateOp>())
+    if (program.training && program.training->patience > 0 &&
+        state.getKind() != vt::StateKind::OptimizerState)
+      bytes += bytesOf(state.getType());
+  return bytes;
+}
+
+tiling::Budget budgetOf(ModuleOp module, const schema::ProgramT &program) {
+  tiling::Budget budget{program.memory, "the budget"};
+  if (!program.training)
+    return budget;
+  for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
+    auto cap = [&](int64_t shares, std::string reason) {
+      budget.caps[entry.getName()] = {llvm::divideCeilSigned(tiling::batchRowsOf(entry), shares),
+                                      std::move(reason)};
+    };
+    int64_t accumulation = program.training->accumulation;
+    if (evaluates(entry) && program.ranks > accumulation)
+      cap(program.ranks, "a rank has memory for its share of the batch");
+    else if ((trains(entry) || evaluates(entry)) && accumulation > 1)
+      cap(accumulation, fmt::format("`gradient_accumulation` is {}", accumulation));
+  }
+  return budget;
+}
+
+double cyclesOnCpu(Block &block, const schedule::Target &target) {
+  constexpr double kLaunchCycles = 2000;
+  constexpr double kBytesInCycle = 32;
+  double cycles = 0;
+  for (vt::GroupOp group : block.getOps<vt::GroupOp>())
+    cycles += kLaunchCycles + static_cast<double>(cpu::trafficOf(group)) / kBytesInCycle +
+              schedule::computeCycles(
+                  group, static_cast<int64_t>(group.getVectorLoop().value_or(vt::kNoLoop)), target);
+  for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
+    cycles += static_cast<double>(scan.getLength()) * cyclesOnCpu(scan.getBody().front(), target);
+  return cycles;
+}
+
+std::optional<Footprints> measureOnCpu(ModuleOp module, const schedule::Target &target) {
+  PassManager passes(module.getContext());
+  schedule::addPlanningPasses(passes, target);
+  if (failed(passes.run(module)))
+    return std::nullopt;
+  Footprints footprints;
+  for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
+    int64_t turnBytes = 0;
+    entry.walk([&](vt::ScanOp scan) {
+      if (cpu::runsTurnsSideBySide(scan))
+        turnBytes = std::max(turnBytes, integerOf(scan, schedule::kArenaBytesAttr));
+    });
+    footprints[entry.getName()] = {integerOf(module, schedule::kStateBytesAttr),
+                                   integerOf(entry, schedule::kArenaBytesAttr) +
+                                       kThreadsInTurns * turnBytes,
+                                   cyclesOnCpu(entry.front(), target), exceeds(entry, kCpuLimit)};
+  }
+  return footprints;
+}
+
+double cyclesOnGpu(ArrayRef<std::unique_ptr<schema::GpuCommandT>> commands,
+                   const cuda::Card &card) {
+  constexpr int64_t kFlopsInCycle = 256;
+  double cycles = 0;
+  for (const auto &command : commands)
+    cycles += command->kernel.empty()
+                  ? static_cast<double>(command->turns) * cyclesOnGpu(command->body, card)
+                  : cuda::handOverCycles(command->traffic / schedule::kElementBytes, card) +
+                        static_cast<double>(command->flops) /
+                            static_cast<double>(kFlopsInCycle * card.multiprocessors);
+  return cycles;
+}
+
+std::optional<Footprints> measureOnGpu(ModuleOp module, const cuda::Card &card) {
+  PassManager passes(module.getContext());
+  schedule::addGroupingPasses(passes);
+  if (failed(passes.run(module)))
+    return std::nullopt;
+  cuda::EmittedCode code = cuda::emitKernels(module, card);
+  const schema::GpuCodeT &gpu = *code.description;
+  Footprints footprints;
+  for (auto [index, entry] : llvm::enumerate(module.getOps<func::FuncOp>()))
+    footprints[entry.getName()] = {
+        static_cast<int64_t>(gpu.state_bytes + gpu.constants.size() * sizeof(uint32_t)),
+        code.arenaBytes[index], cyclesOnGpu(gpu.entries[index]->commands, card),
+        exceeds(entry, kGpuLimit)};
+  return footprints;
+}
+
+} // namespace
+
+FailureOr<tiling::Strategies> shareTraining(ModuleOp module, const schema::ProgramT &program) {
+  tiling::Strategies strategies;
+  for (func::FuncOp entry : llvm::to_vector(module.getOps<func::FuncOp>())) {
+    if (program.ranks == 1 || !trains(entry))
+      continue;
+    // A larger step serves the distinct rows as well.
+    if (entry.getName().contains(schema::fewerRowsPrefix("")) &&
+        !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks)) {
+      entry.erase();
+      continue;
+    }
+    // Each rank takes a short batch whole if it cannot be shared.
+    if (schema::isShortEntry(entry.getName()) &&
+        (vt::notedInteraction(entry) ||
+         !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks)))
+      continue;
+    FailureOr<schedule::AxisStrategy> strategy = tiling::shareAmongRanks(entry, program.ranks);
+    if (failed(strategy))
+      return failure();
+    auto share = cast<func::FuncOp>(entry->getPrevNode());
+    strategies[share.getName()] = strategies[entry.getName()] = {*strategy};
+  }
+  return strategies;
+}
+
+FailureOr<tiling::Strategies> fitForCpu(ModuleOp module, const schema::ProgramT &program,
+                                        const schedule::Target &target) {
+  tiling::Budget budget = budgetOf(module, program);
+  budget.otherBytes = otherBytesOnCpu(module, program);
+  return tiling::fitToBudget(module, budget,
+                             [&](ModuleOp copy) { return measureOnCpu(copy, target); });
+}
+
+FailureOr<tiling::Strategies> fitForGpu(ModuleOp module, const schema::ProgramT &program,
+                                        const cuda::Card &card) {
+  // Beside the ports, the queue has three flights: of one large batch, or of many small ones.
+  constexpr int64_t kMostBatchesInFlight = 64;
+  constexpr int64_t kMostBytesInFlight = 16 << 20;
+  tiling::Budget budget = budgetOf(module, program);
+  if (budget.bytes == 0) {
+    budget.bytes = card.freeBytes;
+    budget.name = "the GPU's free memory";
+  }
+  int64_t batch = batchBytesOf(module);
+  budget.otherBytes =
+      batch + 3 * std::max(batch, std::min(kMostBatchesInFlight * batch, kMostBytesInFlight));
+  return tiling::fitToBudget(module, budget,
+                             [&](ModuleOp copy) { return measureOnGpu(copy, card); });
+}
+
+uint64_t spareBytesOf(ModuleOp planned, const schema::ProgramT &program) {
+  return std::max<int64_t>(program.memory + kScratchBytes - otherBytesOnCpu(planned, program) -
+                               integerOf(planned, schedule::kStateBytesAttr) -
+                               integerOf(planned, schedule::kArenaBytesAttr),
+                           0);
+}
+
+} // namespace voltaic::pipeline

@@ -1,0 +1,22 @@
+// What the planner does with one axis of the work, for `voltaic explain`.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace voltaic::schedule {
+
+struct AxisStrategy {
+  /// Such as `batch`.
+  std::string axis;
+  /// One word, such as `whole`, `chunks` or `scan`.
+  std::string strategy;
+  /// The same for people, such as `4 chunks of 256 rows`.
+  std::string choice;
+  std::string reason;
+  /// The numbers that decided it, by their names in JSON.
+  std::vector<std::pair<std::string, int64_t>> sizes = {};
+};
+
+} // namespace voltaic::schedule

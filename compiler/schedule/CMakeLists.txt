@@ -1,0 +1,1 @@
+voltaic_compiler_library(voltaic_schedule voltaic_ir)

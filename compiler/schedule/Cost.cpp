@@ -1,0 +1,162 @@
+#include "compiler/schedule/Cost.h"
+
+#include "compiler/schedule/Motion.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Sparse.h"
+#include "compiler/schedule/Storage.h"
+
+using namespace mlir;
+
+namespace voltaic::schedule {
+namespace {
+
+// Two vector operations start in a cycle, and a dependent one waits four.
+constexpr double kCyclesPerOp = 0.5;
+constexpr double kLatency = 4;
+
+double cyclesOf(Region &region) {
+  return kCyclesPerOp * (region.getNumArguments() + region.front().getOperations().size());
+}
+
+/// The size of the longest parallel loop along which the vector operands can be reused.
+int64_t reuseOf(vt::GroupOp group, int64_t vectorLoop) {
+  SmallVector<vt::Access> accesses = group.getAccesses();
+  int64_t reuse = 1;
+  for (auto [index, size] : llvm::enumerate(group.getSizes())) {
+    auto loop = static_cast<int64_t>(index);
+    auto needsBoth = [&](const vt::Access &access) {
+      return access.role == vt::Access::Role::Term && access.runsAlong(loop) &&
+             access.runsAlong(vectorLoop);
+    };
+    if (loop != vectorLoop && llvm::none_of(accesses, needsBoth))
+      reuse = std::max(reuse, size);
+  }
+  return reuse;
+}
+
+/// Whether the vectors of successive terms lie far apart, where caches serve them badly.
+bool leapsBetweenTerms(vt::GroupOp group, int64_t vectorLoop) {
+  constexpr int64_t kNearVectors = 8;
+  int64_t term = lastSummedLoop(group);
+  return llvm::any_of(group.getAccesses(), [&](const vt::Access &access) {
+    if (access.role != vt::Access::Role::Term || !access.runsAlong(vectorLoop) ||
+        term == vt::kNoLoop)
+      return false;
+    int64_t distance = 1;
+    for (auto [index, size] : llvm::zip_equal(access.indices, vt::shapeOf(access.tensor)))
+      distance = index.isFunctionOfDim(term)
+                     ? 1
+                     : distance * (index.isFunctionOfDim(vectorLoop) ? 1 : size);
+    return distance > kNearVectors;
+  });
+}
+
+double termCycles(vt::GroupOp group, int64_t vectorLoop, double vectors) {
+  if (group.getKind() != vt::GroupKind::Contract)
+    return cyclesOf(group.getTerm());
+  double independentSums = vectors * reuseOf(group, vectorLoop);
+  // A tile one vector wide needs a load for every FMA.
+  double loadBound = vectors > 1 ? kCyclesPerOp : 1.2 * kCyclesPerOp;
+  if (leapsBetweenTerms(group, vectorLoop))
+    loadBound *= 2;
+  return std::max(loadBound, kLatency / independentSums);
+}
+
+/// What it adds to a vector's cost that some reads are not plain loads.
+double fetchCycles(vt::GroupOp group, vt::Access::Role role, int64_t vectorLoop, int64_t lanes) {
+  constexpr double kCyclesPerScatteredLane = 2;
+  double cycles = 0;
+  for (const vt::Access &access : group.getAccesses()) {
+    if (access.role != role || access.isPlain())
+      continue;
+    Motion::Kind kind = motionOf(access, vectorLoop, lanes).kind;
+    if (kind == Motion::Scattered)
+      cycles += kCyclesPerScatteredLane * lanes;
+    else if (kind == Motion::Unaligned)
+      cycles += kCyclesPerOp / 2;
+  }
+  return cycles;
+}
+
+} // namespace
+
+int64_t lastSummedLoop(vt::GroupOp group) {
+  int64_t axis = lastLongAxis(group.getSummed());
+  return axis < 0 ? vt::kNoLoop : std::ssize(group.getSizes()) + axis;
+}
+
+SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
+  if (callsLibrary(group))
+    return {vt::kNoLoop};
+  if (isSparse(group))
+    return {SparseFactor(group).loop};
+  int64_t parallel = std::ssize(group.getSizes());
+  SmallVector<int64_t> loops = llvm::to_vector(llvm::seq<int64_t>(vt::kNoLoop, parallel));
+  if (group.getKind() == vt::GroupKind::Scatter) {
+    SmallVector<vt::Access> terms = group.getAccesses();
+    llvm::erase_if(loops, [&](int64_t loop) {
+      return loop != vt::kNoLoop && (!terms[0].runsAlong(loop) || terms[1].runsAlong(loop));
+    });
+  }
+  bool lanesAreIndependent =
+      group.getKind() == vt::GroupKind::SumLanes || group.getKind() == vt::GroupKind::Max;
+  if (lanesAreIndependent && group.getSummed().size() == 1 && group.getSummed().front() > 1)
+    loops.push_back(parallel);
+  return loops;
+}
+
+double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
+  double points = ShapedType::getNumElements(group.getSizes());
+  double terms = group.getTermCount();
+  double perPoint = cyclesOf(group.getBody()) +
+                    fetchCycles(group, vt::Access::Role::Input, vectorLoop, target.lanes);
+  double vectorsInPanel = 1;
+  if (vectorLoop != vt::kNoLoop) {
+    int64_t size = group.getLoopSizes()[vectorLoop];
+    int64_t width = target.panelWidthFor(size);
+    double vectorsPerElement =
+        static_cast<double>(llvm::alignTo(size, width)) / target.lanes / size;
+    vectorsInPanel = static_cast<double>(width) / target.lanes;
+    if (vectorLoop < std::ssize(group.getSizes())) {
+      points *= vectorsPerElement;
+    } else {
+      terms *= vectorsPerElement;
+      perPoint += kLatency * llvm::Log2_64(vt::kSumLanes);
+    }
+  }
+  if (group.getKind() == vt::GroupKind::Scatter)
+    terms *= static_cast<double>(vt::typeOf(group.getTerms()[0]).getNumElements()) /
+             ShapedType::getNumElements(group.getLoopSizes());
+  if (group.reduces())
+    perPoint += terms * (termCycles(group, vectorLoop, vectorsInPanel) +
+                         fetchCycles(group, vt::Access::Role::Term, vectorLoop, target.lanes));
+  return points * perPoint;
+}
+
+int64_t chainBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
+  // Tiles of results would each read all the terms, and get this many elements at most.
+  constexpr int64_t kMostResults = 8192;
+  constexpr int64_t kResultsInTile = 512;
+  constexpr int64_t kFewestChains = 4;
+  std::optional<vt::Part> part = vt::Part::of(group);
+  if (callsLibrary(group) || isSparse(group) || (part && part->isOneChain) ||
+      (group.getKind() != vt::GroupKind::Contract && group.getKind() != vt::GroupKind::SumChains))
+    return 0;
+  int64_t results = 1;
+  for (auto [loop, size] : llvm::enumerate(group.getSizes()))
+    results *=
+        std::cmp_equal(loop, vectorLoop) ? llvm::alignTo(size, target.panelWidthFor(size)) : size;
+  int64_t chains =
+      llvm::divideCeilSigned(ShapedType::getNumElements(group.getSummed()), vt::kChainLength);
+  if (results > kMostResults || chains < std::max(kFewestChains, results / kResultsInTile))
+    return 0;
+  return kCacheLineBytes + llvm::alignTo(chains * results * kElementBytes, kCacheLineBytes);
+}
+
+double copyCycles(RankedTensorType type, const Target &target) {
+  constexpr double kLaunchCycles = 100;
+  constexpr double kCyclesPerVector = 4;
+  return kLaunchCycles + kCyclesPerVector * type.getNumElements() / target.lanes;
+}
+
+} // namespace voltaic::schedule

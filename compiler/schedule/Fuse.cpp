@@ -1,0 +1,274 @@
+// Replaces a function's ops by one `vt.group` for each group of its partition.
+#include "compiler/ir/GraphPass.h"
+#include "compiler/schedule/OneDnn.h"
+#include "compiler/schedule/Ordering.h"
+#include "compiler/schedule/Partition.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/ScalarOps.h"
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/IR/IRMapping.h>
+
+using namespace mlir;
+
+namespace voltaic::schedule {
+namespace {
+
+using vt::Loops;
+
+vt::GroupKind kindOf(Operation *main) {
+  if (!main)
+    return vt::GroupKind::Map;
+  if (isa<vt::ContractOp>(main))
+    return vt::GroupKind::Contract;
+  if (isa<vt::ScatterAddOp>(main))
+    return vt::GroupKind::Scatter;
+  vt::Reduction kind = cast<vt::ReduceOp>(main).getKind();
+  if (kind == vt::Reduction::Max)
+    return vt::GroupKind::Max;
+  return kind == vt::Reduction::SumLanes ? vt::GroupKind::SumLanes : vt::GroupKind::SumChains;
+}
+
+/// One scalar region under construction, and the tensors that it reads.
+class RegionBuilder {
+public:
+  RegionBuilder(Location location, const IRMapping &fused, size_t loopCount)
+      : block(std::make_unique<Block>()), builder(location, location.getContext()), fused(fused),
+        loopCount(loopCount) {
+    builder.setInsertionPointToEnd(block.get());
+  }
+
+  /// The element of `read` at the current point of `node`.
+  Value element(const Node &node, const Read &read, Value id = {}) {
+    if (Value computed = scalars.lookup(read.source))
+      return computed;
+    Loops at = node.toGroup(read.loops);
+    if (auto iota = read.source.getDefiningOp<vt::IotaOp>()) {
+      int64_t loop = at[iota.getAxis()];
+      if (loop == vt::kNoLoop)
+        return arith::ConstantOp::create(builder, builder.getI32IntegerAttr(0));
+      return vt::IndexOp::create(builder, builder.getI32Type(), loop);
+    }
+    auto constant = read.source.getDefiningOp<vt::ConstantOp>();
+    if (constant && constant.getValue().isSplat())
+      return arith::ConstantOp::create(
+          builder, cast<TypedAttr>(constant.getValue().getSplatValue<Attribute>()));
+    return argumentFor(fused.lookupOrDefault(read.source), describe(node, read, id));
+  }
+
+  void compute(const Node &node) {
+    builder.setLoc(node.op->getLoc());
+    SmallVector<Value> operands;
+    for (const Read &read : node.reads)
+      operands.push_back(element(
+          node, read, isa<vt::GatherOp>(node.op) && !operands.empty() ? operands[0] : Value()));
+    Value result = node.op->getResult(0);
+    auto elementwise = dyn_cast<vt::ElementwiseOp>(node.op);
+    scalars[result] =
+        elementwise ? buildScalarOp(builder, elementwise.getKind(), operands, vt::elementOf(result))
+                    : operands.back();
+  }
+
+  void receive(Value reduced) {
+    scalars[reduced] = block->addArgument(vt::elementOf(reduced), reduced.getLoc());
+  }
+
+  /// An input that the kernel reads, though the region does not.
+  void append(Value tensor, ArrayRef<int64_t> at) {
+    tensors.push_back(tensor);
+    loops.push_back(builder.getDenseI64ArrayAttr(at));
+    block->addArgument(vt::elementOf(tensor), tensor.getLoc());
+  }
+
+  Value scalarOf(Value tensor) const { return scalars.lookup(tensor); }
+
+  void finish(ValueRange yielded, Region &region) {
+    vt::YieldOp::create(builder, yielded);
+    region.push_back(block.release());
+  }
+
+  SmallVector<Value> tensors;
+  SmallVector<Attribute> loops;
+
+private:
+  /// The read's loops in the group, or else its map.
+  Attribute describe(const Node &node, const Read &read, Value id) {
+    if (vt::Access{read.source, read.indices, read.loops}.isPlain())
+      return builder.getDenseI64ArrayAttr(node.toGroup(read.loops));
+    unsigned symbols = id ? cast<BlockArgument>(id).getArgNumber() + 1 +
+                                (tensors.size() - block->getNumArguments())
+                          : 0;
+    vt::Indices renamed = vt::indicesOf(node.groupLoops, builder.getContext());
+    vt::Indices indices;
+    for (AffineExpr index : read.indices)
+      indices.push_back(isa<AffineSymbolExpr>(index) ? builder.getAffineSymbolExpr(symbols - 1)
+                                                     : index.replaceDims(renamed));
+    return AffineMapAttr::get(AffineMap::get(loopCount, symbols, indices, builder.getContext()));
+  }
+
+  Value argumentFor(Value tensor, Attribute at) {
+    for (auto [index, known] : llvm::enumerate(tensors))
+      if (known == tensor && loops[index] == at)
+        return block->getArguments().take_back(tensors.size())[index];
+    tensors.push_back(tensor);
+    loops.push_back(at);
+    return block->addArgument(vt::elementOf(tensor), tensor.getLoc());
+  }
+
+  std::unique_ptr<Block> block;
+  ImplicitLocOpBuilder builder;
+  const IRMapping &fused;
+  size_t loopCount;
+  DenseMap<Value, Value> scalars;
+};
+
+/// What a group stores. Equal demands share one result.
+struct Results {
+  SmallVector<Value> scalars;
+  SmallVector<Type> types;
+  SmallVector<Loops> loops;
+
+  size_t add(Value scalar, Type type, const Loops &at) {
+    for (size_t index : llvm::seq(scalars.size()))
+      if (scalars[index] == scalar && types[index] == type && loops[index] == at)
+        return index;
+    scalars.push_back(scalar);
+    types.push_back(type);
+    loops.push_back(at);
+    return scalars.size() - 1;
+  }
+};
+
+class Fuser {
+public:
+  explicit Fuser(Block &block)
+      : parts(partition(block)), escapes(parts.nodes.size()), block(block),
+        builder(block.getTerminator()) {}
+
+  void run() {
+    Prerequisites prerequisites(parts.groups.size());
+    for (const Node &node : parts.nodes)
+      for (const Read &read : node.reads)
+        if (read.producer != kNone && parts.nodes[read.producer].group != node.group) {
+          escapes[read.producer] = true;
+          prerequisites[node.group].push_back(parts.nodes[read.producer].group);
+        }
+
+    // A group stands where its main op did, so a weight's update follows its last use closely.
+    std::vector<int> wanted;
+    for (auto [index, node] : llvm::enumerate(parts.nodes))
+      if (static_cast<int>(index) == anchorOf(parts.groups[node.group]))
+        wanted.push_back(node.group);
+    for (int group : orderByNeed(prerequisites, wanted))
+      build(parts.groups[group]);
+    // A scan's body is planned already, and its results are as they should be.
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+      if (op.use_empty() && op.getNumResults() > 0)
+        op.erase();
+  }
+
+private:
+  static int anchorOf(const Group &group) {
+    return group.main == kNone ? group.nodes.back() : group.main;
+  }
+
+  Location locationOf(const Node &node) const {
+    return node.op ? node.op->getLoc() : node.stored->get().getLoc();
+  }
+
+  void build(const Group &group) {
+    if (auto scan = dyn_cast_if_present<vt::ScanOp>(parts.nodes[anchorOf(group)].op))
+      return scan->moveBefore(block.getTerminator());
+    Location location = locationOf(parts.nodes[anchorOf(group)]);
+    const Node *main = group.main == kNone ? nullptr : &parts.nodes[group.main];
+    RegionBuilder term(location, fused, group.sizes.size() + (main ? main->summed.size() : 0));
+    RegionBuilder body(location, fused, group.sizes.size());
+    if (main)
+      body.receive(main->op->getResult(0));
+
+    Results results;
+    SmallVector<std::pair<const Node *, size_t>> stores;
+    for (int index : group.nodes) {
+      const Node &node = parts.nodes[index];
+      if (node.stored) {
+        stores.emplace_back(&node, results.add(body.element(node, node.reads.front()),
+                                               node.stored->get().getType(), node.resultLoops()));
+        continue;
+      }
+      if (&node != main)
+        (node.inTerm ? term : body).compute(node);
+      Value result = node.op->getResult(0);
+      if (escapes[index])
+        stores.emplace_back(
+            &node, results.add(body.scalarOf(result), result.getType(), node.resultLoops()));
+    }
+
+    SmallVector<Value> factors;
+    Value live;
+    std::optional<vt::Part> part = main ? vt::Part::of(main->op) : std::nullopt;
+    if (main) {
+      size_t count = main->hasFactors() ? 2 : 1;
+      for (const Read &read : ArrayRef(main->reads).take_front(count))
+        factors.push_back(term.element(*main, read));
+      for (Value operand : main->op->getOperands().drop_front(count)) {
+        if (part)
+          body.append(operand, vt::rankOf(operand) == 0 ? Loops() : main->resultLoops());
+        else
+          live = operand;
+      }
+    }
+
+    auto op = vt::GroupOp::create(
+        builder, location, results.types, kindOf(main ? main->op : nullptr), group.sizes,
+        main ? ArrayRef(main->summed) : ArrayRef<int64_t>(), term.tensors,
+        builder.getArrayAttr(term.loops), body.tensors, builder.getArrayAttr(body.loops), live,
+        vt::getLoopsAttr(builder, results.loops), IntegerAttr());
+    if (main)
+      term.finish(factors, op.getTerm());
+    body.finish(results.scalars, op.getBody());
+    if (part)
+      part->attachTo(op);
+    else if (main && callsLibrary(main->op) && describeForOneDnn(op))
+      op->setDiscardableAttr(kLibraryAttr, builder.getUnitAttr());
+    for (auto [node, index] : stores)
+      connect(*node, op.getResult(index));
+  }
+
+  void connect(const Node &node, Value result) {
+    if (!node.stored) {
+      fused.map(node.op->getResult(0), result);
+      return;
+    }
+    node.stored->set(result);
+    if (isa<vt::ReshapeOp>(node.stored->getOwner()))
+      node.stored->getOwner()->moveBefore(block.getTerminator());
+  }
+
+  Partition parts;
+  /// Whether each node is read by another group.
+  std::vector<bool> escapes;
+  IRMapping fused;
+  Block &block;
+  OpBuilder builder;
+};
+
+bool isPlannable(Operation &op) {
+  if (auto elementwise = dyn_cast<vt::ElementwiseOp>(op))
+    return vt::isBasic(elementwise.getKind());
+  return !isa<vt::SpreadOp, vt::BatchOp, vt::GradOp, vt::GroupOp>(op);
+}
+
+} // namespace
+
+LogicalResult fuse(func::FuncOp function) {
+  vt::eraseDeadOps(function.front());
+  return vt::forEachBlock(function.front(), [](Block &block) -> LogicalResult {
+    for (Operation &op : block)
+      if (!isPlannable(op))
+        return op.emitOpError("must be expanded before fusion");
+    Fuser(block).run();
+    return success();
+  });
+}
+
+} // namespace voltaic::schedule

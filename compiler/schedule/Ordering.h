@@ -1,0 +1,40 @@
+// The one ordering rule of planning, which depends on nothing but program order.
+#pragma once
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SmallVector.h>
+
+#include <vector>
+
+namespace voltaic::schedule {
+
+/// For each item, those that must come before it. There is no cycle.
+using Prerequisites = std::vector<llvm::SmallVector<int>>;
+
+/// Takes the items in the order of `wanted`, each right after whatever it still waits for.
+inline std::vector<int> orderByNeed(const Prerequisites &prerequisites,
+                                    llvm::ArrayRef<int> wanted) {
+  std::vector<int> order;
+  std::vector<bool> seen(prerequisites.size());
+  llvm::SmallVector<std::pair<int, size_t>> path;
+  auto enter = [&](int item) {
+    if (!seen[item])
+      path.emplace_back(item, 0);
+    seen[item] = true;
+  };
+  for (int root : wanted) {
+    enter(root);
+    while (!path.empty()) {
+      auto &[item, next] = path.back();
+      if (next < prerequisites[item].size()) {
+        enter(prerequisites[item][next++]);
+      } else {
+        order.push_back(item);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+} // namespace voltaic::schedule

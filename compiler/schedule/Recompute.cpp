@@ -1,0 +1,185 @@
+// Computes cheap values again in the kernels that use them, where that moves fewer bytes than
+// storing them. Autograd leaves many such: masks, centred inputs, the slopes of an activation.
+#include "compiler/ir/GraphPass.h"
+#include "compiler/schedule/Partition.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Storage.h"
+
+#include <llvm/ADT/SetVector.h>
+#include <mlir/IR/IRMapping.h>
+
+#include <map>
+
+using namespace mlir;
+
+namespace voltaic::schedule {
+namespace {
+
+/// A vector of these takes less time than fetching one from the level-2 cache or another core.
+constexpr size_t kMostOperations = 8;
+/// A tensor that is smaller than this share of the level-2 cache stays in the level-1 cache anyway.
+constexpr int64_t kLeastShareOfCache = 64;
+
+bool isCheap(const Node &node) {
+  auto op = dyn_cast_if_present<vt::ElementwiseOp>(node.op);
+  return op && !isa<vt::DivOp, vt::SqrtOp, vt::CopyOp>(op);
+}
+
+int64_t sizeOf(Value tensor) { return vt::typeOf(tensor).getNumElements(); }
+
+class Recomputer {
+public:
+  Recomputer(Block &block, const Target &target)
+      : fewestElements(target.cacheBytes / kLeastShareOfCache / kElementBytes),
+        parts(partition(block)), readers(parts.nodes.size()) {
+    for (const Node &node : parts.nodes)
+      for (auto [position, read] : llvm::enumerate(node.reads)) {
+        if (read.producer == kNone || parts.nodes[read.producer].group != node.group)
+          loads.insert({node.group, read.source});
+        if (read.producer == kNone)
+          continue;
+        if (parts.nodes[read.producer].group != node.group || node.stored) {
+          readers[read.producer].push_back({&node, position});
+          stored.insert(read.source);
+        }
+      }
+  }
+
+  /// Returns whether anything changed.
+  bool run() {
+    bool changed = false;
+    for (int index : llvm::reverse(llvm::seq<int>(parts.nodes.size()))) {
+      const Node &node = parts.nodes[index];
+      if (!isCheap(node) || node.inTerm || readers[index].empty() || isNeeded.contains(index) ||
+          sizeOf(node.op->getResult(0)) < fewestElements ||
+          !llvm::all_of(readers[index], [&](const Reader &reader) { return canInline(reader); }))
+        continue;
+      if (std::optional<Recipe> recipe = recipeFor(index); recipe && pays(index, *recipe)) {
+        apply(index, *recipe);
+        changed = true;
+      }
+    }
+    return changed;
+  }
+
+private:
+  struct Reader {
+    const Node *node;
+    size_t position;
+  };
+
+  struct Recipe {
+    /// Each after those that it reads.
+    llvm::SetVector<int> steps;
+    /// What it reads from memory, leaving out tensors much smaller than its result.
+    llvm::SetVector<std::pair<Value, int>> sources;
+  };
+
+  /// Whether the reader takes each element once and as it is, and has registers to spare.
+  bool canInline(const Reader &reader) const {
+    const Node &node = *reader.node;
+    const Read &read = node.reads[reader.position];
+    return isa_and_present<vt::ElementwiseOp, vt::ReduceOp>(node.op) && !isa<vt::CopyOp>(node.op) &&
+           !read.fromMemory && node.op->getOperand(reader.position) == read.source;
+  }
+
+  std::optional<Recipe> recipeFor(int index) const {
+    Recipe recipe;
+    size_t budget = kMostOperations;
+    return expand(index, recipe, budget) ? std::optional(std::move(recipe)) : std::nullopt;
+  }
+
+  bool expand(int index, Recipe &recipe, size_t &budget) const {
+    if (recipe.steps.contains(index))
+      return true;
+    if (budget-- == 0)
+      return false;
+    const Node &node = parts.nodes[index];
+    for (auto [read, operand] : llvm::zip_equal(node.reads, node.op->getOperands())) {
+      if (read.source.getDefiningOp<vt::ConstantOp>() || read.source.getDefiningOp<vt::IotaOp>() ||
+          4 * sizeOf(read.source) <= sizeOf(operand))
+        continue;
+      if (read.fromMemory || operand != read.source)
+        return false;
+      bool isTransient = read.producer != kNone && !stored.contains(read.source);
+      if (!isTransient || !isCheap(parts.nodes[read.producer]))
+        recipe.sources.insert({read.source, read.producer});
+      else if (!expand(read.producer, recipe, budget))
+        return false;
+    }
+    recipe.steps.insert(index);
+    return true;
+  }
+
+  llvm::SetVector<int> groupsReading(int index) const {
+    llvm::SetVector<int> groups;
+    for (const Reader &reader : readers[index])
+      groups.insert(reader.node->group);
+    return groups;
+  }
+
+  /// An even trade for a single source is made too, as further values may then share that source.
+  bool pays(int index, const Recipe &recipe) const {
+    llvm::SetVector<int> groups = groupsReading(index);
+    size_t passes = 0;
+    for (auto [source, producer] : recipe.sources) {
+      passes += producer != kNone && !stored.contains(source);
+      passes += llvm::count_if(groups, [&](int group) { return !loads.contains({group, source}); });
+    }
+    return passes < 1 + groups.size() + (recipe.sources.size() == 1);
+  }
+
+  void apply(int index, const Recipe &recipe) {
+    Value value = parts.nodes[index].op->getResult(0);
+    // Readers are in program order, so a group's copy goes before the first of them.
+    std::map<std::pair<int, bool>, Value> copies;
+    for (const Reader &reader : readers[index]) {
+      const Node &node = *reader.node;
+      Value &copy = copies[{node.group, node.inTerm || node.isMain()}];
+      if (!copy) {
+        OpBuilder builder(node.op);
+        IRMapping mapping;
+        for (int step : recipe.steps)
+          copy = builder.clone(*parts.nodes[step].op, mapping)->getResult(0);
+      }
+      node.op->setOperand(reader.position, copy);
+      for (auto [source, producer] : recipe.sources)
+        loads.insert({node.group, source});
+    }
+    stored.erase(value);
+    for (auto [source, producer] : recipe.sources) {
+      stored.insert(source);
+      isNeeded.insert(producer);
+    }
+  }
+
+  int64_t fewestElements;
+  Partition parts;
+  /// For each node, the reads that make it go to memory.
+  std::vector<SmallVector<Reader, 2>> readers;
+  DenseSet<Value> stored;
+  /// The tensors that each group reads from memory.
+  DenseSet<std::pair<int, Value>> loads;
+  /// The nodes that a copy reads. They get their turn in the next round.
+  DenseSet<int> isNeeded;
+};
+
+} // namespace
+
+void recompute(ModuleOp module, const Target &target) {
+  constexpr int kMostRounds = 3;
+  for (func::FuncOp function : module.getOps<func::FuncOp>()) {
+    vt::eraseDeadOps(function.front());
+    (void)vt::forEachBlock(function.front(), [&](Block &block) {
+      bool changed = true;
+      for (int round = 0; changed && round < kMostRounds; ++round) {
+        changed = Recomputer(block, target).run();
+        // Partitioning leaves behind the copies that it would need.
+        vt::eraseDeadOps(block);
+      }
+      return success();
+    });
+  }
+}
+
+} // namespace voltaic::schedule

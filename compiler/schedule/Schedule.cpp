@@ -1,0 +1,127 @@
+// Orders a function's groups so that each result can be written straight to its final place, and
+// state updated in place. Where no order allows that, the result is copied at the end.
+#include "compiler/ir/GraphPass.h"
+#include "compiler/schedule/Copy.h"
+#include "compiler/schedule/Ordering.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Ports.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace voltaic::schedule {
+namespace {
+
+class Scheduler {
+public:
+  explicit Scheduler(Block &block) : block(block), builder(block.getTerminator()) {
+    for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
+      giveOwnMemory(scan);
+    for (Operation &op : block.without_terminator())
+      add(&op);
+  }
+
+  void run() {
+    DenseSet<Value> placed;
+    for (OpOperand &returned : returnedBy(block))
+      if (!returned.get().getDefiningOp<vt::GroupOp>() || !placed.insert(returned.get()).second)
+        copy(returned);
+
+    DenseMap<StringAttr, Value> oldValues;
+    for (BlockArgument argument : block.getArguments())
+      if (StringAttr state = stateOf(argument))
+        oldValues[state] = argument;
+    for (OpOperand &returned : returnedBy(block))
+      if (Value old = oldValues.lookup(stateOf(returned)))
+        overwrite(old, returned);
+
+    std::vector<int> wanted(ops.size());
+    std::iota(wanted.begin(), wanted.end(), 0);
+    for (int index : orderByNeed(prerequisites, wanted))
+      ops[index]->moveBefore(block.getTerminator());
+  }
+
+private:
+  /// A scan overwrites its initial values.
+  static void giveOwnMemory(vt::ScanOp scan) {
+    OpBuilder before(scan);
+    for (OpOperand &initial : scan.getInitialMutable())
+      if (!initial.get().getDefiningOp<vt::GroupOp>() || !initial.get().hasOneUse())
+        initial.set(buildCopy(before, initial.get(), vt::typeOf(initial.get())));
+  }
+
+  void add(Operation *op) {
+    indices[op] = static_cast<int>(ops.size());
+    ops.push_back(op);
+    SmallVector<int> &needed = prerequisites.emplace_back();
+    for (Value operand : op->getOperands())
+      if (Operation *producer = operand.getDefiningOp())
+        needed.push_back(indices.at(producer));
+  }
+
+  void copy(OpOperand &returned) {
+    returned.set(buildCopy(builder, returned.get(), vt::typeOf(returned.get())));
+    add(returned.get().getDefiningOp());
+  }
+
+  /// The groups that read the memory of `tensor`, in program order.
+  SmallVector<int> readersOf(Value tensor) const {
+    SmallVector<int> readers;
+    for (Operation *user : tensor.getUsers()) {
+      if (isa<vt::ReshapeOp>(user))
+        llvm::append_range(readers, readersOf(user->getResult(0)));
+      else
+        readers.push_back(indices.at(user));
+    }
+    llvm::sort(readers);
+    return readers;
+  }
+
+  /// Whether the group reads each element of `old` only at the point where it writes `update`.
+  static bool readsOnlyWhatItWrites(Value old, Value update) {
+    auto group = update.getDefiningOp<vt::GroupOp>();
+    SmallVector<vt::Access> accesses = group.getAccesses();
+    const vt::Access &write =
+        *llvm::find_if(accesses, [&](const vt::Access &one) { return one.tensor == update; });
+    if (group.getLive() && ownerOf(group.getLive()) == old)
+      return false;
+    return llvm::all_of(accesses, [&](const vt::Access &access) {
+      return ownerOf(access.tensor) != old ||
+             (access.tensor == old && access.role == vt::Access::Role::Input &&
+              access.indices == write.indices && !group.isFlag(update));
+    });
+  }
+
+  /// Makes the writer of `returned` wait for every other reader of `old`.
+  void overwrite(Value old, OpOperand &returned) {
+    int writer = indices.at(returned.get().getDefiningOp());
+    SmallVector<int> readers = readersOf(old);
+    SmallVector<int> others = readers;
+    llvm::erase(others, writer);
+    if (readsOnlyWhatItWrites(old, returned.get()) &&
+        !llvm::is_contained(orderByNeed(prerequisites, others), writer)) {
+      llvm::append_range(prerequisites[writer], others);
+      return;
+    }
+    copy(returned);
+    llvm::append_range(prerequisites.back(), readers);
+  }
+
+  Block &block;
+  OpBuilder builder;
+  std::vector<Operation *> ops;
+  DenseMap<Operation *, int> indices;
+  Prerequisites prerequisites;
+};
+
+} // namespace
+
+void schedule(func::FuncOp function) {
+  (void)vt::forEachBlock(function.front(), [](Block &block) {
+    Scheduler(block).run();
+    return success();
+  });
+}
+
+} // namespace voltaic::schedule

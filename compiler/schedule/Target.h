@@ -1,0 +1,42 @@
+// What planning and code generation know of a processor. Nothing here can change a result.
+#pragma once
+
+#include <llvm/ADT/StringRef.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace voltaic::schedule {
+
+struct Target {
+  std::string name;
+  std::string triple;
+  /// The processor that instructions are scheduled for. It adds no instruction to `features`.
+  std::string tuneCpu;
+  /// In LLVM's spelling, which the manifest shares.
+  std::vector<std::string> features;
+  /// The floats in one vector register.
+  int64_t lanes;
+  /// The vector registers that a register tile may fill with sums.
+  int64_t accumulators;
+  /// The floats across a register tile, and so across a panel of a long axis.
+  int64_t panelWidth;
+  /// The smallest level-2 cache of one core among the processors with this instruction set.
+  int64_t cacheBytes;
+  /// For each launch site, the tactic that measurements have found best. May be empty.
+  std::vector<uint8_t> tactics = {};
+
+  /// Short axes get narrower panels, so that less of each is padding.
+  int64_t panelWidthFor(int64_t size) const;
+
+  /// The same vectors and tiles, made of `other`'s instructions.
+  Target loweredTo(const Target &other) const;
+};
+
+/// `x86-64-v3`, `x86-64-v4` or `aarch64`; or `x86-64-v4-on-v3`, which tests the schedules of
+/// AVX-512 on a processor without it.
+std::optional<Target> findTarget(llvm::StringRef name);
+
+} // namespace voltaic::schedule

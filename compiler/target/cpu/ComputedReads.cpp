@@ -1,0 +1,144 @@
+// Reads whose indices are worked out at run time, and give zero out of range: windows and gathers.
+#include "compiler/target/cpu/Kernel.h"
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/IR/TypeUtilities.h>
+
+using namespace mlir;
+
+namespace voltaic::cpu {
+namespace {
+
+class ComputedRead {
+public:
+  ComputedRead(Kernel &kernel, size_t position, const Point &point, int64_t loop, Type stored)
+      : kernel(kernel), b(kernel.b), position(position), operand(kernel.nest.operands[position]),
+        point(point), loop(loop), stored(stored), type(kernel.typeAlong(loop, stored)) {}
+
+  Value emit() {
+    schedule::Motion::Kind motion = loop == vt::kNoLoop ? schedule::Motion::Still : operand.motion;
+    return motion == schedule::Motion::Scattered ? gather() : loadTogether(motion);
+  }
+
+private:
+  Value number(Type like, int64_t value) {
+    return b.constant(like, b.getIntegerAttr(getElementTypeOrSelf(like), value));
+  }
+
+  /// An i64 for the first lane, or with `along` an i32 for each.
+  Value evaluate(AffineExpr index, int64_t along) {
+    Type integer = along == vt::kNoLoop ? b.getI64Type() : kernel.typeAlong(along, b.getI32Type());
+    if (auto constant = dyn_cast<AffineConstantExpr>(index))
+      return number(integer, constant.getValue());
+    if (auto symbol = dyn_cast<AffineSymbolExpr>(index)) {
+      Value id = kernel.load(operand.firstOfRegion + symbol.getPosition(), point, along);
+      return along == vt::kNoLoop ? arith::ExtSIOp::create(b, integer, id) : id;
+    }
+    if (auto dimension = dyn_cast<AffineDimExpr>(index)) {
+      int64_t which = dimension.getPosition();
+      return along == vt::kNoLoop ? kernel.valueOf(point[which])
+                                  : kernel.indexOf(point, which, along);
+    }
+
+    auto binary = cast<AffineBinaryOpExpr>(index);
+    Value lhs = evaluate(binary.getLHS(), along);
+    Value rhs = evaluate(binary.getRHS(), along);
+    if (index.getKind() == AffineExprKind::Add)
+      return b.add(lhs, rhs);
+    if (index.getKind() == AffineExprKind::Mul)
+      return arith::MulIOp::create(b, lhs, rhs);
+    int64_t divisor = cast<AffineConstantExpr>(binary.getRHS()).getValue();
+    int64_t lift = vt::liftOf(binary, kernel.nest.sizes);
+    lhs = b.add(lhs, number(integer, lift * divisor));
+    if (index.getKind() == AffineExprKind::Mod)
+      return arith::RemUIOp::create(b, lhs, rhs);
+    return b.sub(arith::DivUIOp::create(b, lhs, rhs), number(integer, lift));
+  }
+
+  Value isBelow(Value index, int64_t size) {
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, index,
+                                 number(index.getType(), size));
+  }
+
+  Value both(Value first, Value second) {
+    return first && second ? arith::AndIOp::create(b, first, second) : first ? first : second;
+  }
+
+  Value distanceOf(const ComputedAxis &axis, Value index) {
+    auto constant = [&](int64_t value) { return number(index.getType(), value); };
+    if (axis.panelStride == 0)
+      return arith::MulIOp::create(b, index, constant(axis.stride));
+    Value width = constant(kernel.target.panelWidth);
+    Value panel = arith::DivUIOp::create(b, index, width);
+    return b.add(arith::MulIOp::create(b, panel, constant(axis.panelStride)),
+                 arith::RemUIOp::create(b, index, width));
+  }
+
+  Value loadTogether(schedule::Motion::Kind motion) {
+    bool isVector = motion != schedule::Motion::Still;
+    Value pointer = kernel.address(position, point);
+    Value isInside;
+    Value lanesInside = isVector && !operand.isPadded ? kernel.lanesInside(point, loop) : Value();
+    for (const ComputedAxis &axis : operand.computed) {
+      Value index = evaluate(axis.index, vt::kNoLoop);
+      bool isWholeOrOutside =
+          !isVector || !axis.isInnermost ||
+          (motion == schedule::Motion::Aligned && axis.size % kernel.target.lanes == 0);
+      if (axis.mayLeave && isWholeOrOutside) {
+        Value fits = isBelow(index, axis.size);
+        index = b.select(fits, index, b.index(0));
+        isInside = both(isInside, fits);
+      } else if (axis.mayLeave) {
+        lanesInside = both(lanesInside, isBelow(evaluate(axis.index, loop), axis.size));
+      }
+      pointer = b.advance(pointer, distanceOf(axis, index));
+    }
+
+    Value value;
+    if (lanesInside)
+      value = LLVM::MaskedLoadOp::create(b, type, pointer, lanesInside, b.zero(type), 4U);
+    else
+      value = isVector ? b.load(type, pointer) : b.splat(type, b.load(stored, pointer));
+    return isInside ? b.select(isInside, value, b.zero(type)) : value;
+  }
+
+  Value gather() {
+    Type offsetType = kernel.typeAlong(
+        loop, b.getIntegerType(operand.bytes / sizeof(float) <= INT32_MAX ? 32 : 64));
+    auto widened = [&](Value index) {
+      return index.getType() == offsetType ? index : arith::ExtSIOp::create(b, offsetType, index);
+    };
+    Value lanes = widened(kernel.indexOf(Point(kernel.nest.sizes.size()), loop, loop));
+    Value offsets = arith::MulIOp::create(b, lanes, number(offsetType, operand.strides[loop]));
+    Value mask = both(kernel.lanesInside(point, loop),
+                      b.constant(kernel.typeAlong(loop, b.getI1Type()), b.getBoolAttr(true)));
+    for (const ComputedAxis &axis : operand.computed) {
+      Value index = evaluate(axis.index, loop);
+      if (axis.mayLeave)
+        mask = both(mask, isBelow(index, axis.size));
+      offsets = b.add(offsets, distanceOf(axis, widened(index)));
+    }
+    Value pointers =
+        LLVM::GEPOp::create(b, VectorType::get(kernel.target.lanes, b.pointerType()), stored,
+                            kernel.address(position, point), ValueRange(offsets));
+    return LLVM::masked_gather::create(b, type, pointers, mask, ValueRange(b.zero(type)), 4U);
+  }
+
+  Kernel &kernel;
+  CodeBuilder &b;
+  size_t position;
+  const Operand &operand;
+  const Point &point;
+  int64_t loop;
+  Type stored;
+  Type type;
+};
+
+} // namespace
+
+Value loadComputed(Kernel &kernel, size_t operand, const Point &point, int64_t loop, Type stored) {
+  return ComputedRead(kernel, operand, point, loop, stored).emit();
+}
+
+} // namespace voltaic::cpu

@@ -1,0 +1,323 @@
+#include "compiler/target/cpu/Kernel.h"
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+#include <mlir/IR/IRMapping.h>
+
+using namespace mlir;
+
+namespace voltaic::cpu {
+
+using vt::kNoLoop;
+
+Point Point::with(int64_t loop, Index index) const {
+  Point point = *this;
+  if (loop != kNoLoop)
+    point.indices[loop] = index;
+  return point;
+}
+
+Point Point::shifted(int64_t loop, int64_t distance) const {
+  Point point = *this;
+  if (loop != kNoLoop)
+    point.indices[loop].offset += distance;
+  return point;
+}
+
+Kernel::Kernel(vt::GroupOp group, const schedule::Target &target, const Tactic &tactic,
+               Block &entry)
+    : group(group), target(target), nest(group, target.lanes), tiling(group, nest, target, tactic),
+      b(group.getLoc(), &entry, entry.end()), tile(entry.getArgument(1)),
+      scratchPointer(entry.getArgument(2)) {
+  for (int64_t position : llvm::seq<int64_t>(group->getNumOperands() + group->getNumResults()))
+    pointers.push_back(b.loadPointer(entry.getArgument(0), position));
+  if (tiling.sharesChains)
+    chainPointer = b.loadPointer(entry.getArgument(0), std::ssize(pointers));
+  Type flagLanes = typeAlong(tiling.columns.loop, b.getI32Type());
+  for (auto [position, operand] : llvm::enumerate(nest.operands))
+    if (operand.isFlag) {
+      flagSlots[position] = b.stackSlots(flagLanes, 1);
+      b.store(b.zero(flagLanes), flagSlots[position]);
+    }
+}
+
+Type Kernel::typeAlong(int64_t loop, Type element) const {
+  return loop == kNoLoop ? element : VectorType::get(target.lanes, element);
+}
+
+Value Kernel::valueOf(const Index &index) {
+  if (!index.base)
+    return b.index(index.offset);
+  return b.add(index.within ? b.add(index.base, index.within) : index.base, index.offset);
+}
+
+// ---- Loops ----
+
+Value Kernel::liveTermCount() {
+  if (!group.getLive())
+    return b.index(nest.termCount());
+  int64_t rows = group.getSummed().front();
+  return b.mul(b.loadCount(pointers.back(), rows), nest.termCount() / rows);
+}
+
+Point Kernel::atTerm(const Point &point, Index term) {
+  int64_t length = nest.runLength();
+  if (length == nest.termCount())
+    return atTerm(point, {}, term);
+  if (term.isAligned && length % target.panelWidth == 0) {
+    Value run = b.div(term.base, length);
+    term.base = b.rem(term.base, length);
+    return atTerm(point, run, term);
+  }
+  Value number = valueOf(term);
+  Value run = b.div(number, length);
+  return atTerm(point, run, Index::anywhere(b.rem(number, length)));
+}
+
+Point Kernel::atTerm(const Point &point, Value run, Index within) {
+  Point result = point;
+  int64_t remaining = nest.termCount();
+  for (int64_t loop = std::ssize(nest.sizes) - 1; remaining > 1; --loop) {
+    int64_t size = nest.sizes[loop];
+    if (size == 1)
+      continue;
+    if (remaining == nest.termCount()) {
+      result = result.with(loop, within);
+    } else {
+      result = result.with(loop, Index::anywhere(remaining == size ? run : b.rem(run, size)));
+      run = b.div(run, size);
+    }
+    remaining /= size;
+  }
+  return result;
+}
+
+void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
+  Value rest = tiling.sharesChains ? b.index(0) : tile;
+  auto takeRange = [&](const Dimension &dimension) {
+    Value begin = b.mul(b.rem(rest, dimension.blocks()), dimension.block);
+    rest = b.div(rest, dimension.blocks());
+    if (dimension.blocks() == 1)
+      return Range{b.index(0), b.index(dimension.size)};
+    return Range{begin, b.min(b.add(begin, dimension.block), b.index(dimension.size))};
+  };
+  // A worker takes a run of tiles. They share what an inner block keeps in the cache, if that is
+  // full, and otherwise walk the largest operand in the order of its memory.
+  Range outer = takeRange(tiling.innerFillsCache ? tiling.outer() : tiling.inner());
+  Range inner = takeRange(tiling.innerFillsCache ? tiling.inner() : tiling.outer());
+  if (!tiling.innerFillsCache)
+    std::swap(outer, inner);
+  BlockBounds block{Point(nest.sizes.size()), tiling.rowsAreInner ? inner : outer,
+                    tiling.rowsAreInner ? outer : inner};
+
+  if (tiling.otherPoints == 1) {
+    visit(block);
+  } else {
+    Value first = b.mul(rest, tiling.otherPointsInTile);
+    Value last = b.min(b.add(first, tiling.otherPointsInTile), b.index(tiling.otherPoints));
+    b.loop(first, last, 1, [&](Value number) {
+      for (int64_t loop : llvm::reverse(tiling.otherLoops)) {
+        block.point = block.point.with(loop, Index::anywhere(b.rem(number, nest.sizes[loop])));
+        number = b.div(number, nest.sizes[loop]);
+      }
+      visit(block);
+    });
+  }
+}
+
+void Kernel::forEachTile(const BlockBounds &block, function_ref<void(Value, Value)> visit) {
+  const Range &outer = tiling.rowsAreInner ? block.columns : block.rows;
+  const Range &inner = tiling.rowsAreInner ? block.rows : block.columns;
+  b.loop(outer.begin, outer.end, tiling.outer().tile, [&](Value slow) {
+    b.loop(inner.begin, inner.end, tiling.inner().tile,
+           [&](Value fast) { tiling.rowsAreInner ? visit(fast, slow) : visit(slow, fast); });
+  });
+}
+
+Point Kernel::pointOf(const BlockBounds &block, Value row, Value column) const {
+  return block.point.with(tiling.rows.loop, Index::anywhere(row))
+      .with(tiling.columns.loop, Index::aligned(column));
+}
+
+// ---- Memory ----
+
+Value Kernel::address(size_t position, const Point &point) {
+  // Summed loops come last, so all that precedes them can leave the innermost loop.
+  const Operand &operand = nest.operands[position];
+  int64_t width = target.panelWidth;
+  Value pointer = pointers[position];
+  int64_t constant = operand.start;
+  for (int64_t loop : llvm::seq(std::ssize(nest.sizes))) {
+    const Index &index = point[loop];
+    int64_t stride = operand.strides[loop];
+    bool crossesPanels = loop == operand.innermostLoop && operand.panelStride != 0;
+    if (stride == 0)
+      continue;
+    if (crossesPanels && !index.isAligned) {
+      Value at = valueOf(index);
+      pointer =
+          b.advance(pointer, b.add(b.mul(b.div(at, width), operand.panelStride), b.rem(at, width)));
+      continue;
+    }
+    if (index.base)
+      pointer = b.advance(pointer,
+                          b.mul(index.base, crossesPanels ? operand.panelStride / width : stride));
+    if (index.within)
+      pointer = b.advance(pointer, b.mul(index.within, stride));
+    constant += crossesPanels ? index.offset / width * operand.panelStride + index.offset % width
+                              : index.offset * stride;
+  }
+  return b.advance(pointer, constant);
+}
+
+Value Kernel::laneNumbers(const Point &point, int64_t loop) {
+  Value first = arith::TruncIOp::create(b, b.getI32Type(), valueOf(point[loop]));
+  auto steps = llvm::to_vector(llvm::seq<int32_t>(target.lanes));
+  Value lanes = arith::ConstantOp::create(b, b.getI32VectorAttr(steps));
+  return b.add(b.splat(lanes.getType(), first), lanes);
+}
+
+Value Kernel::indexOf(const Point &point, int64_t loop, int64_t along) {
+  if (loop == along)
+    return laneNumbers(point, loop);
+  return b.splat(typeAlong(along, b.getI32Type()),
+                 arith::TruncIOp::create(b, b.getI32Type(), valueOf(point[loop])));
+}
+
+Value Kernel::lanesInside(const Point &point, int64_t loop) {
+  if (loop == kNoLoop || nest.sizes[loop] % target.panelWidthFor(nest.sizes[loop]) == 0)
+    return {};
+  Value lanes = laneNumbers(point, loop);
+  Value size = b.constant(lanes.getType(), b.getI32IntegerAttr(nest.sizes[loop]));
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, lanes, size);
+}
+
+Value Kernel::load(size_t position, const Point &point, int64_t loop) {
+  const Operand &operand = nest.operands[position];
+  bool isBool = operand.element.isInteger(1);
+  Type stored = isBool ? b.getI32Type() : operand.element;
+  Type type = typeAlong(loop, stored);
+  Value pointer = address(position, point);
+  Value value;
+  if (!operand.computed.empty() ||
+      (operand.motion == schedule::Motion::Scattered && loop != kNoLoop && loop == nest.vectorLoop))
+    value = loadComputed(*this, position, point, loop, stored);
+  else if (!operand.runsAlong(loop))
+    value = b.splat(type, b.load(stored, pointer));
+  else if (Value mask = operand.isPadded ? Value() : lanesInside(point, loop))
+    value = LLVM::MaskedLoadOp::create(b, type, pointer, mask, b.zero(type), /*alignment=*/4U);
+  else
+    value = b.load(type, pointer);
+  return isBool ? arith::CmpIOp::create(b, arith::CmpIPredicate::ne, value, b.zero(type)) : value;
+}
+
+void Kernel::store(size_t position, const Point &point, int64_t loop, Value value) {
+  const Operand &operand = nest.operands[position];
+  if (operand.element.isInteger(1))
+    value = arith::ExtUIOp::create(b, typeAlong(loop, b.getI32Type()), value);
+  Value pointer = address(position, point);
+  Value mask = lanesInside(point, loop);
+  if (!mask)
+    return b.store(value, pointer);
+  // Zeros in the padding keep subnormals, which are slow, out of later kernels.
+  if (operand.isPadded)
+    return b.store(b.select(mask, value, b.zero(value.getType())), pointer);
+  // A masked store takes tens of cycles on some processors, so only the edge gets one.
+  b.when(
+      b.less(b.index(nest.sizes[loop] - target.lanes), valueOf(point[loop])),
+      [&] { LLVM::MaskedStoreOp::create(b, value, pointer, mask, /*alignment=*/4U); },
+      [&] { b.store(value, pointer); });
+}
+
+// ---- Regions ----
+
+Values Kernel::evaluate(Region &region, ValueRange arguments, const Point &point, int64_t loop) {
+  IRMapping widened;
+  widened.map(region.getArguments(), arguments);
+  for (Operation &op : region.front().without_terminator()) {
+    Value scalar = op.getResult(0);
+    Type type = typeAlong(loop, scalar.getType());
+    if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+      widened.map(scalar, b.constant(type, constant.getValue()));
+    } else if (auto index = dyn_cast<vt::IndexOp>(op)) {
+      widened.map(scalar, indexOf(point, index.getLoopAttr().getInt(), loop));
+    } else {
+      b.clone(op, widened)->getResult(0).setType(type);
+    }
+  }
+  return llvm::map_to_vector(region.front().getTerminator()->getOperands(),
+                             [&](Value yielded) { return widened.lookup(yielded); });
+}
+
+Values Kernel::evaluateTerm(const Point &point) {
+  Values terms;
+  for (size_t position : llvm::seq(group.getTerms().size()))
+    terms.push_back(load(position, point, nest.vectorLoop));
+  return evaluate(group.getTerm(), terms, point, nest.vectorLoop);
+}
+
+Value Kernel::neutral(Type type) {
+  if (group.getKind() == vt::GroupKind::Max)
+    return b.constant(type, b.getF32FloatAttr(-std::numeric_limits<float>::infinity()));
+  return b.zero(type);
+}
+
+Value Kernel::accumulate(Value total, ValueRange term) {
+  if (term.size() == 2)
+    return math::FmaOp::create(b, term[0], term[1], total);
+  if (group.getKind() != vt::GroupKind::Max)
+    return arith::AddFOp::create(b, total, term[0]);
+  Value isGreater = arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, term[0], total);
+  Value isNan = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, term[0], term[0]);
+  return b.select(isNan, term[0], b.select(isGreater, term[0], total));
+}
+
+void Kernel::finishRow(const Point &row, ValueRange reduced) {
+  int64_t loop = tiling.columns.loop;
+  size_t firstInput = group.getTerms().size();
+  size_t firstResult = firstInput + group.getInputs().size();
+  for (int64_t vector : llvm::seq(tiling.vectorsInTile())) {
+    Point point = row.shifted(loop, vector * tiling.lanes);
+    Values arguments;
+    if (!reduced.empty())
+      arguments.push_back(reduced[vector]);
+    for (size_t position : llvm::seq(firstInput, firstResult))
+      arguments.push_back(load(position, point, loop));
+    size_t position = firstResult;
+    for (Value result : evaluate(group.getBody(), arguments, point, loop)) {
+      if (nest.operands[position].isFlag)
+        raiseFlag(position, point, result);
+      else
+        store(position, point, loop, result);
+      ++position;
+    }
+  }
+}
+
+void Kernel::raiseFlag(size_t position, const Point &point, Value raised) {
+  if (Value inside = lanesInside(point, tiling.columns.loop))
+    raised = arith::AndIOp::create(b, raised, inside);
+  Type lanes = typeAlong(tiling.columns.loop, b.getI32Type());
+  Value slot = flagSlots.at(position);
+  Value bits = arith::ExtSIOp::create(b, lanes, raised);
+  b.store(arith::OrIOp::create(b, b.load(lanes, slot), bits), slot);
+}
+
+void Kernel::publishFlags() {
+  // The host code has cleared each flag, and every tile that raises it stores the same value.
+  Type i32 = b.getI32Type();
+  for (auto [position, slot] : flagSlots) {
+    Value bits = b.load(typeAlong(tiling.columns.loop, i32), slot);
+    if (isa<VectorType>(bits.getType()))
+      bits = vector::ReductionOp::create(b, vector::CombiningKind::OR, bits);
+    b.when(arith::CmpIOp::create(b, arith::CmpIPredicate::ne, bits, b.zero(i32)), [&] {
+      Value one = b.constant(i32, b.getI32IntegerAttr(1));
+      LLVM::StoreOp::create(b, one, pointers[position], /*alignment=*/4U)
+          .setOrdering(LLVM::AtomicOrdering::monotonic);
+    });
+  }
+}
+
+} // namespace voltaic::cpu

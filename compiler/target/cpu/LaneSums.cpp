@@ -1,0 +1,111 @@
+// The two kernels for the contract's 32 interleaved lanes and halving tree.
+#include "compiler/target/cpu/Kernel.h"
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+
+using namespace mlir;
+
+namespace voltaic::cpu {
+namespace {
+
+/// Folds the upper half onto the lower until one value is left. A lane that had no terms may be
+/// missing from the end: it holds +0, and no lane holds -0.
+Value foldHalves(Kernel &kernel, Values lanes) {
+  for (size_t half = llvm::PowerOf2Ceil(lanes.size()) / 2; half >= 1; half /= 2) {
+    for (size_t lane : llvm::seq(half, lanes.size()))
+      lanes[lane - half] = kernel.accumulate(lanes[lane - half], lanes[lane]);
+    lanes.resize(half);
+  }
+  return lanes.front();
+}
+
+Value foldVector(Kernel &kernel, Value lanes) {
+  CodeBuilder &b = kernel.b;
+  for (int64_t half = kernel.target.lanes / 2; half >= 1; half /= 2) {
+    auto part = [&](int64_t first) -> Value {
+      return vector::ShuffleOp::create(b, lanes, lanes,
+                                       llvm::to_vector(llvm::seq(first, first + half)));
+    };
+    Value lower = part(0);
+    lanes = kernel.accumulate(lower, part(half));
+  }
+  return vector::ExtractOp::create(b, lanes, 0);
+}
+
+/// Adds the `count` terms from `first` on to `sums`, which together hold the 32 lanes.
+Values addTerms(Kernel &kernel, const Point &row, Value first, int64_t count, Values sums) {
+  int64_t loop = kernel.nest.vectorLoop;
+  int64_t lanes = kernel.target.lanes;
+  for (int64_t offset = 0; offset < count; offset += lanes) {
+    Point point = row.with(loop, Index::aligned(first)).shifted(loop, offset);
+    Value &sum = sums[offset / lanes];
+    Value added = kernel.accumulate(sum, kernel.evaluateTerm(point));
+    sum = offset + lanes <= count ? added
+                                  : kernel.b.select(kernel.lanesInside(point, loop), added, sum);
+  }
+  return sums;
+}
+
+} // namespace
+
+void emitLaneSums(Kernel &kernel, const BlockBounds &block) {
+  CodeBuilder &b = kernel.b;
+  const Tiling &tiling = kernel.tiling;
+  Type type = kernel.typeAlong(tiling.columns.loop, b.getF32Type());
+  int64_t terms = kernel.nest.termCount();
+  int64_t lanes = std::min(terms, vt::kSumLanes);
+  auto slot = [&](Value lane, int64_t vector) {
+    Value first = b.advance(kernel.scratch(), b.mul(lane, tiling.columns.tile));
+    return b.advance(first, vector * tiling.lanes);
+  };
+
+  kernel.forEachTile(block, [&](Value row, Value column) {
+    Point point = kernel.pointOf(block, row, column);
+    auto addTerm = [&](Value term, Values sums) {
+      Point at = kernel.atTerm(point, Index::anywhere(term));
+      for (auto [vector, sum] : llvm::enumerate(sums))
+        sum = kernel.accumulate(
+            sum, kernel.evaluateTerm(at.shifted(tiling.columns.loop, vector * tiling.lanes)));
+      return sums;
+    };
+    b.loop(b.index(0), b.index(lanes), 1, [&](Value lane) {
+      Values zeros(tiling.vectorsInTile(), b.zero(type));
+      Values sums = b.loop(lane, b.index(terms), vt::kSumLanes, zeros, addTerm);
+      for (auto [vector, sum] : llvm::enumerate(sums))
+        b.store(sum, slot(lane, vector));
+    });
+
+    Values totals;
+    for (int64_t vector : llvm::seq(tiling.vectorsInTile())) {
+      Values sums;
+      for (int64_t lane : llvm::seq(lanes))
+        sums.push_back(b.load(type, slot(b.index(lane), vector)));
+      totals.push_back(foldHalves(kernel, sums));
+    }
+    kernel.finishRow(point, totals);
+  });
+}
+
+void emitRowReduction(Kernel &kernel, const BlockBounds &block) {
+  CodeBuilder &b = kernel.b;
+  Type type = kernel.typeAlong(kernel.nest.vectorLoop, b.getF32Type());
+  int64_t terms = kernel.nest.termCount();
+  int64_t whole = llvm::alignDown(terms, vt::kSumLanes);
+
+  kernel.forEachTile(block, [&](Value row, Value column) {
+    Point point = kernel.pointOf(block, row, column);
+    Values sums(vt::kSumLanes / kernel.target.lanes, kernel.neutral(type));
+    if (whole > 0)
+      sums = b.loop(b.index(0), b.index(whole), vt::kSumLanes, sums, [&](Value first, Values open) {
+        return addTerms(kernel, point, first, vt::kSumLanes, std::move(open));
+      });
+    sums = addTerms(kernel, point, b.index(whole), terms - whole, sums);
+    Value total = foldVector(kernel, foldHalves(kernel, sums));
+    if (kernel.group.getKind() == vt::GroupKind::Max)
+      total = arith::AddFOp::create(b, total, b.zero(b.getF32Type()));
+    kernel.finishRow(point, total);
+  });
+}
+
+} // namespace voltaic::cpu

@@ -1,0 +1,175 @@
+#include "compiler/target/cpu/Machine.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Passes/StandardInstrumentations.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/ThreadPool.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/Utils/SplitModule.h>
+
+#include <mutex>
+
+namespace voltaic::cpu {
+namespace {
+
+void initializeBackEnds() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+}
+
+std::unique_ptr<llvm::TargetMachine> createMachine(const schedule::Target &target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, initializeBackEnds);
+
+  llvm::Triple triple(target.triple);
+  std::string error;
+  const llvm::Target *backEnd = llvm::TargetRegistry::lookupTarget(triple, error);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  std::string features = target.features.empty() ? "" : "+" + llvm::join(target.features, ",+");
+  // Every processor with AVX2 accepts PREFETCHW, though Haswell does not say so and ignores it.
+  if (triple.isX86())
+    features += ",+prfchw";
+  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
+      triple, triple.isX86() ? "x86-64" : "generic", features, options, llvm::Reloc::PIC_));
+}
+
+// The kernels arrive tiled, vectorised and unrolled, so they only need tidying. No pass here can
+// introduce a call, which matters as an artifact links without libc.
+void tidy(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassInstrumentationCallbacks callbacks;
+  llvm::OptNoneInstrumentation honourOptNone(/*DebugLogging=*/false);
+  honourOptNone.registerCallbacks(callbacks);
+  llvm::PassBuilder builder(&machine, {}, std::nullopt, &callbacks);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(
+      passes, "function(sroa,early-cse,loop-mssa(loop-rotate,licm),simplifycfg,"
+              "instcombine<no-verify-fixpoint>,early-cse)"));
+  passes.run(module, modules);
+}
+
+// For ARM64, LLVM 22 turns `a < 0 ? a : 0` into FMINNM, which gives -0 for -0. It does not look for
+// that pattern through a `freeze`, which costs no instruction.
+void keepFloatSelects(llvm::Function &function) {
+  for (llvm::Instruction &instruction : llvm::instructions(function))
+    if (auto *select = llvm::dyn_cast<llvm::SelectInst>(&instruction);
+        select && llvm::isa<llvm::FCmpInst>(select->getCondition()))
+      select->setCondition(new llvm::FreezeInst(select->getCondition(), "", select->getIterator()));
+}
+
+bool runsHere(const schedule::Target &target) {
+  llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  return llvm::Triple(target.triple).getArch() ==
+             llvm::Triple(llvm::sys::getProcessTriple()).getArch() &&
+         llvm::all_of(target.features, [&](const std::string &one) { return host.lookup(one); });
+}
+
+} // namespace
+
+std::string generateCode(llvm::Module &module, const schedule::Target &target, Output output) {
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  std::string vectorBits = std::to_string(32 * target.lanes);
+  for (llvm::Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    function.addFnAttr("tune-cpu", target.tuneCpu);
+    function.addFnAttr("prefer-vector-width", vectorBits);
+    function.addFnAttr("no-builtins");
+    // An exception from `launch` has to pass through the host code.
+    function.setUWTableKind(llvm::UWTableKind::Sync);
+  }
+  tidy(module, *machine);
+  if (machine->getTargetTriple().isAArch64())
+    llvm::for_each(module, keepFloatSelects);
+
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  if (output == Output::LlvmIr) {
+    module.print(stream, nullptr);
+  } else {
+    llvm::legacy::PassManager passes;
+    machine->addPassesToEmitFile(passes, stream, nullptr,
+                                 output == Output::Object ? llvm::CodeGenFileType::ObjectFile
+                                                          : llvm::CodeGenFileType::AssemblyFile);
+    passes.run(module);
+  }
+  return std::string(bytes);
+}
+
+std::vector<std::string> generateObjects(llvm::Module &module, const schedule::Target &target) {
+  // The cut depends on the module alone, so that every machine writes the same bytes.
+  constexpr unsigned kInstructionsInPart = 8000;
+  constexpr unsigned kMostParts = 16;
+  unsigned count = std::min(module.getInstructionCount() / kInstructionsInPart + 1, kMostParts);
+  if (count == 1)
+    return {generateCode(module, target, Output::Object)};
+  // Splitting makes local symbols visible to the linker, which sees every variant's.
+  for (llvm::GlobalValue &symbol : module.global_values())
+    if (symbol.hasLocalLinkage())
+      symbol.setName(target.name + "." + symbol.getName());
+
+  std::vector<std::string> parts;
+  parts.reserve(count);
+  llvm::DefaultThreadPool pool;
+  auto start = [&](std::unique_ptr<llvm::Module> part) {
+    // A context serves one thread, so a part travels to its own as bitcode.
+    llvm::raw_string_ostream stream(parts.emplace_back());
+    llvm::WriteBitcodeToFile(*part, stream);
+    pool.async([&bytes = parts.back(), &target] {
+      llvm::LLVMContext context;
+      auto own = llvm::cantFail(llvm::parseBitcodeFile({bytes, "voltaic"}, context));
+      bytes = generateCode(*own, target, Output::Object);
+    });
+  };
+  llvm::SplitModule(module, count, start, /*PreserveLocals=*/false, /*RoundRobin=*/true);
+  pool.wait();
+  return parts;
+}
+
+llvm::Expected<std::vector<schedule::Target>> selectTargets(llvm::StringRef name) {
+  if (std::optional<schedule::Target> target = schedule::findTarget(name))
+    return std::vector{*target};
+  if (name != "portable" && name != "native")
+    return llvm::createStringError("unknown CPU target `" + name +
+                                   "`; choose portable, native, x86-64-v3, x86-64-v4 or aarch64");
+
+  std::vector<schedule::Target> family{*schedule::findTarget("aarch64")};
+  if (llvm::Triple(llvm::sys::getProcessTriple()).isX86())
+    family = {*schedule::findTarget("x86-64-v4"), *schedule::findTarget("x86-64-v3")};
+  if (name == "portable")
+    return family;
+  auto best = llvm::find_if(family, runsHere);
+  if (best == family.end())
+    return llvm::createStringError("this processor is too old for Voltaic, which needs " +
+                                   llvm::join(family.back().features, " and "));
+  best->tuneCpu = llvm::sys::getHostCPUName().str();
+  return std::vector{*best};
+}
+
+} // namespace voltaic::cpu

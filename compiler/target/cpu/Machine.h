@@ -1,0 +1,21 @@
+// From LLVM IR to machine code.
+#pragma once
+
+#include "compiler/schedule/Target.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/Support/Error.h>
+
+namespace voltaic::cpu {
+
+enum class Output { LlvmIr, Assembly, Object };
+
+/// Optimises `module` in place and compiles it. Safe to call from several threads at once.
+std::string generateCode(llvm::Module &module, const schedule::Target &target, Output output);
+/// Object files that together hold the module, made on all cores.
+std::vector<std::string> generateObjects(llvm::Module &module, const schedule::Target &target);
+
+/// The variants that a `--cpu-target` stands for, best first.
+llvm::Expected<std::vector<schedule::Target>> selectTargets(llvm::StringRef name);
+
+} // namespace voltaic::cpu

@@ -1,0 +1,42 @@
+// The symbols that all entry points share: kernels and constants.
+#pragma once
+
+#include "compiler/target/cpu/Launches.h"
+#include "compiler/target/cpu/Tiling.h"
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
+namespace voltaic::cpu {
+
+class Symbols {
+public:
+  Symbols(mlir::ModuleOp module, const schedule::Target &target)
+      : module(module), target(target), sites(numberLaunches(module)) {}
+
+  mlir::LLVM::LLVMFuncOp addFunction(llvm::StringRef name, llvm::ArrayRef<mlir::Type> arguments,
+                                     mlir::Location location, mlir::LLVM::Linkage linkage);
+  /// A `voltaic_kernel_t` whose name starts with `stem`. `fill` writes its body. Equal kernels are
+  /// kept once.
+  mlir::LLVM::LLVMFuncOp addKernel(const std::string &stem, mlir::Location location,
+                                   llvm::function_ref<void(mlir::Block &)> fill);
+  std::pair<mlir::LLVM::LLVMFuncOp, Tiling> kernelFor(vt::GroupOp group);
+  mlir::LLVM::GlobalOp globalFor(vt::ConstantOp constant);
+  mlir::LLVM::GlobalOp globalFor(llvm::ArrayRef<int32_t> words, mlir::Location location);
+
+private:
+  struct Emitted {
+    vt::GroupOp group;
+    mlir::LLVM::LLVMFuncOp kernel;
+    Tiling tiling;
+    const Tactic *tactic;
+  };
+
+  mlir::ModuleOp module;
+  const schedule::Target &target;
+  llvm::DenseMap<mlir::Operation *, size_t> sites;
+  llvm::StringMap<llvm::SmallVector<mlir::LLVM::LLVMFuncOp>> kernels;
+  llvm::StringMap<std::vector<Emitted>> groups;
+  llvm::DenseMap<mlir::Attribute, mlir::LLVM::GlobalOp> globals;
+};
+
+} // namespace voltaic::cpu

@@ -1,0 +1,287 @@
+// From the whole plan, each step halves one axis's chunks or recomputes more, whichever saves
+// memory at the least cost in time. The steps do not depend on the budget, which only says where to
+// stop. So the lowest point of the path is a budget that can be met.
+#include "compiler/tiling/Budget.h"
+
+#include "compiler/schedule/Passes.h"
+#include "compiler/tiling/Chunks.h"
+#include "compiler/tiling/Cuts.h"
+#include "compiler/tiling/Ranks.h"
+#include "compiler/transforms/Passes.h"
+#include "runtime/support/Bytes.h"
+#include "runtime/support/Counted.h"
+
+#include <llvm/Support/Path.h>
+
+#include <map>
+
+using namespace mlir;
+
+namespace voltaic::tiling {
+namespace {
+
+using llvm::divideCeilSigned;
+using rt::counted;
+using rt::showBytes;
+
+/// The levels of recomputation: how much of its peak an entry may keep.
+constexpr std::array<int64_t, 6> kKeptPercents{100, 70, 50, 35, 20, 0};
+/// The first chunks add what their sums carry, so it may take several halvings to gain.
+constexpr int kMostHalvings = 3;
+
+/// About half of `size`, and such that the last chunk of `count` is nearly full.
+int64_t smallerChunk(int64_t count, int64_t size) {
+  constexpr int64_t kWidestPanel = 32;
+  int64_t even = divideCeilSigned(count, 2 * divideCeilSigned(count, size));
+  int64_t grain = std::clamp<int64_t>(llvm::bit_floor<uint64_t>(even) / 8, 1, kWidestPanel);
+  return divideCeilSigned(even, grain) * grain;
+}
+
+/// The chunk of the batch, then that of each axis of `vmap`, then the level of recomputation.
+using Choice = SmallVector<int64_t, 4>;
+
+class EntryPlanner {
+public:
+  /// `leader`, if there is one, decides the state's layout.
+  EntryPlanner(func::FuncOp entry, func::FuncOp leader, const Budget &budget, Measure measure)
+      : entry(entry), leader(leader), budget(budget), measure(measure), rows(batchRowsOf(entry)),
+        interaction(vt::notedInteraction(entry)), mapped(mappedAxesOf(entry)),
+        isShared(entry->hasAttr(kRowsInShareAttr)) {
+    whole.push_back(rows);
+    for (const vt::MappedAxis &axis : mapped)
+      whole.push_back(axis.count);
+    whole.push_back(0);
+    chosen = whole;
+    if (auto cap = budget.caps.find(entry.getName()); cap != budget.caps.end() && chunksBatch())
+      chosen.front() = std::min(rows, cap->second.rows);
+    capped = chosen;
+  }
+
+  /// `known` is the footprint of the whole plan, where that was measured.
+  LogicalResult search(const Footprint &known) {
+    footprints[whole] = known;
+    while (!hasFailed && !fits(chosen))
+      if (std::optional<Choice> next = nextStep())
+        chosen = *next;
+      else
+        break;
+    // Later chunks may have made an earlier step of recomputation needless.
+    for (Choice less = chosen; fits(chosen) && less.back()-- > 0;)
+      if (fits(less) && footprintOf(less).cycles < footprintOf(chosen).cycles)
+        chosen = less;
+    return failure(hasFailed);
+  }
+
+  int64_t bytesNeeded() { return bytesOf(chosen); }
+  LogicalResult apply() { return rewrite(entry, chosen); }
+
+  void reportShortage() {
+    constexpr int64_t kMiB = 1 << 20;
+    const Footprint &least = footprintOf(chosen);
+    std::string why;
+    for (const schedule::AxisStrategy &axis : describe())
+      if (axis.strategy != "recompute")
+        why += fmt::format("{} the {} {}", why.empty() ? "that is with" : " and", axis.axis,
+                           axis.choice);
+    if (why.empty())
+      why = "it has no batch to take in chunks";
+    if (interaction)
+      why = fmt::format("this {}, so chunks of the batch would change the result",
+                        interaction->how.str());
+    else if (isShared)
+      why = "a rank takes its share whole, so more ranks would need less";
+    emitError(interaction ? interaction->place : entry.getLoc()) << fmt::format(
+        "`{}` does not fit {} of {}. The least that would do is {}MiB: {} of state, {} of "
+        "temporaries, and {} for batches and the runtime; {}",
+        entry.getName().str(), budget.name, showBytes(budget.bytes),
+        divideCeilSigned(bytesNeeded(), kMiB), showBytes(least.stateBytes),
+        showBytes(least.temporaryBytes), showBytes(budget.otherBytes), why);
+  }
+
+  std::vector<schedule::AxisStrategy> describe() {
+    std::vector<schedule::AxisStrategy> strategies;
+    if (rows > 0 && !isShared)
+      strategies.push_back(describeBatch());
+    for (auto [index, axis] : llvm::enumerate(mapped)) {
+      FileLineColLoc call = axis.call;
+      strategies.push_back(describeAxis(
+          fmt::format("vmap at {}:{}", llvm::sys::path::filename(call.getFilename()).str(),
+                      call.getLine()),
+          index + 1, "case"));
+    }
+    if (chosen.back() > 0) {
+      Choice kept = chosen;
+      kept.back() = 0;
+      int64_t extra =
+          std::lround(100 * (footprintOf(chosen).cycles / footprintOf(kept).cycles - 1));
+      strategies.push_back(
+          {"activations", "recompute",
+           fmt::format("some are computed again, in an estimated {}% more time", extra),
+           reasonAgainst(kept), sizesAgainst(kept)});
+    }
+    return strategies;
+  }
+
+private:
+  bool chunksBatch() const { return rows > 1 && !interaction && !isShared; }
+
+  LogicalResult rewrite(func::FuncOp function, const Choice &choice) const {
+    if (choice.front() < rows)
+      chunkBatch(function, choice.front());
+    for (auto [axis, size] : llvm::zip(mapped, llvm::drop_begin(choice)))
+      if (size < axis.count)
+        chunkMapped(function, axis, size);
+    if (choice.back() > 0)
+      function->setDiscardableAttr(schedule::kKeptPercentAttr, Builder(function).getI64IntegerAttr(
+                                                                   kKeptPercents[choice.back()]));
+    return choice == whole ? success() : vt::simplify(function.front());
+  }
+
+  const Footprint &footprintOf(const Choice &choice) {
+    auto [known, isNew] = footprints.try_emplace(choice);
+    if (!isNew)
+      return known->second;
+    auto module = entry->getParentOfType<ModuleOp>();
+    OwningOpRef<ModuleOp> trial = ModuleOp::create(module.getLoc());
+    for (vt::StateOp state : module.getOps<vt::StateOp>())
+      trial->push_back(state.clone());
+    if (leader)
+      trial->push_back(leader.clone());
+    func::FuncOp copy = entry.clone();
+    trial->push_back(copy);
+    auto measured = succeeded(rewrite(copy, choice)) ? measure(*trial) : std::nullopt;
+    hasFailed |= !measured;
+    return known->second = measured ? measured->at(entry.getName()) : Footprint();
+  }
+
+  int64_t bytesOf(const Choice &choice) { return footprintOf(choice).bytes() + budget.otherBytes; }
+  bool fits(const Choice &choice) {
+    return bytesOf(choice) <= budget.bytes && !footprintOf(choice).isOversize;
+  }
+
+  /// The nearest choice along one dimension that needs less memory.
+  std::optional<Choice> stepAlong(size_t dimension) {
+    Choice next = chosen;
+    int64_t &value = next[dimension];
+    bool isLevel = dimension + 1 == next.size();
+    for (int step = 0; step < kMostHalvings; ++step) {
+      if (isLevel ? value + 1 == std::ssize(kKeptPercents) : value <= 1)
+        break;
+      value = isLevel ? value + 1 : smallerChunk(whole[dimension], value);
+      if (bytesOf(next) < bytesOf(chosen))
+        return next;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Choice> nextStep() {
+    std::vector<Choice> steps;
+    for (size_t dimension : llvm::seq<size_t>(chunksBatch() ? 0 : 1, chosen.size()))
+      if (std::optional<Choice> next = stepAlong(dimension))
+        steps.push_back(*next);
+    auto price = [&](const Choice &next) {
+      return (footprintOf(next).cycles - footprintOf(chosen).cycles) /
+             static_cast<double>(bytesOf(chosen) - bytesOf(next));
+    };
+    return steps.empty() ? std::nullopt
+                         : std::optional(*std::ranges::min_element(steps, {}, price));
+  }
+
+  std::string reasonAgainst(const Choice &other) {
+    return fmt::format("it needs {}, and would need {} otherwise; {} is {}",
+                       showBytes(bytesNeeded()), showBytes(bytesOf(other)), budget.name,
+                       showBytes(budget.bytes));
+  }
+
+  std::vector<std::pair<std::string, int64_t>> sizesAgainst(const Choice &other) {
+    return {{"budget_bytes", budget.bytes},
+            {"bytes", bytesNeeded()},
+            {"bytes_otherwise", bytesOf(other)}};
+  }
+
+  schedule::AxisStrategy describeAxis(std::string name, size_t dimension, std::string_view unit) {
+    int64_t count = whole[dimension];
+    int64_t size = chosen[dimension];
+    int64_t turns = divideCeilSigned(count, size);
+    schedule::AxisStrategy strategy{std::move(name), "whole", "whole, " + counted(count, unit),
+                                    "there is no memory budget"};
+    if (size < count) {
+      strategy.strategy = size == 1 ? "scan" : "chunks";
+      strategy.choice = size == 1 ? fmt::format("in a scan over its {}", counted(count, unit))
+                                  : fmt::format("in {} chunks of {}", turns, counted(size, unit));
+    }
+    if (size < capped[dimension]) {
+      Choice uncut = chosen;
+      uncut[dimension] = count;
+      strategy.reason = reasonAgainst(uncut);
+      strategy.sizes = sizesAgainst(uncut);
+    } else if (size < count) {
+      strategy.reason = budget.caps.at(entry.getName()).reason;
+    } else if (budget.bytes > 0) {
+      strategy.reason = fmt::format("{}it needs {}, and {} is {}",
+                                    chosen == whole ? "" : "other means cost less time: ",
+                                    showBytes(bytesNeeded()), budget.name, showBytes(budget.bytes));
+      strategy.sizes = {{"budget_bytes", budget.bytes}, {"bytes", bytesNeeded()}};
+    }
+    strategy.sizes.insert(strategy.sizes.begin(), {{"count", count}, {"chunk", size}});
+    return strategy;
+  }
+
+  schedule::AxisStrategy describeBatch() {
+    schedule::AxisStrategy strategy = describeAxis("batch", 0, "row");
+    if (interaction) {
+      auto place = interaction->place->findInstanceOf<FileLineColLoc>();
+      strategy.reason = fmt::format("line {} {}, so chunks would change the result",
+                                    place ? place.getLine() : 0, interaction->how.str());
+    }
+    return strategy;
+  }
+
+  func::FuncOp entry;
+  func::FuncOp leader;
+  const Budget &budget;
+  Measure measure;
+  int64_t rows;
+  std::optional<vt::Interaction> interaction;
+  SmallVector<vt::MappedAxis> mapped;
+  bool isShared;
+  Choice whole, capped, chosen;
+  std::map<Choice, Footprint> footprints;
+  bool hasFailed = false;
+};
+
+} // namespace
+
+FailureOr<Strategies> fitToBudget(ModuleOp module, const Budget &budget, Measure measure) {
+  auto entries = llvm::to_vector(module.getOps<func::FuncOp>());
+  std::optional<llvm::StringMap<Footprint>> whole;
+  if (budget.bytes > 0) {
+    OwningOpRef<ModuleOp> copy = module.clone();
+    whole = measure(*copy);
+    if (!whole)
+      return failure();
+    llvm::stable_sort(entries, [&](func::FuncOp a, func::FuncOp b) {
+      return whole->at(a.getName()).cycles > whole->at(b.getName()).cycles;
+    });
+  }
+
+  Strategies strategies;
+  std::optional<EntryPlanner> neediest;
+  for (func::FuncOp entry : entries) {
+    EntryPlanner planner(entry, entry == entries.front() ? nullptr : entries.front(), budget,
+                         measure);
+    if (whole && failed(planner.search(whole->at(entry.getName()))))
+      return failure();
+    strategies[entry.getName()] = planner.describe();
+    if (failed(planner.apply()))
+      return failure();
+    if (whole && planner.bytesNeeded() > (neediest ? neediest->bytesNeeded() : budget.bytes))
+      neediest.emplace(std::move(planner));
+  }
+  if (!neediest)
+    return strategies;
+  neediest->reportShortage();
+  return failure();
+}
+
+} // namespace voltaic::tiling

@@ -1,0 +1,63 @@
+// Sums in chains whose first summed loop holds the cases.
+#pragma once
+
+#include "compiler/ir/Part.h"
+#include "compiler/tiling/Slicer.h"
+
+namespace voltaic::tiling {
+
+/// Arithmetic on i32 scalars, in few words.
+class Counter {
+public:
+  explicit Counter(vt::GraphBuilder &builder) : builder(builder) {}
+
+  mlir::Value operator()(int64_t value) { return builder.intConstant(static_cast<int32_t>(value)); }
+  mlir::Value operator()(vt::Elementwise kind, mlir::Value a, mlir::Value b) {
+    return builder.apply(kind, {a, b});
+  }
+  mlir::Value operator()(vt::Elementwise kind, mlir::Value a, int64_t b) {
+    return builder.apply(kind, {a, (*this)(b)});
+  }
+  /// `Min` is a composite, and those have been expanded by now.
+  mlir::Value least(mlir::Value a, mlir::Value b) {
+    return builder.apply(vt::Elementwise::Select, {(*this)(vt::Elementwise::Lt, a, b), a, b});
+  }
+
+private:
+  vt::GraphBuilder &builder;
+};
+
+/// A contraction, a scatter-add or a reduction in chains, which is not yet a part of another.
+struct Sum {
+  static std::optional<Sum> of(mlir::Operation *op);
+
+  mlir::Value result() const { return op->getResult(0); }
+  /// The size of the first summed loop.
+  int64_t leading() const { return vt::shapeOf(op->getOperand(0))[axes.front()]; }
+
+  mlir::Operation *op;
+  /// Where the first summed loop lies in each operand that has terms.
+  vt::Shape axes;
+  int64_t terms;
+  mlir::Value live;
+};
+
+/// The terms that a sum has in a slicer's cases, numbered from 0.
+class Terms {
+public:
+  Terms(vt::GraphBuilder &builder, const Sum &sum, Slicer &slicer);
+
+  /// The sum of the live ones from `begin` up to `end`. `start` may be null.
+  mlir::Value add(mlir::Value begin, mlir::Value end, mlir::Value start, vt::Part part) const;
+
+  /// How many terms of the chain that the first belongs to came before it.
+  mlir::Value earlier;
+
+private:
+  vt::GraphBuilder &builder;
+  const Sum &sum;
+  llvm::SmallVector<mlir::Value, 2> factors;
+  mlir::Value live;
+};
+
+} // namespace voltaic::tiling

@@ -1,0 +1,2 @@
+voltaic_library(voltaic_backend_cuda voltaic_backend_cpu)
+target_link_libraries(voltaic_backend_cuda PRIVATE voltaic_known_answers_schema)

@@ -1,0 +1,106 @@
+#include "runtime/backends/cuda/GpuBackend.h"
+
+#include "runtime/backends/cuda/Dependencies.h"
+#include "runtime/support/Text.h"
+
+#include <cstdlib>
+
+namespace voltaic::rt::cuda {
+namespace {
+
+/// Room for a layer's two gradients and the small kernels beside them.
+constexpr int kDefaultLanes = 4;
+
+int chooseLanes() {
+  const char *text = std::getenv("VOLTAIC_GPU_LANES");
+  if (!text || !*text)
+    return kDefaultLanes;
+  const int lanes = parseNumber<int>(text).value_or(0);
+  if (lanes < 1 || lanes > kMostLanes)
+    fail<UsageError>("VOLTAIC_GPU_LANES must be from 1 to {}, not `{}`", kMostLanes, text);
+  return lanes;
+}
+
+std::string modelName(const schema::ManifestT &manifest) {
+  return manifest.program ? "`" + manifest.program->model + "`" : "the model";
+}
+
+} // namespace
+
+Gpu requireGpuFor(const Artifact &artifact) {
+  const schema::GpuCodeT *code = artifact.manifest().gpu.get();
+  if (!code)
+    fail<GpuError>("{} has no GPU code; compile it with `--cuda`", artifact.name());
+  if (code->entries.size() != artifact.manifest().entries.size())
+    fail("{} has a damaged manifest; compile or copy it again", artifact.name());
+
+  Gpu gpu = requireGpu();
+  if (gpu.architecture < code->architecture)
+    fail<GpuError>("{} was compiled for sm_{}, but {} is sm_{}; compile it with `--cuda sm_{}`",
+                   artifact.name(), code->architecture, gpu.name, gpu.architecture,
+                   gpu.architecture);
+  if (const auto needed = static_cast<int>(code->cuda_version); gpu.driverVersion < needed)
+    fail<GpuError>("the PTX in {0} is of CUDA {1}, but the NVIDIA driver supports only up to {2}; "
+                   "update the driver, or compile with the NVRTC of CUDA {2} or earlier",
+                   artifact.name(), showCudaVersion(needed), showCudaVersion(gpu.driverVersion));
+  return gpu;
+}
+
+GpuBackend::GpuBackend(const Artifact &artifact)
+    : artifact(artifact), lanes(chooseLanes()), session(requireGpuFor(artifact)),
+      module(artifact.manifest().gpu->ptx, session.gpu()),
+      memory(session.allocate(planBytes(artifact.manifest()), modelName(artifact.manifest()))) {
+  const schema::GpuCodeT &code = *artifact.manifest().gpu;
+  const Spaces spaces = placeSpaces(code, {}, memory.get());
+  work.zero(spaces.state.begin, spaces.state.bytes);
+  work.upload(spaces.constants.begin, code.constants.data(), spaces.constants.bytes);
+  work.wait();
+}
+
+Spaces GpuBackend::spacesOf(uint32_t entry) const {
+  return placeSpaces(*artifact.manifest().gpu, *artifact.manifest().entries[entry], memory.get());
+}
+
+std::vector<Launch> GpuBackend::launchesOf(uint32_t entry) const {
+  const schema::ManifestT &manifest = artifact.manifest();
+  return expand(*manifest.gpu->entries[entry], spacesOf(entry), manifest.entries[entry]->name);
+}
+
+Sequence GpuBackend::prepare(std::vector<Launch> launches) {
+  Sequence sequence(std::move(launches), module);
+  sequence.buildGraph(lanes);
+  return sequence;
+}
+
+void GpuBackend::invoke(uint32_t entry, const void *const *inputs, void *const *outputs) {
+  auto found = sequences.find(entry);
+  if (found == sequences.end())
+    found = sequences.try_emplace(entry, launchesOf(entry), module).first;
+  else
+    found->second.buildGraph(lanes);
+
+  const Spaces spaces = spacesOf(entry);
+  for (size_t port = 0; port < spaces.inputs.size(); ++port)
+    work.upload(spaces.inputs[port].begin, inputs[port], spaces.inputs[port].bytes);
+  send(found->second);
+  for (size_t port = 0; port < spaces.outputs.size(); ++port)
+    work.download(outputs[port], spaces.outputs[port].begin, spaces.outputs[port].bytes);
+  work.wait();
+}
+
+void GpuBackend::send(Sequence &sequence) {
+  if (!observer)
+    return sequence.send(work);
+  sequence.time(work, [&](const schema::GpuCommandT &command, std::chrono::nanoseconds time) {
+    observer(siteOf(command), {command.blocks, time});
+  });
+}
+
+uint32_t GpuBackend::siteOf(const schema::GpuCommandT &command) {
+  const auto [found, isNew] = siteNumbers.try_emplace(&command, sites.size());
+  if (isNew)
+    sites.push_back({command.kernel, command.file, command.line, command.flops, command.traffic});
+  return found->second;
+}
+
+} // namespace voltaic::rt::cuda

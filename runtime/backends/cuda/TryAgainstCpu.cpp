@@ -1,0 +1,111 @@
+#include "runtime/abi/KnownAnswers.h"
+#include "runtime/backends/cpu/CpuBackend.h"
+#include "runtime/backends/cuda/GpuBackend.h"
+#include "runtime/backends/cuda/Trials.h"
+#include "runtime/exec/Executor.h"
+#include "runtime/support/MemoryError.h"
+
+#include <random>
+
+namespace voltaic::rt::cuda {
+namespace {
+
+/// Every row is live, since the devices may differ in the others. Each table has the ids 0 and 1,
+/// or gives zeros for them.
+void makeUpInputs(Call &call) {
+  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed): the check should repeat.
+  for (size_t port = 0; port < call.entry().inputs.size(); ++port) {
+    if (call.entry().inputs[port]->type == schema::ElementType::F32)
+      for (float &value : call.input<float>(port))
+        value = static_cast<float>(1 + random() % 4093) / 4093;
+    else
+      for (uint32_t &value : call.input<uint32_t>(port))
+        value = random() % 2;
+  }
+  const std::optional<size_t> batch = call.findInput(schema::Role::Input);
+  const bool hasRows = batch && !call.entry().inputs[*batch]->shape.empty();
+  call.set(schema::Role::LiveRows,
+           hasRows ? static_cast<double>(call.entry().inputs[*batch]->shape.front()) : 1);
+  call.set(schema::Role::FirstRow, 0);
+  call.set(schema::Role::Step, 1);
+  call.set(schema::Role::StepsPerEpoch, 10);
+  call.set(schema::Role::TotalSteps, 100);
+  call.set(schema::Role::LearningRate, 0.01);
+}
+
+class BothDevices {
+public:
+  explicit BothDevices(const Artifact &artifact)
+      : artifact(artifact), gpu(artifact), cpu(artifact, pool) {}
+
+  void compare(const std::string &entry) {
+    const uint32_t index = artifact.findEntry(entry);
+    if (const auto port = findDifferentOutput(entry))
+      blame(index, gpu.spacesOf(index).outputs[*port], "a result");
+    for (const auto &tensor : artifact.manifest().state)
+      if (findDifferentOutput(artifact.manifest().entries[tensor->export_entry]->name))
+        blame(index, placeOf(*tensor), "`" + tensor->name + "`");
+  }
+
+private:
+  std::optional<size_t> findDifferentOutput(const std::string &entry) {
+    Call onCpu(artifact, entry);
+    Call onGpu(artifact, entry);
+    makeUpInputs(onCpu);
+    cpu.invoke(onCpu.entryIndex(), onCpu.inputData(), onCpu.outputData());
+    gpu.invoke(onCpu.entryIndex(), onCpu.inputData(), onGpu.outputData());
+    for (size_t port = 0; port < onCpu.entry().outputs.size(); ++port) {
+      const size_t count = onCpu.output<uint32_t>(port).size();
+      if (onCpu.entry().outputs[port]->type == schema::ElementType::F32)
+        for (Call *call : {&onCpu, &onGpu})
+          schema::equateNans({static_cast<uint32_t *>(call->outputData()[port]), count});
+      if (!std::ranges::equal(onCpu.output<uint32_t>(port), onGpu.output<uint32_t>(port)))
+        return port;
+    }
+    return std::nullopt;
+  }
+
+  /// The state's layout is private, but the kernel that exports a tensor reads nothing else.
+  Region placeOf(const schema::StateTensorT &tensor) const {
+    for (const Launch &launch : gpu.launchesOf(tensor.export_entry))
+      for (const Access &access : launch.accesses)
+        if (!access.writes)
+          return access.region;
+    return {};
+  }
+
+  [[noreturn]] void blame(uint32_t entry, Region wrong, const std::string &what) const {
+    std::string writer = "a kernel";
+    for (const Launch &launch : gpu.launchesOf(entry))
+      for (const auto &[region, writes] : launch.accesses)
+        if (writes && region.begin < wrong.end() && wrong.begin < region.end())
+          writer = fmt::format("the kernel `{}`, or one before it,", launch.command->kernel);
+    fail<WrongAnswer>("{} does not give the CPU's bits for {} in `{}`", writer, what,
+                      artifact.manifest().entries[entry]->name);
+  }
+
+  const Artifact &artifact;
+  ThreadPool pool;
+  GpuBackend gpu;
+  CpuBackend cpu;
+};
+
+} // namespace
+
+void tryAgainstCpu(const Artifact &artifact) {
+  try {
+    requireMemory(artifact.manifest(), artifact.variant());
+  } catch (const MemoryError &error) {
+    fail<GpuError>("{} carries no known answers, so the CPU has to give them, and there {}; "
+                   "compile it again",
+                   artifact.name(), error.what());
+  }
+  BothDevices devices(artifact);
+  for (const char *name :
+       {"init_weights", "init_optimizer", "share/train", "train", "evaluate", "infer", "predict"})
+    for (const auto &entry : artifact.manifest().entries)
+      if (entry->name == name)
+        devices.compare(entry->name);
+}
+
+} // namespace voltaic::rt::cuda

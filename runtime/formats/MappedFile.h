@@ -1,0 +1,40 @@
+#pragma once
+
+#include "runtime/support/File.h"
+
+#include <deque>
+#include <mutex>
+#include <vector>
+
+namespace voltaic::rt {
+
+/// A file mapped for reading, of which only what was asked for lately stays in the process's
+/// memory.
+class MappedFile {
+public:
+  /// Throws unless the file has that `length`.
+  MappedFile(const std::filesystem::path &path, uint64_t length, uint64_t mostResidentBytes);
+  ~MappedFile();
+
+  /// A part that lies within the file. Throws if the file has been written to since it was mapped.
+  const uint8_t *at(uint64_t offset, uint64_t bytes);
+
+private:
+  void requireUnchanged() const;
+  void release(size_t chunk);
+
+  File file;
+  uint64_t length;
+  std::pair<int64_t, int64_t> modified;
+  uint8_t *start = nullptr;
+  /// How far into a chunk the mapping begins.
+  size_t lead = 0;
+
+  std::mutex mutex;
+  size_t mostChunks;
+  /// The oldest first.
+  std::deque<size_t> residentChunks;
+  std::vector<bool> isResident;
+};
+
+} // namespace voltaic::rt

@@ -1,0 +1,30 @@
+// The masks of pruned weights, which travel beside them as further tensors. See
+// docs/guide/sparse.md.
+#pragma once
+
+#include "runtime/abi/Masks.h"
+#include "runtime/weights/Weights.h"
+
+#include <set>
+
+namespace voltaic::rt {
+
+class Artifact;
+
+/// In the metadata of a safetensors file that has masks.
+inline constexpr const char *kMasksVersionKey = "voltaic_masks_version";
+inline constexpr const char *kMasksVersion = "1";
+
+/// The names of the weights whose masks are among `weights` too.
+std::set<std::string> maskedNames(const Weights &weights);
+
+/// Whether `name` is that of a mask for one of the model's weights.
+bool namesMask(std::string_view name, const schema::ManifestT &model);
+
+/// Throws unless each mask fits its weight, which must be zero wherever the mask is false.
+void checkMasks(const Weights &weights, std::string_view origin);
+
+/// Throws if training with `artifact` would let pruned elements of `start` grow back.
+void requireMasksKept(const Weights &start, const Artifact &artifact);
+
+} // namespace voltaic::rt

@@ -1,0 +1,1 @@
+voltaic_library(voltaic_profile voltaic_step)

@@ -1,0 +1,106 @@
+#include "runtime/profile/Profile.h"
+
+#include "runtime/backends/cuda/GpuBackend.h"
+#include "runtime/profile/Benchmark.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace voltaic::rt {
+namespace {
+
+/// The first steps touch fresh pages, and send the graph to the GPU.
+constexpr int64_t kWarmupSteps = 3;
+constexpr int64_t kMostObservedSteps = 200;
+
+std::vector<KernelProfile> profileKernels(StepBenchmark &benchmark, int64_t steps) {
+  struct Tally {
+    int64_t launches = 0;
+    int64_t tiles = 0;
+    std::chrono::duration<double> time{}, waiting{};
+  };
+  std::vector<Tally> tallies;
+  Executor &executor = benchmark.executor();
+  executor.observe([&](uint32_t site, const LaunchTime &time) {
+    tallies.resize(std::max<size_t>(tallies.size(), site + 1));
+    ++tallies[site].launches;
+    tallies[site].tiles += time.tiles;
+    tallies[site].time += time.elapsed;
+    tallies[site].waiting += time.waiting;
+  });
+  benchmark.run(steps);
+  executor.observe({});
+
+  std::vector<KernelProfile> kernels;
+  for (size_t index = 0; index < tallies.size(); ++index) {
+    if (tallies[index].launches == 0)
+      continue;
+    const LaunchSite &site = executor.sites().at(index);
+    auto kernel = std::ranges::find_if(kernels, [&](const KernelProfile &other) {
+      return other.kernel == site.kernel && other.file == site.file && other.line == site.line;
+    });
+    if (kernel == kernels.end())
+      kernel = kernels.insert(kernel, {site.kernel, site.file, site.line});
+    const double launches =
+        static_cast<double>(tallies[index].launches) / static_cast<double>(steps);
+    kernel->launches += launches;
+    kernel->seconds += tallies[index].time.count() / static_cast<double>(steps);
+    kernel->tiles += static_cast<double>(tallies[index].tiles) / static_cast<double>(steps);
+    kernel->waitingSeconds += tallies[index].waiting.count() / static_cast<double>(steps);
+    kernel->flops += launches * static_cast<double>(site.flops);
+    kernel->traffic += launches * static_cast<double>(site.traffic);
+  }
+  std::ranges::sort(kernels, std::greater(), &KernelProfile::seconds);
+  return kernels;
+}
+
+GpuProfile profileGpu(const cuda::Context &context, bool streamsData) {
+  const cuda::Gpu &card = context.gpu();
+  return {card, context.allocatedBytes(),
+          card.memoryBytes - std::min(card.memoryBytes, context.freeBytes()), streamsData};
+}
+
+uint64_t peakResidentBytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<uint64_t>(usage.ru_maxrss) << 10;
+}
+
+} // namespace
+
+Profile profile(const Artifact &artifact, const schema::ProgramT &program,
+                const ProfileOptions &options) {
+  StepBenchmark benchmark(artifact, program, options.threads, options.device);
+  benchmark.run(kWarmupSteps);
+  const int64_t warmupRows = benchmark.rowsDone();
+  const int64_t warmupFlops = benchmark.flopsDone();
+  const std::vector<double> times =
+      options.steps > 0 ? benchmark.run(options.steps) : benchmark.runFor(options.seconds);
+  const double seconds = std::reduce(times.begin(), times.end());
+
+  Profile result;
+  result.model = program.model;
+  result.deviceChoice = benchmark.executor().deviceChoice();
+  result.steps = std::ssize(times);
+  result.secondsPerStep = seconds / static_cast<double>(result.steps);
+  result.rowsPerSecond = static_cast<double>(benchmark.rowsDone() - warmupRows) / seconds;
+  result.flopsPerStep = (benchmark.flopsDone() - warmupFlops) / result.steps;
+  // Nothing is allocated in a step, so the memory in use now is the peak.
+  if (cuda::GpuBackend *gpu = benchmark.executor().gpu()) {
+    result.gpu = profileGpu(gpu->context(), benchmark.streamsData());
+  } else {
+    result.variant = artifact.variant().name;
+    result.stateBytes = artifact.variant().state_bytes;
+    result.arenaBytes = artifact.variant().arena_bytes;
+    result.threads = benchmark.pool().size();
+  }
+  result.peakHostBytes = peakResidentBytes();
+  result.kernels =
+      profileKernels(benchmark, std::clamp<int64_t>(result.steps / 4, 1, kMostObservedSteps));
+  result.peakGflops = benchmark.peakGflops();
+  return result;
+}
+
+} // namespace voltaic::rt

@@ -1,0 +1,138 @@
+#include "runtime/step/Predictions.h"
+
+#include "runtime/abi/EntryNames.h"
+#include "runtime/data/Buckets.h"
+#include "runtime/data/Repeats.h"
+#include "runtime/step/BatchEntry.h"
+#include "runtime/step/Results.h"
+#include "runtime/support/Error.h"
+
+namespace voltaic::rt {
+namespace {
+
+const schema::DatasetT *datasetOf(const Artifact &artifact) {
+  const schema::ProgramT *program = artifact.manifest().program.get();
+  return program ? program->dataset.get() : nullptr;
+}
+
+const schema::EntryT &entryNamed(const Artifact &artifact, std::string_view name) {
+  return *artifact.manifest().entries[artifact.findEntry(name)];
+}
+
+/// For each part of the output, whether its second axis is the tokens. Throws if a part's shape
+/// follows the bucket in any other way.
+std::vector<bool> findTokenParts(const Artifact &artifact, const std::vector<Array> &parts) {
+  const schema::Fields inputs = inferenceInputs(artifact);
+  std::vector<bool> byToken(parts.size());
+  if (!schema::isRagged(inputs))
+    return byToken;
+  const std::vector<int64_t> &buckets = inputs.front().buckets;
+  std::vector<std::vector<Array>> inBuckets;
+  inBuckets.reserve(buckets.size());
+  for (const int64_t length : buckets)
+    inBuckets.push_back(
+        emptyPredictions(entryNamed(artifact, schema::bucketEntryName("infer", inputs, length))));
+  for (size_t part = 0; part < parts.size(); ++part) {
+    const std::vector<int64_t> &longest = parts[part].shape;
+    // One bucket cannot show whether a size follows it, so there the target decides.
+    byToken[part] = longest.size() > 1 && longest[1] == buckets.back() &&
+                    (buckets.size() > 1 ? inBuckets.front().at(part).shape != longest
+                                        : !datasetOf(artifact)->target->buckets.empty());
+    for (size_t bucket = 0; bucket < buckets.size(); ++bucket) {
+      std::vector<int64_t> expected = longest;
+      if (byToken[part])
+        expected[1] = buckets[bucket];
+      if (const Array &found = inBuckets[bucket].at(part); found.shape != expected)
+        fail("the model gives rows of the shape {} for sequences of {}, but {} for {}; `infer` "
+             "needs one shape, or the tokens as the first axis of a row",
+             showShape(found.rowShape()), buckets[bucket], showShape(parts[part].rowShape()),
+             buckets.back());
+    }
+  }
+  return byToken;
+}
+
+/// The predictions for the rows of one bucket.
+struct Computed {
+  std::vector<Array> parts;
+  /// If present, `parts` hold its distinct rows only.
+  std::optional<Repeats> repeats;
+};
+
+Computed compute(const Feeder &feeder, const BucketPart &bucket, int64_t seed,
+                 std::string_view name) {
+  const Artifact &artifact = feeder.executor().artifact();
+  Computed result;
+  BatchEntry entry(
+      feeder, schema::bucketEntryName(name, inferenceInputs(artifact), bucket.length), seed,
+      [&](const Call &call, int64_t live) { appendPredictions(call, live, result.parts); });
+  const Call &call = entry.fullCall();
+  result.parts = emptyPredictions(call.entry());
+  const schema::DatasetT *dataset = datasetOf(artifact);
+  if (entry.pads())
+    result.repeats = findRepeats(bucket.split, call.entry(), batchCapacity(call),
+                                 dataset ? dataset->dedup : schema::Dedup::WhereBitsStay);
+  entry.run(result.repeats ? result.repeats->distinct : bucket.split, {});
+  return result;
+}
+
+/// Copies one part of a bucket's predictions to the places of their rows in the whole split.
+void putInPlace(const Computed &computed, size_t part, bool byToken, const BucketPart &bucket,
+                const Split &rows, Array &whole) {
+  const Array &own = computed.parts[part];
+  const int64_t ownWidth = elementCount(own.rowShape());
+  const int64_t wholeWidth = elementCount(whole.rowShape());
+  whole.shape[0] = rows.size();
+  requireMemory(elementCount(whole.shape) * whole.elementBytes(),
+                "the output for " + rows.rows->origin);
+  std::visit(
+      [&](auto &values) {
+        values.resize(elementCount(whole.shape));
+        for (size_t member = 0; member < bucket.split.members.size(); ++member) {
+          const size_t position = bucket.positionOf(member);
+          const auto source =
+              static_cast<int64_t>(computed.repeats ? computed.repeats->places[member] : member);
+          const int64_t count =
+              byToken ? ownWidth / bucket.length * rows.rows->lengths()[rows.members[position]]
+                      : ownWidth;
+          own.copy(source * ownWidth, count, &values[position * wholeWidth]);
+        }
+      },
+      whole.values);
+}
+
+} // namespace
+
+schema::Fields inferenceInputs(const Artifact &artifact) {
+  if (const schema::DatasetT *dataset = datasetOf(artifact);
+      dataset && dataset->kind == schema::DatasetKind::Ragged)
+    return schema::inputsOf(*dataset);
+  schema::Fields fields;
+  for (const auto &port : entryNamed(artifact, "infer").inputs)
+    if (port->role == schema::Role::Input)
+      fields.push_back(schema::makeField(port->type, {port->shape.begin() + 1, port->shape.end()}));
+  return fields;
+}
+
+std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed,
+                           std::string_view entry) {
+  const Artifact &artifact = executor.artifact();
+  if (!rows.rows->buckets.empty() && needsWholeBatches(artifact, "infer"))
+    fail("{}, so a prediction would depend on the other rows of its bucket; do that only where "
+         "`training` is true",
+         whyWholeBatches(artifact, "infer"));
+  std::vector<Array> parts = emptyPredictions(entryNamed(artifact, "infer"));
+  const std::vector<bool> byToken = rows.rows->buckets.empty() ? std::vector<bool>(parts.size())
+                                                               : findTokenParts(artifact, parts);
+  const Feeder feeder(executor, {&rows});
+  for (const BucketPart &bucket : bucketPartsOf(rows)) {
+    Computed computed = compute(feeder, bucket, seed, entry);
+    if (bucket.length == 0 && !computed.repeats)
+      return std::move(computed.parts);
+    for (size_t part = 0; part < parts.size(); ++part)
+      putInPlace(computed, part, byToken[part], bucket, rows, parts[part]);
+  }
+  return parts;
+}
+
+} // namespace voltaic::rt

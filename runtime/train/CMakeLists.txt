@@ -1,0 +1,1 @@
+voltaic_library(voltaic_train voltaic_distributed voltaic_runs)

@@ -1,0 +1,1 @@
+voltaic_library(voltaic_weights voltaic_data)

@@ -1,0 +1,74 @@
+// Reads what `voltaic compile --emit graph` prints, and checks that a compiled training step gives
+// the interpreter's bits. The step starts from the model's initial weights, on random data.
+#include "compiler/pipeline/Compile.h"
+#include "compiler/schedule/Ports.h"
+#include "test/compiler/support/Dice.h"
+#include "test/compiler/support/Harness.h"
+
+#include <llvm/Support/MemoryBuffer.h>
+#include <mlir/Parser/Parser.h>
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace voltaic::testing {
+namespace {
+
+using reference::Tensor;
+using State = llvm::StringMap<Tensor>;
+
+std::vector<Tensor> argumentsFor(func::FuncOp function, const State &state) {
+  // Every example has at least this many classes, tokens or ids.
+  constexpr int64_t kIds = 5;
+  Dice dice(1);
+  std::vector<Tensor> arguments;
+  for (BlockArgument argument : function.getArguments()) {
+    if (StringAttr name = schedule::stateOf(argument)) {
+      arguments.push_back(state.at(name));
+      continue;
+    }
+    auto role = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), vt::kRoleAttr);
+    bool isFloat = vt::elementOf(argument).isF32();
+    for (double &value : arguments.emplace_back(Tensor::zeros(argument.getType())).values) {
+      if (vt::rankOf(argument) > 0)
+        value = isFloat ? dice.uniform(0, 1) : static_cast<double>(dice.below(kIds));
+      else
+        value = isFloat ? 0x1p-8 : role == "total_steps" ? 1000 : 2;
+    }
+  }
+  return arguments;
+}
+
+OwningOpRef<ModuleOp> withOnly(ModuleOp graph, StringRef entry) {
+  OwningOpRef<ModuleOp> module = graph.clone();
+  for (func::FuncOp function : llvm::make_early_inc_range(module->getOps<func::FuncOp>()))
+    if (function.getName() != entry)
+      function.erase();
+  return module;
+}
+
+TEST(TrainingStep, GivesTheInterpretersBits) {
+  auto context = pipeline::makeContext();
+  auto graph =
+      parseSourceString<ModuleOp>((*llvm::MemoryBuffer::getSTDIN())->getBuffer(), context.get());
+  ASSERT_TRUE(graph);
+  State state;
+  for (StringRef entry : {"init_weights", "init_optimizer", "train"}) {
+    OwningOpRef<ModuleOp> module = withOnly(*graph, entry);
+    auto function = module->lookupSymbol<func::FuncOp>(entry);
+    ASSERT_TRUE(function) << entry.str();
+    std::vector<Tensor> arguments = argumentsFor(function, state);
+    std::vector<Tensor> results = interpret(*module, arguments);
+    for (auto [returned, result] : llvm::zip_equal(schedule::returnedBy(function), results)) {
+      // All NaNs are alike, and would hide a difference.
+      EXPECT_TRUE(llvm::all_of(result.values, [](double value) { return std::isfinite(value); }));
+      if (StringAttr name = schedule::stateOf(returned))
+        state[name] = result;
+    }
+    EXPECT_TRUE(deviceGivesBits(*module, arguments, results, Coverage::Usual)) << entry.str();
+  }
+}
+
+} // namespace
+} // namespace voltaic::testing

@@ -1,0 +1,252 @@
+// Each way in which the GPU's planner deals out work gives the interpreter's bits. A test also
+// checks that it gets the plan which it is meant for.
+#include "compiler/pipeline/Variants.h"
+#include "compiler/target/cpu/Machine.h"
+#include "test/compiler/support/Dice.h"
+#include "test/compiler/support/Kernels.h"
+#include "test/compiler/support/OnGpu.h"
+
+#include <gmock/gmock.h>
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+namespace voltaic::testing {
+namespace {
+
+class GpuPlans : public Kernels {
+protected:
+  /// The stand-in's PTX is the CUDA C++.
+  schema::GpuCodeT codeOf(const std::string &source,
+                          const cuda::Card &card = cuda::Card::typicalOf(89)) {
+    auto module = mlir::parseSourceString<mlir::ModuleOp>(source, context.get());
+    auto targets = llvm::cantFail(cpu::selectTargets("native"));
+    return std::move(
+        *llvm::cantFail(pipeline::compileVariants(*module, {}, targets, card)).manifest.gpu);
+  }
+};
+
+const auto &commandsOf(const schema::GpuCodeT &code) { return code.entries.front()->commands; }
+
+std::string gradientOfWeight(int rows, int outputs, int inputs) {
+  return fmt::format(R"(
+    !dy = tensor<{0}x{1}xf32>
+    !x = tensor<{0}x{2}xf32>
+    !w = tensor<{1}x{2}xf32>
+    func.func @train(%dy: !dy {{vt.role = "input"}}, %x: !x {{vt.role = "input"}},
+                     %live: tensor<i32> {{vt.role = "input"}}) -> (!w {{vt.role = "prediction"}}) {{
+      %dw = vt.contract %dy [2, 0], %x [2, 1] live %live : !dy, !x to !w
+      %size = vt.abs %dw : !w
+      return %size : !w
+    }})",
+                     rows, outputs, inputs);
+}
+
+TEST_F(GpuPlans, TeamsOfOneBlockTakeAChainEach) {
+  std::string source = gradientOfWeight(700, 20, 36);
+  EXPECT_THAT(codeOf(source).ptx, ContainsRegex("Shape = Tile<[0-9, ]+, 3>"));
+  for (int live : {700, 300, 0})
+    EXPECT_TRUE(check(source, live)) << live;
+}
+
+TEST_F(GpuPlans, StoredChainsAreAddedInOneRunEvenPast256OfThem) {
+  std::string source = gradientOfWeight(258 * 256 + 7, 4, 5);
+  EXPECT_THAT(codeOf(source).ptx, HasSubstr("add_chains_4x5x259"));
+  for (int live : {258 * 256 + 7, 1000})
+    EXPECT_TRUE(check(source, live)) << live;
+}
+
+TEST_F(GpuPlans, TheLargestTilesOptInToMoreSharedMemory) {
+  std::string source = gradientOfWeight(270, 252, 250);
+  schema::GpuCodeT code = codeOf(source, tinyCard());
+  EXPECT_THAT(code.ptx, HasSubstr("Shape = Tile<8, 8,"));
+  EXPECT_GT(commandsOf(code).front()->shared_bytes, 48 * 1024);
+  EXPECT_TRUE(check(source, 270));
+}
+
+/// Either factor may be transposed, and the rows of the product may be normalised and used again.
+std::string randomProduct(Dice &dice) {
+  int64_t batch = dice.pick({1, 1, 3});
+  int64_t rows = dice.pick({4, 7, 16, 36, 50, 68});
+  int64_t columns = dice.pick({4, 10, 32, 65, 140});
+  int64_t terms = dice.pick({1, 5, 8, 36, 64, 257, 520});
+  bool termsFirst = dice.oneIn(2);
+  bool columnsFirst = dice.oneIn(2);
+  return fmt::format(
+      R"(
+    !a = tensor<{batch}x{a}xf32>
+    !b = tensor<{batch}x{b}xf32>
+    !c = tensor<{batch}x{rows}x{columns}xf32>
+    !r = tensor<{batch}x{rows}xf32>
+    !d = tensor<{batch}x{rows}x{terms}xf32>
+    func.func @infer(%a: !a {{vt.role = "input"}}, %b: !b {{vt.role = "input"}})
+        -> (!{result} {{vt.role = "prediction"}}) {{
+      %c = vt.contract %a [0, {aLoops}], %b [0, {bLoops}] : !a, !b to !c
+      %r = vt.reduce {reduction} %c [2] : !c to !r
+      %wide = vt.broadcast %r [0, 1] : !r to !c
+      %shares = vt.div %c, %wide : !c
+      %d = vt.contract %shares [0, 1, 3], %b [0, {again}] : !c, !b to !d
+      return %{result} : !{result}
+    }})",
+      fmt::arg("batch", batch), fmt::arg("rows", rows), fmt::arg("columns", columns),
+      fmt::arg("terms", terms),
+      fmt::arg("a", fmt::format(fmt::runtime(termsFirst ? "{1}x{0}" : "{0}x{1}"), rows, terms)),
+      fmt::arg("b",
+               fmt::format(fmt::runtime(columnsFirst ? "{1}x{0}" : "{0}x{1}"), terms, columns)),
+      fmt::arg("aLoops", termsFirst ? "3, 1" : "1, 3"),
+      fmt::arg("bLoops", columnsFirst ? "2, 3" : "3, 2"),
+      fmt::arg("again", columnsFirst ? "3, 2" : "2, 3"),
+      fmt::arg("reduction", dice.pick({"sum_lanes", "sum_chains", "max"})),
+      fmt::arg("result", dice.oneIn(3) ? "c" : "d"));
+}
+
+TEST_F(GpuPlans, RandomProducts) {
+  const char *wanted = std::getenv("VOLTAIC_TEST_SEEDS");
+  for (uint64_t seed : llvm::seq<uint64_t>(wanted ? std::stoull(wanted) : 24)) {
+    Dice dice(seed);
+    EXPECT_TRUE(check(randomProduct(dice))) << "seed " << seed;
+  }
+}
+
+TEST_F(GpuPlans, AttentionIsOneKernelWithItsScoresInSharedMemory) {
+  std::string source = R"(
+    !heads = tensor<6x42x12xf32>
+    !x = tensor<42x12xf32>
+    !s = tensor<42x42xf32>
+    !r = tensor<42xf32>
+    func.func @infer(%qs: !heads {vt.role = "input"}, %ks: !heads {vt.role = "input"},
+                     %vs: !heads {vt.role = "input"}) -> (!heads {vt.role = "prediction"}) {
+      %mixed = vt.scan 6 from() over(%qs, %ks, %vs) with() : (!heads, !heads, !heads) -> !heads {
+      ^bb0(%q: !x, %k: !x, %v: !x):
+        %scores = vt.contract %q [0, 2], %k [1, 2] : !x, !x to !s
+        %peak = vt.reduce max %scores [1] : !s to !r
+        %peaks = vt.broadcast %peak [0] : !r to !s
+        %lowered = vt.sub %scores, %peaks : !s
+        %scaled = vt.exp %lowered : !s
+        %total = vt.reduce sum_lanes %scaled [1] : !s to !r
+        %totals = vt.broadcast %total [0] : !r to !s
+        %shares = vt.div %scaled, %totals : !s
+        %y = vt.contract %shares [0, 2], %v [2, 1] : !s, !x to !x
+        vt.next %y : !x
+      }
+      return %mixed : !heads
+    })";
+  schema::GpuCodeT code = codeOf(source);
+  ASSERT_EQ(commandsOf(code).size(), 1);
+  EXPECT_EQ(commandsOf(code).front()->blocks, 6 * 3);
+  EXPECT_EQ(code.arena_bytes, 0);
+  // The tiny card takes two heads at a time.
+  schema::GpuCodeT inPieces = codeOf(source, tinyCard());
+  EXPECT_EQ(commandsOf(inPieces).front()->turns, 3);
+  EXPECT_TRUE(check(source));
+}
+
+TEST_F(GpuPlans, TurnsSideBySideHaveTheirOwnIdsFlagsAndLiveRows) {
+  std::string source = R"(
+    !xs = tensor<8x300x8xf32>
+    !x = tensor<300x8xf32>
+    !table = tensor<5x8xf32>
+    !w = tensor<8x8xf32>
+    !ids = tensor<300xi32>
+    func.func @infer(%xs: !xs {vt.role = "input"}, %idss: tensor<8x300xi32> {vt.role = "input"},
+                     %lives: tensor<8xi32> {vt.role = "input"}, %outer: !table {vt.role = "input"})
+        -> (tensor<8x5x8xf32> {vt.role = "prediction"}, tensor<8x8x8xf32> {vt.role = "prediction"},
+            tensor<8xi1> {vt.role = "prediction"}) {
+      %all:3 = vt.scan 8 reverse from() over(%xs, %idss, %lives) with(%outer)
+          : (!xs, tensor<8x300xi32>, tensor<8xi32>, !table)
+          -> (tensor<8x5x8xf32>, tensor<8x8x8xf32>, tensor<8xi1>) {
+      ^bb0(%x: !x, %ids: !ids, %live: tensor<i32>, %table: !table):
+        %rows = vt.gather %table, %ids shared 0 : !table, !ids to !x
+        %scaled = vt.mul %rows, %x : !x
+        %sums = vt.scatter_add %scaled, %ids shared 0 : !x, !ids to !table
+        %gram = vt.contract %x [2, 0], %rows [2, 1] live %live : !x, !x to !w
+        %bound = vt.constant dense<1.0> : !w
+        %large = vt.lt %bound, %gram : !w
+        %any = vt.reduce any %large [0, 1] : tensor<8x8xi1> to tensor<i1>
+        vt.next %sums, %gram, %any : !table, !w, tensor<i1>
+      }
+      return %all#0, %all#1, %all#2 : tensor<8x5x8xf32>, tensor<8x8x8xf32>, tensor<8xi1>
+    })";
+  schema::GpuCodeT code = codeOf(source);
+  for (const auto &command : commandsOf(code))
+    EXPECT_EQ(command->turns, 0);
+  EXPECT_TRUE(check(source));
+}
+
+TEST_F(GpuPlans, AScatterAddsWideRowsOverSeveralChains) {
+  for (int columns : {132, 33}) {
+    std::string source = fmt::format(R"(
+      !updates = tensor<150x4x{0}xf32>
+      !table = tensor<5x{0}xf32>
+      func.func @train(%updates: !updates {{vt.role = "input"}},
+                       %ids: tensor<150x4xi32> {{vt.role = "input"}},
+                       %live: tensor<i32> {{vt.role = "input"}})
+          -> (!table {{vt.role = "prediction"}}) {{
+        %sums = vt.scatter_add %updates, %ids shared 0 live %live
+            : !updates, tensor<150x4xi32> to !table
+        return %sums : !table
+      }})",
+                                     columns);
+    EXPECT_THAT(codeOf(source).ptx,
+                HasSubstr(columns == 132 ? "scatter_add<4, " : "scatter_add<1, "));
+    EXPECT_TRUE(check(source, 141));
+  }
+}
+
+TEST_F(GpuPlans, AMaximumOfFewResultsIsTakenInTwoSteps) {
+  std::string source = R"(
+    !x = tensor<90x3x100xf32>
+    func.func @infer(%x: !x {vt.role = "input"}) -> (tensor<3xf32> {vt.role = "prediction"}) {
+      %peaks = vt.reduce max %x [0, 2] : !x to tensor<3xf32>
+      %y = vt.neg %peaks : tensor<3xf32>
+      return %y : tensor<3xf32>
+    })";
+  EXPECT_THAT(codeOf(source).ptx, HasSubstr("// max_3x90\n"));
+  EXPECT_TRUE(check(source));
+}
+
+TEST_F(GpuPlans, TensorsSharePointersIfTheyAreTooManyForTheParameters) {
+  constexpr int kWeights = 520;
+  std::string states;
+  std::string arguments = R"(%sum0: !x {vt.role = "input"})";
+  std::string sums;
+  for (int index : llvm::seq(kWeights)) {
+    states += fmt::format("vt.state weight \"w{}\" : !x\n", index);
+    arguments += fmt::format(R"(, %w{0}: !x {{vt.state = "w{0}"}})", index);
+    sums += fmt::format("%sum{1} = vt.add %sum{0}, %w{0} : !x\n", index, index + 1);
+  }
+  std::string source = fmt::format(R"(
+    !x = tensor<3xf32>
+    {0}
+    func.func @train({1}) -> (!x {{vt.state = "w7"}}) {{
+      {2}
+      return %sum{3} : !x
+    }})",
+                                   states, arguments, sums, kWeights);
+  schema::GpuCodeT code = codeOf(source);
+  EXPECT_EQ(commandsOf(code).front()->arguments.size(), 2);
+  EXPECT_TRUE(check(source));
+}
+
+TEST_F(GpuPlans, ASumDownColumnsIsNotFusedWithTheRowsThatMakeThem) {
+  std::string source = R"(
+    !x = tensor<600x40xf32>
+    func.func @infer(%x: !x {vt.role = "input"}) -> (!x {vt.role = "prediction"}) {
+      %across = vt.reduce sum_lanes %x [1] : !x to tensor<600xf32>
+      %rows = vt.broadcast %across [0] : tensor<600xf32> to !x
+      %centred = vt.sub %x, %rows : !x
+      %down = vt.reduce sum_chains %centred [0] : !x to tensor<40xf32>
+      %columns = vt.broadcast %down [1] : tensor<40xf32> to !x
+      %y = vt.sub %centred, %columns : !x
+      return %y : !x
+    })";
+  schema::GpuCodeT code = codeOf(source);
+  ASSERT_EQ(commandsOf(code).size(), 3);
+  EXPECT_THAT(commandsOf(code)[0]->kernel, HasSubstr("fused2"));
+  EXPECT_THAT(commandsOf(code)[1]->kernel, Not(HasSubstr("fused")));
+  EXPECT_TRUE(check(source));
+}
+
+} // namespace
+} // namespace voltaic::testing
