@@ -1,16 +1,19 @@
-"""Runs each ```vt block of a Markdown page in the current folder.
+"""Runs the examples of a Markdown page, in order, in the current folder.
 
-A block must succeed with no warning, and print what its `# prints ...` comments say, in order.
-One whose first line is `# NAME.vt` is saved under that name, for later blocks to import.
+A ```vt block must succeed with no warning, and print what its `# prints ...` comments say, in
+order. One whose first line is `# NAME.vt` is saved under that name, for later blocks to use.
+With `--shell`, the ```sh blocks must succeed too. A page marks commands that a test cannot run,
+such as those that install something, as ```bash.
 """
 
+import argparse
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 
-def fault_in(block: str, number: int) -> str:
+def fault_in_script(block: str, number: int) -> str:
     """What is wrong with the block, or nothing."""
     named = re.match(r"# (\S+\.vt)\n", block)
     script = Path(named[1] if named else f"block{number}.vt")
@@ -18,7 +21,7 @@ def fault_in(block: str, number: int) -> str:
     run = subprocess.run(["voltaic", "run", script], capture_output=True, text=True, check=False)
     output = run.stdout + run.stderr
     if run.returncode != 0 or "warning:" in output:
-        return output
+        return f"exit code {run.returncode}:\n{output}"
     lines = iter(run.stdout.splitlines())
     for promised in re.findall(r"# prints (.*)", block):
         if promised not in lines:
@@ -26,14 +29,27 @@ def fault_in(block: str, number: int) -> str:
     return ""
 
 
+def fault_in_commands(block: str) -> str:
+    run = subprocess.run(["bash", "-exc", block], capture_output=True, text=True, check=False)
+    return run.stdout + run.stderr if run.returncode != 0 else ""
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("page", type=Path)
+    parser.add_argument("--shell", action="store_true")
+    arguments = parser.parse_args()
+
+    languages = "vt|sh" if arguments.shell else "vt"
     blocks = re.findall(
-        r"^```vt\n(.*?)^```", Path(sys.argv[1]).read_text(), re.DOTALL | re.MULTILINE
+        rf"^```({languages})\n(.*?)^```", arguments.page.read_text(), re.DOTALL | re.MULTILINE
     )
     if not blocks:
-        sys.exit("the page has no vt block")
+        sys.exit("the page has no block to run")
     faults = [
-        f"{block}\n{fault}" for i, block in enumerate(blocks) if (fault := fault_in(block, i))
+        f"{block}\n{fault}"
+        for i, (language, block) in enumerate(blocks)
+        if (fault := fault_in_script(block, i) if language == "vt" else fault_in_commands(block))
     ]
     if faults:
         sys.exit("\n".join(faults))
