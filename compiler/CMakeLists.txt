@@ -6,7 +6,7 @@ set(VOLTAIC_LLVM_BIN ${LLVM_TOOLS_BINARY_DIR} CACHE INTERNAL "")
 
 add_library(voltaic_mlir INTERFACE)
 target_include_directories(voltaic_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(voltaic_mlir INTERFACE MLIR LLVM fmt::fmt)
+target_link_libraries(voltaic_mlir INTERFACE MLIR LLVM fmt::fmt voltaic_abi)
 # conda-forge's LLVM comes with a libstdc++, and needs it where the system's is older.
 if(EXISTS ${LLVM_LIBRARY_DIR}/libstdc++.so.6)
   target_link_libraries(voltaic_mlir INTERFACE ${LLVM_LIBRARY_DIR}/libstdc++.so.6)
@@ -18,7 +18,7 @@ target_link_libraries(voltaic_precompiled PRIVATE voltaic_mlir)
 target_precompile_headers(voltaic_precompiled PRIVATE
   <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/IR/Builders.h>
   <mlir/IR/BuiltinOps.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h>
-  <fmt/format.h>)
+  <fmt/format.h> <schema/manifest_generated.h>)
 
 function(voltaic_uses_mlir target)
   target_link_libraries(${target} PUBLIC voltaic_mlir)

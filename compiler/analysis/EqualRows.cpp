@@ -22,7 +22,7 @@ class RowWalk {
 public:
   explicit RowWalk(int64_t count) : count(count) {}
 
-  std::optional<RowDifference> from(Value result) {
+  std::optional<Cause> from(Value result) {
     current = Demand{result, 0, {result.getLoc(), kDependsOnPlace}};
     follow(result, 0);
     while (!pending.empty()) {
@@ -41,7 +41,7 @@ private:
   struct Demand {
     Value tensor;
     int64_t axis;
-    RowDifference blame;
+    Cause blame;
   };
 
   // Each of these says whether the demand may still be met.
@@ -174,15 +174,6 @@ private:
   llvm::DenseSet<std::pair<Value, int64_t>> seen;
 };
 
-llvm::StringRef roleOf(FuncOp entry, mlir::OpOperand &result) {
-  auto role = entry.getResultAttrOfType<mlir::StringAttr>(result.getOperandNumber(), kRoleAttr);
-  return role ? role.getValue() : "";
-}
-
-mlir::MutableArrayRef<mlir::OpOperand> resultsOf(FuncOp entry) {
-  return entry.front().getTerminator()->getOpOperands();
-}
-
 /// What a metric's sum or weight adds up: a tensor with the batch first or, for a weight that
 /// counts the live rows' elements, the scalar number of those in a row. Null for a `record`.
 Value termsOf(Value total) {
@@ -206,21 +197,22 @@ struct ShareEqualRows : GraphPass<ShareEqualRows> {
     mlir::Builder builder(entry.getContext());
     entry->setAttr(kRowsAlikeAttr, builder.getUnitAttr());
     for (unsigned result : llvm::seq(entry.getNumResults())) {
-      llvm::StringRef role = roleOf(entry, resultsOf(entry)[result]);
-      if (!role.starts_with("metric_"))
+      mlir::OpOperand &returned = returnedBy(entry)[result];
+      if (!hasRole(returned, schema::isMetric))
         continue;
-      Value terms = termsOf(resultsOf(entry)[result].get());
-      mlir::NamedAttrList attributes(entry.getResultAttrDict(result));
-      attributes.set(kRoleAttr,
-                     builder.getStringAttr(role == "metric_sum" ? "row_terms" : "row_weights"));
-      // Ahead of the index checks, whose number may differ between twins of an entry.
+      Value terms = termsOf(returned.get());
+      mlir::DictionaryAttr attributes =
+          portAttributes(entry.getContext(),
+                         hasRole(returned, schema::Role::MetricSum) ? schema::Role::RowTerms
+                                                                    : schema::Role::RowWeights,
+                         portOf(returned).getName());
+      // Ahead of the checks, whose number may differ between the specializations of an entry.
       const unsigned place =
-          llvm::find_if(resultsOf(entry),
-                        [&](mlir::OpOperand &one) { return roleOf(entry, one) == "bad_index"; }) -
-          resultsOf(entry).begin();
+          llvm::find_if(returnedBy(entry),
+                        [](mlir::OpOperand &one) { return hasRole(one, schema::isCheck); }) -
+          returnedBy(entry).begin();
       graph.getTerminator()->insertOperands(place, terms);
-      if (failed(entry.insertResult(place, terms.getType(),
-                                    attributes.getDictionary(entry.getContext()))))
+      if (failed(entry.insertResult(place, terms.getType(), attributes)))
         return mlir::failure();
     }
     return mlir::success();
@@ -229,13 +221,13 @@ struct ShareEqualRows : GraphPass<ShareEqualRows> {
 
 } // namespace
 
-std::optional<RowDifference> findRowDifference(FuncOp entry) {
+std::optional<Cause> findRowDifference(FuncOp entry) {
   auto markers = entry.getOps<BatchOp>();
   if (markers.empty())
-    return RowDifference{entry.getLoc(), "has rows that interact"};
+    return Cause{entry.getLoc(), "has rows that interact"};
   llvm::SmallVector<Value> roots;
-  for (mlir::OpOperand &result : resultsOf(entry))
-    if (roleOf(entry, result) == "prediction" && rankOf(result.get()) > 0)
+  for (mlir::OpOperand &result : returnedBy(entry))
+    if (hasRole(result, schema::Role::Prediction) && rankOf(result.get()) > 0)
       roots.push_back(result.get());
   // Before differentiation, only the sums of the loss and the metrics are bounded.
   for (ReduceOp sum : entry.getOps<ReduceOp>())
@@ -248,14 +240,14 @@ std::optional<RowDifference> findRowDifference(FuncOp entry) {
   return std::nullopt;
 }
 
-std::optional<RowDifference> findObstacleToSharing(FuncOp entry) {
-  if (llvm::any_of(resultsOf(entry), [&](auto &result) { return roleOf(entry, result).empty(); }))
-    return RowDifference{entry.getLoc(), "changes the state"};
+std::optional<Cause> findObstacleToSharing(FuncOp entry) {
+  if (llvm::any_of(returnedBy(entry), [](auto &result) { return !portOf(result); }))
+    return Cause{entry.getLoc(), "changes the state"};
   if (auto difference = findRowDifference(entry))
     return difference;
-  for (mlir::OpOperand &result : resultsOf(entry))
-    if (roleOf(entry, result).starts_with("metric_") && !termsOf(result.get()))
-      return RowDifference{entry.getLoc(), "has a `record`, which is taken batch by batch"};
+  for (mlir::OpOperand &result : returnedBy(entry))
+    if (hasRole(result, schema::isMetric) && !termsOf(result.get()))
+      return Cause{entry.getLoc(), "has a `record`, which is taken batch by batch"};
   return std::nullopt;
 }
 

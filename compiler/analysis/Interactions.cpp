@@ -54,16 +54,16 @@ bool sumsRows(Operation &op, const BatchAnalysis &batch) {
 }
 
 /// The first op that mixes rows and has a result in `needed`.
-std::optional<Interaction> findAmong(mlir::Block &graph, const ValueSet &needed,
-                                     const BatchAnalysis &batch) {
+std::optional<Cause> findAmong(mlir::Block &graph, const ValueSet &needed,
+                               const BatchAnalysis &batch) {
   auto isNeeded = [&](Value value) { return needed.contains(value); };
   for (Operation &op : graph) {
     if (llvm::none_of(op.getResults(), isNeeded))
       continue;
     if (auto conflict = batch.conflictAt(&op))
-      return Interaction{op.getLoc(), *conflict};
+      return Cause{op.getLoc(), *conflict};
     if (sumsRows(op, batch))
-      return Interaction{op.getLoc(), "sums over the rows of the batch"};
+      return Cause{op.getLoc(), "sums over the rows of the batch"};
     auto scan = llvm::dyn_cast<ScanOp>(op);
     if (!scan)
       continue;
@@ -78,10 +78,10 @@ std::optional<Interaction> findAmong(mlir::Block &graph, const ValueSet &needed,
   return std::nullopt;
 }
 
-std::optional<Interaction> findKeptRows(FuncOp function, const BatchAnalysis &batch) {
+std::optional<Cause> findKeptRows(FuncOp function, const BatchAnalysis &batch) {
   for (auto [index, result] : llvm::enumerate(function.front().getTerminator()->getOperands()))
     if (function.getResultAttr(index, kStateAttr) && batch.rowsOf(result))
-      return Interaction{result.getLoc(), "keeps rows of the batch for the next"};
+      return Cause{result.getLoc(), "keeps rows of the batch for the next"};
   return std::nullopt;
 }
 
@@ -116,7 +116,7 @@ bool isAny(Operation *op) {
   return reduce && reduce.getKind() == Reduction::Any;
 }
 
-std::optional<Interaction> findForwardInteraction(FuncOp function) {
+std::optional<Cause> findForwardInteraction(FuncOp function) {
   mlir::Block &graph = function.front();
   BatchAnalysis batch(graph);
   if (auto kept = findKeptRows(function, batch))
@@ -124,8 +124,8 @@ std::optional<Interaction> findForwardInteraction(FuncOp function) {
   return findAmong(graph, allNeededBy(graph, graph.getTerminator()->getOperands(), batch), batch);
 }
 
-std::optional<Interaction> findInteractionBeyond(FuncOp function, mlir::ValueRange wanted,
-                                                 mlir::ValueRange shared) {
+std::optional<Cause> findInteractionBeyond(FuncOp function, mlir::ValueRange wanted,
+                                           mlir::ValueRange shared) {
   mlir::Block &graph = function.front();
   BatchAnalysis batch(graph);
   ValueSet needed = allNeededBy(graph, wanted, batch);
@@ -134,10 +134,10 @@ std::optional<Interaction> findInteractionBeyond(FuncOp function, mlir::ValueRan
   return findAmong(graph, needed, batch);
 }
 
-std::optional<Interaction> findBackwardInteraction(FuncOp step, const BatchAnalysis &batch) {
+std::optional<Cause> findBackwardInteraction(FuncOp step, const BatchAnalysis &batch) {
   ValueSet summed;
   followSums(step.front(), batch, summed);
-  std::optional<Interaction> found;
+  std::optional<Cause> found;
   step.walk([&](Operation *op) {
     auto feedsBack = [&](Value value) { return summed.contains(value) && batch.rowsOf(value); };
     if (batch.conflictAt(op) || llvm::any_of(op->getResults(), feedsBack))

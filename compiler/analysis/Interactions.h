@@ -2,22 +2,21 @@
 #pragma once
 
 #include "compiler/analysis/BatchAnalysis.h"
-#include "compiler/ir/Origins.h"
+#include "compiler/ir/Entries.h"
 
 namespace voltaic::vt {
 
 /// Looks at what the function's results need, without entering its `vt.grad` ops. A sum over the
 /// rows counts unless it has a `live` operand.
-std::optional<Interaction> findForwardInteraction(mlir::func::FuncOp function);
+std::optional<Cause> findForwardInteraction(mlir::func::FuncOp function);
 
 /// The same among the ops that `wanted` needs and `shared` does not.
-std::optional<Interaction> findInteractionBeyond(mlir::func::FuncOp function,
-                                                 mlir::ValueRange wanted, mlir::ValueRange shared);
+std::optional<Cause> findInteractionBeyond(mlir::func::FuncOp function, mlir::ValueRange wanted,
+                                           mlir::ValueRange shared);
 
 /// Looks at a differentiated step. There the rows may be summed into the weights' gradients, but
 /// such a sum must not flow back into the rows.
-std::optional<Interaction> findBackwardInteraction(mlir::func::FuncOp step,
-                                                   const BatchAnalysis &batch);
+std::optional<Cause> findBackwardInteraction(mlir::func::FuncOp step, const BatchAnalysis &batch);
 
 bool isAny(mlir::Operation *op);
 

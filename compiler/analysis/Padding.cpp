@@ -217,8 +217,8 @@ PaddingAnalysis::PaddingAnalysis(mlir::func::FuncOp entry)
     backward = findBackwardInteraction(*function, batch.emplace(graph));
 }
 
-std::optional<Interaction> PaddingAnalysis::findDifference(const PaddingAnalysis &fewer,
-                                                           llvm::ArrayRef<unsigned> ignored) const {
+std::optional<Cause> PaddingAnalysis::findDifference(const PaddingAnalysis &fewer,
+                                                     llvm::ArrayRef<unsigned> ignored) const {
   if (interaction() || fewer.interaction())
     return interaction() ? interaction() : fewer.interaction();
   if (!batch || !fewer.batch)
@@ -228,13 +228,13 @@ std::optional<Interaction> PaddingAnalysis::findDifference(const PaddingAnalysis
   mlir::func::FuncOp small = *fewer.function;
   if (large.getAllArgAttrs() != small.getAllArgAttrs() ||
       large.getNumResults() != small.getNumResults())
-    return Interaction{large.getLoc(), kHow};
+    return Cause{large.getLoc(), kHow};
   TraceComparison comparison(*batch, *fewer.batch);
   for (auto [index, one, other] : llvm::enumerate(large.front().getTerminator()->getOperands(),
                                                   small.front().getTerminator()->getOperands()))
     if (!llvm::is_contained(ignored, index))
       if (Value failure = comparison.findFailure(one, other))
-        return Interaction{failure.getLoc(), kHow};
+        return Cause{failure.getLoc(), kHow};
   return std::nullopt;
 }
 

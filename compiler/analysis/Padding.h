@@ -17,14 +17,14 @@ public:
   explicit PaddingAnalysis(mlir::func::FuncOp entry);
 
   /// Where rows interact in the model, the loss, a metric or one of the script's own gradients.
-  const std::optional<Interaction> &forwardInteraction() const { return forward; }
+  const std::optional<Cause> &forwardInteraction() const { return forward; }
   /// That, or else where they interact in the gradient of the loss.
-  const std::optional<Interaction> &interaction() const { return forward ? forward : backward; }
+  const std::optional<Cause> &interaction() const { return forward ? forward : backward; }
 
   /// `fewer` is the same entry, traced for a smaller batch of at least two rows. If this finds
   /// nothing, then padding such a batch gives `fewer`'s bits in all results but the `ignored`.
-  std::optional<Interaction> findDifference(const PaddingAnalysis &fewer,
-                                            llvm::ArrayRef<unsigned> ignored = {}) const;
+  std::optional<Cause> findDifference(const PaddingAnalysis &fewer,
+                                      llvm::ArrayRef<unsigned> ignored = {}) const;
 
   /// Whether stopping a sum at the live rows changes the order of the terms of one row. A program
   /// for one row has no such sums, so it would round differently.
@@ -33,8 +33,8 @@ public:
 private:
   mlir::OwningOpRef<mlir::func::FuncOp> function;
   std::optional<BatchAnalysis> batch;
-  std::optional<Interaction> forward;
-  std::optional<Interaction> backward;
+  std::optional<Cause> forward;
+  std::optional<Cause> backward;
 };
 
 } // namespace voltaic::vt

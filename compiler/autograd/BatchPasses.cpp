@@ -14,7 +14,7 @@ using mlir::Value;
 
 namespace {
 
-LogicalResult reportInteraction(const Interaction &found) {
+LogicalResult reportInteraction(const Cause &found) {
   return mlir::emitError(found.place) << "this " << found.how << ", so the batch cannot be padded";
 }
 

@@ -92,13 +92,11 @@ private:
       if (StringAttr state = schedule::stateOf(argument))
         return fmt::format("`{}` {}", state.str(), shape);
       return fmt::format("the {} {}",
-                         func::FuncOp(function)
-                             .getArgAttrOfType<StringAttr>(argument.getArgNumber(), vt::kRoleAttr)
-                             .str(),
+                         schema::snakeCase(schema::EnumNameRole(vt::portOf(argument).getRole())),
                          shape);
     }
     Operation *producer = tensor.getDefiningOp();
-    if (auto weight = producer->getAttrOfType<StringAttr>(schedule::kWeightAttr))
+    if (auto weight = producer->getAttrOfType<StringAttr>(vt::kWeightAttr))
       return fmt::format("`{}` {}", weight.str(), shape);
     return numbers.contains(producer) ? fmt::format("{}'s {}", refer(producer), shape)
                                       : "a constant " + shape;
@@ -126,7 +124,7 @@ private:
   void explainScan(vt::ScanOp scan, Step &step) {
     step.name = fmt::format("turns_{}", scan.getLength());
     std::string temporaries =
-        showBytes(scan->getAttrOfType<IntegerAttr>(schedule::kArenaBytesAttr).getInt());
+        showBytes(scan->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt());
     if (cpu::runsTurnsSideBySide(scan))
       step.decisions.push_back(
           {"fusion", "one kernel, with a turn for each tile",
@@ -144,7 +142,7 @@ private:
   void explainGroup(GroupOp group, Step &step) {
     step.name = cpu::kernelStem(group);
     step.decisions.push_back(explainFusion(group));
-    if (group->hasAttr(schedule::kRepeatedAttr))
+    if (group->hasAttr(vt::kRepeatedAttr))
       step.decisions.push_back({"memory", "it repeats an earlier kernel",
                                 "to keep that one's results until now would exceed the budget"});
     if (schedule::isSparse(group))
@@ -289,7 +287,7 @@ private:
 
   static int64_t offsetOf(OpResult result) {
     return result.getOwner()->getAttrOfType<DenseI64ArrayAttr>(
-        schedule::kOffsetsAttr)[result.getResultNumber()];
+        vt::kOffsetsAttr)[result.getResultNumber()];
   }
 
   void explainResults(GroupOp group, std::vector<Decision> &decisions) const {
@@ -298,7 +296,7 @@ private:
         continue;
       std::string size = showBytes(bytesOf(result));
       Operation *last = lastReaderOf(result);
-      if (offsetOf(result) == schedule::kElsewhere)
+      if (offsetOf(result) == vt::kElsewhere)
         decisions.push_back({"memory", size + " written straight to its final place",
                              "all readers of what was there have run"});
       else
@@ -316,7 +314,7 @@ private:
     for (Operation &op : function.front())
       if (numbers.contains(&op))
         for (OpResult result : op.getResults())
-          if (offsetOf(result) != schedule::kElsewhere) {
+          if (offsetOf(result) != vt::kElsewhere) {
             total += bytesOf(result);
             taken[&op] += bytesOf(result);
             freed[lastReaderOf(result)] += bytesOf(result);
@@ -332,9 +330,9 @@ private:
     auto planned = [&](StringRef name) {
       return showBytes(module->getAttrOfType<IntegerAttr>(name).getInt());
     };
-    return {{"state", planned(schedule::kStateBytesAttr),
+    return {{"state", planned(vt::kStateBytesAttr),
              "weights and optimizer state stay in the layouts that the training step wants"},
-            {"arena", planned(schedule::kArenaBytesAttr),
+            {"arena", planned(vt::kArenaBytesAttr),
              fmt::format(
                  "every entry shares it; this one has {} of temporaries in all{}", showBytes(total),
                  fullest.second ? fmt::format(", and at most {} at once, during {}",

@@ -4,6 +4,7 @@
 #include "compiler/export/PythonText.h"
 #include "compiler/export/Template.h"
 #include "compiler/export/Translator.h"
+#include "compiler/ir/Entries.h"
 #include "compiler/transforms/Passes.h"
 
 #include <fmt/ranges.h>
@@ -12,23 +13,14 @@ namespace voltaic::python {
 namespace {
 
 using mlir::func::FuncOp;
+using schema::Role;
 
 constexpr llvm::StringLiteral kModelMark = "# The model goes here.\n";
-
-llvm::StringRef stringOf(mlir::Attribute attribute) {
-  return attribute ? llvm::cast<mlir::StringAttr>(attribute).getValue() : "";
-}
-
-llvm::StringRef roleOfResult(FuncOp infer, unsigned result) {
-  return stringOf(infer.getResultAttr(result, vt::kRoleAttr));
-}
-
-bool isCheck(FuncOp infer, unsigned result) { return roleOfResult(infer, result) == "bad_index"; }
 
 /// Leaves `@infer` alone in the module, for whole batches and with only predictions and checks as
 /// its results.
 FuncOp isolateInference(mlir::ModuleOp module) {
-  auto infer = module.lookupSymbol<FuncOp>("infer");
+  auto infer = vt::findEntry(module, {schema::EntryKind::Infer});
   for (FuncOp function : llvm::make_early_inc_range(module.getOps<FuncOp>()))
     if (function != infer)
       function.erase();
@@ -37,8 +29,8 @@ FuncOp isolateInference(mlir::ModuleOp module) {
     batch.erase();
   });
   llvm::BitVector others(infer.getNumResults());
-  for (unsigned result = 0; result < others.size(); ++result)
-    others[result] = roleOfResult(infer, result) != "prediction" && !isCheck(infer, result);
+  for (auto [index, result] : llvm::enumerate(vt::returnedBy(infer)))
+    others[index] = !vt::hasRole(result, Role::Prediction) && !vt::hasRole(result, schema::isCheck);
   infer.front().getTerminator()->eraseOperands(others);
   (void)infer.eraseResults(others);
   return infer;
@@ -60,30 +52,30 @@ std::string modelText(FuncOp infer, const schema::ProgramT &program, std::array<
   std::vector<std::string> parameters;
   int64_t rows = 0;
   for (mlir::BlockArgument argument : infer.getArguments()) {
-    llvm::StringRef role = stringOf(infer.getArgAttr(argument.getArgNumber(), vt::kRoleAttr));
     llvm::ArrayRef<int64_t> shape = vt::shapeOf(argument);
-    if (role.empty()) {
+    if (!vt::portOf(argument)) {
       std::string name =
-          quoted(stringOf(infer.getArgAttr(argument.getArgNumber(), vt::kStateAttr)));
+          quoted(infer.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), vt::kStateAttr)
+                     .getValue());
       weights += fmt::format("    {}: {},\n", name, listOf(shape));
       translator.bind(argument, {fmt::format("weights[{}]", name)});
-    } else if (role == "input") {
+    } else if (vt::hasRole(argument, Role::Input)) {
       rows = shape.front();
       inputs.push_back(
           fmt::format("({}, {})", dtypeOf(vt::elementOf(argument)), listOf(shape.drop_front())));
       translator.bind(argument,
                       {parameters.emplace_back(fmt::format("input{}", parameters.size()))});
-    } else if (role == "key0" || role == "key1") {
-      translator.bind(argument, {fmt::format("KEY[{}]", role.back())});
-    } else if (role == "live_rows") {
+    } else if (vt::hasRole(argument, Role::Key0) || vt::hasRole(argument, Role::Key1)) {
+      translator.bind(argument,
+                      {fmt::format("KEY[{}]", vt::hasRole(argument, Role::Key0) ? 0 : 1)});
+    } else if (vt::hasRole(argument, Role::LiveRows)) {
       translator.bind(argument, {"torch.tensor(ROWS, dtype=torch.int32)"});
     }
   }
   std::string checks;
-  for (unsigned result : llvm::seq(infer.getNumResults()))
-    if (isCheck(infer, result))
-      checks +=
-          fmt::format("    {},\n", quoted(stringOf(infer.getResultAttr(result, vt::kNameAttr))));
+  for (mlir::OpOperand &result : vt::returnedBy(infer))
+    if (vt::hasRole(result, schema::isCheck))
+      checks += fmt::format("    {},\n", quoted(vt::portOf(result).getName()));
   return fmt::format(R"(MODEL = {}
 # The element type of each input, and the shape of one of its rows.
 INPUTS = [{}]
@@ -100,7 +92,7 @@ CHECKS = [
 def compute(weights, {}):
 {})",
                      quoted(program.model), fmt::join(inputs, ", "), rows,
-                     llvm::is_contained(program.whole_batch_entries, "infer") ? "True" : "False",
+                     infer->hasAttr(vt::kPaddingObstacleAttr) ? "True" : "False",
                      static_cast<int32_t>(key[0]), static_cast<int32_t>(key[1]), weights, checks,
                      fmt::join(parameters, ", "), translator.translate(infer.front(), "    "));
 }

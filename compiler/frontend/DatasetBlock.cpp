@@ -191,10 +191,10 @@ private:
       throw Error("this is {}, but the split's other arrays have {} rows", showType(value), rows);
     rows = vt::shapeOf(value).front();
     if (!isTest) {
-      field.type = isInteger ? schema::ElementType::I32 : schema::ElementType::F32;
+      field.type = isInteger ? schema::DType::I32 : schema::DType::F32;
       field.shape = vt::shapeOf(value).drop_front().vec();
     }
-    dataset_->computed.push_back({value, "prediction", schema::computedName(index, isTest)});
+    dataset_->computed.push_back({value, Role::Prediction, schema::computedName(index, isTest)});
   }
 
   Value fileOrTensor(const lang::Expr &expr, std::string_view key) {

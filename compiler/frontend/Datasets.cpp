@@ -24,13 +24,8 @@ struct LabelSlices {
 };
 
 LabelSlices findLabelSlices(mlir::ModuleOp graph) {
-  auto entry = graph.lookupSymbol<mlir::func::FuncOp>("evaluate");
-  auto hasRole = [](mlir::StringAttr role, llvm::StringRef name) { return role && role == name; };
-  llvm::SmallVector<mlir::Value> labels;
-  for (mlir::BlockArgument argument : entry.getArguments())
-    if (hasRole(entry.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), vt::kRoleAttr),
-                "target"))
-      labels.push_back(argument);
+  auto entry = vt::findEntry(graph, {EntryKind::Evaluate});
+  const mlir::Value labels = vt::findArgument(entry, Role::Target);
   llvm::SmallVector<mlir::Value> slices;
   for (mlir::Value same : followersOf(labels, /*keepsType=*/true))
     for (mlir::Operation *user : same.getUsers())
@@ -40,11 +35,11 @@ LabelSlices findLabelSlices(mlir::ModuleOp graph) {
   const llvm::SetVector<mlir::Value> readers = followersOf(labels);
   const llvm::SetVector<mlir::Value> slicers = followersOf(slices);
   LabelSlices found{.everywhere = !slices.empty()};
-  for (auto [index, result] : llvm::enumerate(entry.front().getTerminator()->getOperands())) {
-    if (!hasRole(entry.getResultAttrOfType<mlir::StringAttr>(index, vt::kRoleAttr), "metric_sum"))
+  for (mlir::OpOperand &returned : vt::returnedBy(entry)) {
+    if (!vt::hasRole(returned, Role::MetricSum))
       continue;
-    found.inLoss |= slicers.contains(result) &&
-                    entry.getResultAttrOfType<mlir::StringAttr>(index, vt::kNameAttr) == "loss";
+    mlir::Value result = returned.get();
+    found.inLoss |= slicers.contains(result) && vt::portOf(returned).getName() == "loss";
     found.everywhere &= slicers.contains(result) || !readers.contains(result);
   }
   return found;
@@ -181,9 +176,9 @@ schema::DatasetT Datasets::describeFor(const Dataset &dataset, const ModelSettin
           .at(dataset.span);
     if (data.num_classes == 0 && !data.autoencodes)
       data.target = std::make_unique<schema::FieldT>(schema::makeField(
-          schema::ElementType::F32,
+          schema::DType::F32,
           lowering.probeOutput(settings.training.rows_per_step,
-                               {schema::makeField(schema::ElementType::F32, data.shape)})));
+                               {schema::makeField(schema::DType::F32, data.shape)})));
   }
   hints.saved = saved;
   askHost(data, hints, dataset.span, /*warns=*/saved != nullptr);

@@ -12,10 +12,6 @@ std::vector<int64_t> fewerRowSizes(int64_t rowsPerStep) {
   return sizes;
 }
 
-std::string describe(const vt::RowDifference &difference) {
-  return describe(difference.where, difference.how);
-}
-
 void requireCountable(const ShortBatches &step, lang::Span property) {
   auto refuse = [&](const std::string &reason, std::string_view remedy) {
     return Error("`dedup true` cannot let one row stand for its repeats, because {}", reason)
@@ -23,13 +19,13 @@ void requireCountable(const ShortBatches &step, lang::Span property) {
         .help(fmt::format("remove `dedup true`, or {}", remedy));
   };
   if (const auto &interaction = step.interaction())
-    throw refuse("the rows of a batch interact: " + describe(interaction->place, interaction->how),
+    throw refuse("the rows of a batch interact: " + interaction->describe(),
                  "what mixes rows, such as batch norm or a `record` of the batch");
   if (auto difference = vt::findRowDifference(step.full().function))
-    throw refuse(describe(*difference),
+    throw refuse(difference->describe(),
                  "treat equal rows alike: no dropout, random `augment` or other noise");
   if (const auto &use = step.obstacle())
-    throw refuse(describe(use->place, use->how), "leave the mean over the rows to the trainer");
+    throw refuse(use->describe(), "leave the mean over the rows to the trainer");
 }
 
 } // namespace voltaic::frontend

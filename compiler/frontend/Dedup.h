@@ -11,9 +11,6 @@ namespace voltaic::frontend {
 /// smallest that holds its distinct rows, which leaves the bits as they are.
 std::vector<int64_t> fewerRowSizes(int64_t rowsPerStep);
 
-/// Such as `net.vt:7 draws noise for each row`.
-std::string describe(const vt::RowDifference &difference);
-
 /// Throws, pointing at `property`, unless counting a row k times is the same as giving it k times.
 void requireCountable(const ShortBatches &step, lang::Span property);
 

@@ -2,7 +2,7 @@
 
 #include "compiler/frontend/Builtins.h"
 #include "compiler/frontend/ChannelAxis.h"
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -159,7 +159,7 @@ void Encodings::noteTraining(const InstancePtr &model, const schema::DatasetT &d
     after.measuredOn = &dataset;
     for (const auto &input : data.inputs) {
       auto &sizes = *after.known.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
-      if (input->type != schema::ElementType::F32)
+      if (input->type != schema::DType::F32)
         continue;
       sizes.axis = input->statistics_axis;
       sizes.mean.resize(llvm::product_of(schema::statisticsShape(input->shape, sizes.axis)));
@@ -192,7 +192,7 @@ std::optional<Encodings::Probe> Encodings::probe(const InstancePtr &model,
     for (const schema::FieldT &field : inputs.fields) {
       vt::Shape shape{inputs.rows};
       llvm::append_range(shape, field.shape);
-      const bool isFloat = field.type == schema::ElementType::F32;
+      const bool isFloat = field.type == schema::DType::F32;
       arguments.positional.push_back(builtins::wrap(result.inputs.emplace_back(
           tape.placeholder(shape, isFloat ? mlir::Type(b.getF32Type()) : b.getI32Type()))));
       if (schema::isRagged(inputs.fields))
@@ -247,8 +247,7 @@ Encodings::Role Encodings::roleIn(Record &record, Callee layer,
   if (!record.probe)
     record.probe = probe(record.model, record.inputs.fields.empty() ? guess() : record.inputs);
   if (const vt::Shape &widths = record.model->settings->layers; !record.probe && !widths.empty())
-    record.probe =
-        probe(record.model, {{schema::makeField(schema::ElementType::F32, {widths.front()})}});
+    record.probe = probe(record.model, {{schema::makeField(schema::DType::F32, {widths.front()})}});
   return record.probe ? record.probe->roles.lookup(layer) : Role();
 }
 
@@ -338,7 +337,7 @@ void Encodings::chooseAxes(const InstancePtr &model, const Dataset &dataset, int
     return uses.has_value();
   };
   for (auto [index, input] : llvm::enumerate(data.inputs)) {
-    if (input->type != schema::ElementType::F32 || input->shape.size() < 2)
+    if (input->type != schema::DType::F32 || input->shape.size() < 2)
       continue;
     const int64_t usual = schema::statisticsAxis(input->shape.size(), -1);
     int64_t axis = usual;

@@ -69,8 +69,7 @@ Value ScriptBuilder::datasetMember(Dataset &dataset, const lang::Identifier &nam
   // Only running the expression tells how many classes computed labels have.
   auto labels = std::ranges::find(dataset.computed, schema::computedName(-1, false), &Port::name);
   if ((name.text == "num_classes" || name.text == "vocab") && dataset.declared.num_classes == 0 &&
-      labels != dataset.computed.end() &&
-      dataset.declared.target->type == schema::ElementType::I32) {
+      labels != dataset.computed.end() && dataset.declared.target->type == schema::DType::I32) {
     try {
       dataset.declared.num_classes = host_.countClasses(*lowerComputation(labels->value));
     } catch (const std::exception &error) {
@@ -199,7 +198,7 @@ schema::DatasetT ScriptBuilder::describeForTraining(const ModelUse &use, const D
   const schema::FieldT *first = data.inputs.empty() ? nullptr : data.inputs.front().get();
   const bool hadIntegers =
       data.standardize && first && first->shape.size() == 2 && !first->file.empty() &&
-      datasets_.describeArray(first->file, dataset.span).front().type == schema::ElementType::I32;
+      datasets_.describeArray(first->file, dataset.span).front().type == schema::DType::I32;
   encodings_.chooseAxes(use.model, dataset, rows, data, hadIntegers);
   return data;
 }
@@ -256,7 +255,7 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   // A library has no compiler at hand, and is likely to be asked about the dataset's own files.
   lowering.addInference(rows, use->inputs, 0, {data.rows, data.test_rows});
   if (!dataset->computed.empty())
-    lowering.addComputation("compute_data", dataset->computed);
+    lowering.addComputation({EntryKind::ComputeData}, dataset->computed);
 
   for (const auto &setting : settings.shown)
     overrides_.noteValue("train." + setting->name, setting->value);

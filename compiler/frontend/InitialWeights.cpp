@@ -53,7 +53,7 @@ void Lowering::addInitialWeights() {
     // One initial value may be computed from another.
     entry.substitutions[tensor->stored] = tensor->initial;
   }
-  firstFunction_ = emit("init_weights", entry);
+  firstFunction_ = emit({EntryKind::InitWeights}, entry);
   for (const NamedTensor &state : members_.tensors)
     declare(state);
 }

@@ -2,9 +2,9 @@
 
 #include "compiler/frontend/Builtins.h"
 #include "compiler/frontend/Members.h"
+#include "compiler/frontend/Mistakes.h"
 #include "compiler/frontend/Tensors.h"
 #include "compiler/frontend/WholeBatches.h"
-#include "runtime/abi/EntryNames.h"
 
 #include <llvm/ADT/SetOperations.h>
 
@@ -22,20 +22,22 @@ namespace {
 void requireMetricsByRow(mlir::func::FuncOp evaluate, llvm::ArrayRef<unsigned> records,
                          lang::Span property) {
   llvm::MapVector<llvm::StringRef, llvm::SmallVector<mlir::Value>> metrics;
-  for (auto [index, result] : llvm::enumerate(evaluate.front().getTerminator()->getOperands()))
-    if (auto role = evaluate.getResultAttrOfType<mlir::StringAttr>(index, vt::kRoleAttr);
-        role.getValue().starts_with("metric_") && !llvm::is_contained(records, index))
-      metrics[evaluate.getResultAttrOfType<mlir::StringAttr>(index, vt::kNameAttr)].push_back(
-          result);
+  for (auto [index, result] : llvm::enumerate(vt::returnedBy(evaluate)))
+    if (vt::hasRole(result, schema::isMetric) && !llvm::is_contained(records, index))
+      metrics[vt::portOf(result).getName()].push_back(result.get());
   for (const auto &[name, results] : metrics)
     if (auto mixing = vt::findInteractionBeyond(evaluate, results, metrics.lookup("loss")))
       throw Error("the metric `{}` would be a mean over batches, and not its value over the split, "
                   "since {}",
-                  name.str(), describe(mixing->place, mixing->how))
+                  name.str(), mixing->describe())
           .at(property)
           .help("give a value for each row, with `weighted` for a ratio such as precision or "
                 "recall; or use a `batch` that holds a whole split; or `record` it in the loss, if "
                 "the mean over batches is what you want");
+}
+
+Port checkPort(const std::string &message, mlir::Value flags) {
+  return {flags, checksValues(message) ? Role::BadValue : Role::BadIndex, message};
 }
 
 /// Every device can store a tensor of fewer elements.
@@ -65,8 +67,8 @@ int64_t rowsThatFit(llvm::ArrayRef<mlir::Value> parts, int64_t rows) {
 } // namespace
 
 void addKey(std::vector<Port> &ports, vt::Key key) {
-  ports.push_back({key.word0, "key0"});
-  ports.push_back({key.word1, "key1"});
+  ports.push_back({key.word0, Role::Key0});
+  ports.push_back({key.word1, Role::Key1});
 }
 
 bool hasRows(const Value &value, int64_t rows) {
@@ -98,7 +100,7 @@ std::vector<Port> Lowering::portsOf(llvm::ArrayRef<NamedTensor> tensors,
                                     mlir::Value Persistent::*value) {
   std::vector<Port> ports;
   for (const auto &[name, tensor] : tensors)
-    ports.push_back({tensor->*value, "", name});
+    ports.push_back({tensor->*value, {}, name});
   return ports;
 }
 
@@ -109,20 +111,20 @@ void Lowering::declare(const NamedTensor &state) {
                       vt::typeOf(state.tensor->stored));
 }
 
-mlir::func::FuncOp Lowering::emit(std::string_view name, const Entry &entry) {
-  tape_.emitEntry(*result_.graph, name, entry.inputs, entry.outputs, entry.substitutions);
+mlir::func::FuncOp Lowering::emit(const EntryKey &key, const Entry &entry) {
+  tape_.emitEntry(*result_.graph, key, entry.inputs, entry.outputs, entry.substitutions);
   return llvm::cast<mlir::func::FuncOp>(result_.graph->getBody()->back());
 }
 
 Lowering::Entry Lowering::beginEntry(int64_t rows) {
   Entry entry{portsOf(members_.tensors, &Persistent::stored)};
   entry.rows = rows;
-  entry.live = addScalar(entry, "live_rows", tape_.builder().getI32Type());
+  entry.live = addScalar(entry, Role::LiveRows, tape_.builder().getI32Type());
   addKey(entry.inputs, tape_.key());
   return entry;
 }
 
-mlir::Value Lowering::addScalar(Entry &entry, std::string_view role, mlir::Type element) {
+mlir::Value Lowering::addScalar(Entry &entry, Role role, mlir::Type element) {
   return entry.inputs.emplace_back(tape_.placeholder({}, element), role).value;
 }
 
@@ -130,15 +132,14 @@ Value Lowering::markRows(const Entry &entry, mlir::Value tensor) {
   return wrap(vt::BatchOp::create(tape_.builder(), tensor.getType(), tensor, entry.live));
 }
 
-Value Lowering::addBatch(Entry &entry, std::string_view role, const schema::FieldT &field,
-                         std::string name) {
+Value Lowering::addBatch(Entry &entry, Role role, const schema::FieldT &field, std::string name) {
   vt::Shape shape{entry.rows};
   llvm::append_range(shape, field.shape);
   if (!field.buckets.empty() && entry.length > 0)
     shape.back() = entry.length;
   vt::GraphBuilder &b = tape_.builder();
   mlir::Value batch = tape_.placeholder(
-      shape, field.type == schema::ElementType::I32 ? mlir::Type(b.getI32Type()) : b.getF32Type());
+      shape, field.type == schema::DType::I32 ? mlir::Type(b.getI32Type()) : b.getF32Type());
   entry.inputs.push_back({batch, role, std::move(name)});
   return markRows(entry, batch);
 }
@@ -147,7 +148,7 @@ std::vector<Value> Lowering::addInputs(Entry &entry, const schema::Fields &field
   std::vector<Value> inputs;
   for (auto [index, field] : llvm::enumerate(fields))
     inputs.push_back(
-        addBatch(entry, "input", field, fields.size() > 1 ? std::to_string(index) : ""));
+        addBatch(entry, Role::Input, field, fields.size() > 1 ? std::to_string(index) : ""));
   return schema::isRagged(fields) ? splitOffMask(entry, inputs.front()) : inputs;
 }
 
@@ -160,28 +161,28 @@ Value Lowering::forward(std::vector<Value> inputs) {
   return output;
 }
 
-mlir::func::FuncOp Lowering::emitStep(std::string_view name, Entry &entry, const Trace &trace) {
+mlir::func::FuncOp Lowering::emitStep(const EntryKey &key, Entry &entry, const Trace &trace) {
   for (const auto &[message, flags] : trace.checks)
-    entry.outputs.push_back({flags, "bad_index", message});
+    entry.outputs.push_back(checkPort(message, flags));
   auto results = llvm::map_to_vector(entry.outputs, [](const Port &port) { return port.value; });
   if (std::vector<lang::Span> draws = tape_.originsOf(results).scriptDraws; !draws.empty())
     throw Error("this would be drawn anew in every step that uses it")
         .at(draws.front())
         .help("to draw it once, write it inside `param(...)`, with `trainable=false` if need be; "
               "to draw it in every step, write it inside `forward`");
-  mlir::func::FuncOp function = emit(name, entry);
+  mlir::func::FuncOp function = emit(key, entry);
   reduceIndexChecks(function);
   return function;
 }
 
-TracedEntry Lowering::traceEntry(std::string_view name, int64_t rows,
+TracedEntry Lowering::traceEntry(const EntryKey &key, int64_t rows,
                                  llvm::function_ref<void(Entry &)> build) {
   lang::Span span = tape_.here;
   Trace trace;
   Entry entry = beginEntry(rows);
   interpreter_.record(trace, [&] { build(entry); });
   interpreter_.moveTo(span);
-  return {emitStep(name, entry, trace), rows, std::move(trace.decisions)};
+  return {emitStep(key, entry, trace), rows, std::move(trace.decisions)};
 }
 
 std::vector<mlir::Value> Lowering::partsOf(const Value &output, int64_t rows) {
@@ -221,22 +222,22 @@ void Lowering::addInference(int64_t rows, const schema::Fields &inputs, int64_t 
     Value finish = interpreter_.callLibrary("_output_activation", {model_->settings->activation});
     Value output = interpreter_.call(finish, {{forward(addInputs(entry, inputs))}});
     for (mlir::Value part : partsOf(output, entry.rows))
-      entry.outputs.push_back({part, "prediction"});
+      entry.outputs.push_back({part, Role::Prediction});
     result_.outputParts = entry.outputs.size();
   };
   for (int64_t length : schema::bucketsOf(inputs)) {
-    auto trace = [&](const std::string &name, int64_t size) {
-      return traceEntry(name, size, [&](Entry &entry) {
+    auto trace = [&](const EntryKey &key, int64_t size) {
+      return traceEntry(key, size, [&](Entry &entry) {
         entry.length = length;
         build(entry);
       });
     };
-    ShortBatches batches(interpreter_, schema::bucketEntryName("infer", inputs, length), rows,
+    ShortBatches batches(interpreter_, EntryKey{EntryKind::Infer}.inBucket(inputs, length), rows,
                          trace);
     std::vector<int64_t> totals{totalRows};
     if (batches.obstacle() && length == 0)
       llvm::append_range(totals, likelyRows);
-    batches.finish(totals, totalRows, result_.program);
+    batches.finish(totals, totalRows);
   }
 }
 
@@ -246,17 +247,17 @@ void Lowering::addGeneration(const schema::FieldT &window, int64_t vocabulary, d
   Entry entry = beginEntry(1);
   interpreter_.record(trace, [&] {
     Value output = wrap(partsOf(forward(addInputs(entry, {window})), 1).front());
-    Value position = wrap(addScalar(entry, "step", tape_.builder().getI32Type()));
+    Value position = wrap(addScalar(entry, Role::Step, tape_.builder().getI32Type()));
     Value drawn = interpreter_.callLibrary(
         "_next_token", {output, position, {window.shape.front()}, {vocabulary}, {temperature}});
     const std::vector<Value> &pair = toList(drawn, "");
-    entry.outputs.push_back({pair[0].as<Tensor>()->value, "prediction"});
-    entry.outputs.push_back({pair[1].as<Tensor>()->value, "non_finite", "output"});
+    entry.outputs.push_back({pair[0].as<Tensor>()->value, Role::Prediction});
+    entry.outputs.push_back({pair[1].as<Tensor>()->value, Role::NonFinite, "output"});
   });
-  takeWholeBatches(emitStep("generate", entry, trace), 1);
+  takeWholeBatches(emitStep({EntryKind::Generate}, entry, trace), 1);
 }
 
-void Lowering::addComputation(std::string_view name, std::vector<Port> results) {
+void Lowering::addComputation(const EntryKey &key, std::vector<Port> results) {
   auto values = llvm::map_to_vector(results, [](const Port &port) { return port.value; });
   Tape::Origins origins = tape_.originsOf(values);
   Entry entry{portsOf(members_.tensors, &Persistent::stored), std::move(results)};
@@ -264,9 +265,9 @@ void Lowering::addComputation(std::string_view name, std::vector<Port> results) 
   for (const auto &[message, flags] : interpreter_.indexChecks()) {
     Tape::Origins checked = tape_.originsOf(flags);
     if (!checked.needMore && llvm::set_is_subset(checked.persistents, origins.persistents))
-      entry.outputs.push_back({flags, "bad_index", message});
+      entry.outputs.push_back(checkPort(message, flags));
   }
-  reduceIndexChecks(emit(name, entry));
+  reduceIndexChecks(emit(key, entry));
 }
 
 mlir::Value Lowering::isNonFinite(mlir::Value tensor) {
@@ -290,8 +291,8 @@ void Lowering::addTraining(const TrainSettings &settings, const schema::DatasetT
   std::vector<mlir::func::FuncOp> entries;
   for (auto [bucket, length] : llvm::enumerate(buckets)) {
     std::vector<unsigned> records;
-    auto trace = [&](const std::string &name, int64_t size) {
-      TracedEntry traced = traceEntry(name, size, [&](Entry &entry) {
+    auto trace = [&](const EntryKey &key, int64_t size) {
+      TracedEntry traced = traceEntry(key, size, [&](Entry &entry) {
         entry.length = length;
         addMeasures(entry, settings, dataset);
         addRecords(entry, *interpreter_.trace());
@@ -301,11 +302,11 @@ void Lowering::addTraining(const TrainSettings &settings, const schema::DatasetT
         requireMetricsByRow(traced.function, records, settings.metrics->span);
       return traced;
     };
-    ShortBatches batches(interpreter_, schema::bucketEntryName("evaluate", inputs, length), rows,
+    ShortBatches batches(interpreter_, EntryKey{EntryKind::Evaluate}.inBucket(inputs, length), rows,
                          trace);
     const std::vector<int64_t> &totals =
         length > 0 ? dataset.bucket_sizes[bucket]->rows : dataset.split_sizes;
-    llvm::append_range(entries, batches.finish(totals, totals, result_.program));
+    llvm::append_range(entries, batches.finish(totals, totals));
   }
   requireTwins(entries);
 }

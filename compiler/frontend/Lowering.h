@@ -50,7 +50,7 @@ public:
   /// `@generate` draws the token that follows position `step` of one window.
   void addGeneration(const schema::FieldT &window, int64_t vocabulary, double temperature);
   /// An entry that gives tensors of the script's top level.
-  void addComputation(std::string_view name, std::vector<Port> results);
+  void addComputation(const EntryKey &key, std::vector<Port> results);
   /// The shape of one row of the output, or of its first part.
   std::vector<int64_t> probeOutput(int64_t rows, const schema::Fields &inputs);
 
@@ -89,16 +89,15 @@ private:
   static std::vector<Port> portsOf(llvm::ArrayRef<NamedTensor> tensors,
                                    mlir::Value Persistent::*value);
   void declare(const NamedTensor &state);
-  mlir::func::FuncOp emit(std::string_view name, const Entry &entry);
-  TracedEntry traceEntry(std::string_view name, int64_t rows,
+  mlir::func::FuncOp emit(const EntryKey &key, const Entry &entry);
+  TracedEntry traceEntry(const EntryKey &key, int64_t rows,
                          llvm::function_ref<void(Entry &)> build);
-  mlir::func::FuncOp emitStep(std::string_view name, Entry &entry, const Trace &trace);
+  mlir::func::FuncOp emitStep(const EntryKey &key, Entry &entry, const Trace &trace);
 
   Entry beginEntry(int64_t rows);
-  mlir::Value addScalar(Entry &entry, std::string_view role, mlir::Type element);
+  mlir::Value addScalar(Entry &entry, Role role, mlir::Type element);
   Value markRows(const Entry &entry, mlir::Value tensor);
-  Value addBatch(Entry &entry, std::string_view role, const schema::FieldT &field,
-                 std::string name = {});
+  Value addBatch(Entry &entry, Role role, const schema::FieldT &field, std::string name = {});
   std::vector<Value> addInputs(Entry &entry, const schema::Fields &fields);
   Value forward(std::vector<Value> inputs);
   std::vector<mlir::Value> partsOf(const Value &output, int64_t rows);
@@ -132,7 +131,7 @@ private:
   // TrainStep.cpp
   void addTrainSteps(const TrainSettings &settings, const schema::DatasetT &dataset);
   /// Takes `entry` as `beginEntry` gives it, with its `length`.
-  TracedEntry addTrainStep(const std::string &name, Entry entry, const TrainSettings &settings,
+  TracedEntry addTrainStep(const EntryKey &key, Entry entry, const TrainSettings &settings,
                            const schema::DatasetT &dataset);
   void addOptimizerInitialization();
   void skipIfNonFinite(Entry &entry, mlir::Value loss);

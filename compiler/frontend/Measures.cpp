@@ -4,8 +4,7 @@
 #include "compiler/frontend/Lowering.h"
 #include "compiler/frontend/Mistakes.h"
 #include "compiler/frontend/Tensors.h"
-#include "runtime/abi/EntryNames.h"
-#include "runtime/abi/ValueChecks.h"
+#include "runtime/abi/Entries.h"
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -43,8 +42,8 @@ void Lowering::addMetric(Entry &entry, const std::string &name, mlir::Value sum,
   if (llvm::is_contained(entry.takenNames, name))
     throw Error("the name `{}` is taken, so this metric needs another", name);
   entry.takenNames.push_back(name);
-  entry.outputs.push_back({sum, "metric_sum", name});
-  entry.outputs.push_back({weight, "metric_weight", name});
+  entry.outputs.push_back({sum, Role::MetricSum, name});
+  entry.outputs.push_back({weight, Role::MetricWeight, name});
 }
 
 /// Each counts by the rows of its batch.
@@ -100,7 +99,7 @@ Lowering::Measure Lowering::addMeasures(Entry &entry, const TrainSettings &setti
       (entry.length == 0 || entry.length == schema::bucketsOf(fields).back());
   llvm::scope_exit forget([&] { tape_.notes = LossNotes(); });
   std::vector<Value> inputs = addInputs(entry, fields);
-  Value target = addBatch(entry, "target", *dataset.target);
+  Value target = addBatch(entry, Role::Target, *dataset.target);
   if (!dataset.target->buckets.empty())
     target = ignorePadding(entry, target);
   if (settings.augment && interpreter_.trace()->training)
@@ -138,8 +137,7 @@ Lowering::Measure Lowering::addMeasures(Entry &entry, const TrainSettings &setti
   }
   Trace &trace = *interpreter_.trace();
   if (isNoise)
-    llvm::erase_if(trace.checks,
-                   [](const auto &check) { return schema::checksValues(check.first); });
+    llvm::erase_if(trace.checks, [](const auto &check) { return checksValues(check.first); });
   limitChecksToWhatCounts(tape_, trace);
   interpreter_.moveTo(settings.loss->span);
   return loss;

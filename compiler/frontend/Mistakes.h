@@ -24,6 +24,10 @@ Value callRowByRow(Interpreter &interpreter, const Value &measure, const Value &
 
 // ---- ValueChecks.cpp ----
 
+inline bool checksValues(std::string_view message) {
+  return message.find(schema::kValueMark) != std::string_view::npos;
+}
+
 /// Stops the run where the f32 `excess` is above 0. `message` holds `schema::kValueMark`.
 /// `result`, if any, is what the checked values are needed for.
 void checkValues(Interpreter &interpreter, mlir::Value excess, std::string message,

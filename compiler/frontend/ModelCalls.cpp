@@ -24,9 +24,9 @@ InputBatch batchOf(const Arguments &arguments) {
     if (vt::rankOf(tensor) == 0)
       return {};
     batch.rows = vt::shapeOf(tensor).front();
-    batch.fields.push_back(schema::makeField(
-        vt::elementOf(tensor).isF32() ? schema::ElementType::F32 : schema::ElementType::I32,
-        vt::shapeOf(tensor).drop_front().vec()));
+    batch.fields.push_back(
+        schema::makeField(vt::elementOf(tensor).isF32() ? schema::DType::F32 : schema::DType::I32,
+                          vt::shapeOf(tensor).drop_front().vec()));
   }
   return batch;
 }

@@ -1,6 +1,6 @@
 // `save`, `load`, `infer` and `generate`.
 #include "compiler/frontend/ScriptBuilder.h"
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -21,7 +21,7 @@ int64_t widthOf(const schema::Fields &inputs) {
 }
 
 schema::Fields oneInputOf(int64_t width) {
-  return {schema::makeField(schema::ElementType::F32, {width})};
+  return {schema::makeField(schema::DType::F32, {width})};
 }
 
 std::string absolutePathOf(const std::string &path) {
@@ -119,14 +119,14 @@ ScriptBuilder::programToInfer(ModelUse &use, const schema::Fields &inputs,
   warnIfUntrained(use.name, *use.model);
   bool isCurrent = use.latest && use.latestRevision == interpreter_.revision();
   ProgramPtr program = isCurrent ? use.latest : lowerForInference(use, inputs);
-  if (!llvm::is_contained(program->program.whole_batch_entries, "infer"))
+  const std::optional<vt::Cause> obstacle = vt::causeOf(
+      vt::findEntry(program->graph.get(), {EntryKind::Infer}), vt::kPaddingObstacleAttr);
+  if (!obstacle)
     return program;
   if (schema::isRagged(inputs)) {
-    const auto &reasons = program->program.whole_batch_reasons;
-    auto reason = std::ranges::find(reasons, "infer", &schema::SettingT::name);
     throw Error("the rows of a batch interact in `{}`, so a prediction would depend on the other "
-                "rows of its bucket{}",
-                use.name, reason == reasons.end() ? "" : ": " + (*reason)->value)
+                "rows of its bucket: {}",
+                use.name, obstacle->describe())
         .at(span)
         .help("let them interact only where `training` is true");
   }

@@ -30,10 +30,10 @@ void Lowering::augment(const Entry &entry, const Choice &function, std::vector<V
 
 void Lowering::standardize(Entry &entry, const schema::Fields &fields, std::vector<Value> &inputs) {
   for (auto [index, field, input] : llvm::enumerate(fields, inputs)) {
-    if (field.type != schema::ElementType::F32)
+    if (field.type != schema::DType::F32)
       continue;
     for (auto [role, kind] :
-         {std::pair("input_mean", Elementwise::Sub), {"input_deviation", Elementwise::Div}}) {
+         {std::pair(Role::InputMean, Elementwise::Sub), {Role::InputDeviation, Elementwise::Div}}) {
       mlir::Value statistic =
           tape_.placeholder(schema::statisticsPortShape(field), tape_.builder().getF32Type());
       entry.inputs.push_back({statistic, role, std::to_string(index)});

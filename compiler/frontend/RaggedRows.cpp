@@ -78,7 +78,8 @@ void Lowering::requireTwins(llvm::ArrayRef<mlir::func::FuncOp> entries) {
   auto resultsOf = [](mlir::func::FuncOp entry) {
     llvm::SmallVector<mlir::Attribute> results;
     for (auto result : entry.getAllResultAttrs().getAsRange<mlir::DictionaryAttr>())
-      if (auto role = result.getAs<mlir::StringAttr>(vt::kRoleAttr); !role || role != "bad_index")
+      if (auto port = result.getAs<vt::PortAttr>(vt::kPortAttr);
+          !port || !schema::isCheck(port.getRole()))
         results.push_back(result);
     return results;
   };

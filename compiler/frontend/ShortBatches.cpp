@@ -3,8 +3,6 @@
 #include "compiler/frontend/WholeBatches.h"
 #include "runtime/support/Counted.h"
 
-#include <llvm/Support/Path.h>
-
 namespace voltaic::frontend {
 namespace {
 
@@ -18,8 +16,7 @@ std::vector<vt::ConstantOp> splatsOf(mlir::func::FuncOp entry) {
 }
 
 /// The graph of one row has other views than any other, so only its constants can be compared.
-std::optional<vt::Interaction> findOtherConstant(mlir::func::FuncOp full,
-                                                 mlir::func::FuncOp oneRow) {
+std::optional<vt::Cause> findOtherConstant(mlir::func::FuncOp full, mlir::func::FuncOp oneRow) {
   const std::vector<vt::ConstantOp> own = splatsOf(full);
   const std::vector<vt::ConstantOp> theirs = splatsOf(oneRow);
   auto valueOf = [](vt::ConstantOp splat) {
@@ -27,23 +24,16 @@ std::optional<vt::Interaction> findOtherConstant(mlir::func::FuncOp full,
   };
   for (auto [one, other] : llvm::zip(own, theirs))
     if (own.size() == theirs.size() && valueOf(one) != valueOf(other))
-      return vt::Interaction{one->getLoc(), "computes with the size of the batch"};
+      return vt::Cause{one->getLoc(), "computes with the size of the batch"};
   return std::nullopt;
 }
 
 } // namespace
 
-std::string describe(mlir::Location place, llvm::StringRef how) {
-  auto line = place->findInstanceOf<mlir::FileLineColLoc>();
-  return line ? fmt::format("{}:{} {}", llvm::sys::path::filename(line.getFilename()).str(),
-                            line.getLine(), how.str())
-              : fmt::format("the model {}", how.str());
-}
-
-ShortBatches::ShortBatches(Interpreter &interpreter, std::string name, int64_t rows, Tracer tracer)
-    : interpreter_(interpreter), name_(std::move(name)), tracer_(tracer),
-      full_(tracer(name_, rows)), analysis_(full_.function),
-      obstacle_(analysis_.forwardInteraction()) {
+ShortBatches::ShortBatches(Interpreter &interpreter, const EntryKey &key, int64_t rows,
+                           Tracer tracer)
+    : interpreter_(interpreter), key_(key), tracer_(tracer), full_(tracer(key, rows)),
+      analysis_(full_.function), obstacle_(analysis_.forwardInteraction()) {
   if (obstacle_ || rows == 1)
     return;
   // This stands for the sizes that only the runtime will know. One row would not do, since an axis
@@ -72,7 +62,7 @@ std::optional<TracedEntry> ShortBatches::tryTrace(int64_t rows) {
   mlir::Block &module = *full_.function->getBlock();
   mlir::Operation *last = &module.back();
   std::optional<TracedEntry> traced;
-  if (!interpreter_.speculate([&] { traced = tracer_(schema::shortEntryName(name_, rows), rows); }))
+  if (!interpreter_.speculate([&] { traced = tracer_(key_.shortBatch(rows), rows); }))
     while (&module.back() != last)
       module.back().erase();
   return traced;
@@ -81,20 +71,18 @@ std::optional<TracedEntry> ShortBatches::tryTrace(int64_t rows) {
 void ShortBatches::failToTrace(int64_t rows) {
   lang::Span statement = interpreter_.tape().here;
   try {
-    tracer_(schema::shortEntryName(name_, rows), rows);
+    tracer_(key_.shortBatch(rows), rows);
   } catch (Error &error) {
     error.diagnostic.note(statement,
                           fmt::format("this is also compiled for a last batch of {}, since {}",
-                                      rt::counted(rows, "row"),
-                                      describe(obstacle_->place, obstacle_->how)));
+                                      rt::counted(rows, "row"), obstacle_->describe()));
     throw;
   }
   throw Error::silent();
 }
 
 std::vector<mlir::func::FuncOp> ShortBatches::finish(llvm::ArrayRef<int64_t> totals,
-                                                     llvm::ArrayRef<int64_t> required,
-                                                     schema::ProgramT &program) {
+                                                     llvm::ArrayRef<int64_t> required) {
   llvm::SmallMapVector<int64_t, std::optional<TracedEntry>, 4> shorter;
   for (int64_t total : totals) {
     int64_t rest = total % full_.rows;
@@ -124,11 +112,8 @@ std::vector<mlir::func::FuncOp> ShortBatches::finish(llvm::ArrayRef<int64_t> tot
       takeWholeBatches(traced->function, rest, mixing);
   }
 
-  if (obstacle_) {
-    program.whole_batch_entries.push_back(name_);
-    program.whole_batch_reasons.push_back(std::make_unique<schema::SettingT>(
-        schema::SettingT{{}, name_, describe(obstacle_->place, obstacle_->how), ""}));
-  }
+  if (obstacle_)
+    vt::setCause(full_.function, vt::kPaddingObstacleAttr, *obstacle_);
   if (interaction() && obstacle_)
     takeWholeBatches(full_.function, full_.rows, interaction());
   else if (interaction())

@@ -17,21 +17,18 @@ struct TracedEntry {
   std::vector<unsigned> isolatedRecords = {};
 };
 
-/// Such as `net.vt:7 sums over the rows of the batch`.
-std::string describe(mlir::Location place, llvm::StringRef how);
-
 class ShortBatches {
 public:
-  /// Adds an entry of that name to the end of the module.
-  using Tracer = llvm::function_ref<TracedEntry(const std::string &name, int64_t rows)>;
+  /// Adds an entry with that key to the end of the module.
+  using Tracer = llvm::function_ref<TracedEntry(const EntryKey &key, int64_t rows)>;
 
-  /// Traces the entry `name` for a full batch, and finds out whether it may be padded.
-  ShortBatches(Interpreter &interpreter, std::string name, int64_t rows, Tracer tracer);
+  /// Traces the entry for a full batch, and finds out whether it may be padded.
+  ShortBatches(Interpreter &interpreter, const EntryKey &key, int64_t rows, Tracer tracer);
 
   const TracedEntry &full() const { return full_; }
-  const std::optional<vt::Interaction> &interaction() const { return analysis_.interaction(); }
+  const std::optional<vt::Cause> &interaction() const { return analysis_.interaction(); }
   /// Why a short batch cannot be padded, if it cannot.
-  const std::optional<vt::Interaction> &obstacle() const { return obstacle_; }
+  const std::optional<vt::Cause> &obstacle() const { return obstacle_; }
   /// Looks for an obstacle in a trace for another size of at least two rows.
   void compareWith(const TracedEntry &other);
 
@@ -39,8 +36,7 @@ public:
   /// A size that needs one but does not compile is an error only for the totals that are
   /// `required`.
   std::vector<mlir::func::FuncOp> finish(llvm::ArrayRef<int64_t> totals,
-                                         llvm::ArrayRef<int64_t> required,
-                                         schema::ProgramT &program);
+                                         llvm::ArrayRef<int64_t> required);
 
 private:
   /// Nothing if the script does not compile for that size.
@@ -49,11 +45,11 @@ private:
   void failToTrace(int64_t rows);
 
   Interpreter &interpreter_;
-  std::string name_;
+  EntryKey key_;
   Tracer tracer_;
   TracedEntry full_;
   vt::PaddingAnalysis analysis_;
-  std::optional<vt::Interaction> obstacle_;
+  std::optional<vt::Cause> obstacle_;
   /// The script names the batch's size, so there is no smaller program to compare with.
   bool hasFixedSize_ = false;
 };

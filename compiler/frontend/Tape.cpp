@@ -106,13 +106,8 @@ private:
 };
 
 mlir::DictionaryAttr attributesOf(const Port &port, mlir::Builder &builder) {
-  mlir::NamedAttrList attributes;
-  if (!port.role.empty())
-    attributes.append(vt::kRoleAttr, builder.getStringAttr(port.role));
-  if (!port.name.empty())
-    attributes.append(port.role.empty() ? vt::kStateAttr : vt::kNameAttr,
-                      builder.getStringAttr(port.name));
-  return attributes.getDictionary(builder.getContext());
+  return port.role ? vt::portAttributes(builder.getContext(), *port.role, port.name)
+                   : vt::stateAttributes(builder.getStringAttr(port.name));
 }
 
 } // namespace
@@ -183,11 +178,11 @@ Tape::Origins Tape::originsOf(llvm::ArrayRef<mlir::Value> tensors) const {
   return origins;
 }
 
-void Tape::emitEntry(mlir::ModuleOp module, std::string_view name, llvm::ArrayRef<Port> inputs,
+void Tape::emitEntry(mlir::ModuleOp module, const EntryKey &key, llvm::ArrayRef<Port> inputs,
                      llvm::ArrayRef<Port> outputs, const Substitutions &substitutions) {
   // The flags of a check are reduced afterwards.
   for (const Port &port : llvm::concat<const Port>(inputs, outputs))
-    if (port.role != "bad_index")
+    if (!port.role || !schema::isCheck(*port.role))
       checkStored(port.value);
   auto b = mlir::OpBuilder::atBlockEnd(module.getBody());
   auto types = [](llvm::ArrayRef<Port> ports) {
@@ -196,8 +191,9 @@ void Tape::emitEntry(mlir::ModuleOp module, std::string_view name, llvm::ArrayRe
   auto attributes = [&](llvm::ArrayRef<Port> ports) {
     return llvm::map_to_vector(ports, [&](const Port &port) { return attributesOf(port, b); });
   };
-  auto function = mlir::func::FuncOp::create(b, location(), name,
+  auto function = mlir::func::FuncOp::create(b, location(), "",
                                              b.getFunctionType(types(inputs), types(outputs)));
+  vt::setKey(function, key);
   function.setAllArgAttrs(attributes(inputs));
   function.setAllResultAttrs(attributes(outputs));
 

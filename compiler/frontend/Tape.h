@@ -6,6 +6,7 @@
 #pragma once
 
 #include "compiler/frontend/Value.h"
+#include "compiler/ir/Entries.h"
 
 #include <llvm/ADT/SetVector.h>
 
@@ -14,11 +15,15 @@
 
 namespace voltaic::frontend {
 
+using schema::EntryKey;
+using schema::EntryKind;
+using schema::Role;
+
 /// An argument or result of an entry point: a tensor on the tape, and what it stands for.
 struct Port {
   mlir::Value value;
-  /// Empty for persistent state.
-  std::string_view role;
+  /// Absent for persistent state.
+  std::optional<Role> role;
   std::string name = {};
 };
 
@@ -84,7 +89,7 @@ public:
   /// Placeholders that stand for other values on the tape, which may have been made after them.
   using Substitutions = llvm::DenseMap<mlir::Value, mlir::Value>;
   /// Adds a function to `module`. Throws if a result needs a placeholder that is not an input.
-  void emitEntry(mlir::ModuleOp module, std::string_view name, llvm::ArrayRef<Port> inputs,
+  void emitEntry(mlir::ModuleOp module, const EntryKey &key, llvm::ArrayRef<Port> inputs,
                  llvm::ArrayRef<Port> outputs, const Substitutions &substitutions);
 
 private:

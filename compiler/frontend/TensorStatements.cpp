@@ -78,8 +78,8 @@ ScriptBuilder::ProgramPtr ScriptBuilder::lowerComputation(llvm::ArrayRef<mlir::V
   interpreter_.moveTo(span);
   std::vector<Port> results;
   for (auto [index, tensor] : llvm::enumerate(tensors))
-    results.push_back({tensor, "prediction", std::to_string(index)});
-  lowering.addComputation("compute", std::move(results));
+    results.push_back({tensor, Role::Prediction, std::to_string(index)});
+  lowering.addComputation({EntryKind::Compute}, std::move(results));
   std::shared_ptr<LoweredProgram> lowered =
       newProgram(fmt::format("line {}", span.start().line), lowering, firstModel);
   lowered->statistics = std::move(statistics);

@@ -4,7 +4,7 @@
 #include "compiler/frontend/Lowering.h"
 #include "compiler/frontend/Tensors.h"
 #include "compiler/frontend/WholeBatches.h"
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 
 namespace voltaic::frontend {
 
@@ -14,15 +14,15 @@ using vt::Elementwise;
 mlir::Value Lowering::learningRate(Entry &entry, const TrainSettings &settings, const Value &step) {
   interpreter_.moveTo(settings.lr.span);
   vt::GraphBuilder &b = tape_.builder();
-  Value total = wrap(addScalar(entry, "total_steps", b.getI32Type()));
+  Value total = wrap(addScalar(entry, Role::TotalSteps, b.getI32Type()));
   Value lr = settings.lr.value.isNumber()
-                 ? wrap(addScalar(entry, "learning_rate", b.getF32Type()))
+                 ? wrap(addScalar(entry, Role::LearningRate, b.getF32Type()))
                  : read(interpreter_.call(settings.lr.value, {{step, total}}));
   if (!lr.isNumber() && !(lr.is<Tensor>() && vt::rankOf(lr.as<Tensor>()->value) == 0))
     throw Error("a schedule must give one number, but gives {}", describe(lr));
   if (settings.lrSchedule) {
     interpreter_.moveTo(settings.lrSchedule->span);
-    Value perEpoch = wrap(addScalar(entry, "steps_per_epoch", b.getI32Type()));
+    Value perEpoch = wrap(addScalar(entry, Role::StepsPerEpoch, b.getI32Type()));
     lr = interpreter_.callLibrary("_by_epoch",
                                   {settings.lrSchedule->value, lr, step, total, perEpoch});
   }
@@ -30,7 +30,7 @@ mlir::Value Lowering::learningRate(Entry &entry, const TrainSettings &settings, 
     interpreter_.moveTo(settings.warmupSteps->span);
     lr = interpreter_.callLibrary("_warmed_up", {lr, step, settings.warmupSteps->value});
   }
-  return entry.outputs.emplace_back(toTensor(tape_, lr, Element::Float, "lr"), "record", "lr")
+  return entry.outputs.emplace_back(toTensor(tape_, lr, Element::Float, "lr"), Role::Record, "lr")
       .value;
 }
 
@@ -41,13 +41,12 @@ void Lowering::skipIfNonFinite(Entry &entry, mlir::Value loss) {
     stored[name] = state->stored;
   mlir::Value skips = isNonFinite(loss);
   for (const Port &port : entry.outputs)
-    if (port.role.empty() && vt::elementOf(port.value).isF32())
+    if (!port.role && vt::elementOf(port.value).isF32())
       skips = b.apply(Elementwise::Or, {skips, isNonFinite(port.value)});
   for (Port &port : entry.outputs)
-    if (port.role.empty() || port.role.starts_with("metric_"))
-      port.value =
-          b.apply(Elementwise::Select,
-                  {skips, port.role.empty() ? stored[port.name] : b.floatConstant(0), port.value});
+    if (!port.role || schema::isMetric(*port.role))
+      port.value = b.apply(Elementwise::Select,
+                           {skips, port.role ? b.floatConstant(0) : stored[port.name], port.value});
   addMetric(entry, "skipped", b.convert(skips, b.getF32Type()), b.floatConstant(1));
 }
 
@@ -60,18 +59,18 @@ void Lowering::addOptimizerInitialization() {
     declare(state);
   }
   interpreter_.moveTo(span);
-  emit("init_optimizer", entry);
+  emit({EntryKind::InitOptimizer}, entry);
 }
 
-TracedEntry Lowering::addTrainStep(const std::string &name, Entry entry,
-                                   const TrainSettings &settings, const schema::DatasetT &dataset) {
+TracedEntry Lowering::addTrainStep(const EntryKey &key, Entry entry, const TrainSettings &settings,
+                                   const schema::DatasetT &dataset) {
   Trace trace{.training = true};
   std::vector<NamedTensor> trained = chooseTrained(settings, trace);
   for (const NamedTensor &weight : trained)
     trace.trained.push_back(weight.tensor);
   interpreter_.moveTo(settings.span);
   if (dataset.dedup == schema::Dedup::Training)
-    entry.counts = addBatch(entry, "row_counts", schema::makeField(schema::ElementType::F32, {}))
+    entry.counts = addBatch(entry, Role::RowCounts, schema::makeField(schema::DType::F32, {}))
                        .as<Tensor>()
                        ->value;
   // Each twin calls the optimizer anew, and gets the same state by its names.
@@ -80,18 +79,18 @@ TracedEntry Lowering::addTrainStep(const std::string &name, Entry entry,
     Measure loss = addMeasures(entry, settings, dataset);
     auto guard = [&](const std::string &what, mlir::Value tensor) {
       if (!settings.skipsNonFinite)
-        entry.outputs.push_back({isNonFinite(tensor), "non_finite", what});
+        entry.outputs.push_back({isNonFinite(tensor), Role::NonFinite, what});
     };
     guard("loss", loss.total);
     std::vector<mlir::Value> means = gradients(loss, entry.live, trained);
-    Value step = wrap(addScalar(entry, "step", tape_.builder().getI32Type()));
+    Value step = wrap(addScalar(entry, Role::Step, tape_.builder().getI32Type()));
     Value lr = wrap(learningRate(entry, settings, step));
 
     interpreter_.moveTo(settings.optimizer.span);
     for (auto [weight, mean] : llvm::zip_equal(trained, means)) {
       mlir::Value next = updated(weight, settings.optimizer.value,
                                  {{wrap(mean), wrap(weight.tensor->stored), lr, step}});
-      entry.outputs.push_back({next, "", weight.name});
+      entry.outputs.push_back({next, {}, weight.name});
       guard(weight.name, next);
     }
     defineNorms(entry, trace);
@@ -99,7 +98,7 @@ TracedEntry Lowering::addTrainStep(const std::string &name, Entry entry,
     llvm::SetVector<Persistent *> unsaved = trace.assigned;
     for (const auto &[path, state] : llvm::concat<NamedTensor>(members_.tensors, optimizerState_))
       if (unsaved.remove(state)) {
-        entry.outputs.push_back({state->current, "", path});
+        entry.outputs.push_back({state->current, {}, path});
         if (vt::elementOf(state->current).isF32())
           guard(path, state->current);
       }
@@ -114,10 +113,10 @@ TracedEntry Lowering::addTrainStep(const std::string &name, Entry entry,
   llvm::append_range(entry.inputs, portsOf(optimizerState_, &Persistent::stored));
 
   interpreter_.moveTo(settings.optimizer.span);
-  if (name == "train")
+  if (key == EntryKey{EntryKind::Train})
     addOptimizerInitialization();
   interpreter_.moveTo(settings.span);
-  TracedEntry traced{emitStep(name, entry, trace), entry.rows, std::move(trace.decisions)};
+  TracedEntry traced{emitStep(key, entry, trace), entry.rows, std::move(trace.decisions)};
   if (!entry.counts && isolateRecords(traced.function, entry.records, entry.rows))
     traced.isolatedRecords = entry.records;
   return traced;
@@ -131,11 +130,11 @@ void Lowering::addTrainSteps(const TrainSettings &settings, const schema::Datase
   bool interact = false;
   for (size_t bucket : llvm::reverse(llvm::seq(buckets.size()))) {
     const int64_t length = buckets[bucket];
-    auto trace = [&](const std::string &name, int64_t size) {
+    auto trace = [&](const EntryKey &key, int64_t size) {
       Entry entry = beginEntry(size);
       entry.length = length;
       try {
-        return addTrainStep(name, std::move(entry), settings, dataset);
+        return addTrainStep(key, std::move(entry), settings, dataset);
       } catch (Error &error) {
         if (size != rows && dataset.dedup == schema::Dedup::Training)
           error.diagnostic.note(
@@ -150,8 +149,8 @@ void Lowering::addTrainSteps(const TrainSettings &settings, const schema::Datase
         throw;
       }
     };
-    const std::string name = schema::bucketEntryName("train", inputs, length);
-    ShortBatches batches(interpreter_, name, rows, trace);
+    const EntryKey full = EntryKey{EntryKind::Train}.inBucket(inputs, length);
+    ShortBatches batches(interpreter_, full, rows, trace);
     interact |= batches.interaction().has_value();
     llvm::ArrayRef<int64_t> total =
         length > 0 ? dataset.bucket_sizes[bucket]->rows : dataset.split_sizes;
@@ -159,7 +158,7 @@ void Lowering::addTrainSteps(const TrainSettings &settings, const schema::Datase
     if (dataset.dedup == schema::Dedup::Training) {
       requireCountable(batches, settings.dedup->span);
       for (int64_t size : fewerRowSizes(rows)) {
-        TracedEntry fewer = trace(schema::fewerRowsPrefix(name) + std::to_string(size), size);
+        TracedEntry fewer = trace(full.distinctRows(size), size);
         batches.compareWith(fewer);
         steps.push_back(fewer.function);
       }
@@ -173,8 +172,7 @@ void Lowering::addTrainSteps(const TrainSettings &settings, const schema::Datase
       total = {};
     // The runtime can fill up a batch that has no code, provided that rows come before it.
     const bool isOnlyBatch = hasShortStep && total.front() < rows;
-    llvm::append_range(
-        steps, batches.finish(total, total.take_front(isOnlyBatch ? 1 : 0), result_.program));
+    llvm::append_range(steps, batches.finish(total, total.take_front(isOnlyBatch ? 1 : 0)));
   }
   requireTwins(steps);
   if (interact && settings.training.accumulation > 1)

@@ -1,7 +1,7 @@
 // Checks of values in the step. They travel with the checks of indices, and so name the row.
-#include "runtime/abi/ValueChecks.h"
 #include "compiler/frontend/Ancestry.h"
 #include "compiler/frontend/Mistakes.h"
+#include "runtime/abi/Entries.h"
 
 #include <llvm/Support/Path.h>
 

@@ -10,13 +10,6 @@ namespace {
 using mlir::func::FuncOp;
 using vt::Elementwise;
 
-mlir::Value liveRowsOf(FuncOp entry) {
-  return *llvm::find_if(entry.getArguments(), [&](mlir::BlockArgument argument) {
-    auto role = entry.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), vt::kRoleAttr);
-    return role && role == "live_rows";
-  });
-}
-
 mlir::Value flagForEachRow(vt::GraphBuilder &b, mlir::Value flags, const vt::Rows &rows) {
   vt::Shape others = llvm::to_vector(llvm::seq(vt::rankOf(flags)));
   others.erase(others.begin() + rows.axis);
@@ -63,9 +56,7 @@ void reduceIndexChecks(FuncOp entry) {
   vt::GraphBuilder b(entry.getLoc(), results);
   vt::BatchAnalysis batch(entry.front());
   for (mlir::OpOperand &result : results->getOpOperands()) {
-    auto role =
-        entry.getResultAttrOfType<mlir::StringAttr>(result.getOperandNumber(), vt::kRoleAttr);
-    if (!role || role != "bad_index" || vt::rankOf(result.get()) == 0)
+    if (!vt::hasRole(result, schema::isCheck) || vt::rankOf(result.get()) == 0)
       continue;
     std::optional<vt::Rows> rows = batch.rowsOf(result.get());
     mlir::Value flags = result.get();
@@ -93,21 +84,21 @@ bool isolateRecords(FuncOp entry, llvm::ArrayRef<unsigned> records, int64_t rows
     return false;
   }
   mlir::IRMapping copies = copyWithoutMarkers(entry, b);
-  mlir::Value isFull =
-      b.apply(Elementwise::Eq, {liveRowsOf(entry), b.intConstant(static_cast<int32_t>(rows))});
+  mlir::Value isFull = b.apply(Elementwise::Eq, {vt::findArgument(entry, schema::Role::LiveRows),
+                                                 b.intConstant(static_cast<int32_t>(rows))});
   for (unsigned record : records)
     results->setOperand(record, b.apply(Elementwise::Select,
                                         {isFull, copies.lookupOrDefault(original[record]), zero}));
   return true;
 }
 
-void takeWholeBatches(FuncOp entry, int64_t rows,
-                      const std::optional<vt::Interaction> &interaction) {
+void takeWholeBatches(FuncOp entry, int64_t rows, const std::optional<vt::Cause> &interaction) {
   if (interaction)
-    vt::noteInteraction(entry, *interaction);
+    vt::setCause(entry, vt::kInteractionAttr, *interaction);
   eraseMarkers(entry);
   vt::GraphBuilder b(entry.getLoc(), &entry.front().front());
-  liveRowsOf(entry).replaceAllUsesWith(b.intConstant(static_cast<int32_t>(rows)));
+  vt::findArgument(entry, schema::Role::LiveRows)
+      .replaceAllUsesWith(b.intConstant(static_cast<int32_t>(rows)));
 }
 
 void maskPadding(FuncOp step) {
@@ -115,7 +106,8 @@ void maskPadding(FuncOp step) {
     if (!vt::isLossGradient(grad))
       continue;
     vt::GraphBuilder b(grad.getLoc(), grad);
-    grad.getSeedMutable().set(vt::zeroBeyond(b, grad.getSeed(), 0, liveRowsOf(step)));
+    grad.getSeedMutable().set(
+        vt::zeroBeyond(b, grad.getSeed(), 0, vt::findArgument(step, schema::Role::LiveRows)));
   }
   eraseMarkers(step);
 }

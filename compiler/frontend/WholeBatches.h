@@ -1,8 +1,8 @@
 // Finishes an entry point that takes a batch, once it is known how its rows flow through it.
 #pragma once
 
+#include "compiler/ir/Entries.h"
 #include "compiler/ir/Ops.h"
-#include "compiler/ir/Origins.h"
 
 namespace voltaic::frontend {
 
@@ -15,7 +15,7 @@ bool isolateRecords(mlir::func::FuncOp entry, llvm::ArrayRef<unsigned> records, 
 
 /// Makes the entry take exactly `rows` real rows, as it must if they interact.
 void takeWholeBatches(mlir::func::FuncOp entry, int64_t rows,
-                      const std::optional<vt::Interaction> &interaction = std::nullopt);
+                      const std::optional<vt::Cause> &interaction = std::nullopt);
 
 /// Gives the padding a gradient of zero, for a step whose backward pass cannot stop at the live
 /// rows.

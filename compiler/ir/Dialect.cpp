@@ -15,6 +15,7 @@ void VtDialect::initialize() {
 #define GET_OP_LIST
 #include "vt/Ops.cpp.inc"
       >();
+  registerAttributes();
   registerPlanOps();
 }
 

@@ -11,16 +11,20 @@ def Vt_Dialect : Dialect {
   let summary = "Pure tensor graphs with static shapes and a fixed order for every sum";
   let description = [{
     A module declares its persistent tensors with `vt.state`, and holds one single-block
-    `func.func` for each entry point. Every argument and result of such a function has either
-    `vt.state = "<name>"` (the tensor's value before or after the call) or `vt.role = "<role>"`,
-    with an optional `vt.name`. The roles are those of runtime/abi/manifest.fbs, in snake case.
+    `func.func` for each entry point, which its `vt.entry` identifies. Every argument and result of
+    such a function has either `vt.state = "<name>"` (the tensor's value before or after the call)
+    or a `vt.port`. Attributes.h lists every `vt.*` attribute.
 
     Left out on purpose: implicit broadcasting, dynamic shapes, control flow, and any op that
     knows about layers or optimizers.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect"];
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
+    void registerAttributes();
     void registerPlanOps();
   }];
 }

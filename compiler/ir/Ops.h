@@ -1,6 +1,8 @@
 // The graph ops of the `vt` dialect. Ops.td defines their meaning.
 #pragma once
 
+#include "compiler/ir/Attributes.h"
+
 #include <mlir/Bytecode/BytecodeOpInterface.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/Builders.h>
@@ -16,11 +18,6 @@
 #include "vt/Ops.h.inc"
 
 namespace voltaic::vt {
-
-/// Attributes on the arguments and results of an entry point.
-inline constexpr llvm::StringLiteral kStateAttr = "vt.state";
-inline constexpr llvm::StringLiteral kRoleAttr = "vt.role";
-inline constexpr llvm::StringLiteral kNameAttr = "vt.name";
 
 /// Constants of the numerics contract.
 inline constexpr int64_t kChainLength = 256;

@@ -33,22 +33,4 @@ inline llvm::SmallVector<MappedAxis> mappedAxesAt(mlir::Location location) {
   return axes;
 }
 
-/// An op that mixes the rows of a batch.
-struct Interaction {
-  mlir::Location place;
-  /// Such as `sums over the rows of the batch`.
-  llvm::StringRef how;
-};
-
-inline void noteInteraction(mlir::func::FuncOp entry, const Interaction &interaction) {
-  entry->setLoc(mlir::NameLoc::get(mlir::StringAttr::get(entry.getContext(), interaction.how),
-                                   interaction.place));
-}
-
-/// Why the entry has to take its batch whole, if it has to.
-inline std::optional<Interaction> notedInteraction(mlir::func::FuncOp entry) {
-  auto note = llvm::dyn_cast<mlir::NameLoc>(entry.getLoc());
-  return note ? std::optional(Interaction{note.getChildLoc(), note.getName()}) : std::nullopt;
-}
-
 } // namespace voltaic::vt

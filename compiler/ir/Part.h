@@ -1,13 +1,13 @@
 // A part of a sum in chains: see `Vt_Sum` in Ops.td.
 #pragma once
 
+#include "compiler/ir/Attributes.h"
+
 #include <mlir/IR/Builders.h>
 
 #include <optional>
 
 namespace voltaic::vt {
-
-inline constexpr llvm::StringLiteral kPartAttr = "vt.part";
 
 /// What is known of a part when it is compiled. Its group has the same, and takes the part's
 /// operands as its last inputs.

@@ -103,17 +103,12 @@ bool hasSignature(Region &region, TypeRange arguments, TypeRange yielded) {
 } // namespace voltaic::vt
 
 #include "vt/PlanEnums.cpp.inc"
-#define GET_ATTRDEF_CLASSES
-#include "vt/PlanAttrs.cpp.inc"
 #define GET_OP_CLASSES
 #include "vt/PlanOps.cpp.inc"
 
 namespace voltaic::vt {
 
-void VtDialect::registerPlanOps() {
-  addAttributes<PanelsAttr>();
-  addOperations<GroupOp, YieldOp, IndexOp>();
-}
+void VtDialect::registerPlanOps() { addOperations<GroupOp, YieldOp, IndexOp>(); }
 
 ArrayAttr getLoopsAttr(Builder &builder, ArrayRef<Loops> loops) {
   return builder.getArrayAttr(llvm::map_to_vector(

@@ -55,7 +55,5 @@ Loops loopsOf(llvm::ArrayRef<mlir::AffineExpr> indices, llvm::ArrayRef<int64_t> 
 } // namespace voltaic::vt
 
 #include "vt/PlanEnums.h.inc"
-#define GET_ATTRDEF_CLASSES
-#include "vt/PlanAttrs.h.inc"
 #define GET_OP_CLASSES
 #include "vt/PlanOps.h.inc"

@@ -2,22 +2,6 @@
 #define VOLTAIC_PLAN_OPS_TD
 
 include "compiler/ir/Dialect.td"
-include "mlir/IR/AttrTypeBase.td"
-
-def Vt_PanelsAttr : AttrDef<Vt_Dialect, "Panels"> {
-  let mnemonic = "panels";
-  let summary = "A tensor's layout, as the encoding of its type";
-  let description = [{
-    `axis` is cut into panels of `width` elements, and the last panel is padded. Panels follow each
-    other in memory. Within one, the other axes are in row-major order and `axis` is innermost.
-    A tensor with no encoding is dense and row-major.
-
-    An item of a scan's sequence lies inside the sequence, whose panels are `stride` elements apart.
-  }];
-  let parameters = (ins "int64_t":$axis, "int64_t":$width,
-                        DefaultValuedParameter<"int64_t", "0">:$stride);
-  let assemblyFormat = "`<` `axis` $axis `,` `width` $width (`,` `stride` $stride^)? `>`";
-}
 
 def Vt_GroupKind : Vt_Enum<"GroupKind", "the main op of a fused group", [
   ["Map", "map"], ["Relayout", "relayout"], ["Contract", "contract"],

@@ -1,5 +1,6 @@
 #include "compiler/known_answers/KnownAnswers.h"
 
+#include "compiler/ir/Entries.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/pipeline/Compile.h"
 #include "compiler/pipeline/Manifest.h"
@@ -54,10 +55,10 @@ Words edgeValues(bool areFloats) {
 Words patternOf(func::FuncOp entry, unsigned port, std::mt19937 &random) {
   constexpr size_t kShortestWithEdges = 49;
   constexpr size_t kShortest = 149;
-  if (auto given = entry.getArgAttrOfType<DenseI32ArrayAttr>(port, "vt.values"))
+  if (auto given = entry.getArgAttrOfType<DenseI32ArrayAttr>(port, "trial.values"))
     return {given.asArrayRef().begin(), given.asArrayRef().end()};
   bool areFloats = vt::elementOf(entry.getArgument(port)).isF32();
-  bool hasEdges = entry->hasAttr("vt.edges");
+  bool hasEdges = entry->hasAttr("trial.edges");
   Words words = hasEdges ? edgeValues(areFloats) : Words();
   while (words.size() < (hasEdges ? kShortestWithEdges : kShortest) + port) {
     auto word = static_cast<uint32_t>(random());
@@ -76,14 +77,14 @@ void addPorts(func::FuncOp entry) {
     for (Value value : op.getResults())
       if (value.use_empty()) {
         end->insertOperands(end->getNumOperands(), value);
-        attributes.push_back(builder.getDictionaryAttr(
-            {{vt::kRoleAttr, builder.getStringAttr("prediction")},
-             {vt::kNameAttr, builder.getStringAttr(op.getName().stripDialect())}}));
+        attributes.push_back(vt::portAttributes(entry.getContext(), schema::Role::Prediction,
+                                                op.getName().stripDialect()));
       }
   entry.setType(builder.getFunctionType(entry.getArgumentTypes(), end->getOperandTypes()));
   entry.setAllResultAttrs(attributes);
   for (unsigned port : llvm::seq(entry.getNumArguments()))
-    entry.setArgAttr(port, vt::kRoleAttr, builder.getStringAttr("input"));
+    entry.setArgAttr(port, vt::kPortAttr,
+                     vt::PortAttr::get(entry.getContext(), schema::Role::Input, ""));
 }
 
 std::unique_ptr<schema::TrialT> makeTrial(func::FuncOp entry) {

@@ -1,8 +1,8 @@
 // The known-answer program: a function for each kind of kernel that the CUDA back end emits.
 // test/compiler/known_answers/KnownAnswersTest.cpp fails if a kind is missing.
 //
-// Every value that nothing uses is a result. An argument holds its `vt.values` over and over, or
-// else random numbers. In a function with `vt.edges` these follow the edge values, and each value
+// Every value that nothing uses is a result. An argument holds its `trial.values` over and over, or
+// else random numbers. In a function with `trial.edges` these follow the edge values, and each value
 // of one argument meets each of the next. The sizes are the smallest that get their kernels.
 
 // ---- Every elementwise op, on the edge values ----
@@ -11,7 +11,7 @@
 !i = tensor<2452xi32>
 !b = tensor<2452xi1>
 
-func.func @arithmetic(%x: !f, %y: !f, %z: !f) attributes {vt.edges} {
+func.func @arithmetic(%x: !f, %y: !f, %z: !f) attributes {trial.edges} {
   vt.add %x, %y : !f
   vt.sub %x, %y : !f
   vt.mul %x, %y : !f
@@ -29,7 +29,7 @@ func.func @arithmetic(%x: !f, %y: !f, %z: !f) attributes {vt.edges} {
   return
 }
 
-func.func @comparisons(%x: !f, %y: !f) attributes {vt.edges} {
+func.func @comparisons(%x: !f, %y: !f) attributes {trial.edges} {
   vt.eq %x, %y : !f
   vt.ne %x, %y : !f
   vt.le %x, %y : !f
@@ -45,7 +45,7 @@ func.func @comparisons(%x: !f, %y: !f) attributes {vt.edges} {
   return
 }
 
-func.func @functions(%x: !f, %y: !f) attributes {vt.edges} {
+func.func @functions(%x: !f, %y: !f) attributes {trial.edges} {
   vt.exp %x : !f
   vt.expm1 %x : !f
   vt.log %x : !f
@@ -58,7 +58,7 @@ func.func @functions(%x: !f, %y: !f) attributes {vt.edges} {
   return
 }
 
-func.func @integers(%x: !i, %y: !i) attributes {vt.edges} {
+func.func @integers(%x: !i, %y: !i) attributes {trial.edges} {
   vt.add %x, %y : !i
   vt.sub %x, %y : !i
   vt.mul %x, %y : !i
@@ -85,8 +85,8 @@ func.func @integers(%x: !i, %y: !i) attributes {vt.edges} {
 !pairs = tensor<2x2452xf32>
 
 func.func @sums_of_edges(%x: !f, %y: !f, %a: tensor<51x2xf32>, %b: tensor<2x53xf32>,
-                         %is_first: tensor<2xi1> {vt.values = array<i32: 1, 0>},
-                         %ids: tensor<2xi32> {vt.values = array<i32: 0>}) attributes {vt.edges} {
+                         %is_first: tensor<2xi1> {trial.values = array<i32: 1, 0>},
+                         %ids: tensor<2xi32> {trial.values = array<i32: 0>}) attributes {trial.edges} {
   %mask = vt.broadcast %is_first [0] : tensor<2xi1> to tensor<2x2452xi1>
   %xs = vt.broadcast %x [1] : !f to !pairs
   %ys = vt.broadcast %y [1] : !f to !pairs
@@ -100,7 +100,7 @@ func.func @sums_of_edges(%x: !f, %y: !f, %a: tensor<51x2xf32>, %b: tensor<2x53xf
   return
 }
 
-func.func @edges_with_themselves(%x: tensor<2x49xf32>) attributes {vt.edges} {
+func.func @edges_with_themselves(%x: tensor<2x49xf32>) attributes {trial.edges} {
   vt.reduce sum_chains %x [0] : tensor<2x49xf32> to tensor<49xf32>
   vt.reduce max %x [0] : tensor<2x49xf32> to tensor<49xf32>
   return
@@ -109,7 +109,7 @@ func.func @edges_with_themselves(%x: tensor<2x49xf32>) attributes {vt.edges} {
 // ---- Maps that move elements ----
 
 func.func @views(%x: tensor<9x31xf32>,
-                 %ids: tensor<21xi32> {vt.values = array<i32: 3, 8, -1, 0, 9>}) {
+                 %ids: tensor<21xi32> {trial.values = array<i32: 3, 8, -1, 0, 9>}) {
   vt.transpose %x [1, 0] : tensor<9x31xf32> to tensor<31x9xf32>
   vt.window %x at affine_map<(i, j) -> (8 - i, j * 2 - 1)>
       : tensor<9x31xf32> to tensor<9x17xf32>
@@ -128,13 +128,13 @@ func.func @scalars(%x: tensor<f32>, %y: tensor<f32>) {
   return
 }
 
-func.func @masks(%x: !f, %y: !f, %mask: !b {vt.values = array<i32: 1, 0, 0, 1, 1>}) {
+func.func @masks(%x: !f, %y: !f, %mask: !b {trial.values = array<i32: 1, 0, 0, 1, 1>}) {
   vt.select %mask, %x, %y : !f
   return
 }
 
-func.func @flags(%seldom: !i {vt.values = array<i32: 0, 0, 0, 0, -1, 0, 0>},
-                 %never: !i {vt.values = array<i32: 0>}) {
+func.func @flags(%seldom: !i {trial.values = array<i32: 0, 0, 0, 0, -1, 0, 0>},
+                 %never: !i {trial.values = array<i32: 0>}) {
   %zero = vt.constant dense<0> : !i
   %some = vt.lt %seldom, %zero : !i
   vt.reduce any %some [0] : !b to tensor<i1>
@@ -143,7 +143,7 @@ func.func @flags(%seldom: !i {vt.values = array<i32: 0, 0, 0, 0, -1, 0, 0>},
   return
 }
 
-func.func @one_flag(%never: !i {vt.values = array<i32: 0>}) {
+func.func @one_flag(%never: !i {trial.values = array<i32: 0>}) {
   %zero = vt.constant dense<0> : !i
   %none = vt.lt %never, %zero : !i
   vt.reduce any %none [0] : !b to tensor<i1>
@@ -159,7 +159,7 @@ func.func @along_rows(%x: tensor<19x301xf32>, %y: tensor<37x7xf32>) {
 }
 
 func.func @down_columns(%x: tensor<700x11xf32>, %y: tensor<20x300xf32>,
-                        %live: tensor<i32> {vt.values = array<i32: 650>}) {
+                        %live: tensor<i32> {trial.values = array<i32: 650>}) {
   vt.reduce sum_chains %x [0] live %live : tensor<700x11xf32> to tensor<11xf32>
   vt.reduce max %y [0] : tensor<20x300xf32> to tensor<300xf32>
   return
@@ -177,8 +177,8 @@ func.func @maximum_in_two_steps(%x: tensor<9x2x920xf32>, %y: tensor<9x2x920xf32>
 }
 
 func.func @scatters(%narrow: tensor<300x9xf32>, %wide: tensor<300x36xf32>,
-                    %ids: tensor<300xi32> {vt.values = array<i32: 2, 0, 2, -1, 3, 5, 2>},
-                    %live: tensor<i32> {vt.values = array<i32: 290>}) {
+                    %ids: tensor<300xi32> {trial.values = array<i32: 2, 0, 2, -1, 3, 5, 2>},
+                    %live: tensor<i32> {trial.values = array<i32: 290>}) {
   vt.scatter_add %narrow, %ids shared 0 : tensor<300x9xf32>, tensor<300xi32> to tensor<5x9xf32>
   vt.scatter_add %wide, %ids shared 0 live %live
       : tensor<300x36xf32>, tensor<300xi32> to tensor<5x36xf32>
@@ -193,7 +193,7 @@ func.func @tile_1x1(%a: tensor<7x300xf32>, %b: tensor<7x300xf32>) {
 }
 
 func.func @tile_1x2_in_teams(%a: tensor<300x4xf32>, %b: tensor<300x12xf32>,
-                             %live: tensor<i32> {vt.values = array<i32: 281>}) {
+                             %live: tensor<i32> {trial.values = array<i32: 281>}) {
   vt.contract %a [2, 0], %b [2, 1] live %live
       : tensor<300x4xf32>, tensor<300x12xf32> to tensor<4x12xf32>
   return
@@ -254,9 +254,9 @@ func.func @convolution(%x: tensor<2x3x6x7xf32>, %w: tensor<8x3x3x3xf32>) {
 !square = tensor<8x8xf32>
 
 func.func @part_of_a_chain(%x: !terms, %y: !terms, %row: !row, %square: !square,
-                           %ids: !ids {vt.values = array<i32: 7, 1, 1, 4, 0>},
-                           %begin: !n {vt.values = array<i32: 40>},
-                           %end: !n {vt.values = array<i32: 140>}) {
+                           %ids: !ids {trial.values = array<i32: 7, 1, 1, 4, 0>},
+                           %begin: !n {trial.values = array<i32: 40>},
+                           %end: !n {trial.values = array<i32: 140>}) {
   vt.reduce sum_chains %x [0] part(%begin, %end, %row : !n, !n, !row)
       {vt.part = {terms = 100, grain = 20, one_chain, has_start}} : !terms to !row
   vt.contract %x [2, 0], %y [2, 1] part(%begin, %end, %square : !n, !n, !square)
@@ -267,9 +267,9 @@ func.func @part_of_a_chain(%x: !terms, %y: !terms, %row: !row, %square: !square,
 }
 
 func.func @part_of_a_total(%x: !terms, %y: !terms, %row: !row, %square: !square,
-                           %ids: !ids {vt.values = array<i32: 7, 1, 1, 4, 0>},
-                           %begin: !n {vt.values = array<i32: 256>},
-                           %end: !n {vt.values = array<i32: 590>}) {
+                           %ids: !ids {trial.values = array<i32: 7, 1, 1, 4, 0>},
+                           %begin: !n {trial.values = array<i32: 256>},
+                           %end: !n {trial.values = array<i32: 590>}) {
   vt.reduce sum_chains %x [0] part(%begin, %end, %row : !n, !n, !row)
       {vt.part = {terms = 512, grain = 256, has_start}} : !terms to !row
   vt.contract %x [2, 0], %y [2, 1] part(%begin, %end, %square : !n, !n, !square)
@@ -281,8 +281,8 @@ func.func @part_of_a_total(%x: !terms, %y: !terms, %row: !row, %square: !square,
 
 func.func @part_of_a_long_total(%x: tensor<600x12xf32>, %y: tensor<600x92xf32>,
                                 %start: tensor<12x92xf32>,
-                                %begin: !n {vt.values = array<i32: 256>},
-                                %end: !n {vt.values = array<i32: 590>}) {
+                                %begin: !n {trial.values = array<i32: 256>},
+                                %end: !n {trial.values = array<i32: 590>}) {
   vt.contract %x [2, 0], %y [2, 1] part(%begin, %end, %start : !n, !n, tensor<12x92xf32>)
       {vt.part = {terms = 512, grain = 256, has_start}}
       : tensor<600x12xf32>, tensor<600x92xf32> to tensor<12x92xf32>

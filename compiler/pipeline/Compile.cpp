@@ -14,11 +14,9 @@
 #include "compiler/target/cuda/Emit.h"
 #include "compiler/target/cuda/Nvrtc.h"
 #include "compiler/transforms/Passes.h"
-#include "runtime/abi/ValueChecks.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Path.h>
-#include <llvm/Support/SHA256.h>
 
 #include <future>
 
@@ -168,8 +166,8 @@ schema::VariantT &addVariant(ModuleOp planned, const schedule::Target &target,
   auto &variant = *manifest.variants.emplace_back(std::make_unique<schema::VariantT>());
   variant.name = target.name;
   variant.cpu_features = target.features;
-  variant.state_bytes = planned->getAttrOfType<IntegerAttr>(schedule::kStateBytesAttr).getInt();
-  variant.arena_bytes = planned->getAttrOfType<IntegerAttr>(schedule::kArenaBytesAttr).getInt();
+  variant.state_bytes = planned->getAttrOfType<IntegerAttr>(vt::kStateBytesAttr).getInt();
+  variant.arena_bytes = planned->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt();
   variant.spare_bytes = spareBytesOf(planned, *manifest.program);
   describeStateLayouts(planned, variant);
   return variant;
@@ -196,6 +194,8 @@ schema::ManifestT startManifest(ModuleOp graph, const schema::ProgramT &program)
   schema::ManifestT manifest;
   manifest.compiler_version = VOLTAIC_VERSION;
   manifest.graph_hash = hashGraph(graph);
+  if (program.training)
+    manifest.abi1_graph_hash = hashGraphAsAbi1(graph);
   // The generated structs cannot be copied, except by way of a buffer.
   flatbuffers::FlatBufferBuilder buffer;
   buffer.Finish(schema::Program::Pack(buffer, &program));
@@ -366,52 +366,6 @@ llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Option
     return error.take();
   return cpu::generateCode(*lowered, target,
                            stage == Stage::Llvm ? cpu::Output::LlvmIr : cpu::Output::Assembly);
-}
-
-namespace {
-
-/// Removes the checks of values, and the operations that only they need.
-void eraseValueChecks(func::FuncOp entry) {
-  llvm::BitVector checks(entry.getNumResults());
-  llvm::DenseSet<Value> released;
-  Operation *results = entry.front().getTerminator();
-  for (unsigned result : llvm::seq(entry.getNumResults())) {
-    auto role = entry.getResultAttrOfType<StringAttr>(result, vt::kRoleAttr);
-    auto name = entry.getResultAttrOfType<StringAttr>(result, vt::kNameAttr);
-    if (role && role == "bad_index" && name && schema::checksValues(name.getValue())) {
-      checks.set(result);
-      released.insert(results->getOperand(result));
-    }
-  }
-  if (checks.none() || failed(entry.eraseResults(checks)))
-    return;
-  results->eraseOperands(checks);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(entry.front())))
-    if (op.use_empty() &&
-        llvm::any_of(op.getResults(), [&](Value one) { return released.contains(one); })) {
-      released.insert_range(op.getOperands());
-      op.erase();
-    }
-}
-
-} // namespace
-
-std::string hashGraph(ModuleOp graph) {
-  Module plain = graph.clone();
-  // Embedded weights have a fingerprint of their own, and change nothing about training.
-  for (func::FuncOp entry : llvm::make_early_inc_range(plain->getOps<func::FuncOp>()))
-    if (entry.getName().split('.').first == "predict")
-      entry.erase();
-  // A check of values can only stop a run, so a program that passes it computes the same without.
-  for (func::FuncOp entry : plain->getOps<func::FuncOp>())
-    eraseValueChecks(entry);
-  // The message of an index check names a line, which a new comment would move.
-  for (func::FuncOp entry : plain->getOps<func::FuncOp>())
-    for (unsigned result : llvm::seq(entry.getNumResults()))
-      if (auto role = entry.getResultAttrOfType<StringAttr>(result, vt::kRoleAttr);
-          role && role == "bad_index")
-        entry.removeResultAttr(result, StringAttr::get(graph.getContext(), vt::kNameAttr));
-  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(print(*plain))), true);
 }
 
 llvm::Expected<std::string> resolveTarget(const Options &options) {

@@ -1,6 +1,7 @@
 // From a graph, as the front end leaves it, to a loadable shared object.
 #pragma once
 
+#include "compiler/pipeline/GraphHash.h"
 #include "compiler/schedule/Target.h"
 #include "compiler/tiling/Budget.h"
 #include "schema/manifest_generated.h"
@@ -66,9 +67,6 @@ llvm::Expected<Plan> planForCpu(mlir::ModuleOp graph, const Options &options,
 
 llvm::Expected<std::string> printStage(mlir::ModuleOp graph, Stage stage, const Options &options,
                                        const schema::ProgramT &program = {});
-
-/// SHA-256 of `graph` without source locations, as the manifest records it.
-std::string hashGraph(mlir::ModuleOp graph);
 
 /// The variants that `options` selects on this machine, such as `x86-64-v4+x86-64-v3`.
 llvm::Expected<std::string> resolveTarget(const Options &options);

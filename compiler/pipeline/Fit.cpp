@@ -1,6 +1,7 @@
 #include "compiler/pipeline/Fit.h"
 
-#include "compiler/ir/Origins.h"
+#include "compiler/ir/DType.h"
+#include "compiler/ir/Entries.h"
 #include "compiler/pipeline/Sizes.h"
 #include "compiler/schedule/Cost.h"
 #include "compiler/schedule/Passes.h"
@@ -10,8 +11,6 @@
 #include "compiler/target/cuda/Product.h"
 #include "compiler/tiling/Cuts.h"
 #include "compiler/tiling/Ranks.h"
-#include "runtime/abi/EntryNames.h"
-#include "runtime/abi/RankEntries.h"
 
 using namespace mlir;
 
@@ -27,23 +26,20 @@ constexpr int64_t kScratchBytes = 4 << 20;
 /// The budget has room for this many threads to run a scan's turns, and often for more.
 constexpr int64_t kThreadsInTurns = 4;
 
-bool trains(func::FuncOp entry) { return entry.getName().starts_with("train"); }
-bool evaluates(func::FuncOp entry) { return entry.getName().starts_with("evaluate"); }
+/// A shard has the kind of its step, too.
+bool trains(func::FuncOp entry) { return vt::keyOf(entry).kind == schema::EntryKind::Train; }
+bool evaluates(func::FuncOp entry) { return vt::keyOf(entry).kind == schema::EntryKind::Evaluate; }
 
 int64_t integerOf(Operation *op, StringRef name) {
   return op->getAttrOfType<IntegerAttr>(name).getInt();
 }
 
-int64_t bytesOf(Type type) {
-  return cast<ShapedType>(type).getNumElements() * schedule::kElementBytes;
-}
-
 int64_t portBytesOf(func::FuncOp entry) {
   int64_t bytes = 0;
   for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes()))
-    bytes += entry.getArgAttr(index, vt::kStateAttr) ? 0 : bytesOf(type);
+    bytes += entry.getArgAttr(index, vt::kStateAttr) ? 0 : vt::denseBytesOf(type);
   for (auto [index, type] : llvm::enumerate(entry.getResultTypes()))
-    bytes += entry.getResultAttr(index, vt::kStateAttr) ? 0 : bytesOf(type);
+    bytes += entry.getResultAttr(index, vt::kStateAttr) ? 0 : vt::denseBytesOf(type);
   return bytes;
 }
 
@@ -52,7 +48,7 @@ int64_t batchBytesOf(ModuleOp module) {
   int64_t inRun = 0;
   int64_t elsewhere = 0;
   for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
-    if (trains(entry) || evaluates(entry) || entry.getName().starts_with(schema::kSharePrefix))
+    if (trains(entry) || evaluates(entry))
       inRun += portBytesOf(entry);
     else if (tiling::batchRowsOf(entry) > 0)
       elsewhere = std::max(elsewhere, portBytesOf(entry));
@@ -66,7 +62,7 @@ int64_t otherBytesOnCpu(ModuleOp module, const schema::ProgramT &program) {
   for (vt::StateOp state : module.getOps<vt::StateOp>())
     if (program.training && program.training->patience > 0 &&
         state.getKind() != vt::StateKind::OptimizerState)
-      bytes += bytesOf(state.getType());
+      bytes += vt::denseBytesOf(state.getType());
   return bytes;
 }
 
@@ -82,7 +78,7 @@ tiling::Budget budgetOf(ModuleOp module, const schema::ProgramT &program) {
     int64_t accumulation = program.training->accumulation;
     if (evaluates(entry) && program.ranks > accumulation)
       cap(program.ranks, "a rank has memory for its share of the batch");
-    else if ((trains(entry) || evaluates(entry)) && accumulation > 1)
+    else if ((trains(entry) || evaluates(entry)) && !vt::keyOf(entry).isShard && accumulation > 1)
       cap(accumulation, fmt::format("`gradient_accumulation` is {}", accumulation));
   }
   return budget;
@@ -111,10 +107,10 @@ std::optional<Footprints> measureOnCpu(ModuleOp module, const schedule::Target &
     int64_t turnBytes = 0;
     entry.walk([&](vt::ScanOp scan) {
       if (cpu::runsTurnsSideBySide(scan))
-        turnBytes = std::max(turnBytes, integerOf(scan, schedule::kArenaBytesAttr));
+        turnBytes = std::max(turnBytes, integerOf(scan, vt::kArenaBytesAttr));
     });
-    footprints[entry.getName()] = {integerOf(module, schedule::kStateBytesAttr),
-                                   integerOf(entry, schedule::kArenaBytesAttr) +
+    footprints[entry.getName()] = {integerOf(module, vt::kStateBytesAttr),
+                                   integerOf(entry, vt::kArenaBytesAttr) +
                                        kThreadsInTurns * turnBytes,
                                    cyclesOnCpu(entry.front(), target), exceeds(entry, kCpuLimit)};
   }
@@ -158,14 +154,14 @@ FailureOr<tiling::Strategies> shareTraining(ModuleOp module, const schema::Progr
     if (program.ranks == 1 || !trains(entry))
       continue;
     // A larger step serves the distinct rows as well.
-    if (entry.getName().contains(schema::fewerRowsPrefix("")) &&
+    if (vt::keyOf(entry).form == schema::BatchForm::Distinct &&
         !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks)) {
       entry.erase();
       continue;
     }
     // Each rank takes a short batch whole if it cannot be shared.
-    if (schema::isShortEntry(entry.getName()) &&
-        (vt::notedInteraction(entry) ||
+    if (vt::keyOf(entry).form == schema::BatchForm::Short &&
+        (entry->hasAttr(vt::kInteractionAttr) ||
          !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks)))
       continue;
     FailureOr<schedule::AxisStrategy> strategy = tiling::shareAmongRanks(entry, program.ranks);
@@ -204,8 +200,8 @@ FailureOr<tiling::Strategies> fitForGpu(ModuleOp module, const schema::ProgramT 
 
 uint64_t spareBytesOf(ModuleOp planned, const schema::ProgramT &program) {
   return std::max<int64_t>(program.memory + kScratchBytes - otherBytesOnCpu(planned, program) -
-                               integerOf(planned, schedule::kStateBytesAttr) -
-                               integerOf(planned, schedule::kArenaBytesAttr),
+                               integerOf(planned, vt::kStateBytesAttr) -
+                               integerOf(planned, vt::kArenaBytesAttr),
                            0);
 }
 

@@ -1,14 +1,13 @@
 // What an artifact says of its entry points and state, read off the module.
 #pragma once
 
-#include "schema/manifest_generated.h"
+#include "compiler/ir/Attributes.h"
 
 #include <mlir/IR/BuiltinOps.h>
 
 namespace voltaic::pipeline {
 
-/// Of an entry point's argument or result that has a role.
-schema::PortT describePort(mlir::Type type, mlir::DictionaryAttr attributes);
+schema::PortT describePort(mlir::Type type, vt::PortAttr attribute);
 
 /// Drops the scalar inputs that an entry point does not read, and adds an import and an export
 /// entry point for each state tensor.

@@ -347,7 +347,7 @@ private:
       if (vectorLoops[group] != vt::kNoLoop)
         group.setVectorLoop(vectorLoops[group]);
       if (int64_t bytes = chainBytes(group, vectorLoops[group], target))
-        group->setDiscardableAttr(kChainBytesAttr, builder.getI64IntegerAttr(bytes));
+        group->setDiscardableAttr(vt::kChainBytesAttr, builder.getI64IntegerAttr(bytes));
     }
     for (Decision &decision : decisions) {
       RankedTensorType type = vt::typeOf(decision.tensor);

@@ -14,7 +14,7 @@ double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target
 /// Of one copy into another layout.
 double copyCycles(mlir::RankedTensorType type, const Target &target);
 
-/// What `kChainBytesAttr` should be, or 0 if the group's results are enough to share out.
+/// What `vt::kChainBytesAttr` should be, or 0 if the group's results are enough to share out.
 int64_t chainBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target);
 
 /// The last one that is longer than 1, or `kNoLoop`.

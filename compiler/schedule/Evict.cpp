@@ -186,7 +186,7 @@ private:
       Operation *copy = builder.clone(*op, copies);
       repeats[copy] = repeat;
       if (!isa<vt::ReshapeOp>(copy))
-        copy->setDiscardableAttr(kRepeatedAttr, builder.getUnitAttr());
+        copy->setDiscardableAttr(vt::kRepeatedAttr, builder.getUnitAttr());
       // The copy serves all later users, also those of later copies.
       for (Operation &twin : block)
         if (&twin != copy && repeats.lookup(&twin).identity == repeat.identity)
@@ -212,7 +212,7 @@ private:
 } // namespace
 
 void evict(func::FuncOp function) {
-  auto percent = function->getAttrOfType<IntegerAttr>(kKeptPercentAttr);
+  auto percent = function->getAttrOfType<IntegerAttr>(vt::kKeptPercentAttr);
   if (!percent)
     return;
   // A step may raise the peak before later ones lower it, so a trial finds where to stop.

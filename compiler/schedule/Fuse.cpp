@@ -229,7 +229,7 @@ private:
     if (part)
       part->attachTo(op);
     else if (main && callsLibrary(main->op) && describeForOneDnn(op))
-      op->setDiscardableAttr(kLibraryAttr, builder.getUnitAttr());
+      op->setDiscardableAttr(vt::kLibraryAttr, builder.getUnitAttr());
     for (auto [node, index] : stores)
       connect(*node, op.getResult(index));
   }

@@ -271,7 +271,7 @@ void requestLibraryCalls(ModuleOp optimized) {
     if (auto scan = dyn_cast<vt::ScanOp>(op); scan && scan.getCarriedCount() == 0)
       return WalkResult::skip();
     if (isa<vt::ContractOp>(op))
-      op->setDiscardableAttr(kLibraryAttr, UnitAttr::get(op->getContext()));
+      op->setDiscardableAttr(vt::kLibraryAttr, UnitAttr::get(op->getContext()));
     return WalkResult::advance();
   });
 }

@@ -40,22 +40,22 @@ int64_t planArena(Block &block) {
     SmallVector<int64_t> offsets;
     for (Value result : op.getResults()) {
       if (ownerOf(result) != result || lastUse.at(result) == block.getTerminator())
-        offsets.push_back(kElsewhere);
+        offsets.push_back(vt::kElsewhere);
       else
         offsets.push_back(live[result] = arena.allocate(storageOf(vt::typeOf(result)).bytes));
     }
     if (auto scan = dyn_cast<vt::ScanOp>(op)) {
       placeInSequences(scan);
       int64_t bodyBytes = std::max(planArena(scan.getBody().front()), kCacheLineBytes);
-      scan->setDiscardableAttr(kArenaBytesAttr, Builder(scan).getI64IntegerAttr(bodyBytes));
+      scan->setDiscardableAttr(vt::kArenaBytesAttr, Builder(scan).getI64IntegerAttr(bodyBytes));
       offsets.push_back(arena.allocate(bodyBytes));
       arena.release(offsets.back());
     }
-    if (auto bytes = op.getAttrOfType<IntegerAttr>(kChainBytesAttr)) {
+    if (auto bytes = op.getAttrOfType<IntegerAttr>(vt::kChainBytesAttr)) {
       offsets.push_back(arena.allocate(bytes.getInt()));
       arena.release(offsets.back());
     }
-    op.setDiscardableAttr(kOffsetsAttr, DenseI64ArrayAttr::get(op.getContext(), offsets));
+    op.setDiscardableAttr(vt::kOffsetsAttr, DenseI64ArrayAttr::get(op.getContext(), offsets));
     for (Value tensor : llvm::concat<Value>(op.getOperands(), op.getResults())) {
       auto found = live.find(ownerOf(tensor));
       if (found != live.end() && lastUse.at(found->first) == &op) {
@@ -73,17 +73,17 @@ void planMemory(ModuleOp module) {
   Builder builder(module.getContext());
   int64_t stateBytes = 0;
   for (vt::StateOp state : module.getOps<vt::StateOp>()) {
-    state->setDiscardableAttr(kOffsetAttr, builder.getI64IntegerAttr(stateBytes));
+    state->setDiscardableAttr(vt::kOffsetAttr, builder.getI64IntegerAttr(stateBytes));
     stateBytes += storageOf(cast<RankedTensorType>(state.getType())).bytes;
   }
   int64_t arenaBytes = 0;
   for (func::FuncOp function : module.getOps<func::FuncOp>()) {
     int64_t own = planArena(function.front());
-    function->setDiscardableAttr(kArenaBytesAttr, builder.getI64IntegerAttr(own));
+    function->setDiscardableAttr(vt::kArenaBytesAttr, builder.getI64IntegerAttr(own));
     arenaBytes = std::max(arenaBytes, own);
   }
-  module->setDiscardableAttr(kStateBytesAttr, builder.getI64IntegerAttr(stateBytes));
-  module->setDiscardableAttr(kArenaBytesAttr, builder.getI64IntegerAttr(arenaBytes));
+  module->setDiscardableAttr(vt::kStateBytesAttr, builder.getI64IntegerAttr(stateBytes));
+  module->setDiscardableAttr(vt::kArenaBytesAttr, builder.getI64IntegerAttr(arenaBytes));
 }
 
 } // namespace voltaic::schedule

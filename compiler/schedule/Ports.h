@@ -2,9 +2,12 @@
 // calls, in a layout of the block's choosing. To a scan's body, all of them are.
 #pragma once
 
+#include "compiler/ir/Entries.h"
 #include "compiler/ir/PlanOps.h"
 
 namespace voltaic::schedule {
+
+using vt::returnedBy;
 
 /// A carried value has one name as an argument and as a result.
 inline mlir::StringAttr nameInScan(vt::ScanOp scan, unsigned index, llvm::StringRef side) {
@@ -32,10 +35,6 @@ inline mlir::StringAttr stateOf(mlir::OpOperand &returned) {
 
 inline llvm::MutableArrayRef<mlir::OpOperand> returnedBy(mlir::Block &block) {
   return block.getTerminator()->getOpOperands();
-}
-
-inline llvm::MutableArrayRef<mlir::OpOperand> returnedBy(mlir::func::FuncOp function) {
-  return returnedBy(function.front());
 }
 
 /// The tensor whose memory `tensor` shares: a reshape moves nothing, and a scan carries its values

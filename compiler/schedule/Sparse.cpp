@@ -13,11 +13,10 @@ namespace {
 
 /// With more of its blocks kept, a weight gained nothing from a sparse kernel on Zen 5.
 constexpr double kMostKeptShare = 0.75;
-constexpr llvm::StringLiteral kDenseAttr = "vt.dense_because";
 
 vt::ConstantOp prunedWeight(Value tensor) {
   vt::ConstantOp weight = weightBehind(tensor);
-  return weight && weight->hasAttr(kPrunedAttr) ? weight : vt::ConstantOp();
+  return weight && weight->hasAttr(vt::kPrunedAttr) ? weight : vt::ConstantOp();
 }
 
 struct Blocks {
@@ -97,11 +96,11 @@ std::string makeSparse(vt::GroupOp group, unsigned position, vt::ConstantOp weig
 
   Builder b(group);
   group->setDiscardableAttr(
-      kSparseAttr, b.getDictionaryAttr({{"loop", b.getI64IntegerAttr(loop)},
-                                        {"name", weight->getAttr(kWeightAttr)},
-                                        {"starts", b.getDenseI32ArrayAttr(blocks.starts)},
-                                        {"terms", b.getDenseI32ArrayAttr(blocks.terms)},
-                                        {"values", b.getDenseF32ArrayAttr(blocks.values)}}));
+      vt::kSparseAttr, b.getDictionaryAttr({{"loop", b.getI64IntegerAttr(loop)},
+                                            {"name", weight->getAttr(vt::kWeightAttr)},
+                                            {"starts", b.getDenseI32ArrayAttr(blocks.starts)},
+                                            {"terms", b.getDenseI32ArrayAttr(blocks.terms)},
+                                            {"values", b.getDenseF32ArrayAttr(blocks.values)}}));
   removeTerm(group, position);
   return {};
 }
@@ -109,7 +108,7 @@ std::string makeSparse(vt::GroupOp group, unsigned position, vt::ConstantOp weig
 } // namespace
 
 SparseFactor::SparseFactor(vt::GroupOp group) {
-  auto fields = group->getAttrOfType<DictionaryAttr>(kSparseAttr);
+  auto fields = group->getAttrOfType<DictionaryAttr>(vt::kSparseAttr);
   name = fields.getAs<StringAttr>("name");
   loop = fields.getAs<IntegerAttr>("loop").getInt();
   starts = fields.getAs<DenseI32ArrayAttr>("starts");
@@ -120,7 +119,7 @@ SparseFactor::SparseFactor(vt::GroupOp group) {
 }
 
 std::string whyNotSparse(vt::GroupOp group) {
-  auto reason = group->getAttrOfType<StringAttr>(kDenseAttr);
+  auto reason = group->getAttrOfType<StringAttr>(vt::kDenseAttr);
   return reason ? reason.str() : "";
 }
 
@@ -137,7 +136,7 @@ void skipZeros(func::FuncOp function) {
     if (std::string reason = makeSparse(group, position, weight); reason.empty())
       changed = true;
     else
-      group->setDiscardableAttr(kDenseAttr, StringAttr::get(group.getContext(), reason));
+      group->setDiscardableAttr(vt::kDenseAttr, StringAttr::get(group.getContext(), reason));
   });
   if (changed)
     vt::eraseDeadOps(function.front());

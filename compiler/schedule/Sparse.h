@@ -5,17 +5,11 @@
 
 namespace voltaic::schedule {
 
-/// On a constant that is a weight: its name, and whether a mask allows its zeros to be skipped.
-inline constexpr llvm::StringLiteral kWeightAttr = "vt.weight";
-inline constexpr llvm::StringLiteral kPrunedAttr = "vt.pruned";
-/// On a contraction's group, whose one term is then the other factor: see `SparseFactor`.
-inline constexpr llvm::StringLiteral kSparseAttr = "vt.sparse";
-
 /// A block is one term of this many neighbouring outputs, which is whole panels on every target.
 /// With 16, AVX-512 needs a load for each FMA, and Zen 5 reached 70% of a dense kernel's rate.
 inline constexpr int64_t kBlockOutputs = 32;
 
-inline bool isSparse(mlir::Operation *group) { return group->hasAttr(kSparseAttr); }
+inline bool isSparse(mlir::Operation *group) { return group->hasAttr(vt::kSparseAttr); }
 
 /// The blocks of a weight that are not all zero.
 struct SparseFactor {

@@ -65,7 +65,7 @@ vt::ConstantOp weightBehind(Value tensor) {
   if (Value outside = capturedAs(tensor))
     return weightBehind(outside);
   auto constant = tensor.getDefiningOp<vt::ConstantOp>();
-  return constant && constant->hasAttr(kWeightAttr) ? constant : vt::ConstantOp();
+  return constant && constant->hasAttr(vt::kWeightAttr) ? constant : vt::ConstantOp();
 }
 
 void foldWeightCopies(func::FuncOp function) {

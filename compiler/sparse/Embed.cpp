@@ -31,9 +31,9 @@ void embedState(func::FuncOp function, const llvm::StringMap<KnownTensor> &known
       continue;
     auto constant = vt::ConstantOp::create(b, function.getLoc(), argument.getType(),
                                            attributeOf(vt::typeOf(argument), found->second.words));
-    constant->setDiscardableAttr(schedule::kWeightAttr, name);
+    constant->setDiscardableAttr(vt::kWeightAttr, name);
     if (found->second.isPruned)
-      constant->setDiscardableAttr(schedule::kPrunedAttr, b.getUnitAttr());
+      constant->setDiscardableAttr(vt::kPrunedAttr, b.getUnitAttr());
     argument.replaceAllUsesWith(constant);
     replaced.set(argument.getArgNumber());
   }
@@ -41,9 +41,8 @@ void embedState(func::FuncOp function, const llvm::StringMap<KnownTensor> &known
 }
 
 void embedStatistics(func::FuncOp function, const schema::EncodingT &encoding) {
-  auto inputs = llvm::make_filter_range(function.getArguments(), [&](BlockArgument argument) {
-    auto role = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), vt::kRoleAttr);
-    return role && role == "input";
+  auto inputs = llvm::make_filter_range(function.getArguments(), [](BlockArgument argument) {
+    return vt::hasRole(argument, schema::Role::Input);
   });
   vt::GraphBuilder b(function.getLoc(), &function.front().front());
   for (auto [input, statistics] : llvm::zip(inputs, encoding.statistics)) {

@@ -59,7 +59,7 @@ void keepMasks(ModuleOp graph, const std::set<std::string> &weights) {
                                     StringRef(schema::maskName(weight.getName())),
                                     cast<RankedTensorType>(weight.getType()).clone(b.getI1Type()));
     for (func::FuncOp function : graph.getOps<func::FuncOp>()) {
-      if (function.getName() == "init_weights")
+      if (vt::keyOf(function).kind == schema::EntryKind::InitWeights)
         startAllTrue(function, mask);
       else
         maskStep(function, weight, mask);

@@ -45,8 +45,8 @@ public:
   /// `leader`, if there is one, decides the state's layout.
   EntryPlanner(func::FuncOp entry, func::FuncOp leader, const Budget &budget, Measure measure)
       : entry(entry), leader(leader), budget(budget), measure(measure), rows(batchRowsOf(entry)),
-        interaction(vt::notedInteraction(entry)), mapped(mappedAxesOf(entry)),
-        isShared(entry->hasAttr(kRowsInShareAttr)) {
+        interaction(vt::causeOf(entry, vt::kInteractionAttr)), mapped(mappedAxesOf(entry)),
+        isShared(entry->hasAttr(vt::kRowsInShardAttr)) {
     whole.push_back(rows);
     for (const vt::MappedAxis &axis : mapped)
       whole.push_back(axis.count);
@@ -132,8 +132,8 @@ private:
       if (size < axis.count)
         chunkMapped(function, axis, size);
     if (choice.back() > 0)
-      function->setDiscardableAttr(schedule::kKeptPercentAttr, Builder(function).getI64IntegerAttr(
-                                                                   kKeptPercents[choice.back()]));
+      function->setDiscardableAttr(
+          vt::kKeptPercentAttr, Builder(function).getI64IntegerAttr(kKeptPercents[choice.back()]));
     return choice == whole ? success() : vt::simplify(function.front());
   }
 
@@ -242,7 +242,7 @@ private:
   const Budget &budget;
   Measure measure;
   int64_t rows;
-  std::optional<vt::Interaction> interaction;
+  std::optional<vt::Cause> interaction;
   SmallVector<vt::MappedAxis> mapped;
   bool isShared;
   Choice whole, capped, chosen;

@@ -9,11 +9,6 @@ namespace {
 
 int64_t elementsOf(const Cut &cut) { return vt::typeOf(cut.use->get()).getNumElements(); }
 
-bool hasRole(DictionaryAttr attributes, ArrayRef<StringRef> roles) {
-  auto role = attributes ? attributes.getAs<StringAttr>(vt::kRoleAttr) : nullptr;
-  return role && llvm::is_contained(roles, role.getValue());
-}
-
 } // namespace
 
 std::optional<Cut> Work::sourceOf(Cut cut, bool detaches) const {
@@ -66,8 +61,7 @@ void Work::settle(function_ref<bool(const Sum &)> runsOnce) {
 
 int64_t batchRowsOf(func::FuncOp entry) {
   for (BlockArgument argument : entry.getArguments())
-    if (hasRole(entry.getArgAttrDict(argument.getArgNumber()), {"input", "target"}) &&
-        vt::rankOf(argument) > 0)
+    if (vt::hasRole(argument, schema::isBatch) && vt::rankOf(argument) > 0)
       return vt::shapeOf(argument).front();
   return 0;
 }

@@ -1,6 +1,7 @@
 // Where work that treats the cases of an axis one by one ends, and all of them are needed at once.
 #pragma once
 
+#include "compiler/ir/Entries.h"
 #include "compiler/ir/Origins.h"
 #include "compiler/tiling/Sum.h"
 

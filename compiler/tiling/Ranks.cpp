@@ -4,7 +4,7 @@
 
 #include "compiler/ir/GraphPass.h"
 #include "compiler/tiling/Cuts.h"
-#include "runtime/abi/RankEntries.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/support/Bytes.h"
 #include "runtime/support/Counted.h"
 
@@ -79,14 +79,9 @@ Sharing chooseSharing(const Work &work, Block &block, int64_t ranks) {
   return best;
 }
 
-DictionaryAttr withRole(Builder &builder, StringRef role) {
-  return builder.getDictionaryAttr({{vt::kRoleAttr, builder.getStringAttr(role)}});
-}
-
-Value addInput(func::FuncOp entry, Type type, StringRef role) {
-  Builder builder(entry);
-  (void)entry.insertArgument(entry.getNumArguments(), type, withRole(builder, role),
-                             entry.getLoc());
+Value addInput(func::FuncOp entry, Type type, schema::Role role) {
+  (void)entry.insertArgument(entry.getNumArguments(), type,
+                             vt::portAttributes(entry.getContext(), role), entry.getLoc());
   return entry.getArguments().back();
 }
 
@@ -146,7 +141,8 @@ void becomeShare(func::FuncOp entry, const Sharing &sharing) {
   settle(work, sharing);
   Block &block = entry.front();
   vt::GraphBuilder builder(entry.getLoc(), block.getTerminator());
-  Value first = addInput(entry, RankedTensorType::get({}, builder.getI32Type()), "first_row");
+  Value first =
+      addInput(entry, RankedTensorType::get({}, builder.getI32Type()), schema::Role::FirstRow);
   Slicer slicer(work.count, sharing.rows + sharing.overlap, first, work.ops);
   Operation *results = block.getTerminator();
 
@@ -158,7 +154,8 @@ void becomeShare(func::FuncOp entry, const Sharing &sharing) {
       Value rows = builder.moveAxis(slicer.slice(use->get(), axis), axis, 0);
       outputs.push_back(builder.slice(rows, 0, 0, own));
     }
-  SmallVector<DictionaryAttr> roles(outputs.size(), withRole(builder, "shared_rows"));
+  SmallVector<DictionaryAttr> roles(
+      outputs.size(), vt::portAttributes(entry.getContext(), schema::Role::SharedRows));
   std::vector<vt::OpenScan> chains;
   for (const Sum &sum : work.sums) {
     vt::GraphBuilder here(sum.op->getLoc(), sum.op);
@@ -171,7 +168,7 @@ void becomeShare(func::FuncOp entry, const Sharing &sharing) {
     vt::ScanOp scan = vt::closeScan(here, open);
     moveViewsInside(scan);
     results->insertOperands(results->getNumOperands(), scan.getResults());
-    roles.push_back(withRole(builder, "chains"));
+    roles.push_back(vt::portAttributes(entry.getContext(), schema::Role::Chains));
   }
   entry.setType(builder.getFunctionType(entry.getArgumentTypes(), results->getOperandTypes()));
   entry.setAllResultAttrs(roles);
@@ -191,14 +188,14 @@ std::pair<int64_t, int64_t> becomeUpdate(func::FuncOp entry, const Work &work,
       int64_t size = shape[axis];
       shape.erase(shape.begin() + axis);
       shape.insert(shape.begin(), size / work.count * sharing.rows * sharing.ranks);
-      Value rows = addInput(entry, vt::typeOf(use->get()).clone(shape), "shared_rows");
+      Value rows = addInput(entry, vt::typeOf(use->get()).clone(shape), schema::Role::SharedRows);
       whole = builder.moveAxis(builder.slice(rows, 0, 0, size), 0, axis);
       received.first += llvm::product_of(shape);
     }
     use->set(whole);
   }
   for (const Sum &sum : work.sums) {
-    sum.result().replaceAllUsesWith(addInput(entry, sum.result().getType(), "chains"));
+    sum.result().replaceAllUsesWith(addInput(entry, sum.result().getType(), schema::Role::Chains));
     received.second += vt::typeOf(sum.result()).getNumElements();
   }
   vt::eraseDeadOps(entry.front());
@@ -206,7 +203,7 @@ std::pair<int64_t, int64_t> becomeUpdate(func::FuncOp entry, const Work &work,
 }
 
 LogicalResult requireShareable(func::FuncOp entry, int64_t ranks) {
-  if (std::optional<vt::Interaction> interaction = vt::notedInteraction(entry))
+  if (std::optional<vt::Cause> interaction = vt::causeOf(entry, vt::kInteractionAttr))
     return emitError(interaction->place)
            << "this " << interaction->how << ", so " << ranks
            << " ranks cannot each take some of them; compile without `--ranks`, or use a layer "
@@ -230,7 +227,7 @@ FailureOr<schedule::AxisStrategy> shareAmongRanks(func::FuncOp entry, int64_t ra
   if (failed(requireShareable(entry, ranks)))
     return failure();
   auto share = cast<func::FuncOp>(OpBuilder(entry).clone(*entry));
-  share.setName(schema::shareOf(entry.getName()));
+  vt::setKey(share, vt::keyOf(entry).shard());
 
   Work work = findBatchWork(entry);
   Sharing sharing = chooseSharing(work, entry.front(), ranks);
@@ -241,7 +238,7 @@ FailureOr<schedule::AxisStrategy> shareAmongRanks(func::FuncOp entry, int64_t ra
   auto [gathered, totals] = becomeUpdate(entry, work, sharing);
   becomeShare(share, sharing);
   for (func::FuncOp half : {share, entry})
-    half->setDiscardableAttr(kRowsInShareAttr, Builder(half).getI64IntegerAttr(sharing.rows));
+    half->setDiscardableAttr(vt::kRowsInShardAttr, Builder(half).getI64IntegerAttr(sharing.rows));
 
   constexpr int64_t kBytes = sizeof(float);
   return schedule::AxisStrategy{

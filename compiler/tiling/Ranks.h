@@ -7,10 +7,7 @@
 
 namespace voltaic::tiling {
 
-/// On a share and on its update.
-inline constexpr llvm::StringLiteral kRowsInShareAttr = "vt.rows_in_share";
-
-/// Moves the work on rows to a new entry `share/NAME`, which each rank runs on its own rows.
+/// Moves the work on rows to a new entry, the step's shard, which each rank runs on its own rows.
 /// `entry` keeps the update, which all run on what the shares gave. Reports an error if the batch
 /// cannot be shared.
 mlir::FailureOr<schedule::AxisStrategy> shareAmongRanks(mlir::func::FuncOp entry, int64_t ranks);

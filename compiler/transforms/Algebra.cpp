@@ -125,7 +125,7 @@ Value foldConstants(GraphBuilder &builder, Operation *op) {
   // Its sparse kernel has to find it.
   for (Value operand : op->getOperands())
     if (auto weight = operand.getDefiningOp<ConstantOp>();
-        weight && weight->hasAttr(schedule::kPrunedAttr))
+        weight && weight->hasAttr(vt::kPrunedAttr))
       return {};
   if (auto iota = llvm::dyn_cast<IotaOp>(op); iota && shapeOf(iota)[iota.getAxis()] == 1)
     return builder.intConstant(0, shapeOf(iota));

@@ -10,7 +10,7 @@ namespace voltaic::schema {
 /// One for each argument of `forward`.
 using Fields = std::vector<FieldT>;
 
-inline FieldT makeField(ElementType type, std::vector<int64_t> shape) {
+inline FieldT makeField(DType type, std::vector<int64_t> shape) {
   FieldT field;
   field.type = type;
   field.shape = std::move(shape);
@@ -81,9 +81,22 @@ inline std::string computedName(int64_t index, bool isTest) {
   return (isTest ? "test_" : "") + (index < 0 ? "targets" : "inputs." + std::to_string(index));
 }
 
-/// The entry that takes a batch of exactly `rows`, where `name` takes whole batches only.
-inline std::string shortEntryName(std::string_view name, int64_t rows) {
-  return std::string(name) + "." + std::to_string(rows);
+/// What fills a ragged input beyond the end of its sequence.
+inline constexpr int32_t kPaddingToken = -1;
+
+/// The lengths that there is code for. Rows of a fixed shape have one bucket, of the length 0.
+inline std::vector<int64_t> bucketsOf(const Fields &inputs) {
+  return inputs.empty() || inputs.front().buckets.empty() ? std::vector<int64_t>{0}
+                                                          : inputs.front().buckets;
+}
+
+inline bool isRagged(const Fields &inputs) { return bucketsOf(inputs).front() != 0; }
+
+/// Whether each epoch of `rows` leaves out its short last batch.
+inline bool dropsLastBatch(const TrainingT &training, bool takesWholeBatches, int64_t rows) {
+  return training.last_batch == LastBatch::Dropped ||
+         (training.last_batch == LastBatch::DroppedUnlessPadded && takesWholeBatches &&
+          rows >= training.rows_per_step);
 }
 
 } // namespace voltaic::schema

@@ -12,7 +12,7 @@ extern "C" {
 #endif
 
 /* Changes when this header or manifest.fbs changes incompatibly. */
-#define VOLTAIC_ABI_VERSION 1
+#define VOLTAIC_ABI_VERSION 2
 /* Changes when the same program and seed would give other bits. See docs/numerics.md. */
 #define VOLTAIC_NUMERICS_VERSION 1
 /* The alignment of `state`, `arena` and each worker's `scratch`. */

@@ -268,7 +268,8 @@ voltaic_status_t voltaic_predict(const voltaic_model_t *model, int64_t rows,
       refuse<VOLTAIC_UNSUPPORTED>("`{}` was compiled without `--weights`, so it needs a state",
                                   info.name);
     const Engine::Turn turn(engine);
-    engine.infer("predict", {rows, inputs, input_count}, {}, info.seed, outputs, output_count);
+    engine.infer(schema::EntryKind::Predict, {rows, inputs, input_count}, {}, info.seed, outputs,
+                 output_count);
   });
 }
 

@@ -1,6 +1,6 @@
 #include "runtime/c/Engine.h"
 
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/backends/cuda/GpuBackend.h"
 #include "runtime/c/Refusal.h"
 #include "runtime/data/Standardize.h"
@@ -18,13 +18,13 @@ Engine::Turn::Turn(Engine &engine) : lock(engine.mutex) {
 
 Engine::Engine(const rt::Artifact &artifact, int threads, schema::Device device)
     : pool(threads), executor(artifact, pool, device), interface(artifact, executor.deviceName()) {
+  const schema::EntryKey train{schema::EntryKind::Train};
   for (const auto &entry : artifact.manifest().entries)
-    if (entry->name == "train" || (entry->name.starts_with(schema::fewerRowsPrefix("train")) &&
-                                   entry->name.find('/') == std::string::npos))
-      steps.emplace_back(artifact, entry->name);
+    if (const auto key = schema::keyOf(*entry); key == train || key == train.distinctRows(key.rows))
+      steps.emplace_back(artifact, key);
   std::ranges::sort(steps, {}, rt::batchCapacity);
   if (const int64_t rows = interface.info().short_batch; rows > 0)
-    shortStep.emplace(artifact, schema::shortEntryName("train", rows));
+    shortStep.emplace(artifact, train.shortBatch(rows));
 }
 
 Engine::~Engine() {
@@ -102,9 +102,8 @@ rt::Call &Engine::stepFor(int64_t rows) {
   return *std::ranges::lower_bound(steps, rows, {}, rt::batchCapacity);
 }
 
-void Engine::infer(const std::string &entryName, const Batch &batch,
-                   const schema::EncodingT &encoding, int64_t seed, const voltaic_output_t *outputs,
-                   size_t count) {
+void Engine::infer(schema::EntryKind kind, const Batch &batch, const schema::EncodingT &encoding,
+                   int64_t seed, const voltaic_output_t *outputs, size_t count) {
   const voltaic_tensors_t &parts = interface.info().outputs;
   if (parts.count == 0)
     refuse<VOLTAIC_UNSUPPORTED>("`{}` was compiled without `infer`", program().model);
@@ -115,7 +114,7 @@ void Engine::infer(const std::string &entryName, const Batch &batch,
   const rt::Split split = wholeOf(std::move(rows));
   const rt::Feeder feeder(executor, {&split});
   size_t done = 0;
-  rt::BatchEntry entry(feeder, entryName, seed, [&](const rt::Call &call, int64_t live) {
+  rt::BatchEntry entry(feeder, {kind}, seed, [&](const rt::Call &call, int64_t live) {
     const auto &ports = call.entry().outputs;
     for (size_t port = 0, part = 0; port < ports.size(); ++port) {
       if (ports[port]->role != schema::Role::Prediction)

@@ -45,7 +45,7 @@ public:
   bool reads(schema::Role role) const { return !steps.empty() && steps.front().findInput(role); }
 
   /// Runs `infer` on the active state, or `predict`, which needs none.
-  void infer(const std::string &entry, const Batch &batch, const schema::EncodingT &encoding,
+  void infer(schema::EntryKind kind, const Batch &batch, const schema::EncodingT &encoding,
              int64_t seed, const voltaic_output_t *outputs, size_t count);
 
 private:

@@ -1,6 +1,6 @@
 #include "runtime/c/Interface.h"
 
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/c/Refusal.h"
 #include "runtime/step/BatchEntry.h"
 #include "runtime/support/Console.h"
@@ -16,9 +16,9 @@ namespace {
 
 using schema::Role;
 
-static_assert(VOLTAIC_F32 == fmt::underlying(schema::ElementType::F32) &&
-              VOLTAIC_I32 == fmt::underlying(schema::ElementType::I32) &&
-              VOLTAIC_BOOL == fmt::underlying(schema::ElementType::Bool));
+static_assert(VOLTAIC_F32 == fmt::underlying(schema::DType::F32) &&
+              VOLTAIC_I32 == fmt::underlying(schema::DType::I32) &&
+              VOLTAIC_BOOL == fmt::underlying(schema::DType::Bool));
 
 std::string typeName(voltaic_type_t type) {
   return static_cast<unsigned>(type) <= VOLTAIC_BOOL
@@ -73,8 +73,8 @@ voltaic_tensors_t listOf(const std::vector<voltaic_tensor_t> &tensors) {
 Interface::Interface(const rt::Artifact &artifact, std::string deviceName)
     : manifest(artifact.manifest()), device(std::move(deviceName)) {
   const schema::ProgramT &program = *manifest.program;
-  describePorts("train");
-  describePorts("infer");
+  describePorts(schema::EntryKind::Train);
+  describePorts(schema::EntryKind::Infer);
   for (const auto &tensor : manifest.state)
     if (tensor->kind != schema::StateKind::OptimizerState)
       weights.push_back(describe(tensor->name, tensor->type, tensor->shape));
@@ -92,7 +92,8 @@ Interface::Interface(const rt::Artifact &artifact, std::string deviceName)
   described.seed = training.seed;
   described.epochs = training.epochs;
   described.steps = training.steps;
-  described.whole_batches = rt::needsWholeBatches(artifact, "train");
+  const schema::EntryKey train{schema::EntryKind::Train};
+  described.whole_batches = artifact.has(train) && takesWholeBatches(artifact.entry(train));
   described.drops_last = schema::dropsLastBatch(training, described.whole_batches, described.batch);
   described.embeds_weights = program.embedded != nullptr;
   described.stops_early = training.patience > 0;
@@ -100,22 +101,22 @@ Interface::Interface(const rt::Artifact &artifact, std::string deviceName)
     described.standardizes = dataset->standardize;
     if (program.training && !dataset->split_sizes.empty())
       if (const int64_t rest = dataset->split_sizes.front() % described.batch;
-          rt::hasShortEntry(artifact, "train", rest))
+          artifact.has(train.shortBatch(rest)))
         described.short_batch = rest;
     described.shuffles = dataset->shuffle;
     described.validates = dataset->val_split > 0;
   }
 }
 
-voltaic_tensor_t Interface::describe(std::string name, schema::ElementType type,
+voltaic_tensor_t Interface::describe(std::string name, schema::DType type,
                                      std::span<const int64_t> shape) {
   return {names.emplace_back(std::move(name)).c_str(), static_cast<voltaic_type_t>(type),
           shape.size(), shape.data(), static_cast<size_t>(rt::elementCount(shape))};
 }
 
-void Interface::describePorts(std::string_view entryName) {
-  const auto entry = std::ranges::find(manifest.entries, entryName, &schema::EntryT::name);
-  if (entry == manifest.entries.end())
+void Interface::describePorts(schema::EntryKind kind) {
+  const schema::EntryT *entry = schema::findEntry(manifest, {kind});
+  if (!entry)
     return;
   const auto add = [&](const auto &ports, Role role, std::string_view noun, auto &tensors) {
     const bool isOnly = std::ranges::count(ports, role, &schema::PortT::role) == 1;
@@ -134,9 +135,9 @@ void Interface::describePorts(std::string_view entryName) {
         described.infer_batch = port->shape.front();
     }
   };
-  add((*entry)->inputs, Role::Input, "input", inputs);
-  add((*entry)->inputs, Role::Target, "target", targets);
-  add((*entry)->outputs, Role::Prediction, "output", outputs);
+  add(entry->inputs, Role::Input, "input", inputs);
+  add(entry->inputs, Role::Target, "target", targets);
+  add(entry->outputs, Role::Prediction, "output", outputs);
 }
 
 rt::Rows Interface::rowsOf(const Batch &batch) const {

@@ -32,9 +32,8 @@ public:
   const schema::StateTensorT &weightFor(std::string_view name, voltaic_input_t values) const;
 
 private:
-  voltaic_tensor_t describe(std::string name, schema::ElementType type,
-                            std::span<const int64_t> shape);
-  void describePorts(std::string_view entry);
+  voltaic_tensor_t describe(std::string name, schema::DType type, std::span<const int64_t> shape);
+  void describePorts(schema::EntryKind kind);
 
   const schema::ManifestT &manifest;
   std::string device;

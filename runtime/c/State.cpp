@@ -84,7 +84,7 @@ rt::Executor &State::executor() {
 void State::prepareOptimizer() {
   if (optimizerIsReady || engine->interface.info().batch == 0)
     return;
-  rt::Call call(engine->artifact(), "init_optimizer");
+  rt::Call call(engine->artifact(), schema::EntryKind::InitOptimizer);
   call.setKey(rt::split(trainingKey(progress.seed), 1));
   executor().run(call);
   optimizerIsReady = true;
@@ -180,7 +180,7 @@ void State::step(const Batch &batch) {
         model.name);
   if (model.whole_batches && batch.rows != model.batch && batch.rows != model.short_batch)
     refuse("{}, so a step takes exactly {}{} rows, not {}",
-           rt::whyWholeBatches(engine->artifact(), "train"), model.batch,
+           engine->artifact().entry({schema::EntryKind::Train}).padding_obstacle, model.batch,
            model.short_batch > 0 ? fmt::format(" or {}", model.short_batch) : "", batch.rows);
   if (batch.rows < 1 || batch.rows > model.batch)
     refuse("a step takes from 1 to {} rows, the compiled `batch`, not {}", model.batch, batch.rows);
@@ -251,7 +251,7 @@ void State::evaluate(const Batch &batch) {
   const rt::Split split = rowsToLearnFrom(batch);
   const rt::Feeder feeder(executor(), {&split});
   std::optional<rt::MetricSums> sums;
-  rt::BatchEntry entry(feeder, "evaluate", progress.seed,
+  rt::BatchEntry entry(feeder, {schema::EntryKind::Evaluate}, progress.seed,
                        [&](const rt::Call &call, int64_t) { sums->add(call); });
   sums.emplace(entry.fullCall());
   requireCodeFor(entry, split);
@@ -263,7 +263,7 @@ void State::infer(const Batch &batch, const voltaic_output_t *outputs, size_t co
   requireWeights();
   requireStatistics(/*forTraining=*/false);
   executor();
-  engine->infer("infer", batch, *encoding, progress.seed, outputs, count);
+  engine->infer(schema::EntryKind::Infer, batch, *encoding, progress.seed, outputs, count);
 }
 
 } // namespace voltaic::api

@@ -25,6 +25,7 @@ rt::Identity identityOfCode(const schema::ManifestT &manifest) {
   rt::Identity identity;
   identity.facts = {{"numerics version", fmt::to_string(VOLTAIC_NUMERICS_VERSION)},
                     {rt::Identity::kModel, manifest.graph_hash}};
+  identity.abi1Model = manifest.abi1_graph_hash;
   if (manifest.kernels == schema::Kernels::OneDnn)
     identity.facts.emplace_back(rt::Identity::kKernels, "onednn");
   return identity;
@@ -40,8 +41,8 @@ void requireSameCode(const fs::path &file, const schema::CheckpointT &index,
   // A checkpoint holds no script, so only its tensors can show that another release's model
   // differs.
   const std::string release = rt::identityOf(index).release;
-  const bool isCorrected =
-      release != manifest.compiler_version && saved.adopt(rt::Identity::kModel, own);
+  const bool isCorrected = release != manifest.compiler_version && !own.hasModelOf(saved) &&
+                           saved.adopt(rt::Identity::kModel, own);
   if (const std::vector<std::string> changes = own.changesSince(saved); !changes.empty())
     rt::fail("cannot restore {}: {}; a new state can still start from its weights", file.string(),
              fmt::join(changes, "; "));

@@ -52,8 +52,7 @@ struct Target {
 };
 
 void setRate(const Target &target, const Override &entry) {
-  const auto &ports =
-      target.artifact.manifest().entries[target.artifact.findEntry("train")]->inputs;
+  const auto &ports = target.artifact.entry({EntryKind::Train}).inputs;
   if (std::ranges::none_of(
           ports, [](const auto &port) { return port->role == schema::Role::LearningRate; }))
     fail<UsageError>("{}: `{}` is a schedule that is compiled into {}; compile again to change it",

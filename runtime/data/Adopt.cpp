@@ -115,7 +115,7 @@ void adoptEncoding(schema::DatasetT &dataset, const schema::EncodingT &saved) {
   adoptNumberings(dataset, saved);
   adoptStatistics(dataset, saved);
   // Arrays hold the numbers of ids, and the weights must not lose what those stand for.
-  const auto isInteger = [](const auto &input) { return input->type == schema::ElementType::I32; };
+  const auto isInteger = [](const auto &input) { return input->type == schema::DType::I32; };
   if (dataset.kind == schema::DatasetKind::Arrays && saved.ids.size() <= dataset.inputs.size() &&
       std::ranges::all_of(std::span(dataset.inputs).last(saved.ids.size()), isInteger))
     dataset.encoding->ids = schema::EncodingT(saved).ids;

@@ -8,7 +8,7 @@
 namespace voltaic::rt {
 namespace {
 
-using schema::ElementType;
+using schema::DType;
 using schema::TargetKind;
 
 /// Whether both are rows of integers, and each label that counts equals its token.
@@ -75,8 +75,7 @@ void requireRowShape(const std::vector<int64_t> &found, const std::vector<int64_
 Feed conform(Array array, const schema::FieldT &field, const std::string &origin, int64_t &rows) {
   agreeOnRows(array, origin, rows);
   requireRowShape(array.rowShape(), field.shape, origin);
-  return Feed(field.type == ElementType::I32 ? toIntegers(std::move(array), origin)
-                                             : std::move(array));
+  return Feed(field.type == DType::I32 ? toIntegers(std::move(array), origin) : std::move(array));
 }
 
 void describeTarget(schema::DatasetT &dataset, const DatasetHints &hints) {
@@ -89,15 +88,14 @@ void describeTarget(schema::DatasetT &dataset, const DatasetHints &hints) {
     target.shape = array->rowShape();
   }
   const bool oneEach = elementCount(target.shape) == 1;
-  if (dataset.num_classes == 0 && target.type == ElementType::I32 && oneEach &&
-      hints.outputWidth > 1)
+  if (dataset.num_classes == 0 && target.type == DType::I32 && oneEach && hints.outputWidth > 1)
     dataset.num_classes = hints.outputWidth;
   // Labels are often saved as a column, or as floats.
   if (dataset.num_classes > 0 && oneEach) {
     target.shape.clear();
-    target.type = ElementType::I32;
+    target.type = DType::I32;
   }
-  if (target.type != ElementType::I32)
+  if (target.type != DType::I32)
     return;
   dataset.target_kind = TargetKind::Labels;
   if (array)

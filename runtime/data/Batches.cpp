@@ -1,6 +1,6 @@
 #include "runtime/data/Batches.h"
 
-#include "runtime/abi/ValueChecks.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/data/Standardize.h"
 #include "runtime/support/Error.h"
 
@@ -84,7 +84,7 @@ void gather(Call &call, size_t port, const Feed &feed, const std::vector<Stored>
 void bindPort(Call &call, size_t port, const Feed &feed, Members members) {
   std::visit(
       [&](const auto &stored) {
-        if (call.entry().inputs[port]->type == schema::ElementType::F32)
+        if (call.entry().inputs[port]->type == schema::DType::F32)
           gather<float>(call, port, feed, stored, members);
         else
           gather<int32_t>(call, port, feed, stored, members);
@@ -157,7 +157,7 @@ void forEachFeed(const schema::EntryT &entry, const Rows &rows,
     const Feed &feed = port.role == Role::Input ? rows.inputs.at(input++) : rows.target;
     if (port.shape.empty() ||
         elementCount(port.shape) != port.shape[0] * feed.array->rowWidth() * feed.length ||
-        (port.type != schema::ElementType::F32 && !feed.array->isInteger()))
+        (port.type != schema::DType::F32 && !feed.array->isInteger()))
       failToFit(entry);
     visit(index, feed);
   }
@@ -187,15 +187,16 @@ void bindStatistics(Call &call, const schema::EncodingT &encoding) {
 void checkIndices(const Call &call, const Rows *rows, Members members) {
   for (size_t port = 0; port < call.entry().outputs.size(); ++port) {
     const schema::PortT &check = *call.entry().outputs[port];
-    if (check.role != Role::BadIndex)
+    if (!schema::isCheck(check.role))
       continue;
     const bool byRow = !check.shape.empty();
     for (size_t row = 0; row < (byRow ? members.size() : 1); ++row) {
       if (call.number(port, row) == 0)
         continue;
       std::string message = check.name;
-      if (schema::checksValues(message))
-        message.replace(message.find(schema::kValueMark), schema::kValueMark.size(),
+      if (const size_t mark = message.find(schema::kValueMark);
+          check.role == Role::BadValue && mark != std::string::npos)
+        message.replace(mark, schema::kValueMark.size(),
                         fmt::format("{}", static_cast<float>(call.number(port, row))));
       if (!rows)
         fail("{}", message);

@@ -1,6 +1,6 @@
 #include "runtime/data/Buckets.h"
 
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/support/Buffer.h"
 #include "runtime/support/Error.h"
 

@@ -81,12 +81,12 @@ Warnings describeDataset(schema::DatasetT &dataset, const DatasetHints &hints) {
     dataset.target = std::make_unique<schema::FieldT>(schema::makeField(input.type, input.shape));
     dataset.target->buckets = input.buckets;
     const bool areTokens =
-        (dataset.context > 0 || !input.buckets.empty()) && input.type == schema::ElementType::I32;
+        (dataset.context > 0 || !input.buckets.empty()) && input.type == schema::DType::I32;
     dataset.target_kind = areTokens ? schema::TargetKind::Labels : schema::TargetKind::Values;
   }
   dataset.encoding->raw_inputs =
       !dataset.standardize && std::ranges::any_of(dataset.inputs, [](const auto &input) {
-        return input->type == schema::ElementType::F32;
+        return input->type == schema::DType::F32;
       });
   if (hints.saved)
     adoptEncoding(dataset, *hints.saved);

@@ -7,7 +7,7 @@
 namespace voltaic::rt {
 namespace {
 
-using schema::ElementType;
+using schema::DType;
 using schema::TargetKind;
 
 constexpr int64_t kMostNumbers = int64_t{1} << 30;
@@ -38,11 +38,10 @@ void describeSynthetic(schema::DatasetT &dataset, const DatasetHints &hints) {
 
 schema::FieldT targetOf(const schema::DatasetT &dataset, const DatasetHints &hints) {
   if (dataset.num_classes > 0)
-    return schema::makeField(ElementType::I32,
+    return schema::makeField(DType::I32,
                              dataset.context > 0 ? dataset.shape : std::vector<int64_t>());
-  return dataset.target
-             ? *dataset.target
-             : schema::makeField(ElementType::F32, {std::max<int64_t>(hints.outputWidth, 1)});
+  return dataset.target ? *dataset.target
+                        : schema::makeField(DType::F32, {std::max<int64_t>(hints.outputWidth, 1)});
 }
 
 /// Multiples of 2^-23 in [-1, 1). Every operation is exact.
@@ -63,7 +62,7 @@ std::vector<int32_t> drawClasses(Key key, int64_t count, int64_t classes) {
 Feed draw(const schema::DatasetT &dataset, const schema::FieldT &field, Key key) {
   const int64_t width = elementCount(field.shape);
   Array array{{dataset.rows, width}, {}};
-  if (field.type == ElementType::I32)
+  if (field.type == DType::I32)
     array.values = drawClasses(key, dataset.rows * width, dataset.num_classes);
   else
     array.values = drawUniform(key, dataset.rows * width);
@@ -86,9 +85,8 @@ void describeGenerated(schema::DatasetT &dataset, const DatasetHints &hints) {
     describeXor(dataset, hints);
   else
     describeSynthetic(dataset, hints);
-  schema::addInput(
-      dataset,
-      schema::makeField(dataset.context > 0 ? ElementType::I32 : ElementType::F32, dataset.shape));
+  schema::addInput(dataset,
+                   schema::makeField(dataset.context > 0 ? DType::I32 : DType::F32, dataset.shape));
   dataset.target = std::make_unique<schema::FieldT>(targetOf(dataset, hints));
   dataset.target_kind = dataset.num_classes > 0 ? TargetKind::Labels : TargetKind::Values;
 

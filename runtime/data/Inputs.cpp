@@ -1,6 +1,6 @@
 #include "runtime/data/Inputs.h"
 
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/data/Ragged.h"
 #include "runtime/data/Standardize.h"
 #include "runtime/data/Table.h"
@@ -30,7 +30,7 @@ int64_t widthOf(Fields fields) {
 Fields numericFields(Fields fields, const schema::EncodingT &encoding) {
   const size_t ids = encoding.ids.size();
   if (ids > fields.size() || !std::ranges::all_of(fields.last(ids), [](const auto &field) {
-        return field.type == schema::ElementType::I32;
+        return field.type == schema::DType::I32;
       }))
     fail("the weights were trained on a table with {} id column{}; declare that dataset", ids,
          ids == 1 ? "" : "s");
@@ -47,15 +47,15 @@ void checkWindow(Fields fields, size_t numeric, int64_t window) {
 }
 
 Feed feedFor(const schema::FieldT &field, Array array, const std::string &origin) {
-  return Feed(field.type == schema::ElementType::I32 ? toIntegers(std::move(array), origin)
-                                                     : std::move(array));
+  return Feed(field.type == schema::DType::I32 ? toIntegers(std::move(array), origin)
+                                               : std::move(array));
 }
 
 /// Rounds the numbers only as far as the field's type needs, and keeps them for `standardize`.
 Feed feedOfNumbers(const schema::FieldT &field, int64_t rows, std::vector<double> numbers,
                    const std::string &origin) {
   const std::vector<int64_t> shape{rows, std::ssize(numbers) / rows};
-  if (field.type != schema::ElementType::I32) {
+  if (field.type != schema::DType::I32) {
     Array array{shape, std::vector<float>(numbers.begin(), numbers.end())};
     keepUnrounded(array, std::move(numbers));
     return Feed(std::move(array));
@@ -73,7 +73,7 @@ Feed feedOfNumbers(const schema::FieldT &field, int64_t rows, std::vector<double
 
 /// Gives each field the next columns of `all`.
 std::vector<Feed> shareOut(Array all, Fields fields, const std::string &origin) {
-  if (fields.size() == 1 && (fields[0].type != schema::ElementType::I32 || !all.forEachUnrounded))
+  if (fields.size() == 1 && (fields[0].type != schema::DType::I32 || !all.forEachUnrounded))
     return {feedFor(fields[0], std::move(all), origin)};
   requireMemory(all.size() * (sizeof(double) + sizeof(float)), origin);
   std::vector<std::vector<double>> numbers;

@@ -193,9 +193,8 @@ void describeNamedImages(schema::DatasetT &dataset, Warnings &warnings) {
     dataset.shape = {3, kCifarSide, kCifarSide};
   }
   dataset.inputs.clear();
-  schema::addInput(dataset, schema::makeField(schema::ElementType::F32, dataset.shape));
-  dataset.target =
-      std::make_unique<schema::FieldT>(schema::makeField(schema::ElementType::I32, {}));
+  schema::addInput(dataset, schema::makeField(schema::DType::F32, dataset.shape));
+  dataset.target = std::make_unique<schema::FieldT>(schema::makeField(schema::DType::I32, {}));
   dataset.target_kind = schema::TargetKind::Labels;
   dataset.num_classes = kClasses;
 }

@@ -204,7 +204,7 @@ void describeRagged(schema::DatasetT &dataset, const DatasetHints &hints, Warnin
     dataset.num_classes = std::max(dataset.num_classes, dataset.vocabulary);
   if (!dataset.buckets_given)
     planBuckets(sources, std::max<int64_t>(hints.batch, 1), input);
-  input.type = schema::ElementType::I32;
+  input.type = schema::DType::I32;
   input.shape = {input.buckets.back()};
   if (labelsEachToken)
     dataset.target = std::make_unique<schema::FieldT>(input);

@@ -77,9 +77,9 @@ void describeSequence(schema::DatasetT &dataset, const DatasetHints &hints, Warn
   if (!dataset.test_source.empty())
     dataset.test_rows = readSequence(dataset.test_source, dataset).count();
 
-  schema::addInput(dataset, schema::makeField(schema::ElementType::I32, {dataset.context}));
+  schema::addInput(dataset, schema::makeField(schema::DType::I32, {dataset.context}));
   dataset.target = std::make_unique<schema::FieldT>(schema::makeField(
-      schema::ElementType::I32, {dataset.horizon > 0 ? dataset.horizon : dataset.context}));
+      schema::DType::I32, {dataset.horizon > 0 ? dataset.horizon : dataset.context}));
   dataset.target_kind = schema::TargetKind::Labels;
 }
 

@@ -10,7 +10,7 @@
 namespace voltaic::rt {
 namespace {
 
-bool isFloat(const schema::FieldT &field) { return field.type == schema::ElementType::F32; }
+bool isFloat(const schema::FieldT &field) { return field.type == schema::DType::F32; }
 
 /// Which of the statistics each element of an array belongs to.
 struct Groups {
@@ -123,7 +123,7 @@ void describeStandardizing(schema::DatasetT &dataset) {
   if (dataset.kind != schema::DatasetKind::Arrays)
     fail("`standardize` needs inputs that are numbers, but `{}` has only tokens or ids",
          dataset.name);
-  dataset.inputs.front()->type = schema::ElementType::F32;
+  dataset.inputs.front()->type = schema::DType::F32;
 }
 
 void measureStatistics(const Split &split, const schema::Fields &inputs,
@@ -192,7 +192,7 @@ void subtractOffsets(Rows &rows, const schema::Fields &inputs, const schema::Enc
 
 std::vector<float> spreadOver(const std::vector<int64_t> &shape, const std::vector<float> &values,
                               int64_t axis) {
-  const schema::FieldT field = schema::makeField(schema::ElementType::F32, shape);
+  const schema::FieldT field = schema::makeField(schema::DType::F32, shape);
   if (axis >= std::ssize(shape) || Groups(field, axis).count != std::ssize(values))
     fail("the weights were trained on standardized inputs of another shape, or with another "
          "`standardize_axis`; give them their inputs as they were then");

@@ -16,7 +16,7 @@ namespace voltaic::rt {
 namespace {
 
 using Names = std::vector<std::string>;
-using schema::ElementType;
+using schema::DType;
 
 /// The most classes that labels may imply when nothing says how many there are.
 constexpr int64_t kMostClasses = 1 << 20;
@@ -202,7 +202,7 @@ std::optional<int64_t> classesOf(const schema::DatasetT &dataset) {
 Rows readTable(const std::string &file, const schema::DatasetT &dataset, Warnings &warnings) {
   Sheet sheet(file, expectedNames(dataset), warnings);
   const schema::FieldT &first = *dataset.inputs.front();
-  const size_t inputs = first.type == ElementType::F32
+  const size_t inputs = first.type == DType::F32
                             ? elementCount(first.shape) / std::max<int64_t>(dataset.context, 1)
                             : 0;
   const size_t targets = dataset.target->shape.empty() ? 1 : dataset.target->shape.back();
@@ -288,21 +288,21 @@ void countClasses(const Feed &target, const Sheet &sheet, schema::DatasetT &data
 }
 
 void describeFields(const Layout &layout, schema::DatasetT &dataset) {
-  const auto field = [](ElementType type, int64_t window, std::vector<int64_t> shape) {
+  const auto field = [](DType type, int64_t window, std::vector<int64_t> shape) {
     if (window > 0)
       shape.insert(shape.begin(), window);
     return schema::makeField(type, std::move(shape));
   };
   if (!layout.inputs.empty())
-    schema::addInput(dataset, field(ElementType::F32, dataset.context,
+    schema::addInput(dataset, field(DType::F32, dataset.context,
                                     dataset.shape.empty() ? std::vector{std::ssize(layout.inputs)}
                                                           : dataset.shape));
   for (size_t index = 0; index < layout.ids.size(); ++index)
-    schema::addInput(dataset, field(ElementType::I32, dataset.context, {}));
+    schema::addInput(dataset, field(DType::I32, dataset.context, {}));
   const int64_t ahead = dataset.horizon > 0 ? dataset.horizon : dataset.context;
   dataset.target = std::make_unique<schema::FieldT>(
-      hasLabels(dataset) ? field(ElementType::I32, ahead, {})
-                         : field(ElementType::F32, ahead, {std::ssize(layout.targets)}));
+      hasLabels(dataset) ? field(DType::I32, ahead, {})
+                         : field(DType::F32, ahead, {std::ssize(layout.targets)}));
 }
 
 } // namespace

@@ -1,6 +1,6 @@
 #include "runtime/distributed/SharedStep.h"
 
-#include "runtime/abi/RankEntries.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/data/Batches.h"
 #include "runtime/support/Error.h"
 
@@ -23,7 +23,7 @@ std::vector<size_t> portsWith(const std::vector<std::unique_ptr<schema::PortT>> 
 } // namespace
 
 SharedStep::SharedStep(const Artifact &artifact, Call &update, const Mpi &mpi)
-    : update(update), share(artifact, schema::shareOf(update.entry().name)) {
+    : update(update), share(artifact, schema::keyOf(update.entry()).shard()) {
   const schema::EntryT &own = share.entry();
   share.set(Role::FirstRow, static_cast<double>(mpi.rank * own.rows_in_share));
   const auto require = [&](bool holds) {

@@ -44,7 +44,7 @@ size_t outputWords(const Call &call) {
 }
 
 /// Every rank must take each step, whereas the batches of an evaluation are dealt out.
-bool trains(const Call &call) { return call.entry().name.starts_with("train"); }
+bool trains(const Call &call) { return call.entry().kind == EntryKind::Train; }
 
 } // namespace
 
@@ -152,9 +152,7 @@ void Team::serve() {
     message.resize(words);
     world.mpi->broadcast(message, 0);
     const Artifact &artifact = executor.artifact();
-    follow(
-        calls.try_emplace(entry, artifact, artifact.manifest().entries[entry]->name).first->second,
-        message);
+    follow(calls.try_emplace(entry, artifact, static_cast<uint32_t>(entry)).first->second, message);
   }
   world.partsInOrder = true;
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/abi/Appended.h"
 #include "runtime/abi/ManifestSection.h"
+#include "runtime/abi/Upgrade.h"
 #include "runtime/exec/Elf.h"
 #include "runtime/support/CheckedUnpack.h"
 #include "runtime/support/Error.h"
@@ -60,14 +61,15 @@ ElfImage checkedImage(std::string_view bytes, const std::string &name) {
 }
 
 void checkVersions(ArtifactVersions versions, const std::string &name) {
-  const auto require = [&](std::string_view what, uint32_t found, uint32_t expected) {
-    if (found != expected)
+  const auto require = [&](std::string_view what, uint32_t found, uint32_t oldest,
+                           uint32_t expected) {
+    if (found < oldest || found > expected)
       fail("{} has {} version {}, but this runtime needs version {}; compile it again with "
            "Voltaic {}",
            name, what, found, expected, VOLTAIC_VERSION);
   };
-  require("ABI", versions.abi, VOLTAIC_ABI_VERSION);
-  require("numerics", versions.numerics, VOLTAIC_NUMERICS_VERSION);
+  require("ABI", versions.abi, schema::kOldestAbiVersion, VOLTAIC_ABI_VERSION);
+  require("numerics", versions.numerics, VOLTAIC_NUMERICS_VERSION, VOLTAIC_NUMERICS_VERSION);
 }
 
 /// A library loaded from a private copy, so that compiling again cannot disturb a running job.
@@ -108,7 +110,8 @@ const voltaic_library_v1_t &query(const SharedObject &object, const std::string 
   return *library;
 }
 
-schema::ManifestT unpackManifest(std::span<const uint8_t> bytes, const std::string &name) {
+schema::ManifestT unpackManifest(std::span<const uint8_t> bytes, uint32_t abi,
+                                 const std::string &name) {
   // A copy is aligned wherever a file has put the original.
   const std::vector aligned(bytes.begin(), bytes.end());
   auto manifest = checkedUnpack<schema::Manifest>(aligned, schema::VerifyManifestBuffer);
@@ -117,6 +120,8 @@ schema::ManifestT unpackManifest(std::span<const uint8_t> bytes, const std::stri
   };
   if (manifest.variants.empty() || !std::ranges::all_of(manifest.state, hasEntries))
     fail("{} has a damaged manifest; compile or copy it again", name);
+  if (abi == 1)
+    schema::upgradeFromAbi1(manifest);
   return manifest;
 }
 
@@ -150,7 +155,7 @@ std::string readArtifact(const std::filesystem::path &file) {
 struct Artifact::Library {
   Library(std::string_view bytes, const std::string &name)
       : name(name), object(bytes, name), table(query(object, name)),
-        manifest(unpackManifest({table.manifest, table.manifest_bytes}, name)) {}
+        manifest(unpackManifest({table.manifest, table.manifest_bytes}, table.abi_version, name)) {}
 
   std::string name;
   SharedObject object;
@@ -178,11 +183,11 @@ const schema::ManifestT &Artifact::manifest() const { return library->manifest; 
 
 const schema::VariantT &Artifact::variant() const { return *manifest().variants[library->variant]; }
 
-uint32_t Artifact::findEntry(std::string_view entryName) const {
+uint32_t Artifact::indexOf(const EntryKey &key) const {
   for (uint32_t index = 0; index < manifest().entries.size(); ++index)
-    if (manifest().entries[index]->name == entryName)
+    if (schema::keyOf(*manifest().entries[index]) == key)
       return index;
-  fail("{} has no `{}` entry", name(), entryName);
+  fail("{} has no `{}` entry", name(), key.name());
 }
 
 voltaic_entry_t Artifact::code(uint32_t entry) const {
@@ -201,7 +206,7 @@ schema::ManifestT readManifest(const std::filesystem::path &file) {
   checkVersions(versions, name);
   // A copy is aligned, wherever the section lies in the file.
   return unpackManifest(std::vector<uint8_t>(section->begin() + sizeof versions, section->end()),
-                        name);
+                        versions.abi, name);
 }
 
 int64_t elementCount(std::span<const int64_t> shape) {

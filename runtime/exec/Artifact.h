@@ -1,7 +1,7 @@
 #pragma once
 
+#include "runtime/abi/Entries.h"
 #include "runtime/abi/voltaic_abi.h"
-#include "schema/manifest_generated.h"
 
 #include <filesystem>
 #include <memory>
@@ -9,6 +9,9 @@
 #include <string_view>
 
 namespace voltaic::rt {
+
+using schema::EntryKey;
+using schema::EntryKind;
 
 /// A compiled model, loaded and checked. Copies share one loaded library.
 class Artifact {
@@ -23,8 +26,12 @@ public:
   const schema::ManifestT &manifest() const;
   const schema::VariantT &variant() const;
 
-  /// The index of an entry in the manifest. Throws if there is none of that name.
-  uint32_t findEntry(std::string_view entryName) const;
+  bool has(const EntryKey &key) const { return schema::findEntry(manifest(), key) != nullptr; }
+  /// The index of an entry in the manifest. Throws if there is no such entry.
+  uint32_t indexOf(const EntryKey &key) const;
+  const schema::EntryT &entry(const EntryKey &key) const {
+    return *manifest().entries[indexOf(key)];
+  }
   voltaic_entry_t code(uint32_t entry) const;
 
 private:

@@ -24,8 +24,8 @@ void allocate(const Ports &ports, std::vector<Buffer> &buffers, std::vector<Poin
 
 } // namespace
 
-Call::Call(const Artifact &artifact, std::string_view entryName)
-    : index(artifact.findEntry(entryName)), description(artifact.manifest().entries[index].get()) {
+Call::Call(const Artifact &artifact, uint32_t index)
+    : index(index), description(artifact.manifest().entries[index].get()) {
   allocate(entry().inputs, inputBuffers, inputs);
   allocate(entry().outputs, outputBuffers, outputs);
 }
@@ -42,7 +42,7 @@ void Call::set(schema::Role role, double value) {
   const auto port = findInput(role);
   if (!port)
     return;
-  if (entry().inputs[*port]->type == schema::ElementType::F32)
+  if (entry().inputs[*port]->type == schema::DType::F32)
     input<float>(*port)[0] = static_cast<float>(value);
   else
     input<int32_t>(*port)[0] = static_cast<int32_t>(static_cast<int64_t>(value));
@@ -54,7 +54,7 @@ void Call::setKey(Key key) {
 }
 
 double Call::number(size_t port, size_t element) const {
-  if (entry().outputs[port]->type == schema::ElementType::F32)
+  if (entry().outputs[port]->type == schema::DType::F32)
     return output<float>(port)[element];
   return output<int32_t>(port)[element];
 }

@@ -18,7 +18,9 @@ class GpuBackend;
 /// An entry with a zeroed buffer for each port. Ports are numbered as in the manifest.
 class Call {
 public:
-  Call(const Artifact &artifact, std::string_view entryName);
+  Call(const Artifact &artifact, const EntryKey &key) : Call(artifact, artifact.indexOf(key)) {}
+  Call(const Artifact &artifact, EntryKind kind) : Call(artifact, EntryKey{kind}) {}
+  Call(const Artifact &artifact, uint32_t index);
 
   const schema::EntryT &entry() const { return *description; }
   uint32_t entryIndex() const { return index; }

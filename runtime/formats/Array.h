@@ -39,9 +39,7 @@ struct Array {
   int64_t rowWidth() const { return size() / rows(); }
   bool isInteger() const { return values.index() != 0 && !isPixels && !isBool; }
   /// The type in which a model gets it.
-  schema::ElementType type() const {
-    return isInteger() ? schema::ElementType::I32 : schema::ElementType::F32;
-  }
+  schema::DType type() const { return isInteger() ? schema::DType::I32 : schema::DType::F32; }
 
   /// Of the type of `values`, as are the bytes that the next two give.
   size_t elementBytes() const {

@@ -22,7 +22,7 @@ constexpr std::string_view kMagic = "VTCK";
 constexpr uint32_t kCheckpointVersion = 1;
 constexpr uint64_t kAlignment = 64;
 
-struct Header {
+struct CheckpointHeader {
   std::array<char, 4> magic;
   uint32_t version;
   uint64_t indexBytes;
@@ -46,7 +46,7 @@ private:
 };
 
 void verifyChecksum(File &file) {
-  if (file.size() < sizeof(Header) + sizeof(uint64_t))
+  if (file.size() < sizeof(CheckpointHeader) + sizeof(uint64_t))
     fail("{} is damaged: it is cut short at {} bytes", file.path().string(), file.size());
   Checksum checksum;
   std::vector<char> block(size_t{1} << 16);
@@ -78,7 +78,7 @@ bool tensorsFill(const schema::CheckpointT &index, uint64_t bytes) {
     for (const auto &tensor : index.tensors) {
       const uint64_t size = aligned(byteSize(*tensor));
       if (size > bytes || tensor->purpose > schema::Purpose::MAX ||
-          static_cast<schema::ElementType>(tensor->type) > schema::ElementType::MAX)
+          static_cast<schema::DType>(tensor->type) > schema::DType::MAX)
         return false;
       bytes -= size;
     }
@@ -110,7 +110,7 @@ void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
                      const std::function<void(size_t, const WordSink &)> &write) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::Checkpoint::Pack(builder, &index));
-  Header header{{}, kCheckpointVersion, builder.GetSize()};
+  CheckpointHeader header{{}, kCheckpointVersion, builder.GetSize()};
   kMagic.copy(header.magic.data(), header.magic.size());
 
   AtomicFile file(path);
@@ -139,7 +139,7 @@ void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
 schema::CheckpointT readCheckpointIndex(const fs::path &path) {
   File file(path, "rb");
   verifyChecksum(file);
-  const auto header = file.read<Header>();
+  const auto header = file.read<CheckpointHeader>();
   if (std::string_view(header.magic.data(), header.magic.size()) != kMagic)
     fail("{} is not a checkpoint", path.string());
   if (header.version != kCheckpointVersion)
@@ -162,7 +162,7 @@ schema::CheckpointT readCheckpointIndex(const fs::path &path) {
 void readCheckpointWords(const fs::path &path, const schema::CheckpointT &index,
                          const std::function<void(size_t, const WordSource &)> &read) {
   File file(path, "rb");
-  uint64_t offset = aligned(sizeof(Header) + file.read<Header>().indexBytes);
+  uint64_t offset = aligned(sizeof(CheckpointHeader) + file.read<CheckpointHeader>().indexBytes);
   for (size_t position = 0; position < index.tensors.size(); ++position) {
     file.seek(offset);
     read(position, [&](std::span<uint32_t> words) { file.read(words.data(), words.size_bytes()); });
@@ -171,7 +171,7 @@ void readCheckpointWords(const fs::path &path, const schema::CheckpointT &index,
 }
 
 Tensor readStoredTensor(const schema::StoredTensorT &stored, const WordSource &source) {
-  Tensor tensor{stored.name, static_cast<schema::ElementType>(stored.type), stored.shape,
+  Tensor tensor{stored.name, static_cast<schema::DType>(stored.type), stored.shape,
                 std::vector<uint32_t>(elementCount(stored.shape))};
   source(tensor.words);
   return tensor;

@@ -1,4 +1,4 @@
-// The whole training state in one file. docs/guide/runs.md gives the format.
+// The whole training state in one file. docs/reference/run-folder.md gives the format.
 #pragma once
 
 #include "runtime/weights/Weights.h"

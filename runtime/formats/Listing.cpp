@@ -102,7 +102,7 @@ void readListedValues(File &file, const NumberFormat &format, Tensor &tensor) {
     file.read(blocks.data(), blocks.size());
     if (!format.decode(blocks.data(), words))
       fail("{}: tensor {} holds a number beyond the range of {}", file.path().string(),
-           excerpt(tensor.name), schema::EnumNameElementType(tensor.type));
+           excerpt(tensor.name), schema::EnumNameDType(tensor.type));
     left = left.subspan(words.size());
   }
 }

@@ -35,9 +35,9 @@ void checkMasks(const Weights &weights, std::string_view origin) {
   for (const std::string &name : maskedNames(weights)) {
     const Tensor &weight = *std::ranges::find(weights, name, &Tensor::name);
     const Tensor &mask = *std::ranges::find(weights, schema::maskName(name), &Tensor::name);
-    if (mask.type != schema::ElementType::Bool || mask.shape != weight.shape)
+    if (mask.type != schema::DType::Bool || mask.shape != weight.shape)
       fail("{} in {} is {}[{}], but a mask must be Bool[{}], like its weight", excerpt(mask.name),
-           origin, schema::EnumNameElementType(mask.type), fmt::join(mask.shape, ", "),
+           origin, schema::EnumNameDType(mask.type), fmt::join(mask.shape, ", "),
            fmt::join(weight.shape, ", "));
     for (size_t index = 0; index < mask.words.size(); ++index)
       if (const auto value = std::bit_cast<float>(weight.words[index]);

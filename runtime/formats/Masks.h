@@ -1,5 +1,5 @@
 // The masks of pruned weights, which travel beside them as further tensors. See
-// docs/guide/sparse.md.
+// docs/reference/weight-files.md.
 #pragma once
 
 #include "runtime/abi/Masks.h"

@@ -75,13 +75,12 @@ bool decodeQ8(const uint8_t *blocks, std::span<uint32_t> words) {
 
 template <typename Stored>
 constexpr NumberFormat floatFormat(std::string_view name, int64_t ggufType) {
-  return {name, ggufType, true, 1, sizeof(Stored), schema::ElementType::F32, decodeFloats<Stored>};
+  return {name, ggufType, true, 1, sizeof(Stored), schema::DType::F32, decodeFloats<Stored>};
 }
 
 template <typename Stored>
 constexpr NumberFormat integerFormat(std::string_view name, int64_t ggufType) {
-  return {
-      name, ggufType, true, 1, sizeof(Stored), schema::ElementType::I32, decodeIntegers<Stored>};
+  return {name, ggufType, true, 1, sizeof(Stored), schema::DType::I32, decodeIntegers<Stored>};
 }
 
 constexpr NumberFormat kNumberFormats[] = {
@@ -97,8 +96,8 @@ constexpr NumberFormat kNumberFormats[] = {
     integerFormat<uint16_t>("U16", -1),
     integerFormat<uint32_t>("U32", -1),
     integerFormat<uint64_t>("U64", -1),
-    {"BOOL", -1, true, 1, 1, schema::ElementType::Bool, decodeBools},
-    {"Q8_0", 8, false, Q8Block::kElements, sizeof(Q8Block), schema::ElementType::F32, decodeQ8},
+    {"BOOL", -1, true, 1, 1, schema::DType::Bool, decodeBools},
+    {"Q8_0", 8, false, Q8Block::kElements, sizeof(Q8Block), schema::DType::F32, decodeQ8},
     // The rest can be listed, but not read.
     {"F8_E4M3", -1, true, 1, 1},
     {"F8_E5M2", -1, true, 1, 1},

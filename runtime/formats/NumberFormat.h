@@ -18,7 +18,7 @@ struct NumberFormat {
   uint64_t blockElements;
   uint64_t blockBytes;
   /// What the numbers become.
-  schema::ElementType type = schema::ElementType::F32;
+  schema::DType type = schema::DType::F32;
   /// Fills `words` from whole blocks, and says whether every number fits `type`. Null for a format
   /// that can only be listed.
   bool (*decode)(const uint8_t *blocks, std::span<uint32_t> words) = nullptr;

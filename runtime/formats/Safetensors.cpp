@@ -14,20 +14,20 @@ namespace voltaic::rt {
 namespace {
 
 using nlohmann::json;
-using schema::ElementType;
+using schema::DType;
 
 constexpr const char *kMetadata = "__metadata__";
 constexpr const char *kWeightsVersionKey = "voltaic_weights_version";
 constexpr const char *kWeightsVersion = "1";
 constexpr const char *kEncoding = "voltaic_encoding";
 
-const char *typeName(ElementType type) {
-  if (type == ElementType::Bool)
+const char *typeName(DType type) {
+  if (type == DType::Bool)
     return "BOOL";
-  return type == ElementType::F32 ? "F32" : "I32";
+  return type == DType::F32 ? "F32" : "I32";
 }
 
-uint64_t elementBytes(ElementType type) { return type == ElementType::Bool ? 1 : 4; }
+uint64_t elementBytes(DType type) { return type == DType::Bool ? 1 : 4; }
 
 struct Entry {
   ListedTensor listed;
@@ -177,7 +177,7 @@ void writeWeights(const std::filesystem::path &path, const Weights &weights,
   file.write(&length, sizeof length);
   file.write(text);
   for (const Tensor &tensor : weights) {
-    if (tensor.type == ElementType::Bool)
+    if (tensor.type == DType::Bool)
       file.write(std::string(tensor.words.begin(), tensor.words.end()));
     else
       file.write(tensor.words.data(), tensor.words.size() * sizeof(uint32_t));

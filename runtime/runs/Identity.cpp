@@ -45,6 +45,11 @@ std::string Identity::valueOf(std::string_view name) const {
   return found == facts.end() ? "" : found->second;
 }
 
+bool Identity::hasModelOf(const Identity &earlier) const {
+  const std::string model = earlier.valueOf(kModel);
+  return model == valueOf(kModel) || (!model.empty() && model == abi1Model);
+}
+
 bool Identity::adopt(std::string_view name, const Identity &earlier) {
   const auto own = std::ranges::find(facts, name, &Facts::value_type::first);
   const auto other = std::ranges::find(earlier.facts, name, &Facts::value_type::first);
@@ -54,6 +59,8 @@ bool Identity::adopt(std::string_view name, const Identity &earlier) {
 
 std::vector<std::string> Identity::changesSince(const Identity &earlier) const {
   Changes changes = compare(earlier.facts, facts);
+  if (hasModelOf(earlier))
+    changes.erase(kModel);
   if (earlier.valueOf(kDropLast).empty())
     changes.erase(kDropLast);
   if (changes.contains(kModel)) {

@@ -30,6 +30,10 @@ struct Identity {
   Facts settings;
   /// That of the compiler. Another may make a corrected model from the same script.
   std::string release = kFirstRelease;
+  /// The manifest's `abi1_graph_hash`, which an earlier run may have recorded. It is not stored.
+  std::string abi1Model = {};
+
+  bool hasModelOf(const Identity &earlier) const;
 
   /// Empty if there is no such fact.
   std::string valueOf(std::string_view name) const;

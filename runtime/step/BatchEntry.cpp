@@ -4,26 +4,9 @@
 
 namespace voltaic::rt {
 
-bool needsWholeBatches(const Artifact &artifact, std::string_view entry) {
-  const schema::ProgramT *program = artifact.manifest().program.get();
-  return program && std::ranges::count(program->whole_batch_entries, entry) != 0;
-}
-
-std::string whyWholeBatches(const Artifact &artifact, std::string_view entry) {
-  const auto &reasons = artifact.manifest().program->whole_batch_reasons;
-  const auto found = std::ranges::find(reasons, entry, &schema::SettingT::name);
-  return found == reasons.end() ? "the rows of a batch interact" : (*found)->value;
-}
-
-bool hasShortEntry(const Artifact &artifact, std::string_view entry, int64_t rows) {
-  return std::ranges::count(artifact.manifest().entries, schema::shortEntryName(entry, rows),
-                            &schema::EntryT::name) != 0;
-}
-
-BatchEntry::BatchEntry(const Feeder &feeder, std::string entryName, int64_t seed, Take take)
-    : feeder(feeder), name(std::move(entryName)), key(streamKey(seed, Stream::Evaluation)),
-      take(std::move(take)),
-      capacity(batchCapacity(add(Call(feeder.executor().artifact(), name)).call)) {}
+BatchEntry::BatchEntry(const Feeder &feeder, const EntryKey &full, int64_t seed, Take take)
+    : feeder(feeder), full(full), key(streamKey(seed, Stream::Evaluation)), take(std::move(take)),
+      capacity(batchCapacity(add(Call(feeder.executor().artifact(), full)).call)) {}
 
 BatchEntry::Sized &BatchEntry::add(Call call) {
   const int64_t rows = batchCapacity(call);
@@ -39,18 +22,18 @@ BatchEntry::Sized &BatchEntry::add(Call call) {
 
 BatchEntry::Sized &BatchEntry::entryFor(int64_t rows) {
   const Artifact &artifact = feeder.executor().artifact();
-  if (const auto found = sizes.find(needsWholeBatches(artifact, name) ? rows : capacity);
-      found != sizes.end())
+  if (const auto found = sizes.find(pads() ? capacity : rows); found != sizes.end())
     return found->second;
-  if (!hasShortEntry(artifact, name, rows))
+  if (!artifact.has(full.shortBatch(rows)))
     fail("{}, so `{}` cannot pad a last batch of {} to {}, and {} "
          "has no code for that size; give it a multiple of {} rows, or use `voltaic run` on files "
          "that exist when it starts",
-         whyWholeBatches(artifact, name), name, rows, capacity, artifact.name(), capacity);
-  return add(Call(artifact, schema::shortEntryName(name, rows)));
+         fullCall().entry().padding_obstacle, fullCall().entry().name, rows, capacity,
+         artifact.name(), capacity);
+  return add(Call(artifact, full.shortBatch(rows)));
 }
 
-bool BatchEntry::pads() const { return !needsWholeBatches(feeder.executor().artifact(), name); }
+bool BatchEntry::pads() const { return !takesWholeBatches(fullCall().entry()); }
 
 void BatchEntry::prepare(const Split &split) {
   if (const int64_t rest = split.size() % capacity; rest != 0)

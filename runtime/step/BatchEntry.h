@@ -6,13 +6,6 @@
 
 namespace voltaic::rt {
 
-/// Whether that entry can take no padding.
-bool needsWholeBatches(const Artifact &artifact, std::string_view entry);
-/// Such as `net.vt:7 sums over the rows of the batch`.
-std::string whyWholeBatches(const Artifact &artifact, std::string_view entry);
-/// Whether that entry has a form for exactly `rows`.
-bool hasShortEntry(const Artifact &artifact, std::string_view entry, int64_t rows);
-
 /// Runs `evaluate` or `infer` over every member of a split once.
 class BatchEntry {
 public:
@@ -20,7 +13,7 @@ public:
   using Take = std::function<void(const Call &, int64_t)>;
 
   /// `feeder` must outlive it.
-  BatchEntry(const Feeder &feeder, std::string name, int64_t seed, Take take);
+  BatchEntry(const Feeder &feeder, const EntryKey &full, int64_t seed, Take take);
   BatchEntry(const BatchEntry &) = delete;
 
   const Call &fullCall() const { return sizes.at(capacity).call; }
@@ -43,7 +36,7 @@ private:
   Sized &entryFor(int64_t rows);
 
   const Feeder &feeder;
-  std::string name;
+  EntryKey full;
   Key key;
   Take take;
   std::map<int64_t, Sized> sizes;

@@ -1,6 +1,6 @@
 #include "runtime/step/Evaluator.h"
 
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/support/Error.h"
 
 namespace voltaic::rt {
@@ -40,7 +40,7 @@ Evaluator::Evaluator(const Feeder &feeder, const Data &data, const schema::Datas
       BatchEntry &entry =
           entries
               .try_emplace(part.length, feeder,
-                           schema::bucketEntryName("evaluate", inputs, part.length), seed,
+                           EntryKey{EntryKind::Evaluate}.inBucket(inputs, part.length), seed,
                            [this](const Call &call, int64_t rows) { take(call, rows); })
               .first->second;
       entry.prepare(part.split);

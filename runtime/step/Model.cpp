@@ -37,8 +37,8 @@ Model::Model(const Artifact &artifact, const Weights &given, int64_t seed, int t
     : pool(threads), executor(artifact, pool, device), seed(seed),
       inferEntry(given.empty() && artifact.manifest().program &&
                          artifact.manifest().program->embedded
-                     ? "predict"
-                     : "infer") {
+                     ? EntryKind::Predict
+                     : EntryKind::Infer) {
   setWeights(executor, given, seed);
 }
 
@@ -74,7 +74,7 @@ int64_t Model::inferFile(const std::filesystem::path &input, const std::filesyst
 }
 
 std::vector<Array> Model::compute() {
-  ComputedArrays named = computeArrays(executor, "compute", seed);
+  ComputedArrays named = computeArrays(executor, EntryKind::Compute, seed);
   std::vector<Array> results;
   while (results.size() < named.size())
     results.push_back(std::move(named.at(std::to_string(results.size()))));
@@ -83,7 +83,7 @@ std::vector<Array> Model::compute() {
 
 void Model::generate(std::vector<int32_t> tokens, int64_t length,
                      const std::function<void(int32_t)> &take) {
-  Call call(executor.artifact(), "generate");
+  Call call(executor.artifact(), schema::EntryKind::Generate);
   const std::span<int32_t> window = call.input<int32_t>(*call.findInput(Role::Input));
   for (int64_t index = 0; index < length; ++index) {
     const int64_t seen = std::min(std::ssize(tokens), std::ssize(window));

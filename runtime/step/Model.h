@@ -44,7 +44,7 @@ private:
   Executor executor;
   int64_t seed;
   /// `predict` if the artifact has weights inside and none are given.
-  const char *inferEntry;
+  EntryKind inferEntry;
 };
 
 } // namespace voltaic::rt

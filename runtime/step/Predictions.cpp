@@ -1,6 +1,6 @@
 #include "runtime/step/Predictions.h"
 
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/data/Buckets.h"
 #include "runtime/data/Repeats.h"
 #include "runtime/step/BatchEntry.h"
@@ -15,10 +15,6 @@ const schema::DatasetT *datasetOf(const Artifact &artifact) {
   return program ? program->dataset.get() : nullptr;
 }
 
-const schema::EntryT &entryNamed(const Artifact &artifact, std::string_view name) {
-  return *artifact.manifest().entries[artifact.findEntry(name)];
-}
-
 /// For each part of the output, whether its second axis is the tokens. Throws if a part's shape
 /// follows the bucket in any other way.
 std::vector<bool> findTokenParts(const Artifact &artifact, const std::vector<Array> &parts) {
@@ -31,7 +27,7 @@ std::vector<bool> findTokenParts(const Artifact &artifact, const std::vector<Arr
   inBuckets.reserve(buckets.size());
   for (const int64_t length : buckets)
     inBuckets.push_back(
-        emptyPredictions(entryNamed(artifact, schema::bucketEntryName("infer", inputs, length))));
+        emptyPredictions(artifact.entry(EntryKey{EntryKind::Infer}.inBucket(inputs, length))));
   for (size_t part = 0; part < parts.size(); ++part) {
     const std::vector<int64_t> &longest = parts[part].shape;
     // One bucket cannot show whether a size follows it, so there the target decides.
@@ -59,12 +55,11 @@ struct Computed {
   std::optional<Repeats> repeats;
 };
 
-Computed compute(const Feeder &feeder, const BucketPart &bucket, int64_t seed,
-                 std::string_view name) {
+Computed compute(const Feeder &feeder, const BucketPart &bucket, int64_t seed, EntryKind kind) {
   const Artifact &artifact = feeder.executor().artifact();
   Computed result;
   BatchEntry entry(
-      feeder, schema::bucketEntryName(name, inferenceInputs(artifact), bucket.length), seed,
+      feeder, EntryKey{kind}.inBucket(inferenceInputs(artifact), bucket.length), seed,
       [&](const Call &call, int64_t live) { appendPredictions(call, live, result.parts); });
   const Call &call = entry.fullCall();
   result.parts = emptyPredictions(call.entry());
@@ -108,20 +103,20 @@ schema::Fields inferenceInputs(const Artifact &artifact) {
       dataset && dataset->kind == schema::DatasetKind::Ragged)
     return schema::inputsOf(*dataset);
   schema::Fields fields;
-  for (const auto &port : entryNamed(artifact, "infer").inputs)
+  for (const auto &port : artifact.entry({EntryKind::Infer}).inputs)
     if (port->role == schema::Role::Input)
       fields.push_back(schema::makeField(port->type, {port->shape.begin() + 1, port->shape.end()}));
   return fields;
 }
 
-std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed,
-                           std::string_view entry) {
+std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed, EntryKind entry) {
   const Artifact &artifact = executor.artifact();
-  if (!rows.rows->buckets.empty() && needsWholeBatches(artifact, "infer"))
+  const schema::EntryT &infer = artifact.entry({EntryKind::Infer});
+  if (!rows.rows->buckets.empty() && takesWholeBatches(infer))
     fail("{}, so a prediction would depend on the other rows of its bucket; do that only where "
          "`training` is true",
-         whyWholeBatches(artifact, "infer"));
-  std::vector<Array> parts = emptyPredictions(entryNamed(artifact, "infer"));
+         infer.padding_obstacle);
+  std::vector<Array> parts = emptyPredictions(infer);
   const std::vector<bool> byToken = rows.rows->buckets.empty() ? std::vector<bool>(parts.size())
                                                                : findTokenParts(artifact, parts);
   const Feeder feeder(executor, {&rows});

@@ -13,6 +13,6 @@ schema::Fields inferenceInputs(const Artifact &artifact);
 /// as long as the longest bucket, with zeros past each sequence's end.
 /// `entry` is `infer`, or `predict` for the weights inside the artifact.
 std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed,
-                           std::string_view entry = "infer");
+                           EntryKind entry = EntryKind::Infer);
 
 } // namespace voltaic::rt

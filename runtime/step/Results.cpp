@@ -7,13 +7,13 @@
 namespace voltaic::rt {
 namespace {
 
-using schema::ElementType;
+using schema::DType;
 
 Array emptyArray(const schema::PortT &port) {
-  Array array{port.shape, {}, false, port.type == ElementType::Bool};
-  if (port.type == ElementType::I32)
+  Array array{port.shape, {}, false, port.type == DType::Bool};
+  if (port.type == DType::I32)
     array.values = std::vector<int32_t>();
-  else if (port.type == ElementType::Bool)
+  else if (port.type == DType::Bool)
     array.values = std::vector<uint8_t>();
   return array;
 }
@@ -54,7 +54,7 @@ void appendPredictions(const Call &call, int64_t rows, std::vector<Array> &parts
   }
 }
 
-ComputedArrays computeArrays(Executor &executor, std::string_view entry, int64_t seed) {
+ComputedArrays computeArrays(Executor &executor, EntryKind entry, int64_t seed) {
   Call call(executor.artifact(), entry);
   call.setKey(streamKey(seed, Stream::Data));
   executor.run(call);
@@ -69,12 +69,11 @@ ComputedArrays computeArrays(Executor &executor, std::string_view entry, int64_t
 
 Data loadData(const Artifact &artifact, const schema::DatasetT &dataset, int64_t seed,
               int threads) {
-  constexpr std::string_view kEntry = "compute_data";
   ComputedArrays computed;
-  if (std::ranges::count(artifact.manifest().entries, kEntry, &schema::EntryT::name) != 0) {
+  if (artifact.has({EntryKind::ComputeData})) {
     ThreadPool pool(threads);
     Executor executor(artifact, pool);
-    computed = computeArrays(executor, kEntry, seed);
+    computed = computeArrays(executor, EntryKind::ComputeData, seed);
   }
   return loadData(dataset, seed, std::move(computed));
 }

@@ -13,7 +13,7 @@ void appendPredictions(const Call &call, int64_t rows, std::vector<Array> &parts
 
 /// Runs an entry that takes no batch, and gives its results by name. All such entries have one key,
 /// so a random tensor of the script is the same in each.
-ComputedArrays computeArrays(Executor &executor, std::string_view entry, int64_t seed);
+ComputedArrays computeArrays(Executor &executor, EntryKind entry, int64_t seed);
 
 /// `loadData`, with whatever arrays the artifact computes.
 Data loadData(const Artifact &artifact, const schema::DatasetT &dataset, int64_t seed,

@@ -1,7 +1,6 @@
 #include "runtime/step/StepQueue.h"
 
-#include "runtime/abi/EntryNames.h"
-#include "runtime/step/BatchEntry.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
 #include "runtime/support/Error.h"
@@ -14,7 +13,8 @@ bool dropsLastBatches(const Artifact &artifact, const schema::ProgramT &program,
   const schema::Fields inputs = schema::inputsOf(*program.dataset);
   const bool takesWholeBatches =
       std::ranges::any_of(schema::bucketsOf(inputs), [&](int64_t length) {
-        return needsWholeBatches(artifact, schema::bucketEntryName("train", inputs, length));
+        return schema::takesWholeBatches(
+            artifact.entry(EntryKey{EntryKind::Train}.inBucket(inputs, length)));
       });
   return schema::dropsLastBatch(*program.training, takesWholeBatches, rows.size());
 }
@@ -30,38 +30,38 @@ StepQueue::StepQueue(const Feeder &feeder, const Data &data, const schema::Progr
   const schema::Fields inputs = schema::inputsOf(*program.dataset);
   const Artifact &artifact = feeder.executor().artifact();
   const bool fillsEveryBatch = program.dataset->shuffle && data.train.windowStarts > 0;
+  const std::string &obstacle = artifact.entry({EntryKind::Train}).padding_obstacle;
   if (skippedRows() > 0)
-    notes.push_back(fmt::format(
-        "each epoch leaves out {} that would make a short batch{}", counted(skippedRows(), "row"),
-        needsWholeBatches(artifact, "train") ? ", since " + whyWholeBatches(artifact, "train")
-                                             : ""));
+    notes.push_back(fmt::format("each epoch leaves out {} that would make a short batch{}",
+                                counted(skippedRows(), "row"),
+                                obstacle.empty() ? "" : ", since " + obstacle));
   for (const BucketPart &part : bucketPartsOf(data.train)) {
     const Rows &rows = *part.split.rows;
-    const std::string name = schema::bucketEntryName("train", inputs, part.length);
-    add(feeder, name, rows, !needsWholeBatches(artifact, name));
+    const EntryKey key = EntryKey{EntryKind::Train}.inBucket(inputs, part.length);
+    add(feeder, key, rows, !takesWholeBatches(artifact.entry(key)));
     if (!fillsEveryBatch && skippedRows() == 0)
-      planLastBatch(feeder, name, part.split, program.training->rows_per_step);
+      planLastBatch(feeder, key, part.split, program.training->rows_per_step);
     if (program.dataset->dedup != schema::Dedup::Training)
       continue;
     distinct.try_emplace(&rows, rows);
     for (const auto &entry : artifact.manifest().entries)
-      if (entry->name.starts_with(schema::fewerRowsPrefix(name)))
-        add(feeder, entry->name, rows, /*takesPadding=*/true);
+      if (schema::keyOf(*entry) == key.distinctRows(entry->rows))
+        add(feeder, schema::keyOf(*entry), rows, /*takesPadding=*/true);
   }
   for (Entry &entry : entries)
     bindStatistics(entry.call, data.encoding);
 }
 
-void StepQueue::planLastBatch(const Feeder &feeder, const std::string &name, const Split &bucket,
+void StepQueue::planLastBatch(const Feeder &feeder, const EntryKey &key, const Split &bucket,
                               int64_t batch) {
   const Artifact &artifact = feeder.executor().artifact();
   const int64_t rest = bucket.size() % batch;
-  const bool hasCode = hasShortEntry(artifact, name, rest);
+  const bool hasCode = artifact.has(key.shortBatch(rest));
   if (hasCode)
-    add(feeder, schema::shortEntryName(name, rest), *bucket.rows, /*takesPadding=*/false);
-  if (rest == 0 || !needsWholeBatches(artifact, name))
+    add(feeder, key.shortBatch(rest), *bucket.rows, /*takesPadding=*/false);
+  const std::string &reason = artifact.entry(key).padding_obstacle;
+  if (rest == 0 || reason.empty())
     return;
-  const std::string reason = whyWholeBatches(artifact, name);
   if (hasCode)
     notes.push_back(fmt::format("{}, so the last batch of {} has code of its own", reason,
                                 counted(rest, "row")));
@@ -75,10 +75,10 @@ void StepQueue::planLastBatch(const Feeder &feeder, const std::string &name, con
          reason, counted(rest, "row"), batch, artifact.name());
 }
 
-void StepQueue::add(const Feeder &feeder, const std::string &name, const Rows &rows,
+void StepQueue::add(const Feeder &feeder, const EntryKey &key, const Rows &rows,
                     bool takesPadding) {
   Entry &entry =
-      entries.emplace_back(Entry{Call(feeder.executor().artifact(), name), &rows, takesPadding});
+      entries.emplace_back(Entry{Call(feeder.executor().artifact(), key), &rows, takesPadding});
   entry.queue = feeder.open(entry.call, [this, &entry](const Call &done, const Rows &source,
                                                        std::span<const uint32_t> members) {
     finishBefore(entry);

@@ -53,9 +53,8 @@ private:
     std::unique_ptr<BatchQueue> queue = nullptr;
   };
 
-  void add(const Feeder &feeder, const std::string &name, const Rows &rows, bool takesPadding);
-  void planLastBatch(const Feeder &feeder, const std::string &name, const Split &bucket,
-                     int64_t batch);
+  void add(const Feeder &feeder, const EntryKey &key, const Rows &rows, bool takesPadding);
+  void planLastBatch(const Feeder &feeder, const EntryKey &key, const Split &bucket, int64_t batch);
   /// The smallest that takes `count` of `rows`, or null.
   Entry *entryFor(const Rows &rows, int64_t count);
   void finishBefore(const Entry &entry);

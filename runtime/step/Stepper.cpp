@@ -104,7 +104,7 @@ Stepper::Stepper(const Feeder &feeder, const Data &data, const schema::ProgramT 
 void Stepper::start(const Weights &given) {
   setWeights(executor, given, seed);
   const Key own = split(streamKey(seed, Stream::Training), trainIndex);
-  Call initialise(executor.artifact(), "init_optimizer");
+  Call initialise(executor.artifact(), schema::EntryKind::InitOptimizer);
   initialise.setKey(split(own, 1));
   executor.run(initialise);
   key = split(own, 0);

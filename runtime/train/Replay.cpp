@@ -47,8 +47,8 @@ int trainIndexOf(const RecordedRun &recorded) {
 
 std::string showElement(const Tensor &tensor, size_t index) {
   const uint32_t word = tensor.words[index];
-  return tensor.type == schema::ElementType::F32 ? fmt::to_string(std::bit_cast<float>(word))
-                                                 : fmt::to_string(std::bit_cast<int32_t>(word));
+  return tensor.type == schema::DType::F32 ? fmt::to_string(std::bit_cast<float>(word))
+                                           : fmt::to_string(std::bit_cast<int32_t>(word));
 }
 
 /// `stored` comes from `file`, and is not equal to `replayed`.

@@ -49,6 +49,7 @@ Identity identify(const Session &session, int trainIndex) {
   const schema::TrainingT &training = *session.program.training;
   Identity identity;
   identity.release = session.executor.artifact().manifest().compiler_version;
+  identity.abi1Model = session.executor.artifact().manifest().abi1_graph_hash;
   const auto add = [&](const char *name, const auto &value) {
     identity.facts.emplace_back(name, fmt::to_string(value));
   };

@@ -190,8 +190,7 @@ private:
 
   /// A model that only the compiler has changed does not keep a run from going on.
   void acceptCorrections(Identity &earlier) {
-    if (earlier.release == session.identity.release ||
-        earlier.valueOf(Identity::kModel) == session.identity.valueOf(Identity::kModel))
+    if (earlier.release == session.identity.release || session.identity.hasModelOf(earlier))
       return;
     if (manifest.hasSourceOf(session.program) ||
         (manifest.earlierIdentity() && options.recordsSameProgram &&

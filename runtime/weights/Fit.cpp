@@ -14,8 +14,7 @@ namespace {
 
 template <typename AnyTensor>
 std::string typeAndShape(const AnyTensor &tensor) {
-  return fmt::format("{}[{}]", schema::EnumNameElementType(tensor.type),
-                     fmt::join(tensor.shape, ", "));
+  return fmt::format("{}[{}]", schema::EnumNameDType(tensor.type), fmt::join(tensor.shape, ", "));
 }
 
 bool endsInPath(const std::string &name, const std::string &path) {
@@ -24,7 +23,7 @@ bool endsInPath(const std::string &name, const std::string &path) {
 
 /// Older files of PyTorch lack these.
 bool isBatchCounter(const schema::StateTensorT &tensor) {
-  return tensor.type == schema::ElementType::I32 && tensor.shape.empty() &&
+  return tensor.type == schema::DType::I32 && tensor.shape.empty() &&
          endsInPath(tensor.name, "num_batches_tracked");
 }
 

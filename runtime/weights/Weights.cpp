@@ -39,8 +39,8 @@ const schema::StateTensorT &findPlace(const Tensor &tensor, const schema::Manife
   if (place.shape != tensor.shape || place.type != tensor.type ||
       elementCount(place.shape) != std::ssize(tensor.words))
     fail("`{}` is {}[{}] in {}, but {}[{}] in the model", tensor.name,
-         schema::EnumNameElementType(tensor.type), fmt::join(tensor.shape, ", "), origin,
-         schema::EnumNameElementType(place.type), fmt::join(place.shape, ", "));
+         schema::EnumNameDType(tensor.type), fmt::join(tensor.shape, ", "), origin,
+         schema::EnumNameDType(place.type), fmt::join(place.shape, ", "));
   return place;
 }
 
@@ -61,7 +61,7 @@ Weights readFitting(const std::filesystem::path &path, const schema::ManifestT &
   Weights weights = readListed(listing);
   // Only batch counters can be left.
   for (const std::string_view name : unread)
-    weights.push_back({std::string(name), schema::ElementType::I32, {}, {0}});
+    weights.push_back({std::string(name), schema::DType::I32, {}, {0}});
   return weights;
 }
 
@@ -84,7 +84,7 @@ Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &
 
 std::string findNan(const Weights &weights) {
   for (const Tensor &tensor : weights)
-    if (tensor.type == schema::ElementType::F32 && std::ranges::any_of(tensor.words, isNan))
+    if (tensor.type == schema::DType::F32 && std::ranges::any_of(tensor.words, isNan))
       return tensor.name;
   return "";
 }
@@ -108,7 +108,7 @@ std::string fingerprint(const Weights &weights) {
 }
 
 void setWeights(Executor &executor, const Weights &given, int64_t seed) {
-  Call initialise(executor.artifact(), "init_weights");
+  Call initialise(executor.artifact(), schema::EntryKind::InitWeights);
   initialise.setKey(streamKey(seed, Stream::Weights));
   executor.run(initialise);
   const schema::ManifestT &model = executor.artifact().manifest();
@@ -127,8 +127,8 @@ Tensor getTensor(Executor &executor, const schema::StateTensorT &place) {
   return tensor;
 }
 
-void canonicalizeNans(schema::ElementType type, std::span<uint32_t> words) {
-  if (type == schema::ElementType::F32)
+void canonicalizeNans(schema::DType type, std::span<uint32_t> words) {
+  if (type == schema::DType::F32)
     for (uint32_t &word : words)
       word = isNan(word) ? kCanonicalNan : word;
 }

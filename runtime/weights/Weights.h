@@ -14,7 +14,7 @@ class Executor;
 
 struct Tensor {
   std::string name;
-  schema::ElementType type = schema::ElementType::F32;
+  schema::DType type = schema::DType::F32;
   std::vector<int64_t> shape;
   /// The bits of each element, row-major.
   std::vector<uint32_t> words;
@@ -49,6 +49,6 @@ void setWeights(Executor &executor, const Weights &given, int64_t seed);
 /// The executor's weights and model state. Like `getTensor`, it makes NaNs canonical.
 Weights getWeights(Executor &executor);
 Tensor getTensor(Executor &executor, const schema::StateTensorT &tensor);
-void canonicalizeNans(schema::ElementType type, std::span<uint32_t> words);
+void canonicalizeNans(schema::DType type, std::span<uint32_t> words);
 
 } // namespace voltaic::rt

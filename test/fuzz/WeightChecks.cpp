@@ -25,8 +25,8 @@ schema::EncodingT sampleEncoding() {
 }
 
 rt::Weights sampleWeights() {
-  return {{"a", schema::ElementType::Bool, {3}, {1, 0, 1}},
-          {"b", schema::ElementType::I32, {}, {~0U}},
+  return {{"a", schema::DType::Bool, {3}, {1, 0, 1}},
+          {"b", schema::DType::I32, {}, {~0U}},
           rt::floats("c", {2, 1}, {1.5, -0.0F}),
           rt::floats("d", {0, 4}, {})};
 }

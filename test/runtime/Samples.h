@@ -11,7 +11,7 @@ namespace voltaic::rt {
 
 inline Tensor floats(std::string name, std::vector<int64_t> shape,
                      const std::vector<float> &values) {
-  Tensor tensor{std::move(name), schema::ElementType::F32, std::move(shape), {}};
+  Tensor tensor{std::move(name), schema::DType::F32, std::move(shape), {}};
   for (float value : values)
     tensor.words.push_back(std::bit_cast<uint32_t>(value));
   return tensor;

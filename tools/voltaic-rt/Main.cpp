@@ -108,8 +108,7 @@ void checkOutput(const Arguments &arguments, const Loaded &loaded) {
   guard.protect(arguments.settings.config, "the config");
   if (loaded.program.dataset)
     guard.protectData(*loaded.program.dataset);
-  const auto &ports =
-      loaded.artifact.manifest().entries[loaded.artifact.findEntry("infer")]->outputs;
+  const auto &ports = loaded.artifact.entry({schema::EntryKind::Infer}).outputs;
   for (const auto &file :
        predictionFiles(arguments.output,
                        std::ranges::count(ports, schema::Role::Prediction, &schema::PortT::role)))

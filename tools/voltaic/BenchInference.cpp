@@ -17,7 +17,7 @@ namespace {
 /// Numbers are uniform in [0, 1), and ids stay 0, which every table has.
 void fillInputs(rt::Call &call) {
   for (auto [index, port] : llvm::enumerate(call.entry().inputs))
-    if (port->role == schema::Role::Input && port->type == schema::ElementType::F32)
+    if (port->role == schema::Role::Input && port->type == schema::DType::F32)
       for (auto [element, value] : llvm::enumerate(call.input<float>(index)))
         value = static_cast<float>(rt::randomBits({}, element) >> 8) * 0x1p-24F;
 }
@@ -61,7 +61,7 @@ int benchInference(const Input &input, const BenchOptions &options) {
 
   rt::ThreadPool pool(options.threads);
   rt::Executor executor(artifact, pool, placement.device);
-  rt::Call call(artifact, "predict");
+  rt::Call call(artifact, schema::EntryKind::Predict);
   const int64_t rows = lowered.inferenceRows;
   call.set(schema::Role::LiveRows, static_cast<double>(rows));
   fillInputs(call);

@@ -46,7 +46,7 @@ private:
     return macro;
   }
 
-  void shape(const std::string &name, schema::ElementType type, const std::vector<int64_t> &sizes) {
+  void shape(const std::string &name, schema::DType type, const std::vector<int64_t> &sizes) {
     define(name + "_ELEMENTS",
            fmt::format("{} /* {} */", rt::elementCount(sizes), tensorType(type, sizes)));
     if (!sizes.empty())
@@ -58,18 +58,18 @@ private:
     section("For voltaic.h: the most rows of a step, and one row of each argument and result.");
     if (manifest.program->training)
       define("TRAIN_ROWS", manifest.program->training->rows_per_step);
-    rowsOf("infer", &schema::EntryT::inputs, schema::Role::Input, "INPUT");
-    rowsOf("train", &schema::EntryT::inputs, schema::Role::Target, "TARGET");
-    rowsOf("infer", &schema::EntryT::outputs, schema::Role::Prediction, "OUTPUT");
+    rowsOf(schema::EntryKind::Infer, &schema::EntryT::inputs, schema::Role::Input, "INPUT");
+    rowsOf(schema::EntryKind::Train, &schema::EntryT::inputs, schema::Role::Target, "TARGET");
+    rowsOf(schema::EntryKind::Infer, &schema::EntryT::outputs, schema::Role::Prediction, "OUTPUT");
   }
 
-  void rowsOf(std::string_view entryName, Ports schema::EntryT::*side, schema::Role role,
+  void rowsOf(schema::EntryKind kind, Ports schema::EntryT::*side, schema::Role role,
               const std::string &noun) {
-    const auto entry = std::ranges::find(manifest.entries, entryName, &schema::EntryT::name);
-    if (entry == manifest.entries.end())
+    const schema::EntryT *entry = schema::findEntry(manifest, {kind});
+    if (!entry)
       return;
     int count = 0;
-    for (const auto &port : (**entry).*side)
+    for (const auto &port : entry->*side)
       if (port->role == role)
         shape(fmt::format("{}_{}", noun, count++), port->type,
               {port->shape.begin() + 1, port->shape.end()});
@@ -146,8 +146,8 @@ std::string macroCase(std::string_view name) {
   return macro;
 }
 
-std::string tensorType(schema::ElementType type, const std::vector<int64_t> &shape) {
-  return fmt::format("{}[{}]", llvm::StringRef(schema::EnumNameElementType(type)).lower(),
+std::string tensorType(schema::DType type, const std::vector<int64_t> &shape) {
+  return fmt::format("{}[{}]", llvm::StringRef(schema::EnumNameDType(type)).lower(),
                      fmt::join(shape, ", "));
 }
 

@@ -19,6 +19,6 @@ std::string cHeader(const schema::ManifestT &manifest);
 std::string macroCase(std::string_view name);
 
 /// Such as `f32[64, 10]`.
-std::string tensorType(schema::ElementType type, const std::vector<int64_t> &shape);
+std::string tensorType(schema::DType type, const std::vector<int64_t> &shape);
 
 } // namespace voltaic::driver

@@ -49,7 +49,7 @@ std::string subjectOf(const LoweredProgram &lowered, const pipeline::Options &op
   return fmt::format("library {} {} {} {} {} {} {}", orThrow(pipeline::resolveTarget(options)),
                      gpuKeyOf(options.cudaArchitecture), options.gpuFreeBytes,
                      fmt::underlying(options.kernels), llvm::toHex(options.tactics),
-                     pipeline::hashGraph(*lowered.graph),
+                     pipeline::hashGraph(*lowered.graph, pipeline::HashScope::Library),
                      digest(llvm::toStringRef({program.GetBufferPointer(), program.GetSize()})));
 }
 

@@ -19,7 +19,7 @@ using reference::Tensor;
 using schema::Role;
 
 /// On the ops that are there before differentiation.
-constexpr llvm::StringLiteral kForwardAttr = "vt.forward";
+constexpr llvm::StringLiteral kForwardAttr = "check_numerics.forward";
 
 Tensor stateArgument(mlir::BlockArgument argument, rt::Executor &executor) {
   const auto &state = executor.artifact().manifest().state;
@@ -51,13 +51,12 @@ std::vector<Tensor> argumentsOf(FuncOp train, rt::Executor &executor, const rt::
       arguments.push_back(stateArgument(argument, executor));
       continue;
     }
-    const schema::PortT wanted =
-        pipeline::describePort(argument.getType(), train.getArgAttrDict(argument.getArgNumber()));
+    const schema::PortT wanted = pipeline::describePort(argument.getType(), vt::portOf(argument));
     Tensor &tensor = arguments.emplace_back(Tensor::zeros(argument.getType()));
     if (port == ports.size() || *ports[port] != wanted)
       continue;
     tensor = Tensor::fromWords(argument.getType(), {wordsAt(port++), tensor.values.size()});
-    if (livePort && wanted.role <= Role::Target)
+    if (livePort && schema::isBatch(wanted.role))
       fillPadding(tensor, *wordsAt(*livePort));
   }
   return arguments;
@@ -67,10 +66,8 @@ std::vector<Tensor> argumentsOf(FuncOp train, rt::Executor &executor, const rt::
 std::vector<size_t> watchedResults(FuncOp train) {
   std::vector<size_t> watched;
   for (mlir::OpOperand &returned : schedule::returnedBy(train)) {
-    const unsigned position = returned.getOperandNumber();
-    const auto name = train.getResultAttrOfType<mlir::StringAttr>(position, vt::kNameAttr);
-    if (schedule::stateOf(returned) || (name && name == "loss"))
-      watched.push_back(position);
+    if (schedule::stateOf(returned) || vt::portOf(returned).getName() == "loss")
+      watched.push_back(returned.getOperandNumber());
   }
   return watched;
 }
@@ -138,7 +135,7 @@ lang::Diagnostic findNonFiniteOperation(const LoweredProgram &lowered, const lan
     op->setDiscardableAttr(kForwardAttr, mlir::UnitAttr::get(op->getContext()));
   });
   graph = orThrow(pipeline::differentiate(*graph));
-  auto train = graph->lookupSymbol<FuncOp>(step.entry().name);
+  auto train = vt::findEntry(*graph, schema::keyOf(step.entry()));
   const std::optional<NonFiniteOrigin> origin = orThrow(
       reference::traceNonFinite(train, argumentsOf(train, executor, step), watchedResults(train)));
   if (!origin)

@@ -1,7 +1,8 @@
 // `explain`.
 #include "compiler/explain/Explain.h"
 
-#include "runtime/abi/RankEntries.h"
+#include "compiler/ir/Entries.h"
+#include "runtime/abi/Entries.h"
 #include "tools/voltaic/KnownWeights.h"
 #include "tools/voltaic/Output.h"
 #include "tools/voltaic/RowStrategies.h"
@@ -98,12 +99,12 @@ int explainPlan(const Input &input, const ExplainOptions &options) {
                            withKernels({cpuTarget.empty() ? "native" : cpuTarget}, lowered,
                                        input.kernelFlags, input.kernelFlags.threads, input.json),
                            lowered.program));
-  // The work of a rank is in its share.
-  const bool isShared = plan.strategies.contains(schema::shareOf(entry));
-  const explain::Explanation explanation =
-      explain::explain(*plan.module, isShared ? schema::shareOf(entry) : entry, plan.target);
-  std::vector<schedule::AxisStrategy> axes =
-      plan.strategies.at(isShared ? schema::shareOf(entry) : entry);
+  // The work of a rank is in its shard.
+  auto function = plan.module.get().lookupSymbol<mlir::func::FuncOp>(entry);
+  auto shard = function ? vt::findEntry(*plan.module, vt::keyOf(function).shard()) : nullptr;
+  const std::string shown = shard ? shard.getName().str() : entry;
+  const explain::Explanation explanation = explain::explain(*plan.module, shown, plan.target);
+  std::vector<schedule::AxisStrategy> axes = plan.strategies.at(shown);
   llvm::append_range(axes, explainRows(lowered, *plan.module));
   if (input.json) {
     printJson({{"model", lowered.program.model},

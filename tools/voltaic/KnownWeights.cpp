@@ -1,5 +1,6 @@
 #include "tools/voltaic/KnownWeights.h"
 
+#include "compiler/ir/Entries.h"
 #include "compiler/sparse/Embed.h"
 #include "compiler/sparse/KeepMasks.h"
 #include "runtime/data/Standardize.h"
@@ -12,8 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using mlir::func::FuncOp;
-
-constexpr llvm::StringLiteral kInfer = "infer";
+using schema::EntryKind;
 
 LoweredProgram copyOf(const LoweredProgram &lowered) {
   return {.graph = lowered.graph.get().clone(),
@@ -28,8 +28,8 @@ LoweredProgram copyOf(const LoweredProgram &lowered) {
           .writtenPaths = lowered.writtenPaths};
 }
 
-/// There are several where batches of other shapes need their own, such as `infer.7`.
-bool infers(FuncOp entry) { return entry.getName().split('.').first == kInfer; }
+/// There are several where batches of other shapes need their own.
+bool infers(FuncOp entry) { return vt::keyOf(entry).kind == EntryKind::Infer; }
 
 llvm::StringMap<sparse::KnownTensor> knownOf(const rt::Weights &weights, bool onlyPruned) {
   const std::set<std::string> masked = rt::maskedNames(weights);
@@ -68,9 +68,9 @@ LoweredProgram withSparseKernels(const LoweredProgram &lowered, const rt::Weight
   special.program.training.reset();
   const auto known = knownOf(weights, /*onlyPruned=*/true);
   for (FuncOp entry : llvm::make_early_inc_range(special.graph->getOps<FuncOp>())) {
-    if (infers(entry) || entry.getName() == "generate")
+    if (infers(entry) || vt::keyOf(entry).kind == EntryKind::Generate)
       sparse::embedState(entry, known);
-    else if (entry.getName() != "init_weights")
+    else if (vt::keyOf(entry).kind != EntryKind::InitWeights)
       entry.erase();
   }
   for (vt::StateOp state : llvm::make_early_inc_range(special.graph->getOps<vt::StateOp>()))
@@ -93,15 +93,14 @@ LoweredProgram withEmbedded(const LoweredProgram &lowered, const fs::path &file)
 
   LoweredProgram embedded = withMasks(lowered, weights);
   const auto known = knownOf(weights, /*onlyPruned=*/false);
-  std::vector<std::string> &wholeBatches = embedded.program.whole_batch_entries;
   for (FuncOp infer : llvm::filter_to_vector(embedded.graph->getOps<FuncOp>(), infers)) {
     FuncOp predict = infer.clone();
-    predict.setName(("predict" + infer.getName().drop_front(kInfer.size())).str());
+    schema::EntryKey key = vt::keyOf(infer);
+    key.kind = EntryKind::Predict;
+    vt::setKey(predict, key);
     embedded.graph->push_back(predict);
     sparse::embedState(predict, known);
     sparse::embedStatistics(predict, encoding);
-    if (llvm::is_contained(wholeBatches, infer.getName()))
-      wholeBatches.push_back(predict.getName().str());
   }
   embedded.program.embedded = std::make_unique<schema::EmbeddedWeightsT>();
   embedded.program.embedded->rounds_inputs = rt::hasOffsets(encoding);

@@ -67,7 +67,7 @@ struct Signature {
         argument = fmt::format("{}{}", port->role == Role::Input ? "input" : "output",
                                isNumbered ? std::to_string(number++) : "");
         kind = "ROWS, " + addParameter(*port, argument);
-      } else if (port->role == Role::BadIndex) {
+      } else if (schema::isCheck(port->role)) {
         kind = fmt::format("CHECK, {:d}", !port->shape.empty());
       } else if (port->role == Role::LiveRows) {
         kind = "LIVE, 0";
@@ -87,8 +87,7 @@ struct Signature {
     widths += fmt::format("#define {} {} /* {} */\n", macro, rt::elementCount(row),
                           tensorType(port.type, row));
     parameters.push_back(fmt::format("{}{} *{}", port.role == Role::Input ? "const " : "",
-                                     port.type == schema::ElementType::F32 ? "float" : "int32_t",
-                                     name));
+                                     port.type == schema::DType::F32 ? "float" : "int32_t", name));
     return macro;
   }
 
@@ -120,7 +119,9 @@ std::string predictHeader(const schema::ManifestT &manifest, int64_t seed) {
   const schema::ProgramT &program = *manifest.program;
   if (!program.embedded)
     return "";
-  const auto entry = std::ranges::find(manifest.entries, "predict", &schema::EntryT::name);
+  const auto entry =
+      std::ranges::find(manifest.entries, schema::EntryKey{schema::EntryKind::Predict},
+                        [](const auto &one) { return schema::keyOf(*one); });
   uint64_t arena = 0;
   uint64_t scratch = 0;
   for (const auto &variant : manifest.variants) {
@@ -148,8 +149,7 @@ std::string predictHeader(const schema::ManifestT &manifest, int64_t seed) {
       arg("hash_offset", bytes.find(manifest.graph_hash)),
       arg("fingerprint_offset", bytes.find(program.embedded->fingerprint)),
       arg("variants", chooseVariant(manifest, entry - manifest.entries.begin())),
-      arg("whole", llvm::count(program.whole_batch_entries, "predict")),
-      arg("scratch_offset", scratchOffset));
+      arg("whole", int{takesWholeBatches(**entry)}), arg("scratch_offset", scratchOffset));
 }
 
 } // namespace voltaic::driver

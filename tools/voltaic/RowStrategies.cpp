@@ -3,7 +3,7 @@
 #include "compiler/analysis/EqualRows.h"
 #include "compiler/frontend/Dedup.h"
 #include "compiler/schedule/Ports.h"
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/data/Buckets.h"
 #include "runtime/data/Repeats.h"
 #include "runtime/support/Counted.h"
@@ -13,9 +13,9 @@
 namespace voltaic::driver {
 namespace {
 
-using mlir::func::FuncOp;
 using rt::counted;
 using schedule::AxisStrategy;
+using schema::EntryKind;
 using Verdict = rt::RepeatSurvey::Verdict;
 
 int64_t percent(int64_t part, int64_t whole) { return (100 * part + whole / 2) / whole; }
@@ -55,7 +55,8 @@ public:
   RepeatExplainer(const LoweredProgram &lowered, mlir::ModuleOp planned)
       : graph(*lowered.graph), planned(planned), program(lowered.program), inputs(lowered.inputs),
         dedup(program.dataset ? program.dataset->dedup : schema::Dedup::WhereBitsStay) {
-    if (program.training && program.dataset->named.empty() && !graph.lookupSymbol("compute_data"))
+    if (program.training && program.dataset->named.empty() &&
+        !vt::findEntry(graph, {EntryKind::ComputeData}))
       data = rt::loadData(*program.dataset, program.training->seed);
   }
 
@@ -92,7 +93,7 @@ public:
   }
 
   AxisStrategy inEvaluation() const {
-    AxisStrategy result = beforeTheData("repeats in evaluation", "evaluate");
+    AxisStrategy result = beforeTheData("repeats in evaluation", EntryKind::Evaluate);
     if (result.strategy == "all" || !data)
       return result;
     int64_t rows = 0;
@@ -103,10 +104,9 @@ public:
     const bool holdsOut = data->val.size() + data->test.size() > 0;
     for (const rt::Split *split : {holdsOut ? &data->val : &data->train, &data->test}) {
       for (const rt::BucketPart &part : rt::bucketPartsOf(*split)) {
-        const std::string entry = schema::bucketEntryName("evaluate", inputs, part.length);
-        rt::RepeatSurvey survey(
-            part.split, program.training->rows_per_step,
-            schedule::flopsOf(mlir::ModuleOp(planned).lookupSymbol<FuncOp>(entry)));
+        const auto entry = schema::EntryKey{EntryKind::Evaluate}.inBucket(inputs, part.length);
+        rt::RepeatSurvey survey(part.split, program.training->rows_per_step,
+                                schedule::flopsOf(vt::findEntry(planned, entry)));
         rows += part.split.size();
         computed += survey.repeats ? survey.distinctRows : part.split.size();
         if (std::exchange(largestRows, std::max(largestRows, part.split.size())) < largestRows)
@@ -126,7 +126,9 @@ public:
     return result;
   }
 
-  AxisStrategy inInference() const { return beforeTheData("repeats in inference", "infer"); }
+  AxisStrategy inInference() const {
+    return beforeTheData("repeats in inference", EntryKind::Infer);
+  }
 
 private:
   static std::string whyNot(const rt::RepeatSurvey &survey, int64_t rows) {
@@ -139,16 +141,15 @@ private:
                        survey.distinctRows, rows);
   }
 
-  AxisStrategy beforeTheData(std::string axis, llvm::StringRef entry) const {
+  AxisStrategy beforeTheData(std::string axis, EntryKind kind) const {
     AxisStrategy result{std::move(axis), "all", "every row is computed", "`dedup false` says so"};
     if (dedup == schema::Dedup::Nowhere)
       return result;
-    auto function = mlir::ModuleOp(graph).lookupSymbol<FuncOp>(entry);
-    if (llvm::is_contained(program.whole_batch_entries, entry))
-      result.reason =
-          (*std::ranges::find(program.whole_batch_reasons, entry, &schema::SettingT::name))->value;
+    auto function = vt::findEntry(graph, {kind});
+    if (const auto cause = vt::causeOf(function, vt::kPaddingObstacleAttr))
+      result.reason = cause->describe();
     else if (const auto obstacle = vt::findObstacleToSharing(function))
-      result.reason = frontend::describe(*obstacle);
+      result.reason = obstacle->describe();
     else
       result = {result.axis, "adaptive", "each distinct row once, if that pays",
                 "equal rows give equal bits; they are counted when the data is read"};
@@ -173,7 +174,7 @@ std::vector<AxisStrategy> explainRows(const LoweredProgram &lowered, mlir::Modul
     strategies.push_back(repeats.inTraining());
     strategies.push_back(repeats.inEvaluation());
   }
-  if (lowered.graph.get().lookupSymbol("infer"))
+  if (vt::findEntry(*lowered.graph, {EntryKind::Infer}))
     strategies.push_back(repeats.inInference());
   return strategies;
 }

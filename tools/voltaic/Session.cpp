@@ -239,8 +239,8 @@ schema::ManifestT manifestForDeviceOf(const LoweredProgram &program) {
 }
 
 int64_t flopsPerStep(const schema::ManifestT &manifest) {
-  auto entry = std::ranges::find(manifest.entries, "train", &schema::EntryT::name);
-  return entry == manifest.entries.end() ? 0 : (*entry)->flops;
+  const schema::EntryT *step = schema::findEntry(manifest, {schema::EntryKind::Train});
+  return step ? step->flops : 0;
 }
 
 bool isLibrary(const std::filesystem::path &file) {

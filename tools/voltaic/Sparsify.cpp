@@ -1,5 +1,6 @@
 #include "tools/voltaic/Sparsify.h"
 
+#include "compiler/ir/Entries.h"
 #include "compiler/sparse/Patterns.h"
 #include "runtime/formats/Listing.h"
 #include "runtime/formats/Masks.h"
@@ -64,7 +65,7 @@ std::vector<Matrix> selectMatrices(const LoweredProgram &lowered, const Sparsify
     rt::fail("nothing tells the shape of the input of `{}`; declare one dataset with a `shape`",
              model);
   std::vector<Matrix> matrices =
-      sparse::findMatrices(lowered.graph.get().lookupSymbol<mlir::func::FuncOp>("infer"));
+      sparse::findMatrices(vt::findEntry(*lowered.graph, {schema::EntryKind::Infer}));
   if (matrices.empty())
     rt::fail("`{}` has nothing to prune: it uses no weight, as it stands, in a matrix product or a "
              "convolution",
@@ -108,7 +109,7 @@ void prune(rt::Weights &weights, const Matrix &matrix, sparse::Pruning pruning,
     rt::fail("`{}` in {} holds NaN or infinity, so its magnitudes cannot be compared; prune the "
              "weights of an earlier checkpoint",
              matrix.name, origin.string());
-  rt::Tensor mask{schema::maskName(matrix.name), schema::ElementType::Bool, weight.shape,
+  rt::Tensor mask{schema::maskName(matrix.name), schema::DType::Bool, weight.shape,
                   sparse::chooseMask(matrix, values, pruning)};
   for (auto [word, stays] : llvm::zip_equal(weight.words, mask.words))
     word = stays ? word : 0;

@@ -1,6 +1,6 @@
 #include "tools/voltaic/Verify.h"
 
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/formats/Formats.h"
 #include "runtime/runs/RecordedDefaults.h"
 #include "runtime/support/Console.h"
@@ -204,11 +204,7 @@ std::string adviceOn(const RunRecord &run, const OtherRelease &other) {
 
 /// Short batches have entries only where the data has them and `drop_last` is off.
 std::string hashOfFullBatches(const LoweredProgram &lowered) {
-  mlir::OwningOpRef<mlir::ModuleOp> graph = lowered.graph.get().clone();
-  for (auto entry : llvm::make_early_inc_range(graph->getOps<mlir::func::FuncOp>()))
-    if (schema::isShortEntry(entry.getName()))
-      entry.erase();
-  return pipeline::hashGraph(*graph);
+  return pipeline::hashGraph(*lowered.graph, pipeline::HashScope::BitsOfFullBatches);
 }
 
 rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,

@@ -44,7 +44,7 @@ rt::Tensor WeightStore::statisticsFor(const frontend::StatisticsTensor &wanted) 
     values = std::vector(rt::elementCount(wanted.shape), values.front());
   else
     values = rt::spreadOver(wanted.shape, values, axis);
-  rt::Tensor tensor{wanted.name, schema::ElementType::F32, wanted.shape, {}};
+  rt::Tensor tensor{wanted.name, schema::DType::F32, wanted.shape, {}};
   for (const float value : values)
     tensor.words.push_back(std::bit_cast<uint32_t>(value));
   return tensor;

@@ -7,7 +7,7 @@ foreach(file ${part_files})
   file(READ ${file} text)
   string(APPEND parts "constexpr std::string_view ${name} = R\"vt(${text})vt\";\n")
 endforeach()
-configure_file(Parts.h.in ${PROJECT_BINARY_DIR}/generated/tools/voltaic/extract/Parts.h @ONLY)
+configure_file(Parts.h.in ${PROJECT_BINARY_DIR}/generated/compiler/driver/extract/Parts.h @ONLY)
 
 voltaic_library(voltaic_extract voltaic_lang voltaic_runtime)
 target_compile_options(voltaic_extract PRIVATE -O0)

@@ -46,7 +46,7 @@ protected:
   }
 
   static ArrayRef<int64_t> offsetsOf(Operation *op) {
-    return op->getAttrOfType<DenseI64ArrayAttr>(schedule::kOffsetsAttr);
+    return op->getAttrOfType<DenseI64ArrayAttr>(vt::kOffsetsAttr);
   }
 
   void reserveArguments(Operation *root) {
@@ -137,7 +137,7 @@ class TurnKernel : Sequencer {
 public:
   TurnKernel(Block &entry, vt::ScanOp scan, Symbols &symbols)
       : Sequencer(entry, scan.getLoc(), symbols),
-        temporaries(scan->getAttrOfType<IntegerAttr>(schedule::kArenaBytesAttr).getInt()) {
+        temporaries(scan->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt()) {
     for (auto [position, tensor] :
          llvm::enumerate(llvm::concat<Value>(scan.getOperands(), scan.getResults())))
       places[tensor] = b.loadPointer(entry.getArgument(0), position);
@@ -264,7 +264,7 @@ struct EmitPass : schedule::TargetPass<EmitPass> {
     registerDialects(registry);
   }
   void run(const schedule::Target &target) {
-    if (getOperation()->hasAttr(schedule::kArenaBytesAttr)) {
+    if (getOperation()->hasAttr(vt::kArenaBytesAttr)) {
       emitKernels(getOperation(), target);
       return;
     }
@@ -283,8 +283,7 @@ EmittedCode emitKernels(ModuleOp module, const schedule::Target &target) {
   auto planned = llvm::to_vector(llvm::make_pointer_range(module.getOps()));
   DenseMap<StringAttr, int64_t> stateOffsets;
   for (vt::StateOp state : module.getOps<vt::StateOp>())
-    stateOffsets[state.getNameAttr()] =
-        state->getAttrOfType<IntegerAttr>(schedule::kOffsetAttr).getInt();
+    stateOffsets[state.getNameAttr()] = state->getAttrOfType<IntegerAttr>(vt::kOffsetAttr).getInt();
 
   EmittedCode code;
   Symbols symbols(module, target);

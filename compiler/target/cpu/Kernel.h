@@ -65,7 +65,7 @@ public:
 
   mlir::Value scratch() const { return scratchPointer; }
   mlir::Value tileNumber() const { return tile; }
-  /// The memory of `kChainBytesAttr`.
+  /// The memory of `vt::kChainBytesAttr`.
   mlir::Value chainMemory() const { return chainPointer; }
   /// `element` in as many lanes as values along `loop` have.
   mlir::Type typeAlong(int64_t loop, mlir::Type element) const;

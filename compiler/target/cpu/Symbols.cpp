@@ -37,7 +37,7 @@ bool areTwins(vt::GroupOp a, vt::GroupOp b, int64_t lanes) {
   };
   return a.getProperties() == b.getProperties() &&
          a->getDiscardableAttr(vt::kPartAttr) == b->getDiscardableAttr(vt::kPartAttr) &&
-         a->getAttr(schedule::kSparseAttr) == b->getAttr(schedule::kSparseAttr) &&
+         a->getAttr(vt::kSparseAttr) == b->getAttr(vt::kSparseAttr) &&
          llvm::equal(a.getOperandTypes(), b.getOperandTypes()) &&
          llvm::equal(a.getResultTypes(), b.getResultTypes()) &&
          areEqual(a.getTerm(), b.getTerm()) && areEqual(a.getBody(), b.getBody()) &&

@@ -177,7 +177,7 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
     cycles += static_cast<double>(operand.bytes) / schedule::kCacheLineBytes * kCyclesPerLine;
   auto wanted =
       static_cast<int64_t>(std::clamp<double>(cycles / kLeastCyclesInTile, 1, kMostTiles));
-  if (group->hasAttr(schedule::kChainBytesAttr)) {
+  if (group->hasAttr(vt::kChainBytesAttr)) {
     shareChains(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
     return;
   }

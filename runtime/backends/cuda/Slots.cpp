@@ -14,8 +14,8 @@ constexpr size_t kWord = sizeof(uint32_t);
 size_t padded(size_t bytes) { return (bytes + 15) / 16 * 16; }
 
 /// The same choices as `bindBatch` makes.
-Conversion conversionOf(const Array &array, schema::ElementType type) {
-  const bool toFloats = type == schema::ElementType::F32;
+Conversion conversionOf(const Array &array, schema::DType type) {
+  const bool toFloats = type == schema::DType::F32;
   if (std::holds_alternative<std::vector<uint8_t>>(array.values)) {
     if (!toFloats)
       return Conversion::BytesToIntegers;
@@ -47,8 +47,7 @@ void cut(Region port, size_t slotOffset, size_t rowWidth, std::vector<feed::Piec
 
 } // namespace
 
-Slots::Supply Slots::supplyOf(const Feed &feed, schema::ElementType type,
-                              std::optional<Address> copy) {
+Slots::Supply Slots::supplyOf(const Feed &feed, schema::DType type, std::optional<Address> copy) {
   const Array &array = *feed.array;
   const size_t strideBytes = array.rowWidth() * array.elementBytes();
   const size_t skipped = feed.offset * strideBytes;

@@ -45,7 +45,7 @@ private:
     std::map<const Rows *, Supply> supplies;
   };
 
-  static Supply supplyOf(const Feed &feed, schema::ElementType type, std::optional<Address> copy);
+  static Supply supplyOf(const Feed &feed, schema::DType type, std::optional<Address> copy);
 
   const ResidentData &data;
   size_t capacity;

@@ -15,7 +15,7 @@ namespace {
 void makeUpInputs(Call &call) {
   std::minstd_rand random; // NOLINT(bugprone-random-generator-seed): the check should repeat.
   for (size_t port = 0; port < call.entry().inputs.size(); ++port) {
-    if (call.entry().inputs[port]->type == schema::ElementType::F32)
+    if (call.entry().inputs[port]->type == schema::DType::F32)
       for (float &value : call.input<float>(port))
         value = static_cast<float>(1 + random() % 4093) / 4093;
     else
@@ -38,17 +38,16 @@ public:
   explicit BothDevices(const Artifact &artifact)
       : artifact(artifact), gpu(artifact), cpu(artifact, pool) {}
 
-  void compare(const std::string &entry) {
-    const uint32_t index = artifact.findEntry(entry);
-    if (const auto port = findDifferentOutput(entry))
+  void compare(uint32_t index) {
+    if (const auto port = findDifferentOutput(index))
       blame(index, gpu.spacesOf(index).outputs[*port], "a result");
     for (const auto &tensor : artifact.manifest().state)
-      if (findDifferentOutput(artifact.manifest().entries[tensor->export_entry]->name))
+      if (findDifferentOutput(tensor->export_entry))
         blame(index, placeOf(*tensor), "`" + tensor->name + "`");
   }
 
 private:
-  std::optional<size_t> findDifferentOutput(const std::string &entry) {
+  std::optional<size_t> findDifferentOutput(uint32_t entry) {
     Call onCpu(artifact, entry);
     Call onGpu(artifact, entry);
     makeUpInputs(onCpu);
@@ -56,7 +55,7 @@ private:
     gpu.invoke(onCpu.entryIndex(), onCpu.inputData(), onGpu.outputData());
     for (size_t port = 0; port < onCpu.entry().outputs.size(); ++port) {
       const size_t count = onCpu.output<uint32_t>(port).size();
-      if (onCpu.entry().outputs[port]->type == schema::ElementType::F32)
+      if (onCpu.entry().outputs[port]->type == schema::DType::F32)
         for (Call *call : {&onCpu, &onGpu})
           schema::equateNans({static_cast<uint32_t *>(call->outputData()[port]), count});
       if (!std::ranges::equal(onCpu.output<uint32_t>(port), onGpu.output<uint32_t>(port)))
@@ -101,11 +100,11 @@ void tryAgainstCpu(const Artifact &artifact) {
                    artifact.name(), error.what());
   }
   BothDevices devices(artifact);
-  for (const char *name :
-       {"init_weights", "init_optimizer", "share/train", "train", "evaluate", "infer", "predict"})
-    for (const auto &entry : artifact.manifest().entries)
-      if (entry->name == name)
-        devices.compare(entry->name);
+  using enum EntryKind;
+  for (const EntryKind kind : {InitWeights, InitOptimizer, Train, Evaluate, Infer, Predict})
+    for (const EntryKey &key : {EntryKey{kind}.shard(), EntryKey{kind}})
+      if (artifact.has(key))
+        devices.compare(artifact.indexOf(key));
 }
 
 } // namespace voltaic::rt::cuda

@@ -73,7 +73,7 @@ void tryEntry(const schema::KnownAnswersT &known, size_t entry, Module &module, 
 
   for (size_t port = 0; port < spaces.outputs.size(); ++port) {
     const std::span<uint32_t> words = wordsAt(after, spaces.outputs[port]);
-    if (ports.outputs[port]->type == schema::ElementType::F32)
+    if (ports.outputs[port]->type == schema::DType::F32)
       schema::equateNans(words);
     if (XXH3_64bits(words.data(), words.size_bytes()) != trial.digests[port])
       fail<WrongAnswer>("the kernel {} does not give the CPU's bits for `{}` in `{}`",

@@ -54,7 +54,7 @@ TEST(EqualRows, GetEqualBitsUnlessADifferenceIsFound) {
     const std::vector<reference::Tensor> results = g.run();
     for (auto [candidate, result] : llvm::zip_equal(candidates, results)) {
       g.setResults(candidate);
-      g.function.setResultAttr(0, vt::kRoleAttr, g.getStringAttr("prediction"));
+      g.function.setResultAttrs(0, vt::portAttributes(g.getContext(), schema::Role::Prediction));
       const auto rowsAreEqual = sameBits(result, withFirstRowEverywhere(result));
       if (vt::findRowDifference(g.function)) {
         rightlyRefused += rowsAreEqual ? 0 : 1;

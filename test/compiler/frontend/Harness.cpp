@@ -32,7 +32,7 @@ public:
     if (data.rows == 0)
       data.rows = hints.batch;
     data.split_sizes = {data.rows, 0, 0};
-    using enum schema::ElementType;
+    using enum schema::DType;
     schema::FieldT input =
         schema::makeField(F32, data.shape.empty() ? std::vector{hints.inputWidth} : data.shape);
     schema::FieldT target = data.num_classes > 0 ? schema::makeField(I32, {})
@@ -84,8 +84,9 @@ private:
 std::string nameOf(mlir::DictionaryAttr attributes) {
   if (auto state = attributes.getAs<mlir::StringAttr>(vt::kStateAttr))
     return state.str();
-  auto name = attributes.getAs<mlir::StringAttr>(vt::kNameAttr);
-  return attributes.getAs<mlir::StringAttr>(vt::kRoleAttr).str() + (name ? ":" + name.str() : "");
+  auto port = attributes.getAs<vt::PortAttr>(vt::kPortAttr);
+  return schema::snakeCase(schema::EnumNameRole(port.getRole())) +
+         (port.getName().empty() ? "" : ":" + port.getName().str());
 }
 
 std::string scriptComputing(const std::string &expression, const std::string &definitions) {

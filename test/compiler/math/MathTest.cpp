@@ -33,8 +33,8 @@ private:
   static rt::Artifact compile(std::string_view op) {
     std::string source = fmt::format(R"(
       !t = tensor<{}xf32>
-      func.func @infer(%x: !t {{vt.role = "input"}}, %y: !t {{vt.role = "input"}})
-          -> (!t {{vt.role = "prediction"}}) {{
+      func.func @infer(%x: !t {{vt.port = #vt.port<input>}}, %y: !t {{vt.port = #vt.port<input>}})
+          -> (!t {{vt.port = #vt.port<prediction>}}) {{
         %result = vt.{} : !t
         return %result : !t
       }})",

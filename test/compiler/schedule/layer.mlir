@@ -36,8 +36,8 @@
 !w = tensor<48x32xf32>
 !y = tensor<64x48xf32>
 vt.state weight "w" : !w
-func.func @train(%w: !w {vt.state = "w"}, %x: !x {vt.role = "input"})
-    -> (!w {vt.state = "w"}, !x {vt.role = "prediction"}) {
+func.func @train(%w: !w {vt.state = "w"}, %x: !x {vt.port = #vt.port<input>})
+    -> (!w {vt.state = "w"}, !x {vt.port = #vt.port<prediction>}) {
   %y = vt.contract %x [0, 2], %w [1, 2] : !x, !w to !y
   %dy = vt.abs %y : !y
   %dw = vt.contract %dy [2, 0], %x [2, 1] : !y, !x to !w

@@ -12,8 +12,8 @@ vt.state weight "b" : !m
 // CHECK: vt.offsets = array<i64: 1024>
 // CHECK: vt.offsets = array<i64: 0>
 // CHECK: vt.offsets = array<i64: -1>
-func.func @a_dead_tensor_gives_up_its_place(%x: !m {vt.role = "input"})
-    -> (!m {vt.role = "prediction"}) {
+func.func @a_dead_tensor_gives_up_its_place(%x: !m {vt.port = #vt.port<input>})
+    -> (!m {vt.port = #vt.port<prediction>}) {
   %a = vt.contract %x [0, 2], %x [2, 1] : !m, !m to !m
   %b = vt.contract %a [0, 2], %x [2, 1] : !m, !m to !m
   %c = vt.contract %b [0, 2], %x [2, 1] : !m, !m to !m

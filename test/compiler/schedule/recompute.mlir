@@ -12,8 +12,8 @@
 // CHECK: arith.subf
 // CHECK-NOT: vt.group
 // CHECK: return
-func.func @centred(%x: !x {vt.role = "input"}, %mean: !row {vt.role = "input"})
-    -> (!x {vt.role = "prediction"}) {
+func.func @centred(%x: !x {vt.port = #vt.port<input>}, %mean: !row {vt.port = #vt.port<input>})
+    -> (!x {vt.port = #vt.port<prediction>}) {
   %means = vt.broadcast %mean [0] : !row to !x
   %centred = vt.sub %x, %means : !x
   %total = vt.reduce sum_lanes %centred [1] : !x to !row
@@ -28,7 +28,7 @@ func.func @centred(%x: !x {vt.role = "input"}, %mean: !row {vt.role = "input"})
 // CHECK-NOT: arith.divf
 // CHECK: arith.negf
 // CHECK-NOT: arith.{{divf|negf}}
-func.func @kept(%x: !x {vt.role = "input"}) -> (!x {vt.role = "prediction"}) {
+func.func @kept(%x: !x {vt.port = #vt.port<input>}) -> (!x {vt.port = #vt.port<prediction>}) {
   %quotient = vt.div %x, %x : !x
   %factor = vt.neg %quotient : !x
   %product = vt.contract %factor [0, 2], %x [2, 1] : !x, !x to !x

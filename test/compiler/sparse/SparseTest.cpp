@@ -23,8 +23,8 @@ std::string typeOf(const Shape &shape) {
 std::string layer(const Shape &x, const Shape &w, const Shape &y, const std::string &body) {
   return fmt::format(fmt::runtime(R"(
     vt.state weight "w" : {w}
-    func.func @infer(%x: {x} {{vt.role = "input"}}, %w: {w} {{vt.state = "w"}})
-        -> ({y} {{vt.role = "prediction"}}) {{)" +
+    func.func @infer(%x: {x} {{vt.port = #vt.port<input>}}, %w: {w} {{vt.state = "w"}})
+        -> ({y} {{vt.port = #vt.port<prediction>}}) {{)" +
                                   body + R"(
       %squared = vt.mul %y, %y : {y}
       %z = vt.sub %y, %squared : {y}

@@ -98,7 +98,8 @@ std::string randomScript(const std::string &layers, int64_t rows, int64_t batch)
 }
 
 bool isPadded(const Machine &machine, const std::string &entry) {
-  return !llvm::is_contained(machine.script.program().program.whole_batch_entries, entry);
+  return !machine.script.program().graph.get().lookupSymbol(entry)->hasAttr(
+      vt::kPaddingObstacleAttr);
 }
 
 /// Calls the entry that the runtime would choose. The padding is NaN, so that any use of it shows.

@@ -28,13 +28,12 @@ std::vector<Tensor> argumentsFor(func::FuncOp function, const State &state) {
       arguments.push_back(state.at(name));
       continue;
     }
-    auto role = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), vt::kRoleAttr);
     bool isFloat = vt::elementOf(argument).isF32();
     for (double &value : arguments.emplace_back(Tensor::zeros(argument.getType())).values) {
       if (vt::rankOf(argument) > 0)
         value = isFloat ? dice.uniform(0, 1) : static_cast<double>(dice.below(kIds));
       else
-        value = isFloat ? 0x1p-8 : role == "total_steps" ? 1000 : 2;
+        value = isFloat ? 0x1p-8 : vt::hasRole(argument, schema::Role::TotalSteps) ? 1000 : 2;
     }
   }
   return arguments;

@@ -34,13 +34,13 @@ std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
     backend = std::make_unique<rt::CpuBackend>(artifact, pool);
   else
     backend = std::make_unique<rt::cuda::GpuBackend>(artifact);
-  rt::Call call(artifact, function.getName());
+  const auto &entries = artifact.manifest().entries;
+  const auto entry = std::ranges::find(entries, function.getName().str(), &schema::EntryT::name);
+  rt::Call call(artifact, static_cast<uint32_t>(entry - entries.begin()));
   // An entry has no port for a scalar that it never reads.
   auto takesNext = [&](BlockArgument argument, size_t port) {
-    auto role = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), vt::kRoleAttr);
     return port < call.entry().inputs.size() &&
-           llvm::convertToCamelFromSnakeCase(role, /*capitalizeFirst=*/true) ==
-               schema::EnumNameRole(call.entry().inputs[port]->role);
+           vt::hasRole(argument, call.entry().inputs[port]->role);
   };
   auto load = [&] {
     size_t port = 0;

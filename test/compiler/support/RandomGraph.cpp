@@ -1,5 +1,6 @@
 #include "test/compiler/support/RandomGraph.h"
 
+#include "compiler/ir/Entries.h"
 #include "compiler/ir/GraphPass.h"
 #include "compiler/ir/Indices.h"
 #include "test/compiler/support/RandomOperands.h"
@@ -430,13 +431,12 @@ private:
     for (mlir::BlockArgument x : function.getArguments()) {
       if (llvm::is_contained(states, x))
         continue;
-      function.setArgAttr(x.getArgNumber(), vt::kRoleAttr, b.getStringAttr("input"));
-      function.setArgAttr(x.getArgNumber(), vt::kNameAttr, numbered("x", x.getArgNumber()));
+      function.setArgAttrs(x.getArgNumber(), vt::portAttributes(b.getContext(), schema::Role::Input,
+                                                                numbered("x", x.getArgNumber())));
     }
-    for (size_t index = 0; index < predictions; ++index) {
-      function.setResultAttr(index, vt::kRoleAttr, b.getStringAttr("prediction"));
-      function.setResultAttr(index, vt::kNameAttr, numbered("y", index));
-    }
+    for (size_t index = 0; index < predictions; ++index)
+      function.setResultAttrs(index, vt::portAttributes(b.getContext(), schema::Role::Prediction,
+                                                        numbered("y", index)));
     b.setInsertionPoint(function);
     for (auto [index, state] : llvm::enumerate(states)) {
       mlir::StringAttr name = numbered("w", index);

@@ -21,10 +21,10 @@ std::string layerStep(int rows, int inputs, int outputs) {
     !w = tensor<{2}x{1}xf32>
     !y = tensor<{0}x{2}xf32>
     vt.state weight "w" : !w
-    func.func @train(%w: !w {{vt.state = "w"}}, %x: !x {{vt.role = "input"}},
-                     %live: tensor<i32> {{vt.role = "input"}})
-        -> (!w {{vt.state = "w"}}, !x {{vt.role = "prediction"}},
-            tensor<{2}xf32> {{vt.role = "prediction"}}) {{
+    func.func @train(%w: !w {{vt.state = "w"}}, %x: !x {{vt.port = #vt.port<input>}},
+                     %live: tensor<i32> {{vt.port = #vt.port<input>}})
+        -> (!w {{vt.state = "w"}}, !x {{vt.port = #vt.port<prediction>}},
+            tensor<{2}xf32> {{vt.port = #vt.port<prediction>}}) {{
       %y = vt.contract %x [0, 2], %w [1, 2] : !x, !w to !y
       %dy = vt.abs %y : !y
       %dw = vt.contract %dy [2, 0], %x [2, 1] live %live : !y, !x to !w
@@ -59,9 +59,9 @@ TEST_F(Kernels, ReductionsAlongEitherAxis) {
     for (const char *kind : {"sum_lanes", "sum_chains", "max"})
       EXPECT_TRUE(check(fmt::format(R"(
         !x = tensor<{0}x{1}xf32>
-        func.func @infer(%x: !x {{vt.role = "input"}})
-            -> (tensor<{0}xf32> {{vt.role = "prediction"}},
-                tensor<{1}xf32> {{vt.role = "prediction"}}) {{
+        func.func @infer(%x: !x {{vt.port = #vt.port<input>}})
+            -> (tensor<{0}xf32> {{vt.port = #vt.port<prediction>}},
+                tensor<{1}xf32> {{vt.port = #vt.port<prediction>}}) {{
           %across = vt.reduce {2} %x [1] : !x to tensor<{0}xf32>
           %down = vt.reduce {2} %x [0] : !x to tensor<{1}xf32>
           return %across, %down : tensor<{0}xf32>, tensor<{1}xf32>

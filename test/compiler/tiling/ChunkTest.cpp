@@ -24,10 +24,10 @@ std::string sumsOverBatch(int rows, int pixels, int width) {
     !taps = tensor<3x{2}x{2}xf32>
     !line = tensor<{2}xf32>
     !table = tensor<5x{2}xf32>
-    func.func @train(%x: !x {{vt.role = "input"}}, %ids: !ids {{vt.role = "input"}},
-                     %live: tensor<i32> {{vt.role = "input"}})
-        -> (!square {{vt.role = "record"}}, !square {{vt.role = "record"}}, !taps {{vt.role = "record"}},
-            !line {{vt.role = "record"}}, !table {{vt.role = "record"}}) {{
+    func.func @train(%x: !x {{vt.port = #vt.port<input>}}, %ids: !ids {{vt.port = #vt.port<input>}},
+                     %live: tensor<i32> {{vt.port = #vt.port<input>}})
+        -> (!square {{vt.port = #vt.port<prediction>}}, !square {{vt.port = #vt.port<prediction>}}, !taps {{vt.port = #vt.port<prediction>}},
+            !line {{vt.port = #vt.port<prediction>}}, !table {{vt.port = #vt.port<prediction>}}) {{
       %a = vt.abs %x : !x
       %b = vt.neg %x : !x
       %row = vt.reduce sum_chains %b [1] : !x to !row
@@ -88,8 +88,7 @@ TEST_F(Kernels, RandomGraphsInChunks) {
     Builder builder(entry);
     Type batch = RankedTensorType::get(rows, builder.getF32Type());
     ASSERT_TRUE(succeeded(entry.insertArgument(
-        0, batch, builder.getDictionaryAttr({{vt::kRoleAttr, builder.getStringAttr("input")}}),
-        entry.getLoc())));
+        0, batch, vt::portAttributes(builder.getContext(), schema::Role::Input), entry.getLoc())));
     graph.arguments.insert(graph.arguments.begin(), Tensor::zeros(batch));
     std::vector<Tensor> expected = interpret(*graph.module, graph.arguments);
     tiling::chunkBatch(entry, 1 + static_cast<int64_t>(seed * 7) % (rows - 1));
@@ -103,7 +102,7 @@ TEST_F(Kernels, RandomGraphsInChunks) {
 TEST_F(Kernels, RandomGraphsRecomputed) {
   for (uint64_t seed : llvm::seq(seedsToTry(6))) {
     RandomGraph graph = optimizedGraph(*context, seed);
-    graph.function->setDiscardableAttr(schedule::kKeptPercentAttr,
+    graph.function->setDiscardableAttr(vt::kKeptPercentAttr,
                                        Builder(context.get()).getI64IntegerAttr(0));
     EXPECT_TRUE(deviceGivesBits(*graph.module, graph.arguments,
                                 interpret(*graph.module, graph.arguments), Coverage::Some))

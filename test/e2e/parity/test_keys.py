@@ -1,4 +1,4 @@
-"""The keys of docs/guide/runs.md, derived again with JAX. Draws must agree in every bit."""
+"""The keys of docs/numerics.md, derived again with JAX. Draws must agree in every bit."""
 
 import ctypes
 import ctypes.util

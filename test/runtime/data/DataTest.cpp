@@ -224,7 +224,7 @@ TEST(Batches, ShufflingIsUniform) {
 
 TEST(Batches, PixelsAreDividedAndPaddingIsZero) {
   const Artifact artifact = Artifact::load(artifactFile());
-  Call call(artifact, "evaluate");
+  Call call(artifact, schema::EntryKind::Evaluate);
   const Feed targets({{2}, std::vector<float>{5, 6}});
   const Rows rows{"", {Feed({{2, 2}, std::vector<uint8_t>{0, 255, 3, 51}, true})}, targets};
   bindBatch(call, rows, std::array{1U, 0U});

@@ -1,4 +1,4 @@
-#include "runtime/abi/EntryNames.h"
+#include "runtime/abi/Entries.h"
 #include "runtime/data/Buckets.h"
 #include "runtime/data/Describe.h"
 #include "runtime/data/Repeats.h"

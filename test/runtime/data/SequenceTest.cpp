@@ -73,7 +73,7 @@ TEST_F(Sequences, OfTableRowsHaveTheNextRowsAsTargets) {
   const Data data = read("v\n10\n11\n12\n13\n14\n");
   EXPECT_THAT(dataset.inputs[0]->shape, ElementsAre(2, 1));
   const Artifact artifact = Artifact::load(artifactFile());
-  Call call(artifact, "evaluate");
+  Call call(artifact, schema::EntryKind::Evaluate);
   bindBatch(call, *data.train.rows, data.train.members);
   EXPECT_THAT(call.input<float>(0), ElementsAre(10, 11, 12, 13));
   EXPECT_THAT(call.input<float>(1), ElementsAre(12, 14));

@@ -145,13 +145,13 @@ TEST_F(Loader, RunsAndObservesAnArtifactWhoseFileIsGone) {
   std::vector<std::pair<uint32_t, int64_t>> launches;
   executor.observe(
       [&](uint32_t site, const LaunchTime &time) { launches.emplace_back(site, time.tiles); });
-  Call infer(artifact, "infer");
+  Call infer(artifact, schema::EntryKind::Infer);
   std::ranges::copy(std::array{1.0F, 0.0F, 1.0F, 10.0F}, infer.input<float>(0).begin());
   executor.run(infer);
   EXPECT_EQ(infer.number(0, 0), 3);
   EXPECT_EQ(infer.number(0, 1), 33);
   EXPECT_THAT(launches, ElementsAre(std::pair(7U, int64_t{2})));
-  EXPECT_FAILS(const Call call(artifact, "dance"), "has no `dance` entry");
+  EXPECT_FAILS(const Call call(artifact, EntryKind::Generate), "has no `generate` entry");
 }
 
 using Files = InScratchFolder;

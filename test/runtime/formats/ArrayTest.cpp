@@ -12,7 +12,7 @@ namespace voltaic::rt {
 namespace {
 
 using namespace std::string_literals;
-using schema::ElementType;
+using schema::DType;
 
 class Arrays : public InScratchFolder {
 protected:
@@ -86,7 +86,7 @@ TEST_F(Arrays, ThatAreDamagedGiveAnErrorOrAWholeArray) {
 TEST_F(Arrays, KeepIntegersUnscaledAndTakeThemAsLabels) {
   const schema::DatasetT dataset =
       described(twoRows, npy("<i8", "(2,)", bytesOf<int64_t>({4, -100})));
-  EXPECT_EQ(dataset.inputs[0]->type, ElementType::I32);
+  EXPECT_EQ(dataset.inputs[0]->type, DType::I32);
   EXPECT_EQ(dataset.num_classes, 5);
   EXPECT_THAT(inputsOf(loadData(dataset, 0).train), ElementsAre(255, 1));
   EXPECT_THAT(described(twoRows, npy("<f4", "(2,)", "12341234")).target->shape, IsEmpty());
@@ -106,7 +106,7 @@ TEST_F(Arrays, RefuseLabelsOutOfRange) {
 }
 
 TEST_F(Arrays, ForInferenceMustHaveTheModelsAxes) {
-  const schema::Fields image{schema::makeField(ElementType::F32, {3, 1, 2})};
+  const schema::Fields image{schema::makeField(DType::F32, {3, 1, 2})};
   const auto rowsIn = [&](std::string_view shape) {
     Warnings warnings;
     return readInputFile(put("x.npy", npy("|u1", shape, "123456")), image, {}, warnings).size();

@@ -157,11 +157,11 @@ TEST_F(ForgedEncoding, HasOnlyWhatTrainingCanGive) {
 }
 
 TEST_F(ForgedEncoding, MustFitTheModelsInput) {
-  const schema::FieldT numbers = schema::makeField(schema::ElementType::F32, {2, 3});
+  const schema::FieldT numbers = schema::makeField(schema::DType::F32, {2, 3});
   readTable(R"({"window":2})", {numbers});
   EXPECT_FAILS(readTable(R"({"window":4})", {numbers}), "windows of 4 rows, which do not fit");
   EXPECT_FAILS(readTable(R"({"window":4})", {numbers, numbers}), "windows of 4 rows");
-  const schema::FieldT id = schema::makeField(schema::ElementType::I32, {});
+  const schema::FieldT id = schema::makeField(schema::DType::I32, {});
   EXPECT_FAILS(readTable(R"({"window":2,"ids":[{"column":"","values":[],"place":0}]})", {id}),
                "windows of 2 rows");
   EXPECT_FAILS(readTable(R"({"ids":[{"column":"","values":[],"place":5}]})", {id}),

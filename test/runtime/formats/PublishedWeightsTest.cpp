@@ -81,7 +81,7 @@ TEST_F(PublishedWeights, ShardsMustBeWholeAndNear) {
 
 TEST_F(PublishedWeights, PyTorchsBookkeepingIsOptional) {
   const Tensor mask = floats("h.0.attn.bias", {1, 1, 1, 1}, {1});
-  const Tensor counter{"bn.num_batches_tracked", schema::ElementType::I32, {}, {0}};
+  const Tensor counter{"bn.num_batches_tracked", schema::DType::I32, {}, {0}};
   writeWeights("w", {first, mask});
   EXPECT_THAT(readWeights("w", modelOf({first, counter})), ElementsAre(first, counter));
   EXPECT_THAT(readWeights("w", modelOf({first, mask})), ElementsAre(first, mask));
@@ -107,7 +107,7 @@ TEST_F(PublishedWeights, GgufGivesRowMajorShapesAndItsMetadata) {
   steps[0] = -64;
   const Weights expected = {floats("half", {1, 3}, {1, -2, 0.5}),
                             floats("steps", {32}, steps),
-                            {"wide", schema::ElementType::I32, {}, {7}}};
+                            {"wide", schema::DType::I32, {}, {7}}};
   EXPECT_EQ(readWeights("g", modelOf(expected)), expected);
   EXPECT_FALSE(readEncoding("g"));
 }

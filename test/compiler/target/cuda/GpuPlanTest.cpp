@@ -34,8 +34,8 @@ std::string gradientOfWeight(int rows, int outputs, int inputs) {
     !dy = tensor<{0}x{1}xf32>
     !x = tensor<{0}x{2}xf32>
     !w = tensor<{1}x{2}xf32>
-    func.func @train(%dy: !dy {{vt.role = "input"}}, %x: !x {{vt.role = "input"}},
-                     %live: tensor<i32> {{vt.role = "input"}}) -> (!w {{vt.role = "prediction"}}) {{
+    func.func @train(%dy: !dy {{vt.port = #vt.port<input>}}, %x: !x {{vt.port = #vt.port<input>}},
+                     %live: tensor<i32> {{vt.port = #vt.port<input>}}) -> (!w {{vt.port = #vt.port<prediction>}}) {{
       %dw = vt.contract %dy [2, 0], %x [2, 1] live %live : !dy, !x to !w
       %size = vt.abs %dw : !w
       return %size : !w
@@ -80,8 +80,8 @@ std::string randomProduct(Dice &dice) {
     !c = tensor<{batch}x{rows}x{columns}xf32>
     !r = tensor<{batch}x{rows}xf32>
     !d = tensor<{batch}x{rows}x{terms}xf32>
-    func.func @infer(%a: !a {{vt.role = "input"}}, %b: !b {{vt.role = "input"}})
-        -> (!{result} {{vt.role = "prediction"}}) {{
+    func.func @infer(%a: !a {{vt.port = #vt.port<input>}}, %b: !b {{vt.port = #vt.port<input>}})
+        -> (!{result} {{vt.port = #vt.port<prediction>}}) {{
       %c = vt.contract %a [0, {aLoops}], %b [0, {bLoops}] : !a, !b to !c
       %r = vt.reduce {reduction} %c [2] : !c to !r
       %wide = vt.broadcast %r [0, 1] : !r to !c
@@ -115,8 +115,8 @@ TEST_F(GpuPlans, AttentionIsOneKernelWithItsScoresInSharedMemory) {
     !x = tensor<42x12xf32>
     !s = tensor<42x42xf32>
     !r = tensor<42xf32>
-    func.func @infer(%qs: !heads {vt.role = "input"}, %ks: !heads {vt.role = "input"},
-                     %vs: !heads {vt.role = "input"}) -> (!heads {vt.role = "prediction"}) {
+    func.func @infer(%qs: !heads {vt.port = #vt.port<input>}, %ks: !heads {vt.port = #vt.port<input>},
+                     %vs: !heads {vt.port = #vt.port<input>}) -> (!heads {vt.port = #vt.port<prediction>}) {
       %mixed = vt.scan 6 from() over(%qs, %ks, %vs) with() : (!heads, !heads, !heads) -> !heads {
       ^bb0(%q: !x, %k: !x, %v: !x):
         %scores = vt.contract %q [0, 2], %k [1, 2] : !x, !x to !s
@@ -149,10 +149,10 @@ TEST_F(GpuPlans, TurnsSideBySideHaveTheirOwnIdsFlagsAndLiveRows) {
     !table = tensor<5x8xf32>
     !w = tensor<8x8xf32>
     !ids = tensor<300xi32>
-    func.func @infer(%xs: !xs {vt.role = "input"}, %idss: tensor<8x300xi32> {vt.role = "input"},
-                     %lives: tensor<8xi32> {vt.role = "input"}, %outer: !table {vt.role = "input"})
-        -> (tensor<8x5x8xf32> {vt.role = "prediction"}, tensor<8x8x8xf32> {vt.role = "prediction"},
-            tensor<8xi1> {vt.role = "prediction"}) {
+    func.func @infer(%xs: !xs {vt.port = #vt.port<input>}, %idss: tensor<8x300xi32> {vt.port = #vt.port<input>},
+                     %lives: tensor<8xi32> {vt.port = #vt.port<input>}, %outer: !table {vt.port = #vt.port<input>})
+        -> (tensor<8x5x8xf32> {vt.port = #vt.port<prediction>}, tensor<8x8x8xf32> {vt.port = #vt.port<prediction>},
+            tensor<8xi1> {vt.port = #vt.port<prediction>}) {
       %all:3 = vt.scan 8 reverse from() over(%xs, %idss, %lives) with(%outer)
           : (!xs, tensor<8x300xi32>, tensor<8xi32>, !table)
           -> (tensor<8x5x8xf32>, tensor<8x8x8xf32>, tensor<8xi1>) {
@@ -179,10 +179,10 @@ TEST_F(GpuPlans, AScatterAddsWideRowsOverSeveralChains) {
     std::string source = fmt::format(R"(
       !updates = tensor<150x4x{0}xf32>
       !table = tensor<5x{0}xf32>
-      func.func @train(%updates: !updates {{vt.role = "input"}},
-                       %ids: tensor<150x4xi32> {{vt.role = "input"}},
-                       %live: tensor<i32> {{vt.role = "input"}})
-          -> (!table {{vt.role = "prediction"}}) {{
+      func.func @train(%updates: !updates {{vt.port = #vt.port<input>}},
+                       %ids: tensor<150x4xi32> {{vt.port = #vt.port<input>}},
+                       %live: tensor<i32> {{vt.port = #vt.port<input>}})
+          -> (!table {{vt.port = #vt.port<prediction>}}) {{
         %sums = vt.scatter_add %updates, %ids shared 0 live %live
             : !updates, tensor<150x4xi32> to !table
         return %sums : !table
@@ -197,7 +197,7 @@ TEST_F(GpuPlans, AScatterAddsWideRowsOverSeveralChains) {
 TEST_F(GpuPlans, AMaximumOfFewResultsIsTakenInTwoSteps) {
   std::string source = R"(
     !x = tensor<90x3x100xf32>
-    func.func @infer(%x: !x {vt.role = "input"}) -> (tensor<3xf32> {vt.role = "prediction"}) {
+    func.func @infer(%x: !x {vt.port = #vt.port<input>}) -> (tensor<3xf32> {vt.port = #vt.port<prediction>}) {
       %peaks = vt.reduce max %x [0, 2] : !x to tensor<3xf32>
       %y = vt.neg %peaks : tensor<3xf32>
       return %y : tensor<3xf32>
@@ -209,7 +209,7 @@ TEST_F(GpuPlans, AMaximumOfFewResultsIsTakenInTwoSteps) {
 TEST_F(GpuPlans, TensorsSharePointersIfTheyAreTooManyForTheParameters) {
   constexpr int kWeights = 520;
   std::string states;
-  std::string arguments = R"(%sum0: !x {vt.role = "input"})";
+  std::string arguments = R"(%sum0: !x {vt.port = #vt.port<input>})";
   std::string sums;
   for (int index : llvm::seq(kWeights)) {
     states += fmt::format("vt.state weight \"w{}\" : !x\n", index);
@@ -232,7 +232,7 @@ TEST_F(GpuPlans, TensorsSharePointersIfTheyAreTooManyForTheParameters) {
 TEST_F(GpuPlans, ASumDownColumnsIsNotFusedWithTheRowsThatMakeThem) {
   std::string source = R"(
     !x = tensor<600x40xf32>
-    func.func @infer(%x: !x {vt.role = "input"}) -> (!x {vt.role = "prediction"}) {
+    func.func @infer(%x: !x {vt.port = #vt.port<input>}) -> (!x {vt.port = #vt.port<prediction>}) {
       %across = vt.reduce sum_lanes %x [1] : !x to tensor<600xf32>
       %rows = vt.broadcast %across [0] : tensor<600xf32> to !x
       %centred = vt.sub %x, %rows : !x

@@ -1,0 +1,66 @@
+#ifndef VOLTAIC_ATTRIBUTES_TD
+#define VOLTAIC_ATTRIBUTES_TD
+
+include "compiler/ir/Dialect.td"
+include "mlir/IR/AttrTypeBase.td"
+
+class Vt_Attr<string name, string keyword> : AttrDef<Vt_Dialect, name> {
+  let mnemonic = keyword;
+}
+
+// An enum of runtime/abi/manifest.fbs, so that the IR and the manifest cannot disagree on its cases.
+class Vt_SchemaEnum<string name, string default = "">
+    : AttrParameter<"::voltaic::schema::" # name, name> {
+  let parser = "parseEnumerator($_parser, schema::EnumValues" # name # "(), schema::EnumName" # name # ")";
+  let printer = "$_printer << schema::snakeCase(schema::EnumName" # name # "($_self))";
+  let defaultValue = !if(!empty(default), "", "::voltaic::schema::" # name # "::" # default);
+}
+
+def Vt_EntryAttr : Vt_Attr<"Entry", "entry"> {
+  let summary = "What an entry point does, and for which batches";
+  let description = [{
+    It is the function's `vt.entry`, and has the fields of `Entry` in the manifest. For example,
+    `#vt.entry<train, length = 16, form = short, rows = 5>` is the training step for a last batch of
+    five rows from the bucket of length 16. The function's name is only a label.
+  }];
+  let parameters = (ins Vt_SchemaEnum<"EntryKind">:$kind,
+                        DefaultValuedParameter<"int64_t", "0">:$length,
+                        Vt_SchemaEnum<"BatchForm", "Full">:$form,
+                        DefaultValuedParameter<"int64_t", "0">:$rows,
+                        DefaultValuedParameter<"bool", "false">:$shard);
+  let assemblyFormat = "`<` $kind (`,` struct($length, $form, $rows, $shard)^)? `>`";
+  let genVerifyDecl = 1;
+}
+
+def Vt_PortAttr : Vt_Attr<"Port", "port"> {
+  let summary = "What the runtime passes in an argument, or finds in a result";
+  let description = [{
+    It is the `vt.port` of each argument and result of an entry point that is not state. The name
+    tells ports of one role apart, as in `#vt.port<metric_sum "loss">`.
+  }];
+  let parameters = (ins Vt_SchemaEnum<"Role">:$role, StringRefParameter<>:$name);
+  let assemblyFormat = "`<` $role `` custom<PortName>($name) `>`";
+}
+
+def Vt_CauseAttr : Vt_Attr<"Cause", "cause"> {
+  let summary = "An operation of the script that rules something out, for use in messages";
+  let parameters = (ins StringRefParameter<>:$how, StringRefParameter<>:$file, "unsigned":$line,
+                        "unsigned":$column);
+  let assemblyFormat = "`<` $how `at` $file `` `:` `` $line `` `:` `` $column `>`";
+}
+
+def Vt_PanelsAttr : Vt_Attr<"Panels", "panels"> {
+  let summary = "A tensor's layout, as the encoding of its type";
+  let description = [{
+    `axis` is cut into panels of `width` elements, and the last panel is padded. Panels follow each
+    other in memory. Within one, the other axes are in row-major order and `axis` is innermost.
+    A tensor with no encoding is dense and row-major.
+
+    An item of a scan's sequence lies inside the sequence, whose panels are `stride` elements apart.
+  }];
+  let parameters = (ins "int64_t":$axis, "int64_t":$width,
+                        DefaultValuedParameter<"int64_t", "0">:$stride);
+  let assemblyFormat = "`<` `axis` $axis `,` `width` $width (`,` `stride` $stride^)? `>`";
+}
+
+#endif

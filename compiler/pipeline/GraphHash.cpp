@@ -1,0 +1,164 @@
+#include "compiler/pipeline/GraphHash.h"
+
+#include "compiler/ir/DType.h"
+#include "compiler/ir/Entries.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/TypeSwitch.h>
+#include <llvm/Support/Endian.h>
+#include <llvm/Support/SHA256.h>
+
+using namespace mlir;
+
+namespace voltaic::pipeline {
+namespace {
+
+/// Stored runs hold this hash, so whatever it feeds to SHA-256 must stay as it is. Each list and
+/// each text starts with its length, which keeps two graphs from giving the same stream.
+class GraphHasher {
+public:
+  void addState(vt::StateOp state) {
+    addText("state");
+    addNumbers(state.getKind());
+    addText(state.getName());
+    addType(state.getType());
+  }
+
+  void addEntry(func::FuncOp entry, bool withMessages) {
+    const schema::EntryKey key = vt::keyOf(entry);
+    addText("entry");
+    addNumbers(key.kind, key.length, key.form, key.rows, entry.getNumArguments());
+    const std::optional<vt::Cause> obstacle = vt::causeOf(entry, vt::kPaddingObstacleAttr);
+    addNumbers(obstacle.has_value());
+    addText(obstacle && withMessages ? obstacle->describe() : "");
+    for (unsigned index : llvm::seq(entry.getNumArguments()))
+      addPort(entry.getArgAttrDict(index));
+    SmallVector<Value> results;
+    for (OpOperand &result : vt::returnedBy(entry))
+      if (withMessages || !vt::hasRole(result, schema::isCheck)) {
+        addPort(entry.getResultAttrDict(result.getOperandNumber()));
+        results.push_back(result.get());
+      }
+    addBlock(entry.front(), results);
+  }
+
+  std::string finish() { return llvm::toHex(sha.final(), /*LowerCase=*/true); }
+
+private:
+  void addNumbers(auto... numbers) {
+    const std::array all{llvm::support::little64_t(static_cast<int64_t>(numbers))...};
+    sha.update(StringRef(reinterpret_cast<const char *>(all.data()), sizeof all));
+  }
+
+  void addText(StringRef text) {
+    addNumbers(text.size());
+    sha.update(text);
+  }
+
+  void addType(Type type) {
+    addNumbers(vt::dtypeOf(type), cast<ShapedType>(type).getRank());
+    for (int64_t size : cast<ShapedType>(type).getShape())
+      addNumbers(size);
+  }
+
+  void addPort(DictionaryAttr attributes) {
+    auto port = attributes ? attributes.getAs<vt::PortAttr>(vt::kPortAttr) : nullptr;
+    auto state = attributes ? attributes.getAs<StringAttr>(vt::kStateAttr) : nullptr;
+    addNumbers(port ? static_cast<int>(port.getRole()) : -1);
+    addText(port ? port.getName() : state ? state.getValue() : "");
+  }
+
+  void addIndex(AffineExpr index) {
+    addNumbers(index.getKind());
+    if (auto binary = dyn_cast<AffineBinaryOpExpr>(index)) {
+      addIndex(binary.getLHS());
+      addIndex(binary.getRHS());
+    } else if (auto axis = dyn_cast<AffineDimExpr>(index)) {
+      addNumbers(axis.getPosition());
+    } else {
+      addNumbers(cast<AffineConstantExpr>(index).getValue());
+    }
+  }
+
+  void addConstant(DenseElementsAttr constant) {
+    addNumbers(constant.isSplat());
+    // MLIR is free to pack bools as it likes.
+    if (!constant.getElementType().isInteger(1))
+      return addText({constant.getRawData().data(), constant.getRawData().size()});
+    auto flags = constant.getValues<bool>();
+    for (int64_t index : llvm::seq(constant.isSplat() ? 1 : constant.size()))
+      addNumbers(flags[index]);
+  }
+
+  void addAttribute(Attribute attribute) {
+    llvm::TypeSwitch<Attribute>(attribute)
+        .Case([&](UnitAttr) { addText("set"); })
+        .Case([&](IntegerAttr number) { addNumbers(number.getInt()); })
+        .Case([&](DenseArrayAttr list) {
+          addText({list.getRawData().data(), list.getRawData().size()});
+        })
+        .Case([&](DenseElementsAttr constant) { addConstant(constant); })
+        .Case([&](AffineMapAttr map) {
+          for (AffineExpr index : map.getValue().getResults())
+            addIndex(index);
+        })
+        .DefaultUnreachable("the graph's hash knows every kind of attribute that an op has");
+  }
+
+  void define(ValueRange values) {
+    addNumbers(values.size());
+    for (Value value : values) {
+      numbers.try_emplace(value, numbers.size());
+      addType(value.getType());
+    }
+  }
+
+  void use(ValueRange values) {
+    addNumbers(values.size());
+    for (Value value : values)
+      addNumbers(numbers.at(value));
+  }
+
+  /// The order of the ops counts, since gradients are added up in it.
+  void addBlock(Block &block, ValueRange results) {
+    DenseSet<Value> needed(results.begin(), results.end());
+    SmallVector<Operation *> live;
+    for (Operation &op : llvm::reverse(block))
+      if (llvm::any_of(op.getResults(), [&](Value result) { return needed.contains(result); })) {
+        live.push_back(&op);
+        needed.insert_range(op.getOperands());
+      }
+    define(block.getArguments());
+    addNumbers(live.size());
+    for (Operation *op : llvm::reverse(live)) {
+      addText(op->getName().stripDialect());
+      use(op->getOperands());
+      if (auto inherent = cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute()))
+        for (NamedAttribute attribute : inherent)
+          addAttribute(attribute.getValue());
+      for (Region &body : op->getRegions())
+        addBlock(body.front(), body.front().getTerminator()->getOperands());
+      define(op->getResults());
+    }
+    use(results);
+  }
+
+  llvm::SHA256 sha;
+  DenseMap<Value, int64_t> numbers;
+};
+
+} // namespace
+
+std::string hashGraph(ModuleOp graph, HashScope scope) {
+  GraphHasher hasher;
+  for (vt::StateOp state : graph.getOps<vt::StateOp>())
+    hasher.addState(state);
+  for (func::FuncOp entry : graph.getOps<func::FuncOp>())
+    if (const schema::EntryKey key = vt::keyOf(entry);
+        key.kind != schema::EntryKind::Predict &&
+        (scope != HashScope::BitsOfFullBatches || key.form != schema::BatchForm::Short))
+      hasher.addEntry(entry, scope == HashScope::Library);
+  return hasher.finish();
+}
+
+} // namespace voltaic::pipeline
