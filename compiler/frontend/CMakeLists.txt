@@ -1,2 +1,2 @@
 voltaic_compiler_library(voltaic_frontend
-  voltaic_autograd lang voltaic_reference voltaic_transforms)
+  voltaic_autograd voltaic_lang voltaic_reference voltaic_transforms)
