@@ -31,6 +31,25 @@ function(voltaic_compiler_library name)
   voltaic_uses_mlir(${name})
 endfunction()
 
+# Generates FOLDER/Passes.h.inc from the folder's Passes.td. In transforms/, for example, it declares
+# a `create` function for each pass, and `registerTransformsPasses`.
+function(voltaic_passes target)
+  cmake_path(RELATIVE_PATH CMAKE_CURRENT_SOURCE_DIR BASE_DIRECTORY ${PROJECT_SOURCE_DIR}
+             OUTPUT_VARIABLE folder)
+  string(REGEX MATCH "([^/])([^/]*)$" name ${folder})
+  string(TOUPPER ${CMAKE_MATCH_1} initial)
+  set(output ${PROJECT_BINARY_DIR}/generated/${folder}/Passes.h.inc)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated/${folder})
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen -gen-pass-decls -name ${initial}${CMAKE_MATCH_2}
+            ${CMAKE_CURRENT_SOURCE_DIR}/Passes.td -I ${LLVM_INCLUDE_DIR} -I ${PROJECT_SOURCE_DIR}
+            --write-if-changed -o ${output}
+    DEPENDS Passes.td ${PROJECT_SOURCE_DIR}/compiler/ir/PerGraphPass.td)
+  add_custom_target(${target}_passes DEPENDS ${output})
+  add_dependencies(${target} ${target}_passes)
+endfunction()
+
 foreach(folder ir math reference analysis transforms autograd schedule tiling sparse target/cpu
                target/cuda pipeline known_answers frontend export explain driver)
   add_subdirectory(${folder})

@@ -1,5 +1,6 @@
 #include "compiler/pipeline/Compile.h"
 
+#include "compiler/autograd/Passes.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/pipeline/Fit.h"
 #include "compiler/pipeline/Link.h"

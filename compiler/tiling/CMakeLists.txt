@@ -1,1 +1,1 @@
-voltaic_compiler_library(voltaic_tiling voltaic_transforms)
+voltaic_compiler_library(voltaic_tiling voltaic_autograd voltaic_transforms)

@@ -1,7 +1,7 @@
 // Constant folding, and the identities that hold for every value, -0 and NaN included.
+#include "compiler/ir/Attributes.h"
 #include "compiler/math/Composites.h"
 #include "compiler/reference/Interpreter.h"
-#include "compiler/schedule/Sparse.h"
 #include "compiler/transforms/Rewrites.h"
 
 #include <cmath>

@@ -1,1 +1,2 @@
-voltaic_compiler_library(voltaic_transforms voltaic_autograd voltaic_reference)
+voltaic_compiler_library(voltaic_transforms voltaic_reference)
+voltaic_passes(voltaic_transforms)

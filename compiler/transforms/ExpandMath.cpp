@@ -5,14 +5,15 @@
 
 namespace voltaic::vt {
 
+#define GEN_PASS_DEF_EXPANDMATHPASS
+#include "compiler/transforms/Passes.h.inc"
+
 namespace {
 
-struct ExpandMath : GraphPass<ExpandMath> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ExpandMath)
-  static constexpr llvm::StringLiteral kName = "vt-expand-math";
-  static constexpr llvm::StringLiteral kSummary = "Rewrites composite kinds into basic ones";
-
-  static mlir::LogicalResult runOnGraph(mlir::Block &graph) { return forEachBlock(graph, expand); }
+struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
+  mlir::LogicalResult runOnGraph(mlir::Block &graph) override {
+    return forEachBlock(graph, expand);
+  }
 
   static mlir::LogicalResult expand(mlir::Block &graph) {
     if (failed(requireDifferentiated(graph)))
@@ -34,7 +35,5 @@ struct ExpandMath : GraphPass<ExpandMath> {
 };
 
 } // namespace
-
-std::unique_ptr<mlir::Pass> createExpandMathPass() { return std::make_unique<ExpandMath>(); }
 
 } // namespace voltaic::vt

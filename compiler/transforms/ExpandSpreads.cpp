@@ -8,6 +8,10 @@
 using namespace mlir;
 
 namespace voltaic::vt {
+
+#define GEN_PASS_DEF_EXPANDSPREADSPASS
+#include "compiler/transforms/Passes.h.inc"
+
 namespace {
 
 /// A window that stays inside `x`. Elementwise work that only feeds it moves after it, so that `x`
@@ -40,12 +44,8 @@ Value expand(SpreadOp op) {
   return builder.window(builder.reshape(x, shape), shapeOf(op), indices);
 }
 
-struct ExpandSpreads : GraphPass<ExpandSpreads> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ExpandSpreads)
-  static constexpr llvm::StringLiteral kName = "vt-expand-spreads";
-  static constexpr llvm::StringLiteral kSummary = "Rewrites spreads into windows";
-
-  static LogicalResult runOnGraph(Block &graph) {
+struct ExpandSpreadsPass : impl::ExpandSpreadsPassBase<ExpandSpreadsPass> {
+  LogicalResult runOnGraph(Block &graph) override {
     LogicalResult result = forEachBlock(graph, [](Block &block) {
       if (failed(requireDifferentiated(block)))
         return failure();
@@ -59,7 +59,5 @@ struct ExpandSpreads : GraphPass<ExpandSpreads> {
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createExpandSpreadsPass() { return std::make_unique<ExpandSpreads>(); }
 
 } // namespace voltaic::vt

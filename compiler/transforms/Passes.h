@@ -1,30 +1,33 @@
-// The target-independent passes. All of them run on a module.
+// The target-independent optimizations, which Passes.td describes.
 #pragma once
+
+#include "compiler/ir/PerGraphPass.h"
 
 #include <mlir/Pass/PassManager.h>
 
 namespace voltaic::vt {
 
-/// Checks that the rows of a batch are independent, expands every `vt.grad`, and stops each sum
-/// over the batch at the live rows. A failure is the user's: it is reported as an MLIR error,
-/// worded for them, at the location of the op that mixes rows.
-void addDifferentiationPasses(mlir::OpPassManager &passes);
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "compiler/transforms/Passes.h.inc"
 
-/// Follows differentiation and keeps every bit. It leaves no spread, no composite elementwise
-/// kind, and no dead op.
-void addOptimizationPasses(mlir::OpPassManager &passes);
-
-std::unique_ptr<mlir::Pass> createFoldPass();
-std::unique_ptr<mlir::Pass> createAlgebraPass();
-std::unique_ptr<mlir::Pass> createCsePass();
-std::unique_ptr<mlir::Pass> createDcePass();
-/// The four above, in one sweep.
-std::unique_ptr<mlir::Pass> createSimplifyPass();
+/// Does what `vt-simplify` does to one graph.
 mlir::LogicalResult simplify(mlir::Block &graph);
-std::unique_ptr<mlir::Pass> createExpandMathPass();
-std::unique_ptr<mlir::Pass> createExpandSpreadsPass();
 
-/// Makes each pass, and the two bundles above, available by name.
-void registerGraphPasses();
+/// Runs after differentiation, and leaves no spread, composite elementwise op or dead op.
+inline void addOptimizationPasses(mlir::OpPassManager &passes) {
+  // Simplifying first lets the expansions see constant operands and work on the smallest shapes.
+  passes.addPass(createSimplifyPass());
+  passes.addPass(createExpandSpreadsPass());
+  passes.addPass(createExpandMathPass());
+  passes.addPass(createSimplifyPass());
+}
+
+/// Makes this folder's passes, and the pipeline `vt-optimize`, available by name.
+inline void registerOptimizationPasses() {
+  registerTransformsPasses();
+  mlir::PassPipelineRegistration<>("vt-optimize", "Simplifies, and expands to basic ops",
+                                   addOptimizationPasses);
+}
 
 } // namespace voltaic::vt

@@ -9,6 +9,13 @@
 
 namespace voltaic::vt {
 
+#define GEN_PASS_DEF_FOLDPASS
+#define GEN_PASS_DEF_ALGEBRAPASS
+#define GEN_PASS_DEF_CSEPASS
+#define GEN_PASS_DEF_DCEPASS
+#define GEN_PASS_DEF_SIMPLIFYPASS
+#include "compiler/transforms/Passes.h.inc"
+
 using mlir::Operation;
 using mlir::OperationEquivalence;
 using mlir::Value;
@@ -119,54 +126,33 @@ mlir::LogicalResult sweep(mlir::Block &graph, Rules rules) {
   return forEachBlock(graph, [&](mlir::Block &block) { return Sweep(block, rules).run(); });
 }
 
-struct Fold : GraphPass<Fold> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Fold)
-  static constexpr llvm::StringLiteral kName = "vt-fold";
-  static constexpr llvm::StringLiteral kSummary = "Evaluates ops whose operands are constants";
-
-  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
+struct FoldPass : impl::FoldPassBase<FoldPass> {
+  mlir::LogicalResult runOnGraph(mlir::Block &graph) override {
     return sweep(graph, {.folding = true});
   }
 };
 
-struct Algebra : GraphPass<Algebra> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Algebra)
-  static constexpr llvm::StringLiteral kName = "vt-algebra";
-  static constexpr llvm::StringLiteral kSummary = "Applies exact identities and merges views";
-
-  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
+struct AlgebraPass : impl::AlgebraPassBase<AlgebraPass> {
+  mlir::LogicalResult runOnGraph(mlir::Block &graph) override {
     return sweep(graph, {.algebra = true});
   }
 };
 
-struct Cse : GraphPass<Cse> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Cse)
-  static constexpr llvm::StringLiteral kName = "vt-cse";
-  static constexpr llvm::StringLiteral kSummary = "Merges ops that compute the same";
-
-  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
+struct CsePass : impl::CsePassBase<CsePass> {
+  mlir::LogicalResult runOnGraph(mlir::Block &graph) override {
     return sweep(graph, {.twins = true});
   }
 };
 
-struct Dce : GraphPass<Dce> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Dce)
-  static constexpr llvm::StringLiteral kName = "vt-dce";
-  static constexpr llvm::StringLiteral kSummary = "Removes ops that no result depends on";
-
-  static mlir::LogicalResult runOnGraph(mlir::Block &graph) {
+struct DcePass : impl::DcePassBase<DcePass> {
+  mlir::LogicalResult runOnGraph(mlir::Block &graph) override {
     eraseDeadOps(graph);
     return mlir::success();
   }
 };
 
-struct Simplify : GraphPass<Simplify> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Simplify)
-  static constexpr llvm::StringLiteral kName = "vt-simplify";
-  static constexpr llvm::StringLiteral kSummary =
-      "Folds constants, applies exact identities, and removes repeated and dead ops";
-
-  static mlir::LogicalResult runOnGraph(mlir::Block &graph) { return simplify(graph); }
+struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
+  mlir::LogicalResult runOnGraph(mlir::Block &graph) override { return simplify(graph); }
 };
 
 } // namespace
@@ -178,15 +164,5 @@ mlir::LogicalResult simplify(mlir::Block &graph) {
   eraseDeadOps(graph);
   return mlir::success();
 }
-
-std::unique_ptr<mlir::Pass> createFoldPass() { return std::make_unique<Fold>(); }
-
-std::unique_ptr<mlir::Pass> createAlgebraPass() { return std::make_unique<Algebra>(); }
-
-std::unique_ptr<mlir::Pass> createCsePass() { return std::make_unique<Cse>(); }
-
-std::unique_ptr<mlir::Pass> createDcePass() { return std::make_unique<Dce>(); }
-
-std::unique_ptr<mlir::Pass> createSimplifyPass() { return std::make_unique<Simplify>(); }
 
 } // namespace voltaic::vt

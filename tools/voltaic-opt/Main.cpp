@@ -1,4 +1,5 @@
 // Runs any of the compiler's passes on MLIR text.
+#include "compiler/autograd/Passes.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/target/cpu/Emit.h"
@@ -11,7 +12,8 @@
 int main(int argc, char **argv) {
   mlir::registerCSEPass();
   mlir::registerCanonicalizerPass();
-  voltaic::vt::registerGraphPasses();
+  voltaic::vt::registerDifferentiationPasses();
+  voltaic::vt::registerOptimizationPasses();
   voltaic::tiling::registerPasses();
   voltaic::schedule::registerPasses();
   voltaic::cpu::registerPasses();

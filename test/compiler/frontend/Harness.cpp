@@ -1,5 +1,6 @@
 #include "test/compiler/frontend/Harness.h"
 
+#include "compiler/autograd/Passes.h"
 #include "compiler/reference/Interpreter.h"
 #include "compiler/transforms/Passes.h"
 

@@ -1,6 +1,7 @@
 // A function under test, with values for its arguments.
 #pragma once
 
+#include "compiler/autograd/Passes.h"
 #include "compiler/reference/Interpreter.h"
 #include "compiler/transforms/Passes.h"
 #include "test/compiler/support/Dice.h"
@@ -22,7 +23,8 @@ inline mlir::MLIRContext &sharedContext() {
   static mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   if (!context.getLoadedDialect<vt::VtDialect>()) {
     context.loadDialect<vt::VtDialect>();
-    vt::registerGraphPasses();
+    vt::registerDifferentiationPasses();
+    vt::registerOptimizationPasses();
   }
   return context;
 }

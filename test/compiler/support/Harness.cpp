@@ -1,5 +1,6 @@
 #include "test/compiler/support/Harness.h"
 
+#include "compiler/autograd/Passes.h"
 #include "compiler/pipeline/Variants.h"
 #include "compiler/reference/Interpreter.h"
 #include "compiler/schedule/Ports.h"

@@ -1,4 +1,5 @@
 // Chunks and recomputation keep the bits of the whole. Built once for the CPU and once for the GPU.
+#include "compiler/autograd/Passes.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/tiling/Chunks.h"
 #include "compiler/transforms/Passes.h"
