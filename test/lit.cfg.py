@@ -70,6 +70,7 @@ config.substitutions += [
     ("%reproducible", "bash " + shlex.quote(os.path.join(inputs, "reproducible.sh"))),
     ("%repeatable", "bash " + shlex.quote(os.path.join(inputs, "repeatable.sh"))),
     ("%between", shlex.join([sys.executable, os.path.join(inputs, "between.py")])),
+    ("%learns", shlex.join([sys.executable, os.path.join(inputs, "learns.py")])),
     ("%survive", shlex.join([sys.executable, "-B", faults, config.fault_library])),
     ("%no_locks", shlex.quote(config.fault_library.replace("libfaults", "libno_locks"))),
     ("%python", shlex.quote(sys.executable)),
