@@ -50,8 +50,8 @@ Words edgeValues(bool areFloats) {
   return words;
 }
 
-/// The head of KnownAnswers.mlir describes these. The lengths of an entry's patterns follow one
-/// another, so each value of one meets each of the next.
+/// The values that fill an argument, repeated as often as needed. The patterns of neighbouring
+/// arguments differ in length by one, so every pair of their values occurs.
 Words patternOf(func::FuncOp entry, unsigned port, std::mt19937 &random) {
   constexpr size_t kShortestWithEdges = 49;
   constexpr size_t kShortest = 149;
@@ -68,7 +68,7 @@ Words patternOf(func::FuncOp entry, unsigned port, std::mt19937 &random) {
   return words;
 }
 
-/// Returns each value that nothing uses, under the name of its op.
+/// Makes a result of every value that nothing uses, and names its port after the op.
 void addPorts(func::FuncOp entry) {
   Builder builder(entry);
   Operation *end = entry.front().getTerminator();

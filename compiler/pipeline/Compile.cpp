@@ -2,9 +2,9 @@
 
 #include "compiler/autograd/Passes.h"
 #include "compiler/ir/Ops.h"
-#include "compiler/pipeline/Fit.h"
 #include "compiler/pipeline/Link.h"
 #include "compiler/pipeline/Manifest.h"
+#include "compiler/pipeline/MemoryBudget.h"
 #include "compiler/pipeline/Sizes.h"
 #include "compiler/pipeline/Variants.h"
 #include "compiler/schedule/OneDnn.h"
@@ -69,18 +69,18 @@ Module optimize(ModuleOp graph, Stage last) {
   return module;
 }
 
-/// The same with all the entries that an artifact has, which every back end starts from.
+/// The optimised graph with all the entries of an artifact. Every back end starts from this.
 Module prepare(ModuleOp graph, const schema::ProgramT &program,
-               tiling::Strategies *shares = nullptr) {
+               tiling::Strategies *sharding = nullptr) {
   Module module = optimize(graph, Stage::Opt);
   if (!module || failed(checkSums(*module)))
     return nullptr;
   completeEntryPoints(*module);
-  FailureOr<tiling::Strategies> strategies = shareTraining(*module, program);
+  FailureOr<tiling::Strategies> strategies = shardTraining(*module, program);
   if (failed(strategies))
     return nullptr;
-  if (shares)
-    *shares = std::move(*strategies);
+  if (sharding)
+    *sharding = std::move(*strategies);
   return module;
 }
 
@@ -93,13 +93,13 @@ llvm::Expected<std::vector<schedule::Target>> targetsOf(const Options &options) 
   return targets;
 }
 
-/// Its module is null after an error.
+/// After an error, the plan's module is null.
 Plan planFor(ModuleOp optimized, const schema::ProgramT &program, const schedule::Target &target,
              schema::Kernels kernels) {
   Module module = optimized.clone();
   if (kernels == schema::Kernels::OneDnn)
     schedule::requestLibraryCalls(*module);
-  FailureOr<tiling::Strategies> strategies = fitForCpu(*module, program, target);
+  FailureOr<tiling::Strategies> strategies = applyCpuBudget(*module, program, target);
   auto addPasses = [&](OpPassManager &passes) { schedule::addPlanningPasses(passes, target); };
   if (failed(strategies) || failed(runPasses(*module, addPasses)) ||
       failed(checkSizes(*module, kCpuLimit)))
@@ -115,18 +115,17 @@ std::optional<cuda::Card> cardOf(const Options &options) {
   return card;
 }
 
-/// Nothing after an error.
 std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, const schema::ProgramT &program,
                                           const cuda::Card &card) {
   Module module = optimized.clone();
-  if (failed(fitForGpu(*module, program, card)) ||
+  if (failed(applyGpuBudget(*module, program, card)) ||
       failed(runPasses(*module, schedule::addGroupingPasses)) ||
       failed(checkSizes(*module, kGpuLimit)))
     return std::nullopt;
   return cuda::emitKernels(*module, card);
 }
 
-/// Takes the commands of `code`, and adds its PTX.
+/// Compiles `code` to PTX, and moves both that and its launch commands into the manifest.
 llvm::Error addGpuCode(cuda::EmittedCode &code, schema::ManifestT &manifest) {
   auto ptx = cuda::compileToPtx(code.source, static_cast<int>(code.description->architecture));
   if (!ptx)
@@ -259,7 +258,7 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
     pending.push_back(std::move(*object));
   }
 
-  // NVRTC works while LLVM's threads do.
+  // NVRTC runs here, while LLVM's threads are still generating the CPU's code.
   if (card) {
     auto code = emitCuda(*optimized, program, *card);
     if (!code)
@@ -328,15 +327,15 @@ llvm::Expected<Plan> planForCpu(ModuleOp graph, const Options &options,
   auto tuned = std::ranges::find(*targets, options.tunedVariant, &schedule::Target::name);
   const schedule::Target &target = tuned == targets->end() ? targets->back() : *tuned;
   FirstError error(graph.getContext());
-  tiling::Strategies shares;
-  Module optimized = prepare(graph, program, &shares);
+  tiling::Strategies sharding;
+  Module optimized = prepare(graph, program, &sharding);
   if (!optimized)
     return error.take();
   Plan planned = planFor(*optimized, program, target, options.kernels);
   if (!planned.module)
     return error.take();
-  for (const auto &[entry, share] : shares)
-    planned.strategies[entry].insert(planned.strategies[entry].begin(), share.begin(), share.end());
+  for (const auto &[entry, axes] : sharding)
+    planned.strategies[entry].insert(planned.strategies[entry].begin(), axes.begin(), axes.end());
   return planned;
 }
 

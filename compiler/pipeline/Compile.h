@@ -14,10 +14,10 @@
 
 namespace voltaic::pipeline {
 
-/// The points of the pipeline that can be printed, in order. The GPU's branch off after `Opt`.
+/// The points at which `--emit` can print the program. `Cuda` and `Ptx` branch off after `Opt`.
 enum class Stage { Graph, Grad, Opt, Schedule, Kernels, Llvm, Asm, Cuda, Ptx };
 
-/// That of an RTX 40-series card.
+/// The compute capability of an RTX 40-series GPU.
 inline constexpr int kDefaultCudaArchitecture = 89;
 
 struct Options {
@@ -29,9 +29,9 @@ struct Options {
   /// The variant that has been measured, and the best tactic for each of its launch sites.
   std::string tunedVariant = {};
   std::vector<uint8_t> tactics = {};
-  /// If not 0: the GPU's memory budget, for a program that has none.
+  /// The GPU's free memory, which is the budget of a program that states none; or 0 if unknown.
   int64_t gpuFreeBytes = 0;
-  /// What `compileKnownAnswers` gives for the architecture, if the caller has that at hand.
+  /// The result of `compileKnownAnswers`, to embed beside the PTX. The caller caches it.
   std::string_view knownAnswers = {};
 };
 
@@ -54,14 +54,14 @@ std::unique_ptr<mlir::MLIRContext> makeContext();
 llvm::Expected<Artifact> compile(mlir::ModuleOp graph, const schema::ProgramT &program,
                                  const Options &options);
 
-/// The manifest that `compile` would embed, less the launches, without generating code.
+/// The manifest that `compile` would embed, without its launches. This generates no machine code.
 llvm::Expected<schema::ManifestT> describe(mlir::ModuleOp graph, const schema::ProgramT &program,
                                            const Options &options);
 
 /// A copy of `graph` with its gradients spelled out, and nothing simplified.
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> differentiate(mlir::ModuleOp graph);
 
-/// Of several variants, the one that is tuned, or else the one that runs on every processor.
+/// Plans one variant: the tuned one if there is one, or else the one that runs on every processor.
 llvm::Expected<Plan> planForCpu(mlir::ModuleOp graph, const Options &options,
                                 const schema::ProgramT &program = {});
 

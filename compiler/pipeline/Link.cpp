@@ -26,7 +26,7 @@ llvm::GlobalVariable *addConstant(llvm::Module &module, llvm::StringRef name,
   return global;
 }
 
-/// Returns the address of the manifest itself.
+/// Returns the address of the manifest, which follows the version numbers in the section.
 llvm::Constant *addManifestSection(llvm::Module &module, llvm::StringRef manifest) {
   llvm::IRBuilder<> builder(module.getContext());
   llvm::GlobalVariable *section = addConstant(

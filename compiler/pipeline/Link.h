@@ -1,4 +1,4 @@
-// From the variants' object files to one shared object.
+// Links the variants' object files and the manifest into one shared object.
 #pragma once
 
 #include "compiler/schedule/Target.h"

@@ -40,14 +40,15 @@ schema::StateKind kindOf(vt::StateOp state) {
 
 void dropUnreadArguments(func::FuncOp function) {
   llvm::BitVector unread(function.getNumArguments());
-  // The batch's ports stay, as the runtime learns shapes from them.
+  // The batch's ports stay even if unread, because the runtime learns the shapes from them.
   for (BlockArgument argument : function.getArguments())
     unread[argument.getArgNumber()] =
         argument.use_empty() && !vt::hasRole(argument, schema::isBatch);
   (void)function.eraseArguments(unread);
 }
 
-/// A function that returns its argument. Planning turns that into the copy between layouts.
+/// Adds an entry that imports or exports `state`. It only returns its argument: layout assignment
+/// later inserts the copy between the dense layout and the state's own.
 void addTransfer(ModuleOp module, vt::StateOp state, bool imports) {
   auto builder = OpBuilder::atBlockEnd(module.getBody());
   auto function = func::FuncOp::create(builder, state.getLoc(), "",

@@ -1,4 +1,4 @@
-// What an artifact says of its entry points and state, read off the module.
+// Builds the manifest's description of the entry points and the state from a module.
 #pragma once
 
 #include "compiler/ir/Attributes.h"

@@ -8,11 +8,11 @@ using namespace mlir;
 namespace voltaic::pipeline {
 namespace {
 
-/// The front end cuts its long sums into blocks, but a sum over the batch must stay in chains for
-/// chunks and ranks to keep its bits. The bounds of a part are i32s, which this keeps in range too.
-constexpr int64_t kMostTermsInOneSum = int64_t{1} << 28;
+/// An f32 sum loses terms beyond this length. The front end adds long sums in blocks, but it cannot
+/// do so over the batch, where chunks and ranks rely on chains to keep the bits.
+constexpr int64_t kMaxTermsInOneSum = int64_t{1} << 28;
 
-/// The op with the largest tensor in memory, or the longest run of points or of terms.
+/// Finds the op with the largest stored tensor, iteration domain or sum, and gives that size.
 std::pair<Operation *, int64_t> findLargest(Operation *fused) {
   std::pair<Operation *, int64_t> largest{fused, 0};
   fused->walk([&](Operation *op) {
@@ -36,7 +36,7 @@ std::pair<Operation *, int64_t> findLargest(Operation *fused) {
 LogicalResult checkSums(ModuleOp optimized) {
   WalkResult walk = optimized.walk([](Operation *op) -> WalkResult {
     std::optional<tiling::Sum> sum = tiling::Sum::of(op);
-    if (!sum || sum->terms <= kMostTermsInOneSum)
+    if (!sum || sum->terms <= kMaxTermsInOneSum)
       return success();
     return emitError(op->getLoc())
            << "a sum over the batch or in a gradient may have 2^28 terms, since a longer one loses "

@@ -1,5 +1,5 @@
-// The limits on what kernels store and add. A tensor that is only read through, or that is taken in
-// chunks, may be larger.
+// The limits on the sizes of stored tensors and of sums. They are checked after fusion and
+// chunking, because a tensor that is never stored whole may be larger.
 #pragma once
 
 #include "compiler/target/cuda/Emit.h"
@@ -9,7 +9,7 @@
 namespace voltaic::pipeline {
 
 struct SizeLimit {
-  /// Such as `on a GPU`.
+  /// Begins the error message, as in `on a GPU`.
   llvm::StringRef where;
   int64_t elements;
 };
@@ -20,7 +20,7 @@ inline constexpr SizeLimit kGpuLimit{"on a GPU", cuda::kMostElements};
 /// Refuses a sum in chains that is too long to be accurate. Call it before sums are cut into parts.
 mlir::LogicalResult checkSums(mlir::ModuleOp optimized);
 
-/// For a module or an entry whose ops have been fused.
+/// `fused` is a module or an entry after fusion.
 bool exceeds(mlir::Operation *fused, const SizeLimit &limit);
 mlir::LogicalResult checkSizes(mlir::ModuleOp fused, const SizeLimit &limit);
 

@@ -1,4 +1,4 @@
-// Compiling for target descriptions that have no name on the command line.
+// Compiles for any description of a processor, so that tests can try ones that no flag selects.
 #pragma once
 
 #include "compiler/pipeline/Compile.h"
@@ -7,7 +7,7 @@
 
 namespace voltaic::pipeline {
 
-/// `targets` share an architecture and have different names. The best comes first.
+/// `targets` must have one architecture and distinct names. The runtime takes the first it can run.
 llvm::Expected<Artifact> compileVariants(mlir::ModuleOp graph, const schema::ProgramT &program,
                                          llvm::ArrayRef<schedule::Target> targets,
                                          const std::optional<cuda::Card> &card = {},

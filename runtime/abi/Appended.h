@@ -8,7 +8,7 @@
 
 namespace voltaic {
 
-/// Ends such a program. Before it is the artifact's size as a u64, and before that the artifact.
+/// Such a program ends with the artifact, the artifact's size as a u64, and this mark.
 constexpr std::string_view kAppendedMark = "VT-EXE1.";
 
 inline std::string withArtifact(std::string program, std::string_view artifact) {

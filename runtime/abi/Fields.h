@@ -1,4 +1,4 @@
-// What the compiler and the runtime must read alike in a dataset's description.
+// Questions about a dataset's description that the compiler and the runtime must answer alike.
 #pragma once
 
 #include "schema/manifest_generated.h"
@@ -7,7 +7,7 @@
 
 namespace voltaic::schema {
 
-/// One for each argument of `forward`.
+/// A model's inputs: one field for each argument of `forward`.
 using Fields = std::vector<FieldT>;
 
 inline FieldT makeField(DType type, std::vector<int64_t> shape) {
@@ -32,7 +32,7 @@ inline EncodingT encodingOf(const DatasetT &dataset) {
   return dataset.encoding ? *dataset.encoding : EncodingT();
 }
 
-/// Whether its rows are windows into one long sequence.
+/// Whether the dataset's rows are windows into one long sequence.
 inline bool hasWindows(const DatasetT &dataset) {
   return dataset.context > 0 && dataset.kind != DatasetKind::Synthetic;
 }
@@ -67,8 +67,8 @@ inline std::vector<int64_t> statisticsShape(std::vector<int64_t> shape, int64_t 
   return shape;
 }
 
-/// The shape of an input's ports for statistics. It also has room for those along the axis that -1
-/// stands for, since stored weights may bring such.
+/// The shape of the ports that take an input's mean and deviation. It covers the default axis as
+/// well as the chosen one, because stored weights may have their statistics along either.
 inline std::vector<int64_t> statisticsPortShape(const FieldT &input) {
   std::vector<int64_t> shape = statisticsShape(input.shape);
   if (input.statistics_axis >= 0)
@@ -76,7 +76,7 @@ inline std::vector<int64_t> statisticsPortShape(const FieldT &input) {
   return shape;
 }
 
-/// The name of the result of `compute_data` that is input `index`, or with -1 the target.
+/// The name under which `compute_data` returns input `index`. An index of -1 means the target.
 inline std::string computedName(int64_t index, bool isTest) {
   return (isTest ? "test_" : "") + (index < 0 ? "targets" : "inputs." + std::to_string(index));
 }
@@ -84,7 +84,7 @@ inline std::string computedName(int64_t index, bool isTest) {
 /// What fills a ragged input beyond the end of its sequence.
 inline constexpr int32_t kPaddingToken = -1;
 
-/// The lengths that there is code for. Rows of a fixed shape have one bucket, of the length 0.
+/// The sequence lengths that are compiled for. Rows of a fixed shape have one bucket, of length 0.
 inline std::vector<int64_t> bucketsOf(const Fields &inputs) {
   return inputs.empty() || inputs.front().buckets.empty() ? std::vector<int64_t>{0}
                                                           : inputs.front().buckets;

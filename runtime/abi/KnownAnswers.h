@@ -1,4 +1,4 @@
-// What the compiler and the runtime must do alike to agree on the answers of known_answers.fbs.
+// How the known-answer program is packed and its results compared, for compiler and runtime alike.
 #pragma once
 
 #include "schema/known_answers_generated.h"
@@ -11,7 +11,7 @@
 
 namespace voltaic::schema {
 
-/// The buffer's size in four bytes, and then the buffer as zlib compresses it, to about a quarter.
+/// Gives the FlatBuffer's size as a u32, and then the FlatBuffer compressed with zlib.
 inline std::string packKnownAnswers(const KnownAnswersT &known) {
   flatbuffers::FlatBufferBuilder buffer;
   FinishKnownAnswersBuffer(buffer, KnownAnswers::Pack(buffer, &known));
@@ -25,11 +25,11 @@ inline std::string packKnownAnswers(const KnownAnswersT &known) {
   return packed.substr(0, sizeof size + length);
 }
 
-/// The buffer again. Empty if `packed` is damaged.
+/// Undoes `packKnownAnswers`. The result is empty if `packed` is damaged.
 inline std::vector<uint8_t> inflateKnownAnswers(std::string_view packed) {
-  constexpr uint32_t kMostBytes = 32 << 20;
+  constexpr uint32_t kMaxBytes = 32 << 20;
   uint32_t size = 0;
-  if (packed.copy(reinterpret_cast<char *>(&size), sizeof size) != sizeof size || size > kMostBytes)
+  if (packed.copy(reinterpret_cast<char *>(&size), sizeof size) != sizeof size || size > kMaxBytes)
     return {};
   packed.remove_prefix(sizeof size);
   std::vector<uint8_t> buffer(size);
@@ -48,7 +48,7 @@ inline std::vector<uint32_t> repeatPattern(std::span<const uint32_t> pattern, si
   return words;
 }
 
-/// The numerics contract leaves a NaN's sign and payload open, so this gives all the same bits.
+/// The numerics contract leaves a NaN's sign and payload open, so all NaNs get one pattern.
 inline void equateNans(std::span<uint32_t> floats) {
   constexpr uint32_t kMagnitude = 0x7fffffff;
   constexpr uint32_t kInfinity = 0x7f800000;

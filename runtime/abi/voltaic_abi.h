@@ -27,7 +27,7 @@ typedef void (*voltaic_kernel_t)(void *const *arguments, int64_t tile, void *scr
 
 /* Runs `kernel` on every tile in [0, tiles) and returns when all are done. `site` indexes the
  * variant's `launches` in the manifest. With `--kernels onednn`, a null `kernel` asks for that
- * site's call of oneDNN, and `tiles` is then the live length of its sum. */
+ * site's call of oneDNN, and `tiles` is then the number of terms to add. */
 typedef void (*voltaic_launch_t)(void *launcher, uint32_t site, voltaic_kernel_t kernel,
                                  void *const *arguments, int64_t tiles);
 
@@ -36,8 +36,8 @@ typedef struct voltaic_call_v1_t {
   void *state;
   /* Temporaries. Nothing in it survives from one call to the next. */
   void *arena;
-  /* One dense row-major buffer for each port of the entry, in the manifest's order. Every element
-   * takes four bytes; a bool is 0 or 1. */
+  /* One dense row-major buffer for each port of the entry, in the manifest's order. DType.h gives
+   * the size of an element; a bool is a 32-bit 0 or 1. */
   const void *const *inputs;
   void *const *outputs;
   voltaic_launch_t launch;

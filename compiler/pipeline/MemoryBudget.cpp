@@ -1,4 +1,4 @@
-#include "compiler/pipeline/Fit.h"
+#include "compiler/pipeline/MemoryBudget.h"
 
 #include "compiler/ir/DType.h"
 #include "compiler/ir/Entries.h"
@@ -19,14 +19,14 @@ namespace {
 
 using Footprints = llvm::StringMap<tiling::Footprint>;
 
-/// The code and the libraries of `voltaic-rt`, the artifact, and the buffers of the run's files.
+/// What a process takes beside tensors: its code, the artifact and the buffers of the run's files.
 constexpr int64_t kRuntimeBytes = 16 << 20;
-/// For the tiles of about sixteen threads.
+/// Scratch memory for about sixteen threads.
 constexpr int64_t kScratchBytes = 4 << 20;
-/// The budget has room for this many threads to run a scan's turns, and often for more.
-constexpr int64_t kThreadsInTurns = 4;
+/// The budget leaves room for at least this many threads to run a scan's iterations in parallel.
+constexpr int64_t kThreadsInScans = 4;
 
-/// A shard has the kind of its step, too.
+/// True for the shards of a training step as well.
 bool trains(func::FuncOp entry) { return vt::keyOf(entry).kind == schema::EntryKind::Train; }
 bool evaluates(func::FuncOp entry) { return vt::keyOf(entry).kind == schema::EntryKind::Evaluate; }
 
@@ -71,8 +71,8 @@ tiling::Budget budgetOf(ModuleOp module, const schema::ProgramT &program) {
   if (!program.training)
     return budget;
   for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
-    auto cap = [&](int64_t shares, std::string reason) {
-      budget.caps[entry.getName()] = {llvm::divideCeilSigned(tiling::batchRowsOf(entry), shares),
+    auto cap = [&](int64_t parts, std::string reason) {
+      budget.caps[entry.getName()] = {llvm::divideCeilSigned(tiling::batchRowsOf(entry), parts),
                                       std::move(reason)};
     };
     int64_t accumulation = program.training->accumulation;
@@ -104,14 +104,14 @@ std::optional<Footprints> measureOnCpu(ModuleOp module, const schedule::Target &
     return std::nullopt;
   Footprints footprints;
   for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
-    int64_t turnBytes = 0;
+    int64_t iterationBytes = 0;
     entry.walk([&](vt::ScanOp scan) {
       if (cpu::runsTurnsSideBySide(scan))
-        turnBytes = std::max(turnBytes, integerOf(scan, vt::kArenaBytesAttr));
+        iterationBytes = std::max(iterationBytes, integerOf(scan, vt::kArenaBytesAttr));
     });
     footprints[entry.getName()] = {integerOf(module, vt::kStateBytesAttr),
                                    integerOf(entry, vt::kArenaBytesAttr) +
-                                       kThreadsInTurns * turnBytes,
+                                       kThreadsInScans * iterationBytes,
                                    cyclesOnCpu(entry.front(), target), exceeds(entry, kCpuLimit)};
   }
   return footprints;
@@ -148,18 +148,18 @@ std::optional<Footprints> measureOnGpu(ModuleOp module, const cuda::Card &card) 
 
 } // namespace
 
-FailureOr<tiling::Strategies> shareTraining(ModuleOp module, const schema::ProgramT &program) {
+FailureOr<tiling::Strategies> shardTraining(ModuleOp module, const schema::ProgramT &program) {
   tiling::Strategies strategies;
   for (func::FuncOp entry : llvm::to_vector(module.getOps<func::FuncOp>())) {
     if (program.ranks == 1 || !trains(entry))
       continue;
-    // A larger step serves the distinct rows as well.
+    // This step has too few rows to shard. It can go, since a larger one takes the same batches.
     if (vt::keyOf(entry).form == schema::BatchForm::Distinct &&
         !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks)) {
       entry.erase();
       continue;
     }
-    // Each rank takes a short batch whole if it cannot be shared.
+    // If a short batch cannot be sharded, every rank computes all of it.
     if (vt::keyOf(entry).form == schema::BatchForm::Short &&
         (entry->hasAttr(vt::kInteractionAttr) ||
          !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks)))
@@ -167,25 +167,25 @@ FailureOr<tiling::Strategies> shareTraining(ModuleOp module, const schema::Progr
     FailureOr<schedule::AxisStrategy> strategy = tiling::shareAmongRanks(entry, program.ranks);
     if (failed(strategy))
       return failure();
-    auto share = cast<func::FuncOp>(entry->getPrevNode());
-    strategies[share.getName()] = strategies[entry.getName()] = {*strategy};
+    auto shard = cast<func::FuncOp>(entry->getPrevNode());
+    strategies[shard.getName()] = strategies[entry.getName()] = {*strategy};
   }
   return strategies;
 }
 
-FailureOr<tiling::Strategies> fitForCpu(ModuleOp module, const schema::ProgramT &program,
-                                        const schedule::Target &target) {
+FailureOr<tiling::Strategies> applyCpuBudget(ModuleOp module, const schema::ProgramT &program,
+                                             const schedule::Target &target) {
   tiling::Budget budget = budgetOf(module, program);
   budget.otherBytes = otherBytesOnCpu(module, program);
   return tiling::fitToBudget(module, budget,
                              [&](ModuleOp copy) { return measureOnCpu(copy, target); });
 }
 
-FailureOr<tiling::Strategies> fitForGpu(ModuleOp module, const schema::ProgramT &program,
-                                        const cuda::Card &card) {
-  // Beside the ports, the queue has three flights: of one large batch, or of many small ones.
-  constexpr int64_t kMostBatchesInFlight = 64;
-  constexpr int64_t kMostBytesInFlight = 16 << 20;
+FailureOr<tiling::Strategies> applyGpuBudget(ModuleOp module, const schema::ProgramT &program,
+                                             const cuda::Card &card) {
+  // The queue holds three submissions beside the ports, each of one large batch or many small ones.
+  constexpr int64_t kMaxBatchesInFlight = 64;
+  constexpr int64_t kMaxBytesInFlight = 16 << 20;
   tiling::Budget budget = budgetOf(module, program);
   if (budget.bytes == 0) {
     budget.bytes = card.freeBytes;
@@ -193,7 +193,7 @@ FailureOr<tiling::Strategies> fitForGpu(ModuleOp module, const schema::ProgramT 
   }
   int64_t batch = batchBytesOf(module);
   budget.otherBytes =
-      batch + 3 * std::max(batch, std::min(kMostBatchesInFlight * batch, kMostBytesInFlight));
+      batch + 3 * std::max(batch, std::min(kMaxBatchesInFlight * batch, kMaxBytesInFlight));
   return tiling::fitToBudget(module, budget,
                              [&](ModuleOp copy) { return measureOnGpu(copy, card); });
 }
