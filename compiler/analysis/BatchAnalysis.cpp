@@ -20,11 +20,22 @@ Rows along(Rows rows, int64_t axis) {
   return rows;
 }
 
+constexpr llvm::StringLiteral kMovesRows = "selects or moves rows of the batch";
+
+/// Why the rows along `axis` of an operand follow none of the op's loops.
+llvm::StringRef describeMismatch(const IndexMap &operand, int64_t axis) {
+  if (operand.isReshaped())
+    return "reshapes the batch so that its rows no longer lie along one axis";
+  if (llvm::isa<mlir::AffineSymbolExpr>(operand.indices[axis]))
+    return "looks up rows of the batch";
+  return kMovesRows;
+}
+
 ScanOp scanAround(Value value) {
   return llvm::dyn_cast_if_present<ScanOp>(value.getParentBlock()->getParentOp());
 }
 
-/// What a captured value is outside all scans.
+/// The value outside all scans that a captured `value` stands for.
 Value uncaptured(Value value) {
   while (llvm::isa<mlir::BlockArgument>(value) && scanAround(value))
     value = scanAround(value).getOperand(llvm::cast<mlir::BlockArgument>(value).getArgNumber());
@@ -63,30 +74,11 @@ void BatchAnalysis::visit(Operation *op) {
     for (auto [gradient, input] : llvm::zip_equal(grad.getGradients(), grad.getInputs()))
       if (auto rows = rowsOf(input))
         rowsByTensor[gradient] = *rows;
-  } else if (auto contract = llvm::dyn_cast<ContractOp>(op)) {
-    visitContract(contract);
-  } else if (auto gather = llvm::dyn_cast<GatherOp>(op)) {
-    visitGather(gather);
-  } else if (auto scatter = llvm::dyn_cast<ScatterAddOp>(op)) {
-    visitScatter(scatter);
   } else if (auto scan = llvm::dyn_cast<ScanOp>(op)) {
     visitScan(scan);
-  } else if (llvm::isa<ElementwiseOp>(op)) {
-    visitElementwise(op);
-  } else if (auto rows = op->getNumOperands() > 0 ? rowsOf(op->getOperand(0)) : std::nullopt) {
-    if (auto broadcast = llvm::dyn_cast<BroadcastOp>(op))
-      rowsByTensor[broadcast] = along(*rows, broadcast.getAxes()[rows->axis]);
-    else if (auto transpose = llvm::dyn_cast<TransposeOp>(op))
-      rowsByTensor[transpose] =
-          along(*rows, llvm::find(transpose.getAxes(), rows->axis) - transpose.getAxes().begin());
-    else if (auto reshape = llvm::dyn_cast<ReshapeOp>(op))
-      visitReshape(reshape, *rows);
-    else if (auto window = llvm::dyn_cast<WindowOp>(op))
-      visitWindow(op, window.getMap(), *rows);
-    else if (auto spread = llvm::dyn_cast<SpreadOp>(op))
-      visitWindow(op, spread.getMap(), *rows);
-    else if (auto reduce = llvm::dyn_cast<ReduceOp>(op))
-      visitReduce(reduce, *rows);
+  } else if (llvm::any_of(op->getOperands(), [&](Value x) { return rowsByTensor.contains(x); })) {
+    if (auto indexed = llvm::dyn_cast<IndexedOp>(op))
+      visitIndexed(indexed);
   }
 }
 
@@ -99,93 +91,59 @@ std::optional<Rows> BatchAnalysis::join(Operation *op, std::optional<Rows> a,
   return a ? a : b;
 }
 
-void BatchAnalysis::visitElementwise(Operation *op) {
+/// Follows the rows from the operands to one of the op's loops, and from there to the result.
+void BatchAnalysis::visitIndexed(IndexedOp op) {
+  const IterationSpace space = op.getIterationSpace();
   std::optional<Rows> rows;
-  for (Value operand : op->getOperands())
-    rows = join(op, rows, rowsOf(operand));
-  if (rows)
-    rowsByTensor[op->getResult(0)] = *rows;
-}
-
-void BatchAnalysis::visitReshape(ReshapeOp op, Rows rows) {
-  int64_t before = llvm::product_of(shapeOf(op.getInput()).take_front(rows.axis));
-  int64_t seen = 1;
-  for (int64_t axis : llvm::seq(rankOf(op))) {
-    int64_t size = shapeOf(op)[axis];
-    if (seen == before && size % rows.count == 0) {
-      rowsByTensor[op] = along(rows, axis);
-      return;
-    }
-    seen *= size;
-  }
-  conflicts[op] = "reshapes the batch so that its rows no longer lie along one axis";
-}
-
-void BatchAnalysis::visitWindow(Operation *op, mlir::AffineMap map, Rows rows) {
-  Value result = op->getResult(0);
-  for (auto [position, index] : llvm::enumerate(map.getResults())) {
-    auto loop = llvm::dyn_cast<mlir::AffineDimExpr>(index);
-    if (!loop)
+  for (const IndexMap &operand : space.operands) {
+    std::optional<Rows> own = rowsOf(operand.tensor);
+    if (!own)
       continue;
-    std::pair<int64_t, int64_t> axes{position, loop.getPosition()};
-    auto [from, to] = llvm::isa<WindowOp>(op) ? axes : std::pair(axes.second, axes.first);
-    auto usesLoop = [&](mlir::AffineExpr one) { return one.isFunctionOfDim(loop.getPosition()); };
-    if (from == rows.axis && shapeOf(result)[to] == shapeOf(op->getOperand(0))[from] &&
-        llvm::count_if(map.getResults(), usesLoop) == 1) {
-      rowsByTensor[result] = along(rows, to);
+    std::optional<int64_t> loop = space.loopOf(operand, own->axis, own->count);
+    if (!loop) {
+      conflicts[op] = describeMismatch(operand, own->axis);
       return;
     }
+    rows = join(op, rows, along(*own, *loop));
   }
-  conflicts[op] = "selects or moves rows of the batch";
-}
-
-void BatchAnalysis::visitGather(GatherOp op) {
-  int64_t shared = op.getSharedAttr().getInt();
-  std::optional<Rows> rows = rowsOf(op.getTable());
-  if (rows && rows->axis == shared) {
-    conflicts[op] = "looks up rows of the batch";
-    return;
-  }
-  if (rows && rows->axis > shared)
-    rows->axis += rankOf(op) - rankOf(op.getTable());
-  if (auto joined = join(op, rows, rowsOf(op.getIds())))
-    rowsByTensor[op] = *joined;
-}
-
-void BatchAnalysis::visitScatter(ScatterAddOp op) {
-  int64_t shared = op.getSharedAttr().getInt();
-  std::optional<Rows> rows = join(op, rowsOf(op.getUpdates()), rowsOf(op.getIds()));
   if (!rows)
     return;
-  if (rows->axis < shared)
-    rowsByTensor[op] = *rows;
-  else if (rows->axis >= rankOf(op.getIds()))
-    rowsByTensor[op] = along(*rows, rows->axis + rankOf(op) - rankOf(op.getUpdates()));
-  else if (!op.getLive())
-    unbounded[op] = *rows;
-  else if (rows->axis != shared)
+  if (rows->axis < space.parallelLoops) {
+    std::optional<int64_t> axis = space.axisOf(space.result, rows->axis, rows->count, Match::Exact);
+    if (axis && *axis != kInvariant)
+      rowsByTensor[space.result.tensor] = along(*rows, *axis);
+    else
+      conflicts[op] = kMovesRows;
+  } else if (isReduction(op, Reduction::Max)) {
+    conflicts[op] = "compares the rows of the batch with each other";
+  } else if (!llvm::cast<SumOp>(*op).getLive()) {
+    unbounded[op] = along(*rows, rows->axis - space.parallelLoops);
+  } else if (rows->axis != space.parallelLoops) {
     conflicts[op] = "sums over the batch but bounds another axis";
+  }
 }
 
 void BatchAnalysis::visitScan(ScanOp op) {
   mlir::Block &body = op.getBody().front();
-  std::optional<Rows> turns;
+  std::optional<Rows> scanned;
   for (auto [index, operand] : llvm::enumerate(op.getOperands())) {
     std::optional<Rows> rows = rowsOf(operand);
     if (rows && op.isSequence(index) && rows->axis-- == 0)
-      turns = along(*rows, 0);
+      scanned = along(*rows, 0);
     else if (rows)
       rowsByTensor[body.getArgument(index)] = *rows;
   }
-  if (turns) {
+  if (scanned) {
     if (op.getCarriedCount() > 0 ||
         llvm::any_of(body.getArguments(), [&](Value one) { return rowsOf(one).has_value(); }))
       conflicts[op] = "scans along the batch";
     for (Value result : op.getResults())
-      rowsByTensor[result] = *turns;
+      if (rankOf(result) > 0)
+        rowsByTensor[result] = *scanned;
     return;
   }
-  // A carried value that starts as a constant may meet the rows in any turn.
+  // A carried value that starts without rows may gain them in any iteration, so this seeks a fixed
+  // point.
   for (bool changed = true; std::exchange(changed, false);) {
     for (Operation &inner : body.without_terminator())
       visit(&inner);
@@ -202,35 +160,6 @@ void BatchAnalysis::visitScan(ScanOp op) {
   }
 }
 
-void BatchAnalysis::visitReduce(ReduceOp op, Rows rows) {
-  llvm::ArrayRef<int64_t> axes = op.getAxes();
-  if (!llvm::is_contained(axes, rows.axis))
-    rowsByTensor[op] = along(rows, rows.axis - (llvm::lower_bound(axes, rows.axis) - axes.begin()));
-  else if (op.getKind() == Reduction::Max)
-    conflicts[op] = "compares the rows of the batch with each other";
-  else if (!op.getLive())
-    unbounded[op] = rows;
-  else if (axes.front() != rows.axis)
-    conflicts[op] = "sums over the batch but bounds another axis";
-}
-
-void BatchAnalysis::visitContract(ContractOp op) {
-  auto loopOf = [&](Value operand, llvm::ArrayRef<int64_t> loops) {
-    std::optional<Rows> rows = rowsOf(operand);
-    return rows ? along(*rows, loops[rows->axis]) : rows;
-  };
-  std::optional<Rows> rows =
-      join(op, loopOf(op.getLhs(), op.getLhsLoops()), loopOf(op.getRhs(), op.getRhsLoops()));
-  if (!rows)
-    return;
-  if (rows->axis < rankOf(op))
-    rowsByTensor[op] = *rows;
-  else if (!op.getLive())
-    unbounded[op] = *rows;
-  else if (rows->axis != rankOf(op))
-    conflicts[op] = "sums over the batch but bounds another axis";
-}
-
 Value liveAt(GraphBuilder &builder, const Rows &rows) {
   return capturedIn(builder.getInsertionBlock(), rows.live);
 }
@@ -242,12 +171,6 @@ Value zeroBeyond(GraphBuilder &builder, Value tensor, int64_t axis, Value live) 
   if (elementOf(tensor).isInteger(1))
     return builder.apply(Elementwise::And, {real, tensor});
   return builder.apply(Elementwise::Select, {real, tensor, builder.floatConstant(0, shape)});
-}
-
-Shape movingAxis(int64_t rank, int64_t from, int64_t to) {
-  Shape axes = llvm::to_vector(llvm::seq(rank));
-  std::rotate(axes.begin() + to, axes.begin() + from, axes.begin() + from + 1);
-  return axes;
 }
 
 } // namespace voltaic::vt

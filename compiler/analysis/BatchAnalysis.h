@@ -3,8 +3,6 @@
 
 #include "compiler/ir/GraphBuilder.h"
 
-#include <string>
-
 namespace voltaic::vt {
 
 /// Where a tensor holds the rows of the batch.
@@ -12,7 +10,7 @@ struct Rows {
   int64_t axis;
   /// The batch size. It divides the size of `axis`: a reshape may merge later axes into it.
   int64_t count;
-  /// How many of the rows are real.
+  /// The number of rows that are not padding, as an i32 scalar.
   mlir::Value live;
 };
 
@@ -23,8 +21,8 @@ public:
 
   std::optional<Rows> rowsOf(mlir::Value tensor) const;
 
-  /// The rows that a reduction or contraction combines, if they are not yet bounded by its `live`.
-  /// Their `axis` is one of the input's or the updates' axes, or of the contraction's loops.
+  /// The rows that a sum combines, unless its `live` already bounds them. Their `axis` counts among
+  /// the op's reduced loops.
   std::optional<Rows> unboundedRows(mlir::Operation *op) const;
 
   /// How `op` mixes rows in a way that no `live` operand could express, or nothing.
@@ -32,14 +30,9 @@ public:
 
 private:
   void visit(mlir::Operation *op);
-  void visitElementwise(mlir::Operation *op);
-  void visitReshape(ReshapeOp op, Rows rows);
-  void visitWindow(mlir::Operation *op, mlir::AffineMap map, Rows rows);
-  void visitGather(GatherOp op);
-  void visitScatter(ScatterAddOp op);
+  void visitIndexed(IndexedOp op);
   void visitScan(ScanOp op);
-  void visitReduce(ReduceOp op, Rows rows);
-  void visitContract(ContractOp op);
+  /// Records a conflict if both have rows, but along different axes.
   std::optional<Rows> join(mlir::Operation *op, std::optional<Rows> a, std::optional<Rows> b);
 
   llvm::DenseMap<mlir::Value, Rows> rowsByTensor;
@@ -47,13 +40,10 @@ private:
   llvm::DenseMap<mlir::Operation *, llvm::StringRef> conflicts;
 };
 
-/// The count of live rows, captured by as many scans as lie around the builder's place.
+/// `rows.live` as it is seen at the builder's place. Each scan on the way captures it.
 mlir::Value liveAt(GraphBuilder &builder, const Rows &rows);
 
 /// `tensor` where its index along `axis` is below `live`, and zero or false elsewhere.
 mlir::Value zeroBeyond(GraphBuilder &builder, mlir::Value tensor, int64_t axis, mlir::Value live);
-
-/// The permutation of `rank` axes that moves `from` to the earlier place `to`.
-Shape movingAxis(int64_t rank, int64_t from, int64_t to);
 
 } // namespace voltaic::vt

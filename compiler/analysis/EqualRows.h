@@ -1,23 +1,19 @@
-// Whether one computation can serve for all the equal rows of a batch.
+// Decides whether one computation can serve for all the equal rows of a batch.
 #pragma once
 
 #include "compiler/ir/Entries.h"
 
-#include <mlir/Pass/Pass.h>
-
-#include <optional>
-
 namespace voltaic::vt {
 
-/// Looks at the predictions, the loss and the metrics of an entry point that is not yet
-/// differentiated. Its rows must not interact, unless it has lost its `vt.batch` markers for that.
+/// Finds an op that may give equal rows different predictions, losses or metrics. The entry is not
+/// yet differentiated. If its rows interact, it must have lost its `vt.batch` markers.
 std::optional<Cause> findRowDifference(mlir::func::FuncOp entry);
 
-/// The same for an entry that changes no state, whose metrics must also be sums of their rows'
-/// terms.
+/// Also requires that the entry changes no state, and that each metric is a sum over the rows.
 std::optional<Cause> findObstacleToSharing(mlir::func::FuncOp entry);
 
-/// Marks each entry that has no such obstacle, and makes it return the terms of its metrics too.
-std::unique_ptr<mlir::Pass> createShareEqualRowsPass();
+/// What a metric's sum or weight adds up: a tensor with the batch first or, for a weight that
+/// counts the live rows' elements, the scalar number of those in a row. Null for a `record`.
+mlir::Value termsOfMetric(mlir::Value total);
 
 } // namespace voltaic::vt

@@ -29,8 +29,8 @@ llvm::SmallVector<Value> summandsOf(Value total) {
   return summands;
 }
 
-/// In `grad(sum(y), x)` where x has rows, each row has a gradient of its own: the sum is a figure
-/// of speech, and is never computed.
+/// The operands that must be computed for `op`. In `grad(sum(y), x)` where x has rows, each row has
+/// a gradient of its own, and the sum is never computed.
 llvm::SmallVector<Value> valuesNeededBy(Operation &op, const BatchAnalysis &batch) {
   auto grad = llvm::dyn_cast<GradOp>(op);
   if (!grad ||
@@ -50,7 +50,7 @@ ValueSet allNeededBy(mlir::Block &graph, mlir::ValueRange wanted, const BatchAna
 }
 
 bool sumsRows(Operation &op, const BatchAnalysis &batch) {
-  return batch.unboundedRows(&op) && !isAny(&op);
+  return batch.unboundedRows(&op) && !isReduction(&op, Reduction::Any);
 }
 
 /// The first op that mixes rows and has a result in `needed`.
@@ -78,6 +78,7 @@ std::optional<Cause> findAmong(mlir::Block &graph, const ValueSet &needed,
   return std::nullopt;
 }
 
+/// State that has rows would let one batch reach the rows of the next.
 std::optional<Cause> findKeptRows(FuncOp function, const BatchAnalysis &batch) {
   for (auto [index, result] : llvm::enumerate(function.front().getTerminator()->getOperands()))
     if (function.getResultAttr(index, kStateAttr) && batch.rowsOf(result))
@@ -110,11 +111,6 @@ void followSums(mlir::Block &graph, const BatchAnalysis &batch, ValueSet &summed
 }
 
 } // namespace
-
-bool isAny(Operation *op) {
-  auto reduce = llvm::dyn_cast<ReduceOp>(op);
-  return reduce && reduce.getKind() == Reduction::Any;
-}
 
 std::optional<Cause> findForwardInteraction(FuncOp function) {
   mlir::Block &graph = function.front();

@@ -6,18 +6,16 @@
 
 namespace voltaic::vt {
 
-/// Looks at what the function's results need, without entering its `vt.grad` ops. A sum over the
-/// rows counts unless it has a `live` operand.
+/// Searches the ops that the function's results need, without entering its `vt.grad` ops. A sum
+/// over the rows counts unless it has a `live` operand.
 std::optional<Cause> findForwardInteraction(mlir::func::FuncOp function);
 
 /// The same among the ops that `wanted` needs and `shared` does not.
 std::optional<Cause> findInteractionBeyond(mlir::func::FuncOp function, mlir::ValueRange wanted,
                                            mlir::ValueRange shared);
 
-/// Looks at a differentiated step. There the rows may be summed into the weights' gradients, but
+/// Searches a differentiated step. There the rows may be summed into the weights' gradients, but
 /// such a sum must not flow back into the rows.
 std::optional<Cause> findBackwardInteraction(mlir::func::FuncOp step, const BatchAnalysis &batch);
-
-bool isAny(mlir::Operation *op);
 
 } // namespace voltaic::vt

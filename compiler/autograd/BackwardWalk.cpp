@@ -24,7 +24,7 @@ LogicalResult BackwardWalk::run(llvm::iterator_range<Block::iterator> forward) {
         active.insert(result);
   }
   for (Operation *op : llvm::reverse(dependents)) {
-    builder.setLoc(op->getLoc());
+    builder.setOrigin(op);
     auto scan = dyn_cast<ScanOp>(op);
     if (failed(scan ? visitScan(scan) : visit(op)))
       return failure();
@@ -40,7 +40,7 @@ LogicalResult BackwardWalk::visit(Operation *op) {
     if (!active.contains(operand.get()))
       continue;
     if (auto contract = dyn_cast<ContractOp>(op);
-        contract && passesWindow(contract, operand.getOperandNumber(), dy))
+        contract && visitConvolution(contract, operand.getOperandNumber(), dy))
       continue;
     FailureOr<Value> dx = pullBack(builder, op, operand.getOperandNumber(), dy);
     if (failed(dx))
@@ -51,8 +51,9 @@ LogicalResult BackwardWalk::visit(Operation *op) {
   return success();
 }
 
-/// The gradient of a convolution goes straight to the image: its patches never exist.
-bool BackwardWalk::passesWindow(ContractOp op, unsigned operand, Value dy) {
+/// Sends the gradient of a convolution straight to the image, so that the gradient of its patches
+/// never exists. Returns false if the operand is no convolution's window.
+bool BackwardWalk::visitConvolution(ContractOp op, unsigned operand, Value dy) {
   auto window = op->getOperand(operand).getDefiningOp<WindowOp>();
   if (!window || inputs.contains(window))
     return false;

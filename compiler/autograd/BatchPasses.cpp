@@ -1,12 +1,17 @@
-// Keeps the padding of a short batch out of every result.
+// The passes that act on what the analyses find out about the rows of the batch.
+#include "compiler/analysis/EqualRows.h"
 #include "compiler/analysis/Interactions.h"
 #include "compiler/autograd/Passes.h"
 #include "compiler/ir/GraphPass.h"
 
 #include <llvm/ADT/TypeSwitch.h>
-#include <mlir/Dialect/Utils/IndexingUtils.h>
 
 namespace voltaic::vt {
+
+#define GEN_PASS_DEF_CHECKROWSPASS
+#define GEN_PASS_DEF_SHAREEQUALROWSPASS
+#define GEN_PASS_DEF_BOUNDBATCHSUMSPASS
+#include "compiler/autograd/Passes.h.inc"
 
 using mlir::LogicalResult;
 using mlir::Operation;
@@ -18,14 +23,40 @@ LogicalResult reportInteraction(const Cause &found) {
   return mlir::emitError(found.place) << "this " << found.how << ", so the batch cannot be padded";
 }
 
-struct CheckRows : GraphPass<CheckRows> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(CheckRows)
-  static constexpr llvm::StringLiteral kName = "vt-check-rows";
-  static constexpr llvm::StringLiteral kSummary = "Rejects graphs whose batch rows interact";
-
-  static LogicalResult runOnGraph(mlir::Block &graph) {
+struct CheckRows : impl::CheckRowsPassBase<CheckRows> {
+  LogicalResult runOnGraph(mlir::Block &graph) override {
     auto found = findForwardInteraction(llvm::cast<mlir::func::FuncOp>(graph.getParentOp()));
     return found ? reportInteraction(*found) : mlir::success();
+  }
+};
+
+struct ShareEqualRows : impl::ShareEqualRowsPassBase<ShareEqualRows> {
+  LogicalResult runOnGraph(mlir::Block &graph) override {
+    auto entry = llvm::cast<mlir::func::FuncOp>(graph.getParentOp());
+    if (findObstacleToSharing(entry))
+      return mlir::success();
+    mlir::Builder builder(entry.getContext());
+    entry->setAttr(kRowsAlikeAttr, builder.getUnitAttr());
+    for (unsigned result : llvm::seq(entry.getNumResults())) {
+      mlir::OpOperand &returned = returnedBy(entry)[result];
+      if (!hasRole(returned, schema::isMetric))
+        continue;
+      Value terms = termsOfMetric(returned.get());
+      mlir::DictionaryAttr attributes =
+          portAttributes(entry.getContext(),
+                         hasRole(returned, schema::Role::MetricSum) ? schema::Role::RowTerms
+                                                                    : schema::Role::RowWeights,
+                         portOf(returned).getName());
+      // The terms go before the checks, whose number may differ between an entry's specializations.
+      const unsigned place =
+          llvm::find_if(returnedBy(entry),
+                        [](mlir::OpOperand &one) { return hasRole(one, schema::isCheck); }) -
+          returnedBy(entry).begin();
+      graph.getTerminator()->insertOperands(place, terms);
+      if (failed(entry.insertResult(place, terms.getType(), attributes)))
+        return mlir::failure();
+    }
+    return mlir::success();
   }
 };
 
@@ -38,40 +69,42 @@ Value liveIndices(GraphBuilder &builder, const Rows &rows, int64_t size) {
   return builder.apply(Elementwise::Mul, {live, perRow});
 }
 
-void bound(GraphBuilder &builder, ReduceOp op, const Rows &rows) {
-  Value input = op.getInput();
-  Value live = liveIndices(builder, rows, shapeOf(input)[rows.axis]);
-  if (isAny(op))
-    return op.getInputMutable().set(zeroBeyond(builder, input, rows.axis, live));
+// `live` bounds the first reduced loop, so each of these moves the rows there. They lie along the
+// reduced loop number `place`.
 
-  // `live` bounds the first summed axis, so the batch moves there, ahead of the axes it passes.
+void bound(GraphBuilder &builder, ReduceOp op, int64_t place, Value live) {
+  Value input = op.getInput();
+  int64_t rowAxis = op.getAxes()[place];
+  if (op.getKind() == Reduction::Any)
+    return op.getInputMutable().set(zeroBeyond(builder, input, rowAxis, live));
+
   int64_t first = op.getAxes().front();
   Shape axes{first};
   for (int64_t axis : op.getAxes())
-    if (axis != rows.axis)
-      axes.push_back(axis < rows.axis ? axis + 1 : axis);
-  op.getInputMutable().set(builder.transpose(input, movingAxis(rankOf(input), rows.axis, first)));
+    if (axis != rowAxis)
+      axes.push_back(axis < rowAxis ? axis + 1 : axis);
+  op.getInputMutable().set(builder.moveAxis(input, rowAxis, first));
   op.setAxes(axes);
   op.setKind(Reduction::SumChains);
   op.getLiveMutable().assign(live);
 }
 
-void bound(GraphBuilder &builder, ContractOp op, const Rows &rows) {
-  Shape sizes = op.getLoopSizes();
-  Shape renamed = mlir::invertPermutationVector(movingAxis(sizes.size(), rows.axis, rankOf(op)));
-  auto rename = [&](llvm::ArrayRef<int64_t> loops) {
-    return llvm::map_to_vector(loops, [&](int64_t loop) { return renamed[loop]; });
+void bound(GraphBuilder & /*builder*/, ContractOp op, int64_t place, Value live) {
+  auto renumber = [first = rankOf(op), place](llvm::ArrayRef<int64_t> loops) {
+    return llvm::map_to_vector(loops, [&](int64_t loop) {
+      return loop == first + place ? first : loop + (loop >= first && loop < first + place ? 1 : 0);
+    });
   };
-  op.setLhsLoops(rename(op.getLhsLoops()));
-  op.setRhsLoops(rename(op.getRhsLoops()));
-  op.getLiveMutable().assign(liveIndices(builder, rows, sizes[rows.axis]));
+  op.setLhsLoops(renumber(op.getLhsLoops()));
+  op.setRhsLoops(renumber(op.getRhsLoops()));
+  op.getLiveMutable().assign(live);
 }
 
-void bound(GraphBuilder &builder, ScatterAddOp op, const Rows &rows) {
-  op.getLiveMutable().assign(liveIndices(builder, rows, shapeOf(op.getIds())[rows.axis]));
+void bound(GraphBuilder &builder, ScatterAddOp op, int64_t place, Value live) {
+  op.getLiveMutable().assign(live);
+  int64_t first = op.getSharedAttr().getInt();
   for (mlir::OpOperand &operand : op->getOpOperands().take_front(2))
-    operand.set(builder.transpose(
-        operand.get(), movingAxis(rankOf(operand.get()), rows.axis, op.getSharedAttr().getInt())));
+    operand.set(builder.moveAxis(operand.get(), first + place, first));
 }
 
 LogicalResult boundSums(mlir::Block &block, const BatchAnalysis &batch) {
@@ -81,9 +114,11 @@ LogicalResult boundSums(mlir::Block &block, const BatchAnalysis &batch) {
     if (auto conflict = batch.conflictAt(&op))
       return reportInteraction({op.getLoc(), *conflict});
     if (auto rows = batch.unboundedRows(&op)) {
-      GraphBuilder builder(op.getLoc(), &op);
+      GraphBuilder builder(&op);
+      int64_t size = llvm::cast<IndexedOp>(op).getIterationSpace().reducedSizes()[rows->axis];
+      Value live = liveIndices(builder, *rows, size);
       llvm::TypeSwitch<Operation *>(&op).Case<ReduceOp, ContractOp, ScatterAddOp>(
-          [&](auto sum) { bound(builder, sum, *rows); });
+          [&](auto sum) { bound(builder, sum, rows->axis, live); });
     }
   }
   for (BatchOp marker : block.getOps<BatchOp>())
@@ -91,12 +126,8 @@ LogicalResult boundSums(mlir::Block &block, const BatchAnalysis &batch) {
   return mlir::success();
 }
 
-struct BoundBatchSums : GraphPass<BoundBatchSums> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BoundBatchSums)
-  static constexpr llvm::StringLiteral kName = "vt-bound-batch-sums";
-  static constexpr llvm::StringLiteral kSummary = "Stops each sum over the batch at the live rows";
-
-  static LogicalResult runOnGraph(mlir::Block &graph) {
+struct BoundBatchSums : impl::BoundBatchSumsPassBase<BoundBatchSums> {
+  LogicalResult runOnGraph(mlir::Block &graph) override {
     eraseDeadOps(graph);
     BatchAnalysis batch(graph);
     LogicalResult result =
@@ -107,11 +138,4 @@ struct BoundBatchSums : GraphPass<BoundBatchSums> {
 };
 
 } // namespace
-
-std::unique_ptr<mlir::Pass> createCheckRowsPass() { return std::make_unique<CheckRows>(); }
-
-std::unique_ptr<mlir::Pass> createBoundBatchSumsPass() {
-  return std::make_unique<BoundBatchSums>();
-}
-
 } // namespace voltaic::vt

@@ -1,1 +1,2 @@
 voltaic_compiler_library(voltaic_autograd voltaic_analysis)
+voltaic_passes(voltaic_autograd)

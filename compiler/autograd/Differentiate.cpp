@@ -4,9 +4,10 @@
 #include "compiler/autograd/Passes.h"
 #include "compiler/ir/GraphPass.h"
 
-#include <mlir/Dialect/Utils/IndexingUtils.h>
-
 namespace voltaic::vt {
+
+#define GEN_PASS_DEF_DIFFERENTIATEPASS
+#include "compiler/autograd/Passes.h.inc"
 
 using mlir::LogicalResult;
 using mlir::Value;
@@ -14,12 +15,12 @@ using mlir::Value;
 namespace {
 
 LogicalResult expand(GradOp grad) {
-  GraphBuilder builder(grad.getLoc(), grad);
+  GraphBuilder builder(grad);
   BackwardWalk walk(builder, grad.getInputs());
   walk.seed(grad.getOutput(), grad.getSeed());
   if (failed(walk.run({grad->getBlock()->begin(), grad->getIterator()})))
     return mlir::failure();
-  builder.setLoc(grad.getLoc());
+  builder.setOrigin(grad);
   for (auto [result, input] : llvm::zip_equal(grad.getGradients(), grad.getInputs())) {
     Value gradient = walk.total(input);
     result.replaceAllUsesWith(gradient ? gradient : builder.floatConstant(0, shapeOf(input)));
@@ -29,26 +30,21 @@ LogicalResult expand(GradOp grad) {
   return mlir::success();
 }
 
+/// A marker takes a first axis of exactly the rows, so the tensor is viewed in that way and back.
 Value markRows(GraphBuilder &builder, Value tensor, const Rows &rows) {
-  Shape rowsFirst = movingAxis(rankOf(tensor), rows.axis, 0);
-  Value moved = builder.transpose(tensor, rowsFirst);
+  Value moved = builder.moveAxis(tensor, rows.axis, 0);
   Shape split(shapeOf(moved));
   if (split.front() != rows.count) {
     split.front() /= rows.count;
     split.insert(split.begin(), rows.count);
   }
   Value table = builder.reshape(moved, split);
-  Value marked = BatchOp::create(builder, table.getType(), table, liveAt(builder, rows));
-  return builder.transpose(builder.reshape(marked, shapeOf(moved)),
-                           mlir::invertPermutationVector(rowsFirst));
+  Value marked = builder.make<BatchOp>(table.getType(), table, liveAt(builder, rows));
+  return builder.moveAxis(builder.reshape(marked, shapeOf(moved)), 0, rows.axis);
 }
 
-struct Differentiate : GraphPass<Differentiate> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Differentiate)
-  static constexpr llvm::StringLiteral kName = "vt-differentiate";
-  static constexpr llvm::StringLiteral kSummary = "Expands each vt.grad into ordinary ops";
-
-  static LogicalResult runOnGraph(mlir::Block &graph) {
+struct Differentiate : impl::DifferentiatePassBase<Differentiate> {
+  LogicalResult runOnGraph(mlir::Block &graph) override {
     eraseDeadOps(graph);
     markGradients(graph);
     return expandGradients(graph, [](mlir::Operation *) { return true; });
@@ -57,12 +53,10 @@ struct Differentiate : GraphPass<Differentiate> {
 
 } // namespace
 
-/// The seed of a batch has rows even if it is a constant. Unmarked, it would let padding into a
-/// gradient that never meets the data, such as that of a last bias. So has a batch's gradient.
 void markGradients(mlir::Block &graph) {
   BatchAnalysis batch(graph);
   graph.walk([&](GradOp grad) {
-    GraphBuilder builder(grad.getLoc(), grad);
+    GraphBuilder builder(grad);
     if (auto rows = batch.rowsOf(grad.getOutput()); rows && !batch.rowsOf(grad.getSeed()))
       grad.getSeedMutable().set(markRows(builder, grad.getSeed(), *rows));
     builder.setInsertionPointAfter(grad);
@@ -87,7 +81,5 @@ LogicalResult expandGradients(mlir::Block &graph,
   eraseDeadOps(graph);
   return result;
 }
-
-std::unique_ptr<mlir::Pass> createDifferentiatePass() { return std::make_unique<Differentiate>(); }
 
 } // namespace voltaic::vt

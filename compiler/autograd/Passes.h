@@ -1,25 +1,36 @@
-// The passes that turn `vt.grad` and `vt.batch` into ordinary ops.
+// Differentiation and the passes around it, which Passes.td describes.
 #pragma once
 
-#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include "compiler/ir/PerGraphPass.h"
+
 #include <mlir/Pass/PassManager.h>
 
 namespace voltaic::vt {
 
-/// The two steps of `vt-differentiate`. The first marks the rows of seeds and gradients.
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "compiler/autograd/Passes.h.inc"
+
+/// The first step of `vt-differentiate`: puts a `vt.batch` on each seed and gradient that has rows.
+/// Otherwise a constant seed would let padding into a gradient that never meets the data, such as
+/// that of a last bias.
 void markGradients(mlir::Block &graph);
+/// The second step, for the `vt.grad` ops that `isChosen` accepts.
 mlir::LogicalResult expandGradients(mlir::Block &graph,
                                     llvm::function_ref<bool(mlir::Operation *)> isChosen);
 
-std::unique_ptr<mlir::Pass> createCheckRowsPass();
-std::unique_ptr<mlir::Pass> createDifferentiatePass();
-std::unique_ptr<mlir::Pass> createBoundBatchSumsPass();
+inline void addDifferentiationPasses(mlir::OpPassManager &passes) {
+  passes.addPass(createCheckRowsPass());
+  passes.addPass(createShareEqualRowsPass());
+  passes.addPass(createDifferentiatePass());
+  passes.addPass(createBoundBatchSumsPass());
+}
 
-/// Checks that the rows of a batch are independent, expands every `vt.grad`, and stops each sum
-/// over the batch at the live rows. A failure is the user's: it is reported as an MLIR error,
-/// worded for them, at the location of the op that mixes rows.
-void addDifferentiationPasses(mlir::OpPassManager &passes);
-/// Makes each of those passes, and the pipeline `vt-autograd`, available by name.
-void registerDifferentiationPasses();
+/// Makes this folder's passes, and the pipeline `vt-autograd`, available by name.
+inline void registerDifferentiationPasses() {
+  registerAutogradPasses();
+  mlir::PassPipelineRegistration<>("vt-autograd", "Checks rows, differentiates, bounds batch sums",
+                                   addDifferentiationPasses);
+}
 
 } // namespace voltaic::vt

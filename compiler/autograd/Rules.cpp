@@ -138,7 +138,8 @@ Value pullBackReduce(GraphBuilder &b, ReduceOp op, Value dy) {
   return b.apply(Select, {greatest, share, b.floatConstant(0, shapeOf(x))});
 }
 
-/// The operand's loops become the result, and those that only the other operand has are summed.
+/// The gradient is a contraction too. Its result has the operand's loops, and it sums over those
+/// that only the other operand has.
 Value pullBackContract(GraphBuilder &b, ContractOp op, unsigned operand, Value dy) {
   bool first = operand == 0;
   ArrayRef<int64_t> own = first ? op.getLhsLoops() : op.getRhsLoops();

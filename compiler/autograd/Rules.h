@@ -1,4 +1,4 @@
-// The derivative of every op.
+// The vector-Jacobian product (VJP) of every op but a scan.
 #pragma once
 
 #include "compiler/ir/GraphBuilder.h"
@@ -12,8 +12,8 @@ mlir::FailureOr<mlir::Value> pullBack(GraphBuilder &builder, mlir::Operation *op
 
 mlir::Value pullBackWindow(GraphBuilder &builder, WindowOp op, mlir::Value dy);
 
-/// `operand` is a window. Gives the gradient of that window's input, or null unless `op` is a
-/// convolution. Its terms are summed over the taps first, and then over the output channels.
+/// The gradient of the input of the window that is `operand`, or null unless `op` is a convolution.
+/// Its terms are summed over the taps first, and then over the output channels.
 mlir::Value pullBackConvolution(GraphBuilder &builder, ContractOp op, unsigned operand,
                                 mlir::Value dy);
 

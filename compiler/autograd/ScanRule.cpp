@@ -1,8 +1,8 @@
 // The gradient of a scan is a scan in the other direction.
 //
-// The forward scan saves the carried values and the results of sums; elementwise work is redone.
-// Without carried values it also redoes contractions, so that attention saves no scores.
-// A captured weight's products are summed by one contraction after the loop.
+// The forward scan saves the carried values and the results of sums, and the backward scan
+// rematerializes elementwise work. Without carried values it also rematerializes contractions, so
+// that attention saves no scores. A captured weight's gradient is one contraction after the loop.
 #include "compiler/autograd/BackwardWalk.h"
 #include "compiler/ir/Scan.h"
 
@@ -16,13 +16,14 @@ namespace {
 bool isWorthSaving(Operation *op, bool savesProducts) {
   if (isa<ReduceOp, ScatterAddOp, ScanOp>(op))
     return true;
-  // What is added to a product comes with it for nothing.
+  // An addition fuses into the epilogue of a product, so saving its result costs nothing more.
   auto isProduct = [](Value term) { return term.getDefiningOp<ContractOp>() != nullptr; };
   return savesProducts &&
          (isa<ContractOp>(op) || (isa<AddOp>(op) && llvm::any_of(op->getOperands(), isProduct)));
 }
 
-/// The values of the forward body, which lies between `start` and `end`, that `wanted` need saved.
+/// The values that must be saved to compute `wanted`, of the forward body between `start` and
+/// `end`.
 llvm::SetVector<Value> findSaved(SmallVector<Value> wanted, const OpenScan &forward,
                                  Operation *start, Operation *end) {
   llvm::SetVector<Value> saved;
@@ -41,22 +42,23 @@ llvm::SetVector<Value> findSaved(SmallVector<Value> wanted, const OpenScan &forw
   return saved;
 }
 
-/// The sum of `each` over all turns, given its factors with the turn as their first axis. The turn
+/// The sum of `each` over all iterations, given its factors stacked along a first axis. That axis
 /// becomes the second summed loop, after the rows.
-Value contractAllTurns(GraphBuilder &builder, ContractOp each, Value lhs, Value rhs) {
-  int64_t turn = std::min(rankOf(each) + 1, std::ssize(each.getLoopSizes()));
-  auto withTurn = [&](ArrayRef<int64_t> loops) {
-    Shape result{turn};
+Value contractAllIterations(GraphBuilder &builder, ContractOp each, Value lhs, Value rhs) {
+  int64_t iteration = std::min(rankOf(each) + 1, std::ssize(each.getLoopSizes()));
+  auto withIteration = [&](ArrayRef<int64_t> loops) {
+    Shape result{iteration};
     for (int64_t loop : loops)
-      result.push_back(loop < turn ? loop : loop + 1);
+      result.push_back(loop < iteration ? loop : loop + 1);
     return result;
   };
-  return builder.contract(lhs, withTurn(each.getLhsLoops()), rhs, withTurn(each.getRhsLoops()),
-                          rankOf(each));
+  return builder.contract(lhs, withIteration(each.getLhsLoops()), rhs,
+                          withIteration(each.getRhsLoops()), rankOf(each));
 }
 
-/// One term of a captured value's gradient. Unless it is a product, it is added to a carried total,
-/// or where turns are independent and should stay so, stacked and summed afterwards.
+/// One term of a captured value's gradient. A product is contracted after the loop. Any other term
+/// is added to a carried total or, if that would make independent iterations depend on each other,
+/// stacked and summed afterwards.
 struct CapturedTerm {
   Value captured;
   Value term;
@@ -71,10 +73,10 @@ LogicalResult BackwardWalk::visitScan(ScanOp scan) {
   if (llvm::all_of(gradients, [](Value gradient) { return !gradient; }))
     return success();
 
-  GraphBuilder early(scan.getLoc(), scan);
+  GraphBuilder early(scan);
   Operation *start = placeholder(early, early.getI1Type()).getDefiningOp();
   OpenScan forward = openScan(early, scan);
-  // As operands, these follow an inner scan when that is replaced.
+  // Holding these values as operands keeps them current when an inner scan is replaced.
   auto yielded = UnrealizedConversionCastOp::create(
       early, TypeRange(), llvm::to_vector(llvm::concat<Value>(forward.next, forward.outputs)));
 
@@ -109,7 +111,7 @@ LogicalResult BackwardWalk::visitScan(ScanOp scan) {
   }
   if (failed(body.run({start->getIterator(), yielded->getIterator()})))
     return failure();
-  builder.setLoc(scan.getLoc());
+  builder.setOrigin(scan);
 
   SmallVector<Value> carriedFrom;
   for (auto [carried, initial] : llvm::zip_equal(forward.carried, forward.initial))
@@ -163,8 +165,8 @@ LogicalResult BackwardWalk::visitScan(ScanOp scan) {
   };
   for (auto &[captured, term, product, carried] : llvm::reverse(terms)) {
     if (product)
-      seed(captured, contractAllTurns(builder, product, stackOf(product.getLhs()),
-                                      stackOf(product.getRhs())));
+      seed(captured, contractAllIterations(builder, product, stackOf(product.getLhs()),
+                                           stackOf(product.getRhs())));
     else
       seed(captured, carried ? result.getResult(*carried) : builder.sum(stackOf(term), {0}));
   }

@@ -7,22 +7,22 @@ using namespace mlir;
 namespace voltaic::vt {
 namespace {
 
-/// One operand of a contraction, as it is turned into a window.
+/// An operand of the contraction that gives the gradient, which is read through a window.
 class Factor {
 public:
   Factor(Value tensor, ArrayRef<int64_t> loops) : tensor(tensor), loops(loops) {}
 
   bool has(int64_t loop) const { return llvm::is_contained(loops, loop); }
 
-  /// `image` is `start + step * loop + tapStep * tap`. The axis of `loop` gives way to two, of the
-  /// loops `image` and `tap`. Where no value of `loop` fits, the window reads zero.
+  /// The axis of `loop` is replaced by two axes, of the loops `image` and `tap`, where `image =
+  /// start + step * loop + tapStep * tap`. If no value of `loop` fits, the window reads zero.
   struct Exchange {
     int64_t loop, image, tap;
     int64_t start, step, tapStep;
   };
   SmallVector<Exchange> exchanges;
 
-  /// Returns the tensor and its loops.
+  /// Builds the window, and returns it with its loops.
   std::pair<Value, Shape> build(GraphBuilder &b, ArrayRef<int64_t> sizes) const {
     Shape newLoops = loops;
     Shape dilatedShape(shapeOf(tensor));

@@ -7,11 +7,11 @@
 
 namespace voltaic::frontend {
 
-/// From a tensor on the tape to one that holds many cases of it along a new first axis.
+/// Maps a tensor on the tape to one that holds many cases of it along a new first axis.
 using Cases = llvm::MapVector<mlir::Value, mlir::Value>;
 
-/// What `results` are in each of the `count` cases. Every sum keeps its order, so the bits are
-/// those of a loop over the cases.
+/// Returns `results` for all `count` cases. Every sum keeps its order, so the bits are those of a
+/// loop over the cases.
 llvm::SmallVector<mlir::Value> batch(Tape &tape, int64_t count, Cases cases,
                                      llvm::ArrayRef<mlir::Value> results);
 

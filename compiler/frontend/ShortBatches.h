@@ -2,7 +2,7 @@
 // is shown to do so, one entry serves all sizes. Elsewhere each known size gets an entry.
 #pragma once
 
-#include "compiler/analysis/Padding.h"
+#include "compiler/autograd/Padding.h"
 #include "compiler/frontend/Interpreter.h"
 #include "runtime/abi/Fields.h"
 

@@ -129,7 +129,7 @@ Contraction inBlocks(GraphBuilder &b, Contraction product, int64_t mostTerms) {
 mlir::Value contractFloats(GraphBuilder &b, Contraction product) {
   product.lhs = asFloats(b, product.lhs);
   product.rhs = asFloats(b, product.rhs);
-  bool isLong = termsOf(product, product.rank) > vt::kMostTermsInChains;
+  bool isLong = termsOf(product, product.rank) > vt::kMaxTermsInChains;
   auto [lhs, lhsLoops, rhs, rhsLoops, rank] =
       isLong ? inBlocks(b, product, vt::kBlockLength) : product;
   return b.sum(b.contract(lhs, lhsLoops, rhs, rhsLoops, rank),
@@ -170,7 +170,7 @@ mlir::Value scatterInBlocks(GraphBuilder &b, mlir::Value updates, mlir::Value id
 
 mlir::Value scatterFloats(GraphBuilder &b, mlir::Value updates, mlir::Value ids, int64_t entries) {
   updates = asFloats(b, updates);
-  if (vt::typeOf(ids).getNumElements() <= vt::kMostTermsInChains)
+  if (vt::typeOf(ids).getNumElements() <= vt::kMaxTermsInChains)
     return b.scatterAdd(updates, ids, entries);
   return b.sum(scatterInBlocks(b, updates, ids, entries), {0});
 }

@@ -1,6 +1,6 @@
 #include "compiler/frontend/WholeBatches.h"
 
-#include "compiler/analysis/Padding.h"
+#include "compiler/autograd/Padding.h"
 
 #include <mlir/IR/IRMapping.h>
 

@@ -55,7 +55,13 @@ constexpr std::array kAttributeRules{
     allow<UnitAttr, FuncOp>(kRowsAlikeAttr),
     allow<IntegerAttr, FuncOp>(kRowsInShardAttr),
     allow<IntegerAttr, FuncOp>(kKeptPercentAttr),
-    allow<DictionaryAttr, ReduceOp, ContractOp, ScatterAddOp, GroupOp>(kPartAttr),
+    allow<PartAttr, SumOp, GroupOp>(kPartAttr),
+    AttributeRule{kVmapAttr,
+                  [](Attribute value) {
+                    auto axes = dyn_cast<ArrayAttr>(value);
+                    return axes && llvm::all_of(axes, llvm::IsaPred<MappedAxisAttr>);
+                  },
+                  [](Operation *op) { return isa<IndexedOp, ScanOp, BatchOp, GradOp>(op); }},
     allow<UnitAttr, ContractOp, GroupOp>(kLibraryAttr),
     allow<StringAttr, ConstantOp>(kWeightAttr),
     allow<UnitAttr, ConstantOp>(kPrunedAttr),
@@ -195,6 +201,15 @@ LogicalResult EntryAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "only an entry that takes batches has a `length` or a `form`";
   if ((shard || form == schema::BatchForm::Distinct) && kind != Train)
     return emitError() << "only a training step has a shard or the form `distinct`";
+  return success();
+}
+
+LogicalResult PartAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t terms,
+                               int64_t grain, bool oneChain, bool /*hasStart*/) {
+  if (terms < 1 || grain < 1)
+    return emitError() << "a part needs positive `terms` and `grain`";
+  if (oneChain && terms > kChainLength)
+    return emitError() << "one chain has at most " << kChainLength << " terms";
   return success();
 }
 

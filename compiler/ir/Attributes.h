@@ -35,6 +35,9 @@ inline constexpr llvm::StringLiteral kKeptPercentAttr = "vt.kept_percent";
 
 /// The op computes only a part of its sum.
 inline constexpr llvm::StringLiteral kPartAttr = "vt.part";
+/// The `#vt.mapped_axis` of each `vmap` that the op stems from, outermost first. An op that a pass
+/// derives from another inherits the list. Tiling reads it to choose chunks, and then removes it.
+inline constexpr llvm::StringLiteral kVmapAttr = "vt.vmap";
 /// oneDNN is to compute this contraction.
 inline constexpr llvm::StringLiteral kLibraryAttr = "vt.library";
 /// The name of the weight that this constant holds.

@@ -49,6 +49,28 @@ def Vt_CauseAttr : Vt_Attr<"Cause", "cause"> {
   let assemblyFormat = "`<` $how `at` $file `` `:` `` $line `` `:` `` $column `>`";
 }
 
+def Vt_MappedAxisAttr : Vt_Attr<"MappedAxis", "mapped_axis"> {
+  let summary = "The axis that one call of a `vmap` function runs over";
+  let description = "The place of the call tells axes of one `count` apart, and names it in reports.";
+  let parameters = (ins "int64_t":$count, StringRefParameter<>:$file, "unsigned":$line,
+                        "unsigned":$column);
+  let assemblyFormat = "`<` $count `at` $file `` `:` `` $line `` `:` `` $column `>`";
+}
+
+def Vt_PartAttr : Vt_Attr<"Part", "part"> {
+  let summary = "What is known at compile time about a part of a sum (see `Vt_Sum` in Ops.td)";
+  let description = [{
+    The part takes `terms` terms on average. `grain` divides its `begin`, and its `end` too unless
+    the live rows end there. With `one_chain` it never takes more terms than a chain has, and with
+    `has_start` it has the operand `start`.
+  }];
+  let parameters = (ins "int64_t":$terms, "int64_t":$grain,
+                        DefaultValuedParameter<"bool", "false">:$one_chain,
+                        DefaultValuedParameter<"bool", "false">:$has_start);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
 def Vt_PanelsAttr : Vt_Attr<"Panels", "panels"> {
   let summary = "A tensor's layout, as the encoding of its type";
   let description = [{

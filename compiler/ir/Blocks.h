@@ -7,15 +7,16 @@
 namespace voltaic::vt {
 
 /// A sum is cut into blocks once a lane, or the total of its chains, would take more additions.
-inline constexpr int64_t kMostAdditions = int64_t{1} << 16;
-inline constexpr int64_t kMostTermsInLanes = kSumLanes * kMostAdditions;
-inline constexpr int64_t kMostTermsInChains = kChainLength * kMostAdditions;
+inline constexpr int64_t kMaxAdditions = int64_t{1} << 16;
+inline constexpr int64_t kMaxTermsInLanes = kSumLanes * kMaxAdditions;
+inline constexpr int64_t kMaxTermsInChains = kChainLength * kMaxAdditions;
 /// An axis is shorter than 2^31, so its blocks are few enough to be added in one sum.
 inline constexpr int64_t kBlockLength = int64_t{1} << 15;
 
+/// The number of terms in a sum of `x` over `axes`.
 int64_t countTerms(mlir::Value x, llvm::ArrayRef<int64_t> axes);
 
-/// `x` with the two axes `[count, length]` in the place of `axis`. What lies past its end is zero.
+/// Splits `axis` into the two axes `[count, length]`. What lies past its end is zero.
 mlir::Value blocksOf(GraphBuilder &builder, mlir::Value x, int64_t axis, int64_t count,
                      int64_t length);
 

@@ -1,3 +1,4 @@
+// The `vt` dialect, and the type constraints that its ops share.
 #ifndef VOLTAIC_DIALECT_TD
 #define VOLTAIC_DIALECT_TD
 
@@ -15,7 +16,7 @@ def Vt_Dialect : Dialect {
     such a function has either `vt.state = "<name>"` (the tensor's value before or after the call)
     or a `vt.port`. Attributes.h lists every `vt.*` attribute.
 
-    Left out on purpose: implicit broadcasting, dynamic shapes, control flow, and any op that
+    Left out on purpose: implicit broadcasting, dynamic shapes, branches, and any op that
     knows about layers or optimizers.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect"];
@@ -40,7 +41,7 @@ def Vt_BitsTensor : StaticShapeTensorOf<[I32, I1]>;
 def Vt_Count : 0DTensorOf<[I32]>,
                BuildableType<"::mlir::RankedTensorType::get({}, $_builder.getI32Type())">;
 
-// Each case is its C++ name and its keyword in the IR.
+// An enum whose cases are each given as a C++ name and a keyword for the IR.
 class Vt_Enum<string name, string summary, list<list<string>> cases>
     : I32EnumAttr<name, summary,
                   !foreach(i, !range(cases), I32EnumAttrCase<cases[i][0], i, cases[i][1]>)> {

@@ -14,8 +14,8 @@ namespace {
 
 Value splat(GraphBuilder &builder, mlir::TypedAttr element, ArrayRef<int64_t> shape) {
   auto type = RankedTensorType::get(shape, element.getType());
-  return ConstantOp::create(builder, type,
-                            mlir::DenseElementsAttr::get(type, mlir::Attribute(element)));
+  return builder.make<ConstantOp>(type,
+                                  mlir::DenseElementsAttr::get(type, mlir::Attribute(element)));
 }
 
 Value createElementwise(GraphBuilder &builder, Elementwise kind, mlir::ValueRange operands,
@@ -24,7 +24,7 @@ Value createElementwise(GraphBuilder &builder, Elementwise kind, mlir::ValueRang
   mlir::OperationState state(builder.getLoc(), name);
   state.addOperands(operands);
   state.addTypes(typeOf(operands.front()).clone(element));
-  return builder.OpBuilder::create(state)->getResult(0);
+  return builder.annotate(builder.OpBuilder::create(state))->getResult(0);
 }
 
 Value reduce(GraphBuilder &builder, Reduction kind, Value x, ArrayRef<int64_t> axes,
@@ -34,17 +34,17 @@ Value reduce(GraphBuilder &builder, Reduction kind, Value x, ArrayRef<int64_t> a
   Shape shape(shapeOf(x));
   for (int64_t axis : llvm::reverse(axes))
     shape.erase(shape.begin() + axis);
-  return ReduceOp::create(builder, typeOf(x).clone(shape), kind, x, axes, live);
+  return builder.make<ReduceOp>(typeOf(x).clone(shape), kind, x, axes, live);
 }
 
-/// Along one axis, in blocks if that has more than `mostTerms`.
-Value sumAlong(GraphBuilder &builder, Reduction kind, Value x, int64_t axis, int64_t mostTerms) {
+/// Sums along one axis, in blocks if it has more than `maxTerms`.
+Value sumAlong(GraphBuilder &builder, Reduction kind, Value x, int64_t axis, int64_t maxTerms) {
   auto whole = [&](Value terms, int64_t along) { return reduce(builder, kind, terms, along); };
-  return shapeOf(x)[axis] > mostTerms ? sumInBlocks(builder, x, axis, whole) : whole(x, axis);
+  return shapeOf(x)[axis] > maxTerms ? sumInBlocks(builder, x, axis, whole) : whole(x, axis);
 }
 
-/// Wraps at 2^32. Built from one iota for each axis, because a reshape would stand in the way of
-/// fusion.
+/// The row-major index of each element, modulo 2^32. It is built from one iota for each axis,
+/// because a reshape would prevent fusion.
 Value rowMajorIndex(GraphBuilder &builder, ArrayRef<int64_t> shape) {
   if (shape.empty())
     return builder.intConstant(0);
@@ -57,8 +57,8 @@ Value rowMajorIndex(GraphBuilder &builder, ArrayRef<int64_t> shape) {
   return index;
 }
 
-/// The bits of the row-major index above those of `lower`. A tensor is small enough for the index
-/// in f32 to tell how often `lower` has wrapped.
+/// The upper 32 bits of the row-major index, whose lower bits are `lower`. No tensor is so large
+/// that an estimate in f32 could miscount how often `lower` has wrapped.
 Value upperWordOfIndex(GraphBuilder &b, Value lower) {
   ArrayRef<int64_t> shape = shapeOf(lower);
   Value estimate = b.floatConstant(0);
@@ -90,6 +90,44 @@ std::optional<Shape> broadcastShapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
   return shape;
 }
 
+GraphBuilder::GraphBuilder(mlir::Operation *origin)
+    : ImplicitLocOpBuilder(origin->getLoc(), origin) {
+  setOrigin(origin);
+}
+
+void GraphBuilder::setOrigin(mlir::Operation *origin) {
+  setOrigin(origin->getLoc(), mappedAxesOf(origin));
+}
+
+void GraphBuilder::setOrigin(Value origin) {
+  mlir::Operation *op = origin.getDefiningOp();
+  return op ? setOrigin(op) : setOrigin(origin.getLoc());
+}
+
+void GraphBuilder::setOrigin(mlir::Location location, ArrayRef<MappedAxisAttr> axes) {
+  setLoc(location);
+  mappedAxes = axes.empty() ? nullptr : getArrayAttr(llvm::to_vector_of<mlir::Attribute>(axes));
+}
+
+mlir::Operation *GraphBuilder::annotate(mlir::Operation *op) const {
+  if (mappedAxes)
+    op->setDiscardableAttr(kVmapAttr, mappedAxes);
+  return op;
+}
+
+mlir::Operation *GraphBuilder::vectorize(mlir::Operation *op, int64_t count,
+                                         mlir::ValueRange operands) {
+  mlir::Operation *copy = op->clone();
+  copy->setLoc(getLoc());
+  copy->setDiscardableAttrs(getDictionaryAttr({}));
+  copy->setOperands(0, operands.size(), operands);
+  for (Value result : copy->getResults())
+    result.setType(RankedTensorType::Builder(typeOf(result)).insertDim(count, 0));
+  if (auto indexed = llvm::dyn_cast<IndexedOp>(copy))
+    indexed.addOuterLoop();
+  return annotate(insert(copy));
+}
+
 Value GraphBuilder::floatConstant(float value, ArrayRef<int64_t> shape) {
   return splat(*this, getF32FloatAttr(value), shape);
 }
@@ -103,7 +141,7 @@ Value GraphBuilder::boolConstant(bool value, ArrayRef<int64_t> shape) {
 }
 
 Value GraphBuilder::iota(ArrayRef<int64_t> shape, int64_t axis) {
-  return IotaOp::create(*this, RankedTensorType::get(shape, getI32Type()), axis);
+  return make<IotaOp>(RankedTensorType::get(shape, getI32Type()), axis);
 }
 
 Value GraphBuilder::apply(Elementwise kind, mlir::ValueRange operands) {
@@ -135,7 +173,7 @@ Value GraphBuilder::broadcastTo(Value x, ArrayRef<int64_t> shape) {
 Value GraphBuilder::broadcast(Value x, ArrayRef<int64_t> shape, ArrayRef<int64_t> axes) {
   if (shapeOf(x) == shape)
     return x;
-  return BroadcastOp::create(*this, typeOf(x).clone(shape), x, axes);
+  return make<BroadcastOp>(typeOf(x).clone(shape), x, axes);
 }
 
 Value GraphBuilder::moveAxis(Value x, int64_t from, int64_t to) {
@@ -151,27 +189,27 @@ Value GraphBuilder::transpose(Value x, ArrayRef<int64_t> axes) {
   Shape shape;
   for (int64_t axis : axes)
     shape.push_back(shapeOf(x)[axis]);
-  return TransposeOp::create(*this, typeOf(x).clone(shape), x, axes);
+  return make<TransposeOp>(typeOf(x).clone(shape), x, axes);
 }
 
 Value GraphBuilder::reshape(Value x, ArrayRef<int64_t> shape) {
   if (shapeOf(x) == shape)
     return x;
-  return ReshapeOp::create(*this, typeOf(x).clone(shape), x);
+  return make<ReshapeOp>(typeOf(x).clone(shape), x);
 }
 
 Value GraphBuilder::window(Value x, ArrayRef<int64_t> shape, ArrayRef<mlir::AffineExpr> indices) {
   auto map = mlir::AffineMap::get(shape.size(), 0, indices, getContext());
   if (map.isIdentity() && shapeOf(x) == shape)
     return x;
-  return WindowOp::create(*this, typeOf(x).clone(shape), x, map);
+  return make<WindowOp>(typeOf(x).clone(shape), x, map);
 }
 
 Value GraphBuilder::spread(Value x, ArrayRef<int64_t> shape, ArrayRef<mlir::AffineExpr> indices) {
   auto map = mlir::AffineMap::get(rankOf(x), 0, indices, getContext());
   if (map.isIdentity() && shapeOf(x) == shape)
     return x;
-  return SpreadOp::create(*this, typeOf(x).clone(shape), x, map);
+  return make<SpreadOp>(typeOf(x).clone(shape), x, map);
 }
 
 Value GraphBuilder::slice(Value x, int64_t axis, int64_t start, int64_t size, int64_t step) {
@@ -185,7 +223,7 @@ Value GraphBuilder::slice(Value x, int64_t axis, int64_t start, int64_t size, in
 Value GraphBuilder::gather(Value table, Value ids, int64_t sharedAxes) {
   Shape shape(shapeOf(ids));
   llvm::append_range(shape, shapeOf(table).drop_front(sharedAxes + 1));
-  return GatherOp::create(*this, typeOf(table).clone(shape), table, ids, sharedAxes);
+  return make<GatherOp>(typeOf(table).clone(shape), table, ids, sharedAxes);
 }
 
 Value GraphBuilder::scatterAdd(Value updates, Value ids, int64_t entries, int64_t sharedAxes,
@@ -193,17 +231,17 @@ Value GraphBuilder::scatterAdd(Value updates, Value ids, int64_t entries, int64_
   Shape shape(shapeOf(ids).take_front(sharedAxes));
   shape.push_back(entries);
   llvm::append_range(shape, shapeOf(updates).drop_front(rankOf(ids)));
-  return ScatterAddOp::create(*this, typeOf(updates).clone(shape), updates, ids, sharedAxes, live);
+  return make<ScatterAddOp>(typeOf(updates).clone(shape), updates, ids, sharedAxes, live);
 }
 
 Value GraphBuilder::sum(Value x, ArrayRef<int64_t> axes, Value live) {
   if (!axes.empty() && axes.back() == rankOf(x) - 1 && axes.back() != 0) {
-    x = sumAlong(*this, Reduction::SumLanes, x, axes.back(), kMostTermsInLanes);
+    x = sumAlong(*this, Reduction::SumLanes, x, axes.back(), kMaxTermsInLanes);
     axes = axes.drop_back();
   }
-  // Too many terms are taken an axis at a time. An axis that `live` bounds has to stay whole.
-  while (axes.size() > (live ? 1 : 0) && countTerms(x, axes) > kMostTermsInChains) {
-    x = sumAlong(*this, Reduction::SumChains, x, axes.back(), kMostTermsInChains);
+  // A sum with too many terms is taken an axis at a time. An axis that `live` bounds stays whole.
+  while (axes.size() > (live ? 1 : 0) && countTerms(x, axes) > kMaxTermsInChains) {
+    x = sumAlong(*this, Reduction::SumChains, x, axes.back(), kMaxTermsInChains);
     axes = axes.drop_back();
   }
   return reduce(*this, Reduction::SumChains, x, axes, live);
@@ -224,7 +262,7 @@ Value GraphBuilder::contract(Value lhs, ArrayRef<int64_t> lhsLoops, Value rhs,
     for (auto [loop, size] : llvm::zip_equal(loops, shapeOf(operand)))
       if (loop < resultRank)
         shape[loop] = size;
-  return ContractOp::create(*this, typeOf(lhs).clone(shape), lhs, lhsLoops, rhs, rhsLoops, Value());
+  return make<ContractOp>(typeOf(lhs).clone(shape), lhs, lhsLoops, rhs, rhsLoops, Value());
 }
 
 Key GraphBuilder::foldIn(Key key, Value index) {

@@ -10,8 +10,6 @@
 
 namespace voltaic::vt {
 
-using Shape = llvm::SmallVector<int64_t>;
-
 /// The two i32 scalars of a Threefry key.
 struct Key {
   mlir::Value word0;
@@ -24,19 +22,36 @@ std::optional<Shape> broadcastShapes(llvm::ArrayRef<int64_t> a, llvm::ArrayRef<i
 class GraphBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+  /// Inserts before `origin`, and takes it as the origin of the new ops.
+  explicit GraphBuilder(mlir::Operation *origin);
+
+  /// New ops inherit the location and the `vt.vmap` of the op that they are derived from.
+  void setOrigin(mlir::Operation *origin);
+  void setOrigin(mlir::Value origin);
+  void setOrigin(mlir::Location location, llvm::ArrayRef<MappedAxisAttr> axes = {});
+  /// Gives a new op the origin's `vt.vmap`.
+  mlir::Operation *annotate(mlir::Operation *op) const;
+  template <typename Op>
+  Op make(auto &&...arguments) {
+    return llvm::cast<Op>(annotate(Op::create(*this, arguments...)));
+  }
+
+  /// Copies `op` so that it does its work `count` times, along a new first axis of its results.
+  /// `operands` replace its first ones, and have that axis too unless the op lets them lack it.
+  mlir::Operation *vectorize(mlir::Operation *op, int64_t count, mlir::ValueRange operands);
 
   mlir::Value floatConstant(float value, llvm::ArrayRef<int64_t> shape = {});
   mlir::Value intConstant(int32_t value, llvm::ArrayRef<int64_t> shape = {});
   mlir::Value boolConstant(bool value, llvm::ArrayRef<int64_t> shape = {});
   mlir::Value iota(llvm::ArrayRef<int64_t> shape, int64_t axis);
 
-  /// Any kind but the two casts. The operands are broadcast against each other.
+  /// Applies any kind but the two casts. The operands are broadcast against each other.
   mlir::Value apply(Elementwise kind, mlir::ValueRange operands);
-  /// To f32 or i32. Like the views, it returns `x` when there is nothing to do.
+  /// Converts to f32 or i32. Like the views, it returns `x` when there is nothing to do.
   mlir::Value convert(mlir::Value x, mlir::Type element);
   mlir::Value bitcast(mlir::Value x);
 
-  /// Aligns trailing axes.
+  /// Broadcasts as NumPy does, by aligning the trailing axes.
   mlir::Value broadcastTo(mlir::Value x, llvm::ArrayRef<int64_t> shape);
   mlir::Value broadcast(mlir::Value x, llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> axes);
   mlir::Value transpose(mlir::Value x, llvm::ArrayRef<int64_t> axes);
@@ -48,7 +63,7 @@ public:
   /// `indices` has an expression of x's axes for each of the result's.
   mlir::Value spread(mlir::Value x, llvm::ArrayRef<int64_t> shape,
                      llvm::ArrayRef<mlir::AffineExpr> indices);
-  /// `size` elements along `axis`. `step` may be negative, and what lies outside `x` is zero.
+  /// Takes `size` elements along `axis`. `step` may be negative, and what lies outside `x` is zero.
   mlir::Value slice(mlir::Value x, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
 
   mlir::Value gather(mlir::Value table, mlir::Value ids, int64_t sharedAxes = 0);
@@ -70,6 +85,9 @@ public:
   mlir::Value randomBits(Key key, llvm::ArrayRef<int64_t> shape);
   /// JAX's `uniform(key, shape)`, in [0, 1).
   mlir::Value randomUniform(Key key, llvm::ArrayRef<int64_t> shape);
+
+private:
+  mlir::ArrayAttr mappedAxes;
 };
 
 } // namespace voltaic::vt

@@ -1,26 +1,9 @@
-// What the passes over graphs have in common.
+// Helpers that the passes over graphs share.
 #pragma once
 
 #include "compiler/ir/Scan.h"
 
-#include <mlir/Pass/Pass.h>
-
 namespace voltaic::vt {
-
-/// A module pass that calls `Derived::runOnGraph` on the body of each function, until one fails.
-/// `Derived` also gives its `kName` and `kSummary`.
-template <typename Derived>
-class GraphPass : public mlir::PassWrapper<Derived, mlir::OperationPass<mlir::ModuleOp>> {
-  llvm::StringRef getArgument() const final { return Derived::kName; }
-  llvm::StringRef getName() const final { return Derived::kName; }
-  llvm::StringRef getDescription() const final { return Derived::kSummary; }
-
-  void runOnOperation() final {
-    for (auto function : this->getOperation().template getOps<mlir::func::FuncOp>())
-      if (!function.isExternal() && failed(Derived::runOnGraph(function.front())))
-        return this->signalPassFailure();
-  }
-};
 
 /// Every op with a result is pure, so one backward sweep finds all that no result depends on.
 inline void eraseDeadOps(mlir::Block &graph) {
@@ -41,7 +24,8 @@ forEachBlock(mlir::Block &graph, llvm::function_ref<mlir::LogicalResult(mlir::Bl
   return visit(graph);
 }
 
-/// For passes that would change a derivative.
+/// Reports an error if `graph` still has a `vt.grad`. Passes that would change a derivative call
+/// it.
 inline mlir::LogicalResult requireDifferentiated(mlir::Block &graph) {
   auto pending = graph.getOps<GradOp>();
   if (pending.empty())

@@ -9,7 +9,7 @@ using llvm::divideFloorSigned;
 
 int64_t constantIn(AffineExpr index) { return cast<AffineConstantExpr>(index).getValue(); }
 
-/// `index` as `factor * multiples + rest`.
+/// Splits `index` into `factor * multiples + rest`.
 std::pair<AffineExpr, AffineExpr> separateMultiples(AffineExpr index, int64_t factor) {
   AffineExpr zero = getAffineConstantExpr(0, index.getContext());
   if (auto constant = dyn_cast<AffineConstantExpr>(index))
@@ -26,7 +26,7 @@ std::pair<AffineExpr, AffineExpr> separateMultiples(AffineExpr index, int64_t fa
   return {zero, index};
 }
 
-/// Drops the loops of size 1, and each division that the sizes decide.
+/// Replaces each loop of size 1 with 0, and removes each division whose outcome the sizes decide.
 AffineExpr simplify(AffineExpr index, ArrayRef<int64_t> sizes) {
   if (auto loop = dyn_cast<AffineDimExpr>(index); loop && sizes[loop.getPosition()] == 1)
     return getAffineConstantExpr(0, index.getContext());
@@ -54,28 +54,30 @@ AffineExpr simplify(AffineExpr index, ArrayRef<int64_t> sizes) {
   return isDecided ? multiples + quotient : multiples + rest.floorDiv(divisor);
 }
 
-/// The open loop of `index` whose step outweighs all that the other open loops can add.
+/// The unsolved loop whose step in `index` is larger than all that the other unsolved loops can
+/// add, so that a division recovers it.
 std::optional<size_t> findLeadingLoop(const LinearIndex &index, ArrayRef<int64_t> sizes,
-                                      ArrayRef<bool> isOpen) {
+                                      ArrayRef<bool> isUnsolved) {
   auto reachOf = [&](size_t loop) {
-    return isOpen[loop] ? std::abs(index.steps[loop]) * (sizes[loop] - 1) : 0;
+    return isUnsolved[loop] ? std::abs(index.steps[loop]) * (sizes[loop] - 1) : 0;
   };
   int64_t reach = 0;
   for (size_t loop : llvm::seq(sizes.size()))
     reach += reachOf(loop);
   for (size_t loop : llvm::seq(sizes.size()))
-    if (isOpen[loop] && std::abs(index.steps[loop]) > reach - reachOf(loop))
+    if (isUnsolved[loop] && std::abs(index.steps[loop]) > reach - reachOf(loop))
       return loop;
   return std::nullopt;
 }
 
-/// Closes loops for as long as an index determines one, and tells `solve` of each.
-void eliminate(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes, MutableArrayRef<bool> isOpen,
+/// Solves loops for as long as some index determines one, and calls `solve` for each.
+void eliminate(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes,
+               MutableArrayRef<bool> isUnsolved,
                function_ref<void(size_t axis, size_t loop)> solve) {
   for (bool changed = true; std::exchange(changed, false);)
     for (auto [axis, index] : llvm::enumerate(indices))
-      while (auto loop = findLeadingLoop({index, sizes.size()}, sizes, isOpen)) {
-        isOpen[*loop] = false;
+      while (auto loop = findLeadingLoop({index, sizes.size()}, sizes, isUnsolved)) {
+        isUnsolved[*loop] = false;
         solve(axis, *loop);
         changed = true;
       }
@@ -164,17 +166,17 @@ Indices compose(ArrayRef<AffineExpr> outer, ArrayRef<AffineExpr> inner, ArrayRef
 }
 
 SmallVector<int64_t> findTaps(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes) {
-  SmallVector<bool> isOpen = longLoops(sizes);
+  SmallVector<bool> isUnsolved = longLoops(sizes);
   SmallVector<int64_t> taps;
   while (true) {
-    eliminate(indices, sizes, isOpen, [](size_t, size_t) {});
+    eliminate(indices, sizes, isUnsolved, [](size_t, size_t) {});
     std::optional<int64_t> shortest;
     for (int64_t loop : llvm::seq(std::ssize(sizes)))
-      if (isOpen[loop] && (!shortest || sizes[loop] <= sizes[*shortest]))
+      if (isUnsolved[loop] && (!shortest || sizes[loop] <= sizes[*shortest]))
         shortest = loop;
     if (!shortest)
       break;
-    isOpen[*shortest] = false;
+    isUnsolved[*shortest] = false;
     taps.push_back(*shortest);
   }
   llvm::sort(taps);
@@ -193,8 +195,8 @@ Inverse::Inverse(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes, ArrayRef
   auto counted = [&](size_t axis, size_t loop, AffineExpr value) {
     return rows[axis].steps[loop] < 0 ? sizes[loop] - 1 - value : value;
   };
-  SmallVector<bool> isOpen = longLoops(sizes);
-  eliminate(indices, sizes, isOpen, [&](size_t solving, size_t loop) {
+  SmallVector<bool> isUnsolved = longLoops(sizes);
+  eliminate(indices, sizes, isUnsolved, [&](size_t solving, size_t loop) {
     auto stepIn = [&](size_t axis) { return std::abs(rows[axis].steps[loop]); };
     loops[loop] = counted(solving, loop, remainders[solving].floorDiv(stepIn(solving)));
     for (auto [axis, rest] : llvm::enumerate(remainders))

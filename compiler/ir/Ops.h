@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/ir/Attributes.h"
+#include "compiler/ir/IterationSpace.h"
 
 #include <mlir/Bytecode/BytecodeOpInterface.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -19,10 +20,11 @@
 
 namespace voltaic::vt {
 
-/// Constants of the numerics contract.
+/// These two fix the order of every sum, so changing one changes every result.
 inline constexpr int64_t kChainLength = 256;
 inline constexpr int64_t kSumLanes = 32;
 
+/// Whether the back ends implement that kind. `vt-expand-math` rewrites the others.
 inline bool isBasic(Elementwise kind) { return kind <= Elementwise::Bitcast; }
 
 inline mlir::RankedTensorType typeOf(mlir::Value tensor) {
@@ -31,5 +33,13 @@ inline mlir::RankedTensorType typeOf(mlir::Value tensor) {
 inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) { return typeOf(tensor).getShape(); }
 inline int64_t rankOf(mlir::Value tensor) { return typeOf(tensor).getRank(); }
 inline mlir::Type elementOf(mlir::Value tensor) { return typeOf(tensor).getElementType(); }
+
+inline bool isReduction(mlir::Operation *op, Reduction kind) {
+  auto reduce = llvm::dyn_cast<ReduceOp>(op);
+  return reduce && reduce.getKind() == kind;
+}
+
+/// The op's `vt.vmap`. In the forward pass, these axes lead its result in this order.
+llvm::SmallVector<MappedAxisAttr> mappedAxesOf(mlir::Operation *op);
 
 } // namespace voltaic::vt

@@ -1,8 +1,29 @@
+// The graph ops. Ops.cpp has the verifier and the index maps of each.
 #ifndef VOLTAIC_OPS_TD
 #define VOLTAIC_OPS_TD
 
 include "compiler/ir/Dialect.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
+
+def Vt_IndexedOpInterface : OpInterface<"IndexedOp"> {
+  let cppNamespace = "::voltaic::vt";
+  let description = [{
+    An op with one result that is a nest of loops over its operands. The analyses of the batch,
+    tiling and `vmap` know an op only through this interface.
+  }];
+  let methods = [
+    InterfaceMethod<"The loops, and the index maps of the operands and the result",
+                    "::voltaic::vt::IterationSpace", "getIterationSpace", (ins), "",
+                    "return ::voltaic::vt::IterationSpace($_op);">,
+    InterfaceMethod<"Adapts the attributes once the result and operands have a new first axis",
+                    "void", "addOuterLoop", (ins), "", "return;">,
+    InterfaceMethod<"Whether `addOuterLoop` accepts that this operand has no new axis",
+                    "bool", "mayLackOuterLoop", (ins "unsigned":$operand), "", "return false;">];
+}
+
+// `methods` are those that the op defines. Without any, it is elementwise.
+class Vt_Indexed<list<string> methods = ["getIterationSpace", "addOuterLoop"]>
+    : DeclareOpInterfaceMethods<Vt_IndexedOpInterface, methods>;
 
 // ---- Declarations and sources ----
 
@@ -11,19 +32,23 @@ def Vt_StateKind : Vt_Enum<"StateKind", "what a persistent tensor is for",
 
 def Vt_StateOp : Vt_Op<"state", [HasParent<"::mlir::ModuleOp">]> {
   let summary = "Declares a tensor that lives from one call to the next";
+  let description = "An entry point reads and replaces it through ports whose `vt.state` is `name`.";
   let arguments = (ins Vt_StateKind:$kind, StrAttr:$name, TypeAttrOf<Vt_Tensor>:$type);
   let assemblyFormat = "$kind $name `:` $type attr-dict";
 }
 
-def Vt_ConstantOp : Vt_Op<"constant", [Pure, AllTypesMatch<["value", "result"]>]> {
+def Vt_ConstantOp : Vt_Op<"constant", [Pure, AllTypesMatch<["value", "result"]>,
+                                       Vt_Indexed<["getIterationSpace"]>]> {
   let summary = "A tensor known at compile time";
+  let description = "The result is `value`, and has its type. A splat takes no memory at any size.";
   let arguments = (ins ElementsAttr:$value);
   let results = (outs Vt_Tensor:$result);
   let assemblyFormat = "attr-dict $value";
 }
 
-def Vt_IotaOp : Vt_Op<"iota", [Pure]> {
+def Vt_IotaOp : Vt_Op<"iota", [Pure, Vt_Indexed<>]> {
   let summary = "Each element's index along `axis`";
+  let description = "`axis` is an axis of the result. Axis 1 of 2x3 gives `[[0, 1, 2], [0, 1, 2]]`.";
   let arguments = (ins I64Attr:$axis);
   let results = (outs Vt_IntTensor:$result);
   let assemblyFormat = "`axis` $axis attr-dict `:` type($result)";
@@ -54,9 +79,12 @@ def Vt_ElementwiseOpInterface : OpInterface<"ElementwiseOp"> {
   let methods = [InterfaceMethod<"Which primitive this is", "::voltaic::vt::Elementwise", "getKind">];
 }
 
-class Vt_ElementwiseOp<string mnemonic, string kind, string meaning, list<Trait> traits>
-    : Vt_Op<mnemonic, traits # [Pure, Vt_ElementwiseOpInterface, SameOperandsAndResultShape]> {
+class Vt_ElementwiseOp<string mnemonic, string kind, string meaning, list<Trait> traits,
+                       string types = "The operands and the result have one type.">
+    : Vt_Op<mnemonic, traits # [Pure, Vt_ElementwiseOpInterface, Vt_IndexedOpInterface,
+                                SameOperandsAndResultShape]> {
   let summary = meaning;
+  let description = meaning # ". It applies to each element alone. " # types;
   let extraClassDeclaration =
       "::voltaic::vt::Elementwise getKind() { return ::voltaic::vt::Elementwise::" # kind # "; }";
 }
@@ -81,14 +109,16 @@ class Vt_IsMaskOf<string value, string mask>
 
 class Vt_Compare<string mnemonic, string kind, string meaning>
     : Vt_ElementwiseOp<mnemonic, kind, meaning,
-                       [AllTypesMatch<["lhs", "rhs"]>, Vt_IsMaskOf<"lhs", "result">]> {
+                       [AllTypesMatch<["lhs", "rhs"]>, Vt_IsMaskOf<"lhs", "result">],
+                       "The operands have one type, and the result is bool with their shape."> {
   let arguments = (ins Vt_NumberTensor:$lhs, Vt_NumberTensor:$rhs);
   let results = (outs Vt_BoolTensor:$result);
   let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs)";
 }
 
 class Vt_Cast<string mnemonic, string kind, string meaning, Type tensor>
-    : Vt_ElementwiseOp<mnemonic, kind, meaning, []> {
+    : Vt_ElementwiseOp<mnemonic, kind, meaning, [],
+                       "The result has the input's shape and another element type."> {
   let arguments = (ins tensor:$input);
   let results = (outs Vt_NumberTensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
@@ -121,8 +151,10 @@ def Vt_AndOp : Vt_Binary<"and", "And", "Bitwise and", Vt_BitsTensor>;
 def Vt_OrOp : Vt_Binary<"or", "Or", "Bitwise or", Vt_BitsTensor>;
 def Vt_XorOp : Vt_Binary<"xor", "Xor", "Bitwise exclusive or", Vt_BitsTensor>;
 def Vt_ShlOp : Vt_Binary<"shl", "Shl", "Shifts left by the low five bits of `rhs`", Vt_IntTensor>;
-def Vt_ShrOp : Vt_Binary<"shr", "Shr", "Shifts right likewise, filling with zeros", Vt_IntTensor>;
-def Vt_SarOp : Vt_Binary<"sar", "Sar", "Shifts right likewise, keeping the sign", Vt_IntTensor>;
+def Vt_ShrOp : Vt_Binary<"shr", "Shr",
+    "Shifts right by the low five bits of `rhs`, filling with zeros", Vt_IntTensor>;
+def Vt_SarOp : Vt_Binary<"sar", "Sar",
+    "Shifts right by the low five bits of `rhs`, keeping the sign", Vt_IntTensor>;
 def Vt_ConvertOp : Vt_Cast<"convert", "Convert",
     "Changes the element type; f32 to i32 truncates and saturates, and NaN gives 0", Vt_Tensor>;
 def Vt_BitcastOp : Vt_Cast<"bitcast", "Bitcast", "Reads f32 bits as i32, or back", Vt_NumberTensor>;
@@ -153,7 +185,8 @@ def Vt_FmaOp : Vt_ElementwiseOp<"fma", "Fma", "`lhs * rhs + addend`, rounded onc
 }
 
 def Vt_SelectOp : Vt_ElementwiseOp<"select", "Select", "`chosen` where `mask` holds, else `other`",
-    [AllTypesMatch<["chosen", "other", "result"]>, Vt_IsMaskOf<"result", "mask">]> {
+    [AllTypesMatch<["chosen", "other", "result"]>, Vt_IsMaskOf<"result", "mask">],
+    "`chosen` and `other` have the result's type, and `mask` is bool with its shape."> {
   let arguments = (ins Vt_BoolTensor:$mask, Vt_Tensor:$chosen, Vt_Tensor:$other);
   let results = (outs Vt_Tensor:$result);
   let assemblyFormat = "operands attr-dict `:` type($result)";
@@ -161,7 +194,8 @@ def Vt_SelectOp : Vt_ElementwiseOp<"select", "Select", "`chosen` where `mask` ho
 
 // ---- Views ----
 
-class Vt_View<string mnemonic> : Vt_Op<mnemonic, [Pure, SameOperandsAndResultElementType]> {
+class Vt_View<string mnemonic, Trait indexed = Vt_Indexed<>>
+    : Vt_Op<mnemonic, [Pure, SameOperandsAndResultElementType, indexed]> {
   let results = (outs Vt_Tensor:$result);
   let hasVerifier = 1;
 }
@@ -177,13 +211,15 @@ def Vt_BroadcastOp : Vt_View<"broadcast"> {
 }
 
 def Vt_TransposeOp : Vt_View<"transpose"> {
-  let summary = "Result axis `i` is input axis `axes[i]`";
+  let summary = "Reorders the axes";
+  let description = "Result axis `i` is input axis `axes[i]`. `axes` is a permutation.";
   let arguments = (ins Vt_Tensor:$input, DenseI64ArrayAttr:$axes);
   let assemblyFormat = "$input $axes attr-dict `:` type($input) `to` type($result)";
 }
 
-def Vt_ReshapeOp : Vt_View<"reshape"> {
-  let summary = "The same elements in row-major order, in another shape";
+def Vt_ReshapeOp : Vt_View<"reshape", Vt_Indexed<["getIterationSpace"]>> {
+  let summary = "Changes the shape";
+  let description = "The result has as many elements as the input, in the same row-major order.";
   let arguments = (ins Vt_Tensor:$input);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
 }
@@ -194,6 +230,7 @@ def Vt_WindowOp : Vt_View<"window"> {
     This is slicing, padding and flipping, and the patches of pooling. A contraction of a window is
     a convolution: `(o, k) -> (o * 2 + k - 1)` has stride 2 and padding 1.
 
+    `map` goes from the result's axes to the input's, and has no symbols.
     Only a linear `map` has a derivative. `vt-expand-spreads` also uses `floordiv` and `mod`.
   }];
   let arguments = (ins Vt_Tensor:$input, AffineMapAttr:$map);
@@ -209,24 +246,32 @@ def Vt_SpreadOp : Vt_View<"spread"> {
   let assemblyFormat = "$input `at` $map attr-dict `:` type($input) `to` type($result)";
 }
 
-def Vt_CopyOp : Vt_Unary<"copy", "Copy", "The input, which planning wants in memory", Vt_Tensor>;
+def Vt_CopyOp : Vt_Unary<"copy", "Copy", "The input, stored in memory of its own", Vt_Tensor>;
 
 // ---- Sums and their parts ----
 
-// Planning cuts a sum in chains into parts that keep its order. In place of `live`, such a part has
-// the operands `begin`, `end` and perhaps `start`, and the attribute that Part.h describes. It takes
-// the terms from number `begin` up to `end`, in chains that count from `begin`. `start` has the
-// result's shape, and stands for the +0 from which the total starts or, in a part that is one
-// chain, from which that chain starts.
-class Vt_Sum<string mnemonic, list<Trait> traits = []>
-    : Vt_Op<mnemonic, traits # [Pure, AttrSizedOperandSegments]> {
+def Vt_SumOpInterface : OpInterface<"SumOp"> {
+  let cppNamespace = "::voltaic::vt";
+  let description = "An op whose reduced loops may be bounded by `live`, or by a `part`.";
+  let methods = [InterfaceMethod<"Null if all terms count", "::mlir::Value", "getLive">,
+                 InterfaceMethod<"", "::mlir::MutableOperandRange", "getLiveMutable">,
+                 InterfaceMethod<"", "::mlir::MutableOperandRange", "getPartMutable">];
+}
+
+// Tiling cuts a sum in chains into parts that keep its order. In place of `live`, a part has the
+// operands `begin`, `end` and perhaps `start`, and a `#vt.part`. It takes the terms from number
+// `begin` up to `end`, in chains that count from `begin`. `start` has the result's shape. It replaces
+// the +0 from which the total starts or, in a part that is one chain, from which that chain starts.
+class Vt_Sum<string mnemonic, list<Trait> traits = [Vt_Indexed<>]>
+    : Vt_Op<mnemonic, traits # [Pure, AttrSizedOperandSegments, Vt_SumOpInterface]> {
   string extent = "(`live` $live^)? (`part` `(` $part^ `:` type($part) `)`)? attr-dict";
   let hasVerifier = 1;
 }
 
 // ---- Indexing by data ----
 
-def Vt_GatherOp : Vt_Op<"gather", [Pure, AllElementTypesMatch<["table", "result"]>]> {
+def Vt_GatherOp : Vt_Op<"gather", [Pure, AllElementTypesMatch<["table", "result"]>,
+    Vt_Indexed<["getIterationSpace", "addOuterLoop", "mayLackOuterLoop"]>]> {
   let summary = "Looks up each id in the table; an id out of range gives zeros";
   let description = [{
     `table` is [shared..., entries, rest...] and `ids` is [shared..., places...], where `shared`
@@ -243,6 +288,7 @@ def Vt_GatherOp : Vt_Op<"gather", [Pure, AllElementTypesMatch<["table", "result"
 def Vt_ScatterAddOp : Vt_Sum<"scatter_add"> {
   let summary = "The transpose of `gather`: each entry is the sum of the updates that name it";
   let description = [{
+    The shapes are those of a `gather` whose table is the result and whose result is `updates`.
     The order is that of `sum_chains` over all the places, where a place with another id is a term
     of zero. With `live`, the first axis of the places stops at that index.
   }];
@@ -260,15 +306,16 @@ def Vt_ScatterAddOp : Vt_Sum<"scatter_add"> {
 // ---- Loops ----
 
 def Vt_ScanOp : Vt_Op<"scan", [Pure, IsolatedFromAbove, AttrSizedOperandSegments]> {
-  let summary = "Runs its body `length` times, carrying values from one turn to the next";
+  let summary = "Runs its body `length` times, carrying values between iterations";
   let description = [{
     The body has an argument for each operand: the carried values, which start as `initial`; this
-    turn's item of each of `sequences`, whose first axis is `length`; and `captures` as they are.
-    It yields the next carried values, and then its outputs.
+    iteration's item of each of `sequences`, whose first axis is `length`; and `captures` as they
+    are. It yields the next carried values, whose types do not change, and then its outputs.
 
-    The results are the last carried values, and then each output with a first axis of `length`.
-    With `reverse` the turns go from the last item to the first; outputs keep their item's place.
-    Without carried values the turns are independent, and a back end may run them side by side.
+    The results are the last carried values, and then each output with a first axis of `length`,
+    which is at least 1. With `reverse` the items are taken from the last to the first, and each
+    output keeps its item's place. Without carried values the iterations are independent, and a
+    back end may run them in parallel.
   }];
   let arguments = (ins I64Attr:$length, UnitAttr:$reverse, Variadic<Vt_Tensor>:$initial,
                        Variadic<Vt_Tensor>:$sequences, Variadic<Vt_Tensor>:$captures);
@@ -289,7 +336,8 @@ def Vt_ScanOp : Vt_Op<"scan", [Pure, IsolatedFromAbove, AttrSizedOperandSegments
 }
 
 def Vt_NextOp : Vt_Op<"next", [Pure, Terminator, HasParent<"ScanOp">]> {
-  let summary = "Ends a turn of a scan";
+  let summary = "Ends an iteration of a scan";
+  let description = "`values` are the next carried values, and then this iteration's outputs.";
   let arguments = (ins Variadic<Vt_Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
@@ -299,7 +347,7 @@ def Vt_NextOp : Vt_Op<"next", [Pure, Terminator, HasParent<"ScanOp">]> {
 def Vt_Reduction : Vt_Enum<"Reduction", "how a reduction combines its terms",
     [["SumChains", "sum_chains"], ["SumLanes", "sum_lanes"], ["Max", "max"], ["Any", "any"]]>;
 
-def Vt_ReduceOp : Vt_Sum<"reduce", [AllElementTypesMatch<["input", "result"]>]> {
+def Vt_ReduceOp : Vt_Sum<"reduce", [AllElementTypesMatch<["input", "result"]>, Vt_Indexed<>]> {
   let summary = "Combines the elements along `axes`, which the result lacks";
   let description = [{
     `axes` ascends and is not empty. The terms are numbered in row-major order over `axes`.
@@ -325,7 +373,8 @@ def Vt_ReduceOp : Vt_Sum<"reduce", [AllElementTypesMatch<["input", "result"]>]> 
   }]>];
 }
 
-def Vt_ContractOp : Vt_Sum<"contract"> {
+def Vt_ContractOp : Vt_Sum<"contract",
+    [Vt_Indexed<["getIterationSpace", "addOuterLoop", "mayLackOuterLoop"]>]> {
   let summary = "Sums products of two tensors, as an einsum does";
   let description = [{
     Each operand names a loop for each of its axes, none twice. Loops below the result's rank are
@@ -355,7 +404,8 @@ def Vt_ContractOp : Vt_Sum<"contract"> {
 // ---- Markers that passes remove ----
 
 def Vt_BatchOp : Vt_Op<"batch", [Pure, AllTypesMatch<["input", "result"]>]> {
-  let summary = "The input, whose first axis is the batch, of which `live` rows are real";
+  let summary = "Marks the first axis of the input as the batch";
+  let description = "The result is the input, which has an axis. Rows from `live` on are padding.";
   let arguments = (ins Vt_Tensor:$input, Vt_Count:$live);
   let results = (outs Vt_Tensor:$result);
   let assemblyFormat = "$input `live` $live attr-dict `:` type($result)";
@@ -366,8 +416,8 @@ def Vt_GradOp : Vt_Op<"grad", [Pure, AllTypesMatch<["output", "seed"]>,
     RangedTypesMatchWith<"each gradient has its input's type", "inputs", "gradients", "$_self">]> {
   let summary = "The gradients of `sum(output * seed)`, with `seed` held constant";
   let description = [{
-    An input that `output` does not depend on gets zeros. When a value has several uses, their
-    contributions are added in program order.
+    `seed` has the type of `output`, and each gradient that of its input. An input that `output`
+    does not depend on gets zeros. The contributions of a value's uses are added in program order.
   }];
   let arguments = (ins Vt_FloatTensor:$output, Vt_FloatTensor:$seed,
                        Variadic<Vt_FloatTensor>:$inputs);

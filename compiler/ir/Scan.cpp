@@ -11,7 +11,7 @@ using namespace mlir;
 namespace voltaic::vt {
 namespace {
 
-/// The ops that `values` need, in program order, short of `stops`.
+/// The ops that `values` need, in program order. The search ends at values for which `stops` holds.
 SmallVector<Operation *> findProducers(SmallVector<Value> values, function_ref<bool(Value)> stops) {
   llvm::SetVector<Operation *> ops;
   while (!values.empty()) {
@@ -48,13 +48,7 @@ DenseSet<Operation *> findChanging(ArrayRef<Value> placeholders) {
   return changing;
 }
 
-RankedTensorType stacked(Value item, int64_t length) {
-  Shape shape{length};
-  llvm::append_range(shape, shapeOf(item));
-  return RankedTensorType::get(shape, elementOf(item));
-}
-
-/// The indices of the results that are used, or that a used one needs in a later turn.
+/// The indices of the results that are used, or that a used one needs in a later iteration.
 llvm::BitVector findNeededResults(ScanOp scan) {
   llvm::BitVector needed(scan.getNumResults());
   DenseSet<Value> seen;
@@ -85,7 +79,7 @@ ScanOp closeScan(GraphBuilder &builder, const OpenScan &open) {
   auto placeholders = llvm::to_vector(llvm::concat<const Value>(open.carried, open.items));
   auto yielded = llvm::to_vector(llvm::concat<const Value>(open.next, open.outputs));
   DenseSet<Operation *> changing = findChanging(placeholders);
-  // What takes no memory is repeated inside, where it can fuse.
+  // Constants, iotas and broadcasts take no memory, so they are repeated inside, where they fuse.
   SmallVector<Operation *> ops = findProducers(yielded, [&](Value value) {
     Operation *op = value.getDefiningOp();
     return llvm::is_contained(placeholders, value) ||
@@ -94,9 +88,9 @@ ScanOp closeScan(GraphBuilder &builder, const OpenScan &open) {
 
   auto types = llvm::to_vector(ValueRange(open.initial).getTypes());
   for (Value output : open.outputs)
-    types.push_back(stacked(output, open.length));
-  auto scan = ScanOp::create(builder, types, open.length, open.reverse, open.initial,
-                             open.sequences, ValueRange());
+    types.push_back(RankedTensorType::Builder(typeOf(output)).insertDim(open.length, 0));
+  auto scan = builder.make<ScanOp>(types, open.length, open.reverse, open.initial, open.sequences,
+                                   ValueRange());
   Block &body = scan.getBody().emplaceBlock();
   IRMapping inside;
   for (Value value : placeholders)
@@ -170,9 +164,8 @@ void pruneScan(ScanOp scan) {
   for (unsigned index : unneeded.flip().set_bits())
     kept.push_back(scan.getResult(index));
 
-  OpBuilder builder(scan);
-  auto pruned = ScanOp::create(builder, scan.getLoc(), ValueRange(kept).getTypes(),
-                               scan.getLength(), scan.getReverse(), initial, sequences, captures);
+  auto pruned = GraphBuilder(scan).make<ScanOp>(ValueRange(kept).getTypes(), scan.getLength(),
+                                                scan.getReverse(), initial, sequences, captures);
   pruned.getBody().takeBody(scan.getBody());
   for (auto [old, result] : llvm::zip_equal(kept, pruned.getResults()))
     old.replaceAllUsesWith(result);

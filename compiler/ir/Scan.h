@@ -10,24 +10,24 @@ namespace voltaic::vt {
 struct OpenScan {
   int64_t length = 0;
   bool reverse = false;
-  /// One of each for every carried value.
+  /// These have an element for each carried value.
   llvm::SmallVector<mlir::Value> initial, carried, next;
-  /// One of each for every sequence.
+  /// These have an element for each sequence.
   llvm::SmallVector<mlir::Value> sequences, items;
   llvm::SmallVector<mlir::Value> outputs;
 };
 
-/// Copies the ops that change from turn to turn into a new scan, which captures all else that they
+/// Copies the ops that depend on a placeholder into a new scan, which captures all else that they
 /// read. The originals stay behind, and must not be used again.
 ScanOp closeScan(GraphBuilder &builder, const OpenScan &open);
 
 /// Copies the body of `scan` to the builder's place, with `placeholder` ops for its arguments.
 OpenScan openScan(GraphBuilder &builder, ScanOp scan);
 
-/// A stand-in that no pass may meet alive.
+/// A value that stands for another. It must have no uses left when the pass ends.
 mlir::Value placeholder(GraphBuilder &builder, mlir::Type type);
 
-/// The argument through which the body of `scan` sees `outside`. It is added if need be.
+/// The argument through which the body of `scan` sees `outside`. It is added if it is missing.
 mlir::Value capture(ScanOp scan, mlir::Value outside);
 
 /// Removes the results that nothing uses, and the operands that only they need.

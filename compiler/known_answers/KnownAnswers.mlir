@@ -258,11 +258,11 @@ func.func @part_of_a_chain(%x: !terms, %y: !terms, %row: !row, %square: !square,
                            %begin: !n {trial.values = array<i32: 40>},
                            %end: !n {trial.values = array<i32: 140>}) {
   vt.reduce sum_chains %x [0] part(%begin, %end, %row : !n, !n, !row)
-      {vt.part = {terms = 100, grain = 20, one_chain, has_start}} : !terms to !row
+      {vt.part = #vt.part<terms = 100, grain = 20, one_chain = true, has_start = true>} : !terms to !row
   vt.contract %x [2, 0], %y [2, 1] part(%begin, %end, %square : !n, !n, !square)
-      {vt.part = {terms = 100, grain = 20, one_chain, has_start}} : !terms, !terms to !square
+      {vt.part = #vt.part<terms = 100, grain = 20, one_chain = true, has_start = true>} : !terms, !terms to !square
   vt.scatter_add %x, %ids shared 0 part(%begin, %end, %square : !n, !n, !square)
-      {vt.part = {terms = 100, grain = 20, one_chain, has_start}} : !terms, !ids to !square
+      {vt.part = #vt.part<terms = 100, grain = 20, one_chain = true, has_start = true>} : !terms, !ids to !square
   return
 }
 
@@ -271,11 +271,11 @@ func.func @part_of_a_total(%x: !terms, %y: !terms, %row: !row, %square: !square,
                            %begin: !n {trial.values = array<i32: 256>},
                            %end: !n {trial.values = array<i32: 590>}) {
   vt.reduce sum_chains %x [0] part(%begin, %end, %row : !n, !n, !row)
-      {vt.part = {terms = 512, grain = 256, has_start}} : !terms to !row
+      {vt.part = #vt.part<terms = 512, grain = 256, has_start = true>} : !terms to !row
   vt.contract %x [2, 0], %y [2, 1] part(%begin, %end, %square : !n, !n, !square)
-      {vt.part = {terms = 512, grain = 256, has_start}} : !terms, !terms to !square
+      {vt.part = #vt.part<terms = 512, grain = 256, has_start = true>} : !terms, !terms to !square
   vt.scatter_add %x, %ids shared 0 part(%begin, %end, %square : !n, !n, !square)
-      {vt.part = {terms = 512, grain = 256, has_start}} : !terms, !ids to !square
+      {vt.part = #vt.part<terms = 512, grain = 256, has_start = true>} : !terms, !ids to !square
   return
 }
 
@@ -284,7 +284,7 @@ func.func @part_of_a_long_total(%x: tensor<600x12xf32>, %y: tensor<600x92xf32>,
                                 %begin: !n {trial.values = array<i32: 256>},
                                 %end: !n {trial.values = array<i32: 590>}) {
   vt.contract %x [2, 0], %y [2, 1] part(%begin, %end, %start : !n, !n, tensor<12x92xf32>)
-      {vt.part = {terms = 512, grain = 256, has_start}}
+      {vt.part = #vt.part<terms = 512, grain = 256, has_start = true>}
       : tensor<600x12xf32>, tensor<600x92xf32> to tensor<12x92xf32>
   return
 }

@@ -12,7 +12,7 @@ using vt::Elementwise;
 namespace {
 
 bool cannotBeNan(Term x) {
-  return x.element() != Element::Float || (x.known() && !std::isnan(x.known()->asFloat()));
+  return x.element() != DType::F32 || (x.known() && !std::isnan(x.known()->asFloat()));
 }
 
 /// `max` if `greatest`, else `min`.
@@ -81,7 +81,7 @@ Term expand(Elementwise kind, llvm::ArrayRef<Term> operands) {
   }
 }
 
-Scalar applyElementwise(Elementwise kind, llvm::ArrayRef<Scalar> operands, Element convertTo) {
+Scalar applyElementwise(Elementwise kind, llvm::ArrayRef<Scalar> operands, DType convertTo) {
   if (vt::isBasic(kind))
     return applyBasic(kind, operands, convertTo);
   return *expand(kind, llvm::to_vector_of<Term, 4>(operands)).known();

@@ -5,11 +5,11 @@
 
 namespace voltaic::reference {
 
-/// A composite kind in terms of the basic ones.
+/// Expresses a composite kind through the basic ones.
 Term expand(vt::Elementwise kind, llvm::ArrayRef<Term> operands);
 
 /// Applies any kind. `convertTo` matters to `Convert` only.
 Scalar applyElementwise(vt::Elementwise kind, llvm::ArrayRef<Scalar> operands,
-                        Element convertTo = Element::Float);
+                        DType convertTo = DType::F32);
 
 } // namespace voltaic::reference

@@ -20,13 +20,13 @@ struct Wide {
 
 constexpr float kLn2 = 0.6931472F;
 constexpr float kLn2Rest = -1.9046542e-09F;
-/// The inputs whose exponential is a normal number.
+/// The range of inputs whose exponential is a normal number.
 constexpr float kExpLowest = -87.33654F;
 constexpr float kExpHighest = 88.72283F;
 
 /// x = n ln(2) + remainder, with |remainder| at most ln(2) / 2.
 struct ExpArgument {
-  /// n, in the place of an f32's exponent.
+  /// The integer n, shifted to the place of an f32's exponent.
   Term exponentBits;
   Term remainder;
 };
@@ -69,7 +69,7 @@ LogArgument split(Term x) {
   return {exponent - select(subnormal, 23.0F, 0.0F), mantissa};
 }
 
-/// The logarithm plus a small `correction`.
+/// The logarithm of the split number, plus a small `correction`.
 Term logOfParts(const LogArgument &argument, std::optional<Term> correction = std::nullopt) {
   Term f = argument.mantissa - 1.0F;
   Term tail = f * polynomial(f, {-0.07624563F, 0.12910962F, -0.13245289F, 0.14180936F, -0.16608667F,
@@ -85,7 +85,8 @@ Term withLogSpecials(Term x, Term ordinary) {
   return select(le(x, 0.0F), notPositive, positive);
 }
 
-/// Exact if `large` is zero or at least as large as `small`.
+/// Returns the sum and its rounding error. It is exact if `large` is zero or at least as large as
+/// `small`.
 Wide exactSum(Term large, Term small) {
   Term sum = large + small;
   return {sum, (large - sum) + small};
@@ -118,7 +119,7 @@ Wide wideLog(Term x) {
   Term series = polynomial(square.high, {0.11709756F, 0.14273547F, 0.20000076F, kThirdRest});
   low = fma(cube.high, series, low) + head.low;
 
-  // Short enough that its product with any exponent is exact.
+  // This part of ln(2) has so few bits that its product with any exponent is exact.
   constexpr float kShortLn2 = 0x1.62e4p-1F;
   constexpr float kShortLn2Rest = 1.4286068e-06F;
   Term whole = exponent * kShortLn2;
@@ -183,7 +184,7 @@ Term exp(Term x) {
 Term expm1(Term x) {
   // Below -18 the result rounds to -1.
   auto [exponentBits, remainder] = reduceForExp(select(lt(x, -18.0F), -18.0F, x));
-  // 2^n may overflow where the result does not, so work with half of everything.
+  // 2^n may overflow where the result does not, so everything is halved first.
   Term scale = bitcast(exponentBits + std::bit_cast<int32_t>(0.5F));
   Term fraction = expm1NearZero(remainder);
   Term result = fma(scale, fraction, scale - 0.5F) * 2.0F;

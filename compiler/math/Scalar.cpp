@@ -16,7 +16,7 @@ int32_t truncateAndSaturate(double value) {
   return static_cast<int32_t>(std::clamp<double>(value, Limits::min(), Limits::max()));
 }
 
-Scalar withBits(Element element, uint32_t bits) {
+Scalar withBits(DType element, uint32_t bits) {
   Scalar result(bits);
   result.element = element;
   return result;
@@ -24,28 +24,22 @@ Scalar withBits(Element element, uint32_t bits) {
 
 } // namespace
 
-Element classify(mlir::Type element) {
-  if (element.isF32())
-    return Element::Float;
-  return element.isInteger(1) ? Element::Bool : Element::Int;
-}
-
-Scalar::Scalar(double value, Element element)
-    : Scalar(element == Element::Float ? Scalar(static_cast<float>(value))
-             : element == Element::Int ? Scalar(truncateAndSaturate(value))
-                                       : Scalar(value != 0)) {}
+Scalar::Scalar(double value, DType element)
+    : Scalar(element == DType::F32   ? Scalar(static_cast<float>(value))
+             : element == DType::I32 ? Scalar(truncateAndSaturate(value))
+                                     : Scalar(value != 0)) {}
 
 double Scalar::asDouble() const {
-  return element == Element::Float ? static_cast<double>(asFloat()) : asInt();
+  return element == DType::F32 ? static_cast<double>(asFloat()) : asInt();
 }
 
-Scalar applyBasic(Elementwise kind, llvm::ArrayRef<Scalar> operands, Element convertTo) {
+Scalar applyBasic(Elementwise kind, llvm::ArrayRef<Scalar> operands, DType convertTo) {
   constexpr uint32_t kSignBit = 0x80000000;
   Scalar a = operands.front();
   Scalar b = operands.size() > 1 ? operands[1] : a;
   float x = a.asFloat();
   float y = b.asFloat();
-  bool isFloat = a.element == Element::Float;
+  bool isFloat = a.element == DType::F32;
 
   switch (kind) {
   case Elementwise::Add:
@@ -64,9 +58,9 @@ Scalar applyBasic(Elementwise kind, llvm::ArrayRef<Scalar> operands, Element con
   case Elementwise::Floor:
     return std::floor(x);
   case Elementwise::Neg:
-    return withBits(Element::Float, a.bits ^ kSignBit);
+    return withBits(DType::F32, a.bits ^ kSignBit);
   case Elementwise::Abs:
-    return withBits(Element::Float, a.bits & ~kSignBit);
+    return withBits(DType::F32, a.bits & ~kSignBit);
   case Elementwise::Eq:
     return a.asDouble() == b.asDouble();
   case Elementwise::Ne:
@@ -94,7 +88,7 @@ Scalar applyBasic(Elementwise kind, llvm::ArrayRef<Scalar> operands, Element con
   case Elementwise::Convert:
     return {a.asDouble(), convertTo};
   case Elementwise::Bitcast:
-    return withBits(isFloat ? Element::Int : Element::Float, a.bits);
+    return withBits(isFloat ? DType::I32 : DType::F32, a.bits);
   default:
     llvm_unreachable("not a basic kind");
   }
@@ -104,17 +98,17 @@ std::optional<Scalar> matchSplat(mlir::Value tensor) {
   auto constant = tensor.getDefiningOp<vt::ConstantOp>();
   if (!constant || !constant.getValue().isSplat())
     return std::nullopt;
-  Element element = classify(vt::elementOf(tensor));
-  llvm::APInt bits = element == Element::Float
+  DType element = vt::dtypeOf(tensor);
+  llvm::APInt bits = element == DType::F32
                          ? constant.getValue().getSplatValue<llvm::APFloat>().bitcastToAPInt()
                          : constant.getValue().getSplatValue<llvm::APInt>();
   return withBits(element, bits.getZExtValue());
 }
 
 mlir::Value createSplat(vt::GraphBuilder &builder, Scalar value, llvm::ArrayRef<int64_t> shape) {
-  if (value.element == Element::Float)
+  if (value.element == DType::F32)
     return builder.floatConstant(value.asFloat(), shape);
-  if (value.element == Element::Int)
+  if (value.element == DType::I32)
     return builder.intConstant(value.asInt(), shape);
   return builder.boolConstant(value.bits != 0, shape);
 }

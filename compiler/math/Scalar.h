@@ -1,6 +1,7 @@
-// One element, and what the basic elementwise kinds do to it.
+// A single element, and the definition of each basic elementwise kind.
 #pragma once
 
+#include "compiler/ir/DType.h"
 #include "compiler/ir/GraphBuilder.h"
 
 #include <bit>
@@ -8,24 +9,23 @@
 
 namespace voltaic::reference {
 
-enum class Element : uint8_t { Float, Int, Bool };
-
-Element classify(mlir::Type element);
+using schema::DType;
 
 struct Scalar {
-  Element element;
+  DType element;
   uint32_t bits;
 
-  Scalar(float value) : element(Element::Float), bits(std::bit_cast<uint32_t>(value)) {}
-  Scalar(uint32_t value) : element(Element::Int), bits(value) {}
+  Scalar(float value) : element(DType::F32), bits(std::bit_cast<uint32_t>(value)) {}
+  Scalar(uint32_t value) : element(DType::I32), bits(value) {}
   Scalar(int32_t value) : Scalar(static_cast<uint32_t>(value)) {}
-  /// Not from a pointer, or a pair of iterators in braces would become a list of two scalars.
-  Scalar(std::same_as<bool> auto value) : element(Element::Bool), bits(value) {}
-  Scalar(double value, Element element);
+  /// This takes only a true `bool`. If pointers converted, a pair of iterators in braces would
+  /// become a list of two scalars.
+  Scalar(std::same_as<bool> auto value) : element(DType::Bool), bits(value) {}
+  Scalar(double value, DType element);
 
   float asFloat() const { return std::bit_cast<float>(bits); }
   int32_t asInt() const { return static_cast<int32_t>(bits); }
-  /// Exact for every element type.
+  /// A double holds a value of any element type exactly.
   double asDouble() const;
 
   /// Compares bits, so -0 is not +0.
@@ -34,9 +34,9 @@ struct Scalar {
 
 /// Applies a basic kind. `convertTo` matters to `Convert` only.
 Scalar applyBasic(vt::Elementwise kind, llvm::ArrayRef<Scalar> operands,
-                  Element convertTo = Element::Float);
+                  DType convertTo = DType::F32);
 
-/// The one value of a constant whose elements are all alike.
+/// The value of a constant whose elements are all alike, or nothing for any other tensor.
 std::optional<Scalar> matchSplat(mlir::Value tensor);
 
 mlir::Value createSplat(vt::GraphBuilder &builder, Scalar value, llvm::ArrayRef<int64_t> shape);

@@ -5,7 +5,7 @@ namespace voltaic::reference {
 using vt::Elementwise;
 
 Term::Term(vt::GraphBuilder &builder, mlir::Value tensor)
-    : scalar(0.0, classify(vt::elementOf(tensor))), builder(&builder) {
+    : scalar(0.0, vt::dtypeOf(tensor)), builder(&builder) {
   if (auto splat = matchSplat(tensor))
     scalar = *splat;
   else
@@ -17,13 +17,13 @@ mlir::Value Term::materialize(vt::GraphBuilder &builder, llvm::ArrayRef<int64_t>
 }
 
 Term Term::apply(Elementwise kind, llvm::ArrayRef<Term> operands) {
-  bool fromFloat = operands.front().element() == Element::Float;
+  bool fromFloat = operands.front().element() == DType::F32;
   const Term *unknown = llvm::find_if(operands, [](const Term &term) { return term.tensor; });
   if (unknown == operands.end()) {
     llvm::SmallVector<Scalar, 3> scalars;
     for (const Term &operand : operands)
       scalars.push_back(operand.scalar);
-    return applyBasic(kind, scalars, fromFloat ? Element::Int : Element::Float);
+    return applyBasic(kind, scalars, fromFloat ? DType::I32 : DType::F32);
   }
 
   vt::GraphBuilder &builder = *unknown->builder;

@@ -16,10 +16,10 @@ public:
   Term(vt::GraphBuilder &builder, mlir::Value tensor);
 
   std::optional<Scalar> known() const { return tensor ? std::nullopt : std::optional(scalar); }
-  Element element() const { return scalar.element; }
+  DType element() const { return scalar.element; }
   mlir::Value materialize(vt::GraphBuilder &builder, llvm::ArrayRef<int64_t> shape) const;
 
-  /// A basic kind. `Convert` goes from i32 to f32, or back.
+  /// Applies a basic kind. `Convert` goes from i32 to f32, or back.
   static Term apply(vt::Elementwise kind, llvm::ArrayRef<Term> operands);
 
 private:

@@ -28,7 +28,7 @@ Term multiplyHigh(Term a, Term b) {
   return high + shr(second, 16);
 }
 
-/// 96 bits of 2/pi, from `start` bits into the table.
+/// Returns 96 bits of 2/pi, beginning `start` bits into the table.
 llvm::SmallVector<Term, 3> bitsOfTwoOverPi(Term start) {
   constexpr std::array<uint32_t, 8> kWords = {0,          0xA2F9836E, 0x4E441529, 0xFC2757D1,
                                               0xF534DDC0, 0xDB629599, 0x3C439041, 0xFE5163AB};

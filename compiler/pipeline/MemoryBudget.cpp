@@ -9,8 +9,8 @@
 #include "compiler/target/cpu/Launches.h"
 #include "compiler/target/cuda/Emit.h"
 #include "compiler/target/cuda/Product.h"
-#include "compiler/tiling/Cuts.h"
 #include "compiler/tiling/Ranks.h"
+#include "compiler/tiling/SlicedRegion.h"
 
 using namespace mlir;
 
@@ -164,7 +164,7 @@ FailureOr<tiling::Strategies> shardTraining(ModuleOp module, const schema::Progr
         (entry->hasAttr(vt::kInteractionAttr) ||
          !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks)))
       continue;
-    FailureOr<schedule::AxisStrategy> strategy = tiling::shareAmongRanks(entry, program.ranks);
+    FailureOr<schedule::AxisStrategy> strategy = tiling::shardAmongRanks(entry, program.ranks);
     if (failed(strategy))
       return failure();
     auto shard = cast<func::FuncOp>(entry->getPrevNode());

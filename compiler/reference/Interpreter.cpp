@@ -1,3 +1,4 @@
+// The interpreter does not use the ops' index maps, so that a test can hold the maps against it.
 #include "compiler/reference/Interpreter.h"
 
 #include "compiler/ir/Indices.h"
@@ -44,8 +45,8 @@ Shape loopStrides(const Tensor &tensor, ArrayRef<int64_t> loops, size_t loopCoun
   return strides;
 }
 
-Walk walk(const Tensor &tensor, ArrayRef<int64_t> loops, Shape sizes, size_t rank,
-          const Tensor *live) {
+TermOffsets offsetsIn(const Tensor &tensor, ArrayRef<int64_t> loops, Shape sizes, size_t rank,
+                      const Tensor *live) {
   if (live)
     sizes[rank] = std::clamp<int64_t>(std::llround(live->values[0]), 0, sizes[rank]);
   Shape strides = loopStrides(tensor, loops, sizes.size());
@@ -111,7 +112,7 @@ template <typename Real>
 Tensor reduce(vt::ReduceOp op, Operands operands) {
   const Tensor &input = *operands[0];
   Tensor result = Tensor::zeros(op.getType());
-  Walk at = std::move(walksOf(op, operands).front());
+  TermOffsets at = std::move(termOffsetsOf(op, operands).front());
   std::vector<Real> terms(at.terms.size());
   for (auto [index, start] : llvm::enumerate(at.results)) {
     for (auto [term, offset] : llvm::zip_equal(terms, at.terms))
@@ -124,9 +125,9 @@ Tensor reduce(vt::ReduceOp op, Operands operands) {
 template <typename Real>
 Tensor contract(vt::ContractOp op, Operands operands) {
   Tensor result = Tensor::zeros(op.getType());
-  std::vector<Walk> walks = walksOf(op, operands);
-  const Walk &lhs = walks[0];
-  const Walk &rhs = walks[1];
+  std::vector<TermOffsets> offsets = termOffsetsOf(op, operands);
+  const TermOffsets &lhs = offsets[0];
+  const TermOffsets &rhs = offsets[1];
   for (size_t index = 0; index < result.values.size(); ++index)
     result.values[index] =
         sumChains<Real>(op, operands, index, lhs.terms.size(), [&](Real chain, int64_t k) {
@@ -137,7 +138,7 @@ Tensor contract(vt::ContractOp op, Operands operands) {
   return result;
 }
 
-/// Input axis `i` follows result axis `axes[i]`.
+/// Reads `input` so that its axis `i` follows result axis `axes[i]`.
 Tensor view(const Tensor &input, ArrayRef<int64_t> axes, mlir::RankedTensorType type) {
   Tensor result{type, {}};
   for (int64_t offset : visit(type.getShape(), loopStrides(input, axes, type.getRank())))
@@ -226,7 +227,7 @@ Tensor iota(vt::IotaOp op) {
   return {vt::typeOf(op), {indices.begin(), indices.end()}};
 }
 
-/// The kinds on floats without rounding to f32, or nothing for those that only move bits.
+/// Applies a kind to floats without rounding to f32. Nothing for the kinds that only move bits.
 std::optional<double> applyInDouble(Elementwise kind, ArrayRef<double> operands) {
   double x = operands.front();
   double y = operands.size() > 1 ? operands[1] : 0;
@@ -269,9 +270,9 @@ std::optional<double> applyInDouble(Elementwise kind, ArrayRef<double> operands)
 Tensor elementwise(vt::ElementwiseOp op, Operands operands, Precision precision) {
   Tensor result = Tensor::zeros(op->getResult(0).getType());
   Elementwise kind = op.getKind();
-  Element resultElement = result.element();
+  DType resultElement = result.element();
   auto elements = llvm::map_to_vector(operands, [](const Tensor *t) { return t->element(); });
-  bool inDouble = precision == Precision::Double && elements.back() == Element::Float;
+  bool inDouble = precision == Precision::Double && elements.back() == DType::F32;
 
   for (size_t index = 0; index < result.values.size(); ++index) {
     llvm::SmallVector<double, 4> values;
@@ -288,12 +289,12 @@ Tensor elementwise(vt::ElementwiseOp op, Operands operands, Precision precision)
 
 } // namespace
 
-std::vector<Walk> walksOf(mlir::Operation *op, Operands operands) {
+std::vector<TermOffsets> termOffsetsOf(mlir::Operation *op, Operands operands) {
   int64_t rank = vt::rankOf(op->getResult(0));
   if (auto product = llvm::dyn_cast<vt::ContractOp>(op)) {
     const Tensor *live = product.getLive() ? operands[2] : nullptr;
-    return {walk(*operands[0], product.getLhsLoops(), product.getLoopSizes(), rank, live),
-            walk(*operands[1], product.getRhsLoops(), product.getLoopSizes(), rank, live)};
+    return {offsetsIn(*operands[0], product.getLhsLoops(), product.getLoopSizes(), rank, live),
+            offsetsIn(*operands[1], product.getRhsLoops(), product.getLoopSizes(), rank, live)};
   }
   auto sum = llvm::dyn_cast<vt::ReduceOp>(op);
   if (!sum)
@@ -307,7 +308,7 @@ std::vector<Walk> walksOf(mlir::Operation *op, Operands operands) {
     loops.push_back(llvm::is_contained(sum.getAxes(), axis) ? nextSummed++ : nextKept++);
     sizes[loops.back()] = input.type.getDimSize(axis);
   }
-  return {walk(input, loops, sizes, rank, sum.getLive() ? operands[1] : nullptr)};
+  return {offsetsIn(input, loops, sizes, rank, sum.getLive() ? operands[1] : nullptr)};
 }
 
 std::optional<Tensor> evaluate(mlir::Operation *op, Operands operands, Precision precision) {
@@ -379,8 +380,8 @@ Results scan(vt::ScanOp op, Operands operands, Precision precision, Inspector in
   for (mlir::Type type : op.getResultTypes())
     results.push_back(Tensor::zeros(type));
 
-  for (size_t turn : llvm::seq(op.getLength())) {
-    size_t place = op.getReverse() ? op.getLength() - 1 - turn : turn;
+  for (size_t iteration : llvm::seq(op.getLength())) {
+    size_t place = op.getReverse() ? op.getLength() - 1 - iteration : iteration;
     for (auto [index, item] : llvm::enumerate(arguments))
       if (size_t size = item.values.size(); op.isSequence(index))
         std::copy_n(&operands[index]->values[place * size], size, item.values.begin());

@@ -8,13 +8,13 @@
 namespace voltaic::reference {
 
 enum class Precision {
-  /// The numerics contract.
+  /// Rounds as docs/numerics.md prescribes, and as compiled code does.
   Single,
-  /// Every f32 is carried as a double, and functions come from libm: for gradient checks.
+  /// Carries every f32 as a double and takes functions from libm, for checks of gradients.
   Double,
 };
 
-/// Is shown each op but a scan, as soon as it has run, and may change its result.
+/// A callback that sees each op but a scan as soon as it has run, and may change its result.
 using Inspector = llvm::function_ref<void(mlir::Operation *op,
                                           llvm::ArrayRef<const Tensor *> operands, Tensor &result)>;
 
@@ -24,19 +24,20 @@ llvm::Expected<std::vector<Tensor>> run(mlir::func::FuncOp function,
                                         Precision precision = Precision::Single,
                                         Inspector inspect = nullptr);
 
-/// An operand of a sum: the term `k` of result `i` lies at `results[i] + terms[k]`.
-struct Walk {
+/// Where a sum reads one operand: term `k` of result element `i` lies at `results[i] + terms[k]`.
+struct TermOffsets {
   std::vector<int64_t> results;
   std::vector<int64_t> terms;
 };
 
-/// One for a reduction, two for a contraction, and none for any other op.
-std::vector<Walk> walksOf(mlir::Operation *op, llvm::ArrayRef<const Tensor *> operands);
+/// Has one element for a reduction, two for a contraction, and none for any other op.
+std::vector<TermOffsets> termOffsetsOf(mlir::Operation *op,
+                                       llvm::ArrayRef<const Tensor *> operands);
 
 /// The result of one op, or nothing if the op has no meaning here.
 std::optional<Tensor> evaluate(mlir::Operation *op, llvm::ArrayRef<const Tensor *> operands,
                                Precision precision = Precision::Single);
-/// The same for an op with any number of results.
+/// Evaluates an op with any number of results, such as a scan.
 llvm::Expected<std::vector<Tensor>> evaluateAll(mlir::Operation *op,
                                                 llvm::ArrayRef<const Tensor *> operands,
                                                 Precision precision = Precision::Single,

@@ -20,7 +20,7 @@ bool isNonFinite(double value) { return !std::isfinite(static_cast<float>(value)
 
 Mark markOf(double value) { return std::bit_cast<uint64_t>(value) & kUnmarked; }
 
-/// An infinity becomes a double that is too large for a float.
+/// Stores `mark` in a NaN or an infinity. The latter becomes a double too large for a float.
 double marked(double value, Mark mark) {
   const double carrier = std::isnan(value) ? NAN : std::copysign(0x1p200, value);
   return std::bit_cast<double>(std::bit_cast<uint64_t>(carrier) | mark);
@@ -38,7 +38,8 @@ struct Sources {
     hasNan |= std::isnan(value);
   }
 
-  /// A NaN that comes of deliberate infinities, as in a row that is all masked, is new.
+  /// Whether `result` inherits its origin. A NaN that comes of deliberate infinities, as in a row
+  /// that is all masked, is a new origin.
   bool explain(double result) const {
     return earliest < kDeliberate || (earliest != kUnmarked && (hasNan || !std::isnan(result)));
   }
@@ -59,7 +60,7 @@ public:
         llvm::isa<vt::ConstantOp, vt::ReduceOp, vt::ContractOp, vt::ScatterAddOp>(op);
     if (!computes || llvm::none_of(result.values, isNonFinite))
       return;
-    const std::vector<Walk> walks = walksOf(op, operands);
+    const std::vector<TermOffsets> offsets = termOffsetsOf(op, operands);
     Sources updates;
     if (llvm::isa<vt::ScatterAddOp>(op))
       for (const double update : operands.front()->values)
@@ -70,9 +71,9 @@ public:
         continue;
       Event event{op, 0, element, static_cast<float>(value), {}};
       Sources sources = updates;
-      for (auto [walk, operand] : llvm::zip(walks, operands))
-        for (const int64_t term : walk.terms)
-          sources.add(operand->values[walk.results[element] + term]);
+      for (auto [at, operand] : llvm::zip(offsets, operands))
+        for (const int64_t term : at.terms)
+          sources.add(operand->values[at.results[element] + term]);
       if (llvm::isa<vt::SelectOp>(op))
         sources.add(operands[operands[0]->values[element] != 0 ? 1 : 2]->values[element]);
       else if (isElementwise)

@@ -6,10 +6,10 @@
 namespace voltaic::reference {
 
 struct NonFiniteOrigin {
-  /// Null if the value was already in an argument.
+  /// The op that made the value, or null if it was already in the argument numbered `argument`.
   mlir::Operation *op = nullptr;
   size_t argument = 0;
-  /// The element, and its indices.
+  /// The value that is not finite, and its indices in the tensor.
   double value = 0;
   vt::Shape place = {};
   /// For an elementwise op, its operands' elements there.

@@ -34,15 +34,15 @@ Tensor Tensor::fromWords(mlir::Type type, llvm::ArrayRef<uint32_t> words) {
 
 mlir::DenseElementsAttr Tensor::toAttribute() const {
   using mlir::DenseElementsAttr;
-  if (element() == Element::Float)
+  if (element() == DType::F32)
     return DenseElementsAttr::get(type, llvm::ArrayRef(llvm::to_vector_of<float>(values)));
-  if (element() == Element::Int)
+  if (element() == DType::I32)
     return DenseElementsAttr::get(type, llvm::ArrayRef(llvm::to_vector_of<int32_t>(values)));
   return DenseElementsAttr::get(type, llvm::ArrayRef(llvm::to_vector_of<bool>(values)));
 }
 
 std::vector<uint32_t> Tensor::toWords() const {
-  Element kind = element();
+  DType kind = element();
   std::vector<uint32_t> words;
   words.reserve(values.size());
   for (double value : values)

@@ -15,13 +15,13 @@ struct Tensor {
 
   static Tensor zeros(mlir::Type type);
   static Tensor fromAttribute(mlir::ElementsAttr attribute);
-  /// From four bytes an element; a bool is 0 or 1.
+  /// Takes the `Scalar::bits` of each element.
   static Tensor fromWords(mlir::Type type, llvm::ArrayRef<uint32_t> words);
 
   mlir::DenseElementsAttr toAttribute() const;
   std::vector<uint32_t> toWords() const;
 
-  Element element() const { return classify(type.getElementType()); }
+  DType element() const { return vt::dtypeOf(type); }
 };
 
 /// Describes the first element whose bits differ, or is empty. All NaNs count as equal.

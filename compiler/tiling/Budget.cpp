@@ -1,12 +1,12 @@
-// From the whole plan, each step halves one axis's chunks or recomputes more, whichever saves
-// memory at the least cost in time. The steps do not depend on the budget, which only says where to
-// stop. So the lowest point of the path is a budget that can be met.
+// A greedy search. From the untiled plan, each step halves one axis's chunks or rematerializes
+// more, whichever saves memory at the least cost in time. The budget only says where to stop, so
+// the lowest point of the path is a budget that can be met.
 #include "compiler/tiling/Budget.h"
 
 #include "compiler/schedule/Passes.h"
 #include "compiler/tiling/Chunks.h"
-#include "compiler/tiling/Cuts.h"
 #include "compiler/tiling/Ranks.h"
+#include "compiler/tiling/SlicedRegion.h"
 #include "compiler/transforms/Passes.h"
 #include "runtime/support/Bytes.h"
 #include "runtime/support/Counted.h"
@@ -24,10 +24,11 @@ using llvm::divideCeilSigned;
 using rt::counted;
 using rt::showBytes;
 
-/// The levels of recomputation: how much of its peak an entry may keep.
+/// The levels of rematerialization, each as the percentage of its peak memory that an entry may
+/// keep.
 constexpr std::array<int64_t, 6> kKeptPercents{100, 70, 50, 35, 20, 0};
-/// The first chunks add what their sums carry, so it may take several halvings to gain.
-constexpr int kMostHalvings = 3;
+/// Chunks need memory for what their sums carry, so it may take several halvings to save any.
+constexpr int kMaxHalvings = 3;
 
 /// About half of `size`, and such that the last chunk of `count` is nearly full.
 int64_t smallerChunk(int64_t count, int64_t size) {
@@ -37,7 +38,8 @@ int64_t smallerChunk(int64_t count, int64_t size) {
   return divideCeilSigned(even, grain) * grain;
 }
 
-/// The chunk of the batch, then that of each axis of `vmap`, then the level of recomputation.
+/// The chunk size of the batch, then that of each axis of `vmap`, then the level of
+/// rematerialization.
 using Choice = SmallVector<int64_t, 4>;
 
 class EntryPlanner {
@@ -45,11 +47,11 @@ public:
   /// `leader`, if there is one, decides the state's layout.
   EntryPlanner(func::FuncOp entry, func::FuncOp leader, const Budget &budget, Measure measure)
       : entry(entry), leader(leader), budget(budget), measure(measure), rows(batchRowsOf(entry)),
-        interaction(vt::causeOf(entry, vt::kInteractionAttr)), mapped(mappedAxesOf(entry)),
-        isShared(entry->hasAttr(vt::kRowsInShardAttr)) {
+        interaction(vt::causeOf(entry, vt::kInteractionAttr)), mapped(findMappedAxes(entry)),
+        isSharded(entry->hasAttr(vt::kRowsInShardAttr)) {
     whole.push_back(rows);
-    for (const vt::MappedAxis &axis : mapped)
-      whole.push_back(axis.count);
+    for (vt::MappedAxisAttr axis : mapped)
+      whole.push_back(axis.getCount());
     whole.push_back(0);
     chosen = whole;
     if (auto cap = budget.caps.find(entry.getName()); cap != budget.caps.end() && chunksBatch())
@@ -65,7 +67,7 @@ public:
         chosen = *next;
       else
         break;
-    // Later chunks may have made an earlier step of recomputation needless.
+    // Later chunks may have made an earlier step of rematerialization needless.
     for (Choice less = chosen; fits(chosen) && less.back()-- > 0;)
       if (fits(less) && footprintOf(less).cycles < footprintOf(chosen).cycles)
         chosen = less;
@@ -88,7 +90,7 @@ public:
     if (interaction)
       why = fmt::format("this {}, so chunks of the batch would change the result",
                         interaction->how.str());
-    else if (isShared)
+    else if (isSharded)
       why = "a rank takes its share whole, so more ranks would need less";
     emitError(interaction ? interaction->place : entry.getLoc()) << fmt::format(
         "`{}` does not fit {} of {}. The least that would do is {}MiB: {} of state, {} of "
@@ -100,14 +102,13 @@ public:
 
   std::vector<schedule::AxisStrategy> describe() {
     std::vector<schedule::AxisStrategy> strategies;
-    if (rows > 0 && !isShared)
+    if (rows > 0 && !isSharded)
       strategies.push_back(describeBatch());
     for (auto [index, axis] : llvm::enumerate(mapped)) {
-      FileLineColLoc call = axis.call;
-      strategies.push_back(describeAxis(
-          fmt::format("vmap at {}:{}", llvm::sys::path::filename(call.getFilename()).str(),
-                      call.getLine()),
-          index + 1, "case"));
+      strategies.push_back(
+          describeAxis(fmt::format("vmap at {}:{}", llvm::sys::path::filename(axis.getFile()).str(),
+                                   axis.getLine()),
+                       index + 1, "case"));
     }
     if (chosen.back() > 0) {
       Choice kept = chosen;
@@ -123,14 +124,16 @@ public:
   }
 
 private:
-  bool chunksBatch() const { return rows > 1 && !interaction && !isShared; }
+  bool chunksBatch() const { return rows > 1 && !interaction && !isSharded; }
 
   LogicalResult rewrite(func::FuncOp function, const Choice &choice) const {
     if (choice.front() < rows)
       chunkBatch(function, choice.front());
     for (auto [axis, size] : llvm::zip(mapped, llvm::drop_begin(choice)))
-      if (size < axis.count)
+      if (size < axis.getCount())
         chunkMapped(function, axis, size);
+    // Planning must find kernels equal whichever `vmap` they came from.
+    function.walk([](Operation *op) { op->removeDiscardableAttr(vt::kVmapAttr); });
     if (choice.back() > 0)
       function->setDiscardableAttr(
           vt::kKeptPercentAttr, Builder(function).getI64IntegerAttr(kKeptPercents[choice.back()]));
@@ -164,7 +167,7 @@ private:
     Choice next = chosen;
     int64_t &value = next[dimension];
     bool isLevel = dimension + 1 == next.size();
-    for (int step = 0; step < kMostHalvings; ++step) {
+    for (int step = 0; step < kMaxHalvings; ++step) {
       if (isLevel ? value + 1 == std::ssize(kKeptPercents) : value <= 1)
         break;
       value = isLevel ? value + 1 : smallerChunk(whole[dimension], value);
@@ -202,13 +205,14 @@ private:
   schedule::AxisStrategy describeAxis(std::string name, size_t dimension, std::string_view unit) {
     int64_t count = whole[dimension];
     int64_t size = chosen[dimension];
-    int64_t turns = divideCeilSigned(count, size);
+    int64_t iterations = divideCeilSigned(count, size);
     schedule::AxisStrategy strategy{std::move(name), "whole", "whole, " + counted(count, unit),
                                     "there is no memory budget"};
     if (size < count) {
       strategy.strategy = size == 1 ? "scan" : "chunks";
-      strategy.choice = size == 1 ? fmt::format("in a scan over its {}", counted(count, unit))
-                                  : fmt::format("in {} chunks of {}", turns, counted(size, unit));
+      strategy.choice = size == 1
+                            ? fmt::format("in a scan over its {}", counted(count, unit))
+                            : fmt::format("in {} chunks of {}", iterations, counted(size, unit));
     }
     if (size < capped[dimension]) {
       Choice uncut = chosen;
@@ -243,8 +247,10 @@ private:
   Measure measure;
   int64_t rows;
   std::optional<vt::Cause> interaction;
-  SmallVector<vt::MappedAxis> mapped;
-  bool isShared;
+  SmallVector<vt::MappedAxisAttr> mapped;
+  bool isSharded;
+  /// The plan without tiling, the plan that only obeys the budget's caps, and the search's current
+  /// one.
   Choice whole, capped, chosen;
   std::map<Choice, Footprint> footprints;
   bool hasFailed = false;

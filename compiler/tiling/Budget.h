@@ -1,4 +1,4 @@
-// Chooses how each entry takes its axes, so that the plan fits a budget of memory.
+// Chooses chunks and rematerialization for each entry, so that its plan fits a memory budget.
 #pragma once
 
 #include "compiler/schedule/AxisStrategy.h"
@@ -8,11 +8,11 @@
 
 namespace voltaic::tiling {
 
-/// Of one entry, as a back end has planned it.
+/// What one entry costs, as a back end has planned it.
 struct Footprint {
   int64_t stateBytes = 0;
   int64_t temporaryBytes = 0;
-  /// An estimate, to compare plans by.
+  /// An estimate that serves only to compare plans.
   double cycles = 0;
   /// Whether a tensor is too large for the device's indices, however much memory there is.
   bool isOversize = false;
@@ -20,15 +20,16 @@ struct Footprint {
   int64_t bytes() const { return stateBytes + temporaryBytes; }
 };
 
-/// Plans the module, which is a copy. Nothing after an error.
+/// Plans a module, which it may change, and returns the footprint of each entry, or nothing after
+/// an error.
 using Measure = llvm::function_ref<std::optional<llvm::StringMap<Footprint>>(mlir::ModuleOp)>;
 
 struct Budget {
-  /// 0 for none.
+  /// The limit, or 0 if there is none.
   int64_t bytes = 0;
-  /// Such as `the budget`.
+  /// What messages call the limit, such as `the budget`.
   std::string name = {};
-  /// What is needed beside state and temporaries.
+  /// The memory that is needed beside state and temporaries.
   int64_t otherBytes = 0;
   /// Even with memory to spare, these entries take at most this many rows at a time.
   struct Cap {

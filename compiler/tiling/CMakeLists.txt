@@ -1,1 +1,2 @@
 voltaic_compiler_library(voltaic_tiling voltaic_autograd voltaic_transforms)
+voltaic_passes(voltaic_tiling)

@@ -1,7 +1,8 @@
 #include "compiler/tiling/Chunks.h"
 
 #include "compiler/ir/GraphPass.h"
-#include "compiler/tiling/Cuts.h"
+#include "compiler/tiling/Passes.h"
+#include "compiler/tiling/SlicedRegion.h"
 
 #include <mlir/Analysis/TopologicalSortUtils.h>
 
@@ -10,6 +11,10 @@
 using namespace mlir;
 
 namespace voltaic::tiling {
+
+#define GEN_PASS_DEF_CHUNKPASS
+#include "compiler/tiling/Passes.h.inc"
+
 namespace {
 
 using vt::Elementwise;
@@ -21,27 +26,34 @@ struct Carry {
       : terms(sum.terms / count * size), hasOpen(terms % kChainLength != 0),
         hasTotal(!hasOpen || sum.terms > kChainLength) {}
 
-  /// In one chunk.
+  /// The number of terms in one chunk.
   int64_t terms;
   bool hasOpen;
   bool hasTotal;
 };
 
+/// Inserts before `next`, with the op that holds it as the origin.
+vt::GraphBuilder builderAt(Operation *next) {
+  vt::GraphBuilder builder(next->getParentOp());
+  builder.setInsertionPoint(next);
+  return builder;
+}
+
 /// One scan over the chunks.
 class Loop {
 public:
-  Loop(Block &block, const Work &work, int64_t size)
-      : block(block), before(block.getParentOp()->getLoc(), &block, block.begin()),
-        slicer(work.count, size, carry(before.intConstant(0)), work.ops) {
-    open.length = llvm::divideCeilSigned(work.count, size);
-    // As a carried value, this also keeps the chunks from running side by side.
-    vt::GraphBuilder last(before.getLoc(), block.getTerminator());
-    yielded.push_back(Counter(last)(Elementwise::Add, slicer.first, size));
+  Loop(Block &block, const SlicedRegion &region, int64_t size)
+      : block(block), before(builderAt(&block.front())),
+        slicer(region.count, size, carry(before.intConstant(0)), region.ops) {
+    open.length = llvm::divideCeilSigned(region.count, size);
+    // Carrying the chunk's offset also keeps a back end from running the chunks in parallel.
+    vt::GraphBuilder last = builderAt(block.getTerminator());
+    yielded.push_back(IntBuilder(last)(Elementwise::Add, slicer.first, size));
   }
 
   void addSum(const Sum &sum) {
-    vt::GraphBuilder builder(sum.op->getLoc(), sum.op);
-    Counter n(builder);
+    vt::GraphBuilder builder(sum.op);
+    IntBuilder n(builder);
     Terms terms(builder, sum, slicer);
     auto [count, hasOpen, hasTotal] = Carry(sum, slicer.count, slicer.size);
     sums.push_back({sum.result(), open.carried.size(), hasOpen && hasTotal});
@@ -64,7 +76,7 @@ public:
     int64_t atEachEnd = std::min(hasTail ? count / 2 : count, kChainLength / 2);
     Value total = carry(zeros);
     Value room = n(Elementwise::Sub, n(kChainLength), terms.earlier);
-    Value headEnd = n.least(room, n(count));
+    Value headEnd = n.min(room, n(count));
     Value tailBegin = n(Elementwise::Add, headEnd,
                         n(Elementwise::And, n(Elementwise::Sub, n(count), headEnd), -kChainLength));
     Value head =
@@ -81,17 +93,17 @@ public:
     yielded.append({total, chain});
   }
 
-  void addCut(const Cut &cut) {
-    Value piece = slicer.slice(cut.use->get(), cut.axis);
-    size_t place = llvm::find(open.outputs, piece) - open.outputs.begin();
+  void addBarrier(const Barrier &barrier) {
+    Value chunk = slicer.slice(barrier.use->get(), barrier.axis);
+    size_t place = llvm::find(open.outputs, chunk) - open.outputs.begin();
     if (place == open.outputs.size())
-      open.outputs.push_back(piece);
-    cuts.emplace_back(cut, place);
+      open.outputs.push_back(chunk);
+    barriers.emplace_back(barrier, place);
   }
 
   void finish() {
-    vt::GraphBuilder builder(before.getLoc(), block.getTerminator());
-    // As operands, the outputs follow the slicer's stand-ins when those are replaced.
+    vt::GraphBuilder builder = builderAt(block.getTerminator());
+    // Holding the outputs as operands keeps them current when the slicer replaces its placeholders.
     auto outputs = UnrealizedConversionCastOp::create(builder, TypeRange(), open.outputs);
     slicer.finish();
     open.next = yielded;
@@ -100,17 +112,17 @@ public:
     ValueRange results = vt::closeScan(builder, open).getResults();
 
     for (auto [whole, place, hasTwo] : sums) {
-      builder.setLoc(whole.getLoc());
+      builder.setOrigin(whole);
       whole.replaceAllUsesWith(hasTwo ? builder.apply(Elementwise::Add, results.slice(place, 2))
                                       : results[place]);
     }
     DenseMap<size_t, Value> joined;
-    for (auto [cut, place] : cuts) {
-      builder.setLoc(cut.use->get().getLoc());
+    for (auto [barrier, place] : barriers) {
+      builder.setOrigin(barrier.use->get());
       Value &whole = joined[place];
       if (!whole)
-        whole = join(builder, results[open.carried.size() + place], cut);
-      cut.use->set(whole);
+        whole = join(builder, results[open.carried.size() + place], barrier);
+      barrier.use->set(whole);
     }
     sortTopologically(&block);
   }
@@ -121,11 +133,11 @@ private:
     return open.carried.emplace_back(vt::placeholder(before, initial.getType()));
   }
 
-  Value join(vt::GraphBuilder &builder, Value stacked, const Cut &cut) const {
+  Value join(vt::GraphBuilder &builder, Value stacked, const Barrier &barrier) const {
     vt::Shape shape(vt::shapeOf(stacked).drop_front());
-    shape[cut.axis] *= open.length;
-    Value padded = builder.reshape(builder.moveAxis(stacked, 0, cut.axis), shape);
-    return builder.slice(padded, cut.axis, 0, vt::shapeOf(cut.use->get())[cut.axis]);
+    shape[barrier.axis] *= open.length;
+    Value padded = builder.reshape(builder.moveAxis(stacked, 0, barrier.axis), shape);
+    return builder.slice(padded, barrier.axis, 0, vt::shapeOf(barrier.use->get())[barrier.axis]);
   }
 
   struct CarriedSum {
@@ -140,67 +152,81 @@ private:
   Slicer slicer;
   SmallVector<Value> yielded;
   std::vector<CarriedSum> sums;
-  std::vector<std::pair<Cut, size_t>> cuts;
+  std::vector<std::pair<Barrier, size_t>> barriers;
 };
 
-/// A sum whose operands are smaller than what it would carry runs once, after the chunks. Its
-/// optimizer then stays in its kernel, too.
-void chooseCarriedSums(Work &work, int64_t size) {
-  work.settle([&](const Sum &sum) {
-    Carry carry(sum, work.count, size);
+/// A sum whose operands are smaller than what it would carry runs once, after the chunks. The
+/// optimizer can then still be its epilogue.
+void chooseCarriedSums(SlicedRegion &region, int64_t size) {
+  region.settle([&](const Sum &sum) {
+    Carry carry(sum, region.count, size);
     int64_t carried = vt::typeOf(sum.result()).getNumElements() * (carry.hasOpen + carry.hasTotal);
     // Stacked operands are often copied once more, into the layout of the whole.
-    return 2 * work.elementsBefore(sum) <= carried;
+    return 2 * region.elementsBefore(sum) <= carried;
   });
 }
 
 /// For each tensor, how many scans have to end before it can be computed.
-DenseMap<Value, int> countWaves(Block &block, const Work &work) {
+DenseMap<Value, int> countPhases(Block &block, const SlicedRegion &region) {
   DenseSet<OpOperand *> ends;
-  for (const Cut &cut : work.cuts)
-    ends.insert(cut.use);
-  for (const Sum &sum : work.sums)
+  for (const Barrier &barrier : region.barriers)
+    ends.insert(barrier.use);
+  for (const Sum &sum : region.sums)
     for (OpOperand &operand : sum.op->getOpOperands())
       ends.insert(&operand);
-  DenseMap<Value, int> waves;
+  DenseMap<Value, int> phases;
   for (Operation &op : block) {
-    int wave = 0;
+    int phase = 0;
     for (OpOperand &operand : op.getOpOperands())
-      wave = std::max(wave, waves.lookup(operand.get()) + (ends.contains(&operand) ? 1 : 0));
+      phase = std::max(phase, phases.lookup(operand.get()) + (ends.contains(&operand) ? 1 : 0));
     for (Value result : op.getResults())
-      waves[result] = wave;
+      phases[result] = phase;
   }
-  return waves;
+  return phases;
 }
 
-void runInChunks(Block &block, Work work, int64_t size) {
-  chooseCarriedSums(work, size);
-  DenseMap<Value, int> waves = countWaves(block, work);
-  std::map<int, std::pair<std::vector<Sum>, std::vector<Cut>>> ends;
-  for (const Sum &sum : work.sums)
-    ends[waves.at(sum.result()) - 1].first.push_back(sum);
-  for (const Cut &cut : work.cuts)
-    ends[waves.at(cut.use->get())].second.push_back(cut);
-  for (const auto &[sums, cuts] : llvm::make_second_range(ends)) {
-    Loop loop(block, work, size);
+void runInChunks(Block &block, SlicedRegion region, int64_t size) {
+  chooseCarriedSums(region, size);
+  DenseMap<Value, int> phases = countPhases(block, region);
+  std::map<int, std::pair<std::vector<Sum>, std::vector<Barrier>>> ends;
+  for (const Sum &sum : region.sums)
+    ends[phases.at(sum.result()) - 1].first.push_back(sum);
+  for (const Barrier &barrier : region.barriers)
+    ends[phases.at(barrier.use->get())].second.push_back(barrier);
+  for (const auto &[sums, barriers] : llvm::make_second_range(ends)) {
+    Loop loop(block, region, size);
     for (const Sum &sum : sums)
       loop.addSum(sum);
-    for (const Cut &cut : cuts)
-      loop.addCut(cut);
+    for (const Barrier &barrier : barriers)
+      loop.addBarrier(barrier);
     loop.finish();
   }
   vt::eraseDeadOps(block);
 }
 
+struct Chunking : impl::ChunkPassBase<Chunking> {
+  using Base::Base;
+
+  LogicalResult runOnGraph(Block &graph) override {
+    auto entry = cast<func::FuncOp>(graph.getParentOp());
+    if (rows > 0 && rows < batchRowsOf(entry) && !entry->hasAttr(vt::kInteractionAttr))
+      chunkBatch(entry, rows);
+    for (vt::MappedAxisAttr axis : findMappedAxes(entry))
+      if (cases > 0 && cases < axis.getCount())
+        chunkMapped(entry, axis, cases);
+    return success();
+  }
+};
+
 } // namespace
 
 void chunkBatch(func::FuncOp entry, int64_t rows) {
-  runInChunks(entry.front(), findBatchWork(entry), rows);
+  runInChunks(entry.front(), findBatchRegion(entry), rows);
 }
 
-void chunkMapped(func::FuncOp entry, const vt::MappedAxis &axis, int64_t cases) {
+void chunkMapped(func::FuncOp entry, vt::MappedAxisAttr axis, int64_t slices) {
   (void)vt::forEachBlock(entry.front(), [&](Block &block) {
-    runInChunks(block, findMappedWork(block, axis), cases);
+    runInChunks(block, findMappedRegion(block, axis), slices);
     return success();
   });
 }

@@ -1,14 +1,15 @@
-// Runs an axis of an entry a few cases at a time, in a scan. No bit of any result changes.
+// Runs an axis of an entry in a scan, one chunk at a time. No bit of any result changes.
 #pragma once
 
-#include "compiler/ir/Origins.h"
+#include "compiler/ir/Ops.h"
 
 namespace voltaic::tiling {
 
-/// `rows` is less than the batch, whose rows must not interact.
+/// Takes the batch in micro-batches of `rows`. The batch must be larger, and its rows independent.
 void chunkBatch(mlir::func::FuncOp entry, int64_t rows);
 
-/// What a gradient needs of the forward pass is computed again, in the gradient's own scan.
-void chunkMapped(mlir::func::FuncOp entry, const vt::MappedAxis &axis, int64_t cases);
+/// Takes an axis of `vmap` in chunks of `slices`. A gradient gets a scan of its own, which
+/// rematerializes what it needs of the forward pass.
+void chunkMapped(mlir::func::FuncOp entry, vt::MappedAxisAttr axis, int64_t slices);
 
 } // namespace voltaic::tiling

@@ -1,45 +1,14 @@
-// A scan that sums over the batch in each turn becomes three steps with the same bits: a scan that
-// stacks the sums' operands, one sum for all turns side by side, and a scan that uses the results.
+// A scan that sums over the batch in each iteration becomes three steps with the same bits: a scan
+// that stacks the sums' operands, one sum for all iterations, and a scan that uses the results.
 #include "compiler/ir/GraphPass.h"
-#include "compiler/tiling/Cuts.h"
-
-#include <llvm/ADT/TypeSwitch.h>
+#include "compiler/tiling/SlicedRegion.h"
 
 using namespace mlir;
 
 namespace voltaic::tiling {
 namespace {
 
-vt::Shape shifted(ArrayRef<int64_t> axes) {
-  return llvm::map_to_vector(axes, [](int64_t axis) { return axis + 1; });
-}
-
-Value sumInEachTurn(vt::GraphBuilder &builder, const Sum &sum, ValueRange stacks) {
-  vt::Shape shape{vt::shapeOf(stacks.front()).front()};
-  llvm::append_range(shape, vt::shapeOf(sum.result()));
-  Type type = vt::typeOf(sum.result()).clone(shape);
-  auto withTurn = [](ArrayRef<int64_t> loops) {
-    vt::Shape all = shifted(loops);
-    all.insert(all.begin(), 0);
-    return all;
-  };
-  builder.setLoc(sum.op->getLoc());
-  return TypeSwitch<Operation *, Value>(sum.op)
-      .Case([&](vt::ContractOp op) {
-        return vt::ContractOp::create(builder, type, stacks[0], withTurn(op.getLhsLoops()),
-                                      stacks[1], withTurn(op.getRhsLoops()), sum.live);
-      })
-      .Case([&](vt::ScatterAddOp op) {
-        return vt::ScatterAddOp::create(builder, type, stacks[0], stacks[1], op.getShared() + 1,
-                                        sum.live);
-      })
-      .Case([&](vt::ReduceOp op) {
-        return vt::ReduceOp::create(builder, type, op.getKind(), stacks[0], shifted(op.getAxes()),
-                                    sum.live);
-      });
-}
-
-/// All that follows from `sources`.
+/// The values that depend on `sources`, in this iteration or a later one.
 DenseSet<Value> dependentsOf(SmallVector<Value> sources, const vt::OpenScan &open) {
   DenseSet<Value> found;
   while (!sources.empty()) {
@@ -61,7 +30,7 @@ bool isBatchSum(Operation &op) {
 }
 
 void hoistFrom(vt::ScanOp scan) {
-  vt::GraphBuilder builder(scan.getLoc(), scan);
+  vt::GraphBuilder builder(scan);
   Operation *start = vt::placeholder(builder, builder.getI1Type()).getDefiningOp();
   const vt::OpenScan open = vt::openScan(builder, scan);
   vt::OpenScan rows = open;
@@ -78,11 +47,13 @@ void hoistFrom(vt::ScanOp scan) {
   vt::OpenScan rest = open;
   ValueRange stacks = first.drop_front(scan.getNumResults());
   for (const Sum &sum : sums) {
-    rest.sequences.push_back(sumInEachTurn(builder, sum, stacks));
+    builder.setOrigin(sum.op);
+    rest.sequences.push_back(
+        builder.vectorize(sum.op, open.length, stacks.take_front(sum.axes.size()))->getResult(0));
     rest.items.push_back(sum.result());
     stacks = stacks.drop_front(sum.axes.size());
   }
-  builder.setLoc(scan.getLoc());
+  builder.setOrigin(scan);
   ValueRange second = vt::closeScan(builder, rest).getResults();
   for (auto [index, yielded] : llvm::enumerate(llvm::concat<const Value>(open.next, open.outputs)))
     scan.getResult(index).replaceAllUsesWith((summed.contains(yielded) ? second : first)[index]);

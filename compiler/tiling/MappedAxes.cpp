@@ -1,34 +1,34 @@
-// Follows an axis of `vmap` through the ops that it made and through their gradients, which have
-// the same locations. Any axis can be cut without changing a bit, so a wrong guess costs only
-// memory.
-#include "compiler/tiling/Cuts.h"
+// Follows an axis of `vmap` through the ops whose `vt.vmap` lists it, gradients included. Any axis
+// can be taken in chunks without changing a bit, so a wrong guess costs only memory.
+#include "compiler/tiling/SlicedRegion.h"
 
 using namespace mlir;
 
 namespace voltaic::tiling {
 namespace {
 
-/// The place of `axis` in `result`, if the forward pass made that.
-std::optional<int64_t> usualPlace(OpResult result, const vt::MappedAxis &axis) {
-  SmallVector<vt::MappedAxis> axes = vt::mappedAxesAt(result.getLoc());
+/// The axis of `result` at which the forward pass puts `axis`, if that fits the result.
+std::optional<int64_t> usualPlace(OpResult result, vt::MappedAxisAttr axis) {
+  SmallVector<vt::MappedAxisAttr> axes = vt::mappedAxesOf(result.getOwner());
   int64_t place = llvm::find(axes, axis) - axes.begin();
-  bool fits = place < std::ssize(axes) && place < vt::rankOf(result) && axis.count > 1 &&
-              vt::shapeOf(result)[place] == axis.count && linksOf(result, place, axis.count);
+  bool fits = place < std::ssize(axes) && place < vt::rankOf(result) && axis.getCount() > 1 &&
+              vt::shapeOf(result)[place] == axis.getCount() &&
+              operandAxesOf(result, place, axis.getCount());
   return fits ? std::optional(place) : std::nullopt;
 }
 
-class Follower {
+class RegionFinder {
 public:
-  explicit Follower(const vt::MappedAxis &axis) : axis(axis), work{axis.count} {}
+  explicit RegionFinder(vt::MappedAxisAttr axis) : axis(axis), region{axis.getCount()} {}
 
-  Work run(Block &block) && {
+  SlicedRegion run(Block &block) && {
     for (Operation &op : block) {
-      if (isView(&op) || llvm::is_contained(vt::mappedAxesAt(op.getLoc()), axis))
+      if (isView(&op) || llvm::is_contained(vt::mappedAxesOf(&op), axis))
         for (OpResult result : op.getResults())
           follow(result);
-      findCuts(op);
+      findBarriers(op);
     }
-    return std::move(work);
+    return std::move(region);
   }
 
 private:
@@ -38,53 +38,56 @@ private:
         llvm::any_of(op->getOperands(), [&](Value one) { return places.contains(one); });
     std::optional<int64_t> usual = isReached ? std::nullopt : usualPlace(result, axis);
     for (int64_t place : llvm::seq(vt::rankOf(result))) {
-      std::optional<vt::Shape> links = vt::shapeOf(result)[place] % axis.count == 0
-                                           ? linksOf(result, place, axis.count)
-                                           : std::nullopt;
-      if (!links)
+      std::optional<vt::Shape> operandAxes = vt::shapeOf(result)[place] % axis.getCount() == 0
+                                                 ? operandAxesOf(result, place, axis.getCount())
+                                                 : std::nullopt;
+      if (!operandAxes)
         continue;
-      bool isLinked = false;
+      bool continues = false;
       for (OpOperand &operand : op->getOpOperands())
-        if (places.lookup_or(operand.get(), kNowhere) == (*links)[operand.getOperandNumber()]) {
+        if (places.lookup_or(operand.get(), kNowhere) ==
+            (*operandAxes)[operand.getOperandNumber()]) {
           inside.insert(&operand);
-          isLinked = true;
+          continues = true;
         }
-      if (isLinked || place == usual) {
+      if (continues || place == usual) {
         places[result] = place;
-        work.ops.insert(op);
+        region.ops.insert(op);
         return;
       }
     }
   }
 
-  void findCuts(Operation &op) {
-    std::vector<Cut> cuts;
+  void findBarriers(Operation &op) {
+    std::vector<Barrier> barriers;
     for (OpOperand &operand : op.getOpOperands())
       if (places.contains(operand.get()) && !inside.contains(&operand))
-        cuts.push_back({&operand, places.at(operand.get())});
+        barriers.push_back({&operand, places.at(operand.get())});
     std::optional<Sum> sum = Sum::of(&op);
-    if (sum && !cuts.empty() && !work.ops.contains(&op) && llvm::all_of(cuts, [&](const Cut &cut) {
-          return sum->axes[cut.use->getOperandNumber()] == cut.axis;
+    if (sum && !barriers.empty() && !region.ops.contains(&op) &&
+        llvm::all_of(barriers, [&](const Barrier &barrier) {
+          return sum->axes[barrier.use->getOperandNumber()] == barrier.axis;
         }))
-      work.sums.push_back(*sum);
+      region.sums.push_back(*sum);
     else
-      llvm::append_range(work.cuts, cuts);
+      llvm::append_range(region.barriers, barriers);
   }
 
   static constexpr int64_t kNowhere = -2;
-  const vt::MappedAxis &axis;
-  Work work;
+  vt::MappedAxisAttr axis;
+  SlicedRegion region;
+  /// The axis that holds the slices, for each tensor that has them.
   DenseMap<Value, int64_t> places;
-  /// The uses by ops that need only a piece for each piece of their own.
+  /// The uses whose op needs only a chunk of the tensor for each chunk of its result.
   DenseSet<OpOperand *> inside;
 };
 
 } // namespace
 
-SmallVector<vt::MappedAxis> mappedAxesOf(func::FuncOp entry) {
-  SmallVector<vt::MappedAxis> axes;
+SmallVector<vt::MappedAxisAttr> findMappedAxes(func::FuncOp entry) {
+  SmallVector<vt::MappedAxisAttr> axes;
   entry.walk([&](Operation *op) {
-    for (const vt::MappedAxis &axis : vt::mappedAxesAt(op->getLoc()))
+    for (vt::MappedAxisAttr axis : vt::mappedAxesOf(op))
       if (!llvm::is_contained(axes, axis) && !isView(op) && op->getNumOperands() > 0 &&
           op->getNumResults() > 0 && usualPlace(op->getResult(0), axis))
         axes.push_back(axis);
@@ -92,6 +95,8 @@ SmallVector<vt::MappedAxis> mappedAxesOf(func::FuncOp entry) {
   return axes;
 }
 
-Work findMappedWork(Block &block, const vt::MappedAxis &axis) { return Follower(axis).run(block); }
+SlicedRegion findMappedRegion(Block &block, vt::MappedAxisAttr axis) {
+  return RegionFinder(axis).run(block);
+}
 
 } // namespace voltaic::tiling

@@ -1,8 +1,12 @@
-// The rewrites of this folder as passes, with the sizes that the planner would otherwise choose.
+// The passes of tiling, which Passes.td describes.
 #pragma once
+
+#include "compiler/ir/PerGraphPass.h"
 
 namespace voltaic::tiling {
 
-void registerPasses();
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "compiler/tiling/Passes.h.inc"
 
 } // namespace voltaic::tiling

@@ -2,8 +2,9 @@
 // Where that would be too many, the ranks exchange the sum's operands, and each computes all of it.
 #include "compiler/tiling/Ranks.h"
 
+#include "compiler/ir/DType.h"
 #include "compiler/ir/GraphPass.h"
-#include "compiler/tiling/Cuts.h"
+#include "compiler/tiling/SlicedRegion.h"
 #include "runtime/abi/Entries.h"
 #include "runtime/support/Bytes.h"
 #include "runtime/support/Counted.h"
@@ -21,10 +22,11 @@ using llvm::divideCeilSigned;
 using vt::Elementwise;
 using vt::kChainLength;
 
-struct Sharing {
+struct Sharding {
   int64_t ranks;
-  /// Of each rank; the last may have fewer.
+  /// The rows of each rank. The last rank may have fewer.
   int64_t rows;
+  /// The rows of the next rank that each rank also computes.
   int64_t overlap;
 };
 
@@ -40,40 +42,41 @@ int64_t overlapOf(const Sum &sum, int64_t count, int64_t rows) {
   return most;
 }
 
-double workOf(Operation &op) {
+double multiplyAddsOf(Operation &op) {
   if (auto scan = dyn_cast<vt::ScanOp>(op)) {
     double body = 0;
     for (Operation &inner : scan.getBody().front())
-      body += workOf(inner);
+      body += multiplyAddsOf(inner);
     return static_cast<double>(scan.getLength()) * body;
   }
   auto product = dyn_cast<vt::ContractOp>(op);
   return product ? static_cast<double>(llvm::product_of(product.getLoopSizes())) : 0;
 }
 
-/// The least work for one rank, in multiply-adds.
-Sharing chooseSharing(const Work &work, Block &block, int64_t ranks) {
-  // A float takes about this long to reach another process.
-  constexpr double kWorkOfSending = 128;
+/// Chooses the sharding that costs one rank the fewest multiply-adds.
+Sharding chooseSharding(const SlicedRegion &region, Block &block, int64_t ranks) {
+  // Sending one element to another process takes about as long as so many multiply-adds.
+  constexpr double kCostOfSending = 128;
   double all = 1;
   for (Operation &op : block)
-    all += workOf(op);
-  auto costOf = [&](const Sharing &sharing) {
-    double share = static_cast<double>(sharing.rows + sharing.overlap) / work.count;
-    double cost = all * share;
-    for (const Sum &sum : work.sums)
-      cost += overlapOf(sum, work.count, sharing.rows) > sharing.overlap
-                  ? workOf(*sum.op) * (1 - share) + kWorkOfSending * work.elementsBefore(sum)
-                  : 2 * kWorkOfSending * vt::typeOf(sum.result()).getNumElements();
+    all += multiplyAddsOf(op);
+  auto costOf = [&](const Sharding &sharding) {
+    double fraction = static_cast<double>(sharding.rows + sharding.overlap) / region.count;
+    double cost = all * fraction;
+    for (const Sum &sum : region.sums)
+      cost += overlapOf(sum, region.count, sharding.rows) > sharding.overlap
+                  ? multiplyAddsOf(*sum.op) * (1 - fraction) +
+                        kCostOfSending * region.elementsBefore(sum)
+                  : 2 * kCostOfSending * vt::typeOf(sum.result()).getNumElements();
     return cost;
   };
-  Sharing best{ranks, divideCeilSigned(work.count, ranks), 0};
-  // Slightly uneven shares may end where the chains do.
+  Sharding best{ranks, divideCeilSigned(region.count, ranks), 0};
+  // Slightly uneven shards may end where the chains do.
   for (int64_t grain = 1, even = best.rows; grain <= kChainLength; grain *= 2) {
     int64_t rows = divideCeilSigned(even, grain) * grain;
-    for (const Sum &sum : work.sums)
-      if (Sharing other{ranks, rows, overlapOf(sum, work.count, rows)};
-          rows * (ranks - 1) < work.count && costOf(other) < costOf(best))
+    for (const Sum &sum : region.sums)
+      if (Sharding other{ranks, rows, overlapOf(sum, region.count, rows)};
+          rows * (ranks - 1) < region.count && costOf(other) < costOf(best))
         best = other;
   }
   return best;
@@ -85,7 +88,7 @@ Value addInput(func::FuncOp entry, Type type, schema::Role role) {
   return entry.getArguments().back();
 }
 
-/// A view that a scan captures would have to be written out, though a sum can read through it.
+/// Copies captured views into the body. Outside they would be stored, but a sum reads through them.
 void moveViewsInside(vt::ScanOp scan) {
   SmallVector<Operation *> readers(llvm::make_pointer_range(scan.getBody().front()));
   while (!readers.empty()) {
@@ -104,9 +107,9 @@ void moveViewsInside(vt::ScanOp scan) {
   }
 }
 
-/// A scan with one turn for each chain that may begin in the rank's rows, still open.
+/// Builds an open scan with one iteration for each chain that may begin in the rank's rows.
 vt::OpenScan openChains(vt::GraphBuilder &builder, const Sum &sum, Slicer &slicer, int64_t rows) {
-  Counter n(builder);
+  IntBuilder n(builder);
   Terms terms(builder, sum, slicer);
   int64_t own = sum.terms / slicer.count * rows;
   vt::OpenScan open;
@@ -130,41 +133,42 @@ void dropUnreadInputs(func::FuncOp entry) {
   (void)entry.eraseArguments(unread);
 }
 
-/// Leaves in `work` what crosses from the share to the update.
-void settle(Work &work, const Sharing &sharing) {
-  work.settle(
-      [&](const Sum &sum) { return overlapOf(sum, work.count, sharing.rows) > sharing.overlap; });
+/// Leaves in `region` what crosses from the shard to the update.
+void settle(SlicedRegion &region, const Sharding &sharding) {
+  region.settle([&](const Sum &sum) {
+    return overlapOf(sum, region.count, sharding.rows) > sharding.overlap;
+  });
 }
 
-void becomeShare(func::FuncOp entry, const Sharing &sharing) {
-  Work work = findBatchWork(entry);
-  settle(work, sharing);
+void becomeShard(func::FuncOp entry, const Sharding &sharding) {
+  SlicedRegion region = findBatchRegion(entry);
+  settle(region, sharding);
   Block &block = entry.front();
   vt::GraphBuilder builder(entry.getLoc(), block.getTerminator());
   Value first =
       addInput(entry, RankedTensorType::get({}, builder.getI32Type()), schema::Role::FirstRow);
-  Slicer slicer(work.count, sharing.rows + sharing.overlap, first, work.ops);
+  Slicer slicer(region.count, sharding.rows + sharding.overlap, first, region.ops);
   Operation *results = block.getTerminator();
 
   SmallVector<Value> outputs;
   DenseSet<std::pair<Value, int64_t>> shared;
-  for (auto [use, axis] : work.cuts)
+  for (auto [use, axis] : region.barriers)
     if (shared.insert({use->get(), axis}).second) {
-      int64_t own = vt::shapeOf(use->get())[axis] / work.count * sharing.rows;
+      int64_t own = vt::shapeOf(use->get())[axis] / region.count * sharding.rows;
       Value rows = builder.moveAxis(slicer.slice(use->get(), axis), axis, 0);
       outputs.push_back(builder.slice(rows, 0, 0, own));
     }
   SmallVector<DictionaryAttr> roles(
       outputs.size(), vt::portAttributes(entry.getContext(), schema::Role::SharedRows));
   std::vector<vt::OpenScan> chains;
-  for (const Sum &sum : work.sums) {
-    vt::GraphBuilder here(sum.op->getLoc(), sum.op);
-    chains.push_back(openChains(here, sum, slicer, sharing.rows));
+  for (const Sum &sum : region.sums) {
+    vt::GraphBuilder here(sum.op);
+    chains.push_back(openChains(here, sum, slicer, sharding.rows));
   }
   results->setOperands(outputs);
   slicer.finish();
-  for (auto [sum, open] : llvm::zip_equal(work.sums, chains)) {
-    vt::GraphBuilder here(sum.op->getLoc(), sum.op);
+  for (auto [sum, open] : llvm::zip_equal(region.sums, chains)) {
+    vt::GraphBuilder here(sum.op);
     vt::ScanOp scan = vt::closeScan(here, open);
     moveViewsInside(scan);
     results->insertOperands(results->getNumOperands(), scan.getResults());
@@ -175,34 +179,34 @@ void becomeShare(func::FuncOp entry, const Sharing &sharing) {
   dropUnreadInputs(entry);
 }
 
-/// Returns how many elements it receives from all shares' rows, and as totals.
-std::pair<int64_t, int64_t> becomeUpdate(func::FuncOp entry, const Work &work,
-                                         const Sharing &sharing) {
+/// Returns how many bytes the update receives as the shards' rows, and how many as totals.
+std::pair<int64_t, int64_t> becomeUpdate(func::FuncOp entry, const SlicedRegion &region,
+                                         const Sharding &sharding) {
   std::pair<int64_t, int64_t> received;
   vt::GraphBuilder builder(entry.getLoc(), &entry.front(), entry.front().begin());
   DenseMap<std::pair<Value, int64_t>, Value> shared;
-  for (auto [use, axis] : work.cuts) {
+  for (auto [use, axis] : region.barriers) {
     Value &whole = shared[{use->get(), axis}];
     if (!whole) {
       vt::Shape shape(vt::shapeOf(use->get()));
       int64_t size = shape[axis];
       shape.erase(shape.begin() + axis);
-      shape.insert(shape.begin(), size / work.count * sharing.rows * sharing.ranks);
+      shape.insert(shape.begin(), size / region.count * sharding.rows * sharding.ranks);
       Value rows = addInput(entry, vt::typeOf(use->get()).clone(shape), schema::Role::SharedRows);
       whole = builder.moveAxis(builder.slice(rows, 0, 0, size), 0, axis);
-      received.first += llvm::product_of(shape);
+      received.first += vt::denseBytesOf(rows.getType());
     }
     use->set(whole);
   }
-  for (const Sum &sum : work.sums) {
+  for (const Sum &sum : region.sums) {
     sum.result().replaceAllUsesWith(addInput(entry, sum.result().getType(), schema::Role::Chains));
-    received.second += vt::typeOf(sum.result()).getNumElements();
+    received.second += vt::denseBytesOf(sum.result().getType());
   }
   vt::eraseDeadOps(entry.front());
   return received;
 }
 
-LogicalResult requireShareable(func::FuncOp entry, int64_t ranks) {
+LogicalResult requireShardable(func::FuncOp entry, int64_t ranks) {
   if (std::optional<vt::Cause> interaction = vt::causeOf(entry, vt::kInteractionAttr))
     return emitError(interaction->place)
            << "this " << interaction->how << ", so " << ranks
@@ -223,41 +227,40 @@ bool leavesRowsForAll(int64_t rows, int64_t ranks) {
   return divideCeilSigned(rows, ranks) * (ranks - 1) < rows;
 }
 
-FailureOr<schedule::AxisStrategy> shareAmongRanks(func::FuncOp entry, int64_t ranks) {
-  if (failed(requireShareable(entry, ranks)))
+FailureOr<schedule::AxisStrategy> shardAmongRanks(func::FuncOp entry, int64_t ranks) {
+  if (failed(requireShardable(entry, ranks)))
     return failure();
-  auto share = cast<func::FuncOp>(OpBuilder(entry).clone(*entry));
-  vt::setKey(share, vt::keyOf(entry).shard());
+  auto shard = cast<func::FuncOp>(OpBuilder(entry).clone(*entry));
+  vt::setKey(shard, vt::keyOf(entry).shard());
 
-  Work work = findBatchWork(entry);
-  Sharing sharing = chooseSharing(work, entry.front(), ranks);
-  int64_t rows = work.count;
-  size_t sums = work.sums.size();
-  settle(work, sharing);
-  size_t chained = work.sums.size();
-  auto [gathered, totals] = becomeUpdate(entry, work, sharing);
-  becomeShare(share, sharing);
-  for (func::FuncOp half : {share, entry})
-    half->setDiscardableAttr(vt::kRowsInShardAttr, Builder(half).getI64IntegerAttr(sharing.rows));
+  SlicedRegion region = findBatchRegion(entry);
+  Sharding sharding = chooseSharding(region, entry.front(), ranks);
+  int64_t rows = region.count;
+  size_t sums = region.sums.size();
+  settle(region, sharding);
+  size_t chained = region.sums.size();
+  auto [gathered, totals] = becomeUpdate(entry, region, sharding);
+  becomeShard(shard, sharding);
+  for (func::FuncOp half : {shard, entry})
+    half->setDiscardableAttr(vt::kRowsInShardAttr, Builder(half).getI64IntegerAttr(sharding.rows));
 
-  constexpr int64_t kBytes = sizeof(float);
   return schedule::AxisStrategy{
       "batch",
       "ranks",
-      fmt::format("{} ranks of {}{}", ranks, rt::counted(sharing.rows, "row"),
-                  sharing.overlap == 0
+      fmt::format("{} ranks of {}{}", ranks, rt::counted(sharding.rows, "row"),
+                  sharding.overlap == 0
                       ? ""
-                      : fmt::format(", and {} more to end their last chains", sharing.overlap)),
+                      : fmt::format(", and {} more to end their last chains", sharding.overlap)),
       fmt::format("of {} over the batch, {} pass {} of totals from rank to rank, and every rank "
                   "computes {}, whose chains span ranks; they gather {} of their rows' values",
-                  rt::counted(static_cast<int64_t>(sums), "sum"), chained,
-                  rt::showBytes(totals * kBytes), sums - chained, rt::showBytes(gathered * kBytes)),
+                  rt::counted(static_cast<int64_t>(sums), "sum"), chained, rt::showBytes(totals),
+                  sums - chained, rt::showBytes(gathered)),
       {{"rows", rows},
        {"ranks", ranks},
-       {"rows_in_share", sharing.rows},
-       {"overlapping_rows", sharing.overlap},
-       {"total_bytes", totals * kBytes},
-       {"gathered_bytes", gathered * kBytes}}};
+       {"rows_in_share", sharding.rows},
+       {"overlapping_rows", sharding.overlap},
+       {"total_bytes", totals},
+       {"gathered_bytes", gathered}}};
 }
 
 } // namespace voltaic::tiling

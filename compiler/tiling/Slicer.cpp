@@ -8,16 +8,16 @@ using vt::Elementwise;
 using vt::GraphBuilder;
 
 Value Slicer::slice(Value tensor, int64_t axis) {
-  // A graph may be far deeper than the stack.
-  std::vector<Piece> path{{tensor, axis}};
+  // This does not recurse, since a graph may be far deeper than the stack.
+  std::vector<Chunk> path{{tensor, axis}};
   while (!path.empty()) {
-    std::optional<Piece> missing = pieces.contains(path.back()) ? std::nullopt : build(path.back());
+    std::optional<Chunk> missing = chunks.contains(path.back()) ? std::nullopt : build(path.back());
     if (missing)
       path.push_back(*missing);
     else
       path.pop_back();
   }
-  return pieces.at({tensor, axis});
+  return chunks.at({tensor, axis});
 }
 
 bool Slicer::repeats(Operation *op) const {
@@ -25,76 +25,77 @@ bool Slicer::repeats(Operation *op) const {
                 isa<vt::IotaOp, vt::ConstantOp>(op));
 }
 
-RankedTensorType Slicer::typeOf(const Piece &piece) const {
-  vt::Shape shape(vt::shapeOf(piece.first));
-  shape[piece.second] = shape[piece.second] / count * size;
-  return vt::typeOf(piece.first).clone(shape);
+RankedTensorType Slicer::typeOf(const Chunk &chunk) const {
+  vt::Shape shape(vt::shapeOf(chunk.first));
+  shape[chunk.second] = shape[chunk.second] / count * size;
+  return vt::typeOf(chunk.first).clone(shape);
 }
 
-std::optional<Slicer::Piece> Slicer::build(const Piece &piece) {
-  auto [tensor, axis] = piece;
+std::optional<Slicer::Chunk> Slicer::build(const Chunk &chunk) {
+  auto [tensor, axis] = chunk;
   GraphBuilder builder(tensor.getLoc(), tensor.getContext());
+  builder.setOrigin(tensor);
   builder.setInsertionPointAfterValue(isa<BlockArgument>(tensor) ? first : tensor);
   if (vt::ScanOp scan = arguments.lookup(tensor)) {
-    pieces[piece] = vt::placeholder(builder, typeOf(piece));
-    needArgument(piece, scan);
+    chunks[chunk] = vt::placeholder(builder, typeOf(chunk));
+    needArgument(chunk, scan);
     return std::nullopt;
   }
   Operation *op = tensor.getDefiningOp();
   auto result = dyn_cast<OpResult>(tensor);
   auto scan = dyn_cast_if_present<vt::ScanOp>(op);
   if (scan && repeats(op) && (axis > 0 || result.getResultNumber() < scan.getCarriedCount())) {
-    pieces[piece] = vt::placeholder(builder, typeOf(piece));
+    chunks[chunk] = vt::placeholder(builder, typeOf(chunk));
     needResult(scan, result.getResultNumber(), axis);
     return std::nullopt;
   }
-  std::optional<vt::Shape> links = repeats(op) ? linksOf(result, axis, count) : std::nullopt;
-  if (!links) {
-    pieces[piece] = readOut(builder, piece);
+  std::optional<vt::Shape> operandAxes =
+      repeats(op) ? operandAxesOf(result, axis, count) : std::nullopt;
+  if (!operandAxes) {
+    chunks[chunk] = readOut(builder, chunk);
     return std::nullopt;
   }
-  for (auto [operand, link] : llvm::zip_equal(op->getOperands(), *links))
-    if (link != kWhole && !pieces.contains({operand, link}))
-      return Piece{operand, link};
-  repeat(builder, piece, *links);
+  for (auto [operand, operandAxis] : llvm::zip_equal(op->getOperands(), *operandAxes))
+    if (operandAxis != kInvariant && !chunks.contains({operand, operandAxis}))
+      return Chunk{operand, operandAxis};
+  repeat(builder, chunk, *operandAxes);
   return std::nullopt;
 }
 
-/// Along the piece's axis, as they are in the whole tensor.
-Value Slicer::indicesOf(GraphBuilder &builder, const Piece &piece) const {
-  int64_t each = vt::shapeOf(piece.first)[piece.second] / count;
+/// The indices that the chunk's elements have along its axis in the whole tensor.
+Value Slicer::indicesOf(GraphBuilder &builder, const Chunk &chunk) const {
+  int64_t each = vt::shapeOf(chunk.first)[chunk.second] / count;
   Value offset =
       builder.apply(Elementwise::Mul, {first, builder.intConstant(static_cast<int32_t>(each))});
   return builder.apply(Elementwise::Add, {builder.iota(size * each, 0), offset});
 }
 
-Value Slicer::readOut(GraphBuilder &builder, const Piece &piece) const {
-  auto [tensor, axis] = piece;
-  Value found = builder.gather(builder.moveAxis(tensor, axis, 0), indicesOf(builder, piece));
+Value Slicer::readOut(GraphBuilder &builder, const Chunk &chunk) const {
+  auto [tensor, axis] = chunk;
+  Value found = builder.gather(builder.moveAxis(tensor, axis, 0), indicesOf(builder, chunk));
   return builder.moveAxis(found, 0, axis);
 }
 
-void Slicer::repeat(GraphBuilder &builder, const Piece &piece, ArrayRef<int64_t> links) {
-  auto [tensor, axis] = piece;
+void Slicer::repeat(GraphBuilder &builder, const Chunk &chunk, ArrayRef<int64_t> operandAxes) {
+  auto [tensor, axis] = chunk;
   Operation *op = tensor.getDefiningOp();
   if (auto constant = dyn_cast<vt::ConstantOp>(op)) {
     auto splat = cast<DenseElementsAttr>(constant.getValue());
-    pieces[piece] =
-        vt::ConstantOp::create(builder, typeOf(piece), splat.resizeSplat(typeOf(piece)));
+    chunks[chunk] = builder.make<vt::ConstantOp>(typeOf(chunk), splat.resizeSplat(typeOf(chunk)));
     return;
   }
   if (auto iota = dyn_cast<vt::IotaOp>(op); iota && iota.getAxisAttr().getInt() == axis) {
-    pieces[piece] = builder.broadcast(indicesOf(builder, piece), typeOf(piece).getShape(), axis);
+    chunks[chunk] = builder.broadcast(indicesOf(builder, chunk), typeOf(chunk).getShape(), axis);
     return;
   }
   Operation *copy = builder.clone(*op);
-  for (auto [operand, link] : llvm::zip_equal(copy->getOpOperands(), links))
-    if (link != kWhole)
-      operand.set(pieces.at({operand.get(), link}));
-  // Only a scan whose turns are the cases has several results.
+  for (auto [operand, operandAxis] : llvm::zip_equal(copy->getOpOperands(), operandAxes))
+    if (operandAxis != kInvariant)
+      operand.set(chunks.at({operand.get(), operandAxis}));
+  // Only a scan whose iterations are the slices has several results.
   for (auto [whole, result] : llvm::zip_equal(op->getResults(), copy->getResults())) {
     result.setType(typeOf({whole, axis}));
-    pieces[{whole, axis}] = result;
+    chunks[{whole, axis}] = result;
   }
   if (auto scan = dyn_cast<vt::ScanOp>(copy))
     scan.setLength(vt::shapeOf(copy->getResult(0)).front());
@@ -104,7 +105,7 @@ void Slicer::needResult(vt::ScanOp scan, size_t result, int64_t axis) {
   auto [known, isNew] = loops.try_emplace(scan);
   Loop &loop = known->second;
   if (isNew) {
-    GraphBuilder builder(scan.getLoc(), scan);
+    GraphBuilder builder(scan);
     Operation *start = vt::placeholder(builder, builder.getI1Type()).getDefiningOp();
     loop.open = vt::openScan(builder, scan);
     for (Operation *op = start; op != scan; op = op->getNextNode())
@@ -114,12 +115,12 @@ void Slicer::needResult(vt::ScanOp scan, size_t result, int64_t axis) {
   }
   loop.results.emplace_back(result, axis);
   size_t carried = scan.getCarriedCount();
-  pending.push_back(result < carried ? Piece{loop.open.carried[result], axis}
-                                     : Piece{loop.open.outputs[result - carried], axis - 1});
+  pending.push_back(result < carried ? Chunk{loop.open.carried[result], axis}
+                                     : Chunk{loop.open.outputs[result - carried], axis - 1});
 }
 
-void Slicer::needArgument(const Piece &piece, vt::ScanOp scan) {
-  auto [argument, axis] = piece;
+void Slicer::needArgument(const Chunk &chunk, vt::ScanOp scan) {
+  auto [argument, axis] = chunk;
   Loop &loop = loops[scan];
   const vt::OpenScan &open = loop.open;
   if (size_t index = llvm::find(open.carried, argument) - open.carried.begin();
@@ -134,19 +135,20 @@ void Slicer::needArgument(const Piece &piece, vt::ScanOp scan) {
   pending.emplace_back(open.sequences[index], axis + 1);
 }
 
-/// The new scan has the pieces beside all that the old one had, less what nothing needs.
+/// The new scan computes the chunks beside all that the old one did. What is unused is pruned
+/// later.
 void Slicer::close(vt::ScanOp scan, const Loop &loop) {
   const vt::OpenScan &whole = loop.open;
   vt::OpenScan both = whole;
   both.outputs.clear();
   for (auto [index, axis] : loop.carried) {
-    both.initial.push_back(pieces.at({whole.initial[index], axis}));
-    both.carried.push_back(pieces.at({whole.carried[index], axis}));
-    both.next.push_back(pieces.at({whole.next[index], axis}));
+    both.initial.push_back(chunks.at({whole.initial[index], axis}));
+    both.carried.push_back(chunks.at({whole.carried[index], axis}));
+    both.next.push_back(chunks.at({whole.next[index], axis}));
   }
   for (auto [index, axis] : loop.items) {
-    both.sequences.push_back(pieces.at({whole.sequences[index], axis + 1}));
-    both.items.push_back(pieces.at({whole.items[index], axis}));
+    both.sequences.push_back(chunks.at({whole.sequences[index], axis + 1}));
+    both.items.push_back(chunks.at({whole.items[index], axis}));
   }
   SmallVector<size_t> places;
   size_t carried = whole.carried.size();
@@ -156,14 +158,14 @@ void Slicer::close(vt::ScanOp scan, const Loop &loop) {
                        (llvm::find(loop.carried, std::pair(index, axis)) - loop.carried.begin()));
     } else {
       places.push_back(both.carried.size() + both.outputs.size());
-      both.outputs.push_back(pieces.at({whole.outputs[index - carried], axis - 1}));
+      both.outputs.push_back(chunks.at({whole.outputs[index - carried], axis - 1}));
     }
   }
-  GraphBuilder builder(scan.getLoc(), scan);
+  GraphBuilder builder(scan);
   vt::ScanOp closed = vt::closeScan(builder, both);
   for (auto [result, place] : llvm::zip_equal(loop.results, places)) {
-    Value &standIn = pieces[{scan.getResult(result.first), result.second}];
-    std::exchange(standIn, closed.getResult(place)).replaceAllUsesWith(closed.getResult(place));
+    Value &placeholder = chunks[{scan.getResult(result.first), result.second}];
+    std::exchange(placeholder, closed.getResult(place)).replaceAllUsesWith(closed.getResult(place));
   }
 }
 

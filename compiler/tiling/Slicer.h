@@ -1,8 +1,8 @@
-// Repeats a block's ops for a run of cases alone.
+// Copies a block's ops so that they compute one chunk of an axis.
 #pragma once
 
 #include "compiler/ir/Scan.h"
-#include "compiler/tiling/Links.h"
+#include "compiler/tiling/AxisMap.h"
 
 #include <llvm/ADT/MapVector.h>
 
@@ -10,17 +10,19 @@ namespace voltaic::tiling {
 
 using OpSet = llvm::DenseSet<mlir::Operation *>;
 
-/// Each new op stands beside its original, which stays. Cases past the last hold anything.
+/// Each new op stands beside its original, which stays. In a last chunk, the slices past the axis's
+/// end hold arbitrary values.
 class Slicer {
 public:
-  /// The run has `size` of the `count` cases, from the i32 scalar `first` on. Pieces of the results
-  /// of `repeated` are computed from pieces; those of other tensors are read out of the whole.
+  /// The chunk has `size` of the `count` slices, from the i32 scalar `first` on. For the results of
+  /// `repeated` it is computed from chunks, and for other tensors it is read out of the whole.
   Slicer(int64_t count, int64_t size, mlir::Value first, const OpSet &repeated)
       : count(count), size(size), first(first), repeated(repeated) {}
 
-  /// May be a stand-in, so it must become some op's operand before `finish`.
+  /// Returns the chunk of `tensor`. That may be a placeholder, which `finish` replaces only where
+  /// it is some op's operand.
   mlir::Value slice(mlir::Value tensor, int64_t axis);
-  /// Builds the scans that the pieces need.
+  /// Builds the scans that the chunks need.
   void finish();
 
   const int64_t count;
@@ -28,32 +30,33 @@ public:
   const mlir::Value first;
 
 private:
-  /// A tensor, and the axis that holds its cases.
-  using Piece = std::pair<mlir::Value, int64_t>;
+  /// A tensor, and the axis that holds its slices.
+  using Chunk = std::pair<mlir::Value, int64_t>;
 
-  /// A scan whose body lies open before it, and the axes along which its parts are needed.
+  /// A scan that has been opened, and the number and axis of each of its values that is needed in
+  /// chunks.
   struct Loop {
     vt::OpenScan open;
     llvm::SmallVector<std::pair<size_t, int64_t>> carried, items, results;
   };
 
-  /// Returns a piece that has to be there first, if there is one.
-  std::optional<Piece> build(const Piece &piece);
+  /// Builds `chunk`, or else returns another that has to be built first.
+  std::optional<Chunk> build(const Chunk &chunk);
   bool repeats(mlir::Operation *op) const;
-  mlir::RankedTensorType typeOf(const Piece &piece) const;
-  mlir::Value indicesOf(vt::GraphBuilder &builder, const Piece &piece) const;
-  mlir::Value readOut(vt::GraphBuilder &builder, const Piece &piece) const;
-  void repeat(vt::GraphBuilder &builder, const Piece &piece, llvm::ArrayRef<int64_t> links);
+  mlir::RankedTensorType typeOf(const Chunk &chunk) const;
+  mlir::Value indicesOf(vt::GraphBuilder &builder, const Chunk &chunk) const;
+  mlir::Value readOut(vt::GraphBuilder &builder, const Chunk &chunk) const;
+  void repeat(vt::GraphBuilder &builder, const Chunk &chunk, llvm::ArrayRef<int64_t> operandAxes);
   void needResult(vt::ScanOp scan, size_t result, int64_t axis);
-  void needArgument(const Piece &piece, vt::ScanOp scan);
+  void needArgument(const Chunk &chunk, vt::ScanOp scan);
   void close(vt::ScanOp scan, const Loop &loop);
 
   const OpSet &repeated;
-  llvm::DenseMap<Piece, mlir::Value> pieces;
-  std::vector<Piece> pending;
+  llvm::DenseMap<Chunk, mlir::Value> chunks;
+  std::vector<Chunk> pending;
   llvm::MapVector<mlir::Operation *, Loop> loops;
   OpSet opened;
-  /// For each stand-in for an argument of an open body, its scan.
+  /// Maps the placeholder for an argument of an opened scan to that scan.
   llvm::DenseMap<mlir::Value, vt::ScanOp> arguments;
 };
 

@@ -1,4 +1,4 @@
-// Sums in chains whose first summed loop holds the cases.
+// Sums in chains whose first reduced loop holds the slices, and their parts.
 #pragma once
 
 #include "compiler/ir/Part.h"
@@ -6,10 +6,10 @@
 
 namespace voltaic::tiling {
 
-/// Arithmetic on i32 scalars, in few words.
-class Counter {
+/// A short notation for arithmetic on i32 scalars.
+class IntBuilder {
 public:
-  explicit Counter(vt::GraphBuilder &builder) : builder(builder) {}
+  explicit IntBuilder(vt::GraphBuilder &builder) : builder(builder) {}
 
   mlir::Value operator()(int64_t value) { return builder.intConstant(static_cast<int32_t>(value)); }
   mlir::Value operator()(vt::Elementwise kind, mlir::Value a, mlir::Value b) {
@@ -18,8 +18,8 @@ public:
   mlir::Value operator()(vt::Elementwise kind, mlir::Value a, int64_t b) {
     return builder.apply(kind, {a, (*this)(b)});
   }
-  /// `Min` is a composite, and those have been expanded by now.
-  mlir::Value least(mlir::Value a, mlir::Value b) {
+  /// This is spelled out because `vt-expand-math`, which removes `vt.min`, runs before tiling.
+  mlir::Value min(mlir::Value a, mlir::Value b) {
     return builder.apply(vt::Elementwise::Select, {(*this)(vt::Elementwise::Lt, a, b), a, b});
   }
 
@@ -42,15 +42,15 @@ struct Sum {
   mlir::Value live;
 };
 
-/// The terms that a sum has in a slicer's cases, numbered from 0.
+/// The terms that a sum has in a slicer's chunk, numbered from 0.
 class Terms {
 public:
   Terms(vt::GraphBuilder &builder, const Sum &sum, Slicer &slicer);
 
-  /// The sum of the live ones from `begin` up to `end`. `start` may be null.
+  /// Builds the part that sums the live terms from `begin` up to `end`. `start` may be null.
   mlir::Value add(mlir::Value begin, mlir::Value end, mlir::Value start, vt::Part part) const;
 
-  /// How many terms of the chain that the first belongs to came before it.
+  /// How many terms of the first term's chain lie in earlier chunks.
   mlir::Value earlier;
 
 private:

@@ -36,7 +36,7 @@ Value foldSplats(GraphBuilder &builder, Operation *op) {
   auto each = llvm::dyn_cast<ElementwiseOp>(op);
   if (!each)
     return {};
-  Scalar value = applyElementwise(each.getKind(), scalars, reference::classify(elementOf(result)));
+  Scalar value = applyElementwise(each.getKind(), scalars, dtypeOf(result));
   return createSplat(builder, value, shapeOf(result));
 }
 
@@ -145,7 +145,7 @@ Value foldConstants(GraphBuilder &builder, Operation *op) {
   });
   std::optional<reference::Tensor> result = reference::evaluate(
       op, llvm::to_vector_of<const reference::Tensor *>(llvm::make_pointer_range(tensors)));
-  return result ? ConstantOp::create(builder, result->type, result->toAttribute()) : Value();
+  return result ? builder.make<ConstantOp>(result->type, result->toAttribute()) : Value();
 }
 
 Value applyIdentities(GraphBuilder &builder, ElementwiseOp op) {

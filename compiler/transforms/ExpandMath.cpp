@@ -21,7 +21,7 @@ struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
     for (ElementwiseOp op : graph.getOps<ElementwiseOp>()) {
       if (isBasic(op.getKind()))
         continue;
-      GraphBuilder builder(op.getLoc(), op);
+      GraphBuilder builder(op);
       llvm::SmallVector<reference::Term, 4> operands;
       for (mlir::Value operand : op->getOperands())
         operands.emplace_back(builder, operand);

@@ -31,7 +31,7 @@ Value windowInside(GraphBuilder &builder, Value x, ArrayRef<int64_t> shape,
 }
 
 Value expand(SpreadOp op) {
-  GraphBuilder builder(op.getLoc(), op);
+  GraphBuilder builder(op);
   Value x = op.getInput();
   auto [indices, remainders] =
       Inverse(op.getMap().getResults(), shapeOf(x), shapeOf(op), op.getContext());

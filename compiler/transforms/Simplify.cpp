@@ -23,16 +23,24 @@ using mlir::Value;
 namespace {
 
 struct SameComputation : llvm::DenseMapInfo<Operation *> {
+  static constexpr auto kIgnored =
+      OperationEquivalence::IgnoreLocations | OperationEquivalence::IgnoreDiscardableAttrs;
+
+  /// The `vmap` that an op stems from makes no difference to its result, but other attributes may.
+  static mlir::NamedAttrList marksOf(Operation *op) {
+    mlir::NamedAttrList marks(op->getDiscardableAttrDictionary());
+    marks.erase(kVmapAttr);
+    return marks;
+  }
   static unsigned getHashValue(Operation *op) {
     return OperationEquivalence::computeHash(op, OperationEquivalence::directHashValue,
-                                             OperationEquivalence::ignoreHashValue,
-                                             OperationEquivalence::IgnoreLocations);
+                                             OperationEquivalence::ignoreHashValue, kIgnored);
   }
   static bool isEqual(Operation *a, Operation *b) {
     auto isReal = [](Operation *op) { return op != getEmptyKey() && op != getTombstoneKey(); };
     return a == b ||
-           (isReal(a) && isReal(b) &&
-            OperationEquivalence::isEquivalentTo(a, b, OperationEquivalence::IgnoreLocations));
+           (isReal(a) && isReal(b) && OperationEquivalence::isEquivalentTo(a, b, kIgnored) &&
+            marksOf(a) == marksOf(b));
   }
 };
 
@@ -44,8 +52,7 @@ struct Rules {
 
 class Sweep {
 public:
-  Sweep(mlir::Block &graph, Rules rules)
-      : graph(graph), rules(rules), builder(graph.front().getLoc(), &graph.front()) {}
+  Sweep(mlir::Block &graph, Rules rules) : graph(graph), rules(rules), builder(&graph.front()) {}
 
   mlir::LogicalResult run() {
     if (failed(requireDifferentiated(graph)))
@@ -68,7 +75,7 @@ private:
     if (!llvm::isa<VtDialect>(op->getDialect()) || llvm::isa<ScanOp>(op))
       return {};
     builder.setInsertionPoint(op);
-    builder.setLoc(op->getLoc());
+    builder.setOrigin(op);
     if (Value constant = rules.folding ? foldConstants(builder, op) : Value())
       return constant;
     if (Value better = rules.algebra ? applyAlgebra(op) : Value())

@@ -57,10 +57,10 @@ Value merge(GraphBuilder &builder, TransposeOp op) {
   if (auto inner = input.getDefiningOp<ContractOp>();
       inner && input.hasOneUse() && inner.getPart().empty()) {
     llvm::append_range(destination, llvm::seq<int64_t>(rankOf(op), inner.getLoopSizes().size()));
-    builder.setLoc(inner.getLoc());
-    return ContractOp::create(builder, op.getType(), inner.getLhs(),
-                              pick(destination, inner.getLhsLoops()), inner.getRhs(),
-                              pick(destination, inner.getRhsLoops()), inner.getLive());
+    builder.setOrigin(input);
+    return builder.make<ContractOp>(op.getType(), inner.getLhs(),
+                                    pick(destination, inner.getLhsLoops()), inner.getRhs(),
+                                    pick(destination, inner.getRhsLoops()), inner.getLive());
   }
   return {};
 }
@@ -111,7 +111,7 @@ Value merge(GraphBuilder &builder, ContractOp op) {
   auto [rhs, rhsLoops] = untranspose(op.getRhs(), op.getRhsLoops());
   if ((lhs == op.getLhs() && rhs == op.getRhs()) || !op.getPart().empty())
     return {};
-  return ContractOp::create(builder, op.getType(), lhs, lhsLoops, rhs, rhsLoops, op.getLive());
+  return builder.make<ContractOp>(op.getType(), lhs, lhsLoops, rhs, rhsLoops, op.getLive());
 }
 
 } // namespace

@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
   mlir::registerCanonicalizerPass();
   voltaic::vt::registerDifferentiationPasses();
   voltaic::vt::registerOptimizationPasses();
-  voltaic::tiling::registerPasses();
+  voltaic::tiling::registerTilingPasses();
   voltaic::schedule::registerPasses();
   voltaic::cpu::registerPasses();
 

@@ -251,7 +251,7 @@ func.func @scatter_live_without_places(%x: tensor<3xf32>, %i: tensor<i32>) {
 func.func @scan_length(%x: tensor<2x3xf32>) {
   // expected-error @+1 {{operand 0 does not fit}}
   %y = vt.scan 5 from () over (%x) with () : (tensor<2x3xf32>) -> tensor<5x3xf32> {
-  ^turn(%item: tensor<3xf32>):
+  ^iteration(%item: tensor<3xf32>):
     vt.next %item : tensor<3xf32>
   }
   return
@@ -262,8 +262,43 @@ func.func @scan_length(%x: tensor<2x3xf32>) {
 func.func @scan_result(%x: tensor<2x3xf32>) {
   // expected-error @+1 {{result 0 does not fit}}
   %y = vt.scan 2 from () over (%x) with () : (tensor<2x3xf32>) -> tensor<3xf32> {
-  ^turn(%item: tensor<3xf32>):
+  ^iteration(%item: tensor<3xf32>):
     vt.next %item : tensor<3xf32>
   }
+  return
+}
+
+// -----
+
+func.func @part_of_one_long_chain(%x: tensor<600xf32>, %i: tensor<i32>) {
+  %y = vt.reduce sum_chains %x [0] part(%i, %i : tensor<i32>, tensor<i32>)
+      // expected-error @+1 {{one chain has at most 256 terms}}
+      {vt.part = #vt.part<terms = 300, grain = 1, one_chain = true>} : tensor<600xf32> to tensor<f32>
+  return
+}
+
+// -----
+
+func.func @part_without_grain(%x: tensor<600xf32>, %i: tensor<i32>) {
+  %y = vt.reduce sum_chains %x [0] part(%i, %i : tensor<i32>, tensor<i32>)
+      // expected-error @+1 {{needs positive `terms` and `grain`}}
+      {vt.part = #vt.part<terms = 300, grain = 0>} : tensor<600xf32> to tensor<f32>
+  return
+}
+
+// -----
+
+func.func @part_without_its_start(%x: tensor<600xf32>, %i: tensor<i32>) {
+  // expected-error @+1 {{needs the `part` operands that `vt.part` names}}
+  %y = vt.reduce sum_chains %x [0] part(%i, %i : tensor<i32>, tensor<i32>)
+      {vt.part = #vt.part<terms = 300, grain = 1, has_start = true>} : tensor<600xf32> to tensor<f32>
+  return
+}
+
+// -----
+
+func.func @vmap_without_axes(%x: tensor<6xf32>) {
+  // expected-error @+1 {{has a value of the wrong type for "vt.vmap"}}
+  %y = vt.neg %x {vt.vmap = [6]} : tensor<6xf32>
   return
 }

@@ -55,7 +55,7 @@ TEST_F(Kernels, SumsCarryTheirChainsFromChunkToChunk) {
     auto inChunks = [size = chunk](ModuleOp module) {
       tiling::chunkBatch(entryOf(module), size);
       int parts = 0;
-      module.walk([&](Operation *op) { parts += op->hasAttr("vt.part") ? 1 : 0; });
+      module.walk([&](Operation *op) { parts += op->hasAttr(vt::kPartAttr) ? 1 : 0; });
       EXPECT_GE(parts, 4);
     };
     EXPECT_TRUE(check(sumsOverBatch(rows, pixels, width), live, inChunks)) << "chunks of " << chunk;

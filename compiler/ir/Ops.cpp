@@ -1,18 +1,16 @@
-// The constraints of Ops.td that its type declarations cannot express.
-#include "compiler/ir/Indices.h"
+// For each graph op: the constraints that its types cannot express, and its index maps.
 #include "compiler/ir/Ops.h"
+
 #include "compiler/ir/Part.h"
 
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
+using namespace mlir;
+
 namespace voltaic::vt {
-
-using llvm::ArrayRef;
-using llvm::SmallVector;
-using mlir::LogicalResult;
-using mlir::success;
-
 namespace {
 
-LogicalResult verifyAscendingAxes(mlir::Operation *op, ArrayRef<int64_t> axes, int64_t rank) {
+LogicalResult verifyAscendingAxes(Operation *op, ArrayRef<int64_t> axes, int64_t rank) {
   int64_t previous = -1;
   for (int64_t axis : axes) {
     if (axis < 0 || axis >= rank)
@@ -24,19 +22,19 @@ LogicalResult verifyAscendingAxes(mlir::Operation *op, ArrayRef<int64_t> axes, i
   return success();
 }
 
-LogicalResult verifyResultShape(mlir::Operation *op, ArrayRef<int64_t> expected) {
+LogicalResult verifyResultShape(Operation *op, ArrayRef<int64_t> expected) {
   if (shapeOf(op->getResult(0)) != expected)
     return op->emitOpError() << "result must have shape [" << expected << "]";
   return success();
 }
 
-LogicalResult verifyTypeChanges(mlir::Operation *cast) {
+LogicalResult verifyTypeChanges(Operation *cast) {
   if (elementOf(cast->getOperand(0)) == elementOf(cast->getResult(0)))
     return cast->emitOpError("must change the element type");
   return success();
 }
 
-LogicalResult verifyOperandLoops(ContractOp op, mlir::Value operand, ArrayRef<int64_t> loops) {
+LogicalResult verifyOperandLoops(ContractOp op, Value operand, ArrayRef<int64_t> loops) {
   if (std::ssize(loops) != rankOf(operand))
     return op.emitOpError("needs one loop for each axis of an operand");
   for (int64_t loop : loops) {
@@ -48,16 +46,14 @@ LogicalResult verifyOperandLoops(ContractOp op, mlir::Value operand, ArrayRef<in
   return success();
 }
 
-LogicalResult verifyMap(mlir::Operation *op, mlir::AffineMap map, mlir::Value from,
-                        mlir::Value to) {
+LogicalResult verifyMap(Operation *op, AffineMap map, Value from, Value to) {
   if (map.getNumDims() != rankOf(from) || map.getNumResults() != rankOf(to) ||
       map.getNumSymbols() != 0)
     return op->emitOpError() << "needs a map from " << rankOf(from) << " axes to " << rankOf(to);
   return success();
 }
 
-LogicalResult verifyLookup(mlir::Operation *op, mlir::Value table, mlir::Value ids,
-                           mlir::Value found, int64_t shared) {
+LogicalResult verifyLookup(Operation *op, Value table, Value ids, Value found, int64_t shared) {
   if (shared < 0 || shared >= rankOf(table) || shared > rankOf(ids) ||
       shapeOf(table).take_front(shared) != shapeOf(ids).take_front(shared))
     return op->emitOpError() << "needs a table and ids that share " << shared << " axes";
@@ -68,34 +64,64 @@ LogicalResult verifyLookup(mlir::Operation *op, mlir::Value table, mlir::Value i
   return success();
 }
 
-/// Whether `sequence` is `length` times `item`. Their layouts are planning's business.
-bool stacks(mlir::Value sequence, mlir::Value item, int64_t length) {
+/// Whether `sequence` is a stack of `length` items. Their layouts may differ.
+bool stacks(Value sequence, Value item, int64_t length) {
   return rankOf(sequence) > 0 && shapeOf(sequence).front() == length &&
          shapeOf(sequence).drop_front() == shapeOf(item) && elementOf(sequence) == elementOf(item);
 }
 
-bool areAlike(mlir::Value a, mlir::Value b) {
-  return shapeOf(a) == shapeOf(b) && elementOf(a) == elementOf(b);
-}
+bool areAlike(Value a, Value b) { return shapeOf(a) == shapeOf(b) && elementOf(a) == elementOf(b); }
 
 template <typename Sum>
 LogicalResult verifyPart(Sum sum) {
   std::optional<Part> part = Part::of(sum);
-  mlir::OperandRange operands = sum.getPart();
+  OperandRange operands = sum.getPart();
   if (operands.size() != (part ? part->operandCount() : 0) || (part && sum.getLive()))
     return sum.emitOpError("needs the `part` operands that `vt.part` names, and then no `live`");
-  auto isCount = [](mlir::Value one) { return rankOf(one) == 0 && !elementOf(one).isF32(); };
+  auto isCount = [](Value one) { return rankOf(one) == 0 && !elementOf(one).isF32(); };
   if (!llvm::all_of(operands.take_front(Part::kStart), isCount) ||
       (part && part->hasStart && !areAlike(operands.back(), sum)))
     return sum.emitOpError("needs a `part` of two i32 scalars, and a start like its result");
   return success();
 }
 
+/// `axes` once a new axis has been put before all others, preceded by that axis if `withNew`.
+Shape shiftAxes(ArrayRef<int64_t> axes, bool withNew = true) {
+  Shape shifted(withNew ? 1 : 0, 0);
+  for (int64_t axis : axes)
+    shifted.push_back(axis + 1);
+  return shifted;
+}
+
+AffineMap shiftMap(AffineMap map) {
+  return map.shiftDims(1).insertResult(getAffineDimExpr(0, map.getContext()), 0);
+}
+
 } // namespace
+
+SmallVector<MappedAxisAttr> mappedAxesOf(Operation *op) {
+  auto axes = cast_if_present<ArrayAttr>(op->getDiscardableAttr(kVmapAttr));
+  return axes ? llvm::to_vector(axes.getAsRange<MappedAxisAttr>()) : SmallVector<MappedAxisAttr>();
+}
+
+IterationSpace ConstantOp::getIterationSpace() {
+  IterationSpace space(*this);
+  if (!getValue().isSplat())
+    llvm::append_range(space.positionalLoops, llvm::seq(space.parallelLoops));
+  return space;
+}
 
 LogicalResult IotaOp::verify() {
   return verifyAscendingAxes(*this, getAxisAttr().getInt(), rankOf(getResult()));
 }
+
+IterationSpace IotaOp::getIterationSpace() {
+  IterationSpace space(*this);
+  space.positionalLoops = {getAxisAttr().getInt()};
+  return space;
+}
+
+void IotaOp::addOuterLoop() { setAxis(getAxis() + 1); }
 
 LogicalResult ConvertOp::verify() { return verifyTypeChanges(*this); }
 
@@ -105,7 +131,7 @@ LogicalResult BroadcastOp::verify() {
   if (std::ssize(getAxes()) != rankOf(getInput()))
     return emitOpError("needs one result axis for each input axis");
   if (failed(verifyAscendingAxes(*this, getAxes(), rankOf(getResult()))))
-    return mlir::failure();
+    return failure();
   for (auto [size, axis] : llvm::zip_equal(shapeOf(getInput()), getAxes()))
     if (size != 1 && size != shapeOf(getResult())[axis])
       return emitOpError() << "cannot stretch size " << size << " to "
@@ -113,16 +139,30 @@ LogicalResult BroadcastOp::verify() {
   return success();
 }
 
-LogicalResult TransposeOp::verify() {
-  SmallVector<int64_t> sorted(getAxes());
-  llvm::sort(sorted);
-  if (!llvm::equal(sorted, llvm::seq(rankOf(getInput()))))
-    return emitOpError("axes must be a permutation of the input's");
-  SmallVector<int64_t> shape;
-  for (int64_t axis : getAxes())
-    shape.push_back(shapeOf(getInput())[axis]);
-  return verifyResultShape(*this, shape);
+IterationSpace BroadcastOp::getIterationSpace() {
+  IterationSpace space(*this);
+  IndexMap &input = space.operands.front();
+  for (auto [index, size, loop] : llvm::zip_equal(input.indices, input.shape, getAxes()))
+    index = size == space.sizes[loop] ? getAffineDimExpr(loop, getContext())
+                                      : getAffineConstantExpr(0, getContext());
+  return space;
 }
+
+void BroadcastOp::addOuterLoop() { setAxes(shiftAxes(getAxes())); }
+
+LogicalResult TransposeOp::verify() {
+  if (!std::ranges::is_permutation(getAxes(), llvm::to_vector(llvm::seq(rankOf(getInput())))))
+    return emitOpError("axes must be a permutation of the input's");
+  return verifyResultShape(*this, applyPermutation(shapeOf(getInput()), getAxes()));
+}
+
+IterationSpace TransposeOp::getIterationSpace() {
+  IterationSpace space(*this);
+  space.setLoops(0, invertPermutationVector(getAxes()));
+  return space;
+}
+
+void TransposeOp::addOuterLoop() { setAxes(shiftAxes(getAxes())); }
 
 LogicalResult ReshapeOp::verify() {
   if (typeOf(getInput()).getNumElements() != typeOf(getResult()).getNumElements())
@@ -130,33 +170,88 @@ LogicalResult ReshapeOp::verify() {
   return success();
 }
 
+IterationSpace ReshapeOp::getIterationSpace() {
+  IterationSpace space(*this);
+  space.operands.front() = {getInput(), space.result.shape, space.result.indices};
+  return space;
+}
+
 LogicalResult WindowOp::verify() { return verifyMap(*this, getMap(), getResult(), getInput()); }
+
+IterationSpace WindowOp::getIterationSpace() {
+  IterationSpace space(*this);
+  space.operands.front().indices.assign(getMap().getResults());
+  return space;
+}
+
+void WindowOp::addOuterLoop() { setMap(shiftMap(getMap())); }
 
 LogicalResult SpreadOp::verify() {
   if (failed(verifyMap(*this, getMap(), getInput(), getResult())))
-    return mlir::failure();
+    return failure();
   if (!llvm::all_of(getMap().getResults(), isLinear) ||
       !findTaps(getMap().getResults(), shapeOf(getInput())).empty())
     return emitOpError("needs a linear map that sends no two elements to one place");
   return success();
 }
 
+/// The loops run over the input, since the map leads from there to the result.
+IterationSpace SpreadOp::getIterationSpace() {
+  IterationSpace space(*this);
+  space.sizes.assign(shapeOf(getInput()));
+  space.parallelLoops = rankOf(getInput());
+  space.result.indices.assign(getMap().getResults());
+  return space;
+}
+
+void SpreadOp::addOuterLoop() { setMap(shiftMap(getMap())); }
+
 LogicalResult GatherOp::verify() {
   return verifyLookup(*this, getTable(), getIds(), getResult(), getSharedAttr().getInt());
 }
+
+IterationSpace GatherOp::getIterationSpace() {
+  IterationSpace space(*this);
+  Indices &table = space.operands.front().indices;
+  table.truncate(getShared());
+  table.push_back(getAffineSymbolExpr(0, getContext()));
+  llvm::append_range(table, llvm::drop_begin(space.result.indices, rankOf(getIds())));
+  return space;
+}
+
+void GatherOp::addOuterLoop() {
+  setShared(rankOf(getIds()) + rankOf(getTable()) - 1 - rankOf(getResult()));
+}
+
+bool GatherOp::mayLackOuterLoop(unsigned operand) { return operand == 0 && getShared() == 0; }
 
 LogicalResult ScatterAddOp::verify() {
   if (getLive() && getSharedAttr().getInt() == rankOf(getIds()))
     return emitOpError("`live` needs an axis of places");
   if (failed(verifyPart(*this)))
-    return mlir::failure();
+    return failure();
   return verifyLookup(*this, getResult(), getIds(), getUpdates(), getSharedAttr().getInt());
 }
+
+/// Each entry sums over all places, and compares the id of each with its own index.
+IterationSpace ScatterAddOp::getIterationSpace() {
+  int64_t shared = getSharedAttr().getInt();
+  IterationSpace space(*this, shapeOf(getIds()).drop_front(shared));
+  space.positionalLoops = {shared};
+  Shape loops = llvm::to_vector(llvm::seq(shared));
+  llvm::append_range(loops, llvm::seq(space.parallelLoops, std::ssize(space.sizes)));
+  space.setLoops(1, loops);
+  llvm::append_range(loops, llvm::seq(shared + 1, space.parallelLoops));
+  space.setLoops(0, loops);
+  return space;
+}
+
+void ScatterAddOp::addOuterLoop() { setShared(getShared() + 1); }
 
 LogicalResult ScanOp::verifyRegions() {
   auto length = static_cast<int64_t>(getLength());
   if (length < 1)
-    return emitOpError("needs at least one turn");
+    return emitOpError("needs at least one iteration");
   if (getBody().getNumArguments() != getNumOperands() ||
       getYield()->getNumOperands() != getNumResults() || getNumResults() < getCarriedCount())
     return emitOpError("needs an argument for each operand, and a yielded value for each result");
@@ -176,7 +271,7 @@ LogicalResult ReduceOp::verify() {
   if (axes.empty())
     return emitOpError("needs at least one axis");
   if (failed(verifyAscendingAxes(*this, axes, rankOf(getInput()))))
-    return mlir::failure();
+    return failure();
 
   if (getKind() == Reduction::Any) {
     if (!elementOf(getInput()).isInteger(1))
@@ -191,7 +286,7 @@ LogicalResult ReduceOp::verify() {
   if ((getLive() || !getPart().empty()) && getKind() != Reduction::SumChains)
     return emitOpError("only `sum_chains` takes `live` or `part`");
   if (failed(verifyPart(*this)))
-    return mlir::failure();
+    return failure();
 
   SmallVector<int64_t> shape;
   for (auto [axis, size] : llvm::enumerate(shapeOf(getInput())))
@@ -199,6 +294,21 @@ LogicalResult ReduceOp::verify() {
       shape.push_back(size);
   return verifyResultShape(*this, shape);
 }
+
+IterationSpace ReduceOp::getIterationSpace() {
+  IterationSpace space(*this, llvm::map_to_vector(getAxes(), [&](int64_t axis) {
+    return shapeOf(getInput())[axis];
+  }));
+  Shape loops;
+  int64_t nextKept = 0;
+  int64_t nextReduced = space.parallelLoops;
+  for (int64_t axis : llvm::seq(rankOf(getInput())))
+    loops.push_back(llvm::is_contained(getAxes(), axis) ? nextReduced++ : nextKept++);
+  space.setLoops(0, loops);
+  return space;
+}
+
+void ReduceOp::addOuterLoop() { setAxes(shiftAxes(getAxes(), /*withNew=*/false)); }
 
 SmallVector<int64_t> ContractOp::getLoopSizes() {
   SmallVector<int64_t> sizes(shapeOf(getResult()));
@@ -214,7 +324,7 @@ SmallVector<int64_t> ContractOp::getLoopSizes() {
 LogicalResult ContractOp::verify() {
   if (failed(verifyOperandLoops(*this, getLhs(), getLhsLoops())) ||
       failed(verifyOperandLoops(*this, getRhs(), getRhsLoops())))
-    return mlir::failure();
+    return failure();
 
   SmallVector<int64_t> sizes = getLoopSizes();
   int64_t rank = rankOf(getResult());
@@ -233,6 +343,20 @@ LogicalResult ContractOp::verify() {
     return emitOpError("`live` needs a summed loop");
   return verifyPart(*this);
 }
+
+IterationSpace ContractOp::getIterationSpace() {
+  IterationSpace space(*this, ArrayRef<int64_t>(getLoopSizes()).drop_front(rankOf(getResult())));
+  space.setLoops(0, getLhsLoops());
+  space.setLoops(1, getRhsLoops());
+  return space;
+}
+
+void ContractOp::addOuterLoop() {
+  setLhsLoops(shiftAxes(getLhsLoops(), rankOf(getLhs()) > std::ssize(getLhsLoops())));
+  setRhsLoops(shiftAxes(getRhsLoops(), rankOf(getRhs()) > std::ssize(getRhsLoops())));
+}
+
+bool ContractOp::mayLackOuterLoop(unsigned /*operand*/) { return true; }
 
 LogicalResult BatchOp::verify() {
   if (rankOf(getInput()) == 0)

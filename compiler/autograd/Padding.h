@@ -16,9 +16,10 @@ class PaddingAnalysis {
 public:
   explicit PaddingAnalysis(mlir::func::FuncOp entry);
 
-  /// Where rows interact in the model, the loss, a metric or one of the script's own gradients.
+  /// The op that mixes rows in the model, the loss, a metric or one of the script's own gradients.
   const std::optional<Cause> &forwardInteraction() const { return forward; }
-  /// That, or else where they interact in the gradient of the loss.
+  /// The forward interaction if there is one, or else the op that mixes rows in the gradient of the
+  /// loss.
   const std::optional<Cause> &interaction() const { return forward ? forward : backward; }
 
   /// `fewer` is the same entry, traced for a smaller batch of at least two rows. If this finds

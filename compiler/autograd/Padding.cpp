@@ -1,12 +1,10 @@
 // The proof compares two traces of one entry, op by op. An axis whose length differs between them
 // follows the batch. By induction, each tensor of the smaller trace is the leading part of its
 // counterpart along those axes, provided that each op commutes with cutting off the rest.
-#include "compiler/analysis/Padding.h"
+#include "compiler/autograd/Padding.h"
 
 #include "compiler/autograd/Passes.h"
 #include "compiler/ir/GraphPass.h"
-
-#include <llvm/ADT/TypeSwitch.h>
 
 namespace voltaic::vt {
 
@@ -15,37 +13,37 @@ using mlir::Value;
 
 namespace {
 
-/// The lengths of the axes or loops that an op sums over, and the number of each as `Rows` has it.
-struct SummedAxes {
-  Shape numbers;
-  Shape sizes;
-};
-
-SummedAxes summedAxesOf(Operation *op) {
-  SummedAxes summed;
-  Shape sizes(shapeOf(op->getOperand(0)));
-  if (auto reduce = llvm::dyn_cast<ReduceOp>(op)) {
-    summed.numbers.assign(reduce.getAxes());
-  } else if (auto contract = llvm::dyn_cast<ContractOp>(op)) {
-    sizes = contract.getLoopSizes();
-    llvm::append_range(summed.numbers, llvm::seq(rankOf(contract), std::ssize(sizes)));
-  } else {
-    auto scatter = llvm::cast<ScatterAddOp>(op);
-    llvm::append_range(summed.numbers,
-                       llvm::seq(scatter.getSharedAttr().getInt(), rankOf(scatter.getIds())));
-  }
-  for (int64_t number : summed.numbers)
-    summed.sizes.push_back(sizes[number]);
-  return summed;
-}
-
 Shape differingAxes(llvm::ArrayRef<int64_t> large, llvm::ArrayRef<int64_t> small) {
   return llvm::filter_to_vector(llvm::seq(std::ssize(large)),
                                 [&](int64_t axis) { return large[axis] != small[axis]; });
 }
 
-Shape batchAxesOf(Value large, Value small) {
-  return differingAxes(shapeOf(large), shapeOf(small));
+/// Whether the elements of `small` that are kept are the same elements of `large`, and no padding.
+bool readsLeadingPart(const IndexMap &large, const IndexMap &small, llvm::ArrayRef<int64_t> sizes) {
+  Shape viewed = differingAxes(large.shape, small.shape);
+  if (!large.isReshaped() && !small.isReshaped())
+    return llvm::all_of(viewed, [&](int64_t axis) {
+      auto loop = llvm::dyn_cast<mlir::AffineDimExpr>(small.indices[axis]);
+      return loop && sizes[loop.getPosition()] <= small.shape[axis];
+    });
+  // Before and after the reshape, the padding must cut the row-major order into as many runs.
+  Shape own = differingAxes(shapeOf(large.tensor), shapeOf(small.tensor));
+  if (own.size() != 1 || viewed.size() != 1)
+    return own.empty() && viewed.empty();
+  return llvm::product_of(shapeOf(large.tensor).take_front(own.front())) ==
+         llvm::product_of(llvm::ArrayRef(large.shape).take_front(viewed.front()));
+}
+
+/// Whether what the extra points of `large` write lies beyond the elements that are kept.
+bool writesLeadingPart(const IterationSpace &large, const IterationSpace &small) {
+  return llvm::all_of(differingAxes(large.sizes, small.sizes), [&](int64_t loop) {
+    return loop >= small.parallelLoops ||
+           llvm::any_of(llvm::zip_equal(small.result.indices, small.result.shape), [&](auto axis) {
+             auto [index, size] = axis;
+             return index == mlir::getAffineDimExpr(loop, index.getContext()) &&
+                    size <= small.sizes[loop];
+           });
+  });
 }
 
 class TraceComparison {
@@ -99,15 +97,16 @@ private:
       return commutes(constant, llvm::cast<ConstantOp>(small));
     if (auto scan = llvm::dyn_cast<ScanOp>(large))
       return commutes(scan, llvm::cast<ScanOp>(small));
-    if (large->getAttrDictionary() != small->getAttrDictionary())
+    if (!llvm::isa<IndexedOp>(large))
+      return llvm::isa<BatchOp>(large);
+    if (large->getPropertiesAsAttribute() != small->getPropertiesAsAttribute())
       return false;
-    return llvm::TypeSwitch<Operation *, bool>(large)
-        .Case<ElementwiseOp, IotaOp, BroadcastOp, TransposeOp, BatchOp>([](auto) { return true; })
-        .Case<ReshapeOp, WindowOp, SpreadOp, GatherOp>(
-            [&](auto op) { return commutes(op, llvm::cast<decltype(op)>(small)); })
-        .Case<ReduceOp, ContractOp, ScatterAddOp>(
-            [&](auto op) { return stopsInTime(op, small, op.getLive() != nullptr); })
-        .Default(false);
+    const IterationSpace one = llvm::cast<IndexedOp>(large).getIterationSpace();
+    const IterationSpace other = llvm::cast<IndexedOp>(small).getIterationSpace();
+    auto readsAlike = [&](auto &a, auto &b) { return readsLeadingPart(a, b, other.sizes); };
+    return llvm::all_of_zip(one.operands, other.operands, readsAlike) &&
+           writesLeadingPart(one, other) &&
+           stopsInTime(large, one.reducedSizes(), small, other.reducedSizes());
   }
 
   static bool commutes(ConstantOp large, ConstantOp small) {
@@ -118,7 +117,7 @@ private:
             one.getSplatValue<mlir::Attribute>() == other.getSplatValue<mlir::Attribute>());
   }
 
-  /// Turns that carry nothing are independent, so the later ones may be cut off.
+  /// Iterations that carry nothing are independent, so the later ones may be cut off.
   bool commutes(ScanOp large, ScanOp small) {
     if (large.getCarriedCount() != small.getCarriedCount() ||
         large.getSequences().size() != small.getSequences().size() ||
@@ -129,54 +128,18 @@ private:
     return true;
   }
 
-  /// Both sides must cut the row-major order into the same number of runs.
-  static bool commutes(ReshapeOp large, ReshapeOp small) {
-    Shape from = batchAxesOf(large.getInput(), small.getInput());
-    Shape to = batchAxesOf(large, small);
-    if (from.size() != 1 || to.size() != 1)
-      return from.empty() && to.empty();
-    return llvm::product_of(shapeOf(large.getInput()).take_front(from.front())) ==
-           llvm::product_of(shapeOf(large).take_front(to.front()));
-  }
-
-  /// No element that is kept may be read from the padding.
-  static bool commutes(WindowOp large, WindowOp small) {
-    return llvm::all_of(batchAxesOf(large.getInput(), small.getInput()), [&](int64_t axis) {
-      auto index = llvm::dyn_cast<mlir::AffineDimExpr>(small.getMap().getResult(axis));
-      return index && shapeOf(small)[index.getPosition()] <= shapeOf(small.getInput())[axis];
-    });
-  }
-
-  /// The padding must land beyond the elements that are kept.
-  static bool commutes(SpreadOp large, SpreadOp small) {
-    return llvm::all_of(batchAxesOf(large.getInput(), small.getInput()), [&](int64_t axis) {
-      std::optional<unsigned> place =
-          small.getMap().getResultPosition(mlir::getAffineDimExpr(axis, small.getContext()));
-      return place && shapeOf(small)[*place] <= shapeOf(small.getInput())[axis];
-    });
-  }
-
-  static bool commutes(GatherOp large, GatherOp small) {
-    return !llvm::is_contained(batchAxesOf(large.getTable(), small.getTable()),
-                               large.getSharedAttr().getInt());
-  }
-
   /// A sum over the padding must stop just where the smaller sum ends, and no other sum may stop.
-  bool stopsInTime(Operation *large, Operation *small, bool hasLive) const {
-    SummedAxes summed = summedAxesOf(large);
-    Shape smallSizes = summedAxesOf(small).sizes;
-    Shape differing = differingAxes(summed.sizes, smallSizes);
-    if (hasLive)
+  bool stopsInTime(Operation *large, llvm::ArrayRef<int64_t> largeSizes, Operation *small,
+                   llvm::ArrayRef<int64_t> smallSizes) const {
+    Shape differing = differingAxes(largeSizes, smallSizes);
+    if (auto sum = llvm::dyn_cast<SumOp>(large); sum && sum.getLive())
       return differing == Shape{0};
     std::optional<Rows> rows = largeBatch.unboundedRows(large);
     std::optional<Rows> fewerRows = smallBatch.unboundedRows(small);
     if (!rows || !fewerRows)
       return !rows && !fewerRows && differing.empty();
-    if (differing.size() != 1)
-      return false;
-    int64_t place = differing.front();
-    return rows->axis == summed.numbers[place] && fewerRows->axis == rows->axis &&
-           summed.sizes[place] / rows->count * fewerRows->count == smallSizes[place];
+    return differing == Shape{rows->axis} && fewerRows->axis == rows->axis &&
+           largeSizes[rows->axis] / rows->count * fewerRows->count == smallSizes[rows->axis];
   }
 
   const BatchAnalysis &largeBatch;
@@ -187,7 +150,7 @@ private:
 
 } // namespace
 
-/// Only the trainer gives a seed whose rows are marked.
+/// Only the training step gives a seed whose rows are marked.
 bool isLossGradient(Operation *op) {
   auto grad = llvm::dyn_cast<GradOp>(op);
   return grad && grad.getSeed().getDefiningOp<BatchOp>();
@@ -242,13 +205,10 @@ bool PaddingAnalysis::reordersTermsOfRow() const {
   bool reorders = false;
   function.get().walk([&](Operation *op) {
     std::optional<Rows> rows = batch ? batch->unboundedRows(op) : std::nullopt;
-    if (!rows || isAny(op))
-      return;
-    SummedAxes summed = summedAxesOf(op);
-    size_t place = llvm::find(summed.numbers, rows->axis) - summed.numbers.begin();
-    auto reduce = llvm::dyn_cast<ReduceOp>(op);
-    bool isInLanes = reduce && reduce.getKind() == Reduction::SumLanes;
-    reorders |= summed.sizes[place] > rows->count && (place > 0 || isInLanes);
+    if (rows && !isReduction(op, Reduction::Any) &&
+        (rows->axis > 0 || isReduction(op, Reduction::SumLanes)))
+      reorders |=
+          llvm::cast<IndexedOp>(op).getIterationSpace().reducedSizes()[rows->axis] > rows->count;
   });
   return reorders;
 }
