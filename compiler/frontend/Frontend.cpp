@@ -28,7 +28,14 @@ Script ScriptBuilder::build() {
     lowerUntrained();
     overrides_.reportUnused();
   }
-  return diagnostics_.hasErrors() ? Script{{}, std::move(prints_)} : std::move(script_);
+  if (diagnostics_.hasErrors()) {
+    script_.statements.resize(statementsBeforeError_);
+    std::erase_if(script_.statements, [](const Statement &it) { return !it.as<action::Print>(); });
+    return {{}, std::move(script_.statements)};
+  }
+  for (const auto &[index, use] : awaitingProgram_)
+    script_.statements[index].program = use->first;
+  return std::move(script_);
 }
 
 void ScriptBuilder::perform(const lang::Stmt &statement, const ScopePtr &scope) {
@@ -107,18 +114,10 @@ void ScriptBuilder::checkNames() {
   imports_.check(program_, names);
 }
 
-void ScriptBuilder::addAction(lang::Span span, std::function<void(Host &)> perform) {
-  constexpr int64_t kStepsPerAction = 10;
-  interpreter_.spend(kStepsPerAction);
-  script_.actions.push_back({span, std::move(perform)});
-}
-
-void ScriptBuilder::addAction(lang::Span span, ModelEncoding encoding,
-                              std::function<void(Host &)> perform) {
-  addAction(span, [encoding = std::move(encoding), perform = std::move(perform)](Host &host) {
-    host.setEncoding(encoding);
-    perform(host);
-  });
+void ScriptBuilder::addStatement(Statement statement) {
+  constexpr int64_t kStepsPerStatement = 10;
+  interpreter_.spend(kStepsPerStatement);
+  script_.statements.push_back(std::move(statement));
 }
 
 Value ScriptBuilder::findNamed(const lang::Identifier &name, Namespace space,
@@ -140,7 +139,7 @@ ScriptBuilder::UsePtr ScriptBuilder::useModel(const lang::Identifier &name, cons
   if (found != uses_.end())
     return *found;
 
-  // The host and `--model` tell models apart by name.
+  // Messages and `--model` tell models apart by name.
   std::string unique = name.text;
   if (llvm::any_of(uses_, [&](const auto &use) { return use->name == unique; }))
     unique += fmt::format("-{}", uses_.size() + 1);
@@ -169,21 +168,21 @@ void ScriptBuilder::remember(ModelUse &use, const ProgramPtr &program) {
     use.first = program;
 }
 
-void ScriptBuilder::giveWeights(const Instance &model) {
+void ScriptBuilder::markInitialized(const Instance &model) {
   for (const NamedTensor &member : collectMembers(interpreter_, model).tensors)
-    valued_.insert(member.tensor);
+    initialized_.insert(member.tensor);
 }
 
 void ScriptBuilder::warnIfUntrained(const std::string &name, const Instance &model) {
   std::vector<NamedTensor> members = collectMembers(interpreter_, model).tensors;
   if (!members.empty() &&
-      llvm::none_of(members, [&](auto &it) { return valued_.contains(it.tensor); }))
+      llvm::none_of(members, [&](auto &it) { return initialized_.contains(it.tensor); }))
     diagnostics_.warning(tape_.here, fmt::format("`{}` has not been trained or loaded, so this "
                                                  "uses its initial weights",
                                                  name));
 }
 
-/// Reads the dataset as the model's weights need it, and sets `saved` to what those have.
+/// Describes the dataset under the encoding of the model's weights, which it leaves in `saved`.
 schema::DatasetT ScriptBuilder::describeForTraining(const ModelUse &use, const Dataset &dataset,
                                                     const TrainSettings &settings,
                                                     Lowering &lowering, FoundEncoding &saved) {
@@ -203,8 +202,8 @@ schema::DatasetT ScriptBuilder::describeForTraining(const ModelUse &use, const D
   return data;
 }
 
-void ScriptBuilder::fitTargetToModel(schema::DatasetT &data, const TrainSettings &settings,
-                                     Lowering &lowering) {
+void ScriptBuilder::adaptTargetToModel(schema::DatasetT &data, const TrainSettings &settings,
+                                       Lowering &lowering) {
   auto probe = [&] {
     return lowering.probeOutput(settings.training.rows_per_step, schema::inputsOf(data));
   };
@@ -217,7 +216,7 @@ void ScriptBuilder::fitTargetToModel(schema::DatasetT &data, const TrainSettings
   } else if (const auto *function = loss.as<FunctionPtr>();
              function && (*function)->scope == interpreter_.library() && !data.autoencodes &&
              data.target->shape.empty() && probe() == std::vector<int64_t>{1}) {
-    // The standard losses refuse to broadcast, and a plain vector can only mean this.
+    // The standard losses do not broadcast, so scalar targets take the output's axis of size 1.
     data.target->shape = {1};
   }
 }
@@ -226,7 +225,7 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   lang::Span span = tape_.here;
   UsePtr use = useModel(node.model, scope);
   use->isTrained = true;
-  giveWeights(*use->model);
+  markInitialized(*use->model);
   ModelSettings &model = *use->model->settings;
   Value named = findNamed(node.dataset, Namespace::Dataset, scope);
   if (!named.is<DatasetPtr>())
@@ -245,14 +244,15 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   use->inputs = schema::inputsOf(data);
   use->dataset = dataset;
   chooseLoss(interpreter_, settings, model, data.target_kind == schema::TargetKind::Labels);
-  fitTargetToModel(data, settings, lowering);
+  adaptTargetToModel(data, settings, lowering);
   lowering.addTraining(settings, data);
   if (options_.ranks > 1 && settings.training.accumulation > options_.ranks)
     interpreter_.diagnostics().warning(
         span, fmt::format("a rank takes its share whole, so under `--ranks {}` the {} rows of "
                           "`gradient_accumulation` are cut into only that many parts",
                           options_.ranks, settings.training.rows_per_step));
-  // A library has no compiler at hand, and is likely to be asked about the dataset's own files.
+  // A library cannot compile an entry for a short batch later, so it gets those that inference on
+  // the dataset's own files would need.
   lowering.addInference(rows, use->inputs, 0, {data.rows, data.test_rows});
   if (!dataset->computed.empty())
     lowering.addComputation({EntryKind::ComputeData}, dataset->computed);
@@ -273,7 +273,7 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   datasets_.settleLabelShift(*dataset, data, *lowered->graph);
   interpreter_.moveTo(span);
   encodings_.noteTraining(use->model, data, *dataset, saved, rows);
-  // The host adds them, since they may not have been measured yet.
+  // The executor adds the statistics, since they may not have been measured yet.
   if (data.encoding)
     data.encoding->statistics.clear();
   lowered->program.dataset = std::make_unique<schema::DatasetT>(std::move(data));
@@ -282,7 +282,7 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   overrides_.listIn(lowered->program);
   remember(*use, lowered);
   script_.programs.push_back(lowered);
-  addAction(span, saved, [lowered](Host &host) { host.train(*lowered); });
+  addStatement({span, action::Train{}, lowered, saved});
 }
 
 std::string ScriptBuilder::pathOf(const lang::Expr &expr, const ScopePtr &scope) {
@@ -292,7 +292,8 @@ std::string ScriptBuilder::pathOf(const lang::Expr &expr, const ScopePtr &scope)
   return show(value);
 }
 
-/// A file that an earlier statement writes does not exist yet, but must win over an old namesake.
+/// A file that an earlier statement writes does not exist yet. It is not looked for beside the
+/// script, where an older file of the same name might be found.
 std::string ScriptBuilder::inputPathOf(const lang::Expr &expr, const ScopePtr &scope) {
   std::string path = pathOf(expr, scope);
   return resolveInput(path, written_.contains(path) ? lang::Span() : expr.span);
@@ -302,22 +303,11 @@ std::string ScriptBuilder::outputPathOf(const lang::Expr &expr, const ScopePtr &
   return *written_.insert(pathOf(expr, scope)).first;
 }
 
-bool Script::run(Host &host, lang::Diagnostics &diagnostics) const {
-  for (const Action &action : actions) {
-    try {
-      action.perform(host);
-    } catch (const std::exception &error) {
-      diagnostics.error(action.span, error.what());
-      return false;
-    }
-  }
-  return true;
-}
-
 Script evaluate(const lang::SourceFile &file, const Options &options, Host &host,
                 mlir::MLIRContext &context, lang::Sources &sources,
                 lang::Diagnostics &diagnostics) {
-  // A script sizes its model by a dataset before it says which weights that is used with.
+  // A script may size a model by a dataset before a `load` reveals the vocabulary that the dataset
+  // must use. Evaluation therefore repeats until it learns no new vocabulary.
   const lang::Diagnostics before = diagnostics;
   for (Numberings numberings;; diagnostics = before) {
     const size_t known = numberings.size();

@@ -1,4 +1,4 @@
-// `save`, `load`, `infer` and `generate`.
+// Builds the statements that use a model: `save`, `load`, `infer` and `generate`.
 #include "compiler/frontend/ScriptBuilder.h"
 #include "runtime/abi/Entries.h"
 
@@ -28,7 +28,8 @@ std::string absolutePathOf(const std::string &path) {
   return std::filesystem::absolute(path).lexically_normal();
 }
 
-void readPrompt(Properties &properties, const schema::DatasetT &data, Generation &generation) {
+void readPrompt(Properties &properties, const schema::DatasetT &data,
+                action::Generate &generation) {
   properties.read("prompt", kMaxListItems, [&](Properties::Exprs values) {
     Value prompt = properties.gather(values, [&](auto &expr) { return properties.evaluate(expr); });
     const std::vector<Value> &items = toList(prompt, "");
@@ -48,7 +49,7 @@ void readPrompt(Properties &properties, const schema::DatasetT &data, Generation
 
 } // namespace
 
-/// That of the model's training. Failing that, a script's only dataset is taken to be the model's.
+/// Returns the dataset that the model was trained on, or else the script's only dataset, or null.
 const schema::DatasetT *ScriptBuilder::likelyData(const ModelUse &use) {
   if (use.isTrained && use.latest)
     return use.latest->program.dataset.get();
@@ -64,7 +65,7 @@ const schema::DatasetT *ScriptBuilder::likelyData(const ModelUse &use) {
   return &datasets_.describeAlone(*datasets_.only());
 }
 
-/// Empty if nothing tells.
+/// Returns no fields if nothing in the script tells what the model takes.
 schema::Fields ScriptBuilder::likelyInputs(const ModelUse &use) {
   if (!use.inputs.empty())
     return use.inputs;
@@ -138,7 +139,7 @@ ScriptBuilder::programToInfer(ModelUse &use, const schema::Fields &inputs,
 void ScriptBuilder::lowerUntrained() {
   for (const InstancePtr &model : declaredModels_) {
     bool isUsed = llvm::any_of(uses_, [&](const auto &use) { return use->model == model; });
-    // Any other may be a part of a model, whose input is not a dataset's.
+    // Any other unused model may be a part of a larger one, and then takes no dataset's rows.
     if (!isUsed && (!model->settings->layers.empty() ||
                     (declaredModels_.size() == 1 && uses_.empty() && datasets_.only())))
       uses_.push_back(std::make_shared<ModelUse>(std::string(model->name), model, model->span));
@@ -146,7 +147,7 @@ void ScriptBuilder::lowerUntrained() {
   for (const UsePtr &use : uses_) {
     if (use->isTrained)
       continue;
-    // A model that is only saved or loaded need not fit the script's dataset.
+    // A model that is only saved or loaded need not suit the script's dataset.
     bool inputIsGuess = use->isNamed && use->model->settings->layers.empty();
     auto lower = [&](bool withInputs) {
       interpreter_.moveTo(use->span);
@@ -165,6 +166,15 @@ void ScriptBuilder::lowerUntrained() {
   }
 }
 
+/// `save` and `load` need only the names and shapes of the weights, so any program of the model
+/// serves them. If it has none yet, `build` fills in the first that it gets.
+void ScriptBuilder::addWeightsStatement(const UsePtr &use, Statement statement) {
+  statement.program = use->latest;
+  addStatement(std::move(statement));
+  if (!use->latest)
+    awaitingProgram_.emplace_back(script_.statements.size() - 1, use);
+}
+
 void ScriptBuilder::save(const lang::Save &node, const ScopePtr &scope) {
   lang::Span span = tape_.here;
   const auto *name = node.value->as<lang::Name>();
@@ -180,15 +190,13 @@ void ScriptBuilder::save(const lang::Save &node, const ScopePtr &scope) {
         .help(value.is<InstancePtr>() ? "name it first, as in `part = net.encoder`" : "");
   UsePtr use = useModel({name->text, node.value->span}, scope);
   const FoundEncoding &saved = savedEncodings_[absolutePathOf(path)] = encodingOf(*use);
-  addAction(span, saved, [use, latest = use->latest, path](Host &host) {
-    host.save(latest ? *latest : *use->first, path);
-  });
+  addWeightsStatement(use, {span, action::Save{path}, nullptr, saved});
 }
 
 void ScriptBuilder::load(const lang::Load &node, const ScopePtr &scope) {
   lang::Span span = tape_.here;
   UsePtr use = useModel(node.model, scope);
-  giveWeights(*use->model);
+  markInitialized(*use->model);
   for (const NamedTensor &member : collectMembers(interpreter_, *use->model).tensors)
     member.tensor->hasValue = true;
   const std::string path = inputPathOf(*node.path, scope);
@@ -203,9 +211,7 @@ void ScriptBuilder::load(const lang::Load &node, const ScopePtr &scope) {
   }
   interpreter_.moveTo(span);
   encodings_.noteLoad(use->model, saved);
-  addAction(span, saved.value_or(FoundEncoding()), [use, latest = use->latest, path](Host &host) {
-    host.load(latest ? *latest : *use->first, path);
-  });
+  addWeightsStatement(use, {span, action::Load{path}, nullptr, saved.value_or(FoundEncoding())});
 }
 
 void ScriptBuilder::inferFile(const lang::InferFile &node, const ScopePtr &scope) {
@@ -222,8 +228,7 @@ void ScriptBuilder::inferFile(const lang::InferFile &node, const ScopePtr &scope
         .help("train the model first, or declare one dataset with a `shape`");
   ProgramPtr program = programToInfer(
       *use, inputs, [&](const LoweredProgram &it) { return host_.countInputRows(it, input); });
-  addAction(span, encodingOf(*use),
-            [program, input, output](Host &host) { host.inferFile(*program, input, output); });
+  addStatement({span, action::InferFile{input, output}, program, encodingOf(*use)});
 }
 
 std::vector<std::string> ScriptBuilder::readRow(const lang::Property &row, const ScopePtr &scope) {
@@ -236,7 +241,7 @@ std::vector<std::string> ScriptBuilder::readRow(const lang::Property &row, const
         cells.push_back(show(item));
         continue;
       }
-      // `standardize` may need more digits than f32 has.
+      // The cell keeps every digit of the double, since `standardize` may need more than f32 has.
       const double number = toNumber(item, "an input");
       if (!std::isfinite(static_cast<float>(number)))
         throw Error("an input must be within the range of f32");
@@ -264,8 +269,7 @@ void ScriptBuilder::inferRows(const lang::InferRows &node, const ScopePtr &scope
   interpreter_.moveTo(span);
   ProgramPtr program =
       programToInfer(*use, inputs, [&](const LoweredProgram &) { return std::ssize(rows); });
-  addAction(span, encodingOf(*use),
-            [program, rows](Host &host) { host.inferRows(*program, rows); });
+  addStatement({span, action::InferRows{std::move(rows)}, program, encodingOf(*use)});
 }
 
 void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) {
@@ -290,7 +294,7 @@ void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) 
   }
 
   Properties properties(interpreter_, overrides_, scope, kGenerate, "", node.properties);
-  Generation generation{.length = integerOr(properties.integer("length", 0), kDefaultLength)};
+  action::Generate generation{.length = integerOr(properties.integer("length", 0), kDefaultLength)};
   readPrompt(properties, text, generation);
   Maybe temperature = properties.number("temperature", Range::NonNegative);
   properties.finish();
@@ -305,8 +309,7 @@ void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) 
                          temperature ? temperature->number() : 1);
   std::shared_ptr<LoweredProgram> program = programFor(*use, lowering);
   program->program.dataset = std::make_unique<schema::DatasetT>(std::move(text));
-  addAction(span, saved,
-            [program, generation](Host &host) { host.generate(*program, generation); });
+  addStatement({span, std::move(generation), program, saved});
 }
 
 } // namespace voltaic::frontend

@@ -1,4 +1,4 @@
-// Turns a script's commands into programs and actions.
+// Turns the commands that the interpreter meets into a script's programs and statements.
 #pragma once
 
 #include "compiler/frontend/Datasets.h"
@@ -35,14 +35,14 @@ private:
     std::string name;
     InstancePtr model;
     lang::Span span;
-    /// By a statement, rather than only declared.
+    /// Whether a statement names the model, which otherwise is only declared.
     bool isNamed = false;
     bool isTrained = false;
-    /// That of its latest `train`.
+    /// The dataset of the model's latest `train`.
     DatasetPtr dataset = {};
-    /// Empty until something tells what `forward` takes.
+    /// The inputs of `forward`. It is empty until something tells them.
     schema::Fields inputs = {};
-    /// `save` and `load` need only the weights' names and shapes, so any program serves them.
+    /// The first and the latest program that were lowered for the model.
     ProgramPtr first = {};
     ProgramPtr latest = {};
     int64_t latestRevision = 0;
@@ -52,8 +52,7 @@ private:
   // Frontend.cpp
   void loadLibrary();
   void checkNames();
-  void addAction(lang::Span span, std::function<void(Host &)> perform);
-  void addAction(lang::Span span, ModelEncoding encoding, std::function<void(Host &)> perform);
+  void addStatement(Statement statement);
   Value findNamed(const lang::Identifier &name, Namespace space, const ScopePtr &scope);
   UsePtr useModel(const lang::Identifier &name, const ScopePtr &scope);
   std::shared_ptr<LoweredProgram> newProgram(std::string name, Lowering &lowering,
@@ -62,9 +61,10 @@ private:
   schema::DatasetT describeForTraining(const ModelUse &use, const Dataset &dataset,
                                        const TrainSettings &settings, Lowering &lowering,
                                        FoundEncoding &saved);
-  void fitTargetToModel(schema::DatasetT &data, const TrainSettings &settings, Lowering &lowering);
+  void adaptTargetToModel(schema::DatasetT &data, const TrainSettings &settings,
+                          Lowering &lowering);
   void train(const lang::Train &node, const ScopePtr &scope);
-  void giveWeights(const Instance &model);
+  void markInitialized(const Instance &model);
   void warnIfUntrained(const std::string &name, const Instance &model);
   std::string pathOf(const lang::Expr &expr, const ScopePtr &scope);
   std::string inputPathOf(const lang::Expr &expr, const ScopePtr &scope);
@@ -79,6 +79,7 @@ private:
                             llvm::function_ref<int64_t(const LoweredProgram &)> countRows);
   FoundEncoding encodingOf(const ModelUse &use);
   void lowerUntrained();
+  void addWeightsStatement(const UsePtr &use, Statement statement);
   void save(const lang::Save &node, const ScopePtr &scope);
   void load(const lang::Load &node, const ScopePtr &scope);
   void inferFile(const lang::InferFile &node, const ScopePtr &scope);
@@ -107,13 +108,17 @@ private:
   Encodings encodings_{interpreter_};
 
   Script script_;
-  std::vector<Action> prints_;
+  /// How many statements there were when the last `print` before any error was added.
+  size_t statementsBeforeError_ = 0;
+  /// The places of the `save`s and `load`s whose model had no program yet, with that model.
+  std::vector<std::pair<size_t, UsePtr>> awaitingProgram_;
   std::vector<InstancePtr> declaredModels_;
   std::vector<UsePtr> uses_;
   /// The tensors that a `train` or a `load` has given a value.
-  llvm::DenseSet<const Persistent *> valued_;
+  llvm::DenseSet<const Persistent *> initialized_;
+  /// The files that the statements so far will write.
   std::set<std::string> written_;
-  /// What each `save` of a model writes, by the file's absolute path.
+  /// The encoding that each `save` of a model writes, by the file's absolute path.
   std::map<std::string, FoundEncoding> savedEncodings_;
 };
 

@@ -1,4 +1,4 @@
-// `print` and `save` of tensors, each of which becomes a small program of its own.
+// Builds `print`, and `save` of a tensor. Each tensor statement gets a small program of its own.
 #include "compiler/frontend/ScriptBuilder.h"
 
 namespace voltaic::frontend {
@@ -13,7 +13,7 @@ bool holdsTensor(const Value &value) {
 struct Printout {
   void add(const Value &value) {
     if (!holdsTensor(value)) {
-      // This is how it looks inside a list.
+      // The value is shown as an item of a list, so that text keeps its quotes.
       pieces.back() += llvm::StringRef(show(makeList({value}))).drop_front().drop_back();
     } else if (const auto *list = value.as<ListPtr>()) {
       for (auto [index, item] : llvm::enumerate((*list)->items)) {
@@ -33,8 +33,8 @@ struct Printout {
 
 } // namespace
 
-/// Those that the script has used come first, and of the others the latest, which may hold the
-/// rest.
+/// Lists the models that statements have used, and then the global ones from last to first, since a
+/// later model may contain an earlier one.
 std::vector<std::pair<std::string, InstancePtr>> ScriptBuilder::namedModels() {
   std::vector<std::pair<std::string, InstancePtr>> models;
   for (const UsePtr &use : uses_)
@@ -83,7 +83,7 @@ ScriptBuilder::ProgramPtr ScriptBuilder::lowerComputation(llvm::ArrayRef<mlir::V
   std::shared_ptr<LoweredProgram> lowered =
       newProgram(fmt::format("line {}", span.start().line), lowering, firstModel);
   lowered->statistics = std::move(statistics);
-  // Random tensors that a dataset was made of then have the values that were trained on.
+  // With the seed of the last `train`, random tensors have the values that its dataset had.
   if (!script_.programs.empty())
     lowered->seed = script_.programs.back()->seed;
   return lowered;
@@ -101,21 +101,20 @@ void ScriptBuilder::print(const lang::Print &node, const ScopePtr &scope) {
           .help("`print x.shape` shows its shape, and `record(\"name\", mean(x))` logs a number");
     Printout printout;
     printout.add(value);
-    addAction(span, [program = lowerComputation(printout.tensors), pieces = printout.pieces](
-                        Host &host) { host.printTensors(*program, pieces); });
-    return;
+    return addStatement(
+        {span, action::PrintTensors{printout.pieces}, lowerComputation(printout.tensors)});
   }
   std::string text = show(value);
   interpreter_.spendOnText(text);
-  addAction(span, [text](Host &host) { host.print(text); });
+  addStatement({span, action::Print{std::move(text)}});
   if (!diagnostics_.hasErrors())
-    prints_.push_back(script_.actions.back());
+    statementsBeforeError_ = script_.statements.size();
 }
 
 void ScriptBuilder::saveTensor(mlir::Value tensor, const std::string &path) {
   lang::Span span = tape_.here;
-  addAction(span, [program = lowerComputation(tensor), shape = vt::shapeOf(tensor).vec(),
-                   path](Host &host) { host.saveTensor(*program, shape, path); });
+  addStatement(
+      {span, action::SaveTensor{vt::shapeOf(tensor).vec(), path}, lowerComputation(tensor)});
 }
 
 } // namespace voltaic::frontend

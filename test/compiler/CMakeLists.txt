@@ -12,6 +12,9 @@ voltaic_test(graph_test MLIR
 voltaic_test(frontend_test MLIR
   SOURCES frontend/*.cpp step/*.cpp
   LIBRARIES voltaic_frontend voltaic_pipeline)
+voltaic_test(driver_test MLIR
+  SOURCES driver/*.cpp
+  LIBRARIES voltaic_driver)
 
 support_library(backend_harness STATIC support/Harness.cpp
   random_graph voltaic_pipeline voltaic_runtime GTest::gtest)

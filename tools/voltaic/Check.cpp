@@ -1,15 +1,13 @@
-#include "runtime/exec/Executor.h"
-#include "tools/voltaic/Output.h"
-#include "tools/voltaic/Rehearsal.h"
+// `check`.
+#include "compiler/driver/script/DryRun.h"
+#include "tools/voltaic/Commands.h"
 
-#include <nlohmann/json.hpp>
-
-namespace voltaic::driver {
+namespace voltaic::cli {
 namespace {
 
 constexpr int kDiagnosticsVersion = 1;
 
-/// Every key is there, and null if there is no place.
+/// An editor can count on every key, which is null if the diagnostic has no place.
 Json placeOf(lang::Span span) {
   Json place{{"file", nullptr},
              {"line", nullptr},
@@ -41,7 +39,7 @@ Json toJson(const lang::Diagnostic &diagnostic) {
     entry["ranges"].push_back(placeOf(range));
   for (const lang::Note &note : diagnostic.notes)
     entry["notes"].push_back(toJson(note.span, note.message));
-  entry["help"] = diagnostic.hint.empty() ? Json() : Json(diagnostic.hint);
+  entry["help"] = orNull(diagnostic.hint);
   return entry;
 }
 
@@ -54,39 +52,27 @@ std::string readStdin() {
   return text;
 }
 
-void runGraphPasses(Session &session) {
-  for (const auto &lowered : session.script().programs) {
-    try {
-      const schema::ManifestT manifest = manifestForDeviceOf(*lowered);
-      rt::requireMemory(manifest, *manifest.variants.front());
-    } catch (const rt::Error &error) {
-      session.diagnostics().error({}, error.what());
-    }
-  }
-}
-
 } // namespace
 
-int check(const Input &input, bool quiet, bool readsStdin) {
-  Session session = readsStdin ? Session(input, readStdin()) : Session(input);
-  if (session.evaluate()) {
-    runGraphPasses(session);
-    rehearse(session);
-  }
-  const int64_t errors = session.count(lang::Severity::Error);
-  const int64_t warnings = session.count(lang::Severity::Warning);
-  if (input.json) {
+int checkCommand(const Flags &flags) {
+  CompilationUnit unit = flags.readsStdin ? CompilationUnit(flags.file.string(), readStdin(),
+                                                            frontendOptions(flags.settings))
+                                          : flags.readScript();
+  checkScript(unit);
+  const int64_t errors = unit.count(lang::Severity::Error);
+  const int64_t warnings = unit.count(lang::Severity::Warning);
+  if (flags.json) {
     Json diagnostics = Json::array();
-    for (const lang::Diagnostic &diagnostic : session.diagnostics().all())
+    for (const lang::Diagnostic &diagnostic : unit.diagnostics().all())
       diagnostics.push_back(toJson(diagnostic));
     printJson({{"format_version", kDiagnosticsVersion},
                {"errors", errors},
                {"warnings", warnings},
                {"diagnostics", diagnostics}});
-  } else if (session.report() && !quiet) {
-    printLine(fmt::format("{}: ok, {}", session.file().name(), counted(warnings, "warning")));
+  } else if (unit.report(flags.log()) && !flags.quiet) {
+    printLine("{}: ok, {}", unit.file().name(), counted(warnings, "warning"));
   }
   return errors == 0 ? kSuccess : kFailure;
 }
 
-} // namespace voltaic::driver
+} // namespace voltaic::cli

@@ -1,104 +1,66 @@
-// The commands of `voltaic`. Each returns its exit code, or throws `rt::Error`.
+// The commands of `voltaic`, which call the driver and print what it returns.
 #pragma once
 
+#include "compiler/driver/Bench.h"
+#include "compiler/driver/Verify.h"
+#include "compiler/driver/script/Executor.h"
 #include "runtime/cli/Flags.h"
+#include "tools/voltaic/Output.h"
 
-namespace voltaic::driver {
+namespace voltaic::cli {
+
+using namespace driver;
+namespace fs = std::filesystem;
 
 constexpr int kSuccess = 0;
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
-/// `--kernels` and `--tune`.
-struct KernelFlags {
-  schema::Kernels kernels = schema::Kernels::Voltaic;
-  bool tunes = false;
-  /// To tune for, in the commands that run nothing else. 0 is the default number.
-  int threads = 0;
-};
+/// The values of all flags. Each command reads those that Main.cpp gives it.
+struct Flags {
+  /// Returns a log on stderr, which shows no progress under `--json`.
+  Log log() const { return {.quiet = json}; }
+  /// Reads the script in `file`, to be evaluated with `settings`.
+  CompilationUnit readScript() const;
 
-/// What every command that reads a file is given.
-struct Input {
-  /// From the command line, or else from the config file.
-  std::filesystem::path file;
+  /// The file from the command line, or else from the config file.
+  fs::path file;
   rt::Settings settings;
-  bool json = false;
-  KernelFlags kernelFlags = {};
+  bool json = false, quiet = false;
+  std::string model;
+  TargetOptions target;
   int64_t ranks = 1;
-};
+  fs::path output, weights;
 
-/// Which of a script's models to compile, and for what.
-struct Selection {
-  /// May be empty if the choice is plain.
-  std::string model;
-  /// Empty leaves the choice to the command.
-  std::string cpuTarget;
-};
-
-struct ScriptOptions : rt::RunOptions {
-  bool checksNumerics = false;
-};
-
-struct CompileOptions {
-  Selection selection;
-  /// Empty means beside the source, with `defaultExtension`.
-  std::filesystem::path output;
-  std::string defaultExtension;
-  /// The stage to print in place of writing an artifact.
-  std::string emit;
-  /// The value of `--cuda`.
+  // `run`, `check` and `doctor`.
+  ScriptOptions run;
+  std::vector<std::string> sweeps;
+  bool readsStdin = false, strict = false;
+  // `compile` and `explain`.
   std::optional<std::string> cuda;
-  /// A program that holds the runtime, in place of a library.
+  std::string emit, entry;
   bool makesProgram = false;
-  /// To embed. May be empty.
-  std::filesystem::path weights;
-  /// May be empty.
-  std::filesystem::path depfile;
+  fs::path depfile;
+  // `bench`, `profile` and `verify`.
+  BenchOptions bench;
+  rt::ProfileOptions profile;
+  VerifyOptions verify;
+  // `sparsify`.
+  std::string pattern, sparsity;
+  std::vector<std::string> only, skip;
+  // `runs` and `report`.
+  std::vector<std::string> runs, groupBy;
+  std::string format;
 };
 
-struct BenchOptions {
-  Selection selection;
-  int threads = 0;
-  /// Overrides the script's.
-  std::optional<schema::Device> device;
-  int64_t warmupSteps = 10;
-  double seconds = 2;
-  /// If given, inference with these is timed in place of training.
-  std::filesystem::path weights;
-};
+frontend::Options frontendOptions(const rt::Settings &settings, int64_t ranks = 1);
 
-struct ExplainOptions {
-  Selection selection;
-  /// Empty means `train`, or `infer` for a model that is not trained.
-  std::string entry;
-  /// If given, they are embedded, and the default entry is `predict`.
-  std::filesystem::path weights;
-};
+/// A command returns its exit code, or throws `rt::Error` or `ErrorsReported`.
+using Command = int(const Flags &);
+Command initCommand, extractCommand, doctorCommand, versionCommand;
+Command runCommand, verifyCommand, checkCommand, infoCommand, explainCommand;
+Command compileCommand, compileTrainCommand, exportPyCommand, sparsifyCommand;
+Command benchCommand, profileCommand;
+Command listRunsCommand, showRunCommand, diffRunsCommand, exportRunsCommand, reportCommand;
 
-struct ExportOptions {
-  /// May be empty if the choice is plain.
-  std::string model;
-  /// Empty means stdout.
-  std::filesystem::path output;
-};
-
-int run(const Input &input, const ScriptOptions &options);
-/// Runs the script once for each combination of the `--sweep` flags.
-int sweep(const Input &input, const ScriptOptions &options, const std::vector<std::string> &flags);
-/// With `readsStdin`, that stands for the file's text, as an editor has it before saving.
-int check(const Input &input, bool quiet, bool readsStdin);
-int info(const Input &input);
-int compile(const Input &input, const CompileOptions &options);
-int bench(const Input &input, const BenchOptions &options);
-int profile(const Input &input, const Selection &selection, rt::ProfileOptions options);
-int explainPlan(const Input &input, const ExplainOptions &options);
-int exportPy(const Input &input, const ExportOptions &options);
-int version(bool json);
-
-/// What `--cuda` means when it has no value.
-std::string defaultArchitectureName();
-
-/// What `--emit` takes, in the pipeline's order.
-const std::vector<std::string> &stageNames();
-
-} // namespace voltaic::driver
+} // namespace voltaic::cli

@@ -1,13 +1,9 @@
-#include "tools/voltaic/Checkup.h"
+// `doctor`.
+#include "compiler/driver/Doctor.h"
+
 #include "tools/voltaic/Commands.h"
-#include "tools/voltaic/Embedded.h"
-#include "tools/voltaic/FirstSteps.h"
-#include "tools/voltaic/Output.h"
-#include "tools/voltaic/runs/TextTable.h"
 
-#include <nlohmann/json.hpp>
-
-namespace voltaic::driver {
+namespace voltaic::cli {
 namespace {
 
 using Findings = std::vector<Finding>;
@@ -34,11 +30,11 @@ void printAsJson(const Findings &findings) {
     checks.push_back({{"name", finding.name},
                       {"status", nameOf(finding.status)},
                       {"detail", finding.detail},
-                      {"remedy", finding.remedy.empty() ? Json() : Json(finding.remedy)}});
+                      {"remedy", orNull(finding.remedy)}});
   }
   printJson({{"tool", "voltaic-doctor"},
              {"format_version", kReportVersion},
-             {"version", kVersion},
+             {"version", VOLTAIC_VERSION},
              {"healthy", warnings.empty()},
              {"warnings", warnings},
              {"backends", backends},
@@ -47,29 +43,28 @@ void printAsJson(const Findings &findings) {
 }
 
 void printAsText(const Findings &findings, int64_t faults) {
-  std::vector<Row> rows;
+  std::vector<Cells> table;
   for (const Finding &finding : findings) {
-    rows.push_back({finding.name, nameOf(finding.status), finding.detail});
+    table.push_back({finding.name, nameOf(finding.status), finding.detail});
     if (!finding.remedy.empty())
-      rows.push_back({"", "", "remedy: " + finding.remedy});
+      table.push_back({"", "", "remedy: " + finding.remedy});
   }
-  print(alignColumns(rows));
-  printLine(
-      fmt::format("voltaic {}: {}", kVersion, faults == 0 ? "healthy" : counted(faults, "fault")));
+  printTable(table);
+  printLine("voltaic {}: {}", VOLTAIC_VERSION, faults == 0 ? "healthy" : counted(faults, "fault"));
 }
 
 } // namespace
 
-int doctor(bool json, bool strict) {
+int doctorCommand(const Flags &flags) {
   const Findings findings = examineMachine();
   const auto count = [&](Finding::Status status) {
     return std::ranges::count(findings, status, &Finding::status);
   };
-  if (json)
+  if (flags.json)
     printAsJson(findings);
   else
     printAsText(findings, count(Warning) + count(Error));
-  return count(Error) > 0 || (strict && count(Warning) > 0) ? kFailure : kSuccess;
+  return count(Error) > 0 || (flags.strict && count(Warning) > 0) ? kFailure : kSuccess;
 }
 
-} // namespace voltaic::driver
+} // namespace voltaic::cli

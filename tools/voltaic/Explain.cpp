@@ -1,17 +1,9 @@
 // `explain`.
-#include "compiler/explain/Explain.h"
+#include "compiler/driver/Explain.h"
 
-#include "compiler/ir/Entries.h"
-#include "runtime/abi/Entries.h"
-#include "tools/voltaic/KnownWeights.h"
-#include "tools/voltaic/Output.h"
-#include "tools/voltaic/RowStrategies.h"
-#include "tools/voltaic/Tune.h"
+#include "tools/voltaic/Commands.h"
 
-#include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
-
-namespace voltaic::driver {
+namespace voltaic::cli {
 namespace {
 
 using explain::Decision;
@@ -66,62 +58,27 @@ void show(const std::vector<Step> &steps, const std::string &indent) {
   }
 }
 
-std::string chooseEntry(const LoweredProgram &lowered, const std::string &wanted) {
-  std::vector<std::string> entries;
-  for (auto function : lowered.graph.get().getOps<mlir::func::FuncOp>())
-    entries.push_back(function.getName().str());
-  const std::string name = !wanted.empty() ? wanted : lowered.program.training ? "train" : "infer";
-  if (!llvm::is_contained(entries, name))
-    rt::fail<rt::UsageError>("`{}` has no entry `{}`; `--entry` takes `{}`", lowered.program.model,
-                             name, fmt::join(entries, "`, `"));
-  return name;
-}
-
 } // namespace
 
-int explainPlan(const Input &input, const ExplainOptions &options) {
-  Session session(input);
-  session.evaluate();
-  if (!session.report())
-    return kFailure;
-  const LoweredProgram &selected = session.select(options.selection.model);
-  session.report();
-  std::optional<LoweredProgram> embedded;
-  if (const auto weights = weightsToEmbed(session, selected, options.weights); !weights.empty())
-    embedded = withEmbedded(selected, weights);
-  const LoweredProgram &lowered = embedded ? *embedded : selected;
-  const bool predicts = embedded && (!options.weights.empty() || !lowered.program.training);
-  const std::string entry =
-      chooseEntry(lowered, options.entry.empty() && predicts ? "predict" : options.entry);
-  const std::string &cpuTarget = options.selection.cpuTarget;
-  const pipeline::Plan plan = orThrow(
-      pipeline::planForCpu(*lowered.graph,
-                           withKernels({cpuTarget.empty() ? "native" : cpuTarget}, lowered,
-                                       input.kernelFlags, input.kernelFlags.threads, input.json),
-                           lowered.program));
-  // The work of a rank is in its shard.
-  auto function = plan.module.get().lookupSymbol<mlir::func::FuncOp>(entry);
-  auto shard = function ? vt::findEntry(*plan.module, vt::keyOf(function).shard()) : nullptr;
-  const std::string shown = shard ? shard.getName().str() : entry;
-  const explain::Explanation explanation = explain::explain(*plan.module, shown, plan.target);
-  std::vector<schedule::AxisStrategy> axes = plan.strategies.at(shown);
-  llvm::append_range(axes, explainRows(lowered, *plan.module));
-  if (input.json) {
-    printJson({{"model", lowered.program.model},
-               {"entry", entry},
-               {"variant", plan.target.name},
-               {"axes", toJson(axes)},
-               {"memory", toJson(explanation.memory)},
-               {"steps", toJson(explanation.steps)}});
+int explainCommand(const Flags &flags) {
+  CompilationUnit unit = flags.readScript();
+  const PlanExplanation plan =
+      explainPlan(unit, {flags.model, flags.target, flags.entry, flags.weights}, flags.log());
+  if (flags.json) {
+    printJson({{"model", plan.model},
+               {"entry", plan.entry},
+               {"variant", plan.variant},
+               {"axes", toJson(plan.axes)},
+               {"memory", toJson(plan.memory)},
+               {"steps", toJson(plan.steps)}});
     return kSuccess;
   }
-  printLine(
-      fmt::format("{}: the plan of `{}` on {}", lowered.program.model, entry, plan.target.name));
-  for (const schedule::AxisStrategy &axis : axes)
+  printLine("{}: the plan of `{}` on {}", plan.model, plan.entry, plan.variant);
+  for (const schedule::AxisStrategy &axis : plan.axes)
     show(std::vector<Decision>{{axis.axis, axis.choice, axis.reason}}, "");
-  show(explanation.memory, "");
-  show(explanation.steps, "");
+  show(plan.memory, "");
+  show(plan.steps, "");
   return kSuccess;
 }
 
-} // namespace voltaic::driver
+} // namespace voltaic::cli

@@ -1,29 +1,30 @@
+// Declares the commands and flags of `voltaic`, and calls the command that was asked for.
+#include "compiler/driver/package/Package.h"
 #include "runtime/cli/SelfDescription.h"
 #include "runtime/cli/StandardStreams.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Error.h"
-#include "tools/voltaic/BenchInference.h"
 #include "tools/voltaic/Commands.h"
-#include "tools/voltaic/FirstSteps.h"
-#include "tools/voltaic/Output.h"
-#include "tools/voltaic/Sparsify.h"
-#include "tools/voltaic/Verify.h"
-#include "tools/voltaic/runs/Commands.h"
 
 #include <CLI/CLI.hpp>
 #include <llvm/Support/ErrorHandling.h>
 
 #include <set>
 
-namespace voltaic::driver {
+namespace voltaic::cli {
 namespace {
 
 using Words = std::vector<std::string>;
 using WordSet = std::set<std::string>;
 
-/// Of words for an option, to CLI11.
+/// CLI11 takes this for no limit on the number of words of an option.
 constexpr int kAnyNumber = -1;
+constexpr const char *kScriptOrLibrary = "A .vt file or a compiled library";
 constexpr const char *kRunHelp = "A run's folder, or its name in .voltaic/runs";
+
+/// What `--cuda` means when it has no value.
+std::string defaultArchitectureName() {
+  return fmt::format("sm_{}", pipeline::kDefaultCudaArchitecture);
+}
 
 class CommandLine {
 public:
@@ -31,12 +32,17 @@ public:
     app.require_subcommand(1);
     app.footer("`voltaic FILE.vt` is short for `voltaic run FILE.vt`.\n"
                "`voltaic help COMMAND` lists a command's options.");
-    addInit();
+    add(app, "init", "Make a small project that trains at once", initCommand)
+        .add_option("folder", flags.file, "Where (default: here); files that exist are kept")
+        ->type_name("DIR");
     addRun();
     addCheck();
-    addInfo();
-    addCompile("compile", ".so", "Write a library that trains and infers, and a C header");
-    addCompile("compile-train", ".train.so", "The same as compile, into FILE.train.so");
+    addJson(addForFile("info", "Show weights, work and memory", infoCommand,
+                       "A .vt file, a compiled library or a checkpoint"));
+    addCompile("compile", ".so", "Write a library that trains and infers, and a C header",
+               compileCommand);
+    addCompile("compile-train", ".train.so", "The same as compile, into FILE.train.so",
+               compileTrainCommand);
     addExplain();
     addBench();
     addProfile();
@@ -47,166 +53,173 @@ public:
     addRuns();
     addReport();
     addDoctor();
-    CLI::App &command = *app.add_subcommand("version", "Print the version");
-    addJson(command);
-    command.callback([this] { action = [this] { return version(json); }; });
+    addJson(add(app, "version", "Print the version", versionCommand));
   }
 
   int execute(Words words) {
-    if (rt::describesItself(app, words))
+    if (rt::describesItself(app, words) || !rt::parseWords(app, normalize(std::move(words))))
       return kSuccess;
-    return rt::parseWords(app, normalize(std::move(words))) ? action() : kSuccess;
+    if (takesSettings) {
+      flags.settings = rt::resolveSettings(settingFlags);
+      if (flags.file.empty())
+        flags.file = flags.settings.program;
+      if (flags.file.empty())
+        rt::fail<rt::UsageError>("name a file, or a `--config` that has a `program`");
+    }
+    try {
+      return chosen(flags);
+    } catch (const ErrorsReported &) {
+      return kFailure;
+    }
   }
 
 private:
-  /// Adds a command that reads a file.
-  CLI::App &add(const std::string &name, const std::string &summary, const std::string &fileHelp,
-                std::function<int(const Input &)> perform) {
-    CLI::App &command = *app.add_subcommand(name, summary);
-    command.add_option("file", file, fileHelp)->type_name("FILE");
+  CLI::App &add(CLI::App &parent, const std::string &name, const std::string &summary,
+                Command *perform) {
+    return *parent.add_subcommand(name, summary)->callback([this, perform] { chosen = perform; });
+  }
+
+  /// Adds a command that reads a file, under settings that may name that file too.
+  CLI::App &addForFile(const std::string &name, const std::string &summary, Command *perform,
+                       const std::string &fileHelp = "A .vt file") {
+    CLI::App &command = add(app, name, summary, perform);
+    command.preparse_callback([this](size_t) { takesSettings = true; });
+    command.add_option("file", flags.file, fileHelp)->type_name("FILE");
     rt::addSettingFlags(command, settingFlags);
-    command.callback([this, perform = std::move(perform)] {
-      action = [this, &perform] { return perform(input()); };
-    });
     return command;
   }
 
-  Input input() const {
-    rt::Settings settings = rt::resolveSettings(settingFlags);
-    std::filesystem::path path = file.empty() ? settings.program : std::filesystem::path(file);
-    if (path.empty())
-      rt::fail<rt::UsageError>("name a file, or a `--config` that has a `program`");
-    return {std::move(path), std::move(settings), json, kernelFlags, ranks};
+  /// Adds a command that reads from `min` to `max` runs.
+  CLI::App &addForRuns(CLI::App &parent, const std::string &name, const std::string &summary,
+                       Command *perform, int min, int max) {
+    CLI::App &command = add(parent, name, summary, perform);
+    command
+        .add_option("run", flags.runs,
+                    max == kAnyNumber ? "Runs, or folders that hold some" : kRunHelp)
+        ->type_name("RUN")
+        ->expected(min, max)
+        ->required(min > 0);
+    return command;
   }
 
-  void addJson(CLI::App &command) { command.add_flag("--json", json, "Print results as JSON"); }
+  void addJson(CLI::App &command) {
+    command.add_flag("--json", flags.json, "Print results as JSON");
+  }
+
+  CLI::Option *addOutput(CLI::App &command, const std::string &help) {
+    return command.add_option("-o,--output", flags.output, help)->type_name("PATH");
+  }
+
+  void addModel(CLI::App &command) {
+    command.add_option("--model", flags.model, "The model to take, if there are several")
+        ->type_name("NAME");
+  }
 
   void addKernelFlags(CLI::App &command) {
     const auto choose = [this](const std::string &name) {
-      kernelFlags.kernels = name == "onednn" ? schema::Kernels::OneDnn : schema::Kernels::Voltaic;
+      flags.target.kernels = name == "onednn" ? schema::Kernels::OneDnn : schema::Kernels::Voltaic;
     };
     command
         .add_option_function<std::string>(
             "--kernels", choose,
             "Who computes contractions (default: voltaic); oneDNN does not promise the same bits")
         ->transform(CLI::IsMember({"voltaic", "onednn"}, CLI::ignore_case));
-    command.add_flag("--tune", kernelFlags.tunes,
+    command.add_flag("--tune", flags.target.tunes,
                      "Time each kernel's tilings and cache the best; never changes the result");
   }
 
   void addTuningThreads(CLI::App &command) {
-    rt::addThreadsFlag(command, kernelFlags.threads)
+    rt::addThreadsFlag(command, flags.target.threads)
         ->description("The number to tune for")
         ->needs("--tune");
   }
 
-  void addSelection(CLI::App &command, Selection &selection, const std::string &target) {
+  void addTarget(CLI::App &command, const std::string &byDefault) {
     addKernelFlags(command);
-    command.add_option("--model", selection.model, "The model to take, if there are several")
-        ->type_name("NAME");
+    addModel(command);
     command
-        .add_option("--cpu-target", selection.cpuTarget,
-                    "The processors to compile for (default: " + target + ")")
+        .add_option("--cpu-target", flags.target.cpuTarget,
+                    "The processors to compile for (default: " + byDefault + ")")
         ->check(CLI::IsMember(
             {"portable", "native", "x86-64-v3", "x86-64-v4", "x86-64-v4-on-v3", "aarch64"}));
   }
 
   void addRun() {
-    CLI::App &command =
-        add("run", "Run a script: train, infer, save and print", "A .vt file",
-            [this](const Input &input) {
-              return sweeps.empty() ? run(input, runOptions) : sweep(input, runOptions, sweeps);
-            });
-    rt::addRunFlags(command, runOptions);
+    CLI::App &command = addForFile("run", "Run a script: train, infer, save and print", runCommand);
+    rt::addRunFlags(command, flags.run);
     addKernelFlags(command);
-    command.add_flag("--check-numerics", runOptions.checksNumerics,
+    command.add_flag("--check-numerics", flags.run.checksNumerics,
                      "If a step makes a NaN or an infinity, find the operation where it began");
     command
-        .add_option("--sweep", sweeps, "Make a run for each value, or each combination of several")
+        .add_option("--sweep", flags.sweeps,
+                    "Make a run for each value, or each combination of several")
         ->type_name("NAME=A,B,C")
         ->allow_extra_args(false);
     addJson(command);
   }
 
   void addCheck() {
-    CLI::App &command = add("check", "Report every error that shows without training", "A .vt file",
-                            [this](const Input &input) { return check(input, quiet, readsStdin); });
-    command.add_flag("--stdin", readsStdin, "Take FILE's text from stdin, as an editor holds it");
-    command.add_flag("--quiet", quiet, "Print only errors and warnings");
+    CLI::App &command =
+        addForFile("check", "Report every error that shows without training", checkCommand);
+    command.add_flag("--stdin", flags.readsStdin,
+                     "Take FILE's text from stdin, as an editor holds it");
+    command.add_flag("--quiet", flags.quiet, "Print only errors and warnings");
     addJson(command);
   }
 
-  void addInfo() {
-    addJson(add("info", "Show weights, work and memory",
-                "A .vt file, a compiled library or a checkpoint", info));
-  }
-
-  void addCompile(const std::string &name, const std::string &extension,
-                  const std::string &summary) {
-    CLI::App &command = add(name, summary, "A .vt file", [this, extension](const Input &input) {
-      compileOptions.defaultExtension = compileOptions.makesProgram ? "" : extension;
-      return compile(input, compileOptions);
-    });
-    command
-        .add_option("-o,--output", compileOptions.output,
-                    "Where to write (default: FILE" + extension + ", beside the source)")
-        ->type_name("PATH");
-    addSelection(command, compileOptions.selection, "portable");
+  void addCompile(const std::string &name, const std::string &extension, const std::string &summary,
+                  Command *perform) {
+    CLI::App &command = addForFile(name, summary, perform);
+    addOutput(command, "Where to write (default: FILE" + extension + ", beside the source)");
+    addTarget(command, "portable");
     addTuningThreads(command);
-    rt::addRanksFlag(command, ranks);
+    rt::addRanksFlag(command, flags.ranks);
     command
-        .add_option("--cuda", compileOptions.cuda,
+        .add_option("--cuda", flags.cuda,
                     "Add code for NVIDIA GPUs from this architecture on, or for `native`; alone it "
                     "means " +
                         defaultArchitectureName())
         ->type_name("[sm_NN]");
     rt::addWeightsFlag(
-        command, compileOptions.weights,
+        command, flags.weights,
         "Embed these, so that the library infers with no runtime; pruned ones infer faster");
-    command.add_option("--emit", compileOptions.emit, "Print one stage of the compiler instead")
+    command.add_option("--emit", flags.emit, "Print one stage of the compiler instead")
         ->check(CLI::IsMember(stageNames()));
     command
-        .add_flag("--exe", compileOptions.makesProgram,
+        .add_flag("--exe", flags.makesProgram,
                   "Write one program instead, which trains on a machine without Voltaic")
         ->excludes("--emit");
-    command
-        .add_option("--depfile", compileOptions.depfile, "List the files read, for Make or Ninja")
+    command.add_option("--depfile", flags.depfile, "List the files read, for Make or Ninja")
         ->type_name("PATH")
         ->excludes("--emit");
     command.add_flag("--rust")->description("Accepted as in Volta; changes nothing");
   }
 
   void addExplain() {
-    CLI::App &command = add(
-        "explain", "Show the CPU's plan: fusion, layouts, tiles and memory, and why", "A .vt file",
-        [this](const Input &input) { return explainPlan(input, explainOptions); });
-    addSelection(command, explainOptions.selection, "native");
+    CLI::App &command =
+        addForFile("explain", "Show the CPU's plan: fusion, layouts, tiles and memory, and why",
+                   explainCommand);
+    addTarget(command, "native");
     addTuningThreads(command);
-    rt::addRanksFlag(command, ranks);
-    rt::addWeightsFlag(command, explainOptions.weights,
-                       "Show how these would infer, once embedded");
+    rt::addRanksFlag(command, flags.ranks);
+    rt::addWeightsFlag(command, flags.weights, "Show how these would infer, once embedded");
     command
-        .add_option("--entry", explainOptions.entry,
+        .add_option("--entry", flags.entry,
                     "Such as evaluate or infer (default: train, if the model is trained)")
         ->type_name("NAME");
     addJson(command);
   }
 
   void addBench() {
-    CLI::App &command = add("bench", "Time training steps", "A .vt file or a compiled library",
-                            [this](const Input &input) {
-                              return benchOptions.weights.empty()
-                                         ? bench(input, benchOptions)
-                                         : benchInference(input, benchOptions);
-                            });
-    rt::addWeightsFlag(command, benchOptions.weights, "Time inference with these instead");
-    addSelection(command, benchOptions.selection, "native");
-    rt::addDeviceFlags(command, benchOptions.threads, benchOptions.device);
-    command.add_option("--warmup", benchOptions.warmupSteps, "Steps to run before timing")
+    CLI::App &command = addForFile("bench", "Time training steps", benchCommand, kScriptOrLibrary);
+    rt::addWeightsFlag(command, flags.weights, "Time inference with these instead");
+    addTarget(command, "native");
+    rt::addDeviceFlags(command, flags.target.threads, flags.target.device);
+    command.add_option("--warmup", flags.bench.warmupSteps, "Steps to run before timing")
         ->check(CLI::Range(0, 10'000'000).description(""))
         ->type_name("N")
         ->capture_default_str();
-    command.add_option("--seconds", benchOptions.seconds, "How long to time steps for")
+    command.add_option("--seconds", flags.bench.seconds, "How long to time steps for")
         ->check(CLI::Range(0.0, 3600.0).description(""))
         ->type_name("S")
         ->capture_default_str();
@@ -215,148 +228,103 @@ private:
 
   void addProfile() {
     CLI::App &command =
-        add("profile", "Time each kernel of a training step, and show the peak memory",
-            "A .vt file or a compiled library", [this](const Input &input) {
-              return profile(input, profileSelection, profileOptions);
-            });
-    addSelection(command, profileSelection, "native");
-    rt::addProfileFlags(command, profileOptions);
+        addForFile("profile", "Time each kernel of a training step, and show the peak memory",
+                   profileCommand, kScriptOrLibrary);
+    addTarget(command, "native");
+    rt::addProfileFlags(command, flags.profile);
     addJson(command);
   }
 
   void addSparsify() {
     CLI::App &command =
-        add("sparsify", "Prune weights by magnitude, for faster inference", "A .vt file",
-            [this](const Input &input) { return sparsify(input, sparsifyOptions); });
-    rt::addWeightsFlag(command, sparsifyOptions.weights, "The trained weights")->required();
+        addForFile("sparsify", "Prune weights by magnitude, for faster inference", sparsifyCommand);
+    rt::addWeightsFlag(command, flags.weights, "The trained weights")->required();
     command
-        .add_option("--pattern", sparsifyOptions.pattern,
+        .add_option("--pattern", flags.pattern,
                     "Two of each four inputs, an input of 32 outputs, or whole input channels")
         ->transform(CLI::IsMember({"2:4", "block", "channel"}, CLI::ignore_case))
         ->required();
-    command.add_option("--sparsity", sparsifyOptions.sparsity, "The share to prune, such as 0.75")
+    command.add_option("--sparsity", flags.sparsity, "The share to prune, such as 0.75")
         ->type_name("SHARE");
-    command.add_option("--only", sparsifyOptions.only, "Prune just the weights that match")
+    command.add_option("--only", flags.only, "Prune just the weights that match")
         ->type_name("NAMES")
         ->allow_extra_args(false);
-    command.add_option("--skip", sparsifyOptions.skip, "Leave out the weights that match")
+    command.add_option("--skip", flags.skip, "Leave out the weights that match")
         ->type_name("NAMES")
         ->allow_extra_args(false);
-    command
-        .add_option("-o,--output", sparsifyOptions.output,
-                    "Where to write (default: FILE.sparse.safetensors, beside the source)")
-        ->type_name("PATH");
-    command.add_option("--model", sparsifyOptions.model, "The model to take, if there are several")
-        ->type_name("NAME");
-    rt::addDeviceFlags(command, sparsifyOptions.threads, sparsifyOptions.device);
+    addOutput(command, "Where to write (default: FILE.sparse.safetensors, beside the source)");
+    addModel(command);
+    rt::addDeviceFlags(command, flags.target.threads, flags.target.device);
     addJson(command);
   }
 
   void addExportPy() {
-    CLI::App &command = add("export-py", "Print a PyTorch program that infers alike", "A .vt file",
-                            [this](const Input &input) { return exportPy(input, exportOptions); });
-    command.add_option("-o,--output", exportOptions.output, "Where to write instead")
-        ->type_name("PATH");
-    command.add_option("--model", exportOptions.model, "The model to take, if there are several")
-        ->type_name("NAME");
-  }
-
-  void addInit() {
-    CLI::App &command = *app.add_subcommand("init", "Make a small project that trains at once");
-    command.add_option("folder", file, "Where (default: here); files that exist are kept")
-        ->type_name("DIR");
-    command.callback([this] { action = [this] { return init(file); }; });
+    CLI::App &command =
+        addForFile("export-py", "Print a PyTorch program that infers alike", exportPyCommand);
+    addOutput(command, "Where to write instead");
+    addModel(command);
   }
 
   void addDoctor() {
     CLI::App &command =
-        *app.add_subcommand("doctor", "Check this machine, and say how to mend each fault");
-    command.add_flag("--strict", strict, "Exit with 1 on a warning too");
+        add(app, "doctor", "Check this machine, and say how to mend each fault", doctorCommand);
+    command.add_flag("--strict", flags.strict, "Exit with 1 on a warning too");
     addJson(command);
-    command.callback([this] { action = [this] { return doctor(json, strict); }; });
   }
 
   void addExtract() {
-    CLI::App &command = *app.add_subcommand(
-        "extract",
-        "List published weights, and write the script of an MLP, GPT-2, Llama or ResNet");
+    CLI::App &command =
+        add(app, "extract",
+            "List published weights, and write the script of an MLP, GPT-2, Llama or ResNet",
+            extractCommand);
     command
-        .add_option("file", extractOptions.weights,
+        .add_option("file", flags.file,
                     "A safetensors or GGUF file, an index of shards, or a model's folder")
         ->type_name("FILE")
         ->required();
-    command
-        .add_option("-o,--output", extractOptions.output,
-                    "Where to write (default: FILE's name with .vt, here)")
-        ->type_name("PATH");
+    addOutput(command, "Where to write (default: FILE's name with .vt, here)");
     addJson(command);
-    command.callback([this] { action = [this] { return extractModel(extractOptions, json); }; });
   }
 
   void addVerify() {
     CLI::App &command =
-        *app.add_subcommand("verify", "Replay a run from its folder, and compare every bit");
-    command.add_option("run", verifyOptions.run, kRunHelp)->type_name("RUN")->required();
-    rt::addStepFlag(command, "--from-step", verifyOptions.fromStep,
+        add(app, "verify", "Replay a run from its folder, and compare every bit", verifyCommand);
+    command.add_option("run", flags.verify.run, kRunHelp)->type_name("RUN")->required();
+    rt::addStepFlag(command, "--from-step", flags.verify.fromStep,
                     "Begin at the newest checkpoint up to step N");
-    command.add_option("--data", verifyOptions.dataFolder, "The folder that holds the data now")
+    command.add_option("--data", flags.verify.dataFolder, "The folder that holds the data now")
         ->type_name("DIR")
         ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
-    rt::addDeviceFlags(command, verifyOptions.threads, verifyOptions.device);
+    rt::addDeviceFlags(command, flags.verify.threads, flags.verify.device);
     command.get_option("--device")->description("Where to compute (default: cpu)");
-    command.add_flag("--quiet", verifyOptions.quiet, "Show no progress");
-    command.add_flag("--json", verifyOptions.json, "Print results as JSON");
-    command.callback([this] { action = [this] { return verify(verifyOptions); }; });
-  }
-
-  /// Adds a command that reads from `fewest` to `most` runs.
-  CLI::App &addReader(CLI::App &parent, const std::string &name, const std::string &summary,
-                      int fewest, int most, void (*perform)(const RunsOptions &)) {
-    CLI::App &command = *parent.add_subcommand(name, summary);
-    command
-        .add_option("run", runsOptions.runs,
-                    most == kAnyNumber ? "Runs, or folders that hold some" : kRunHelp)
-        ->type_name("RUN")
-        ->expected(fewest, most)
-        ->required(fewest > 0);
-    command.callback([this, perform] {
-      action = [this, perform] {
-        runsOptions.json = json;
-        perform(runsOptions);
-        return kSuccess;
-      };
-    });
-    return command;
+    command.add_flag("--quiet", flags.quiet, "Show no progress");
+    addJson(command);
   }
 
   void addRuns() {
     CLI::App &runs = *app.add_subcommand("runs", "List, show, compare and export past runs");
     runs.require_subcommand(1);
-    CLI::App &list = addReader(runs, "list", "List runs (default: all in .voltaic/runs)", 0,
-                               kAnyNumber, listRuns);
-    list.add_option("--group-by", runsOptions.groupBy,
+    CLI::App &list = addForRuns(runs, "list", "List runs (default: all in .voltaic/runs)",
+                                listRunsCommand, 0, kAnyNumber);
+    list.add_option("--group-by", flags.groupBy,
                     "Give the mean and deviation of the runs that share this setting")
         ->type_name("NAME")
         ->delimiter(',')
         ->allow_extra_args(false);
     addJson(list);
-    addJson(addReader(runs, "show", "Show a run's result and provenance", 1, 1, showRun));
-    addJson(addReader(runs, "diff", "Show what differs between two runs", 2, 2, diffRuns));
-    CLI::App &exporter =
-        addReader(runs, "export", "Write metrics as CSV or Zarr", 1, kAnyNumber, exportRuns);
-    exporter
-        .add_option("-o,--output", runsOptions.output,
-                    "A .csv file or a .zarr folder (default: CSV on stdout)")
-        ->type_name("PATH");
-    exporter.add_option("--format", runsOptions.format, "If the output's name does not tell")
+    addJson(addForRuns(runs, "show", "Show a run's result and provenance", showRunCommand, 1, 1));
+    addJson(addForRuns(runs, "diff", "Show what differs between two runs", diffRunsCommand, 2, 2));
+    CLI::App &exporter = addForRuns(runs, "export", "Write metrics as CSV or Zarr",
+                                    exportRunsCommand, 1, kAnyNumber);
+    addOutput(exporter, "A .csv file or a .zarr folder (default: CSV on stdout)");
+    exporter.add_option("--format", flags.format, "If the output's name does not tell")
         ->check(CLI::IsMember({"csv", "zarr"}));
   }
 
   void addReport() {
-    CLI::App &command = addReader(app, "report", "Write an HTML page of curves and settings", 1,
-                                  kAnyNumber, reportRuns);
-    command.add_option("-o,--output", runsOptions.output, "Where to write (default: report.html)")
-        ->type_name("FILE");
+    CLI::App &command = addForRuns(app, "report", "Write an HTML page of curves and settings",
+                                   reportCommand, 1, kAnyNumber);
+    addOutput(command, "Where to write (default: report.html)")->type_name("FILE");
     addJson(command);
   }
 
@@ -367,7 +335,7 @@ private:
     return names;
   }
 
-  /// Puts a command of `app` first, whichever of Volta's spellings was used.
+  /// Rewrites the words to begin with a command of `app`, whichever of Volta's spellings was used.
   Words normalize(Words words) const {
     if (words.empty())
       return {"--help"};
@@ -392,7 +360,7 @@ private:
     return words;
   }
 
-  /// Gives a bare `--cuda` its value, lest it take the file that follows for one.
+  /// Gives a bare `--cuda` its value, so that it does not take the file that follows for one.
   void completeCudaFlag(Words &words) const {
     const CLI::App *command = app.get_subcommand(words[0]);
     for (auto word = words.begin(); word != words.end(); ++word) {
@@ -413,32 +381,15 @@ private:
   }
 
   CLI::App app{"Voltaic compiles neural networks into native trainers.", "voltaic"};
-  std::function<int()> action;
-  std::string file;
-  bool json = false;
-  bool quiet = false;
-  bool readsStdin = false;
-  bool strict = false;
   rt::SettingFlags settingFlags;
-  ScriptOptions runOptions;
-  Words sweeps;
-  CompileOptions compileOptions;
-  KernelFlags kernelFlags;
-  int64_t ranks = 1;
-  ExplainOptions explainOptions;
-  BenchOptions benchOptions;
-  Selection profileSelection;
-  rt::ProfileOptions profileOptions;
-  SparsifyOptions sparsifyOptions;
-  ExportOptions exportOptions;
-  ExtractOptions extractOptions;
-  VerifyOptions verifyOptions;
-  RunsOptions runsOptions;
+  Flags flags;
+  Command *chosen = nullptr;
+  bool takesSettings = false;
 };
 
 int execute(Words words) {
   if (!words.empty() && (words[0] == "--bench-infer" || words[0] == "--tune-matmul")) {
-    printLine(fmt::format("`{}` is retired: use `voltaic bench FILE`", words[0]));
+    printLine("`{}` is retired: use `voltaic bench FILE`", words[0]);
     return kSuccess;
   }
   return CommandLine().execute(std::move(words));
@@ -450,10 +401,24 @@ int execute(Words words) {
 }
 
 } // namespace
-} // namespace voltaic::driver
+
+frontend::Options frontendOptions(const rt::Settings &settings, int64_t ranks) {
+  frontend::Options options;
+  for (const rt::Override &setting : settings.overrides)
+    options.overrides.push_back({setting.name, setting.value, setting.origin, setting.line});
+  options.seed = settings.seed;
+  options.memory = settings.memory;
+  options.ranks = ranks;
+  options.seedOrigin = settings.seedOrigin;
+  return options;
+}
+
+CompilationUnit Flags::readScript() const { return {file, frontendOptions(settings, ranks)}; }
+
+} // namespace voltaic::cli
 
 int main(int argc, char **argv) {
-  using namespace voltaic::driver;
+  using namespace voltaic::cli;
   llvm::install_fatal_error_handler(onFatalLlvmError);
   voltaic::rt::reserveStandardStreams();
   try {

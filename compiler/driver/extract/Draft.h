@@ -1,11 +1,12 @@
-// A `.vt` file in the making, and the architectures that have one.
+// Drafts the `.vt` script of a pretrained model, for each architecture that is known.
 #pragma once
 
-#include "compiler/driver/extract/Published.h"
+#include "compiler/driver/extract/Pretrained.h"
 
 namespace voltaic::extract {
 
-/// Its variables come first, and then its sections. They declare `net` and a dataset of its inputs.
+/// A script under construction. Its variables come first, and then the sections that declare `net`
+/// and a dataset of the model's inputs.
 class Draft {
 public:
   explicit Draft(std::string architecture) : architecture(std::move(architecture)) {}
@@ -15,14 +16,14 @@ public:
   void setFlag(std::string_view variable, bool value) { set(variable, value ? "true" : "false"); }
   void guess(std::string_view variable, std::string_view value);
   void add(std::string_view section) { sections.append("\n").append(section); }
-  /// The function `activate`, for the name that transformers or timm has for it.
+  /// Adds the function `activate`, for the name that transformers or timm has for it.
   void addActivation(const std::string &name);
 
-  /// The whole file, which loads `weightsFile`.
+  /// Returns the whole script, which loads `weightsFile`.
   std::string script(const std::string &weightsFile) const;
 
   std::string architecture;
-  /// Such as `heads = 12`.
+  /// What the weights did not tell and the user should check, such as `heads = 12`.
   std::vector<std::string> guesses;
 
 private:
@@ -31,9 +32,9 @@ private:
 
 /// Each gives nothing for tensors of another architecture, and throws for a variant of its own
 /// that it cannot write.
-std::optional<Draft> draftGpt2(const Published &model);
-std::optional<Draft> draftLlama(const Published &model);
-std::optional<Draft> draftResNet(const Published &model);
-std::optional<Draft> draftMlp(const Published &model);
+std::optional<Draft> draftGpt2(const Pretrained &model);
+std::optional<Draft> draftLlama(const Pretrained &model);
+std::optional<Draft> draftResNet(const Pretrained &model);
+std::optional<Draft> draftMlp(const Pretrained &model);
 
 } // namespace voltaic::extract

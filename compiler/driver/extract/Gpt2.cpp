@@ -6,7 +6,7 @@
 namespace voltaic::extract {
 namespace {
 
-/// The summary is a head that only other classes have, and the upcast is to fp32.
+/// `summary_*` describes a head that only other classes have, and the upcast is to fp32 anyway.
 constexpr const char *kHarmlessInGpt2 =
     "n_ctx summary_* reorder_and_upcast_attn n_special predict_special_tokens";
 
@@ -24,21 +24,21 @@ struct Gpt2 : Sizes {
   }
 };
 
-void setDropouts(Draft &draft, const Published &model, double usual) {
-  draft.setNumber("embedding_dropout", model.dropoutRate("embd_pdrop").value_or(usual));
-  draft.setNumber("attention_dropout", model.dropoutRate("attn_pdrop").value_or(usual));
-  draft.setNumber("residual_dropout", model.dropoutRate("resid_pdrop").value_or(usual));
+void setDropouts(Draft &draft, const Pretrained &model, double byDefault) {
+  draft.setNumber("embedding_dropout", model.dropoutRate("embd_pdrop").value_or(byDefault));
+  draft.setNumber("attention_dropout", model.dropoutRate("attn_pdrop").value_or(byDefault));
+  draft.setNumber("residual_dropout", model.dropoutRate("resid_pdrop").value_or(byDefault));
 }
 
-void followMetadata(Draft &draft, const Published &model, const Gpt2 &sizes) {
+void followMetadata(Draft &draft, const Pretrained &model, const Gpt2 &sizes) {
   model.requireSize("gpt2.vocab_size", sizes.vocab);
   model.requireSize("gpt2.embedding_length", sizes.width);
   model.requireSize("gpt2.block_count", sizes.depth);
   model.requireSize("gpt2.feed_forward_length", sizes.hidden);
   const int64_t headSize =
-      setHeads(draft, statedOrUsual(model, "gpt2.attention.head_count", 0), sizes.width);
+      setHeads(draft, statedOrDefault(model, "gpt2.attention.head_count", 0), sizes.width);
   model.requireSize("gpt2.attention.head_count_kv", sizes.width / headSize);
-  draft.setNumber("epsilon", statedOrUsual(model, "gpt2.attention.layer_norm_epsilon", 0));
+  draft.setNumber("epsilon", statedOrDefault(model, "gpt2.attention.layer_norm_epsilon", 0));
   setDropouts(draft, model, 0);
   draft.addActivation("gelu_new");
 }
@@ -53,7 +53,7 @@ void setHeadsWithoutConfig(Draft &draft, const Gpt2 &sizes) {
 
 /// A config of transformers may use the names that its other models have. nanoGPT's `model_args`
 /// have `block_size`, `bias` and `dropout`.
-void followConfig(Draft &draft, const Published &model, const Gpt2 &sizes) {
+void followConfig(Draft &draft, const Pretrained &model, const Gpt2 &sizes) {
   model.requireText("architectures.0", {"GPT2LMHeadModel", "GPT2Model"});
   model.requireSize("vocab_size", sizes.vocab);
   model.requireSize("n_inner", sizes.hidden);
@@ -68,11 +68,11 @@ void followConfig(Draft &draft, const Published &model, const Gpt2 &sizes) {
   if (!model.hasSettings()) {
     setHeadsWithoutConfig(draft, sizes);
   } else if (const std::optional<double> heads = model.number("num_attention_heads")) {
-    // transformers lets this name win.
+    // transformers lets `num_attention_heads` win, so `n_head` is read only to mark it as known.
     model.number("n_head");
     setHeads(draft, *heads, sizes.width);
   } else {
-    setHeads(draft, statedOrUsual(model, "n_head", 12), sizes.width);
+    setHeads(draft, statedOrDefault(model, "n_head", 12), sizes.width);
   }
   draft.setNumber("epsilon", model.positive("layer_norm_epsilon").value_or(1e-5));
   setDropouts(draft, model,
@@ -87,7 +87,7 @@ void followConfig(Draft &draft, const Published &model, const Gpt2 &sizes) {
 
 } // namespace
 
-std::optional<Draft> draftGpt2(const Published &model) {
+std::optional<Draft> draftGpt2(const Pretrained &model) {
   const bool isGguf = model.isGguf();
   const auto pick = [&](const char *plain, const char *gguf) { return isGguf ? gguf : plain; };
   const char *qkv = pick(".attn.c_attn.weight", ".attn_qkv.weight");
@@ -115,7 +115,7 @@ std::optional<Draft> draftGpt2(const Published &model) {
   if (!isGguf)
     draft.add(isTransposed ? parts::gpt2_transposed : parts::gpt2_linear);
   draft.add(isGguf ? parts::gpt2_gguf : parts::gpt2);
-  addNet(draft, model, layout, std::min(sizes.positions, kSampleContext), /*isUsuallyTied=*/true);
+  addNet(draft, model, layout, std::min(sizes.positions, kSampleContext), /*isTiedByDefault=*/true);
   model.requireAllKnown(isGguf ? "context_length"
                                : std::string(kBookkeepingOfTransformers) + kHarmlessInGpt2);
   return draft;

@@ -11,14 +11,14 @@ namespace {
 enum class Head : uint8_t { Tied, Own, None };
 
 /// `stored` is the name of the head's weight, if the file has one.
-Head kindOfHead(const Published &model, const std::string &embedding,
-                const std::optional<std::string> &stored, bool isUsuallyTied) {
+Head kindOfHead(const Pretrained &model, const std::string &embedding,
+                const std::optional<std::string> &stored, bool isTiedByDefault) {
   // llama.cpp ties a head that is absent. A head that repeats every bit was tied in training.
   if (model.isGguf() || !model.hasSettings())
     return !stored || model.areCopies(*stored, embedding) ? Head::Tied : Head::Own;
 
-  if (model.number("tie_word_embeddings").value_or(isUsuallyTied) != 0) {
-    // transformers 4 ties these all the same, and transformers 5 does not.
+  if (model.number("tie_word_embeddings").value_or(isTiedByDefault) != 0) {
+    // transformers 4 ties a head that differs from the embedding, and transformers 5 does not.
     if (stored && !model.areCopies(*stored, embedding))
       rt::fail("`{}` differs from `{}`, although {} ties them; to keep both, set "
                "`tie_word_embeddings` to false there",
@@ -37,7 +37,7 @@ Head kindOfHead(const Published &model, const std::string &embedding,
 
 } // namespace
 
-Sizes setSizes(Draft &draft, const Published &model, const Layout &layout, const char *inBlock) {
+Sizes setSizes(Draft &draft, const Pretrained &model, const Layout &layout, const char *inBlock) {
   const auto &table = model.shapeOf(layout.trunk + layout.tokens + ".weight", 2);
   const Sizes sizes{table[0], table[1], model.countNumbered(layout.trunk + layout.blocks, inBlock)};
   draft.set("vocab", std::to_string(sizes.vocab));
@@ -54,28 +54,28 @@ int64_t setHeads(Draft &draft, double heads, int64_t width) {
   return width / static_cast<int64_t>(heads);
 }
 
-double statedOrUsual(const Published &model, const std::string &key, double usual) {
+double statedOrDefault(const Pretrained &model, const std::string &key, double byDefault) {
   if (const std::optional<double> stated = model.positive(key))
     return *stated;
   if (model.isGguf() || !model.text("model_type"))
     rt::fail("{} lacks `{}`, which the tensors do not tell", model.settingsOrigin(), key);
-  return usual;
+  return byDefault;
 }
 
-void requireCausalDecoder(const Published &model, const std::string &architecture) {
+void requireCausalDecoder(const Pretrained &model, const std::string &architecture) {
   model.requireNumber(model.isGguf() ? architecture + ".attention.causal" : "is_causal", 1);
   model.requireNumber("is_encoder_decoder", 0);
   model.requireNumber("add_cross_attention", 0);
 }
 
-void addNet(Draft &draft, const Published &model, const Layout &layout, int64_t context,
-            bool isUsuallyTied) {
+void addNet(Draft &draft, const Pretrained &model, const Layout &layout, int64_t context,
+            bool isTiedByDefault) {
   const std::string headName = model.isGguf() ? "output." : "lm_head.";
   const std::optional<std::string> beforeHead = model.prefixOf(headName + "weight");
   const std::string headPath = beforeHead.value_or("") + headName;
   const Head head =
       kindOfHead(model, layout.trunk + layout.tokens + ".weight",
-                 beforeHead ? std::optional(headPath + "weight") : std::nullopt, isUsuallyTied);
+                 beforeHead ? std::optional(headPath + "weight") : std::nullopt, isTiedByDefault);
 
   Members members;
   members.add(layout.trunk, "trunk()");

@@ -20,20 +20,20 @@ struct Sizes {
 };
 
 /// Sets `vocab`, `width` and `depth`. `inBlock` ends the name of a tensor that every block has.
-Sizes setSizes(Draft &draft, const Published &model, const Layout &layout, const char *inBlock);
+Sizes setSizes(Draft &draft, const Pretrained &model, const Layout &layout, const char *inBlock);
 
-/// Sets `heads`, and returns their size.
+/// Sets `heads`, and returns the width of one head.
 int64_t setHeads(Draft &draft, double heads, int64_t width);
 
-/// The setting, or `usual` if the config is one of transformers, which has that default. Throws if
-/// it is neither stated nor implied so.
-double statedOrUsual(const Published &model, const std::string &key, double usual);
+/// Returns a setting. If it is absent, a config of transformers implies `byDefault`, and any other
+/// source of settings makes this throw.
+double statedOrDefault(const Pretrained &model, const std::string &key, double byDefault);
 
 /// Throws unless each token sees just those before it, in a model that has no encoder.
-void requireCausalDecoder(const Published &model, const std::string &architecture);
+void requireCausalDecoder(const Pretrained &model, const std::string &architecture);
 
-/// Adds `net` and its sample. `isUsuallyTied` is the default of `tie_word_embeddings`.
-void addNet(Draft &draft, const Published &model, const Layout &layout, int64_t context,
-            bool isUsuallyTied);
+/// Adds `net` and its sample dataset. `isTiedByDefault` is the default of `tie_word_embeddings`.
+void addNet(Draft &draft, const Pretrained &model, const Layout &layout, int64_t context,
+            bool isTiedByDefault);
 
 } // namespace voltaic::extract

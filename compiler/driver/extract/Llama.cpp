@@ -34,7 +34,7 @@ void addLinearRates(Draft &draft, double factor) {
 }
 
 /// llama.cpp takes an absent type as linear, and a factor of 0 as none.
-void addRatesOfMetadata(Draft &draft, const Published &model, int64_t headSize) {
+void addRatesOfMetadata(Draft &draft, const Pretrained &model, int64_t headSize) {
   model.requireNumber("llama.rope.dimension_count", headSize);
   model.requireNumber("llama.rope.scaling.attn_factor", 1);
   draft.setNumber("rope_base", model.positive("llama.rope.freq_base").value_or(1e4));
@@ -47,7 +47,7 @@ void addRatesOfMetadata(Draft &draft, const Published &model, int64_t headSize) 
 }
 
 /// `group` is the one of `rope_scaling.` and `rope_parameters.` that counts.
-void addRatesOfConfig(Draft &draft, const Published &model, const std::string &group) {
+void addRatesOfConfig(Draft &draft, const Pretrained &model, const std::string &group) {
   const auto required = [&](const std::string &key) {
     const std::optional<double> value = model.positive(group + key);
     if (!value)
@@ -68,7 +68,7 @@ void addRatesOfConfig(Draft &draft, const Published &model, const std::string &g
   if (scaling != "llama3")
     refuseScaling(scaling);
 
-  // Here the outer field wins, unlike with `rope_theta`.
+  // In transformers the top-level field wins here, whereas the nested `rope_theta` does above.
   const double context = model.positive(group + "original_max_position_embeddings")
                              .value_or(model.positive("max_position_embeddings").value_or(2048));
   draft.setNumber("rope_context",
@@ -82,7 +82,7 @@ void addRatesOfConfig(Draft &draft, const Published &model, const std::string &g
 }
 
 /// PyTorch counts a negative `padding_idx` from the end.
-std::string paddingId(const Published &model, int64_t vocab) {
+std::string paddingId(const Pretrained &model, int64_t vocab) {
   const std::optional<double> id = model.number("pad_token_id");
   if (!id)
     return "none";
@@ -94,7 +94,7 @@ std::string paddingId(const Published &model, int64_t vocab) {
 }
 
 /// Each of these returns the patterns of the settings that it has left unread on purpose.
-std::string followLlamaMetadata(Draft &draft, const Published &model, const Llama &sizes) {
+std::string followLlamaMetadata(Draft &draft, const Pretrained &model, const Llama &sizes) {
   model.requireSize("llama.vocab_size", sizes.vocab);
   model.requireSize("llama.embedding_length", sizes.width);
   model.requireSize("llama.block_count", sizes.depth);
@@ -102,11 +102,11 @@ std::string followLlamaMetadata(Draft &draft, const Published &model, const Llam
   model.requireNumber("llama.expert_count", 0);
   model.requireNumber("llama.expert_used_count", 0);
   const int64_t headSize =
-      setHeads(draft, statedOrUsual(model, "llama.attention.head_count", 0), sizes.queryWidth);
+      setHeads(draft, statedOrDefault(model, "llama.attention.head_count", 0), sizes.queryWidth);
   model.requireSize("llama.attention.head_count_kv", sizes.keyWidth / headSize);
   model.requireSize("llama.attention.key_length", headSize);
   model.requireSize("llama.attention.value_length", headSize);
-  draft.setNumber("epsilon", statedOrUsual(model, "llama.attention.layer_norm_rms_epsilon", 0));
+  draft.setNumber("epsilon", statedOrDefault(model, "llama.attention.layer_norm_rms_epsilon", 0));
   draft.setNumber("attention_dropout", 0);
   draft.set("padding_id", "none");
   draft.addActivation("silu");
@@ -114,7 +114,7 @@ std::string followLlamaMetadata(Draft &draft, const Published &model, const Llam
   return kHarmlessInLlamaGguf;
 }
 
-std::string followLlamaConfig(Draft &draft, const Published &model, const Llama &sizes) {
+std::string followLlamaConfig(Draft &draft, const Pretrained &model, const Llama &sizes) {
   if (!model.hasSettings())
     rt::fail("the tensors of a Llama do not tell its heads, its rotary positions or even that it "
              "is one; put its config.json beside them");
@@ -126,15 +126,15 @@ std::string followLlamaConfig(Draft &draft, const Published &model, const Llama 
   model.requireSize("attention_bias", sizes.hasAttentionBiases);
   model.requireSize("mlp_bias", sizes.hasHiddenBiases);
   const int64_t headSize =
-      setHeads(draft, statedOrUsual(model, "num_attention_heads", 32), sizes.queryWidth);
+      setHeads(draft, statedOrDefault(model, "num_attention_heads", 32), sizes.queryWidth);
   model.requireSize("num_key_value_heads", sizes.keyWidth / headSize);
   model.requireSize("head_dim", headSize);
-  draft.setNumber("epsilon", statedOrUsual(model, "rms_norm_eps", 1e-6));
+  draft.setNumber("epsilon", statedOrDefault(model, "rms_norm_eps", 1e-6));
   draft.setNumber("attention_dropout", model.dropoutRate("attention_dropout").value_or(0));
   draft.set("padding_id", paddingId(model, sizes.vocab));
   draft.addActivation(model.text("hidden_act").value_or("silu"));
 
-  // transformers lets the older name replace the whole of the newer.
+  // In transformers, the older `rope_scaling` replaces the whole of `rope_parameters`.
   const bool hasOlderName = model.hasGroup("rope_scaling.");
   addRatesOfConfig(draft, model, hasOlderName ? "rope_scaling." : "rope_parameters.");
   return fmt::format("{}{}{}", kBookkeepingOfTransformers, kHarmlessInLlama,
@@ -143,7 +143,7 @@ std::string followLlamaConfig(Draft &draft, const Published &model, const Llama 
 
 } // namespace
 
-std::optional<Draft> draftLlama(const Published &model) {
+std::optional<Draft> draftLlama(const Pretrained &model) {
   const bool isGguf = model.isGguf();
   const auto pick = [&](const char *plain, const char *gguf) { return isGguf ? gguf : plain; };
   const char *gate = pick(".mlp.gate_proj.weight", ".ffn_gate.weight");
@@ -176,7 +176,7 @@ std::optional<Draft> draftLlama(const Published &model) {
   const std::string harmless =
       (isGguf ? followLlamaMetadata : followLlamaConfig)(draft, model, sizes);
   draft.add(isGguf ? parts::llama_gguf : parts::llama);
-  addNet(draft, model, layout, kSampleContext, /*isUsuallyTied=*/false);
+  addNet(draft, model, layout, kSampleContext, /*isTiedByDefault=*/false);
   model.requireAllKnown(harmless);
   return draft;
 }

@@ -12,19 +12,19 @@
 namespace voltaic::extract {
 namespace {
 
-constexpr size_t kLongestPath = 300;
-constexpr unsigned kLargestIndex = 1000;
+constexpr size_t kMaxPathBytes = 300;
+constexpr unsigned kMaxIndex = 1000;
 
 std::vector<std::string> partsOf(const std::string &path) {
   static const std::regex part("[A-Za-z]\\w*|0|[1-9]\\d{0,2}");
-  if (path.size() > kLongestPath)
-    rt::fail("the name {} has more than {} bytes", rt::excerpt(path), kLongestPath);
+  if (path.size() > kMaxPathBytes)
+    rt::fail("the name {} has more than {} bytes", rt::excerpt(path), kMaxPathBytes);
   std::vector<std::string> parts;
   for (size_t begin = 0, end = 0; (end = path.find('.', begin)) != path.npos; begin = end + 1)
     if (!std::regex_match(parts.emplace_back(path, begin, end - begin), part))
       rt::fail("{} in its tensors' names is neither a name that starts with a letter nor a number "
                "below {}; rename them",
-               rt::excerpt(parts.back()), kLargestIndex);
+               rt::excerpt(parts.back()), kMaxIndex);
   return parts;
 }
 

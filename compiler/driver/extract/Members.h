@@ -1,4 +1,4 @@
-// Members of a model that give its layers the paths that a file has for them.
+// Declares a model's members so that its layers get the paths that a weights file has for them.
 #pragma once
 
 #include <map>
@@ -12,10 +12,10 @@ class Members {
 public:
   /// `layer` is an expression. Throws if the language cannot spell the path.
   void add(const std::string &path, std::string layer);
-  /// The expression for the layer at `path` within `net`, once all have been added.
+  /// Returns the expression for the layer at `path` within `net`, once all have been added.
   std::string reach(const std::string &path) const;
 
-  /// The models that only hold layers, and then the header and members of `net`.
+  /// Returns the models that only hold layers, and then the header and members of `net`.
   std::string declareNet() const;
 
 private:

@@ -13,7 +13,7 @@
 namespace voltaic::extract {
 namespace {
 
-constexpr size_t kMostLayers = 500;
+constexpr size_t kMaxLayers = 500;
 
 struct Layer {
   std::string path;
@@ -27,14 +27,15 @@ struct Layer {
 
 using Layers = std::vector<Layer>;
 
-/// The alphabet would put `hidden` before `input`, and `head` before both.
+/// Sorts `input` first and `head` last, which the alphabet alone would not do.
 int placeByName(const Layer &layer) {
   const auto has = [&](const char *word) { return layer.path.find(word) != std::string::npos; };
   return has("input") ? -1 : has("output") || has("head") ? 1 : 0;
 }
 
-/// In the order of their names, with 10 after 9. Empty if there is a tensor of any other layer.
-Layers findLayers(const Published &model) {
+/// Lists the linear layers and norms by name, with 10 after 9. It gives none if the file has a
+/// tensor of any other kind of layer.
+Layers findLayers(const Pretrained &model) {
   static const std::set<std::string> others{"bias", "running_mean", "running_var",
                                             "num_batches_tracked"};
   Layers layers;
@@ -55,8 +56,8 @@ Layers findLayers(const Published &model) {
   return layers;
 }
 
-/// The layers in an order in which each takes what the one before gives. It follows the names as
-/// far as it can. Empty if it finds none.
+/// Orders the layers so that each takes what the one before gives, following the names as far as
+/// it can. It gives none if it finds no such order.
 Layers chain(const Layers &linears) {
   for (size_t first = 0; first < linears.size(); ++first) {
     Layers left = linears, ordered{linears[first]};
@@ -84,7 +85,7 @@ bool leavesOrderOpen(const Layers &linears) {
   });
 }
 
-/// Each norm goes after the next linear layer of its width. Empty if one has no such place.
+/// Each norm goes after the next linear layer of its width. If one cannot, the result is empty.
 Layers withNorms(const Layers &linears, const Layers &norms) {
   Layers all;
   auto norm = norms.begin();
@@ -96,7 +97,7 @@ Layers withNorms(const Layers &linears, const Layers &norms) {
   return norm == norms.end() ? all : Layers();
 }
 
-std::string expressionFor(const Layer &layer, const Published &model) {
+std::string expressionFor(const Layer &layer, const Pretrained &model) {
   const char *bias = model.has(layer.path + "bias") ? "" : ", bias=false";
   if (!layer.isNorm())
     return fmt::format("linear({}, {}{})", layer.in(), layer.out(), bias);
@@ -105,7 +106,7 @@ std::string expressionFor(const Layer &layer, const Published &model) {
   return fmt::format("layernorm({}{})", layer.in(), bias);
 }
 
-void setActivation(Draft &draft, const Published &model) {
+void setActivation(Draft &draft, const Pretrained &model) {
   for (const char *key : {"activation", "activation_function", "hidden_act"})
     if (const std::optional<std::string> name = model.text(key)) {
       draft.addActivation(*name);
@@ -117,11 +118,11 @@ void setActivation(Draft &draft, const Published &model) {
 
 } // namespace
 
-std::optional<Draft> draftMlp(const Published &model) {
+std::optional<Draft> draftMlp(const Pretrained &model) {
   Layers linears, norms;
   for (Layer &layer : findLayers(model))
     (layer.isNorm() ? norms : linears).push_back(std::move(layer));
-  if (linears.size() > kMostLayers)
+  if (linears.size() > kMaxLayers)
     return std::nullopt;
   const Layers ordered = chain(linears);
   const Layers layers = withNorms(ordered, norms);
@@ -131,7 +132,7 @@ std::optional<Draft> draftMlp(const Published &model) {
   Draft draft("MLP");
   if (linears.size() > 1)
     setActivation(draft, model);
-  // These tensors can be those of any network, so all that a config says but sizes may matter.
+  // These tensors can be those of any network, so any setting but a size may matter.
   model.requireAllKnown("*size *sizes.* *dim *dims.* *features *classes *layers *width");
   if (!norms.empty())
     draft.guesses.emplace_back("that each norm comes before the activation");

@@ -32,17 +32,17 @@ struct Naming {
 };
 
 /// Some of timm's variants, such as those that blur, have the very tensors of the plain ones.
-void requirePlainVariant(const Published &model) {
-  constexpr size_t kLongestName = 100;
+void requirePlainVariant(const Pretrained &model) {
+  constexpr size_t kMaxNameBytes = 100;
   static const std::regex plain(R"((wide_)?(resnet|resnext)\d+(_2|_\d+x\d+d)?)");
   const std::string name = model.text("architecture").value_or("resnet18");
-  if (name.size() > kLongestName || !std::regex_match(name, plain))
+  if (name.size() > kMaxNameBytes || !std::regex_match(name, plain))
     rt::fail("it is a {}, and only the plain ResNet and ResNeXt are known", rt::excerpt(name));
   model.requireKind("model_type", "resnet");
 }
 
 /// timm passes `model_args` to the model's constructor. Its other fields describe the images.
-void setOptionsOfTimm(Draft &draft, const Published &model) {
+void setOptionsOfTimm(Draft &draft, const Pretrained &model) {
   model.requireText("model_args.global_pool", {"avg", "max"});
   const std::string pooling = model.text("model_args.global_pool").value_or("avg");
   if (model.text("global_pool").value_or(pooling) != pooling)
@@ -81,7 +81,7 @@ constexpr const char *kHarmlessInTimm =
     "url hf_hub* *input_size.* fixed_input_size pool_size.* *crop_pct crop_mode interpolation "
     "mean.* std.* first_conv classifier";
 
-void setOptionsOfTransformers(Draft &draft, const Published &model) {
+void setOptionsOfTransformers(Draft &draft, const Pretrained &model) {
   draft.setFlag("first_stage_shrinks", model.number("downsample_in_first_stage").value_or(0) != 0);
   draft.setFlag("strides_first", model.number("downsample_in_bottleneck").value_or(0) != 0);
   model.requireText("hidden_act", {"relu"});
@@ -90,7 +90,7 @@ void setOptionsOfTransformers(Draft &draft, const Published &model) {
   model.requireNumber("add_cross_attention", 0);
 }
 
-void setStages(Draft &draft, const Published &model, const Naming &naming) {
+void setStages(Draft &draft, const Pretrained &model, const Naming &naming) {
   const bool hasBottlenecks = model.has(naming.stage(0) + "0" + naming.inBlock(2));
   const auto shapeOf = [&](size_t stage, int conv) {
     return model.shapeOf(naming.stage(stage) + "0" + naming.inBlock(conv), 4);
@@ -117,7 +117,7 @@ void setStages(Draft &draft, const Published &model, const Naming &naming) {
     draft.set("cardinality", std::to_string(shapeOf(0, 0)[0] / shapeOf(0, 1)[1]));
 }
 
-void addNet(Draft &draft, const Published &model, const Naming &naming) {
+void addNet(Draft &draft, const Pretrained &model, const Naming &naming) {
   const std::string headName = naming.isOfTransformers ? "classifier.1." : "fc.";
   const std::optional<std::string> beforeHead = model.prefixOf(headName + "weight");
   Members members;
@@ -137,7 +137,7 @@ void addNet(Draft &draft, const Published &model, const Naming &naming) {
 
 } // namespace
 
-std::optional<Draft> draftResNet(const Published &model) {
+std::optional<Draft> draftResNet(const Pretrained &model) {
   Naming naming{"", /*isOfTransformers=*/false};
   std::optional<std::string> trunk = model.prefixOf(naming.stage(0) + "0" + naming.inBlock(0));
   if (!trunk) {

@@ -3,6 +3,7 @@
 #include "compiler/autograd/Passes.h"
 #include "compiler/reference/Interpreter.h"
 #include "compiler/transforms/Passes.h"
+#include "lang/Ast.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <mlir/IR/Verifier.h>
@@ -15,10 +16,9 @@ mlir::MLIRContext &context() {
   return shared;
 }
 
-class NotingHost : public Host {
+/// Makes up a description of each dataset, and reads no file.
+class FakeHost : public Host {
 public:
-  explicit NotingHost(std::vector<std::string> &log) : log_(log) {}
-
   std::vector<std::string> describe(schema::DatasetT &data, const DatasetHints &hints) override {
     if (data.kind == schema::DatasetKind::Table)
       throw std::runtime_error("cannot open the table");
@@ -50,37 +50,30 @@ public:
   }
   int64_t countClasses(const LoweredProgram &) override { return 2; }
   int64_t countInputRows(const LoweredProgram &, const std::string &) override { return 0; }
-
-  void printTensors(const LoweredProgram &, const std::vector<std::string> &pieces) override {
-    log_.push_back(llvm::join(pieces, "<tensor>"));
-  }
-  void saveTensor(const LoweredProgram &, const std::vector<int64_t> &,
-                  const std::string &path) override {
-    log_.push_back("save a tensor to " + path);
-  }
-  void generate(const LoweredProgram &it, const Generation &) override { note("generate", it, ""); }
-  void print(const std::string &text) override { log_.push_back(text); }
-  void train(const LoweredProgram &it) override { note("train", it, ""); }
-  void inferRows(const LoweredProgram &it,
-                 const std::vector<std::vector<std::string>> &rows) override {
-    note("infer", it, fmt::format(" on {} rows", rows.size()));
-  }
-  void inferFile(const LoweredProgram &it, const std::string &, const std::string &to) override {
-    note("infer", it, " to " + to);
-  }
-  void save(const LoweredProgram &it, const std::string &path) override {
-    note("save", it, " to " + path);
-  }
-  void load(const LoweredProgram &it, const std::string &) override { note("load", it, ""); }
-
-private:
-  void note(std::string_view verb, const LoweredProgram &it, std::string_view rest) {
-    log_.push_back(fmt::format("{} {}{}{}", verb, it.program.model,
-                               it.program.training ? "" : " (untrained)", rest));
-  }
-
-  std::vector<std::string> &log_;
+  std::optional<schema::EncodingT> encodingIn(const std::string &, size_t) override { return {}; }
 };
+
+std::string summaryOf(const Statement &statement) {
+  const auto withModel = [&](std::string_view verb, std::string_view rest = "") {
+    const schema::ProgramT &program = statement.program->program;
+    return fmt::format("{} {}{}{}", verb, program.model, program.training ? "" : " (untrained)",
+                       rest);
+  };
+  using namespace action;
+  return std::visit(
+      lang::Overloaded{[](const Print &it) { return it.text; },
+                       [](const PrintTensors &it) { return llvm::join(it.pieces, "<tensor>"); },
+                       [](const SaveTensor &it) { return "save a tensor to " + it.path; },
+                       [&](const Train &) { return withModel("train"); },
+                       [&](const Save &it) { return withModel("save", " to " + it.path); },
+                       [&](const Load &) { return withModel("load"); },
+                       [&](const InferRows &it) {
+                         return withModel("infer", fmt::format(" on {} rows", it.rows.size()));
+                       },
+                       [&](const InferFile &it) { return withModel("infer", " to " + it.output); },
+                       [&](const Generate &) { return withModel("generate"); }},
+      statement.action);
+}
 
 std::string nameOf(mlir::DictionaryAttr attributes) {
   if (auto state = attributes.getAs<mlir::StringAttr>(vt::kStateAttr))
@@ -107,10 +100,10 @@ testing::Matcher<Numbers> near(const Numbers &expected, double tolerance) {
 
 Evaluated::Evaluated(const std::string &text, const Options &options) {
   lang::Diagnostics diagnostics;
-  NotingHost host(log);
+  FakeHost host;
   script_ =
       evaluate(sources_.add("test.vt", text), options, host, context(), sources_, diagnostics);
-  script_.run(host, diagnostics);
+  std::ranges::transform(script_.statements, std::back_inserter(log), summaryOf);
   failed = diagnostics.hasErrors();
   for (const lang::Diagnostic &it : diagnostics.all()) {
     EXPECT_FALSE(it.span && it.span.file->name().starts_with("std/")) << lang::render(it);

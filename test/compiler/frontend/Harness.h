@@ -16,7 +16,7 @@ using Tensors = std::map<std::string, Numbers>;
 /// Fails on NaN.
 testing::Matcher<Numbers> near(const Numbers &expected, double tolerance = 1e-5);
 
-/// A script that has been evaluated and run against a host that only takes notes.
+/// A script that has been evaluated with made-up datasets.
 class Evaluated {
 public:
   explicit Evaluated(const std::string &text, const Options &options = {});
@@ -24,7 +24,7 @@ public:
   /// `line: message`, or `line: warning: message`, with any help after ` | `.
   std::vector<std::string> messages;
   bool failed = false;
-  /// What was printed, and a line such as `train net` for every other action.
+  /// What was printed, and a line such as `train net` for every other statement.
   std::vector<std::string> log;
 
   /// Throws if there is none.

@@ -1,0 +1,32 @@
+// Gathers the decisions that the compiler makes for one entry of a model, with their reasons.
+#pragma once
+
+#include "compiler/driver/script/CompilationUnit.h"
+#include "compiler/explain/Explain.h"
+#include "compiler/schedule/AxisStrategy.h"
+
+namespace voltaic::driver {
+
+struct ExplainOptions {
+  /// Selects the model, as for `CompilationUnit::select`.
+  std::string model;
+  TargetOptions target;
+  /// Empty means `train`, or `infer` for a model that is not trained.
+  std::string entry;
+  /// If given, these weights are embedded, and the default entry is `predict`.
+  std::filesystem::path weights;
+};
+
+struct PlanExplanation : explain::Explanation {
+  std::string model, entry, variant;
+  std::vector<schedule::AxisStrategy> axes;
+};
+
+PlanExplanation explainPlan(CompilationUnit &unit, const ExplainOptions &options, const Log &log);
+
+/// Explains the buckets of ragged rows, and whether repeated rows are computed once. It reads the
+/// data, unless that would take a download or compiled code.
+std::vector<schedule::AxisStrategy> explainRows(const LoweredProgram &lowered,
+                                                mlir::ModuleOp planned);
+
+} // namespace voltaic::driver

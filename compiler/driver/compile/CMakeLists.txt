@@ -1,0 +1,2 @@
+voltaic_compiler_library(voltaic_compile
+  voltaic_driver_support voltaic_frontend voltaic_known_answers voltaic_pipeline voltaic_sparse)

@@ -1,0 +1,1 @@
+voltaic_compiler_library(voltaic_script voltaic_compile voltaic_history)

@@ -1,0 +1,118 @@
+#include "compiler/driver/script/WeightStore.h"
+
+#include "runtime/abi/Masks.h"
+#include "runtime/data/Standardize.h"
+#include "runtime/exec/Artifact.h"
+#include "runtime/formats/TextFile.h"
+
+#include <bit>
+
+namespace voltaic::driver {
+
+rt::Weights WeightStore::weightsOf(const LoweredProgram &lowered) const {
+  rt::Weights weights;
+  for (const auto &[name, identity] : lowered.identities) {
+    if (const auto found = tensors.find(identity); found != tensors.end())
+      weights.emplace_back(found->second).name = name;
+    if (const auto found = masks.find(identity); found != masks.end())
+      weights.emplace_back(found->second).name = schema::maskName(name);
+  }
+  for (const frontend::StatisticsTensor &wanted : lowered.statistics)
+    weights.push_back(statisticsFor(wanted));
+  std::ranges::sort(weights, {}, &rt::Tensor::name);
+  return weights;
+}
+
+bool WeightStore::hasAllOf(const LoweredProgram &lowered) const {
+  return llvm::all_of(llvm::make_second_range(lowered.identities),
+                      [&](int64_t identity) { return tensors.contains(identity); });
+}
+
+rt::Tensor WeightStore::statisticsFor(const frontend::StatisticsTensor &wanted) const {
+  using enum frontend::StatisticsTensor::Part;
+  std::vector<float> values;
+  int64_t axis = -1;
+  if (const rt::SavedEncoding &saved = encodings.at(wanted.from);
+      saved && wanted.input < saved->statistics.size()) {
+    const schema::StatisticsT &all = *saved->statistics[wanted.input];
+    values = wanted.part == Offset ? all.offset : (wanted.part == Mean ? all.mean : all.deviation);
+    axis = all.axis;
+  }
+  if (values.empty())
+    values = {wanted.part == Deviation ? 1.0F : 0.0F};
+  if (values.size() == 1)
+    values = std::vector(rt::elementCount(wanted.shape), values.front());
+  else
+    values = rt::spreadOver(wanted.shape, values, axis);
+  rt::Tensor tensor{wanted.name, schema::DType::F32, wanted.shape, {}};
+  for (const float value : values)
+    tensor.words.push_back(std::bit_cast<uint32_t>(value));
+  return tensor;
+}
+
+schema::EncodingT WeightStore::savedEncoding(const Statement &statement) const {
+  const frontend::ModelEncoding &current = statement.encoding;
+  if (current.allFrom >= 0)
+    return encodings.at(current.allFrom).value_or(current.known);
+  schema::EncodingT encoding = current.known;
+  if (current.statisticsFrom >= 0)
+    encoding.statistics = encodings.at(current.statisticsFrom).value_or(current.known).statistics;
+  return encoding;
+}
+
+schema::EncodingT WeightStore::inputEncoding(const Statement &statement) const {
+  return rt::chooseEncoding(savedEncoding(statement), statement.program->program.dataset.get());
+}
+
+void WeightStore::noteTraining(const LoweredProgram &lowered, rt::SavedEncoding encoding) {
+  encodings.push_back(std::move(encoding));
+  if (lowered.program.training->epochs != 0 && lowered.program.training->steps != 0)
+    for (const auto &[name, identity] : lowered.identities)
+      trained.insert(identity);
+}
+
+void WeightStore::noteLoad(const LoweredProgram &lowered, rt::SavedEncoding encoding) {
+  for (const auto &[name, identity] : lowered.identities) {
+    if (encoding && encoding->initial)
+      trained.erase(identity);
+    else
+      trained.insert(identity);
+  }
+  encodings.push_back(std::move(encoding));
+}
+
+bool WeightStore::isInitial(const LoweredProgram &lowered) const {
+  return !llvm::all_of(llvm::make_second_range(lowered.identities),
+                       [&](int64_t identity) { return trained.contains(identity); });
+}
+
+void WeightStore::put(const LoweredProgram &lowered, rt::Weights weights) {
+  for (rt::Tensor &tensor : weights) {
+    // A weight drops its earlier mask. Its new mask, if it has one, sorts after it.
+    const bool isMask = !lowered.identities.contains(tensor.name);
+    const int64_t identity = lowered.identities.at(
+        tensor.name.substr(0, tensor.name.size() - (isMask ? schema::kMaskSuffix.size() : 0)));
+    masks.erase(identity);
+    (isMask ? masks : tensors)[identity] = std::move(tensor);
+  }
+}
+
+std::vector<int32_t> promptTokens(const action::Generate &generation,
+                                  const schema::EncodingT &encoding,
+                                  const schema::DatasetT &dataset) {
+  const size_t characters = schema::encodingOf(dataset).characters.size();
+  const size_t vocabulary = characters > 0 ? characters : dataset.num_classes;
+  if (!encoding.characters.empty() && encoding.characters.size() != vocabulary)
+    rt::fail("the weights know {} characters, but the dataset has {}", encoding.characters.size(),
+             vocabulary);
+  if (generation.text.empty())
+    return generation.tokens.empty() ? std::vector<int32_t>{0} : generation.tokens;
+  if (encoding.characters.empty())
+    rt::fail("the model knows tokens, not characters; give their numbers, as in `prompt 5 12`");
+  return std::get<std::vector<int32_t>>(
+      rt::numberCharacters(rt::decodeText(rt::composed(generation.text), "prompt"),
+                           encoding.characters, "prompt")
+          .values);
+}
+
+} // namespace voltaic::driver

@@ -1,0 +1,1 @@
+voltaic_library(voltaic_driver_support voltaic_lang voltaic_mlir voltaic_runtime)

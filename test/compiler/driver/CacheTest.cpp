@@ -1,0 +1,48 @@
+#include "compiler/driver/compile/Cache.h"
+
+#include "test/compiler/driver/Workspace.h"
+
+#include <set>
+
+namespace voltaic::driver {
+namespace {
+
+using Cache = Workspace;
+
+TEST_F(Cache, AProgramHasTheSameKeyEveryTime) {
+  EXPECT_EQ(libraryKey(evaluated(kDeclarations + kTrain).select(""), {}),
+            libraryKey(evaluated(kDeclarations + kTrain).select(""), {}));
+}
+
+TEST_F(Cache, TheKeyCoversAllThatDecidesTheLibrary) {
+  std::set<std::string> keys;
+  const auto isNew = [&](const frontend::Options &options, const pipeline::Options &target) {
+    return keys.insert(libraryKey(evaluated(kDeclarations + kTrain, options).select(""), target))
+        .second;
+  };
+  EXPECT_TRUE(isNew({}, {}));
+  EXPECT_TRUE(isNew({.overrides = {{"net.layers", "2 3 1"}}}, {}));
+  EXPECT_TRUE(isNew({.seed = 7}, {}));
+  EXPECT_TRUE(isNew({.memory = 1 << 20}, {}));
+  EXPECT_TRUE(isNew({}, {.cpuTarget = "x86-64-v3"}));
+  EXPECT_TRUE(isNew({}, {.kernels = schema::Kernels::OneDnn}));
+  EXPECT_TRUE(isNew({}, {.tactics = {1}}));
+  EXPECT_TRUE(isNew({}, {.gpuFreeBytes = 1 << 20}));
+}
+
+TEST_F(Cache, MakesEachContentOnce) {
+  EXPECT_EQ(cached("a", [] { return "first"; }), "first");
+  EXPECT_EQ(cached("b", [] { return "second"; }), "second");
+  EXPECT_EQ(cached("a", [] { return "third"; }), "first");
+}
+
+TEST_F(Cache, MakesADamagedEntryAgain) {
+  cached("a", [] { return "first"; });
+  for (const auto &entry : std::filesystem::directory_iterator("cache/voltaic/compiled"))
+    if (entry.path().filename().string().starts_with("llvmcache-"))
+      std::filesystem::resize_file(entry, entry.file_size() - 1);
+  EXPECT_EQ(cached("a", [] { return "second"; }), "second");
+}
+
+} // namespace
+} // namespace voltaic::driver
