@@ -101,7 +101,7 @@ void printModel(const Json &model) {
                fmt::format("{} ({})", text(setting["value"]), text(setting["origin"])));
   if (model.contains("dataset"))
     printField("one step",
-               fmt::format("{}, {} FLOPs", counted(model["rows_per_step"], "printField"),
+               fmt::format("{}, {} FLOPs", counted(model["rows_per_step"], "row"),
                            grouped(model["flops_per_step"])));
   for (const Json &variant : model["variants"])
     printField("memory on " + text(variant["name"]),
