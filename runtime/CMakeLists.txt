@@ -8,8 +8,8 @@ find_package(ZLIB REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
-foreach(folder abi support formats exec backends/cpu backends/cuda data weights step distributed runs
-               train profile cli)
+foreach(folder abi support formats exec backends/cpu backends/cuda backends data weights step
+               distributed runs train profile cli)
   add_subdirectory(${folder})
 endforeach()
 if(VOLTAIC_COMPILER)

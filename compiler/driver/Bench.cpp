@@ -1,6 +1,8 @@
 #include "compiler/driver/Bench.h"
 
+#include "runtime/backends/Open.h"
 #include "runtime/profile/Benchmark.h"
+#include "runtime/support/Processor.h"
 
 #include <chrono>
 
@@ -17,12 +19,12 @@ double mean(std::span<const double> sample) {
   return llvm::sum_of(sample) / static_cast<double>(sample.size());
 }
 
-Timing timingOn(const rt::Executor &device, int threads, const std::vector<double> &times) {
-  const bool onGpu = device.gpu() != nullptr;
-  return {.onGpu = onGpu,
-          .hardware = onGpu ? device.deviceName() : device.artifact().variant().name,
-          .threads = threads,
-          .deviceChoice = device.deviceChoice(),
+Timing timingOn(const rt::Device &device, int threads, const std::vector<double> &times) {
+  const rt::DeviceInfo &info = device.info();
+  return {.onGpu = !info.isHost(),
+          .hardware = info.isHost() ? info.target : info.name,
+          .threads = threads > 0 ? threads : rt::defaultThreadCount(),
+          .deviceChoice = device.choice,
           .count = times.size(),
           .fastest = std::ranges::min(times)};
 }
@@ -45,7 +47,7 @@ StepTiming timeTraining(const rt::Artifact &artifact, const schema::ProgramT &pr
   const int64_t warmupFlops = benchmark.flopsDone();
   const std::vector<double> times = benchmark.runFor(options.seconds);
 
-  StepTiming timing{timingOn(benchmark.executor(), benchmark.pool().size(), times)};
+  StepTiming timing{timingOn(benchmark.device(), options.threads, times)};
   // Where steps differ in size, the median would hide the long ones.
   timing.usesMean = program.dataset->kind == schema::DatasetKind::Ragged ||
                     program.dataset->dedup == schema::Dedup::Training;
@@ -64,20 +66,20 @@ StepTiming timeTraining(const rt::Artifact &artifact, const schema::ProgramT &pr
 Timing timeInference(const rt::Artifact &artifact, int64_t rows, const BenchOptions &options) {
   using Clock = std::chrono::steady_clock;
   constexpr size_t kMinCalls = 8;
-  rt::ThreadPool pool(options.threads);
-  rt::Executor device(artifact, pool, options.device.value_or(schema::Device::Cpu));
+  const std::unique_ptr<rt::Device> device =
+      rt::openDevice(artifact, options.threads, options.device.value_or(schema::Device::Cpu));
   rt::Call call(artifact, schema::EntryKind::Predict);
   call.set(schema::Role::LiveRows, static_cast<double>(rows));
   fillInputs(call);
   for (int64_t warmup = 0; warmup < options.warmupSteps; ++warmup)
-    device.run(call);
+    device->run(call);
   std::vector<double> times;
   for (double total = 0; total < options.seconds || times.size() < kMinCalls;) {
     const auto start = Clock::now();
-    device.run(call);
+    device->run(call);
     total += times.emplace_back(std::chrono::duration<double>(Clock::now() - start).count());
   }
-  Timing timing = timingOn(device, pool.size(), times);
+  Timing timing = timingOn(*device, options.threads, times);
   timing.typical = median(times);
   timing.rowsPerSecond = static_cast<double>(rows) / timing.typical;
   return timing;

@@ -4,10 +4,7 @@
 #include "compiler/driver/support/Expected.h"
 #include "compiler/schedule/Target.h"
 #include "compiler/target/cuda/Nvrtc.h"
-#include "runtime/backends/cuda/Driver.h"
-#include "runtime/backends/cuda/Gpu.h"
-#include "runtime/backends/cuda/MissingDriver.h"
-#include "runtime/backends/cuda/Trust.h"
+#include "runtime/backends/Gpu.h"
 #include "runtime/data/Catalog.h"
 #include "runtime/data/Fetch.h"
 #include "runtime/data/NamedSets.h"
@@ -49,20 +46,15 @@ Finding examineCpu() {
 }
 
 Finding examineDriver() {
-  if (!dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
-    if (const auto missing = rt::cuda::explainMissingDriver())
-      return {"driver", Warning, missing->fault, missing->remedy};
+  const rt::GpuDriverStatus driver = rt::examineGpuDriver();
+  if (driver.version > 0)
+    return {"driver", Ok, "supports CUDA " + rt::showCudaVersion(driver.version)};
+  if (driver.fault.empty())
     return {"driver", Absent, "there is no NVIDIA card or driver"};
-  }
-  try {
-    return {"driver", Ok, "supports CUDA " + rt::cuda::showCudaVersion(rt::cuda::driver().version)};
-  } catch (const rt::Error &error) {
-    return faultFrom("driver", Warning, error.what(),
-                     "install NVIDIA's driver for CUDA 12.0 or later, and restart");
-  }
+  return {"driver", Warning, driver.fault, driver.remedy};
 }
 
-Finding examineGpu(const std::optional<rt::cuda::Gpu> &gpu) {
+Finding examineGpu(const std::optional<rt::GpuInfo> &gpu) {
   if (!gpu)
     return {"gpu", Absent, "none can be used, so training runs on the CPU"};
   const std::string detail =
@@ -81,7 +73,7 @@ Finding examineNvrtc(bool hasGpu) {
     orThrow(cuda::architectureFor(cuda::kOldestArchitecture));
     if (hasGpu)
       nativeArchitecture();
-    return {"nvrtc", Ok, "of CUDA " + rt::cuda::showCudaVersion(version)};
+    return {"nvrtc", Ok, "of CUDA " + rt::showCudaVersion(version)};
   } catch (const rt::Error &error) {
     return faultFrom("nvrtc", hasGpu ? Warning : Absent, error.what(), "install NVRTC again");
   }
@@ -92,8 +84,8 @@ Finding examineKnownAnswers(bool canRun) {
   if (!canRun)
     return {name, Absent, "the check needs a GPU and NVRTC"};
   try {
-    rt::cuda::requireTrust(cachedKnownAnswers(nativeArchitecture()),
-                           rt::cuda::EarlierPass::IsIgnored);
+    rt::checkKnownAnswers(cachedKnownAnswers(nativeArchitecture()),
+                          /*useCache=*/false);
     return {name, Ok, "every kind of kernel gives the CPU's bits"};
   } catch (const rt::Error &error) {
     return faultFrom(name, Warning, error.what(), "train on the CPU, or try another driver");
@@ -167,7 +159,7 @@ std::string bestCpuTarget() {
 }
 
 Findings examineMachine() {
-  const Finding gpu = examineGpu(rt::cuda::findGpu().gpu);
+  const Finding gpu = examineGpu(rt::findGpu());
   const Finding nvrtc = examineNvrtc(gpu.status == Ok);
   Findings findings{examineCpu(),
                     gpu,

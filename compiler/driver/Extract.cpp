@@ -3,7 +3,7 @@
 #include "compiler/driver/script/CompilationUnit.h"
 #include "compiler/driver/support/Text.h"
 #include "runtime/support/File.h"
-#include "runtime/weights/Fit.h"
+#include "runtime/weights/Match.h"
 
 namespace voltaic::driver {
 namespace {
@@ -49,7 +49,7 @@ void requireWorking(const std::string &script, const fs::path &output, rt::Listi
   if (!net.canInfer)
     rt::fail("its sizes and settings contradict each other");
   rt::dropTiedHead(listing, manifestOf(net));
-  rt::requireFit(listing.outline(), manifestOf(net), listing.files.front().string());
+  rt::requireMatch(listing.outline(), manifestOf(net), listing.files.front().string());
 }
 
 } // namespace

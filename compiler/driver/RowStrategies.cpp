@@ -39,10 +39,10 @@ AxisStrategy explainLengths(const schema::DatasetT &dataset) {
   result.reason = fmt::format(
       "{}; {} tokens take {} positions, against {} with every row as long as the last bucket",
       dataset.buckets_given ? "`buckets` says so"
-      : buckets.size() >= rt::kMostChosenBuckets
+      : buckets.size() >= rt::kMaxChosenBuckets
           ? "no more are compiled unless `buckets` asks"
           : fmt::format("another bucket would save less than {}% of the positions",
-                        rt::kLeastBucketSavingPercent),
+                        rt::kMinBucketSavingPercent),
       tokens, padded, allLongest);
   llvm::append_range(result.sizes, decltype(result.sizes){{"tokens", tokens},
                                                           {"positions", padded},
@@ -80,7 +80,7 @@ public:
     const int64_t steps = std::min(order.stepsPerEpoch(), kMaxSampledSteps);
     for (int64_t step = 0; step < steps; ++step) {
       const auto [source, members] = order.batchOf(step);
-      rt::RowNumbering numbering(*source, members.size());
+      rt::RowInterner numbering(*source, members.size());
       for (const uint32_t row : members)
         numbering.numberOf(row);
       rows += std::ssize(members);

@@ -66,32 +66,31 @@ void reportMisfit(CompilationUnit &unit, const Matrix &matrix, const sparse::Mis
 void prune(rt::Weights &weights, const Matrix &matrix, sparse::Pruning pruning,
            const fs::path &origin) {
   rt::Tensor &weight = *std::ranges::find(weights, matrix.name, &rt::Tensor::name);
-  const auto values =
-      llvm::map_to_vector(weight.words, [](uint32_t word) { return std::bit_cast<float>(word); });
+  const llvm::MutableArrayRef<float> values(weight.as<float>().data(), weight.size());
   if (!llvm::all_of(values, [](float value) { return std::isfinite(value); }))
     rt::fail("`{}` in {} holds NaN or infinity, so its magnitudes cannot be compared; prune the "
              "weights of an earlier checkpoint",
              matrix.name, origin.string());
-  rt::Tensor mask{schema::maskName(matrix.name), schema::DType::Bool, weight.shape,
-                  sparse::chooseMask(matrix, values, pruning)};
-  for (auto [word, stays] : llvm::zip_equal(weight.words, mask.words))
-    word = stays ? word : 0;
+  rt::Tensor mask = rt::Tensor::of(schema::maskName(matrix.name), schema::DType::Bool, weight.shape,
+                                   sparse::chooseMask(matrix, values, pruning));
+  for (auto [value, stays] : llvm::zip_equal(values, mask.as<uint32_t>()))
+    value = stays ? value : 0;
   const auto place = std::ranges::lower_bound(weights, mask.name, {}, &rt::Tensor::name);
   if (place == weights.end() || place->name != mask.name)
     weights.insert(place, std::move(mask));
   else
-    std::ranges::transform(place->words, mask.words, place->words.begin(), std::bit_and());
+    std::ranges::transform(place->bytes, mask.bytes, place->bytes.begin(), std::bit_and());
 }
 
 void countPruned(const rt::Weights &weights, const LoweredProgram &lowered, PruningReport &report) {
   double all = 0;
   for (const rt::Tensor &tensor : weights) {
-    const auto size = static_cast<double>(tensor.words.size());
+    const auto size = static_cast<double>(tensor.size());
     if (lowered.identities.contains(tensor.name)) {
       all += size;
       continue;
     }
-    const auto zeros = static_cast<double>(std::ranges::count(tensor.words, 0));
+    const auto zeros = static_cast<double>(std::ranges::count(tensor.as<uint32_t>(), 0));
     report.pruned.push_back(
         {llvm::StringRef(tensor.name).drop_back(schema::kMaskSuffix.size()).str(), tensor.shape,
          zeros / size});
@@ -111,7 +110,7 @@ PruningReport sparsify(CompilationUnit &unit, const SparsifyOptions &options, co
   guard.check(options.output);
 
   const rt::Weights original = readAllWeights(lowered, options.weights);
-  const rt::SavedEncoding encoding = rt::readEncoding(options.weights);
+  const rt::SavedPreprocessing encoding = rt::readPreprocessing(options.weights);
   rt::Weights weights = original;
   PruningReport report;
   const std::vector<Matrix> matrices = selectMatrices(lowered, options);

@@ -21,17 +21,17 @@ std::optional<rt::Difference> findBrokenLink(const RunRecord &run, const fronten
   if (run.recipe->statement == 1 || !first.holdsRun())
     return std::nullopt;
   std::map<fs::path, rt::Weights> files;
-  const auto wordsOf = [&](const fs::path &file, const std::string &name) {
+  const auto bytesOf = [&](const fs::path &file, const std::string &name) {
     const auto [entry, isNew] = files.try_emplace(file);
     if (isNew && fs::exists(file))
       entry->second = rt::readSafetensors(file);
     const auto found = std::ranges::find(entry->second, name, &rt::Tensor::name);
-    return found == entry->second.end() ? nullptr : &found->words;
+    return found == entry->second.end() ? nullptr : &found->bytes;
   };
   for (const auto &[name, source] : inheritedWeights(script, run.recipe->statement - 1)) {
     const fs::path earlier = rt::RunFiles(first.folderOfTrain(source.trainIndex)).weightsFile();
-    const auto *started = wordsOf(run.files.startFile(), name);
-    const auto *ended = wordsOf(earlier, source.name);
+    const auto *started = bytesOf(run.files.startFile(), name);
+    const auto *ended = bytesOf(earlier, source.name);
     if (!started || !ended || *started != *ended)
       return rt::Difference{0, name,
                             fmt::format("`{}` in {} is not the result of the `train` before, in {}",

@@ -1,8 +1,8 @@
-// The exported functions. They check pointers, take the engine's turn, and let no exception out.
-#include "runtime/c/Refusal.h"
+// The exported functions. They check pointers, take the engine's lock, and let no exception out.
+#include "runtime/c/ApiError.h"
 #include "runtime/c/State.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/MemoryError.h"
+#include "runtime/support/Processor.h"
 #include "runtime/support/Text.h"
 
 #include <pthread.h>
@@ -17,14 +17,14 @@ struct voltaic_model_t {
 };
 
 struct voltaic_state_t {
-  /// Even reading may move its tensors.
+  /// Even a read may move the state's tensors between the device and the host.
   mutable voltaic::api::State state;
 };
 
 namespace voltaic::api {
 namespace {
 
-/// Each thread's message. A `thread_local` string would be gone before the caller's `atexit` runs.
+/// Holds each thread's error message. A `thread_local` would be gone before the caller's `atexit`.
 const pthread_key_t lastError = [] {
   pthread_key_t key{};
   pthread_key_create(&key, std::free);
@@ -37,7 +37,7 @@ voltaic_status_t record(voltaic_status_t status, const char *message) noexcept {
   return status;
 }
 
-/// The caller's rounding and flushing must neither reach the results nor be lost.
+/// Keeps the caller's floating-point mode from affecting results, and restores it afterwards.
 class DefaultFloatingPointMode {
 public:
   DefaultFloatingPointMode() {
@@ -50,16 +50,16 @@ private:
   std::fenv_t callers{};
 };
 
-/// `usual` is the status of the runtime's errors.
+/// Turns exceptions into a status. An error that has no status of its own gets `usual`.
 template <typename Body>
 voltaic_status_t guarded(voltaic_status_t usual, Body body) noexcept {
   const DefaultFloatingPointMode mode;
   try {
     body();
     return VOLTAIC_OK;
-  } catch (const Refusal &error) {
+  } catch (const ApiError &error) {
     return record(error.status, error.what());
-  } catch (const rt::cuda::GpuError &error) {
+  } catch (const rt::DeviceError &error) {
     return record(VOLTAIC_DEVICE_ERROR, error.what());
   } catch (const rt::MemoryError &error) {
     return record(VOLTAIC_OUT_OF_MEMORY, error.what());
@@ -76,16 +76,16 @@ template <typename Body>
 voltaic_status_t withState(const voltaic_state_t *handle, voltaic_status_t usual, Body body) {
   return guarded(usual, [&] {
     State &state = required(handle, "state")->state;
-    const Engine::Turn turn(*state.engine);
+    const auto lock = state.engine->lock();
     body(state);
   });
 }
 
 template <typename Fill>
 void makeState(const std::shared_ptr<Engine> &engine, voltaic_state_t *&result, Fill fill) {
-  // Before the turn, which a state's destructor must not find taken.
+  // The state is declared before the lock, because its destructor takes the lock too.
   std::unique_ptr<voltaic_state_t> made(new voltaic_state_t{State(engine)});
-  const Engine::Turn turn(*engine);
+  const auto lock = engine->lock();
   fill(made->state);
   result = made.release();
 }
@@ -100,7 +100,7 @@ voltaic_status_t withNewState(const voltaic_model_t *model, voltaic_state_t **st
 }
 
 std::shared_ptr<Engine> loadEngine(const char *path, int threads, std::string_view deviceName) {
-  inRange(threads, 0, rt::ThreadPool::kMaxThreads, "threads");
+  inRange(threads, 0, rt::kMaxThreads, "threads");
   std::optional<schema::Device> device;
   for (const schema::Device known : schema::EnumValuesDevice())
     if (rt::equalsIgnoringCase(deviceName, schema::EnumNameDevice(known)))
@@ -154,7 +154,7 @@ void voltaic_model_free(voltaic_model_t *model) { delete model; }
 voltaic_status_t voltaic_model_info(const voltaic_model_t *model,
                                     const voltaic_model_info_t **info) {
   return guarded(VOLTAIC_INTERNAL_ERROR, [&] {
-    *required(info, "info") = &required(model, "model")->engine->interface.info();
+    *required(info, "info") = &required(model, "model")->engine->signature.info();
   });
 }
 
@@ -231,6 +231,19 @@ voltaic_status_t voltaic_set_length(voltaic_state_t *state, int64_t total_steps,
                    [&](State &own) { own.setLength(total_steps, steps_per_epoch); });
 }
 
+voltaic_status_t voltaic_set_rows(voltaic_state_t *state, int64_t rows, int shuffle) {
+  return withState(state, VOLTAIC_INTERNAL_ERROR,
+                   [&](State &own) { own.setRows(rows, shuffle != 0); });
+}
+
+voltaic_status_t voltaic_next_batch(voltaic_state_t *state, uint32_t *indices, size_t *count) {
+  return withState(state, VOLTAIC_INTERNAL_ERROR, [&](State &own) {
+    const rt::Members batch = own.nextBatch();
+    *required(count, "count") = batch.size();
+    std::ranges::copy(batch, required(indices, "indices"));
+  });
+}
+
 voltaic_status_t voltaic_measure_inputs(voltaic_state_t *state, int64_t rows,
                                         const voltaic_input_t *inputs, size_t input_count) {
   return withState(state, VOLTAIC_BAD_ARGUMENT,
@@ -263,11 +276,11 @@ voltaic_status_t voltaic_predict(const voltaic_model_t *model, int64_t rows,
                                  const voltaic_output_t *outputs, size_t output_count) {
   return guarded(VOLTAIC_BAD_INDEX, [&] {
     Engine &engine = *required(model, "model")->engine;
-    const voltaic_model_info_t &info = engine.interface.info();
+    const voltaic_model_info_t &info = engine.signature.info();
     if (!info.embeds_weights)
       refuse<VOLTAIC_UNSUPPORTED>("`{}` was compiled without `--weights`, so it needs a state",
                                   info.name);
-    const Engine::Turn turn(engine);
+    const auto lock = engine.lock();
     engine.infer(schema::EntryKind::Predict, {rows, inputs, input_count}, {}, info.seed, outputs,
                  output_count);
   });

@@ -5,7 +5,7 @@ list(JOIN api_version . api_version)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(libvoltaic SHARED ${sources})
-target_link_libraries(libvoltaic PRIVATE voltaic_runtime)
+target_link_libraries(libvoltaic PRIVATE voltaic_train)
 target_link_options(libvoltaic PRIVATE -fuse-ld=lld LINKER:--no-undefined
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(libvoltaic PROPERTIES

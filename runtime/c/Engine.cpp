@@ -1,129 +1,80 @@
 #include "runtime/c/Engine.h"
 
-#include "runtime/abi/Entries.h"
-#include "runtime/backends/cuda/GpuBackend.h"
-#include "runtime/c/Refusal.h"
+#include "runtime/backends/Open.h"
+#include "runtime/c/ApiError.h"
 #include "runtime/data/Standardize.h"
-#include "runtime/distributed/World.h"
 
 #include <cstring>
 
 namespace voltaic::api {
 
-// A context is current for one thread only, and any thread may call.
-Engine::Turn::Turn(Engine &engine) : lock(engine.mutex) {
-  if (rt::cuda::GpuBackend *gpu = engine.executor.gpu())
-    context.emplace(gpu->context().gpu());
+Engine::Engine(const rt::Artifact &artifact, int threads, schema::Device wanted)
+    : device(rt::openDevice(artifact, threads, wanted)), signature(artifact, device->info().name) {
+  if (const schema::EntryKey train{schema::EntryKind::Train}; artifact.has(train))
+    steps.emplace(artifact, train, signature.info().short_batch);
 }
 
-Engine::Engine(const rt::Artifact &artifact, int threads, schema::Device device)
-    : pool(threads), executor(artifact, pool, device), interface(artifact, executor.deviceName()) {
-  const schema::EntryKey train{schema::EntryKind::Train};
-  for (const auto &entry : artifact.manifest().entries)
-    if (const auto key = schema::keyOf(*entry); key == train || key == train.distinctRows(key.rows))
-      steps.emplace_back(artifact, key);
-  std::ranges::sort(steps, {}, rt::batchCapacity);
-  if (const int64_t rows = interface.info().short_batch; rows > 0)
-    shortStep.emplace(artifact, train.shortBatch(rows));
+std::unique_lock<std::mutex> Engine::lock() {
+  std::unique_lock held(mutex);
+  device->attachThread();
+  return held;
 }
 
-Engine::~Engine() {
-  try {
-    if (executor.gpu())
-      lastContext.emplace(executor.gpu()->context().gpu());
-  } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): the card has already failed.
-  }
-}
-
-size_t Engine::stateBytes() const {
-  return executor.gpu() ? artifact().manifest().gpu->state_bytes : artifact().variant().state_bytes;
-}
-
-template <typename Body>
-void Engine::forEachPiece(Body body) {
-  constexpr size_t kPiece = 256 << 10;
-  const size_t bytes = stateBytes();
-  pool.forEach(static_cast<int64_t>((bytes + kPiece - 1) / kPiece), [&](int64_t piece) {
-    body(piece * kPiece, std::min(kPiece, bytes - piece * kPiece));
-  });
-}
-
-rt::Executor &Engine::handOver(Shelf &shelf) {
+rt::Device &Engine::handOver(rt::Buffer &hostCopy) {
   if (active) {
-    Shelf copy = spare.data() ? std::exchange(spare, {}) : Shelf(stateBytes());
-    if (rt::cuda::GpuBackend *gpu = executor.gpu()) {
-      gpu->stream().download(copy.data(), gpu->spacesOf(0).state.begin, copy.size());
-      gpu->stream().wait();
-    } else {
-      forEachPiece([&](size_t offset, size_t bytes) {
-        std::memcpy(copy.data() + offset, executor.hostState() + offset, bytes);
-      });
-    }
+    rt::Buffer copy =
+        spare.data() ? std::exchange(spare, {}) : rt::Buffer(device->info().stateBytes);
+    device->copyStateTo(copy.data());
     *active = std::move(copy);
   }
-  active = &shelf;
-  return executor;
+  active = &hostCopy;
+  return *device;
 }
 
-rt::Executor &Engine::activate(Shelf &shelf) {
-  if (active == &shelf)
-    return executor;
-  handOver(shelf);
-  if (rt::cuda::GpuBackend *gpu = executor.gpu()) {
-    gpu->stream().upload(gpu->spacesOf(0).state.begin, shelf.data(), shelf.size());
-    gpu->stream().wait();
-  } else {
-    forEachPiece([&](size_t offset, size_t bytes) {
-      std::memcpy(executor.hostState() + offset, shelf.data() + offset, bytes);
-    });
+rt::Device &Engine::activate(rt::Buffer &hostCopy) {
+  if (active != &hostCopy) {
+    handOver(hostCopy).copyStateFrom(hostCopy.data());
+    spare = std::exchange(hostCopy, {});
   }
-  spare = std::exchange(shelf, {});
-  return executor;
+  return *device;
 }
 
-void Engine::release(Shelf &shelf) {
-  const std::lock_guard lock(mutex);
-  if (active == &shelf)
+void Engine::release(rt::Buffer &hostCopy) {
+  const std::lock_guard held(mutex);
+  if (active == &hostCopy)
     active = nullptr;
-  else if (shelf.data())
-    spare = std::move(shelf);
+  else if (hostCopy.data())
+    spare = std::move(hostCopy);
 }
 
-void Engine::requireTraining() const {
-  if (steps.empty())
+rt::StepCalls &Engine::requireTraining() {
+  if (!steps)
     refuse<VOLTAIC_UNSUPPORTED>("`{}` can only infer, because its script has no `train` for it",
                                 program().model);
-}
-
-rt::Call &Engine::stepFor(int64_t rows) {
-  rt::requireOneProcess(artifact(), steps.front().entry());
-  if (rows == interface.info().short_batch)
-    return *shortStep;
-  return *std::ranges::lower_bound(steps, rows, {}, rt::batchCapacity);
+  return *steps;
 }
 
 void Engine::infer(schema::EntryKind kind, const Batch &batch, const schema::EncodingT &encoding,
                    int64_t seed, const voltaic_output_t *outputs, size_t count) {
-  const voltaic_tensors_t &parts = interface.info().outputs;
+  const voltaic_tensors_t &parts = signature.info().outputs;
   if (parts.count == 0)
     refuse<VOLTAIC_UNSUPPORTED>("`{}` was compiled without `infer`", program().model);
-  rt::Rows rows = interface.rowsOf(batch);
-  interface.checkOutputs(batch.rows, outputs, count);
-  rt::standardize(rows, interface.inputFields(), encoding);
+  rt::Rows rows = signature.rowsOf(batch);
+  signature.checkOutputs(batch.rows, outputs, count);
+  rt::standardize(rows, signature.inputFields(), encoding);
 
-  const rt::Split split = wholeOf(std::move(rows));
-  const rt::Feeder feeder(executor, {&split});
+  const rt::Split split = rt::wholeOf(std::move(rows));
+  const std::unique_ptr<rt::Feeder> feeder = device->feed({&split});
   size_t done = 0;
-  rt::BatchEntry entry(feeder, {kind}, seed, [&](const rt::Call &call, int64_t live) {
-    const auto &ports = call.entry().outputs;
-    for (size_t port = 0, part = 0; port < ports.size(); ++port) {
-      if (ports[port]->role != schema::Role::Prediction)
-        continue;
-      const size_t width = parts.items[part].length;
-      const std::span to(static_cast<uint32_t *>(outputs[part++].data) + done * width,
-                         live * width);
-      std::memcpy(to.data(), call.output<uint32_t>(port).data(), to.size_bytes());
-      rt::canonicalizeNans(ports[port]->type, to);
+  rt::BatchEntry entry(*feeder, {kind}, seed, [&](const rt::Call &call, int64_t live) {
+    size_t part = 0;
+    for (const size_t port : rt::portsWith(call.entry().outputs, schema::Role::Prediction)) {
+      const schema::DType type = call.entry().outputs[port]->type;
+      const size_t rowBytes = parts.items[part].length * schema::sizeOf(type);
+      const std::span to(static_cast<std::byte *>(outputs[part++].data) + done * rowBytes,
+                         live * rowBytes);
+      std::memcpy(to.data(), call.output(port).data(), to.size());
+      rt::canonicalizeNans(type, to);
     }
     done += live;
   });
@@ -134,7 +85,7 @@ void Engine::infer(schema::EntryKind kind, const Batch &batch, const schema::Enc
 void requireCodeFor(rt::BatchEntry &entry, const rt::Split &split) {
   try {
     entry.prepare(split);
-  } catch (const rt::cuda::GpuError &) {
+  } catch (const rt::DeviceError &) {
     throw;
   } catch (const rt::Error &) {
     refuse("the model cannot pad a short batch, so it takes a multiple of {} rows, not {}",

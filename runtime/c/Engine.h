@@ -1,76 +1,55 @@
+// What stands behind a `voltaic_model_t`.
 #pragma once
 
-#include "runtime/backends/cuda/Resources.h"
-#include "runtime/c/Interface.h"
-#include "runtime/step/Stepper.h"
+#include "runtime/c/Signature.h"
+#include "runtime/step/BatchEntry.h"
+#include "runtime/step/TrainState.h"
 
 #include <mutex>
 
 namespace voltaic::api {
 
-/// A loaded model. All its states share one executor, and so one arena and one set of GPU graphs:
-/// the tensors of the state used last are in there, and those of the others wait on the host.
+/// A loaded model. All its states share one device, and so one arena and one set of GPU graphs. The
+/// device has the tensors of the state that was used last, and each other state has a host copy.
 class Engine {
 public:
-  /// Holds one state's tensors while they are not in the executor.
-  using Shelf = rt::Buffer;
+  Engine(const rt::Artifact &artifact, int threads, schema::Device wanted);
 
-  /// While it lives, this thread alone uses the engine.
-  class Turn {
-  public:
-    explicit Turn(Engine &engine);
+  /// While the result lives, the calling thread alone uses the engine.
+  std::unique_lock<std::mutex> lock();
 
-  private:
-    std::lock_guard<std::mutex> lock;
-    std::optional<rt::cuda::Context> context;
-  };
-
-  Engine(const rt::Artifact &artifact, int threads, schema::Device device);
-  ~Engine();
-
-  const rt::Artifact &artifact() const { return executor.artifact(); }
+  const rt::Artifact &artifact() const { return device->artifact(); }
   const schema::ProgramT &program() const { return *artifact().manifest().program; }
 
-  /// The executor, with the tensors of the state that owns `shelf`.
-  rt::Executor &activate(Shelf &shelf);
-  /// Gives the executor's tensors, as they are, to a new state. Their owner keeps a copy.
-  rt::Executor &handOver(Shelf &shelf);
-  void release(Shelf &shelf);
+  /// Returns the device, loaded with the tensors of the state that owns `hostCopy`.
+  rt::Device &activate(rt::Buffer &hostCopy);
+  /// Gives the device's tensors, as they are, to a new state. Their previous owner gets a copy.
+  rt::Device &handOver(rt::Buffer &hostCopy);
+  void release(rt::Buffer &hostCopy);
 
-  void requireTraining() const;
-  /// The smallest step that holds so many rows. There are several only with `dedup true`, apart
-  /// from one for the model's `short_batch`.
-  rt::Call &stepFor(int64_t rows);
-  /// Whether a step has that port.
-  bool reads(schema::Role role) const { return !steps.empty() && steps.front().findInput(role); }
+  /// Throws if the model does not train.
+  rt::StepCalls &requireTraining();
+  /// Whether the model has a training step, and that has such a port.
+  bool reads(schema::Role role) const { return steps && steps->reads(role); }
 
   /// Runs `infer` on the active state, or `predict`, which needs none.
   void infer(schema::EntryKind kind, const Batch &batch, const schema::EncodingT &encoding,
              int64_t seed, const voltaic_output_t *outputs, size_t count);
 
 private:
-  size_t stateBytes() const;
-  /// Calls `body(offset, bytes)` for each piece of the state, on all threads.
-  template <typename Body>
-  void forEachPiece(Body body);
-
   std::mutex mutex;
-  /// Keeps the card's context current while the members below are destroyed.
-  std::optional<rt::cuda::Context> lastContext;
-  rt::ThreadPool pool;
-  rt::Executor executor;
-  std::vector<rt::Call> steps;
-  std::optional<rt::Call> shortStep;
-  Shelf *active = nullptr;
-  /// That of a freed state. A loop that copies at each step then maps no new pages.
-  Shelf spare;
+  std::unique_ptr<rt::Device> device;
+  std::optional<rt::StepCalls> steps;
+  rt::Buffer *active = nullptr;
+  /// A host copy that is kept for reuse, so that a loop which copies at each step maps no new
+  /// pages.
+  rt::Buffer spare;
 
 public:
-  const Interface interface;
+  const Signature signature;
 };
 
-/// Throws if the entry takes no padding, and there is no code for the size of the split's last
-/// batch.
+/// Throws if the entry cannot pad the split's last batch, and has no code for its size.
 void requireCodeFor(rt::BatchEntry &entry, const rt::Split &split);
 
 } // namespace voltaic::api

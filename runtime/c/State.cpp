@@ -1,114 +1,92 @@
 #include "runtime/c/State.h"
 
-#include "runtime/c/Refusal.h"
-#include "runtime/data/Repeats.h"
+#include "runtime/c/ApiError.h"
 #include "runtime/data/Standardize.h"
 
-#include <cmath>
+#include <numeric>
 
 namespace voltaic::api {
-namespace {
-
-/// That of a script's first `train`.
-rt::Key trainingKey(int64_t seed) {
-  return rt::split(rt::streamKey(seed, rt::Stream::Training), 0);
-}
-
-int64_t stepsPerEpochOf(const schema::DatasetT &dataset, const voltaic_model_info_t &model) {
-  const int64_t rows = dataset.split_sizes.empty() ? 0 : dataset.split_sizes.front();
-  const bool skipsRest = model.drops_last && !(dataset.shuffle && schema::hasWindows(dataset));
-  return std::max<int64_t>((rows + (skipsRest ? 0 : model.batch - 1)) / model.batch, 1);
-}
-
-/// With `dedup true`, this leaves only the distinct rows in `batch`.
-rt::Call &bindStep(Engine &engine, rt::Split &batch) {
-  std::vector<float> counts;
-  if (engine.reads(schema::Role::RowCounts)) {
-    rt::DistinctRows distinct(*batch.rows);
-    const std::span<const uint32_t> members = distinct.of(batch.members);
-    batch.members.assign(members.begin(), members.end());
-    counts.assign(distinct.counts().begin(), distinct.counts().end());
-  }
-  rt::Call &call = engine.stepFor(batch.size());
-  rt::bindBatch(call, *batch.rows, batch.members);
-  if (const auto port = call.findInput(schema::Role::RowCounts)) {
-    counts.resize(rt::batchCapacity(call));
-    std::ranges::copy(counts, call.input<float>(*port).begin());
-  }
-  return call;
-}
-
-} // namespace
 
 void State::start(int64_t seed, const rt::Weights &given) {
   const schema::ProgramT &program = engine->program();
-  const voltaic_model_info_t &model = engine->interface.info();
-  progress.seed = inRange(seed, 0, INT64_MAX, "seed");
-  key = rt::split(trainingKey(seed), 0);
+  const voltaic_model_info_t &model = engine->signature.info();
+  train.seed = inRange(seed, 0, INT64_MAX, "seed");
   encoding = std::make_shared<schema::EncodingT>(
       program.dataset ? schema::encodingOf(*program.dataset) : schema::EncodingT());
   if (model.batch > 0) {
-    progress.steps_per_epoch = stepsPerEpochOf(*program.dataset, model);
-    progress.total_steps = std::min<int64_t>(
+    const schema::DatasetT &dataset = *program.dataset;
+    const int64_t rows = dataset.split_sizes.empty() ? 0 : dataset.split_sizes.front();
+    const bool skipsRest = model.drops_last && !(dataset.shuffle && schema::hasWindows(dataset));
+    train.stepsPerEpoch = std::max<int64_t>(rt::countBatches(rows, model.batch, skipsRest), 1);
+    train.totalSteps = std::min<int64_t>(
         model.steps >= 0 ? model.steps
-                         : std::min<int64_t>(model.epochs, INT32_MAX) * progress.steps_per_epoch,
+                         : std::min<int64_t>(model.epochs, INT32_MAX) * train.stepsPerEpoch,
         INT32_MAX);
-    progress.lr = engine->reads(schema::Role::LearningRate) ? program.training->lr : 0;
+    train.lr = engine->reads(schema::Role::LearningRate) ? program.training->lr : 0;
   }
-  rt::setWeights(engine->handOver(shelf), given, seed);
+  train.start(engine->handOver(hostCopy), given);
+  publish();
+}
+
+void State::publish() {
+  progress.seed = train.seed;
+  progress.step = train.step;
+  progress.skipped_steps = train.skippedSteps;
+  progress.total_steps = train.totalSteps;
+  progress.steps_per_epoch = train.stepsPerEpoch;
+  progress.lr = train.lr;
 }
 
 void State::copyFrom(State &other) {
-  other.executor();
-  progress = other.progress;
-  progress.metrics = nullptr;
-  progress.metric_count = 0;
-  key = other.key;
+  other.device();
+  train = other.train;
+  progress.knows_scale = other.progress.knows_scale;
+  sampler = other.sampler;
   optimizerIsReady = other.optimizerIsReady;
   encoding = other.encoding;
   unfitToTrain = other.unfitToTrain;
   lacking = other.lacking;
   whyLacking = other.whyLacking;
+  publish();
   // The copy is the one more likely to be used next.
-  engine->handOver(shelf);
+  engine->handOver(hostCopy);
 }
 
-rt::Executor &State::executor() {
+rt::Device &State::device() {
   if (!spoiltBy.empty())
     refuse<VOLTAIC_BAD_STATE>("a failed step has spoilt this state, so go back to a copy or a "
                               "checkpoint ({})",
                               spoiltBy);
-  return engine->activate(shelf);
+  return engine->activate(hostCopy);
 }
 
 void State::prepareOptimizer() {
-  if (optimizerIsReady || engine->interface.info().batch == 0)
+  if (optimizerIsReady || engine->signature.info().batch == 0)
     return;
-  rt::Call call(engine->artifact(), schema::EntryKind::InitOptimizer);
-  call.setKey(rt::split(trainingKey(progress.seed), 1));
-  executor().run(call);
+  train.initOptimizer(device());
   optimizerIsReady = true;
 }
 
 void State::getWeight(std::string_view name, voltaic_output_t values) {
   const schema::StateTensorT &tensor =
-      engine->interface.weightFor(name, {values.data, values.length, values.type});
-  executor().exportState(tensor, values.data);
-  rt::canonicalizeNans(tensor.type, {static_cast<uint32_t *>(values.data), values.length});
+      engine->signature.weightFor(name, {values.data, values.length, values.type});
+  device().exportState(tensor, values.data);
+  rt::canonicalizeNans(tensor.type, {static_cast<std::byte *>(values.data),
+                                     rt::byteSize(tensor.type, tensor.shape)});
 }
 
 void State::setWeight(std::string_view name, voltaic_input_t values) {
-  const schema::StateTensorT &tensor = engine->interface.weightFor(name, values);
+  const schema::StateTensorT &tensor = engine->signature.weightFor(name, values);
   if (values.type == VOLTAIC_BOOL &&
       std::ranges::any_of(std::span(static_cast<const uint32_t *>(values.data), values.length),
-                          [](uint32_t word) { return word > 1; }))
+                          [](uint32_t value) { return value > 1; }))
     refuse("`{}` is a bool, so each element must be 0 or 1", name);
-  executor().importState(tensor, values.data);
-  optimizerIsReady &= progress.step > 0;
+  device().importState(tensor, values.data);
+  optimizerIsReady &= train.step > 0;
   std::erase(lacking, name);
 }
 
-std::string State::fingerprint() { return rt::fingerprint(rt::getWeights(executor())); }
+std::string State::fingerprint() { return rt::fingerprint(rt::getWeights(device())); }
 
 void State::setRate(float lr) {
   engine->requireTraining();
@@ -117,26 +95,49 @@ void State::setRate(float lr) {
                                 "constant `lr` to set it");
   if (!std::isfinite(lr) || lr < 0)
     refuse("`lr` must be a number, 0 or more, not {}", lr);
-  progress.lr = lr;
+  train.lr = lr;
+  publish();
 }
 
 void State::setLength(int64_t totalSteps, int64_t stepsPerEpoch) {
   engine->requireTraining();
   inRange(totalSteps, 0, INT32_MAX, "total_steps");
-  progress.steps_per_epoch = inRange(stepsPerEpoch, 1, INT32_MAX, "steps_per_epoch");
-  progress.total_steps = totalSteps;
+  train.stepsPerEpoch = inRange(stepsPerEpoch, 1, INT32_MAX, "steps_per_epoch");
+  train.totalSteps = totalSteps;
+  publish();
+}
+
+void State::setRows(int64_t rows, bool shuffles) {
+  rt::StepCalls &calls = engine->requireTraining();
+  const voltaic_model_info_t &model = engine->signature.info();
+  if (inRange(rows, 0, INT32_MAX, "rows") < model.batch &&
+      (rows == 0 || model.drops_last || !calls.find(rows)))
+    refuse("{} rows are too few for a step of {}", rows, model.batch);
+  auto made = std::make_shared<Sampler>();
+  made->rows.members.resize(rows);
+  std::iota(made->rows.members.begin(), made->rows.members.end(), 0);
+  made->order.emplace(made->rows, model.batch, shuffles, train.seed, model.drops_last != 0);
+  sampler = std::move(made);
+  setLength(train.totalSteps, sampler->order->stepsPerEpoch());
+}
+
+rt::Members State::nextBatch() {
+  if (!sampler)
+    refuse<VOLTAIC_BAD_STATE>(
+        "the state has no rows to take a batch from; call `voltaic_set_rows`");
+  return engine->requireTraining().fillUp(sampler->order->rowsOf(train.step));
 }
 
 void State::measure(const Batch &batch) {
-  const Interface &interface = engine->interface;
-  if (!interface.info().standardizes)
+  const Signature &signature = engine->signature;
+  if (!signature.info().standardizes)
     refuse<VOLTAIC_UNSUPPORTED>("the dataset of `{}` has no `standardize true`",
-                                interface.info().name);
+                                signature.info().name);
   if (encoding->raw_inputs)
     requireStatistics(/*forTraining=*/true);
   auto measured = std::make_shared<schema::EncodingT>(*encoding);
   measured->statistics.clear();
-  rt::measureStatistics(wholeOf(interface.rowsOf(batch)),
+  rt::measureStatistics(rt::wholeOf(signature.rowsOf(batch)),
                         schema::inputsOf(*engine->program().dataset), *measured);
   for (const auto &input : measured->statistics)
     if (!std::ranges::all_of(input->mean, [](float mean) { return std::isfinite(mean); }))
@@ -151,7 +152,7 @@ void State::requireWeights() const {
 }
 
 void State::requireStatistics(bool forTraining) const {
-  const bool wanted = engine->interface.info().standardizes;
+  const bool wanted = engine->signature.info().standardizes;
   if (wanted && forTraining && encoding->raw_inputs)
     refuse<VOLTAIC_BAD_STATE>("the weights were trained on inputs as they are, but the dataset has "
                               "`standardize true`");
@@ -164,72 +165,55 @@ void State::requireStatistics(bool forTraining) const {
 }
 
 rt::Split State::rowsToLearnFrom(const Batch &batch) const {
-  rt::Rows rows = engine->interface.rowsOf(batch);
+  rt::Rows rows = engine->signature.rowsOf(batch);
   requireWeights();
   requireStatistics(/*forTraining=*/true);
-  rt::subtractOffsets(rows, engine->interface.inputFields(), *encoding);
-  return wholeOf(std::move(rows));
+  rt::subtractOffsets(rows, engine->signature.inputFields(), *encoding);
+  return rt::wholeOf(std::move(rows));
 }
 
 void State::step(const Batch &batch) {
-  engine->requireTraining();
-  const voltaic_model_info_t &model = engine->interface.info();
+  rt::StepCalls &calls = engine->requireTraining();
+  const voltaic_model_info_t &model = engine->signature.info();
   if (engine->program().ranks > 1)
     refuse<VOLTAIC_UNSUPPORTED>(
         "`{}` takes its steps only under `mpirun`; for this, compile it without `--ranks`",
         model.name);
-  if (model.whole_batches && batch.rows != model.batch && batch.rows != model.short_batch)
+  if (model.whole_batches && !calls.find(batch.rows))
     refuse("{}, so a step takes exactly {}{} rows, not {}",
            engine->artifact().entry({schema::EntryKind::Train}).padding_obstacle, model.batch,
            model.short_batch > 0 ? fmt::format(" or {}", model.short_batch) : "", batch.rows);
   if (batch.rows < 1 || batch.rows > model.batch)
     refuse("a step takes from 1 to {} rows, the compiled `batch`, not {}", model.batch, batch.rows);
-  if (progress.step == INT32_MAX)
+  if (train.step == INT32_MAX)
     refuse<VOLTAIC_BAD_STATE>("a state can take at most {} steps", INT32_MAX);
   if (!unfitToTrain.empty())
     refuse<VOLTAIC_BAD_STATE>("{}", unfitToTrain);
-  rt::Split split = rowsToLearnFrom(batch);
+  const rt::Split split = rowsToLearnFrom(batch);
   prepareOptimizer();
-  rt::Executor &runner = executor();
+  rt::Device &runner = device();
 
-  rt::Call &call = bindStep(*engine, split);
+  std::optional<rt::DistinctRows> distinct;
+  if (calls.reads(schema::Role::RowCounts))
+    distinct.emplace(*split.rows);
+  rt::Members members = split.members;
+  rt::Call &call = calls.select(members, distinct);
+  rt::bindBatch(call, *split.rows, members);
   rt::bindStatistics(call, *encoding);
-  call.set(schema::Role::Step, static_cast<double>(progress.step));
-  call.set(schema::Role::TotalSteps, static_cast<double>(progress.total_steps));
-  call.set(schema::Role::StepsPerEpoch, static_cast<double>(progress.steps_per_epoch));
-  call.set(schema::Role::LearningRate, progress.lr);
-  call.setKey(rt::split(key, 1));
+  train.bind(call);
   rt::MetricSums sums(call);
   try {
     runner.run(call);
-    rt::checkIndices(call, split.rows.get(), split.members);
-    checkFinite(call, sums);
+    if (const auto divergence = train.collect(train.step + 1, call, *split.rows, members, sums))
+      refuse<VOLTAIC_NON_FINITE>("{}; try a lower `lr`, `clip_grad` or smaller inputs",
+                                 divergence->describe());
   } catch (const std::exception &error) {
     spoiltBy = error.what();
     throw;
   }
-  key = rt::split(key, 0);
-  ++progress.step;
-  // Only a step that skips has no guards. In any other, this name is free for a `record`.
-  if (const auto skipped = call.findOutput(schema::Role::MetricSum, "skipped");
-      skipped && !call.findOutput(schema::Role::NonFinite))
-    progress.skipped_steps += call.number(*skipped) != 0;
-  sums.add(call);
+  train.advance();
+  publish();
   report(sums);
-}
-
-void State::checkFinite(const rt::Call &call, const rt::MetricSums &sums) const {
-  const auto blame = [&](std::string_view name) {
-    refuse<VOLTAIC_NON_FINITE>(
-        "step {} made `{}` NaN or infinite; try a lower `lr`, `clip_grad` or smaller inputs",
-        progress.step + 1, name);
-  };
-  const auto &ports = call.entry().outputs;
-  for (size_t port = 0; port < ports.size(); ++port)
-    if (ports[port]->role == schema::Role::NonFinite && call.number(port) != 0)
-      blame(ports[port]->name);
-  if (!std::isfinite(sums.lossIn(call).sum))
-    blame("loss");
 }
 
 void State::report(rt::MetricSums &sums) {
@@ -249,9 +233,9 @@ void State::report(rt::MetricSums &sums) {
 void State::evaluate(const Batch &batch) {
   engine->requireTraining();
   const rt::Split split = rowsToLearnFrom(batch);
-  const rt::Feeder feeder(executor(), {&split});
+  const std::unique_ptr<rt::Feeder> feeder = device().feed({&split});
   std::optional<rt::MetricSums> sums;
-  rt::BatchEntry entry(feeder, {schema::EntryKind::Evaluate}, progress.seed,
+  rt::BatchEntry entry(*feeder, {schema::EntryKind::Evaluate}, train.seed,
                        [&](const rt::Call &call, int64_t) { sums->add(call); });
   sums.emplace(entry.fullCall());
   requireCodeFor(entry, split);
@@ -262,8 +246,8 @@ void State::evaluate(const Batch &batch) {
 void State::infer(const Batch &batch, const voltaic_output_t *outputs, size_t count) {
   requireWeights();
   requireStatistics(/*forTraining=*/false);
-  executor();
-  engine->infer(schema::EntryKind::Infer, batch, *encoding, progress.seed, outputs, count);
+  device();
+  engine->infer(schema::EntryKind::Infer, batch, *encoding, train.seed, outputs, count);
 }
 
 } // namespace voltaic::api

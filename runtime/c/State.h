@@ -1,18 +1,20 @@
+// What stands behind a `voltaic_state_t`.
 #pragma once
 
 #include "runtime/c/Engine.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/data/BatchOrder.h"
+#include "runtime/weights/Preprocessing.h"
 
 namespace voltaic::api {
 
-/// All that decides a model's next steps, but for the batches. It follows `rt::Stepper`'s keys, so
-/// the same batches give a run's weights. Only its destructor takes the engine's turn itself.
+/// A train state with its tensors and its preprocessing. The caller must hold the engine's lock for
+/// every method but the destructor, which takes it itself.
 class State {
 public:
-  /// It has no tensors until one of the next four has been called.
+  /// A state has no tensors until one of the next four methods has been called.
   explicit State(std::shared_ptr<Engine> engine) : engine(std::move(engine)) {}
   State(const State &) = delete;
-  ~State() { engine->release(shelf); }
+  ~State() { engine->release(hostCopy); }
 
   void create(int64_t seed);
   void startFrom(int64_t seed, const std::filesystem::path &weights);
@@ -28,6 +30,8 @@ public:
   std::string fingerprint();
   void setRate(float lr);
   void setLength(int64_t totalSteps, int64_t stepsPerEpoch);
+  void setRows(int64_t rows, bool shuffles);
+  rt::Members nextBatch();
   void measure(const Batch &batch);
 
   void step(const Batch &batch);
@@ -37,33 +41,40 @@ public:
   const std::shared_ptr<Engine> engine;
 
 private:
+  struct Sampler {
+    rt::Split rows;
+    std::optional<rt::BatchOrder> order;
+  };
+
   void start(int64_t seed, const rt::Weights &given = {});
-  /// The same, with what was saved with those weights.
-  void startWith(int64_t seed, const rt::Weights &given, rt::SavedEncoding saved);
-  /// Throws if the state is spoilt.
-  rt::Executor &executor();
-  /// As late as possible, since an optimizer's state may start from weights that are still to be
-  /// set.
+  /// Starts from weights and the preprocessing that was saved with them.
+  void startWith(int64_t seed, const rt::Weights &given, rt::SavedPreprocessing saved);
+  /// Returns the device with this state's tensors on it. Throws if a failed step has spoilt them.
+  rt::Device &device();
+  /// Runs as late as possible, since an optimizer may begin from weights that are yet to be set.
   void prepareOptimizer();
   void requireWeights() const;
   void requireStatistics(bool forTraining) const;
-  void adoptEncoding(rt::SavedEncoding saved);
-  /// Throws unless the state is fit for a step or an evaluation on them.
+  void adoptPreprocessing(rt::SavedPreprocessing saved);
+  /// Returns the batch's rows, and throws unless the state can train or evaluate on them.
   rt::Split rowsToLearnFrom(const Batch &batch) const;
-  void checkFinite(const rt::Call &call, const rt::MetricSums &sums) const;
+  /// Updates `progress`, which the caller may hold a pointer to, from `train`.
+  void publish();
   void report(rt::MetricSums &sums);
 
-  Engine::Shelf shelf;
+  rt::Buffer hostCopy;
+  rt::TrainState train;
   voltaic_state_info_t progress{};
-  rt::Key key{};
+  /// Null until `setRows`. Copies share it, since its batches follow from the step alone.
+  std::shared_ptr<Sampler> sampler;
   bool optimizerIsReady = false;
-  /// Copies share it, as a vocabulary can be large.
+  /// Copies of a state share the preprocessing, as a vocabulary can be large.
   std::shared_ptr<const schema::EncodingT> encoding;
   /// The failure that left the tensors half updated, if any.
   std::string spoiltBy;
-  /// Why the weights may only infer, if so.
+  /// If not empty, the reason why these weights can be used for inference only.
   std::string unfitToTrain;
-  /// The weights that the script gives a value which the library cannot get, and the reason.
+  /// The weights whose starting values the library could not load, and the reason.
   std::vector<std::string> lacking;
   std::string whyLacking;
   std::vector<rt::Metric> latest;

@@ -1,39 +1,24 @@
-// A state's files are a run's: checkpoints and safetensors.
+// Saves and loads a state, in the same formats as a run: checkpoints and safetensors.
 #include "runtime/c/State.h"
 
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Standardize.h"
-#include "runtime/formats/Checkpoint.h"
-#include "runtime/formats/Masks.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
-#include "runtime/train/Session.h"
+#include "runtime/train/CheckpointIndex.h"
 #include "runtime/train/StartingWeights.h"
-
-#include <fmt/format.h>
 
 namespace voltaic::api {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// A run's checkpoint lacks it, having its dataset's.
+/// Only the API's checkpoints store this fact. A run gets the number from its dataset.
 constexpr const char *kStepsPerEpoch = "steps per epoch";
-
-/// The part of a run's identity that does not depend on its data or its settings.
-rt::Identity identityOfCode(const schema::ManifestT &manifest) {
-  rt::Identity identity;
-  identity.facts = {{"numerics version", fmt::to_string(VOLTAIC_NUMERICS_VERSION)},
-                    {rt::Identity::kModel, manifest.graph_hash}};
-  identity.abi1Model = manifest.abi1_graph_hash;
-  if (manifest.kernels == schema::Kernels::OneDnn)
-    identity.facts.emplace_back(rt::Identity::kKernels, "onednn");
-  return identity;
-}
 
 void requireSameCode(const fs::path &file, const schema::CheckpointT &index,
                      const schema::ManifestT &manifest) {
-  const rt::Identity own = identityOfCode(manifest);
+  const rt::Identity own = rt::identityOfCode(manifest);
   rt::Identity saved{rt::identityOf(index).facts, {}};
   std::erase_if(saved.facts, [&](const auto &fact) {
     return own.valueOf(fact.first).empty() && fact.first != rt::Identity::kKernels;
@@ -46,10 +31,7 @@ void requireSameCode(const fs::path &file, const schema::CheckpointT &index,
   if (const std::vector<std::string> changes = own.changesSince(saved); !changes.empty())
     rt::fail("cannot restore {}: {}; a new state can still start from its weights", file.string(),
              fmt::join(changes, "; "));
-  const auto agree = [](const auto &place, const auto &stored) {
-    return stored->name == place->name && stored->shape == place->shape;
-  };
-  if (std::ranges::mismatch(manifest.state, index.tensors, agree).in1 != manifest.state.end())
+  if (!rt::holdsStateOf(index, manifest))
     rt::fail("{} does not hold the tensors of this model", file.string());
   if (isCorrected)
     rt::warn(fmt::format("{} is of release {}, whose code for this model differs; training goes on "
@@ -70,15 +52,15 @@ void readFact(const fs::path &file, const rt::Identity &identity, const char *na
 
 } // namespace
 
-void State::adoptEncoding(rt::SavedEncoding saved) {
+void State::adoptPreprocessing(rt::SavedPreprocessing saved) {
   if (!saved)
     return;
   saved->initial = false;
-  if (rt::encodingToText(*saved).empty())
+  if (rt::preprocessingToText(*saved).empty())
     return;
-  rt::checkStatistics(engine->interface.inputFields(), *saved);
+  rt::checkStatistics(engine->signature.inputFields(), *saved);
   progress.knows_scale = !saved->statistics.empty() || saved->raw_inputs;
-  // The file of a part of the model brings only statistics.
+  // A file that holds only a part of the model contributes only its statistics.
   if (saved->input_names.empty() && saved->labels.empty() && saved->ids.empty() &&
       saved->characters.empty()) {
     schema::EncodingT own = *encoding;
@@ -98,14 +80,14 @@ void State::create(int64_t seed) {
 
 void State::startFrom(int64_t seed, const fs::path &weights) {
   const rt::Weights given = rt::readSoundWeights(weights, engine->artifact().manifest());
-  startWith(seed, given, rt::readEncoding(weights));
+  startWith(seed, given, rt::readPreprocessing(weights));
 }
 
-void State::startWith(int64_t seed, const rt::Weights &given, rt::SavedEncoding saved) {
+void State::startWith(int64_t seed, const rt::Weights &given, rt::SavedPreprocessing saved) {
   start(seed, given);
   if (saved)
     saved->raw_inputs = rt::takesRawInputs(*saved);
-  adoptEncoding(std::move(saved));
+  adoptPreprocessing(std::move(saved));
   try {
     rt::requireMasksKept(given, engine->artifact());
   } catch (const rt::Error &error) {
@@ -115,10 +97,9 @@ void State::startWith(int64_t seed, const rt::Weights &given, rt::SavedEncoding 
 
 void State::saveWeights(const fs::path &file) {
   requireWeights();
-  // Names without statistics would say that the weights were trained without `standardize`.
-  const bool isUnmeasured = engine->interface.info().standardizes && !progress.knows_scale;
-  rt::writeWeights(file, rt::getWeights(executor()),
-                   isUnmeasured ? schema::EncodingT() : *encoding);
+  // Column names without statistics would claim that training did not use `standardize`.
+  const bool isUnmeasured = engine->signature.info().standardizes && !progress.knows_scale;
+  rt::writeWeights(file, rt::getWeights(device()), isUnmeasured ? schema::EncodingT() : *encoding);
 }
 
 void State::save(const fs::path &checkpoint) {
@@ -127,23 +108,15 @@ void State::save(const fs::path &checkpoint) {
     rt::fail("cannot write a checkpoint to {}, which is a pipe or a device", checkpoint.string());
   requireWeights();
   prepareOptimizer();
-  rt::Executor &source = executor();
+  rt::Device &source = device();
 
-  rt::Facts facts = identityOfCode(manifest).facts;
-  facts.emplace_back("seed", fmt::to_string(progress.seed));
-  facts.emplace_back(kStepsPerEpoch, fmt::to_string(progress.steps_per_epoch));
+  rt::Identity identity = rt::identityOfCode(manifest);
+  identity.facts.emplace_back("seed", fmt::to_string(train.seed));
+  identity.facts.emplace_back(kStepsPerEpoch, fmt::to_string(train.stepsPerEpoch));
   if (engine->reads(schema::Role::LearningRate))
-    facts.emplace_back("lr", fmt::to_string(progress.lr));
-
-  schema::LoopStateT loop;
-  loop.step = progress.step;
-  loop.skipped_steps = progress.skipped_steps;
-  loop.key.assign(key.begin(), key.end());
-  schema::CheckpointT index = rt::indexOfState(manifest, {facts, {}}, *encoding, loop);
-  index.total_steps = progress.total_steps;
-  rt::writeCheckpoint(checkpoint, index, [&](size_t position) {
-    return rt::getTensor(source, *manifest.state[position]);
-  });
+    identity.facts.emplace_back("lr", fmt::to_string(train.lr));
+  rt::writeCheckpoint(checkpoint, rt::makeCheckpointIndex(manifest, identity, *encoding, train),
+                      std::bind_front(rt::streamTensor, std::ref(source)));
 }
 
 void State::restore(const fs::path &checkpoint) {
@@ -160,17 +133,16 @@ void State::restore(const fs::path &checkpoint) {
   // Initialising first gives any padding in the private layout the values of an unbroken run.
   start(seed);
   prepareOptimizer();
-  readFact<int64_t>(checkpoint, identity, kStepsPerEpoch, engine->interface.info().batch > 0,
-                    INT32_MAX, progress.steps_per_epoch);
-  readFact(checkpoint, identity, "lr", 0.0F, std::numeric_limits<float>::max(), progress.lr);
-  progress.total_steps = std::clamp<int64_t>(index.total_steps, 0, INT32_MAX);
-  progress.step = index.loop->step;
-  progress.skipped_steps = index.loop->skipped_steps;
-  key = {index.loop->key[0], index.loop->key[1]};
-  adoptEncoding(rt::readEncoding(checkpoint));
-  rt::readCheckpointTensors(checkpoint, index, [&](size_t position, const rt::Tensor &tensor) {
+  readFact<int64_t>(checkpoint, identity, kStepsPerEpoch, engine->signature.info().batch > 0,
+                    INT32_MAX, train.stepsPerEpoch);
+  readFact(checkpoint, identity, "lr", 0.0F, std::numeric_limits<float>::max(), train.lr);
+  train.totalSteps = std::clamp<int64_t>(index.total_steps, 0, INT32_MAX);
+  train.restore(*index.loop);
+  publish();
+  adoptPreprocessing(rt::readPreprocessing(checkpoint));
+  rt::readCheckpointTensors(checkpoint, index, [&](size_t position, const rt::ByteSource &source) {
     if (position < manifest.state.size())
-      executor().importState(*manifest.state[position], tensor.words.data());
+      device().importBlocks(position, source);
   });
 }
 

@@ -1,7 +1,7 @@
 /* Trains and runs a library made by `voltaic compile`. docs/guide/c.md is the guide.
  *
  * Every function that can fail returns a status, and `voltaic_error` then has the message. Any
- * thread may call any function; calls on one model and its states take turns. */
+ * thread may call any function; calls on one model and its states run one at a time. */
 #ifndef VOLTAIC_H
 #define VOLTAIC_H
 
@@ -15,7 +15,7 @@ extern "C" {
 /* The major version is the soname's. A minor version only adds functions, statuses, and fields at
  * the end of the two `info` structures. */
 #define VOLTAIC_API_MAJOR 1
-#define VOLTAIC_API_MINOR 1
+#define VOLTAIC_API_MINOR 2
 
 typedef enum voltaic_status_t {
   VOLTAIC_OK = 0,
@@ -202,6 +202,14 @@ voltaic_status_t voltaic_infer(voltaic_state_t *state, int64_t rows, const volta
 voltaic_status_t voltaic_predict(const voltaic_model_t *model, int64_t rows,
                                  const voltaic_input_t *inputs, size_t input_count,
                                  const voltaic_output_t *outputs, size_t output_count);
+
+/* Since 1.2: makes the state draw its batches from `rows` rows as a run does, and sets its
+ * `steps_per_epoch` to match. Copies of the state do the same, but a checkpoint does not keep it.
+ */
+voltaic_status_t voltaic_set_rows(voltaic_state_t *state, int64_t rows, int shuffle);
+/* Since 1.2: writes the indices of the rows for the state's next step, and their count. `indices`
+ * must have room for `batch` of them. */
+voltaic_status_t voltaic_next_batch(voltaic_state_t *state, uint32_t *indices, size_t *count);
 
 /* The order in which `shuffle` takes `rows` rows in an epoch, counted from 0. */
 voltaic_status_t voltaic_shuffle(int64_t seed, int64_t epoch, uint32_t *order, size_t rows);

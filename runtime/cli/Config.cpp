@@ -1,4 +1,4 @@
-// `--set` and `--config`, as one list of overrides.
+// Reads `--set` and `--config` into one list of overrides.
 #include "runtime/cli/Flags.h"
 #include "runtime/formats/TextFile.h"
 #include "runtime/support/Error.h"
@@ -15,9 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Also ends the walk through an alias that contains itself.
-constexpr size_t kMostNames = 1000;
-constexpr uint64_t kMostBytes = uint64_t{1} << 20;
+/// This limit also ends the walk through a YAML alias that contains itself.
+constexpr size_t kMaxNames = 1000;
+constexpr uint64_t kMaxBytes = uint64_t{1} << 20;
 
 void put(Settings &settings, Override entry) {
   std::erase_if(settings.overrides, [&](const Override &old) {
@@ -31,7 +31,7 @@ bool namesDataFile(std::string_view name) {
   return name.ends_with("source") || name.ends_with("inputs") || name.ends_with("targets");
 }
 
-/// YAML has more spellings of bools and numbers than a script has.
+/// Respells a YAML bool or number as a script would, since YAML allows more forms.
 std::string scalarOf(const YAML::Node &node) {
   const std::string &text = node.Scalar();
   if (node.Tag() != "?")
@@ -50,7 +50,7 @@ std::string scalarOf(const YAML::Node &node) {
 
 /// yaml-cpp takes a lone CR for part of a line, and its errors do not name a tab as their cause.
 std::string readYamlText(const fs::path &file) {
-  std::string text = withPlainSpaces(readRawText(file, kMostBytes));
+  std::string text = withPlainSpaces(readRawText(file, kMaxBytes));
   for (size_t index = 0; index < text.size(); ++index)
     if (text[index] == '\r' && text[index + 1] != '\n')
       text[index] = '\n';
@@ -97,8 +97,8 @@ private:
       const std::string name = prefix + item.first.Scalar();
       if (!seen.insert(name).second)
         failAt(item.first, fmt::format("`{}` is set twice", name));
-      if (seen.size() > kMostNames)
-        failAt(item.first, fmt::format("a config may hold at most {} names", kMostNames));
+      if (seen.size() > kMaxNames)
+        failAt(item.first, fmt::format("a config may hold at most {} names", kMaxNames));
       if (item.second.IsMap())
         readMap(item.second, name + ".");
       else if (item.second.IsNull())

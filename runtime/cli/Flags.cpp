@@ -1,7 +1,7 @@
 #include "runtime/cli/Flags.h"
 
-#include "runtime/exec/ThreadPool.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Processor.h"
 #include "runtime/support/Text.h"
 
 #include <CLI/CLI.hpp>
@@ -52,7 +52,7 @@ void addSettingFlags(CLI::App &command, SettingFlags &flags) {
 }
 
 CLI::Option *addThreadsFlag(CLI::App &command, int &threads) {
-  return addInteger(command, "--threads", threads, 1, ThreadPool::kMaxThreads,
+  return addInteger(command, "--threads", threads, 1, kMaxThreads,
                     "Threads to use (default: the physical cores); never changes the result");
 }
 
@@ -64,8 +64,8 @@ CLI::Option *addWeightsFlag(CLI::App &command, std::filesystem::path &weights,
 }
 
 void addRanksFlag(CLI::App &command, int64_t &ranks) {
-  constexpr int64_t kMostRanks = 4096;
-  addInteger(command, "--ranks", ranks, 1, kMostRanks,
+  constexpr int64_t kMaxRanks = 4096;
+  addInteger(command, "--ranks", ranks, 1, kMaxRanks,
              "Share each batch among this many processes of mpirun; never changes the result");
 }
 
@@ -78,7 +78,7 @@ bool parseWords(CLI::App &program, const std::vector<std::string> &words) {
     program.exit(request);
     return false;
   } catch (const CLI::ExtrasError &) {
-    // CLI11 lists them backwards.
+    // CLI11's own message would list the extra arguments backwards.
     fault = fmt::format("not expected here: {}", fmt::join(program.remaining(true), " "));
   } catch (const CLI::ParseError &error) {
     fault = error.what();

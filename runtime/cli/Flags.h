@@ -20,11 +20,11 @@ struct SettingFlags {
 };
 
 void addSettingFlags(CLI::App &command, SettingFlags &flags);
-/// `--threads` and `--device`.
+/// Adds `--threads` and `--device`.
 void addDeviceFlags(CLI::App &command, int &threads, std::optional<schema::Device> &device);
-/// Those two, `--steps` and `--seconds`.
+/// Adds the device flags, `--steps` and `--seconds`.
 void addProfileFlags(CLI::App &command, ProfileOptions &options);
-/// `--threads`, `--device`, `--run-dir`, `--resume`, `--stop-after`, `--on-metrics` and `--quiet`.
+/// Adds the device flags, `--run-dir`, `--resume`, `--stop-after`, `--on-metrics` and `--quiet`.
 void addRunFlags(CLI::App &command, RunOptions &options);
 
 CLI::Option *addThreadsFlag(CLI::App &command, int &threads);
@@ -32,55 +32,53 @@ CLI::Option *addWeightsFlag(CLI::App &command, std::filesystem::path &weights,
                             const std::string &help);
 void addRanksFlag(CLI::App &command, int64_t &ranks);
 
-/// A flag that takes a step's number.
 void addStepFlag(CLI::App &command, const std::string &flag, int64_t &step,
                  const std::string &help);
 
 /// Returns false if the words asked for help, which it has then printed. Throws `UsageError`.
 bool parseWords(CLI::App &program, const std::vector<std::string> &words);
 
-/// `cpu`, `cuda`, `gpu` (the same) or `auto`, in any case.
+/// Accepts `cpu`, `cuda` (or `gpu`) and `auto`, in any letter case.
 std::optional<schema::Device> parseDevice(std::string_view name);
 
 struct Override {
-  /// Such as `width` or `train.epochs`.
+  /// The name of a variable or a property, such as `width` or `train.epochs`.
   std::string name;
-  /// As typed. A YAML list becomes its items with spaces between, as in `layers 784 128 10`.
+  /// The value as typed. A YAML list is joined with spaces, as in `784 128 10`.
   std::string value;
-  /// `--set`, or the config file's name.
+  /// The origin is `--set`, or the config file's name.
   std::string origin;
-  /// In the config file, or 0.
+  /// The line in the config file, or 0.
   int line = 0;
 };
 
-/// `train.epochs` or `train.steps`, each of which replaces the other.
+/// Whether the name is `train.epochs` or `train.steps`, each of which replaces the other.
 inline bool isLength(std::string_view name) {
   return name == "train.epochs" || name == "train.steps";
 }
 
 struct Settings {
-  /// Each name once: the command line wins over the config file, and the last `--set` wins.
+  /// Each name appears once: the command line wins over the config file, and the last `--set` wins.
   std::vector<Override> overrides;
-  /// From `--seed`, else from the config file.
+  /// The seed of `--seed`, or else that of the config file.
   std::optional<int64_t> seed;
   std::string seedOrigin = "--seed";
-  /// From `--memory`, in bytes.
+  /// The budget of `--memory`, in bytes.
   std::optional<int64_t> memory;
   /// The config file's `program`, joined to that file's folder. Empty if there is none.
   std::filesystem::path program;
-  /// The config file itself. May be empty.
   std::filesystem::path config;
 };
 
-/// Reads the config file, if any. A data file in it that exists beside it is made
-/// absolute. Throws `UsageError` for a malformed `--set`, and `Error` for a bad file.
+/// Reads the config file, if any, and resolves data files that lie beside it. Throws `UsageError`
+/// for a malformed `--set`, and `Error` for a bad file.
 Settings resolveSettings(const SettingFlags &flags);
 
 /// The artifact's program with `settings` applied, and with its data looked for beside the artifact
 /// and then in the working directory. Throws `UsageError` for a setting that would change the code.
 schema::ProgramT applySettings(const Artifact &artifact, const Settings &settings);
 
-/// Throws, saying how to point at it, if a data file of an artifact's program is not there.
+/// Throws, saying which `--set` gives its path, if one of the dataset's files is missing.
 void requireDataFiles(const schema::DatasetT &dataset);
 
 } // namespace voltaic::rt

@@ -11,10 +11,10 @@ namespace voltaic::rt {
 
 class OutputGuard {
 public:
-  /// `what` completes "would replace ...".
+  /// `what` describes the file in the error "writing ... would replace `what`".
   void protect(const std::filesystem::path &file, std::string what);
   void protectData(const schema::DatasetT &dataset);
-  /// For a run that has yet to start. Runs that exist are recognised anyway.
+  /// Protects the folder of a run that has yet to start. Existing runs are recognised anyway.
   void protectRun(const std::filesystem::path &folder) { runFolder = canonicalPath(folder); }
 
   /// Whether the path lies in the folder given to `protectRun`.
@@ -22,7 +22,7 @@ public:
   /// Throws if writing `output` would lose something, or cannot work.
   void check(const std::filesystem::path &output) const;
 
-  /// One spelling for a file, whether or not it exists.
+  /// Returns the same path for every spelling of a file's name, whether or not it exists.
   static std::filesystem::path canonicalPath(const std::filesystem::path &path);
 
 private:

@@ -1,7 +1,6 @@
-// The settings that can change after compiling.
+// Applies the settings that can still change once a program is compiled.
 #include "runtime/abi/Fields.h"
 #include "runtime/cli/Flags.h"
-#include "runtime/exec/Executor.h"
 #include "runtime/runs/Recipe.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
@@ -145,16 +144,7 @@ const std::map<std::string_view, void (*)(const Target &, const Override &)> kSe
     {"dataset.shuffle", setShuffle},
 };
 
-/// `train.lr` is listed among the settings as `lr`.
-std::string_view propertyOf(std::string_view name) { return name.substr(name.rfind('.') + 1); }
-
-auto isAbout(std::string_view name) {
-  return [name](const std::unique_ptr<schema::SettingT> &setting) {
-    return setting->name == name || setting->name == propertyOf(name);
-  };
-}
-
-/// The compiler, given both these and its own overrides, makes the same program.
+/// Records the override, so that compiling from the recipe gives this same program.
 void addToRecipe(schema::ProgramT &program, const Override &entry) {
   if (!program.recipe)
     return;
@@ -168,20 +158,13 @@ void record(schema::ProgramT &program, const Override &entry) {
   addToRecipe(program, entry);
   if (isLength(entry.name))
     std::erase_if(program.settings,
-                  isAbout(entry.name == "train.steps" ? "train.epochs" : "train.steps"));
-  if (std::ranges::none_of(program.settings, isAbout(entry.name)))
-    program.settings.emplace_back(std::make_unique<schema::SettingT>())->name =
-        propertyOf(entry.name);
-  // The compiler lists an override of a dataset's property under both of its names.
-  for (const auto &setting : program.settings) {
-    if (!isAbout(entry.name)(setting))
-      continue;
-    setting->value = entry.value;
-    setting->origin = entry.origin;
-  }
+                  [other = entry.name == "train.steps" ? "epochs" : "steps"](const auto &old) {
+                    return old->name == other || old->name == std::string("train.") + other;
+                  });
+  recordSetting(program, {{}, entry.name, entry.value, entry.origin});
 }
 
-/// Whether the code was compiled with that very value.
+/// Whether the override only repeats the value that the code was compiled with.
 bool repeats(const schema::ProgramT &program, const Override &entry) {
   const auto number = parseValue<double>(entry);
   return std::ranges::any_of(program.compiled_values, [&](const auto &compiled) {
@@ -202,7 +185,7 @@ void apply(const Artifact &artifact, schema::ProgramT &program, const Override &
   if (const auto setter = kSetters.find(entry.name); setter != kSetters.end()) {
     setter->second({artifact, *program.training, *program.dataset}, entry);
     record(program, entry);
-    // The compiler would choose other buckets for other data.
+    // The recipe pins the buckets, since the compiler would choose others for other data.
     if (const schema::DatasetT &data = *program.dataset;
         data.kind == schema::DatasetKind::Ragged && entry.name.ends_with("source"))
       addToRecipe(program, {"dataset.buckets",

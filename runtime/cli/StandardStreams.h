@@ -1,4 +1,4 @@
-// What a program does first and last, so that a result that is lost makes it fail.
+// Makes a program fail, and not succeed silently, when its output cannot be written.
 #pragma once
 
 namespace voltaic::rt {

@@ -80,11 +80,11 @@ void adoptVocabulary(schema::DatasetT &dataset, const schema::EncodingT &saved) 
 } // namespace
 
 bool takesRawInputs(const schema::EncodingT &saved) {
-  // Files of the first release do not say so, but have names only if they were trained.
+  // Files of release 0.1 lack `raw_inputs`, but have column names only if they were trained.
   return saved.statistics.empty() && (saved.raw_inputs || !saved.input_names.empty());
 }
 
-void adoptNumberings(schema::DatasetT &dataset, const schema::EncodingT &saved) {
+void adoptVocabularies(schema::DatasetT &dataset, const schema::EncodingT &saved) {
   adoptColumns(dataset, saved);
   adoptIds(dataset, saved);
   adoptVocabulary(dataset, saved);
@@ -109,12 +109,12 @@ void adoptStatistics(schema::DatasetT &dataset, const schema::EncodingT &saved) 
   dataset.encoding->statistics = schema::EncodingT(saved).statistics;
 }
 
-void adoptEncoding(schema::DatasetT &dataset, const schema::EncodingT &saved) {
+void adoptPreprocessing(schema::DatasetT &dataset, const schema::EncodingT &saved) {
   if (!dataset.encoding)
     dataset.encoding = std::make_unique<schema::EncodingT>();
-  adoptNumberings(dataset, saved);
+  adoptVocabularies(dataset, saved);
   adoptStatistics(dataset, saved);
-  // Arrays hold the numbers of ids, and the weights must not lose what those stand for.
+  // Arrays hold ids that are already numbered, and saved weights must keep their vocabulary.
   const auto isInteger = [](const auto &input) { return input->type == schema::DType::I32; };
   if (dataset.kind == schema::DatasetKind::Arrays && saved.ids.size() <= dataset.inputs.size() &&
       std::ranges::all_of(std::span(dataset.inputs).last(saved.ids.size()), isInteger))

@@ -1,7 +1,6 @@
-#include "runtime/data/ArraySets.h"
+#include "runtime/data/Sources.h"
 
 #include "runtime/data/SequenceFile.h"
-#include "runtime/exec/Artifact.h"
 #include "runtime/formats/ArrayFile.h"
 #include "runtime/support/Error.h"
 
@@ -11,7 +10,7 @@ namespace {
 using schema::DType;
 using schema::TargetKind;
 
-/// Whether both are rows of integers, and each label that counts equals its token.
+/// Whether both arrays are rows of integers, and each label that is not ignored equals its token.
 bool repeatsTokens(const Array &labels, const Array &tokens) {
   if (labels.shape != tokens.shape || labels.shape.size() != 2 || labels.rowWidth() < 2 ||
       !labels.isInteger() || !tokens.isInteger())
@@ -31,7 +30,7 @@ bool repeatsTokens(const Array &labels, const Array &tokens) {
   return anyCounts && !differs;
 }
 
-/// Each row moved one place to the left, with the ignored label at its end.
+/// Moves each row one place to the left, and ends it with the ignored label.
 Array shiftedLabels(const std::shared_ptr<const Array> &labels) {
   const auto read = [labels](int64_t first, int64_t count, void *to) {
     const std::span shifted(static_cast<int32_t *>(to), count);
@@ -123,7 +122,7 @@ public:
     return result;
   }
 
-  /// Checks the files alone. `rows` is that of the computed arrays, or 0.
+  /// Checks the split's files, and counts their rows. `knownRows` is that of computed arrays, or 0.
   int64_t countRows(int64_t knownRows) {
     rows = knownRows;
     ComputedArrays none;

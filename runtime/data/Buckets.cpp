@@ -1,6 +1,5 @@
 #include "runtime/data/Buckets.h"
 
-#include "runtime/abi/Entries.h"
 #include "runtime/support/Buffer.h"
 #include "runtime/support/Error.h"
 
@@ -10,14 +9,14 @@ namespace voltaic::rt {
 namespace {
 
 /// The best way found to put the rows up to some length into a given number of buckets.
-struct Cut {
+struct Partition {
   int64_t positions = 0;
   std::vector<int64_t> lengths = {};
 };
 
-/// The rows `members` of a ragged array, each padded to `length`.
-Feed paddedRows(const Feed &flat, std::span<const int64_t> starts,
-                std::span<const uint32_t> members, int64_t length, int32_t padding) {
+/// Copies the rows `members` of a ragged array, and pads each to `length`.
+Feed paddedRows(const Feed &flat, std::span<const int64_t> starts, Members members, int64_t length,
+                int32_t padding) {
   std::vector<int32_t> values(members.size() * length, padding);
   for (size_t row = 0; row < members.size(); ++row)
     flat.array->copy(starts[members[row]], starts[members[row] + 1] - starts[members[row]],
@@ -25,7 +24,7 @@ Feed paddedRows(const Feed &flat, std::span<const int64_t> starts,
   return Feed(Array{{std::ssize(members), length}, std::move(values)});
 }
 
-Feed selectedRows(const Array &array, std::span<const uint32_t> members) {
+Feed selectedRows(const Array &array, Members members) {
   Array selected{array.shape, {}};
   selected.shape[0] = std::ssize(members);
   std::visit(
@@ -42,7 +41,7 @@ Feed selectedRows(const Array &array, std::span<const uint32_t> members) {
 } // namespace
 
 int64_t roundedLength(int64_t length) {
-  // Whole vectors, and room for an input that is a little longer than any in training.
+  // Rounding up fills whole vectors, and leaves room for an input a little longer than any so far.
   constexpr int64_t kMultiple = 8;
   return (length + kMultiple - 1) / kMultiple * kMultiple;
 }
@@ -60,11 +59,11 @@ std::vector<int64_t> chooseBuckets(std::span<const int32_t> lengths, int64_t bat
     return (rowsUpTo[end] - rowsUpTo[after] + batch - 1) / batch * batch * ends[end];
   };
 
-  std::vector<Cut> best(ends.size());
+  std::vector<Partition> best(ends.size());
   for (size_t end = 1; end < ends.size(); ++end)
     best[end] = {positions(0, end), {ends[end]}};
-  for (size_t buckets = 1; buckets < kMostChosenBuckets; ++buckets) {
-    std::vector<Cut> next = best;
+  for (size_t buckets = 1; buckets < kMaxChosenBuckets; ++buckets) {
+    std::vector<Partition> next = best;
     for (size_t end = 2; end < ends.size(); ++end)
       for (size_t after = 1; after < end; ++after)
         if (const int64_t total = best[after].positions + positions(after, end);
@@ -73,7 +72,7 @@ std::vector<int64_t> chooseBuckets(std::span<const int32_t> lengths, int64_t bat
           next[end].lengths = best[after].lengths;
           next[end].lengths.push_back(ends[end]);
         }
-    if (100 * next.back().positions > (100 - kLeastBucketSavingPercent) * best.back().positions)
+    if (100 * next.back().positions > (100 - kMinBucketSavingPercent) * best.back().positions)
       break;
     best = std::move(next);
   }
@@ -140,9 +139,8 @@ StepOrder::StepOrder(const Split &split, int64_t rowsPerStep, bool shuffled, int
     return;
   steps = 0;
   for (const BucketPart &part : bucketPartsOf(split)) {
-    const int64_t rest = part.split.size() % rowsPerStep;
-    steps += part.split.size() / rowsPerStep + (rest != 0 && !skipsShortBatches ? 1 : 0);
-    skipped += skipsShortBatches ? rest : 0;
+    steps += countBatches(part.split.size(), rowsPerStep, skipsShortBatches);
+    skipped += skipsShortBatches ? part.split.size() % rowsPerStep : 0;
   }
   if (steps == 0)
     fail("`drop_last true` leaves nothing to train on, as no bucket has {} rows; lower `batch`, or "
@@ -152,7 +150,7 @@ StepOrder::StepOrder(const Split &split, int64_t rowsPerStep, bool shuffled, int
     dealt[bucket].reserve(rows.buckets[bucket]->count());
 }
 
-void StepOrder::deal(std::span<const uint32_t> members) {
+void StepOrder::deal(Members members) {
   batches.clear();
   for (std::vector<uint32_t> &own : dealt)
     own.clear();

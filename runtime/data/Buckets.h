@@ -1,15 +1,15 @@
 // Ragged rows, grouped by length so that a batch is padded only to its bucket.
 #pragma once
 
-#include "runtime/data/Batches.h"
+#include "runtime/data/BatchOrder.h"
 
 namespace voltaic::rt {
 
-constexpr int64_t kLongestSequence = 1 << 16;
+constexpr int64_t kMaxSequenceLength = 1 << 16;
 
-/// What the planner may spend, since each bucket is compiled on its own.
-constexpr size_t kMostChosenBuckets = 6;
-constexpr int kLeastBucketSavingPercent = 10;
+/// Each bucket is compiled separately, so there are few, and each must save this much work.
+constexpr size_t kMaxChosenBuckets = 6;
+constexpr int kMinBucketSavingPercent = 10;
 
 /// The length of the smallest bucket that the planner would give a sequence.
 int64_t roundedLength(int64_t length);
@@ -21,14 +21,14 @@ std::vector<int64_t> chooseBuckets(std::span<const int32_t> lengths, int64_t bat
 /// What the target of ragged rows holds.
 enum class RaggedTarget { None, ForEachRow, ForEachToken, TheInput };
 
-/// Fills in `buckets` and `places`. No row is longer than the last of `lengths`.
+/// Fills in the rows' `buckets` and `places`. No row may be longer than the last of `lengths`.
 void sortIntoBuckets(Rows &rows, const std::vector<int64_t> &lengths, RaggedTarget target);
 
 /// The members of a split that lie in one bucket.
 struct BucketPart {
-  /// 0 where rows have one shape.
+  /// The bucket's length, or 0 if the rows are not ragged.
   int64_t length = 0;
-  /// Of the bucket's own rows.
+  /// This split selects from the bucket's own padded rows.
   Split split;
   /// Where each member stands in the whole split. Empty if this is the whole split.
   std::vector<uint32_t> positions = {};
@@ -36,16 +36,16 @@ struct BucketPart {
   size_t positionOf(size_t member) const { return positions.empty() ? member : positions[member]; }
 };
 
-/// Those that have members, from the shortest.
+/// Divides a split by bucket, from the shortest, and leaves out the empty buckets.
 std::vector<BucketPart> bucketPartsOf(const Split &split);
 
-/// `BatchOrder` for rows that may be ragged. An epoch's rows are dealt to their buckets in turn,
-/// and a bucket makes a step as soon as it has a batch. The short batches come last.
+/// A `BatchOrder` for rows that may be ragged. An epoch's rows go to their buckets in order, and a
+/// bucket makes a step as soon as it has a full batch. The short batches come last.
 class StepOrder {
 public:
   struct Batch {
     const Rows *rows;
-    std::span<const uint32_t> members;
+    Members members;
   };
 
   StepOrder(const Split &split, int64_t rowsPerStep, bool shuffled, int64_t seed,
@@ -53,21 +53,15 @@ public:
 
   int64_t stepsPerEpoch() const { return steps; }
   int64_t skippedRows() const { return skipped; }
-  /// Valid until the next call.
+  /// The result is valid until the next call.
   Batch batchOf(int64_t step);
-  /// The latest batch, with as many of the rows before it as make it full. Its bucket must have
-  /// them.
-  std::span<const uint32_t> fillUp(std::span<const uint32_t> members) const {
-    // A batch is a part of the epoch's rows of its bucket, which lie side by side.
-    return {members.data() + members.size() - rowsPerStep, rowsPerStep};
-  }
 
 private:
-  void deal(std::span<const uint32_t> members);
+  void deal(Members members);
 
   const Rows &rows;
   size_t rowsPerStep;
-  /// For ragged rows, it gives a whole epoch at a time.
+  /// For ragged rows, each batch of this order is a whole epoch.
   BatchOrder order;
   int64_t steps, skipped;
   int64_t epoch = -1;

@@ -12,8 +12,8 @@ namespace fs = std::filesystem;
 
 NamedSet mnistLike(std::string_view name, std::string_view subfolder, std::string_view systemFolder,
                    std::string_view site, const std::array<const char *, 4> &checksums) {
-  // More than the largest of the files has unpacked.
-  constexpr uint64_t kMostBytes = uint64_t{64} << 20;
+  // This limit is above the unpacked size of the largest file.
+  constexpr uint64_t kMaxBytes = uint64_t{64} << 20;
   NamedSet set{name,
                {"train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz",
                 "t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"},
@@ -22,7 +22,7 @@ NamedSet mnistLike(std::string_view name, std::string_view subfolder, std::strin
                {}};
   for (size_t index = 0; index < checksums.size(); ++index)
     set.published.push_back({set.files[index], fmt::format("{}/{}", site, set.files[index]), "MD5",
-                             checksums[index], kMostBytes});
+                             checksums[index], kMaxBytes});
   return set;
 }
 

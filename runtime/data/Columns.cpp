@@ -1,6 +1,5 @@
 #include "runtime/data/Columns.h"
 
-#include "runtime/exec/Artifact.h"
 #include "runtime/formats/TextFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
@@ -23,11 +22,10 @@ using Names = std::vector<std::string>;
 constexpr char kInputUse = 'i', kTargetUse = 't', kNoUse = '-';
 
 std::string listColumns(const Sheet &sheet, const Columns &columns) {
-  constexpr size_t kMostShown = 8;
   Names shown;
-  for (size_t index = 0; index < std::min(columns.size(), kMostShown); ++index)
-    shown.push_back(sheet.describeColumn(columns[index]));
-  return fmt::format("{}{}", fmt::join(shown, ", "), columns.size() > kMostShown ? ", ..." : "");
+  for (const size_t column : columns)
+    shown.push_back(sheet.describeColumn(column));
+  return listSome(shown);
 }
 
 Columns allColumns(const Sheet &sheet) {
@@ -82,7 +80,7 @@ void requireNames(const Sheet &sheet, const Names &names) {
            sheet.name(), excerpt(name), listColumns(sheet, allColumns(sheet)));
 }
 
-/// For columns that were taken by their place, as those must be whose names are empty or repeated.
+/// Checks the names of columns that were taken by position, as unnamed or repeated ones must be.
 void requireNamesAt(const Sheet &sheet, const Columns &columns, const Names &names) {
   requireNames(sheet, names);
   if (!names.empty() && !sheet.header().empty() &&
@@ -92,8 +90,8 @@ void requireNamesAt(const Sheet &sheet, const Columns &columns, const Names &nam
          sheet.name(), listColumns(sheet, columns));
 }
 
-/// Refuses a first row of words that nothing shows to be data. `mayHaveHeader` is false where the
-/// training table has already been taken to have none.
+/// Throws if the first row consists of words and could be either a header or data. `mayHaveHeader`
+/// is false if the training table has already been taken to have none.
 void checkPossibleHeader(const Sheet &sheet, const schema::EncodingT &encoding, bool mayHaveHeader,
                          std::string_view remedy) {
   const std::optional<Record> &row = sheet.possibleHeader();
@@ -107,13 +105,11 @@ void checkPossibleHeader(const Sheet &sheet, const schema::EncodingT &encoding, 
          row->line, excerpt(row->cells.front()), remedy);
 }
 
-std::string askForHeader(const Names &names) {
-  constexpr size_t kMostShown = 8;
-  Names shown;
-  for (size_t index = 0; index < std::min(names.size(), kMostShown); ++index)
-    shown.push_back(excerpt(names[index]));
-  return fmt::format("give the file a header with the training table's names ({}{})",
-                     fmt::join(shown, ", "), names.size() > kMostShown ? ", ..." : "");
+std::string askForHeader(Names names) {
+  for (std::string &name : names)
+    name = excerpt(name);
+  return fmt::format("give the file a header with the training table's names ({})",
+                     listSome(names));
 }
 
 void checkPossibleHeader(const Sheet &sheet, const schema::DatasetT &dataset) {
@@ -136,7 +132,7 @@ public:
   Picker(const Sheet &sheet, Warnings &warnings)
       : free(allColumns(sheet)), sheet(sheet), warnings(warnings) {}
 
-  /// The columns with those names, if each name finds one of its own.
+  /// Takes the columns with those names, provided that each name matches a different one.
   std::optional<Columns> takeNamed(const Names &names) {
     if (names.empty() || sheet.header().empty())
       return std::nullopt;
@@ -184,8 +180,8 @@ public:
         "{}: the first column has no name, and is skipped as row numbers", sheet.name()));
   }
 
-  /// The inputs' places in the training table. The file may lack its targets, its unused columns,
-  /// or both.
+  /// Takes the inputs from the positions that they had in the training table. The file may lack
+  /// that table's targets, its unused columns, or both.
   Columns takeAsInTraining(const std::string &uses, const Names &names) {
     std::set<Columns> readings;
     for (const std::string &absent : Names{"", {kTargetUse}, {kNoUse}, {kTargetUse, kNoUse}}) {
@@ -209,7 +205,7 @@ public:
     return *readings.begin();
   }
 
-  /// With columns of numbers left over, the leftmost need not be the ones that were meant.
+  /// Throws if columns of numbers are left over, since the leftmost need not be the intended ones.
   void refuseSpareNumbers(const Columns &inputs) const {
     Columns spare = free;
     std::erase_if(spare, [&](size_t column) { return !sheet.holdsNumbers(column); });
@@ -241,13 +237,13 @@ Columns takeRole(Picker &picker, const Sheet &sheet, const Names &recorded,
   if (auto named = picker.takeNamed(recorded))
     return *named;
   Columns columns = picker.takeSelected(property, selectors);
-  // A name in the script says which column is meant, but an index may have met another.
+  // A column that the script names is unambiguous, but one given by index may have moved.
   if (std::ranges::any_of(selectors, [](auto &it) { return parseNumber<size_t>(it).has_value(); }))
     requireNamesAt(sheet, columns, recorded);
   return columns;
 }
 
-/// A later file need not have the columns that are ignored anyway.
+/// Drops `ignore_cols`. Only the training table must have them; a later file may lack them.
 void dropIgnored(Picker &picker, const Sheet &sheet, const Names &selectors, bool mustExist) {
   if (mustExist) {
     picker.takeSelected("ignore_cols", selectors);

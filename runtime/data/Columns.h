@@ -1,4 +1,4 @@
-// Which columns of a table are inputs, ids and targets.
+// Decides which columns of a table are inputs, ids and targets.
 #pragma once
 
 #include "runtime/data/Data.h"
@@ -10,7 +10,7 @@ using Columns = std::vector<size_t>;
 
 struct Layout {
   Columns inputs, ids;
-  /// With `label_col`, that one.
+  /// With `label_col`, the targets are that one column.
   Columns targets;
 };
 
@@ -20,21 +20,21 @@ struct Widths {
   size_t targets = 0;
 };
 
-/// The layout that the dataset's properties describe. Columns whose names its encoding has
-/// recorded are found by those instead, wherever they stand.
+/// Chooses the layout that the dataset's properties describe. Columns whose names are recorded in
+/// its preprocessing are found by name instead, wherever they stand.
 Layout chooseLayout(Sheet &sheet, const schema::DatasetT &dataset, Widths widths,
                     Warnings &warnings);
 
-/// For ragged rows: the one input is the column of text, and every other column may hold anything.
+/// For ragged rows, chooses the column of text and the targets, and ignores all other columns.
 Layout chooseTextLayout(const Sheet &sheet, const schema::DatasetT &dataset, Warnings &warnings);
 
-/// For inference: the columns named as in the training table, or else those in the same places.
+/// For inference, chooses the columns named as in the training table, or else placed as there.
 Layout chooseInputs(Sheet &sheet, const schema::EncodingT &encoding, size_t width,
                     Warnings &warnings);
 
 /// The `column_uses` of a table that is trained on with this layout.
 std::string usesOf(const Sheet &sheet, const Layout &layout);
-/// Those of a dataset's table. Where they were not recorded, its properties may tell them.
+/// The `column_uses` of a dataset's table. If none were recorded, its properties may imply them.
 std::string usesOf(const schema::DatasetT &dataset);
 
 /// The header names of those columns, or nothing if there is no header.

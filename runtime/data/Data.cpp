@@ -1,14 +1,8 @@
 #include "runtime/data/Data.h"
 
 #include "runtime/data/Adopt.h"
-#include "runtime/data/ArraySets.h"
-#include "runtime/data/Generated.h"
-#include "runtime/data/NamedSets.h"
-#include "runtime/data/Ragged.h"
-#include "runtime/data/Sequences.h"
-#include "runtime/data/Splits.h"
+#include "runtime/data/Sources.h"
 #include "runtime/data/Standardize.h"
-#include "runtime/data/Table.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Sha256.h"
 
@@ -63,12 +57,6 @@ Sources readSources(const schema::DatasetT &dataset, int64_t seed, ComputedArray
 
 } // namespace
 
-std::string Rows::describeRow(int64_t row) const {
-  const std::string place = lines.empty() ? fmt::format("row {} of {}", row + 1, origin)
-                                          : fmt::format("{}:{}", origin, lines[row]);
-  return inputs.front().length > 1 ? "the window from " + place : place;
-}
-
 Warnings describeDataset(schema::DatasetT &dataset, const DatasetHints &hints) {
   checkTestSource(dataset);
   Warnings warnings;
@@ -89,7 +77,7 @@ Warnings describeDataset(schema::DatasetT &dataset, const DatasetHints &hints) {
         return input->type == schema::DType::F32;
       });
   if (hints.saved)
-    adoptEncoding(dataset, *hints.saved);
+    adoptPreprocessing(dataset, *hints.saved);
   dataset.split_sizes = countSplits(dataset, warnings);
   return warnings;
 }

@@ -12,7 +12,7 @@ struct DatasetHints {
   int64_t outputWidth = 0;
   /// The default number of rows of synthetic and XOR data.
   int64_t batch = 0;
-  /// What the model's weights were trained with, or null. The dataset is then read in that way.
+  /// The preprocessing of the model's weights, or null. If given, the dataset adopts it.
   const schema::EncodingT *saved = nullptr;
 };
 

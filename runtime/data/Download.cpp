@@ -1,6 +1,6 @@
 #include "runtime/data/Download.h"
 
-#include "runtime/support/Buffer.h"
+#include "runtime/support/Bytes.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/File.h"
 #include "runtime/support/LazyLibrary.h"
@@ -12,8 +12,8 @@
 namespace voltaic::rt {
 namespace {
 
-constexpr int kMostConnections = 10;
-constexpr long kMostRedirects = 10;
+constexpr int kMaxConnections = 10;
+constexpr long kMaxRedirects = 10;
 /// How long a server may stay silent, while connecting or afterwards.
 constexpr long kPatienceSeconds = 30;
 
@@ -56,14 +56,14 @@ private:
 
 class Transfer {
 public:
-  Transfer(const std::string &address, File &file, uint64_t mostBytes)
-      : address(address), file(file), mostBytes(mostBytes), received(file.size()),
+  Transfer(const std::string &address, File &file, uint64_t maxBytes)
+      : address(address), file(file), maxBytes(maxBytes), received(file.size()),
         handle(curl().curl_easy_init(), curl().curl_easy_cleanup) {
     set(CURLOPT_URL, address.c_str());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
     set(CURLOPT_USERAGENT, "voltaic/" VOLTAIC_VERSION);
     set(CURLOPT_FOLLOWLOCATION, 1L);
-    set(CURLOPT_MAXREDIRS, kMostRedirects);
+    set(CURLOPT_MAXREDIRS, kMaxRedirects);
     set(CURLOPT_FAILONERROR, 1L);
     set(CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
     set(CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
@@ -78,10 +78,10 @@ public:
 
   bool run() {
     std::string cause;
-    // Another connection is worth a try only while each one brings something.
-    for (int count = 0; count < kMostConnections && (count == 0 || received > start); ++count) {
+    // It reconnects only for as long as each connection brings new bytes.
+    for (int count = 0; count < kMaxConnections && (count == 0 || received > start); ++count) {
       CURLcode result = connect();
-      // What an earlier process left is of no use if the server can send only the whole.
+      // A partial file from an earlier process is useless if the server cannot resume.
       if (count == 0 && result == CURLE_RANGE_ERROR) {
         std::filesystem::resize_file(file.path(), 0);
         received = 0;
@@ -89,7 +89,7 @@ public:
       }
       if (result == CURLE_OK || isTooLong)
         return !isTooLong;
-      // That the server cannot resume is not why the download broke off.
+      // A failure to resume must not hide the reason why the download broke off.
       if (result != CURLE_RANGE_ERROR || cause.empty())
         cause = detail[0] != '\0' ? detail.data() : curl().curl_easy_strerror(result);
     }
@@ -101,15 +101,15 @@ private:
     start = received;
     set(CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(start));
     const CURLcode result = curl().curl_easy_perform(handle.get());
-    if (refusal)
-      std::rethrow_exception(refusal);
+    if (failure)
+      std::rethrow_exception(failure);
     file.flush();
     return result;
   }
 
   template <typename Value>
   void set(CURLoption option, Value value) {
-    // The brackets keep out libcurl's macro of the same name.
+    // The parentheses keep libcurl's macro of the same name from expanding.
     if (const CURLcode result = (curl().curl_easy_setopt)(handle.get(), option, value))
       fail("cannot download {}: {}; Voltaic needs libcurl 7.85 or later", address,
            curl().curl_easy_strerror(result));
@@ -118,14 +118,14 @@ private:
   static size_t receive(char *data, size_t, size_t bytes, void *self) {
     auto &transfer = *static_cast<Transfer *>(self);
     try {
-      transfer.isTooLong = transfer.received + bytes > transfer.mostBytes;
+      transfer.isTooLong = transfer.received + bytes > transfer.maxBytes;
       if (transfer.isTooLong)
         return 0;
       transfer.file.write(data, bytes);
       transfer.received += bytes;
       return bytes;
     } catch (...) {
-      transfer.refusal = std::current_exception();
+      transfer.failure = std::current_exception();
       return 0;
     }
   }
@@ -138,13 +138,13 @@ private:
 
   const std::string &address;
   File &file;
-  uint64_t mostBytes;
+  uint64_t maxBytes;
   uint64_t received;
   bool isTooLong = false;
   /// What had been received when this connection began.
   uint64_t start = 0;
-  /// Kept here, since an exception must not pass through libcurl.
-  std::exception_ptr refusal;
+  /// An exception from a callback is kept here, since it must not pass through libcurl.
+  std::exception_ptr failure;
   Meter meter;
   std::array<char, CURL_ERROR_SIZE> detail{};
   std::unique_ptr<CURL, void (*)(CURL *)> handle;
@@ -152,11 +152,11 @@ private:
 
 } // namespace
 
-bool download(const std::string &address, const std::filesystem::path &file, uint64_t mostBytes) {
+bool download(const std::string &address, const std::filesystem::path &file, uint64_t maxBytes) {
   File partial(file, "abe");
   fmt::print(stderr, "downloading {}{}\n", address,
              partial.size() == 0 ? "" : ", after the first " + showBytes(partial.size()));
-  return Transfer(address, partial, mostBytes).run();
+  return Transfer(address, partial, maxBytes).run();
 }
 
 } // namespace voltaic::rt

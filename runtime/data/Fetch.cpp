@@ -29,7 +29,7 @@ std::string addressOf(const PublishedFile &file, const NamedSet &set) {
   return fmt::format("{}{}{}/{}", mirror, mirror.ends_with('/') ? "" : "/", set.name, file.name);
 }
 
-/// Empty if `partial` is the published file.
+/// Says how `partial` differs from the published file, or returns an empty string.
 std::string findFault(const fs::path &partial, const PublishedFile &file,
                       const std::string &address) {
   const std::string bytes = readFile(partial);
@@ -51,15 +51,15 @@ void completeDownload(const fs::path &partial, const PublishedFile &file,
   const bool resumes = fs::exists(partial) && !fs::is_empty(partial);
   if (resumes && findFault(partial, file, address).empty())
     return;
-  const std::string fault = download(address, partial, file.mostBytes)
+  const std::string fault = download(address, partial, file.maxBytes)
                                 ? findFault(partial, file, address)
-                                : fmt::format("it has more than {} bytes", file.mostBytes);
+                                : fmt::format("it has more than {} bytes", file.maxBytes);
   if (fault.empty())
     return;
   fs::remove(partial);
   if (!resumes)
     fail("{} is not the published file: {}", address, fault);
-  // The fault may have been in the earlier part.
+  // The part from the earlier process may have been the damaged one, so this starts over.
   completeDownload(partial, file, address);
 }
 

@@ -1,4 +1,4 @@
-// How a named dataset gets into the cache.
+// Downloads a named dataset into the cache.
 #pragma once
 
 #include "runtime/data/Catalog.h"

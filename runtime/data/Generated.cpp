@@ -1,7 +1,6 @@
-#include "runtime/data/Generated.h"
+#include "runtime/data/Sources.h"
 
-#include "runtime/exec/Artifact.h"
-#include "runtime/support/Error.h"
+#include "runtime/support/Counted.h"
 #include "runtime/support/Threefry.h"
 
 namespace voltaic::rt {
@@ -10,7 +9,7 @@ namespace {
 using schema::DType;
 using schema::TargetKind;
 
-constexpr int64_t kMostNumbers = int64_t{1} << 30;
+constexpr int64_t kMaxNumbers = int64_t{1} << 30;
 
 void describeXor(schema::DatasetT &dataset, const DatasetHints &hints) {
   const int64_t outputs = dataset.num_classes > 0 ? 2 : 1;
@@ -19,8 +18,8 @@ void describeXor(schema::DatasetT &dataset, const DatasetHints &hints) {
   if (hints.inputWidth > 0 && hints.inputWidth != 2)
     fail("XOR data has 2 inputs, but the model takes {}", hints.inputWidth);
   if (!dataset.autoencodes && hints.outputWidth > 0 && hints.outputWidth != outputs)
-    fail("XOR data needs a model with {} output{}, but this one has {}", outputs,
-         outputs == 1 ? "" : "s", hints.outputWidth);
+    fail("XOR data needs a model with {}, but this one has {}", counted(outputs, "output"),
+         hints.outputWidth);
   dataset.shape = {2};
 }
 
@@ -44,7 +43,7 @@ schema::FieldT targetOf(const schema::DatasetT &dataset, const DatasetHints &hin
                         : schema::makeField(DType::F32, {std::max<int64_t>(hints.outputWidth, 1)});
 }
 
-/// Multiples of 2^-23 in [-1, 1). Every operation is exact.
+/// Draws multiples of 2^-23 in [-1, 1). Every operation is exact, so all machines agree.
 std::vector<float> drawUniform(Key key, int64_t count) {
   std::vector<float> values(count);
   for (int64_t index = 0; index < count; ++index)
@@ -95,9 +94,9 @@ void describeGenerated(schema::DatasetT &dataset, const DatasetHints &hints) {
   if (dataset.rows <= 0)
     fail("dataset `{}` needs at least one row", dataset.name);
   const int64_t width = elementCount(dataset.shape) + elementCount(dataset.target->shape);
-  if (dataset.rows > kMostNumbers / width)
+  if (dataset.rows > kMaxNumbers / width)
     fail("dataset `{}` would have {} rows of {} numbers; the limit is {} numbers in all",
-         dataset.name, dataset.rows, width, kMostNumbers);
+         dataset.name, dataset.rows, width, kMaxNumbers);
 }
 
 Rows generateRows(const schema::DatasetT &dataset, int64_t seed) {

@@ -1,18 +1,15 @@
 #include "runtime/data/Inputs.h"
 
-#include "runtime/abi/Entries.h"
 #include "runtime/data/Ragged.h"
 #include "runtime/data/Standardize.h"
 #include "runtime/data/Table.h"
-#include "runtime/exec/Artifact.h"
 #include "runtime/formats/ArrayFile.h"
 #include "runtime/formats/Records.h"
 #include "runtime/support/Buffer.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Error.h"
+#include "runtime/support/Counted.h"
 
 #include <cmath>
-#include <numeric>
 
 namespace voltaic::rt {
 namespace {
@@ -26,18 +23,18 @@ int64_t widthOf(Fields fields) {
   return width;
 }
 
-/// The inputs that are not id columns, which come last.
+/// Returns the inputs that are not id columns. The id columns come last.
 Fields numericFields(Fields fields, const schema::EncodingT &encoding) {
   const size_t ids = encoding.ids.size();
   if (ids > fields.size() || !std::ranges::all_of(fields.last(ids), [](const auto &field) {
         return field.type == schema::DType::I32;
       }))
-    fail("the weights were trained on a table with {} id column{}; declare that dataset", ids,
-         ids == 1 ? "" : "s");
+    fail("the weights were trained on a table with {}; declare that dataset",
+         counted(static_cast<int64_t>(ids), "id column"));
   return fields.first(fields.size() - ids);
 }
 
-/// A batch is gathered by the window that the weights state, into ports of the model's size.
+/// Throws unless the window that was saved with the weights fits the model's input ports.
 void checkWindow(Fields fields, size_t numeric, int64_t window) {
   const auto isOneWindow = [&](const auto &ids) { return elementCount(ids.shape) == window; };
   if (window > 1 && (numeric > 1 || widthOf(fields.first(numeric)) % window != 0 ||
@@ -71,8 +68,8 @@ Feed feedOfNumbers(const schema::FieldT &field, int64_t rows, std::vector<double
   return Feed(Array{shape, std::move(integers)});
 }
 
-/// Gives each field the next columns of `all`.
-std::vector<Feed> shareOut(Array all, Fields fields, const std::string &origin) {
+/// Divides the columns of `all` among the fields, from left to right.
+std::vector<Feed> splitColumns(Array all, Fields fields, const std::string &origin) {
   if (fields.size() == 1 && (fields[0].type != schema::DType::I32 || !all.forEachUnrounded))
     return {feedFor(fields[0], std::move(all), origin)};
   requireMemory(all.size() * (sizeof(double) + sizeof(float)), origin);
@@ -103,7 +100,7 @@ Rows readArrayInputs(const std::filesystem::path &file, Fields fields) {
   if (!readsAs(array.rowShape(), wanted))
     fail("{} has the shape {}, but the model takes rows of the shape {}", file.string(),
          showShape(array.shape), showShape(wanted));
-  return {file, shareOut(std::move(array), fields, file)};
+  return {file, splitColumns(std::move(array), fields, file)};
 }
 
 Split finish(Rows rows, int64_t window, const schema::Fields &fields,
@@ -113,9 +110,9 @@ Split finish(Rows rows, int64_t window, const schema::Fields &fields,
   standardize(rows, fields, encoding);
   for (Feed &input : rows.inputs)
     input.length = window;
-  std::vector<uint32_t> members(rows.count() - window + 1);
-  std::iota(members.begin(), members.end(), 0);
-  return {std::make_shared<Rows>(std::move(rows)), std::move(members)};
+  Split all = wholeOf(std::move(rows));
+  all.members.resize(all.size() - window + 1);
+  return all;
 }
 
 } // namespace
@@ -134,7 +131,7 @@ Split readInputFile(const std::filesystem::path &file, const schema::Fields &fie
   checkWindow(fields, numeric.size(), window);
   Rows rows = readTableInputs(file, encoding, widthOf(numeric) / window, warnings);
   if (!numeric.empty()) {
-    const std::vector<Feed> feeds = shareOut(*rows.inputs.front().array, numeric, rows.origin);
+    const std::vector<Feed> feeds = splitColumns(*rows.inputs.front().array, numeric, rows.origin);
     rows.inputs.insert(rows.inputs.erase(rows.inputs.begin()), feeds.begin(), feeds.end());
   }
   return finish(std::move(rows), window, fields, encoding);

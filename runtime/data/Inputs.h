@@ -1,4 +1,4 @@
-// The rows that `infer` is given, as a model's inputs.
+// Reads the rows that `infer` is given.
 #pragma once
 
 #include "runtime/data/Data.h"
@@ -12,7 +12,7 @@ namespace voltaic::rt {
 Split readInputFile(const std::filesystem::path &file, const schema::Fields &fields,
                     const schema::EncodingT &encoding, Warnings &warnings);
 
-/// The same for rows in a script, each with one cell for every element of every input.
+/// Reads rows written in a script, each with one cell for every element of every input.
 Split readInputCells(const std::vector<std::vector<std::string>> &cells,
                      const schema::Fields &fields, const schema::EncodingT &encoding);
 

@@ -1,10 +1,11 @@
-#include "runtime/data/JsonLines.h"
+// Reads JSON Lines: an object on each line, with a sequence and its targets among its keys.
+#include "runtime/data/SequenceFile.h"
 
 #include "runtime/formats/TextFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
 #include "runtime/support/Error.h"
-#include "runtime/support/ParseJson.h"
+#include "runtime/support/Json.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/format.h>
@@ -18,20 +19,16 @@ using Keys = std::vector<std::string>;
 /// Unlike `Json`, it finds a key among many in logarithmic time.
 using LineJson = nlohmann::json;
 
-/// For messages.
 std::string showJson(const LineJson &value) { return excerpt(value.dump()); }
 
 std::string listKeys(const LineJson &object) {
-  constexpr size_t kMostShown = 8;
   Keys shown;
-  for (auto item = object.begin(); item != object.end() && shown.size() < kMostShown; ++item)
+  for (const auto &item : object.items())
     shown.push_back(excerpt(item.key()));
-  return shown.empty() ? "it has no keys"
-                       : fmt::format("it has {}{}", fmt::join(shown, ", "),
-                                     object.size() > kMostShown ? ", ..." : "");
+  return shown.empty() ? "it has no keys" : "it has " + listSome(shown);
 }
 
-/// The first of `wanted` that the object has, as it is spelled there.
+/// Returns the first of the `wanted` keys that the object has, as it is spelled there.
 std::optional<std::string> findKey(const LineJson &object, const Keys &wanted) {
   for (const std::string &key : wanted) {
     if (object.contains(key))
@@ -82,7 +79,7 @@ private:
     if (!isUtf8(content))
       failHere("this line is not UTF-8; save the file as UTF-8");
     if (nestsTooDeeply(content))
-      failHere("this line nests more than {} deep; {}", kDeepestJson, kRemedy);
+      failHere("this line nests more than {} deep; {}", kMaxJsonDepth, kRemedy);
     if (content.starts_with('['))
       failHere("this line begins a list; {}. `jq -c '.[]'` turns a list into such lines", kRemedy);
     LineJson object;
@@ -101,7 +98,7 @@ private:
     return object;
   }
 
-  /// `given` is the value of `property`, and may be empty.
+  /// Finds the key `recorded` in training, or `given` by `property`, or else a `usual` one.
   std::string chooseKey(const LineJson &first, const std::string &recorded,
                         const std::string &given, const Keys &usual,
                         std::string_view property) const {
@@ -151,7 +148,7 @@ private:
     return value;
   }
 
-  /// Returns its length.
+  /// Adds a sequence, and returns its length before any truncation.
   size_t addSequence(const LineJson &value) {
     const std::string &key = result.sequences.names.front();
     if (value.is_string())
@@ -199,7 +196,7 @@ private:
     }
   }
 
-  /// A tokenizer that pads its rows marks the padding so, and it would be taken for tokens.
+  /// Throws if `attention_mask` shows that a tokenizer has padded the row.
   void refusePadding(const LineJson &object) const {
     const auto mask = object.find("attention_mask");
     if (mask != object.end() && mask->is_array() &&
@@ -228,7 +225,7 @@ private:
   int64_t line = 0;
   Keys targetKeys;
   bool labelsEachToken = false;
-  /// So far, each label that counts is its own token.
+  /// Whether every label so far, apart from ignored ones, has equalled its own token.
   bool labelsRepeatTokens = true;
   std::vector<std::string> cells;
   std::vector<int64_t> cellLines;

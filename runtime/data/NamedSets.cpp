@@ -19,7 +19,7 @@ using Files = std::vector<fs::path>;
 constexpr int64_t kClasses = 10;
 constexpr int64_t kMnistSide = 28;
 constexpr int64_t kCifarSide = 32;
-/// A label, and then the red, green and blue planes.
+/// A CIFAR record is a label, and then the red, green and blue planes.
 constexpr int64_t kCifarRecord = 1 + 3 * kCifarSide * kCifarSide;
 constexpr int64_t kPublishedTestRows = 10000;
 
@@ -48,7 +48,7 @@ std::optional<Files> findFiles(const Files &folders, const NamedSet &set) {
         files.push_back(findFile(folder, name));
       return files;
     }
-    // Part of a download is no mistake: the rest is on its way, or will be fetched.
+    // An incomplete download folder is no error, since the other files will be fetched.
     std::error_code absent;
     if (missing.size() < set.files.size() && !fs::equivalent(folder, downloadFolder(set), absent))
       fail("{} lacks {}", folder.string(), fmt::join(missing, ", "));
@@ -66,7 +66,7 @@ std::optional<Files> locate(const schema::DatasetT &dataset, Warnings &warnings)
     addFoldersUnder(dataset.source, set, folders);
     if (auto files = findFiles(folders, set))
       return files;
-    // A folder may be waiting for the files, but a file's name was meant as the data.
+    // An empty folder may be waiting for a download, but a file was meant to be the data.
     if (std::error_code ignored;
         !fs::is_directory(dataset.source, ignored) &&
         (fs::path(dataset.source).has_extension() || fs::exists(dataset.source, ignored)))

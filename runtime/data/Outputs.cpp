@@ -1,6 +1,5 @@
 #include "runtime/data/Outputs.h"
 
-#include "runtime/exec/Artifact.h"
 #include "runtime/formats/ArrayFile.h"
 #include "runtime/formats/Picture.h"
 #include "runtime/support/Error.h"
@@ -49,7 +48,7 @@ void writeTable(const fs::path &path, const std::vector<std::string> &header,
 }
 
 std::string showAxis(const Array &tensor, size_t axis, int64_t first) {
-  constexpr int64_t kMostShownWhole = 1000;
+  constexpr int64_t kMaxShownWhole = 1000;
   constexpr int64_t kEnds = 3;
   if (axis == tensor.shape.size())
     return tensor.isBool ? fmt::to_string(tensor.at(first) != 0) : showElement(tensor, first);
@@ -57,7 +56,7 @@ std::string showAxis(const Array &tensor, size_t axis, int64_t first) {
   const int64_t stride = elementCount(std::span(tensor.shape).subspan(axis + 1));
   std::vector<std::string> items;
   for (int64_t index = 0; index < extent; ++index) {
-    if (index == kEnds && extent > 2 * kEnds && tensor.size() > kMostShownWhole) {
+    if (index == kEnds && extent > 2 * kEnds && tensor.size() > kMaxShownWhole) {
       items.emplace_back("...");
       index = extent - kEnds;
     }

@@ -1,4 +1,4 @@
-// Results as files and as text.
+// Writes tensors and predictions to files, and formats them as text.
 #pragma once
 
 #include "runtime/formats/Array.h"
@@ -11,22 +11,21 @@ namespace voltaic::rt {
 void checkTensorFile(const std::filesystem::path &file, const std::vector<int64_t> &shape);
 /// Writes atomically, in the format that the name asks for.
 void writeTensor(const std::filesystem::path &file, const Array &tensor);
-/// The same as NPY, whatever the name.
+/// Writes NPY, whatever the file's name.
 void writeNpy(const std::filesystem::path &path, const Array &array);
 
-/// The files that predictions in so many parts go to: `y.npy` becomes `y.0.npy`, `y.1.npy`, ...
+/// Names the file of each part of the predictions: `y.npy` becomes `y.0.npy`, `y.1.npy`, ...
 std::vector<std::filesystem::path> predictionFiles(const std::filesystem::path &file, size_t parts);
-/// NPY, or else a table. Where the outputs score the classes `labels`, a column names the best.
+/// Writes NPY or a table. If the outputs score the classes `labels`, a column names the best.
 void writePredictions(const std::filesystem::path &file, const std::vector<Array> &parts,
                       const std::vector<std::string> &labels);
 
-/// Quoted for CSV. A spreadsheet would run text that begins like a formula; an apostrophe keeps it
-/// text.
+/// Quotes text for CSV, with an apostrophe before any that a spreadsheet would run as a formula.
 std::string textCell(std::string_view text);
 
-/// With the fewest digits that identify it.
+/// Formats an element with the fewest digits that identify it.
 std::string showElement(const Array &array, int64_t index);
-/// In nested brackets. A large tensor shows only the ends of each axis.
+/// Formats a tensor in nested brackets. A large one shows only the ends of each axis.
 std::string showTensor(const Array &tensor);
 
 } // namespace voltaic::rt

@@ -3,19 +3,16 @@
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Buckets.h"
 #include "runtime/data/SequenceFile.h"
-#include "runtime/data/Splits.h"
 #include "runtime/data/Table.h"
 #include "runtime/formats/ArrayFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
-#include <numeric>
-
 namespace voltaic::rt {
 namespace {
 
-/// Sorted by code point. Empty where the tokens are ids.
+/// The vocabulary is sorted by code point, and is empty if the tokens are ids.
 const std::vector<std::string> &vocabularyOf(const schema::EncodingT &encoding) {
   return encoding.words.empty() ? encoding.characters : encoding.words;
 }
@@ -25,7 +22,7 @@ Tokenizing tokenizingFor(const schema::FieldT &input, const schema::EncodingT &e
           input.truncates};
 }
 
-/// Replaces the places in `pieces` by those in the training text's vocabulary.
+/// Turns the tokens from indices in `pieces` into indices in the training vocabulary.
 void numberPieces(SequenceList &list, const schema::EncodingT &encoding, Warnings &warnings) {
   const std::vector<std::string> &known = vocabularyOf(encoding);
   if (known.empty() != (list.form == SequenceList::Form::Ids))
@@ -99,7 +96,7 @@ Rows rowsWithTarget(SequenceFile file, const schema::DatasetT &dataset, bool lab
   return rows;
 }
 
-/// Before they are sorted into buckets.
+/// Reads a file's rows, without sorting them into buckets yet.
 Rows readRaggedFile(const std::string &name, const schema::DatasetT &dataset, bool labelsEachToken,
                     Warnings &warnings) {
   const Tokenizing tokenizing = tokenizingFor(*dataset.inputs.front(), *dataset.encoding);
@@ -179,16 +176,16 @@ void describeRagged(schema::DatasetT &dataset, const DatasetHints &hints, Warnin
   schema::FieldT &input = *dataset.inputs.front();
   if (!dataset.buckets_given)
     input.buckets.clear();
-  if (!input.buckets.empty() && input.buckets.back() > kLongestSequence)
+  if (!input.buckets.empty() && input.buckets.back() > kMaxSequenceLength)
     fail("`buckets` has {}, but a sequence has at most {} tokens", input.buckets.back(),
-         kLongestSequence);
+         kMaxSequenceLength);
   Tokenizing tokenizing = tokenizingFor(input, *dataset.encoding);
   tokenizing.splitsWords = dataset.splits_words;
   SequenceFile file =
       readSequenceFile(dataset.source, *dataset.encoding, &dataset, tokenizing, warnings);
   describeVocabulary(file.sequences, dataset, warnings);
   if (hints.saved)
-    adoptNumberings(dataset, *hints.saved);
+    adoptVocabularies(dataset, *hints.saved);
   const bool labelsEachToken = !file.counts.empty();
   if (!dataset.autoencodes)
     describeTargets(*file.sheet, file.targets, dataset, hints, warnings);
@@ -250,7 +247,7 @@ Rows readRaggedCells(const std::vector<std::vector<std::string>> &cells,
              excerpt(cell));
     list.addIds(line, ids);
   }
-  // As for the ids of a table, a script may mean to try an unseen one.
+  // A script may mean to try an unseen token, so that gives no warning.
   Warnings unshown;
   return finishInputs(std::move(list), input, encoding, unshown);
 }

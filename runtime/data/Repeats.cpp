@@ -10,38 +10,28 @@ namespace {
 
 constexpr uint32_t kNoNumber = UINT32_MAX;
 
-/// Looking a row up takes about as long as a core takes for a quarter of these operations, so data
-/// without repeats loses little, and only in its first pass.
-constexpr int64_t kLeastFlopsPerRow = 4096;
-constexpr int64_t kLeastFlopsPerByte = 16;
-
-std::vector<const Feed *> feedsOf(const Rows &rows) {
-  std::vector<const Feed *> feeds;
-  feeds.reserve(rows.inputs.size() + 1);
-  for (const Feed &input : rows.inputs)
-    feeds.push_back(&input);
-  if (rows.target.array)
-    feeds.push_back(&rows.target);
-  return feeds;
-}
+/// Hashing a row costs about a quarter of this many operations. Only rows that cost more are
+/// deduplicated, so data without repeats loses little, and only in its first pass.
+constexpr int64_t kMinFlopsPerRow = 4096;
+constexpr int64_t kMinFlopsPerByte = 16;
 
 size_t bytesOfRow(const Rows &rows) {
   size_t bytes = 0;
-  for (const Feed *feed : feedsOf(rows))
+  for (const Feed *feed : rows.feeds())
     bytes += feed->array->rowWidth() * feed->length * feed->array->elementBytes();
   return bytes;
 }
 
 } // namespace
 
-RowNumbering::RowNumbering(const Rows &rows, size_t mostRows)
+RowInterner::RowInterner(const Rows &rows, size_t maxRows)
     : asked(bytesOfRow(rows)), candidate(asked.size()),
-      table(std::bit_ceil(2 * mostRows), kNoNumber) {
-  for (const Feed *feed : feedsOf(rows))
+      table(std::bit_ceil(2 * maxRows), kNoNumber) {
+  for (const Feed *feed : rows.feeds())
     pieces.push_back({feed, feed->array->rowWidth()});
 }
 
-void RowNumbering::read(uint32_t row, std::vector<std::byte> &bytes) const {
+void RowInterner::read(uint32_t row, std::vector<std::byte> &bytes) const {
   std::byte *next = bytes.data();
   for (const auto &[feed, stride] : pieces) {
     feed->array->copy((row + feed->offset) * stride, feed->length * stride, next);
@@ -49,7 +39,7 @@ void RowNumbering::read(uint32_t row, std::vector<std::byte> &bytes) const {
   }
 }
 
-uint32_t RowNumbering::numberOf(uint32_t row) {
+uint32_t RowInterner::numberOf(uint32_t row) {
   read(row, asked);
   const uint64_t hash = XXH3_64bits(asked.data(), asked.size());
   for (size_t slot = hash;; ++slot) {
@@ -93,22 +83,22 @@ std::span<const uint32_t> DistinctRows::of(std::span<const uint32_t> batch) {
 
 RepeatSurvey::RepeatSurvey(const Split &split, int64_t batch, int64_t flops)
     : rowBytes(static_cast<int64_t>(bytesOfRow(*split.rows))), rowFlops(flops / batch) {
-  if (std::ranges::any_of(feedsOf(*split.rows),
+  if (std::ranges::any_of(split.rows->feeds(),
                           [](const Feed *feed) { return feed->array->reader != nullptr; })) {
     verdict = Verdict::RowsAreOnDisk;
     return;
   }
-  if (rowFlops < kLeastFlopsPerRow + kLeastFlopsPerByte * rowBytes) {
+  if (rowFlops < kMinFlopsPerRow + kMinFlopsPerByte * rowBytes) {
     verdict = Verdict::RowsAreCheap;
     return;
   }
-  RowNumbering numbering(*split.rows, split.size());
+  RowInterner numbering(*split.rows, split.size());
   std::vector<uint32_t> places(split.size());
   std::ranges::transform(split.members, places.begin(),
                          [&](uint32_t row) { return numbering.numberOf(row); });
   distinctRows = std::ssize(numbering.firstRows());
   const auto batches = [&](int64_t rows) { return (rows + batch - 1) / batch; };
-  // Gathering the results is not free either.
+  // At least a tenth of the batches must be saved, since gathering the results has a cost too.
   if (10 * batches(distinctRows) > 9 * batches(split.size()))
     verdict = Verdict::FewRepeats;
   else

@@ -8,17 +8,17 @@
 namespace voltaic::rt {
 
 /// Numbers rows by their content, from 0 in the order in which contents first appear.
-class RowNumbering {
+class RowInterner {
 public:
-  /// `rows` must outlive it. It may be asked about `mostRows` different ones.
-  RowNumbering(const Rows &rows, size_t mostRows);
+  /// `rows` must outlive it. It may be asked about `maxRows` different ones.
+  RowInterner(const Rows &rows, size_t maxRows);
 
   uint32_t numberOf(uint32_t row);
   /// The first row that had each number.
   const std::vector<uint32_t> &firstRows() const { return firsts; }
 
 private:
-  /// What one feed adds to a row, in elements.
+  /// One feed of the rows, with the number of elements from one row to the next.
   struct Piece {
     const Feed *feed;
     int64_t stride;
@@ -27,35 +27,35 @@ private:
 
   std::vector<Piece> pieces;
   std::vector<std::byte> asked, candidate;
-  /// Open addressing, at most half full.
+  /// A hash table with open addressing, which is at most half full.
   std::vector<uint32_t> table;
   std::vector<uint32_t> firsts;
   std::vector<uint64_t> hashes;
 };
 
-/// For `dedup true`: reduces batch after batch to its distinct rows.
+/// Reduces batch after batch to its distinct rows, for `dedup true`.
 class DistinctRows {
 public:
   /// `rows` must outlive it.
   explicit DistinctRows(const Rows &rows);
 
-  /// The first of each kind, in the batch's order. Valid until the next call, as is `counts`.
+  /// Returns the batch without repeats, in order. It and `counts` are valid until the next call.
   std::span<const uint32_t> of(std::span<const uint32_t> batch);
-  /// How often each of those is in the batch.
+  /// How often each of the distinct rows occurs in the batch.
   std::span<const uint32_t> counts() const { return tally; }
 
 private:
-  RowNumbering numbering;
-  /// Each row is read only once in a run.
+  RowInterner numbering;
+  /// Caches the interner's answers, so that each row is read only once in a run.
   std::vector<uint32_t> numberOfRow;
   std::vector<uint32_t> slotOfNumber;
   std::vector<uint32_t> distinct, tally;
 };
 
-/// A split's members, each kind once.
+/// A split without its repeated rows, and the map back to the whole split.
 struct Repeats {
   Split distinct;
-  /// For each of the split's members, the place of its like among those.
+  /// For each member of the whole split, the index in `distinct` of the row that equals it.
   std::vector<uint32_t> places;
 };
 
@@ -69,14 +69,14 @@ struct RepeatSurvey {
   Verdict verdict = Verdict::Pays;
   int64_t rowBytes = 0;
   int64_t rowFlops = 0;
-  /// 0 if they were not counted.
+  /// The count stays 0 if the verdict was reached without counting.
   int64_t distinctRows = 0;
-  /// Present if it pays.
+  /// The repeats are kept only if the verdict is `Pays`.
   std::optional<Repeats> repeats;
 };
 
-/// What an entry that takes `batch` rows may run in place of `split`, with the same bits. Nothing
-/// if it may not, or if that would not pay.
+/// Returns the distinct rows that an entry can run in place of `split`, with the same bits. It
+/// returns nothing if the entry does not allow that, or if it would not pay.
 std::optional<Repeats> findRepeats(const Split &split, const schema::EntryT &entry, int64_t batch,
                                    schema::Dedup dedup);
 

@@ -1,7 +1,6 @@
 #include "runtime/data/SequenceFile.h"
 
 #include "runtime/data/Buckets.h"
-#include "runtime/data/JsonLines.h"
 #include "runtime/formats/TextFile.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
@@ -24,7 +23,7 @@ std::vector<std::string_view> splitWords(std::string_view text) {
   return words;
 }
 
-/// CRLF and CR count as LF.
+/// Splits UTF-8 into characters. CRLF and CR count as LF.
 std::vector<std::string_view> splitCharacters(std::string_view text) {
   const auto continues = [](unsigned char byte) { return (byte & 0xC0) == 0x80; };
   std::vector<std::string_view> characters;
@@ -93,12 +92,12 @@ size_t SequenceList::beginRow(int64_t line, Form rowForm, size_t length) {
   if (!lines.empty() && rowForm != form)
     fail("{}:{}: this row has {}, but line {} has {}; give every row the same kind", origin, line,
          describeForm(rowForm), lines.front(), describeForm(form));
-  const size_t most = tokenizing.longest > 0 ? tokenizing.longest : kLongestSequence;
+  const size_t most = tokenizing.longest > 0 ? tokenizing.longest : kMaxSequenceLength;
   if (length > most && !tokenizing.truncates) {
-    if (length > kLongestSequence)
+    if (length > kMaxSequenceLength)
       fail("{}:{}: the sequence has {} tokens, but the limit is {}; split the row, or cut it to "
            "the last of `buckets` with `truncate true`",
-           origin, line, length, kLongestSequence);
+           origin, line, length, kMaxSequenceLength);
     fail("{}:{}: the sequence has {} tokens, but the longest bucket holds {}; compile with "
          "`buckets` that reach {}, or with `truncate true` to cut such rows",
          origin, line, length, most, length);
@@ -116,7 +115,7 @@ void SequenceList::addPiece(std::string piece) {
 }
 
 size_t SequenceList::addText(int64_t line, std::string text) {
-  // A table's cells are spelled in this way too, so both formats give the same tokens.
+  // A table's cells are normalized in the same way, so both formats give the same tokens.
   text = withPlainSpaces(composed(std::move(text)));
   const std::vector<std::string_view> parts =
       tokenizing.splitsWords ? splitWords(text) : splitCharacters(text);

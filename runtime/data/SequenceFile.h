@@ -9,14 +9,14 @@ namespace voltaic::rt {
 
 bool namesJsonLines(const std::filesystem::path &file);
 
-/// A causal model predicts each label from the tokens before it, but its rows are often stored with
-/// each label at its own token. This asks for `shift_labels`.
+/// Throws an error that asks for `shift_labels`. A causal model predicts each label from the tokens
+/// before it, but its rows are often stored with each label at its own token.
 [[noreturn]] void failAtRepeatedTokens(const std::string &origin);
 
 /// How sequences become tokens.
 struct Tokenizing {
   bool splitsWords = false;
-  /// The last bucket, or 0 if the buckets are yet to be chosen.
+  /// The length of the longest bucket, or 0 if the buckets are yet to be chosen.
   int64_t longest = 0;
   bool truncates = false;
 };
@@ -29,20 +29,20 @@ public:
   SequenceList(std::string origin, Tokenizing tokenizing)
       : origin(std::move(origin)), tokenizing(tokenizing) {}
 
-  /// Each returns the length before any truncation. Text is valid UTF-8.
+  /// Each of these returns the row's length before any truncation. Text must be valid UTF-8.
   size_t addText(int64_t line, std::string text);
   size_t addWords(int64_t line, std::span<const std::string> words);
   size_t addIds(int64_t line, std::span<const int32_t> ids);
 
   std::string origin;
-  /// The column or key that they came from, if it has a name.
+  /// The name of the column or key that the sequences came from, if it has one.
   std::vector<std::string> names;
   /// The `column_uses` of a table that is trained on.
   std::string columnUses;
   Form form = Form::Ids;
   std::vector<int64_t> lines;
   std::vector<int32_t> lengths;
-  /// Ids, or else places in `pieces`.
+  /// The tokens are ids, or else indices in `pieces`.
   std::vector<int32_t> tokens;
   /// The characters or words, in the order in which they first appear.
   std::vector<std::string> pieces;
@@ -61,14 +61,18 @@ struct SequenceFile {
   /// Holds the targets, with a row for each sequence, or else for each label that counts.
   std::unique_ptr<Sheet> sheet = nullptr;
   Columns targets = {};
-  /// Empty unless each token has a label. Then false where that is the ignored one.
+  /// If each token has a label, whether that label counts (is not ignored). Otherwise it is empty.
   std::vector<bool> counts = {};
 };
 
-/// Finds the columns by the names in `encoding`, or else by the properties of `dataset`. Without
-/// one, as for inference, there are no targets.
+/// Finds the columns by the names in `encoding`, or else by the properties of `dataset`. Without a
+/// dataset, as in inference, it reads no targets.
 SequenceFile readSequenceFile(const std::filesystem::path &file, const schema::EncodingT &encoding,
                               const schema::DatasetT *dataset, Tokenizing tokenizing,
                               Warnings &warnings);
+
+/// The part of `readSequenceFile` that reads JSON Lines.
+SequenceFile readJsonLines(const std::filesystem::path &file, const schema::EncodingT &encoding,
+                           const schema::DatasetT *dataset, Tokenizing tokenizing);
 
 } // namespace voltaic::rt

@@ -1,4 +1,4 @@
-#include "runtime/data/Sequences.h"
+#include "runtime/data/Sources.h"
 
 #include "runtime/data/Adopt.h"
 #include "runtime/data/NamedSets.h"
@@ -63,7 +63,7 @@ void describeSequence(schema::DatasetT &dataset, const DatasetHints &hints, Warn
         requireKnownCharacters(text, *hints.saved, sourceOf(dataset, warnings));
     }
     if (hints.saved)
-      adoptNumberings(dataset, *hints.saved);
+      adoptVocabularies(dataset, *hints.saved);
     vocabulary = std::ssize(dataset.encoding->characters);
     if (dataset.num_classes != 0 && dataset.num_classes < vocabulary)
       fail("`num_classes` is {}, but the text has {} different characters", dataset.num_classes,

@@ -1,6 +1,5 @@
 #include "runtime/data/Sheet.h"
 
-#include "runtime/data/Cells.h"
 #include "runtime/formats/TextFile.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
@@ -48,7 +47,7 @@ std::pair<Dialect, std::vector<Record>> sampleRecords(std::string_view text) {
   return best;
 }
 
-/// Such as `1,234` or `1.234`, each of which is 1234 in some countries.
+/// Whether a cell such as `1,234` or `1.234` could mean 1234, as it does in some countries.
 bool mayGroupThousands(std::string_view cell, char mark) {
   cell = trim(cell, "+-");
   const size_t place = cell.find(mark);
@@ -118,8 +117,8 @@ Sheet::Sheet(std::string origin, std::vector<std::string> header, std::vector<st
     : fileName(std::move(origin)), givenCells(std::move(cells)), givenLines(std::move(lines)),
       columnCount(header.size()), names(std::move(header)) {}
 
-/// The right separator uncovers the header or, failing that, cuts the most rows alike. Where each
-/// gives one column, the comma stands.
+/// For free text, the right separator reveals the header or else gives the most rows the same
+/// width. If every separator gives one column, the comma is taken.
 std::pair<Dialect, std::vector<Record>> Sheet::sampleText() const {
   std::pair<Dialect, std::vector<Record>> best;
   std::pair<bool, int64_t> bestScore;
@@ -223,7 +222,7 @@ void Sheet::forEachRow(const std::function<void(const Record &)> &take) {
   const auto unclosed = splitRecords(text, dialect, [&](const Record &row) {
     if (row.line < firstDataLine)
       return true;
-    // A lone empty cell was quoted, and the reader of the cell reports it.
+    // A row of one empty cell must have been quoted. Whoever reads the cell reports it.
     if (row.width() == 0 && (columnCount > 1 || row.cells.size() != 1)) {
       // In a table of one column, an empty cell is saved as a blank line.
       const bool isRow =
@@ -241,7 +240,7 @@ void Sheet::forEachRow(const std::function<void(const Record &)> &take) {
     take(row);
     return true;
   });
-  // A run of them at the end is a spreadsheet's margin, but a single one may have lost its values.
+  // Several empty rows at the end are a spreadsheet's margin, but one may have lost its values.
   if (rowsOfEmptyCells == 1)
     failAtEmptyRow(emptyLine);
   if (unclosed)
@@ -284,7 +283,7 @@ void Sheet::noteDecimalMark(const Record &row, const std::string &cell) {
   if (!pointIsDecimal && cell.find('.') != std::string::npos) {
     if (!withPoint)
       withPoint = {row.line, cell};
-    // Semicolons come from the countries that group with points.
+    // Countries that separate cells with semicolons group thousands with points.
     pointIsDecimal = dialect.separator != ';' || !mayGroupThousands(cell, '.');
   }
   if (commaIsDecimal || cell.find(',') == std::string::npos)

@@ -1,5 +1,4 @@
 // Tells a sheet's titles, its header and its first row of data apart.
-#include "runtime/data/Cells.h"
 #include "runtime/data/Sheet.h"
 #include "runtime/support/Counted.h"
 #include "runtime/support/Error.h"
@@ -10,7 +9,7 @@
 namespace voltaic::rt {
 namespace {
 
-/// Such as `12%`, `$5` or `3 kg`: more likely a value than a name.
+/// Whether a cell begins like `12%`, `$5` or `3 kg`, and so is more likely a value than a name.
 bool startsAsNumber(std::string_view cell) {
   cell = trim(cell, "+-$.");
   return !cell.empty() && std::isdigit(static_cast<unsigned char>(cell[0])) != 0;
@@ -46,7 +45,7 @@ struct RowPattern {
     return countNumbers(record) != 0;
   }
 
-  /// Such as `ann,NA,NA`: a row that has its words, but none of its numbers.
+  /// Whether a row, such as `ann,NA,NA`, has the usual words but none of the usual numbers.
   bool lacksOnlyNumbers(const Record &record) const {
     for (size_t column = 0; column < std::min(width, record.cells.size()); ++column)
       if (numeric[column] && isWord(record.cells[column]))
@@ -57,7 +56,7 @@ struct RowPattern {
   }
 };
 
-/// The header that pandas writes for unnamed columns, from the cell `first` on.
+/// Whether the cells from `first` on count 0, 1, 2, ..., as pandas names unnamed columns.
 bool countsColumns(const Record &record, size_t first) {
   for (size_t column = first; column < record.width(); ++column)
     if (record.cells[column] != std::to_string(column - first))
@@ -73,7 +72,7 @@ struct Series {
   bool isYears() const { return step == 1 && first >= 1900 && first <= 2100; }
 };
 
-/// Has the length 0 unless all the record's numbers make one.
+/// Returns a series of length 0 unless all the record's numbers rise in equal steps.
 Series seriesIn(const Record &record) {
   Series series;
   for (const std::string &cell : record.cells) {
@@ -92,8 +91,8 @@ Series seriesIn(const Record &record) {
 
 /// Whether a cell is as short and plain as the name of a column.
 bool mayBeName(const std::string &cell) {
-  constexpr std::ptrdiff_t kMostSpaces = 2;
-  return !isNumber(cell) && std::ranges::count(cell, ' ') <= kMostSpaces &&
+  constexpr std::ptrdiff_t kMaxSpaces = 2;
+  return !isNumber(cell) && std::ranges::count(cell, ' ') <= kMaxSpaces &&
          cell.find_first_of("!?,\n") == std::string::npos && !cell.ends_with('.');
 }
 
@@ -140,7 +139,7 @@ const Record *Sheet::findHeader(std::vector<std::string> &warnings) {
                      (header && (!wide || hasExpectedName(*header))))) {
       if (header)
         break;
-      // It may be a row that has lost cells, or a header that lacks the name of a column.
+      // The title may really be a row that lost cells, or a header that lacks one name.
       if (title && title->line + 1 == record.line &&
           (countNumbers(*title) != 0 || pattern.lacksOnlyNumbers(*title) ||
            (title->width() > 1 && title->width() + 1 == pattern.width)))
@@ -182,7 +181,7 @@ void Sheet::checkFirstRow(const Record &first) const {
   const auto hasFraction = [](const Record &row) {
     return row.cells[0].find_first_of(".,") != std::string::npos;
   };
-  // A lone 0 is so usual as data that it takes a second sign of a header.
+  // A lone 0 is common as data, so it counts as a header only with a second sign of one.
   const bool isPandas =
       countsColumns(first, 0) &&
       (columnCount > 1 || std::all_of(&first + 1, &sample.back() + 1, hasFraction));
@@ -203,7 +202,7 @@ const Record *Sheet::findHeaderAmongWords() {
       firstDataLine = record.line + 1;
       continue;
     }
-    // Its rows are then too wide, as when texts with commas are not quoted.
+    // The rows below such a header are too wide, as when texts with commas are not quoted.
     if (const Record *header = isHeader ? &record : narrowHeader) {
       firstDataLine = header->line + 1;
       return header;
@@ -221,7 +220,7 @@ const Record *Sheet::findHeaderAmongWords() {
   return nullptr;
 }
 
-/// Whether one of its cells stands in the same column of a later row, as a label would.
+/// Whether a cell of the first row appears again in its column, as a label would.
 bool Sheet::recurs(const Record &first) const {
   bool found = false;
   splitRecords(text, dialect, [&](const Record &row) {

@@ -1,6 +1,6 @@
-#include "runtime/data/Splits.h"
+#include "runtime/data/Sources.h"
 
-#include "runtime/data/Batches.h"
+#include "runtime/data/BatchOrder.h"
 #include "runtime/support/Error.h"
 
 namespace voltaic::rt {
@@ -23,7 +23,7 @@ int64_t validationRows(const schema::DatasetT &dataset, int64_t rows, Warnings &
   return count;
 }
 
-/// How the members of a split lie in a run of rows.
+/// How many windows can start in a range of rows, and how far apart adjacent ones lie.
 struct Spacing {
   Spacing(const schema::DatasetT &dataset, int64_t rows, std::string_view split) : starts(rows) {
     if (!schema::hasWindows(dataset) || rows == 0)

@@ -1,6 +1,5 @@
 #include "runtime/data/Standardize.h"
 
-#include "runtime/exec/Artifact.h"
 #include "runtime/support/Buffer.h"
 #include "runtime/support/Error.h"
 
@@ -29,14 +28,14 @@ struct Groups {
 /// The mean of `term(value, group)` in each group.
 template <typename Term>
 std::vector<double> meanOver(const Split &split, const Feed &feed, Groups groups, Term term) {
-  // Windows overlap, so their rows are counted once instead.
+  // Windows overlap, so each row is counted once instead of once for each window.
   const bool hasWindows = split.windowStarts > 0;
   const int64_t rows = hasWindows ? split.windowStarts + feed.length - 1 : split.size();
   const int64_t width = feed.array->rowWidth();
   std::vector<double> sums(groups.count);
   for (int64_t index = 0; index < rows; ++index) {
     const int64_t row = hasWindows ? split.members.front() + index : split.members[index];
-    // Counting saves the two divisions of `of` for each element.
+    // Tracking the group as it goes avoids the two divisions of `Groups::of` for each element.
     int64_t group = groups.of(row * width);
     int64_t leftInRun = groups.run;
     feed.array->forEach(row * width, width, [&](double value, int64_t) {
@@ -53,7 +52,8 @@ std::vector<double> meanOver(const Split &split, const Feed &feed, Groups groups
   return sums;
 }
 
-/// The mean of each group whose numbers f32 blurs, and 0 for the others. Empty if there is none.
+/// Returns the mean of each group whose differences f32 would lose, and 0 for the other groups. The
+/// result is empty if no group needs an offset.
 std::vector<float> chooseOffsets(const Array &array, Groups groups,
                                  const schema::StatisticsT &rounded) {
   // Rounding may move a number by this share of the deviation.
@@ -244,6 +244,19 @@ void standardize(Rows &rows, const schema::Fields &inputs, const schema::Encodin
     };
     std::shared_ptr<const Array> &array = rows.inputs[index].array;
     array = std::make_shared<Array>(converted<float>(array, scale));
+  }
+}
+
+void bindStatistics(Call &call, const schema::EncodingT &encoding) {
+  for (size_t index = 0; index < encoding.statistics.size(); ++index) {
+    const auto bind = [&](schema::Role role, const std::vector<float> &values) {
+      if (const auto port = call.findInput(role, std::to_string(index)))
+        std::ranges::copy(
+            spreadOver(call.entry().inputs[*port]->shape, values, encoding.statistics[index]->axis),
+            call.input<float>(*port).begin());
+    };
+    bind(schema::Role::InputMean, encoding.statistics[index]->mean);
+    bind(schema::Role::InputDeviation, encoding.statistics[index]->deviation);
   }
 }
 

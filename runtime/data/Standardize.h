@@ -12,8 +12,8 @@ void describeStandardizing(schema::DatasetT &dataset);
 void measureStatistics(const Split &split, const schema::Fields &inputs,
                        schema::EncodingT &encoding);
 
-/// Measures the statistics of `data` unless its encoding has them, and subtracts their offsets from
-/// its rows. A step does the rest.
+/// Measures the statistics of `data` unless it has them already, and subtracts their offsets from
+/// its rows. The compiled step applies the mean and the deviation.
 void prepareStandardizing(const schema::DatasetT &dataset, Data &data);
 
 bool hasOffsets(const schema::EncodingT &encoding);
@@ -22,18 +22,20 @@ void subtractOffsets(Rows &rows, const schema::Fields &inputs, const schema::Enc
 
 /// Lets `standardize` see the numbers that the array's elements are rounded from.
 void keepUnrounded(Array &array, std::vector<double> numbers);
-/// Visits those numbers, or else the elements.
+/// Visits the unrounded numbers if the array has them, and otherwise its elements.
 void visitUnrounded(const Array &array, const Array::Visit &visit);
 
-/// A tensor of `shape` that has `values` along the axis of some statistics. Throws if they do not
-/// fit.
+/// Broadcasts statistics along `axis` to a tensor of `shape`. Throws if their sizes disagree.
 std::vector<float> spreadOver(const std::vector<int64_t> &shape, const std::vector<float> &values,
                               int64_t axis);
 
-/// Applies the encoding's statistics, if it has any, with the arithmetic of a training step.
+/// Applies the statistics, if there are any, with the same arithmetic as a training step.
 void standardize(Rows &rows, const schema::Fields &inputs, const schema::EncodingT &encoding);
 
-/// Throws unless the encoding's statistics, if it has any, have the sizes that `inputs` need.
+/// Throws unless the statistics, if there are any, have the sizes that `inputs` need.
 void checkStatistics(const schema::Fields &inputs, const schema::EncodingT &encoding);
+
+/// Sets the InputMean and InputDeviation ports, with which a step standardizes its own batch.
+void bindStatistics(Call &call, const schema::EncodingT &encoding);
 
 } // namespace voltaic::rt

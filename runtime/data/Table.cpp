@@ -19,7 +19,7 @@ using Names = std::vector<std::string>;
 using schema::DType;
 
 /// The most classes that labels may imply when nothing says how many there are.
-constexpr int64_t kMostClasses = 1 << 20;
+constexpr int64_t kMaxClasses = 1 << 20;
 
 bool isDigits(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
@@ -43,7 +43,7 @@ std::string_view canonical(std::string_view value) {
   return isWhole ? value.substr(0, mark) : value;
 }
 
-/// The size of `values`, if it is not among them.
+/// Returns the index of `value` in `values`, or their size if it is not among them.
 int32_t placeIn(const Names &values, std::string_view value) {
   value = canonical(value);
   const auto found = std::ranges::lower_bound(values, value, SortedOrder());
@@ -59,7 +59,7 @@ Names distinctValues(Sheet &sheet, size_t column) {
 
 void warnOfDoubtfulNames(const Sheet &sheet, size_t column, const Names &values,
                          Warnings &warnings) {
-  // Each can also be meant, as `NA` is for North America.
+  // These may mark a missing value, but may also be meant, as `NA` is for North America.
   static const std::set<std::string_view> kMaybeMissing{"NA", "N/A", "n/a", "null", "NULL", "?"};
   std::map<std::string, std::string> bySpelling;
   for (const std::string &value : values) {
@@ -78,7 +78,7 @@ void warnOfDoubtfulNames(const Sheet &sheet, size_t column, const Names &values,
   }
 }
 
-/// Empty unless the labels are words.
+/// Returns the labels if they are words, and nothing if they are numbers.
 Names findLabelWords(Sheet &sheet, size_t column, Warnings &warnings) {
   Names values = distinctValues(sheet, column);
   const auto word = std::ranges::find_if(values, isWord);
@@ -177,7 +177,7 @@ Names recordedNames(const schema::EncodingT &encoding) {
   return names;
 }
 
-/// Empty unless the table may consist of words.
+/// Returns the names to look for in the header, if the table may consist only of words.
 Names expectedNames(const schema::DatasetT &dataset) {
   Names names = recordedNames(*dataset.encoding);
   for (const Names *selectors : {&dataset.id_cols, &dataset.target_cols, &dataset.ignore_cols})
@@ -187,7 +187,7 @@ Names expectedNames(const schema::DatasetT &dataset) {
   return names;
 }
 
-/// Ragged rows need not name their `label_col`.
+/// Ragged rows have labels unless they give `target_cols`, even without a `label_col`.
 bool hasLabels(const schema::DatasetT &dataset) {
   return dataset.kind == schema::DatasetKind::Ragged ? dataset.target_cols.empty()
                                                      : !dataset.label_col.empty();
@@ -196,7 +196,7 @@ bool hasLabels(const schema::DatasetT &dataset) {
 std::optional<int64_t> classesOf(const schema::DatasetT &dataset) {
   if (!hasLabels(dataset))
     return std::nullopt;
-  return dataset.num_classes > 0 ? dataset.num_classes : kMostClasses;
+  return dataset.num_classes > 0 ? dataset.num_classes : kMaxClasses;
 }
 
 Rows readTable(const std::string &file, const schema::DatasetT &dataset, Warnings &warnings) {
@@ -247,7 +247,7 @@ void recordColumns(Sheet &sheet, const Layout &layout, schema::DatasetT &dataset
   }
 }
 
-/// A label too many is most likely a slip in one row, so this points at the rarest.
+/// Describes the labels and points at the rarest, since one too many is most likely a typo.
 std::string countLabels(Sheet &sheet, size_t column, const Names &words) {
   std::vector<int64_t> uses(words.size()), lines(words.size());
   sheet.forEachRow([&](const Record &row) {
@@ -333,7 +333,7 @@ void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warning
   if (labelled)
     describeLabels(sheet, layout.targets.front(), dataset, hints, warnings);
   if (hints.saved)
-    adoptNumberings(dataset, *hints.saved);
+    adoptVocabularies(dataset, *hints.saved);
 
   const Rows rows = readRows(sheet, layout, *dataset.encoding, classesOf(dataset), warnings);
   dataset.rows = rows.count();

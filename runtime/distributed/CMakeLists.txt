@@ -1,1 +1,2 @@
-voltaic_library(voltaic_distributed voltaic_step)
+voltaic_library(voltaic_distributed voltaic_data)
+target_link_libraries(voltaic_distributed PRIVATE ${XXHASH_LIBRARY})

@@ -1,5 +1,6 @@
 #include "runtime/distributed/World.h"
 
+#include "runtime/support/Environment.h"
 #include "runtime/support/LazyLibrary.h"
 #include "runtime/support/Processor.h"
 #include "runtime/support/Text.h"
@@ -8,28 +9,15 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include <bit>
 #include <climits>
 
 namespace voltaic::rt {
 
-int64_t ranksOf(const Artifact &artifact) {
-  const schema::ProgramT *program = artifact.manifest().program.get();
-  return program ? program->ranks : 1;
-}
-
-void requireOneProcess(const Artifact &artifact, const schema::EntryT &entry) {
-  if (entry.rows_in_share > 0)
-    fail("{0} takes its steps only under `mpirun -n {1} voltaic-rt train`; for this, compile it "
-         "without `--ranks`",
-         artifact.name(), ranksOf(artifact));
-}
-
 std::unique_ptr<World> World::join(const Artifact &artifact) {
-  const int64_t wanted = ranksOf(artifact);
+  const int64_t wanted = artifact.ranks();
   if (wanted == 1) {
-    const char *started = std::getenv("OMPI_COMM_WORLD_SIZE");
-    if (const int ranks = started ? parseNumber<int>(started).value_or(1) : 1; ranks > 1)
+    if (const int ranks = parseNumber<int>(environmentValue("OMPI_COMM_WORLD_SIZE")).value_or(1);
+        ranks > 1)
       fail("{0} trains in one process, but `mpirun` has started {1}; use `voltaic compile --ranks "
            "{1}`, and train what it makes with `voltaic-rt`",
            artifact.name(), ranks);
@@ -41,7 +29,7 @@ std::unique_ptr<World> World::join(const Artifact &artifact) {
   auto world = std::make_unique<World>(
       std::unique_ptr<Mpi>(plugin.find<decltype(voltaicOpenMpi)>("voltaicOpenMpi")()));
   if (const int started = world->mpi->size; started != wanted) {
-    world->partsInOrder = true;
+    world->leavesCleanly = true;
     fail(
         "{0} is compiled for {1} ranks, but runs on {2}; start it with `mpirun -n {1}`, or compile "
         "it with `--ranks {2}`",
@@ -51,19 +39,17 @@ std::unique_ptr<World> World::join(const Artifact &artifact) {
 }
 
 World::~World() {
-  if (partsInOrder)
+  if (leavesCleanly)
     mpi->leave();
 }
 
 std::vector<bool> World::compare(std::string_view fact, int other) const {
-  using Digest = std::array<uint32_t, sizeof(XXH128_hash_t) / sizeof(uint32_t)>;
-  std::vector<Digest> all(mpi->size);
-  all[mpi->rank] = std::bit_cast<Digest>(XXH3_128bits(fact.data(), fact.size()));
-  mpi->gatherAll({all.front().data(), all.size() * all.front().size()});
-  std::vector<bool> agrees;
-  agrees.reserve(all.size());
-  for (const Digest &digest : all)
-    agrees.push_back(digest == all[other]);
+  std::vector<XXH128_hash_t> all(mpi->size);
+  all[mpi->rank] = XXH3_128bits(fact.data(), fact.size());
+  mpi->gatherAll(std::as_writable_bytes(std::span(all)));
+  std::vector<bool> agrees(all.size());
+  for (size_t rank = 0; rank < all.size(); ++rank)
+    agrees[rank] = XXH128_isEqual(all[rank], all[other]) != 0;
   return agrees;
 }
 

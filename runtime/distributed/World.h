@@ -1,4 +1,4 @@
-// This process among those that `mpirun` has started.
+// The MPI world: this process's place among those that `mpirun` has started.
 #pragma once
 
 #include "runtime/distributed/mpi/Plugin.h"
@@ -6,15 +6,9 @@
 
 namespace voltaic::rt {
 
-/// How many processes the artifact trains on.
-int64_t ranksOf(const Artifact &artifact);
-
-/// Throws if the entry is half of a step, which only `voltaic-rt train` can make whole.
-void requireOneProcess(const Artifact &artifact, const schema::EntryT &entry);
-
 class World {
 public:
-  /// Null for an artifact that trains alone. Throws unless there are as many ranks as it wants.
+  /// Returns null for an artifact of one rank. Throws unless `mpirun` started as many as it needs.
   static std::unique_ptr<World> join(const Artifact &artifact);
   explicit World(std::unique_ptr<Mpi> mpi) : mpi(std::move(mpi)) {}
   World(const World &) = delete;
@@ -24,14 +18,14 @@ public:
 
   // All ranks must call each of these together.
 
-  /// The physical cores that this rank may use, shared with the ranks that have the same.
+  /// Divides this rank's physical cores among the ranks that run on the same ones.
   int defaultThreads() const;
-  /// Throws on all ranks unless they have one `fact`. `subject` and `remedy` word the error.
+  /// Throws on all ranks unless they agree on `fact`. `subject` and `remedy` go into the message.
   void requireSame(std::string_view fact, std::string_view subject, std::string_view remedy) const;
 
   const std::unique_ptr<Mpi> mpi;
-  /// Whether the others are about to leave too. If not, the end of this process ends them.
-  bool partsInOrder = false;
+  /// Whether the other ranks are about to leave too. If not, this process's exit aborts them.
+  bool leavesCleanly = false;
 
 private:
   /// For each rank, whether it has the same `fact` as rank `other`.

@@ -39,7 +39,7 @@ std::string_view machineName(int machine) {
   fail("{} is not a Voltaic artifact; make one with `voltaic compile FILE.vt`", name);
 }
 
-/// Damaged code would crash, or worse, train. `strip` drops the checksum, so it may be absent.
+/// Damaged code could crash or train wrongly. `strip` drops the checksum, so it may be absent.
 void checkSum(std::string_view bytes, const std::string &name) {
   constexpr std::string_view kMark = VOLTAIC_CHECKSUM_MARK;
   uint64_t stored = 0;
@@ -54,7 +54,7 @@ void checkSum(std::string_view bytes, const std::string &name) {
 ElfImage checkedImage(std::string_view bytes, const std::string &name) {
   checkSum(bytes, name);
   const std::optional<ElfImage> image = ElfImage::parse(bytes, name);
-  // Loading some other library would run its constructors.
+  // A foreign library is refused before it is loaded, since loading would run its constructors.
   if (!image || bytes.find(VOLTAIC_QUERY_SYMBOL) == std::string_view::npos)
     failForeign(name);
   return *image;
@@ -110,10 +110,9 @@ const voltaic_library_v1_t &query(const SharedObject &object, const std::string 
   return *library;
 }
 
-schema::ManifestT unpackManifest(std::span<const uint8_t> bytes, uint32_t abi,
-                                 const std::string &name) {
-  // A copy is aligned wherever a file has put the original.
-  const std::vector aligned(bytes.begin(), bytes.end());
+schema::ManifestT unpackManifest(std::string_view bytes, uint32_t abi, const std::string &name) {
+  // The bytes are copied because they may be unaligned in the file.
+  const std::vector<uint8_t> aligned(bytes.begin(), bytes.end());
   auto manifest = checkedUnpack<schema::Manifest>(aligned, schema::VerifyManifestBuffer);
   const auto hasEntries = [&](const auto &tensor) {
     return std::max(tensor->import_entry, tensor->export_entry) < manifest.entries.size();
@@ -142,7 +141,7 @@ size_t pickVariant(const schema::ManifestT &manifest, std::string_view wanted,
   fail("{} needs a processor with {}, which this one lacks", name, fmt::join(missing, ", "));
 }
 
-/// A library, or the one in a program made by `compile --exe`.
+/// Reads a library, or extracts the one in a program made by `compile --exe`.
 std::string readArtifact(const std::filesystem::path &file) {
   std::string bytes = readFile(file);
   if (const auto appended = appendedArtifact(bytes))
@@ -155,7 +154,9 @@ std::string readArtifact(const std::filesystem::path &file) {
 struct Artifact::Library {
   Library(std::string_view bytes, const std::string &name)
       : name(name), object(bytes, name), table(query(object, name)),
-        manifest(unpackManifest({table.manifest, table.manifest_bytes}, table.abi_version, name)) {}
+        manifest(
+            unpackManifest({reinterpret_cast<const char *>(table.manifest), table.manifest_bytes},
+                           table.abi_version, name)) {}
 
   std::string name;
   SharedObject object;
@@ -204,17 +205,7 @@ schema::ManifestT readManifest(const std::filesystem::path &file) {
          kManifestSection);
   std::memcpy(&versions, section->data(), sizeof versions);
   checkVersions(versions, name);
-  // A copy is aligned, wherever the section lies in the file.
-  return unpackManifest(std::vector<uint8_t>(section->begin() + sizeof versions, section->end()),
-                        versions.abi, name);
-}
-
-int64_t elementCount(std::span<const int64_t> shape) {
-  int64_t count = 1;
-  for (int64_t extent : shape)
-    if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || count > INT64_MAX / 8)
-      fail("the shape [{}] is too large", fmt::join(shape, ", "));
-  return count;
+  return unpackManifest(section->substr(sizeof versions), versions.abi, name);
 }
 
 } // namespace voltaic::rt

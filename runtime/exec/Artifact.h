@@ -1,12 +1,12 @@
+// Loads a compiled library, and looks up its entries.
 #pragma once
 
 #include "runtime/abi/Entries.h"
 #include "runtime/abi/voltaic_abi.h"
+#include "runtime/support/Shape.h"
 
 #include <filesystem>
 #include <memory>
-#include <span>
-#include <string_view>
 
 namespace voltaic::rt {
 
@@ -18,13 +18,15 @@ class Artifact {
 public:
   /// `variant` names the code to run; empty picks the best that this processor supports.
   static Artifact load(const std::filesystem::path &file, std::string_view variant = {});
-  /// The same for a shared object in memory. `name` stands for it in messages.
+  /// Loads a shared object from memory. `name` stands for it in messages.
   static Artifact fromBytes(std::string_view bytes, const std::string &name,
                             std::string_view variant = {});
 
   const std::string &name() const;
   const schema::ManifestT &manifest() const;
   const schema::VariantT &variant() const;
+  /// The number of processes that the artifact trains on.
+  int64_t ranks() const { return manifest().program ? manifest().program->ranks : 1; }
 
   bool has(const EntryKey &key) const { return schema::findEntry(manifest(), key) != nullptr; }
   /// The index of an entry in the manifest. Throws if there is no such entry.
@@ -39,9 +41,12 @@ private:
   std::shared_ptr<const Library> library;
 };
 
-/// The manifest of an artifact for any architecture. Runs none of its code.
+/// Reads the manifest of an artifact for any architecture, without running any of its code.
 schema::ManifestT readManifest(const std::filesystem::path &file);
 
-int64_t elementCount(std::span<const int64_t> shape);
+/// Names the model in a message.
+inline std::string modelName(const schema::ManifestT &manifest) {
+  return manifest.program ? "`" + manifest.program->model + "`" : "the model";
+}
 
 } // namespace voltaic::rt

@@ -1,2 +1,1 @@
-voltaic_library(voltaic_exec voltaic_support)
-target_link_libraries(voltaic_exec PRIVATE Threads::Threads)
+voltaic_library(voltaic_exec voltaic_formats)

@@ -1,3 +1,4 @@
+// Reads a 64-bit shared object of any architecture as data, without loading it.
 #pragma once
 
 #include <elf.h>
@@ -8,11 +9,10 @@
 
 namespace voltaic::rt {
 
-/// The bytes of a 64-bit shared object of any architecture, read as data.
 class ElfImage {
 public:
-  /// Nothing if they are something else. Throws if they end before the segments do: the dynamic
-  /// loader would fault on that. `bytes` must outlive the result.
+  /// Returns nothing for other bytes, and throws if they end before the segments do, since the
+  /// dynamic loader would fault on that. `bytes` must outlive the result.
   static std::optional<ElfImage> parse(std::string_view bytes, const std::string &name);
 
   int machine() const { return header.e_machine; }

@@ -1,10 +1,5 @@
 #include "runtime/formats/Array.h"
 
-#include "runtime/exec/Artifact.h"
-#include "runtime/support/Error.h"
-
-#include <fmt/format.h>
-
 #include <cmath>
 #include <cstring>
 
@@ -82,10 +77,6 @@ bool readsAs(std::vector<int64_t> found, std::vector<int64_t> wanted) {
   std::erase(wanted, 1);
   return found == wanted ||
          ((found.size() == 1 || wanted.size() == 1) && elementCount(found) == elementCount(wanted));
-}
-
-std::string showShape(const std::vector<int64_t> &shape) {
-  return fmt::format("[{}]", fmt::join(shape, ", "));
 }
 
 } // namespace voltaic::rt

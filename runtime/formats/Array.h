@@ -1,34 +1,31 @@
 // A dense array, whose first axis is the rows.
 #pragma once
 
-#include "schema/manifest_generated.h"
+#include "runtime/support/Shape.h"
 
 #include <algorithm>
 #include <functional>
-#include <span>
-#include <string>
 #include <variant>
-#include <vector>
 
 namespace voltaic::rt {
 
-/// As many as are handled at a time, where an array may be too large to hold.
+/// Arrays that may be too large for memory are processed this many elements at a time.
 constexpr int64_t kBlockElements = int64_t{1} << 16;
 
 struct Array {
   using Values = std::variant<std::vector<float>, std::vector<int32_t>, std::vector<uint8_t>>;
 
   std::vector<int64_t> shape;
-  /// Row-major. Bytes stay bytes until a batch is gathered.
+  /// The elements, in row-major order. Bytes are widened only when a batch is gathered.
   Values values;
-  /// The bytes stand for a 255th of themselves.
+  /// Whether each byte stands for its value divided by 255.
   bool isPixels = false;
-  /// The bytes are 0 and 1, for false and true.
+  /// Whether the bytes are 0 and 1, for false and true.
   bool isBool = false;
   /// Does the work of `copy` for an array that stays in its file. `values` is then empty, and gives
   /// only the type.
   std::function<void(int64_t first, int64_t count, void *to)> reader = {};
-  /// Passes each number, as it was before it was rounded to f32, and its index to a function. It is
+  /// `forEachUnrounded` visits each number as it was before rounding to f32, with its index. It is
   /// absent if nothing was rounded, or if `standardize` does not need it.
   using Visit = std::function<void(double value, int64_t index)>;
   std::function<void(const Visit &)> forEachUnrounded = {};
@@ -38,17 +35,17 @@ struct Array {
   int64_t size() const;
   int64_t rowWidth() const { return size() / rows(); }
   bool isInteger() const { return values.index() != 0 && !isPixels && !isBool; }
-  /// The type in which a model gets it.
+  /// The type in which a model receives the array.
   schema::DType type() const { return isInteger() ? schema::DType::I32 : schema::DType::F32; }
 
-  /// Of the type of `values`, as are the bytes that the next two give.
+  /// The size of a stored element. `copy` and `forEachBlock` give elements of this size.
   size_t elementBytes() const {
-    return std::holds_alternative<std::vector<uint8_t>>(values) ? 1 : 4;
+    return std::visit([](const auto &held) { return sizeof held[0]; }, values);
   }
   void copy(int64_t first, int64_t count, void *to) const;
   /// Passes all the elements to `take`, in order. A block is valid only during the call.
   void forEachBlock(const std::function<void(std::span<const std::byte>)> &take) const;
-  /// Throws now whatever `reader` would throw later.
+  /// Reads the whole array, so that any error in its file is reported at once.
   void readThrough() const {
     forEachBlock([](std::span<const std::byte>) {});
   }
@@ -74,8 +71,8 @@ void Array::forEach(int64_t first, int64_t count, Take take) const {
   std::visit(walk, values);
 }
 
-/// The array of `convert(number, index)`. If `source` stays in its file, so does the result, and
-/// `convert` is called whenever that is read.
+/// Applies `convert(number, index)` to each element. If `source` stays in its file, so does the
+/// result, and `convert` is called whenever that is read.
 template <typename T, typename Convert>
 Array converted(const std::shared_ptr<const Array> &source, Convert convert) {
   const auto read = [source, convert](int64_t first, int64_t count, void *to) {
@@ -90,7 +87,7 @@ Array converted(const std::shared_ptr<const Array> &source, Convert convert) {
   return {source->shape, std::move(values)};
 }
 
-/// The same numbers as i32. Throws, naming `origin` and the row, if one is not whole.
+/// Converts the numbers to i32. Throws, naming `origin` and the row, if one is not whole.
 Array toIntegers(Array array, const std::string &origin);
 
 /// The label that `cross_entropy` gives no weight.
@@ -104,8 +101,5 @@ int64_t checkLabels(const Array &labels, int64_t classes, bool mayBeIgnored,
 /// Whether rows of the shape `found` can stand for rows of `wanted` without doubt about the order
 /// of their elements: they are flat, or differ only in axes of size 1.
 bool readsAs(std::vector<int64_t> found, std::vector<int64_t> wanted);
-
-/// Such as `[3, 2]`.
-std::string showShape(const std::vector<int64_t> &shape);
 
 } // namespace voltaic::rt

@@ -19,14 +19,14 @@
 namespace voltaic::rt {
 namespace {
 
-constexpr int64_t kMostElements = int64_t{1} << 40;
-constexpr size_t kMostAxes = 8;
-constexpr uint32_t kLongestHeader = 1 << 16;
+constexpr int64_t kMaxElements = int64_t{1} << 40;
+constexpr size_t kMaxAxes = 8;
+constexpr uint32_t kMaxHeaderBytes = 1 << 16;
 /// No stream of the deflate format unpacks to more than this many times its size.
-constexpr uint64_t kMostExpansion = 1032;
+constexpr uint64_t kMaxExpansion = 1032;
 
-/// The most that an array may take of the process's memory, if it can stay in its file instead.
-uint64_t mostResidentBytes() {
+/// An array that is larger than this stays in its file, if it can be mapped.
+uint64_t maxResidentBytes() {
   const std::string given = environmentValue("VOLTAIC_ARRAY_MIB");
   const auto mebibytes = given.empty() ? 1024 : parseNumber<uint32_t>(given);
   if (!mebibytes)
@@ -38,13 +38,13 @@ uint64_t mostResidentBytes() {
 struct Header {
   /// Converts the file's elements from number `first` on, which begin at `from`.
   void decode(const uint8_t *from, int64_t first, int64_t count, void *to) const {
-    const std::optional<Misfit> misfit = type->convert(from, bigEndian, count, to);
-    if (!misfit)
+    const std::optional<OutOfRange> bad = type->convert(from, bigEndian, count, to);
+    if (!bad)
       return;
-    const int64_t index = first + misfit->index;
+    const int64_t index = first + bad->index;
     const int64_t rows = shape.empty() ? 1 : shape[0];
     fail("{}: row {} has {}, which is not a {}", name,
-         (isColumnMajor ? index % rows : index / (size / rows)) + 1, misfit->value,
+         (isColumnMajor ? index % rows : index / (size / rows)) + 1, bad->value,
          type->code[0] == 'f' ? "finite 32-bit number"
                               : "32-bit integer; save such numbers as floats");
   }
@@ -103,9 +103,9 @@ public:
 
   Array readBody() {
     Array array{shape, type->values, false, type->code == "b1"};
-    const uint64_t mostBytes = mostResidentBytes();
-    if (mappableLength && !isColumnMajor && size * array.elementBytes() > mostBytes)
-      leaveInFile(array, mostBytes);
+    const uint64_t maxBytes = maxResidentBytes();
+    if (mappableLength && !isColumnMajor && size * array.elementBytes() > maxBytes)
+      leaveInFile(array, maxBytes);
     else
       std::visit([&](auto &values) { readValues(values); }, array.values);
     if (type->code == "f8" && std::filesystem::is_regular_file(name))
@@ -165,8 +165,8 @@ private:
     if (!read(rest.data(), rest.size()) || !rest.starts_with("PY") || rest[2] < 1 || rest[2] > 3)
       fail("{} is not an NPY file of version 1, 2 or 3", name);
     const uint32_t length = readCount(rest[2] == 1 ? 2 : 4, false);
-    std::string header(std::min(length, kLongestHeader), ' ');
-    if (length > kLongestHeader || !read(header.data(), length))
+    std::string header(std::min(length, kMaxHeaderBytes), ' ');
+    if (length > kMaxHeaderBytes || !read(header.data(), length))
       fail("{} is cut short or damaged in its header", name);
     parseNpyType(valueOf(header, "descr"));
     const std::string_view order = valueOf(header, "fortran_order");
@@ -196,12 +196,12 @@ private:
   }
 
   void checkShape() {
-    if (shape.size() > kMostAxes)
-      fail("{} has {} axes, more than the limit of {}", name, shape.size(), kMostAxes);
+    if (shape.size() > kMaxAxes)
+      fail("{} has {} axes, more than the limit of {}", name, shape.size(), kMaxAxes);
     for (const int64_t extent : shape) {
       if (extent == 0)
         fail("{} is empty: its shape is {}", name, showShape(shape));
-      if (extent > kMostElements / size)
+      if (extent > kMaxElements / size)
         fail("{} claims the shape {}, more than the limit of 2^40 numbers", name, showShape(shape));
       size *= extent;
     }
@@ -210,12 +210,12 @@ private:
   void checkLength() {
     std::error_code unknown;
     const uint64_t length = std::filesystem::file_size(name, unknown);
-    // A pipe has none, and shows that it is short only as it is read.
+    // A pipe has no length, so a truncated one is noticed only as it is read.
     if (unknown)
       return;
     const bool isPlain = gzdirect(stream.get()) != 0;
     const uint64_t needed = gztell(stream.get()) + size * type->bytes;
-    if (needed > (isPlain ? length : length * kMostExpansion))
+    if (needed > (isPlain ? length : length * kMaxExpansion))
       failShort();
     if (!isPlain)
       return;
@@ -232,14 +232,14 @@ private:
     fail("{} has more bytes than its shape {} needs", name, showShape(shape));
   }
 
-  void leaveInFile(Array &array, uint64_t mostBytes) const {
+  void leaveInFile(Array &array, uint64_t maxBytes) const {
     array.reader = [layout = static_cast<const Header &>(*this), start = gztell(stream.get()),
-                    file = std::make_shared<MappedFile>(name, *mappableLength, mostBytes)](
+                    file = std::make_shared<MappedFile>(name, *mappableLength, maxBytes)](
                        int64_t first, int64_t count, void *to) {
       const size_t bytes = layout.type->bytes;
       layout.decode(file->at(start + first * bytes, count * bytes), first, count, to);
     };
-    if (type->mayMisfit())
+    if (type->mayBeOutOfRange())
       array.readThrough();
   }
 
@@ -267,7 +267,7 @@ private:
   }
 
   std::unique_ptr<gzFile_s, int (*)(gzFile)> stream;
-  /// Of a regular file that is not compressed.
+  /// The file's length, if it is a regular file that is not compressed.
   std::optional<uint64_t> mappableLength;
 };
 

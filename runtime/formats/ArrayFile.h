@@ -1,4 +1,4 @@
-// NPY and IDX files, plain or gzip.
+// Reads NPY and IDX files, plain or compressed with gzip.
 #pragma once
 
 #include "runtime/formats/Array.h"
@@ -13,7 +13,6 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 /// must fit i32. An array of more than $VOLTAIC_ARRAY_MIB stays in its file, unless that is gzip or
 /// in Fortran order.
 Array readArray(const std::filesystem::path &file);
-/// Reads only its header.
 std::vector<int64_t> readArrayShape(const std::filesystem::path &file);
 
 /// Whether the file's name says that it holds an array, rather than a table.

@@ -1,6 +1,6 @@
 #include "runtime/formats/Checkpoint.h"
 
-#include "runtime/exec/Artifact.h"
+#include "runtime/support/Bytes.h"
 #include "runtime/support/CheckedUnpack.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
@@ -28,10 +28,10 @@ struct CheckpointHeader {
   uint64_t indexBytes;
 };
 
-uint64_t aligned(uint64_t offset) { return (offset + kAlignment - 1) / kAlignment * kAlignment; }
+uint64_t aligned(uint64_t offset) { return roundUp(offset, kAlignment); }
 
-uint64_t byteSize(const schema::StoredTensorT &tensor) {
-  return elementCount(tensor.shape) * sizeof(uint32_t);
+uint64_t storedBytes(const schema::StoredTensorT &tensor) {
+  return byteSize(static_cast<schema::DType>(tensor.type), tensor.shape);
 }
 
 class Checksum {
@@ -62,7 +62,7 @@ void verifyChecksum(File &file) {
   file.seek(0);
 }
 
-/// Whether the loop can go on counting from there.
+/// Whether the counters are in a range from which training can continue.
 bool isPossible(const schema::LoopStateT &loop) {
   const auto within = [](int64_t least, std::initializer_list<int64_t> numbers) {
     return std::min(numbers) >= least && std::max(numbers) <= INT32_MAX;
@@ -72,18 +72,17 @@ bool isPossible(const schema::LoopStateT &loop) {
          within(-1, {loop.evaluated_step, loop.best_step, loop.kept_step});
 }
 
-/// Whether the tensors are of known kinds, and take just so many bytes.
+/// Whether the tensors have known types and purposes, and take exactly that many bytes.
 bool tensorsFill(const schema::CheckpointT &index, uint64_t bytes) {
   try {
     for (const auto &tensor : index.tensors) {
-      const uint64_t size = aligned(byteSize(*tensor));
-      if (size > bytes || tensor->purpose > schema::Purpose::MAX ||
-          static_cast<schema::DType>(tensor->type) > schema::DType::MAX)
+      if (static_cast<schema::DType>(tensor->type) > schema::DType::MAX ||
+          tensor->purpose > schema::Purpose::MAX || aligned(storedBytes(*tensor)) > bytes)
         return false;
-      bytes -= size;
+      bytes -= aligned(storedBytes(*tensor));
     }
   } catch (const Error &) {
-    // No tensor can have that shape.
+    // The shape is too large for any tensor.
     return false;
   }
   return bytes == 0;
@@ -96,18 +95,12 @@ bool isCheckpoint(const fs::path &file) { return startsWith(file, kMagic); }
 uint64_t tensorBytes(const schema::CheckpointT &index) {
   uint64_t bytes = 0;
   for (const auto &tensor : index.tensors)
-    bytes += byteSize(*tensor);
+    bytes += storedBytes(*tensor);
   return bytes;
 }
 
 void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
-                     const std::function<Tensor(size_t)> &tensorAt) {
-  writeCheckpoint(path, index,
-                  [&](size_t position, const WordSink &sink) { sink(tensorAt(position).words); });
-}
-
-void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
-                     const std::function<void(size_t, const WordSink &)> &write) {
+                     const TensorWriter &write) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::Checkpoint::Pack(builder, &index));
   CheckpointHeader header{{}, kCheckpointVersion, builder.GetSize()};
@@ -127,8 +120,7 @@ void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
   put(builder.GetBufferPointer(), builder.GetSize());
   pad();
   for (size_t position = 0; position < index.tensors.size(); ++position) {
-    write(position,
-          [&](std::span<const uint32_t> words) { put(words.data(), words.size_bytes()); });
+    write(position, [&](std::span<const std::byte> bytes) { put(bytes.data(), bytes.size()); });
     pad();
   }
   const uint64_t sum = checksum.value();
@@ -159,29 +151,21 @@ schema::CheckpointT readCheckpointIndex(const fs::path &path) {
   return index;
 }
 
-void readCheckpointWords(const fs::path &path, const schema::CheckpointT &index,
-                         const std::function<void(size_t, const WordSource &)> &read) {
+void readCheckpointTensors(const fs::path &path, const schema::CheckpointT &index,
+                           const std::function<void(size_t, const ByteSource &)> &read) {
   File file(path, "rb");
   uint64_t offset = aligned(sizeof(CheckpointHeader) + file.read<CheckpointHeader>().indexBytes);
   for (size_t position = 0; position < index.tensors.size(); ++position) {
     file.seek(offset);
-    read(position, [&](std::span<uint32_t> words) { file.read(words.data(), words.size_bytes()); });
-    offset += aligned(byteSize(*index.tensors[position]));
+    read(position, [&](std::span<std::byte> bytes) { file.read(bytes.data(), bytes.size()); });
+    offset += aligned(storedBytes(*index.tensors[position]));
   }
 }
 
-Tensor readStoredTensor(const schema::StoredTensorT &stored, const WordSource &source) {
-  Tensor tensor{stored.name, static_cast<schema::DType>(stored.type), stored.shape,
-                std::vector<uint32_t>(elementCount(stored.shape))};
-  source(tensor.words);
+Tensor readStoredTensor(const schema::StoredTensorT &stored, const ByteSource &source) {
+  Tensor tensor = Tensor::zeros(stored.name, static_cast<schema::DType>(stored.type), stored.shape);
+  source(tensor.bytes);
   return tensor;
-}
-
-void readCheckpointTensors(const fs::path &path, const schema::CheckpointT &index,
-                           const std::function<void(size_t, Tensor)> &take) {
-  readCheckpointWords(path, index, [&](size_t position, const WordSource &source) {
-    take(position, readStoredTensor(*index.tensors[position], source));
-  });
 }
 
 bool restoresBest(const schema::LoopStateT &loop) {
@@ -194,7 +178,7 @@ Weights readCheckpointWeights(const fs::path &path) {
   const auto wanted = restored ? schema::Purpose::BestWeight : schema::Purpose::Weight;
   Weights weights;
   std::set<std::string> names;
-  readCheckpointWords(path, index, [&](size_t position, const WordSource &source) {
+  readCheckpointTensors(path, index, [&](size_t position, const ByteSource &source) {
     if (index.tensors[position]->purpose != wanted)
       return;
     Tensor tensor = readStoredTensor(*index.tensors[position], source);

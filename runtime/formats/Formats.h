@@ -1,25 +1,28 @@
-// The readers behind `readWeights`.
+// The readers and the writer of weight files.
 #pragma once
 
 #include "runtime/formats/Listing.h"
 
 namespace voltaic::rt {
 
-constexpr uint64_t kLongestWeightsHeader = 100'000'000;
+constexpr uint64_t kMaxWeightsHeaderBytes = 100'000'000;
 constexpr std::string_view kGgufMagic = "GGUF";
 
-/// These list one file, in the order of its values.
+/// These list the tensors of one file, in the order in which their values are stored.
 Listing listGguf(const std::filesystem::path &file);
 Listing listSafetensors(const std::filesystem::path &file);
 
 Weights readSafetensors(const std::filesystem::path &file);
+/// Writes the file atomically. `encoding` is JSON for the metadata, and may be empty.
+void writeSafetensors(const std::filesystem::path &file, const Weights &weights,
+                      const std::string &encoding);
 
-/// The encoding in its metadata, as text. Empty if there is none.
-std::string readSafetensorsEncoding(const std::filesystem::path &file);
+/// Returns the preprocessing in the file's metadata as JSON, or an empty string.
+std::string readSafetensorsPreprocessing(const std::filesystem::path &file);
 
 constexpr std::string_view kVoltMagic = "VOLT";
 
-/// Volta names tensors by shape, so it takes the model to know which layers they belong to.
+/// Volta names tensors by their shape, so the model is needed to tell which layer each is of.
 Weights readVoltFile(const std::filesystem::path &file, const schema::ManifestT &model);
 
 } // namespace voltaic::rt

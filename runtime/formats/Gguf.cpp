@@ -1,5 +1,6 @@
-// GGUF: a header of typed metadata and tensor descriptions, and then the aligned values.
+// Reads GGUF: a header of typed metadata and tensor descriptions, and then the aligned values.
 #include "runtime/formats/Formats.h"
+#include "runtime/support/Bytes.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
@@ -36,8 +37,8 @@ public:
 private:
   enum class Type : uint32_t { U8, I8, U16, I16, U32, I32, F32, Bool, Text, Array, U64, I64, F64 };
 
-  static constexpr int kDeepestArray = 8;
-  static constexpr uint32_t kMostAxes = 8;
+  static constexpr int kMaxArrayDepth = 8;
+  static constexpr uint32_t kMaxAxes = 8;
   static constexpr uint64_t kDefaultAlignment = 32;
 
   /// Moves past `bytes`, once it is known that the header can hold them.
@@ -45,8 +46,8 @@ private:
     if (bytes > size - position)
       fail("{} is cut short in its header", name);
     position += bytes;
-    if (position > kLongestWeightsHeader)
-      fail("{} has a header of more than {} bytes", name, kLongestWeightsHeader);
+    if (position > kMaxWeightsHeaderBytes)
+      fail("{} has a header of more than {} bytes", name, kMaxWeightsHeaderBytes);
   }
 
   template <typename T>
@@ -71,7 +72,7 @@ private:
       fail("{} is a GGUF file of version {}, but only versions 2 and 3 can be read", name, version);
   }
 
-  /// Nothing for an array, which is most often the tokenizer's.
+  /// Skips an array, which is most often the tokenizer's, and returns nothing for it.
   std::optional<Metadata::mapped_type> takeValue(Type type, int depth) {
     const auto number = [this]<typename T>(T) { return static_cast<double>(take<T>()); };
     switch (type) {
@@ -107,22 +108,22 @@ private:
   }
 
   void skipArray(int depth) {
-    if (depth > kDeepestArray)
-      fail("{} is damaged: its arrays nest more than {} deep", name, kDeepestArray);
+    if (depth > kMaxArrayDepth)
+      fail("{} is damaged: its arrays nest more than {} deep", name, kMaxArrayDepth);
     const auto type = take<Type>();
     for (auto left = take<uint64_t>(); left > 0; --left)
       takeValue(type, depth);
   }
 
-  /// Its offset still counts from the first value.
+  /// The result's offset counts from the first value, until `placeValues` makes it absolute.
   ListedTensor takeTensor() {
     ListedTensor listed;
     Tensor &tensor = listed.tensor;
     tensor.name = takeText();
     const auto rank = take<uint32_t>();
-    if (rank > kMostAxes)
+    if (rank > kMaxAxes)
       fail("{}: tensor {} has {} axes, and the limit is {}", name, excerpt(tensor.name), rank,
-           kMostAxes);
+           kMaxAxes);
     // The innermost axis comes first.
     for (uint32_t axis = 0; axis < rank; ++axis)
       tensor.shape.insert(tensor.shape.begin(), take<int64_t>());
@@ -155,9 +156,9 @@ private:
     }
   }
 
-  /// Tensors that shared their bytes could make a small file fill any memory.
+  /// Overlapping tensors are refused, since they would let a small file fill any memory.
   void placeValues(std::vector<ListedTensor> &tensors, uint64_t alignment) const {
-    const uint64_t start = std::min((position + alignment - 1) / alignment * alignment, size);
+    const uint64_t start = std::min(roundUp(position, alignment), size);
     std::ranges::sort(tensors, {}, [this](const ListedTensor &listed) {
       return std::pair(listed.offset, bytesOf(listed));
     });

@@ -1,12 +1,11 @@
 #include "runtime/formats/Listing.h"
 
-#include "runtime/exec/Artifact.h"
 #include "runtime/formats/Formats.h"
 #include "runtime/support/Buffer.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
-#include "runtime/support/ParseJson.h"
+#include "runtime/support/Json.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/ranges.h>
@@ -45,7 +44,7 @@ Paths siblingShards(const fs::path &file) {
 }
 
 Paths indexedShards(const fs::path &index) {
-  if (File(index, "rb").size() > kLongestWeightsHeader)
+  if (File(index, "rb").size() > kMaxWeightsHeaderBytes)
     fail("{} is too large for an index of shards", index.string());
   const auto content = parseJson<nlohmann::json>(readFile(index));
   if (!content.contains("weight_map") || !content["weight_map"].is_object() ||
@@ -76,7 +75,7 @@ fs::path weightsInFolder(const fs::path &folder) {
   if (!models.empty())
     fail("the folder {} holds several models' weights; name one of {}", folder.string(),
          fmt::join(std::vector<std::string>(models.begin(), models.end()), ", "));
-  // Reading a pickle says how to convert it.
+  // A pickle is returned too, because the error for reading it explains how to convert it.
   for (const char *name : {"pytorch_model.bin", "pytorch_model.bin.index.json"})
     if (fs::exists(folder / name))
       return folder / name;
@@ -94,16 +93,15 @@ void requireAllGgufShards(const Listing &listing) {
 
 void readListedValues(File &file, const NumberFormat &format, Tensor &tensor) {
   constexpr size_t kBlocksAtOnce = 1 << 14;
-  tensor.words.resize(elementCount(tensor.shape));
+  tensor.bytes.resize(byteSize(tensor.type, tensor.shape));
   std::vector<uint8_t> blocks;
-  for (std::span<uint32_t> left = tensor.words; !left.empty();) {
-    const auto words = left.first(std::min(left.size(), kBlocksAtOnce * format.blockElements));
-    blocks.resize(words.size() / format.blockElements * format.blockBytes);
+  for (size_t first = 0; first < tensor.size(); first += kBlocksAtOnce * format.blockElements) {
+    const size_t count = std::min(tensor.size() - first, kBlocksAtOnce * format.blockElements);
+    blocks.resize(count / format.blockElements * format.blockBytes);
     file.read(blocks.data(), blocks.size());
-    if (!format.decode(blocks.data(), words))
+    if (!format.decode(blocks.data(), count, &tensor.bytes[first * schema::sizeOf(tensor.type)]))
       fail("{}: tensor {} holds a number beyond the range of {}", file.path().string(),
            excerpt(tensor.name), schema::EnumNameDType(tensor.type));
-    left = left.subspan(words.size());
   }
 }
 
@@ -157,7 +155,7 @@ Weights readListed(const Listing &listing) {
   uint64_t bytes = 0;
   std::vector<std::vector<size_t>> inFile(listing.files.size());
   for (size_t index = 0; index < listing.tensors.size(); ++index) {
-    bytes += elementCount(listing.tensors[index].tensor.shape) * sizeof(uint32_t);
+    bytes += byteSize(listing.tensors[index].tensor.type, listing.tensors[index].tensor.shape);
     inFile[listing.tensors[index].file].push_back(index);
   }
   requireMemory(bytes, listing.files.front().string());

@@ -1,36 +1,37 @@
-// What safetensors and GGUF files hold, as their headers tell it.
+// Lists the tensors of safetensors and GGUF files from their headers, and reads chosen ones.
 #pragma once
 
 #include "runtime/formats/NumberFormat.h"
-#include "runtime/weights/Weights.h"
+#include "runtime/formats/Tensor.h"
 
+#include <filesystem>
 #include <map>
 #include <variant>
 
 namespace voltaic::rt {
 
 struct ListedTensor {
-  /// Without its words.
+  /// The tensor's name, type and shape. Its bytes are empty.
   Tensor tensor;
   const NumberFormat *format = nullptr;
-  /// Its values are known to lie in this one of `Listing::files`, and to overlap no others.
+  /// The index in `Listing::files`. The values lie within that file, and overlap no others.
   size_t file = 0;
   uint64_t offset = 0;
 };
 
-/// Numbers and texts by name. Truth is 1.
+/// Numbers and texts by name. A bool is stored as 0 or 1.
 using Metadata = std::map<std::string, std::variant<double, std::string>, std::less<>>;
 
 struct Listing {
   /// One file, or all the shards.
   std::vector<std::filesystem::path> files;
-  /// Sorted by name, and no name twice.
+  /// The tensors are sorted by name, and no name appears twice.
   std::vector<ListedTensor> tensors;
   bool isGguf = false;
-  /// GGUF's, without its arrays.
+  /// A GGUF file's metadata, without its arrays.
   Metadata metadata = {};
 
-  /// The tensors without their words.
+  /// Returns the tensors without their bytes.
   Weights outline() const;
 };
 
@@ -43,7 +44,7 @@ std::vector<std::filesystem::path> weightFilesOf(const std::filesystem::path &pa
 /// Throws, saying how to convert it, if a tensor has a format that can only be listed.
 void requireReadable(const Listing &listing);
 
-/// Floats of any width become f32, and integers i32.
+/// Reads the listed tensors. Floats of any width become f32, and integers become i32.
 Weights readListed(const Listing &listing);
 
 } // namespace voltaic::rt

@@ -12,7 +12,7 @@
 namespace voltaic::rt {
 namespace {
 
-/// A page fault may bring in its neighbours, but none beyond its own page table, which spans this.
+/// One page table spans this much. A page fault may bring in neighbours, but only within it.
 constexpr size_t kChunkBytes = size_t{2} << 20;
 
 struct stat statusOf(const File &file) {
@@ -29,9 +29,9 @@ std::pair<int64_t, int64_t> timeOfChange(const struct stat &status) {
 } // namespace
 
 MappedFile::MappedFile(const std::filesystem::path &path, uint64_t length,
-                       uint64_t mostResidentBytes)
+                       uint64_t maxResidentBytes)
     : file(path, "rbe"), length(length), modified(timeOfChange(statusOf(file))),
-      mostChunks(mostResidentBytes / kChunkBytes), isResident(length / kChunkBytes + 2) {
+      maxChunks(maxResidentBytes / kChunkBytes), isResident(length / kChunkBytes + 2) {
   requireUnchanged();
   void *mapped = mmap(nullptr, length, PROT_READ, MAP_SHARED, file.descriptor(), 0);
   if (mapped == MAP_FAILED)
@@ -45,7 +45,7 @@ MappedFile::~MappedFile() { munmap(start, length); }
 const uint8_t *MappedFile::at(uint64_t offset, uint64_t bytes) {
   requireUnchanged();
   const std::lock_guard lock(mutex);
-  for (; residentChunks.size() > mostChunks; residentChunks.pop_front())
+  for (; residentChunks.size() > maxChunks; residentChunks.pop_front())
     release(residentChunks.front());
   for (size_t chunk = (lead + offset) / kChunkBytes; chunk * kChunkBytes < lead + offset + bytes;
        ++chunk) {
@@ -56,7 +56,7 @@ const uint8_t *MappedFile::at(uint64_t offset, uint64_t bytes) {
   return start + offset;
 }
 
-/// Otherwise the run would go on with data that it never hashed, or fault past the file's new end.
+/// A changed file would give the run data that it never hashed, or a fault past the new end.
 void MappedFile::requireUnchanged() const {
   const struct stat status = statusOf(file);
   if (static_cast<uint64_t>(status.st_size) != length || timeOfChange(status) != modified)

@@ -1,3 +1,4 @@
+// Maps a file for reading, and keeps only its recently used parts in memory.
 #pragma once
 
 #include "runtime/support/File.h"
@@ -8,15 +9,13 @@
 
 namespace voltaic::rt {
 
-/// A file mapped for reading, of which only what was asked for lately stays in the process's
-/// memory.
 class MappedFile {
 public:
   /// Throws unless the file has that `length`.
-  MappedFile(const std::filesystem::path &path, uint64_t length, uint64_t mostResidentBytes);
+  MappedFile(const std::filesystem::path &path, uint64_t length, uint64_t maxResidentBytes);
   ~MappedFile();
 
-  /// A part that lies within the file. Throws if the file has been written to since it was mapped.
+  /// Returns a range of the file. Throws if the file has been written to since it was mapped.
   const uint8_t *at(uint64_t offset, uint64_t bytes);
 
 private:
@@ -31,8 +30,8 @@ private:
   size_t lead = 0;
 
   std::mutex mutex;
-  size_t mostChunks;
-  /// The oldest first.
+  size_t maxChunks;
+  /// The chunks that are in memory, oldest first.
   std::deque<size_t> residentChunks;
   std::vector<bool> isResident;
 };

@@ -1,13 +1,8 @@
 #include "runtime/formats/Masks.h"
 
-#include "runtime/exec/Artifact.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Error.h"
-
-#include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 
 namespace voltaic::rt {
 
@@ -39,22 +34,13 @@ void checkMasks(const Weights &weights, std::string_view origin) {
       fail("{} in {} is {}[{}], but a mask must be Bool[{}], like its weight", excerpt(mask.name),
            origin, schema::EnumNameDType(mask.type), fmt::join(mask.shape, ", "),
            fmt::join(weight.shape, ", "));
-    for (size_t index = 0; index < mask.words.size(); ++index)
-      if (const auto value = std::bit_cast<float>(weight.words[index]);
-          mask.words[index] == 0 && value != 0)
+    for (size_t index = 0; index < mask.size(); ++index)
+      if (const float value = weight.as<float>()[index];
+          mask.as<int32_t>()[index] == 0 && value != 0)
         fail("element {} of {} in {} is {}, but its mask has pruned it; multiply the weight by "
              "{}, or remove that mask",
              index, excerpt(name), origin, value, excerpt(mask.name));
   }
-}
-
-void requireMasksKept(const Weights &start, const Artifact &artifact) {
-  const auto &state = artifact.manifest().state;
-  for (const std::string &name : maskedNames(start))
-    if (std::ranges::count(state, schema::maskName(name), &schema::StateTensorT::name) == 0)
-      fail("`{}` is pruned, but {} was compiled without its mask, so training would fill in the "
-           "zeros; give these weights to `voltaic compile` with `--weights` too",
-           name, artifact.name());
 }
 
 } // namespace voltaic::rt

@@ -3,15 +3,13 @@
 #pragma once
 
 #include "runtime/abi/Masks.h"
-#include "runtime/weights/Weights.h"
+#include "runtime/formats/Tensor.h"
 
 #include <set>
 
 namespace voltaic::rt {
 
-class Artifact;
-
-/// In the metadata of a safetensors file that has masks.
+/// A safetensors file that has masks gives their version in its metadata.
 inline constexpr const char *kMasksVersionKey = "voltaic_masks_version";
 inline constexpr const char *kMasksVersion = "1";
 
@@ -23,8 +21,5 @@ bool namesMask(std::string_view name, const schema::ManifestT &model);
 
 /// Throws unless each mask fits its weight, which must be zero wherever the mask is false.
 void checkMasks(const Weights &weights, std::string_view origin);
-
-/// Throws if training with `artifact` would let pruned elements of `start` grow back.
-void requireMasksKept(const Weights &start, const Artifact &artifact);
 
 } // namespace voltaic::rt

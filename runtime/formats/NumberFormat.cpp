@@ -1,8 +1,7 @@
 #include "runtime/formats/NumberFormat.h"
 
-#include "runtime/exec/Artifact.h"
-#include "runtime/support/Error.h"
 #include "runtime/support/Half.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <array>
@@ -35,40 +34,41 @@ Stored storedAt(const uint8_t *blocks, size_t index) {
 }
 
 template <typename Stored>
-bool decodeFloats(const uint8_t *blocks, std::span<uint32_t> words) {
-  for (size_t index = 0; index < words.size(); ++index) {
+bool decodeFloats(const uint8_t *blocks, size_t count, void *to) {
+  for (size_t index = 0; index < count; ++index) {
     const auto stored = storedAt<Stored>(blocks, index);
     const auto value = static_cast<float>(stored);
     if constexpr (std::is_same_v<Stored, double>)
       if (std::isinf(value) && !std::isinf(stored))
         return false;
-    words[index] = std::bit_cast<uint32_t>(value);
+    static_cast<float *>(to)[index] = value;
   }
   return true;
 }
 
 template <typename Stored>
-bool decodeIntegers(const uint8_t *blocks, std::span<uint32_t> words) {
-  for (size_t index = 0; index < words.size(); ++index) {
+bool decodeIntegers(const uint8_t *blocks, size_t count, void *to) {
+  for (size_t index = 0; index < count; ++index) {
     if (!std::in_range<int32_t>(storedAt<Stored>(blocks, index)))
       return false;
-    words[index] = static_cast<uint32_t>(int64_t(storedAt<Stored>(blocks, index)));
+    static_cast<int32_t *>(to)[index] =
+        static_cast<int32_t>(int64_t(storedAt<Stored>(blocks, index)));
   }
   return true;
 }
 
-bool decodeBools(const uint8_t *blocks, std::span<uint32_t> words) {
-  for (size_t index = 0; index < words.size(); ++index)
-    words[index] = blocks[index] != 0;
+bool decodeBools(const uint8_t *blocks, size_t count, void *to) {
+  std::transform(blocks, blocks + count, static_cast<int32_t *>(to),
+                 [](uint8_t byte) { return byte != 0; });
   return true;
 }
 
-bool decodeQ8(const uint8_t *blocks, std::span<uint32_t> words) {
-  for (size_t first = 0; first < words.size(); first += Q8Block::kElements) {
+bool decodeQ8(const uint8_t *blocks, size_t count, void *to) {
+  for (size_t first = 0; first < count; first += Q8Block::kElements) {
     const auto block = storedAt<Q8Block>(blocks, first / Q8Block::kElements);
     const auto scale = static_cast<float>(block.scale);
     for (size_t index = 0; index < Q8Block::kElements; ++index)
-      words[first + index] = std::bit_cast<uint32_t>(scale * block.steps[index]);
+      static_cast<float *>(to)[first + index] = scale * block.steps[index];
   }
   return true;
 }
@@ -138,6 +138,12 @@ uint64_t NumberFormat::bytesFor(std::span<const int64_t> shape) const {
 const NumberFormat *findSafetensorsFormat(std::string_view name) {
   const auto *found = std::ranges::find(kNumberFormats, name, &NumberFormat::name);
   return found != std::end(kNumberFormats) && found->isInSafetensors ? found : nullptr;
+}
+
+const NumberFormat &safetensorsFormatOf(schema::DType type) {
+  return *std::ranges::find_if(kNumberFormats, [&](const NumberFormat &format) {
+    return equalsIgnoringCase(format.name, schema::nameOf(type));
+  });
 }
 
 const NumberFormat *findGgufFormat(uint32_t type) {

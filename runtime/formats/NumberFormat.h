@@ -1,34 +1,34 @@
 // The forms in which safetensors and GGUF files hold numbers.
 #pragma once
 
-#include "schema/manifest_generated.h"
-
-#include <span>
-#include <string_view>
+#include "runtime/support/Shape.h"
 
 namespace voltaic::rt {
 
 struct NumberFormat {
-  /// As both kinds of file spell it, such as `BF16`.
+  /// The name that both kinds of file use, such as `BF16`.
   std::string_view name;
-  /// Its number in GGUF, or -1.
+  /// The format's number in GGUF, or -1.
   int64_t ggufType;
   bool isInSafetensors;
-  /// Quantised numbers come in blocks that share a scale. Any other is a block of its own.
+  /// Quantised numbers come in blocks that share a scale. Other formats have blocks of one.
   uint64_t blockElements;
   uint64_t blockBytes;
-  /// What the numbers become.
+  /// The type that the numbers are decoded to.
   schema::DType type = schema::DType::F32;
-  /// Fills `words` from whole blocks, and says whether every number fits `type`. Null for a format
-  /// that can only be listed.
-  bool (*decode)(const uint8_t *blocks, std::span<uint32_t> words) = nullptr;
+  /// Decodes `count` elements from whole blocks, and returns whether all of them fit `type`. It is
+  /// null for a format that can only be listed.
+  bool (*decode)(const uint8_t *blocks, size_t count, void *to) = nullptr;
 
-  /// What a tensor takes in a file. Throws unless its rows are whole blocks.
+  /// The size of a tensor in a file. Throws unless its rows consist of whole blocks.
   uint64_t bytesFor(std::span<const int64_t> shape) const;
 };
 
 /// These give null for a format that is not known.
 const NumberFormat *findSafetensorsFormat(std::string_view name);
 const NumberFormat *findGgufFormat(uint32_t type);
+
+/// The format in which tensors of that type are written. It is named like the type.
+const NumberFormat &safetensorsFormatOf(schema::DType type);
 
 } // namespace voltaic::rt

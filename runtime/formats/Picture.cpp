@@ -8,7 +8,7 @@
 namespace voltaic::rt {
 namespace {
 
-/// The black pixels between two images.
+/// The number of black pixels between two images.
 constexpr int64_t kGap = 2;
 
 uint8_t toByte(double level) {

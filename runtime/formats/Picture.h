@@ -1,4 +1,4 @@
-// Tensors as PNG files.
+// Writes tensors as PNG files.
 #pragma once
 
 #include "runtime/formats/Array.h"

@@ -1,4 +1,4 @@
-// Delimited text, cut into records of cells.
+// Splits delimited text into records of cells.
 #pragma once
 
 #include <cstdint>
@@ -10,9 +10,9 @@
 namespace voltaic::rt {
 
 struct Record {
-  /// Where it begins, counted from 1.
+  /// The line on which the record begins, counted from 1.
   int64_t line = 0;
-  /// Unquoted and trimmed.
+  /// The cells, unquoted and trimmed.
   std::vector<std::string> cells;
 
   /// The number of cells up to the last that is not empty.
@@ -25,14 +25,14 @@ std::string_view takeLine(std::string_view &text);
 
 struct Dialect {
   char separator = ',';
-  /// Otherwise a quote is a character like any other.
+  /// If this is false, a quote is a character like any other.
   bool quotes = true;
 };
 
 /// Whether every quote stands where a program that quotes cells would put it.
 bool hasProperQuotes(std::string_view text, char separator);
 
-/// Passes each record to `take`, until that returns false. That of a blank line has no cells.
+/// Passes each record to `take`, until that returns false. A blank line's record has no cells.
 /// Returns the line of a record whose quote is never closed, if there is one.
 std::optional<int64_t> splitRecords(std::string_view text, Dialect dialect,
                                     const std::function<bool(const Record &)> &take);

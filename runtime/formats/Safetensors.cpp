@@ -1,10 +1,10 @@
 #include "runtime/formats/Formats.h"
 #include "runtime/formats/Masks.h"
+#include "runtime/support/Bytes.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
-#include "runtime/support/ParseJson.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/support/Json.h"
 
 #include <fmt/format.h>
 
@@ -20,14 +20,6 @@ constexpr const char *kMetadata = "__metadata__";
 constexpr const char *kWeightsVersionKey = "voltaic_weights_version";
 constexpr const char *kWeightsVersion = "1";
 constexpr const char *kEncoding = "voltaic_encoding";
-
-const char *typeName(DType type) {
-  if (type == DType::Bool)
-    return "BOOL";
-  return type == DType::F32 ? "F32" : "I32";
-}
-
-uint64_t elementBytes(DType type) { return type == DType::Bool ? 1 : 4; }
 
 struct Entry {
   ListedTensor listed;
@@ -58,7 +50,7 @@ Entry parseEntry(const std::string &name, const json &description) {
   return entry;
 }
 
-/// Says what the file is instead, where its first bytes tell.
+/// Throws for a file that is not safetensors, and says what it is if its first bytes show that.
 [[noreturn]] void refuseOtherFormat(const std::filesystem::path &path) {
   const std::string name = path.string();
   // `torch.save` writes a zip archive around a pickle, and once wrote the bare pickle.
@@ -79,7 +71,7 @@ Entry parseEntry(const std::string &name, const json &description) {
 json readHeader(File &file) {
   const std::string name = file.path().string();
   const uint64_t length = file.size() > sizeof(uint64_t) ? file.read<uint64_t>() : 0;
-  if (length == 0 || length > kLongestWeightsHeader || file.read<char>() != '{')
+  if (length == 0 || length > kMaxWeightsHeaderBytes || file.read<char>() != '{')
     refuseOtherFormat(file.path());
   if (length > file.size() - sizeof length)
     fail("{} is cut short: its header claims {} bytes", name, length);
@@ -87,7 +79,7 @@ json readHeader(File &file) {
   file.read(text.data() + 1, length - 1);
   json header = parseJson<json>(text);
   if (!header.is_object())
-    fail("{} is damaged: its header is not JSON, or nests more than {} deep", name, kDeepestJson);
+    fail("{} is damaged: its header is not JSON, or nests more than {} deep", name, kMaxJsonDepth);
   return header;
 }
 
@@ -145,7 +137,7 @@ Weights readSafetensors(const std::filesystem::path &path) {
   return readListed(listSafetensors(path));
 }
 
-std::string readSafetensorsEncoding(const std::filesystem::path &path) {
+std::string readSafetensorsPreprocessing(const std::filesystem::path &path) {
   File file(path, "rb");
   json metadata = readHeader(file)[kMetadata];
   return metadata.is_object() && metadata[kEncoding].is_string()
@@ -153,24 +145,25 @@ std::string readSafetensorsEncoding(const std::filesystem::path &path) {
              : "";
 }
 
-void writeWeights(const std::filesystem::path &path, const Weights &weights,
-                  const schema::EncodingT &encoding) {
+void writeSafetensors(const std::filesystem::path &path, const Weights &weights,
+                      const std::string &encoding) {
   // transformers and accelerate refuse metadata that does not name a framework's layout.
   json header = {{kMetadata, {{"format", "pt"}, {kWeightsVersionKey, kWeightsVersion}}}};
-  if (const std::string text = encodingToText(encoding); !text.empty())
-    header[kMetadata][kEncoding] = text;
+  if (!encoding.empty())
+    header[kMetadata][kEncoding] = encoding;
   if (!maskedNames(weights).empty())
     header[kMetadata][kMasksVersionKey] = kMasksVersion;
   uint64_t offset = 0;
   for (const Tensor &tensor : weights) {
-    const uint64_t end = offset + tensor.words.size() * elementBytes(tensor.type);
+    const NumberFormat &format = safetensorsFormatOf(tensor.type);
+    const uint64_t end = offset + tensor.size() * format.blockBytes;
     header[tensor.name] = {
-        {"dtype", typeName(tensor.type)}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+        {"dtype", format.name}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = header.dump();
   // Readers that map the file want the values aligned.
-  text.resize((text.size() + 7) / 8 * 8, ' ');
+  text.resize(roundUp(text.size(), 8), ' ');
 
   AtomicFile file(path);
   const uint64_t length = text.size();
@@ -178,9 +171,9 @@ void writeWeights(const std::filesystem::path &path, const Weights &weights,
   file.write(text);
   for (const Tensor &tensor : weights) {
     if (tensor.type == DType::Bool)
-      file.write(std::string(tensor.words.begin(), tensor.words.end()));
+      file.write(std::string(tensor.as<int32_t>().begin(), tensor.as<int32_t>().end()));
     else
-      file.write(tensor.words.data(), tensor.words.size() * sizeof(uint32_t));
+      file.write(tensor.bytes.data(), tensor.bytes.size());
   }
   file.commit();
 }

@@ -17,7 +17,7 @@ struct Bool {
 };
 
 template <typename From, typename To>
-std::optional<Misfit> convert(const uint8_t *from, bool bigEndian, int64_t count, void *to) {
+std::optional<OutOfRange> convert(const uint8_t *from, bool bigEndian, int64_t count, void *to) {
   for (int64_t index = 0; index < count; ++index) {
     std::array<uint8_t, sizeof(From)> raw;
     std::memcpy(raw.data(), from + index * sizeof raw, sizeof raw);
@@ -26,7 +26,7 @@ std::optional<Misfit> convert(const uint8_t *from, bool bigEndian, int64_t count
     const auto value = static_cast<double>(std::bit_cast<From>(raw));
     if (std::is_same_v<To, float> ? !std::isfinite(static_cast<float>(value))
                                   : value < INT32_MIN || value > INT32_MAX)
-      return Misfit{index, value};
+      return OutOfRange{index, value};
     static_cast<To *>(to)[index] = static_cast<To>(value);
   }
   return std::nullopt;

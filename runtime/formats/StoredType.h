@@ -8,24 +8,25 @@
 namespace voltaic::rt {
 
 /// A number that is not finite in f32, or is beyond i32.
-struct Misfit {
+struct OutOfRange {
   int64_t index;
   double value;
 };
 
 struct StoredType {
-  /// As NumPy names it, such as `f4`.
+  /// NumPy's name for the type, such as `f4`.
   std::string_view code;
   size_t bytes;
-  /// Empty, and of the type that such numbers become.
+  /// An empty vector of the type that such numbers are converted to.
   Array::Values values;
-  /// Stops at the first misfit.
-  std::optional<Misfit> (*convert)(const uint8_t *from, bool bigEndian, int64_t count, void *to);
+  /// Converts `count` numbers, and stops at the first that is out of range.
+  std::optional<OutOfRange> (*convert)(const uint8_t *from, bool bigEndian, int64_t count,
+                                       void *to);
 
-  bool mayMisfit() const { return code[0] == 'f' || bytes >= 4; }
+  bool mayBeOutOfRange() const { return code[0] == 'f' || bytes >= 4; }
 };
 
-/// Null if there is none with that code.
+/// Returns null for an unknown code.
 const StoredType *findStoredType(std::string_view code);
 
 } // namespace voltaic::rt

@@ -1,6 +1,6 @@
 #include "runtime/formats/TextFile.h"
 
-#include "runtime/support/Buffer.h"
+#include "runtime/support/Bytes.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
@@ -15,7 +15,7 @@
 namespace voltaic::rt {
 namespace {
 
-constexpr uint64_t kMostDataBytes = uint64_t{4} << 30;
+constexpr uint64_t kMaxDataBytes = uint64_t{4} << 30;
 constexpr char32_t kCodePoints = 0x110000;
 
 const uint8_t *bytesOf(std::string_view text) {
@@ -75,10 +75,10 @@ std::string withPlainSpaces(std::string text) {
   return std::move(plain.append(text, start));
 }
 
-std::string readRawText(const std::filesystem::path &path, uint64_t mostBytes) {
+std::string readRawText(const std::filesystem::path &path, uint64_t maxBytes) {
   const auto requireFits = [&](uint64_t bytes) {
-    if (bytes > mostBytes)
-      fail("{} is larger than the limit of {}", path.string(), showBytes(mostBytes));
+    if (bytes > maxBytes)
+      fail("{} is larger than the limit of {}", path.string(), showBytes(maxBytes));
   };
   File file(path, "rb");
   requireFits(file.size());
@@ -100,7 +100,7 @@ std::string readRawText(const std::filesystem::path &path, uint64_t mostBytes) {
 }
 
 std::string readTextFile(const std::filesystem::path &file) {
-  return composed(readRawText(file, kMostDataBytes));
+  return composed(readRawText(file, kMaxDataBytes));
 }
 
 std::u32string decodeText(std::string_view text, const std::string &origin) {

@@ -1,4 +1,4 @@
-// tar.gz archives, through libarchive.
+// Unpacks tar.gz archives, through libarchive.
 #pragma once
 
 #include <filesystem>

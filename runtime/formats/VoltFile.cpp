@@ -1,4 +1,3 @@
-#include "runtime/exec/Artifact.h"
 #include "runtime/formats/Formats.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
@@ -38,26 +37,25 @@ std::map<std::string, Tensor> readTensors(const std::filesystem::path &path) {
   for (auto left = file.read<uint32_t>(); left > 0; --left) {
     const auto name = readCounted<std::string>(file);
     const auto shape = readCounted<std::vector<uint32_t>>(file);
-    Tensor &tensor = tensors[name];
-    tensor.shape.assign(shape.begin(), shape.end());
-    tensor.words = readCounted<std::vector<uint32_t>>(file);
-    if (shape.size() != 2 || uint64_t{shape[0]} * shape[1] != tensor.words.size())
+    const auto values = readCounted<std::vector<float>>(file);
+    tensors[name] = Tensor::of(name, schema::DType::F32, {shape.begin(), shape.end()}, values);
+    if (shape.size() != 2 || uint64_t{shape[0]} * shape[1] != values.size())
       fail("{}: the shape of tensor {} contradicts its {} values", path.string(), excerpt(name),
-           tensor.words.size());
+           values.size());
   }
   if (file.position() != file.size())
     fail("{} has {} bytes after its last tensor", path.string(), file.size() - file.position());
   return tensors;
 }
 
-std::vector<uint32_t> transposed(const Tensor &matrix) {
+std::vector<float> transposed(const Tensor &matrix) {
   const int64_t rows = matrix.shape[0];
   const int64_t columns = matrix.shape[1];
-  std::vector<uint32_t> words(matrix.words.size());
+  std::vector<float> values(matrix.size());
   for (int64_t row = 0; row < rows; ++row)
     for (int64_t column = 0; column < columns; ++column)
-      words[column * rows + row] = matrix.words[row * columns + column];
-  return words;
+      values[column * rows + row] = matrix.as<float>()[row * columns + column];
+  return values;
 }
 
 /// The name and shape under which Volta stores one of the model's tensors.
@@ -90,7 +88,8 @@ Weights readVoltFile(const std::filesystem::path &path, const schema::ManifestT 
       faults += fmt::format("\n  it has no `{}` of shape [{}], which the model needs for `{}`",
                             name, fmt::join(shape, ", "), tensor->name);
     else
-      weights.push_back({tensor->name, tensor->type, tensor->shape, transposed(found->second)});
+      weights.push_back(
+          Tensor::of(tensor->name, tensor->type, tensor->shape, transposed(found->second)));
   }
   for (const auto &[name, tensor] : stored)
     if (!used.contains(name))

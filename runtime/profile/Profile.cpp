@@ -1,6 +1,5 @@
 #include "runtime/profile/Profile.h"
 
-#include "runtime/backends/cuda/GpuBackend.h"
 #include "runtime/profile/Benchmark.h"
 
 #include <sys/resource.h>
@@ -13,7 +12,7 @@ namespace {
 
 /// The first steps touch fresh pages, and send the graph to the GPU.
 constexpr int64_t kWarmupSteps = 3;
-constexpr int64_t kMostObservedSteps = 200;
+constexpr int64_t kMaxObservedSteps = 200;
 
 std::vector<KernelProfile> profileKernels(StepBenchmark &benchmark, int64_t steps) {
   struct Tally {
@@ -22,8 +21,8 @@ std::vector<KernelProfile> profileKernels(StepBenchmark &benchmark, int64_t step
     std::chrono::duration<double> time{}, waiting{};
   };
   std::vector<Tally> tallies;
-  Executor &executor = benchmark.executor();
-  executor.observe([&](uint32_t site, const LaunchTime &time) {
+  Device &device = benchmark.device();
+  device.observe([&](uint32_t site, const LaunchTime &time) {
     tallies.resize(std::max<size_t>(tallies.size(), site + 1));
     ++tallies[site].launches;
     tallies[site].tiles += time.tiles;
@@ -31,13 +30,13 @@ std::vector<KernelProfile> profileKernels(StepBenchmark &benchmark, int64_t step
     tallies[site].waiting += time.waiting;
   });
   benchmark.run(steps);
-  executor.observe({});
+  device.observe({});
 
   std::vector<KernelProfile> kernels;
   for (size_t index = 0; index < tallies.size(); ++index) {
     if (tallies[index].launches == 0)
       continue;
-    const LaunchSite &site = executor.sites().at(index);
+    const LaunchSite &site = device.sites().at(index);
     auto kernel = std::ranges::find_if(kernels, [&](const KernelProfile &other) {
       return other.kernel == site.kernel && other.file == site.file && other.line == site.line;
     });
@@ -54,12 +53,6 @@ std::vector<KernelProfile> profileKernels(StepBenchmark &benchmark, int64_t step
   }
   std::ranges::sort(kernels, std::greater(), &KernelProfile::seconds);
   return kernels;
-}
-
-GpuProfile profileGpu(const cuda::Context &context, bool streamsData) {
-  const cuda::Gpu &card = context.gpu();
-  return {card, context.allocatedBytes(),
-          card.memoryBytes - std::min(card.memoryBytes, context.freeBytes()), streamsData};
 }
 
 uint64_t peakResidentBytes() {
@@ -82,23 +75,18 @@ Profile profile(const Artifact &artifact, const schema::ProgramT &program,
 
   Profile result;
   result.model = program.model;
-  result.deviceChoice = benchmark.executor().deviceChoice();
+  result.deviceChoice = benchmark.device().choice;
+  result.device = benchmark.device().info();
+  result.streamsData = benchmark.streamsData();
   result.steps = std::ssize(times);
   result.secondsPerStep = seconds / static_cast<double>(result.steps);
   result.rowsPerSecond = static_cast<double>(benchmark.rowsDone() - warmupRows) / seconds;
   result.flopsPerStep = (benchmark.flopsDone() - warmupFlops) / result.steps;
-  // Nothing is allocated in a step, so the memory in use now is the peak.
-  if (cuda::GpuBackend *gpu = benchmark.executor().gpu()) {
-    result.gpu = profileGpu(gpu->context(), benchmark.streamsData());
-  } else {
-    result.variant = artifact.variant().name;
-    result.stateBytes = artifact.variant().state_bytes;
-    result.arenaBytes = artifact.variant().arena_bytes;
-    result.threads = benchmark.pool().size();
-  }
+  // A step allocates nothing, so the memory in use at this point is the peak.
+  result.memory = benchmark.device().memoryUse();
   result.peakHostBytes = peakResidentBytes();
   result.kernels =
-      profileKernels(benchmark, std::clamp<int64_t>(result.steps / 4, 1, kMostObservedSteps));
+      profileKernels(benchmark, std::clamp<int64_t>(result.steps / 4, 1, kMaxObservedSteps));
   result.peakGflops = benchmark.peakGflops();
   return result;
 }

@@ -1,13 +1,12 @@
 // A profile as text and as JSON.
 #include "runtime/profile/Profile.h"
+#include "runtime/support/Counted.h"
 #include "runtime/support/Json.h"
-
-#include <fmt/format.h>
 
 namespace voltaic::rt {
 namespace {
 
-/// In billions a second. Nothing where the amount is unknown.
+/// Returns billions a second, or nothing if the amount is unknown.
 std::optional<double> rate(double amount, double seconds) {
   return amount > 0 && seconds > 0 ? std::optional(amount / seconds / 1e9) : std::nullopt;
 }
@@ -21,12 +20,11 @@ std::string placeOf(const KernelProfile &kernel) {
 }
 
 std::string summaryAsText(const Profile &profile) {
-  const std::string device = profile.gpu
-                                 ? profile.gpu->card.name
-                                 : fmt::format("{}, {} thread{}", profile.variant, profile.threads,
-                                               profile.threads == 1 ? "" : "s");
-  std::string text = fmt::format("{} on {}: the mean of {} step{}\n", profile.model, device,
-                                 profile.steps, profile.steps == 1 ? "" : "s");
+  const DeviceInfo &device = profile.device;
+  std::string text = fmt::format(
+      "{} on {}: the mean of {}\n", profile.model,
+      device.isHost() ? device.target + ", " + counted(device.threads, "thread") : device.name,
+      counted(profile.steps, "step"));
   if (!profile.deviceChoice.empty())
     text += fmt::format("  {}\n", profile.deviceChoice);
   text += fmt::format("  {:.4g} ms a step\n"
@@ -34,16 +32,15 @@ std::string summaryAsText(const Profile &profile) {
                       "  {:.1f} GFLOP/s, {:.0f}% of the {} of {:.1f}\n",
                       profile.secondsPerStep * 1e3, profile.rowsPerSecond, gflopsOf(profile),
                       100 * gflopsOf(profile) / profile.peakGflops,
-                      profile.gpu ? "nominal peak" : "FMA ceiling", profile.peakGflops);
-  if (profile.gpu)
-    text +=
-        fmt::format("  {} of GPU memory, {}; {} of the card's {} were in use\n",
-                    showBytes(profile.gpu->allocatedBytes),
-                    profile.gpu->streamsData ? "with the data streamed" : "the data included",
-                    showBytes(profile.gpu->usedBytes), showBytes(profile.gpu->card.memoryBytes));
+                      device.isHost() ? "FMA ceiling" : "nominal peak", profile.peakGflops);
+  if (!device.isHost())
+    text += fmt::format("  {} of GPU memory, {}; {} of the card's {} were in use\n",
+                        showBytes(profile.memory.allocatedBytes),
+                        profile.streamsData ? "with the data streamed" : "the data included",
+                        showBytes(profile.memory.usedBytes), showBytes(device.memoryBytes));
   else
-    text += fmt::format("  {} of state and {} of temporaries\n", showBytes(profile.stateBytes),
-                        showBytes(profile.arenaBytes));
+    text += fmt::format("  {} of state and {} of temporaries\n", showBytes(device.stateBytes),
+                        showBytes(device.arenaBytes));
   return text + fmt::format("  {} of host memory at the peak\n", showBytes(profile.peakHostBytes));
 }
 
@@ -73,7 +70,7 @@ std::string kernelsAsText(const Profile &profile) {
   };
   const double total = totalOf(profile, &KernelProfile::seconds);
   std::string text = fmt::format("kernels, timed one at a time: {:.4g} ms a step", total * 1e3);
-  if (!profile.gpu)
+  if (profile.device.isHost())
     text += fmt::format(", of which the average thread waits {:.3g}",
                         totalOf(profile, &KernelProfile::waitingSeconds) * 1e3);
   text += "\n" + row("kernel", "source", "launches", "tiles", "ms", "share", "waiting", "GFLOP/s",
@@ -104,28 +101,25 @@ Json toJson(const KernelProfile &kernel) {
           {"gb_per_second", orNull(rate(kernel.traffic, kernel.seconds))}};
 }
 
-Json toJson(const GpuProfile &gpu) {
-  return {{"name", gpu.card.name},
-          {"architecture", gpu.card.architecture},
-          {"driver_cuda", cuda::showCudaVersion(gpu.card.driverVersion)},
-          {"memory_bytes", gpu.card.memoryBytes},
-          {"allocated_bytes", gpu.allocatedBytes},
-          {"used_bytes", gpu.usedBytes},
-          {"data", gpu.streamsData ? "streamed" : "resident"}};
-}
-
 Json toJson(const Profile &profile) {
-  Json json = {{"model", profile.model}, {"device", profile.gpu ? "cuda" : "cpu"}};
+  const DeviceInfo &device = profile.device;
+  Json json = {{"model", profile.model}, {"device", device.backend}};
   if (!profile.deviceChoice.empty())
     json["device_choice"] = profile.deviceChoice;
-  if (profile.gpu)
-    json["gpu"] = toJson(*profile.gpu);
-  else
-    json.update({{"variant", profile.variant},
-                 {"threads", profile.threads},
-                 {"state_bytes", profile.stateBytes},
-                 {"arena_bytes", profile.arenaBytes},
+  if (device.isHost())
+    json.update({{"variant", device.target},
+                 {"threads", device.threads},
+                 {"state_bytes", device.stateBytes},
+                 {"arena_bytes", device.arenaBytes},
                  {"waiting_ms_per_step", totalOf(profile, &KernelProfile::waitingSeconds) * 1e3}});
+  else
+    json["gpu"] = {{"name", device.name},
+                   {"architecture", device.architecture},
+                   {"driver_" + device.backend, device.driverVersion},
+                   {"memory_bytes", device.memoryBytes},
+                   {"allocated_bytes", profile.memory.allocatedBytes},
+                   {"used_bytes", profile.memory.usedBytes},
+                   {"data", profile.streamsData ? "streamed" : "resident"}};
   json.update({{"steps", profile.steps},
                {"ms_per_step", profile.secondsPerStep * 1e3},
                {"rows_per_second", profile.rowsPerSecond},

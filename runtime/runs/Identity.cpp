@@ -67,7 +67,7 @@ std::vector<std::string> Identity::changesSince(const Identity &earlier) const {
     // Another release lists other settings, and may word them otherwise.
     if (release == earlier.release)
       changes.merge(compare(earlier.settings, settings));
-    // A length that matters is among the facts.
+    // If the run's length affects its result, it is among the facts already.
     changes.erase("epochs");
     changes.erase("steps");
   }

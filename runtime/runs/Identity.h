@@ -7,10 +7,10 @@
 
 namespace voltaic::rt {
 
-/// Names and values, both fit to show.
+/// Pairs of a name and a value, both of which can be shown to the user.
 using Facts = std::vector<std::pair<std::string, std::string>>;
 
-/// The release of checkpoints that name none.
+/// A checkpoint that names no release was written by this one.
 inline constexpr const char *kFirstRelease = "0.1.0";
 
 struct Identity {
@@ -18,9 +18,9 @@ struct Identity {
   static constexpr const char *kModel = "compiled model";
   static constexpr const char *kData = "data";
   static constexpr const char *kStart = "starting weights";
-  /// That of the number of the `train` statement, from 1, which picks the run's key.
+  /// The number of the `train` statement, from 1, which decides the run's key.
   static constexpr const char *kStatement = "train statement";
-  /// That of the library that computes contractions. It is absent with Voltaic's own kernels.
+  /// The library that computes contractions. This fact is absent with Voltaic's own kernels.
   static constexpr const char *kKernels = "kernels";
   /// Whether each epoch leaves rows out. The first release did not record it.
   static constexpr const char *kDropLast = "drop_last";
@@ -28,20 +28,20 @@ struct Identity {
   Facts facts;
   /// The program's settings. They decide nothing, but explain a change of the compiled model.
   Facts settings;
-  /// That of the compiler. Another may make a corrected model from the same script.
+  /// The compiler's release. Another release may compile the same script to a corrected model.
   std::string release = kFirstRelease;
   /// The manifest's `abi1_graph_hash`, which an earlier run may have recorded. It is not stored.
   std::string abi1Model = {};
 
   bool hasModelOf(const Identity &earlier) const;
 
-  /// Empty if there is no such fact.
+  /// Returns an empty string if there is no such fact.
   std::string valueOf(std::string_view name) const;
 
   /// Takes the earlier value of a fact that both have, and says whether that changed it.
   bool adopt(std::string_view name, const Identity &earlier);
 
-  /// A phrase for each difference.
+  /// Describes each difference in a phrase.
   std::vector<std::string> changesSince(const Identity &earlier) const;
   /// Throws an `Error` that lists the differences, if there are any.
   void requireSameAs(const Identity &earlier, const std::string &folder) const;

@@ -1,10 +1,8 @@
 #include "runtime/runs/Provenance.h"
 
-#include "runtime/backends/cuda/GpuBackend.h"
 #include "runtime/support/Json.h"
 #include "runtime/support/Text.h"
 
-#include <fmt/core.h>
 #include <sys/utsname.h>
 
 #include <fstream>
@@ -12,7 +10,7 @@
 namespace voltaic::rt {
 namespace {
 
-/// Null where the kernel does not say, as on most ARM machines.
+/// Returns null if the kernel does not name the processor, as on most ARM machines.
 Json processorName() {
   std::ifstream info("/proc/cpuinfo");
   for (std::string line; std::getline(info, line);)
@@ -21,7 +19,7 @@ Json processorName() {
   return nullptr;
 }
 
-/// Without the command of `--on-metrics`, which may hold a password, for manifests get shared.
+/// Hides the command of `--on-metrics`, since it may hold a password and manifests get shared.
 Json commandLine() {
   const std::string listens = "--on-metrics";
   Json words = Json::array();
@@ -34,22 +32,19 @@ Json commandLine() {
   return words;
 }
 
-Json describeHost(const Executor &executor, int threads) {
+Json describeHost(const Device &device) {
   utsname system{};
   uname(&system);
   Json host = {{"name", system.nodename},
                {"system", fmt::format("{} {}", system.sysname, system.release)},
                {"machine", system.machine},
                {"processor", processorName()},
-               {"device", executor.gpu() ? "cuda" : "cpu"}};
-  if (!executor.gpu()) {
-    host.update({{"code", executor.artifact().variant().name}, {"threads", threads}});
-    return host;
-  }
-  const cuda::Gpu &gpu = executor.gpu()->context().gpu();
-  host.update({{"code", fmt::format("sm_{}", executor.artifact().manifest().gpu->architecture)},
-               {"gpu", gpu.name},
-               {"driver_cuda", cuda::showCudaVersion(gpu.driverVersion)}});
+               {"device", device.info().backend},
+               {"code", device.info().target}};
+  if (const DeviceInfo &info = device.info(); info.isHost())
+    host["threads"] = info.threads;
+  else
+    host.update({{"gpu", info.name}, {"driver_" + info.backend, info.driverVersion}});
   return host;
 }
 
@@ -75,16 +70,16 @@ Json describeGit() {
 
 } // namespace
 
-Json describeProcess(const Executor &executor, int threads) {
+Json describeProcess(const Device &device) {
   std::error_code unknown;
   return {{"command", commandLine()},
           {"directory", std::filesystem::current_path(unknown).string()},
           {"versions",
-           {{"compiler", executor.artifact().manifest().compiler_version},
+           {{"compiler", device.artifact().manifest().compiler_version},
             {"runtime", VOLTAIC_VERSION},
             {"abi", VOLTAIC_ABI_VERSION},
             {"numerics", VOLTAIC_NUMERICS_VERSION}}},
-          {"host", describeHost(executor, threads)},
+          {"host", describeHost(device)},
           {"git", describeGit()}};
 }
 

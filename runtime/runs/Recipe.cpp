@@ -25,17 +25,25 @@ bool isAlias(const schema::SettingT &entry, const schema::ProgramT &program) {
 
 void addImport(schema::RecipeT &recipe, std::string importer, std::string written, std::string name,
                std::string text) {
-  auto &file = *recipe.imports.emplace_back(std::make_unique<schema::ImportT>());
-  file.importer = std::move(importer);
-  file.written = std::move(written);
-  file.name = std::move(name);
-  file.text = std::move(text);
+  append(recipe.imports) = {
+      {}, std::move(importer), std::move(written), std::move(name), std::move(text)};
 }
 
 void addOverride(schema::RecipeT &recipe, std::string name, std::string value) {
-  auto &setting = *recipe.overrides.emplace_back(std::make_unique<schema::SettingT>());
-  setting.name = std::move(name);
-  setting.value = std::move(value);
+  append(recipe.overrides) = {{}, std::move(name), std::move(value), ""};
+}
+
+void recordSetting(schema::ProgramT &program, const schema::SettingT &setting) {
+  // The compiler lists an override of a dataset's property under both of its names.
+  const std::string property = setting.name.substr(setting.name.rfind('.') + 1);
+  const auto matches = [&](const auto &old) {
+    return old->name == setting.name || old->name == property;
+  };
+  if (std::ranges::none_of(program.settings, matches))
+    append(program.settings).name = property;
+  for (const auto &old : program.settings)
+    if (matches(old))
+      *old = {{}, old->name, setting.value, setting.origin};
 }
 
 Facts variablesOf(const schema::ProgramT &program) {

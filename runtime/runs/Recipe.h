@@ -1,4 +1,4 @@
-// How a program was compiled, in the words of a run's manifest.
+// Records how a program was compiled, so that a run's folder is enough to compile it again.
 #pragma once
 
 #include "runtime/runs/Identity.h"
@@ -7,6 +7,15 @@
 #include <nlohmann/json_fwd.hpp>
 
 namespace voltaic::rt {
+
+/// Adds a default table to a list of a FlatBuffers object, and returns it.
+template <typename T>
+T &append(std::vector<std::unique_ptr<T>> &tables) {
+  return *tables.emplace_back(std::make_unique<T>());
+}
+
+/// Gives one of the program's settings a new value and origin. `train.lr` is listed as `lr`.
+void recordSetting(schema::ProgramT &program, const schema::SettingT &setting);
 
 void addImport(schema::RecipeT &recipe, std::string importer, std::string written, std::string name,
                std::string text);

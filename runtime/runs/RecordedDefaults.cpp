@@ -1,9 +1,9 @@
 #include "runtime/runs/RecordedDefaults.h"
 
 #include "runtime/abi/Fields.h"
-#include "runtime/runs/Identity.h"
+#include "runtime/runs/Recipe.h"
 #include "runtime/support/File.h"
-#include "runtime/support/ParseJson.h"
+#include "runtime/support/Json.h"
 #include "runtime/support/Text.h"
 
 namespace voltaic::rt {
@@ -11,11 +11,11 @@ namespace {
 
 using schema::LastBatch;
 
-/// The settings that have had another default.
+/// The settings whose defaults have changed between releases.
 struct Defaults {
   bool shuffle;
   LastBatch lastBatch;
-  /// Nothing if it follows the scale of the loss.
+  /// There is no `minDelta` if it follows the scale of the loss.
   std::optional<double> minDelta;
 };
 
@@ -52,17 +52,10 @@ std::optional<Defaults> findDefaults(const schema::ProgramT &program, const RunF
       return Defaults{!program.dataset->named.empty() || schema::hasWindows(*program.dataset),
                       LastBatch::DroppedUnlessPadded, program.training->min_delta};
   } catch (const Json::exception &) {
-    // The resume reports a damaged manifest.
+    // A damaged manifest is reported later, when the run is resumed.
     return std::nullopt;
   }
   return std::nullopt;
-}
-
-void noteRecorded(schema::ProgramT &program, const std::string &name, std::string value) {
-  auto found = std::ranges::find(program.settings, name, &schema::SettingT::name);
-  if (found == program.settings.end())
-    found = program.settings.insert(found, std::make_unique<schema::SettingT>());
-  **found = {{}, name, std::move(value), std::string(kRecordedOrigin)};
 }
 
 } // namespace
@@ -90,21 +83,23 @@ schema::ProgramT withRecordedDefaults(schema::ProgramT program, const RunFiles &
     const auto found = std::ranges::find(program.settings, name, &schema::SettingT::name);
     return found == program.settings.end() ? "" : (*found)->origin;
   };
+  const auto record = [&](const char *name, std::string value) {
+    recordSetting(program, {{}, name, std::move(value), std::string(kRecordedOrigin)});
+  };
   if (originOf("shuffle") == "default" &&
       std::exchange(program.dataset->shuffle, recorded->shuffle) != recorded->shuffle)
-    noteRecorded(program, "shuffle", fmt::to_string(recorded->shuffle));
+    record("shuffle", fmt::to_string(recorded->shuffle));
 
   schema::TrainingT &training = *program.training;
   if (originOf("drop_last").empty() && training.last_batch == LastBatch::Kept) {
     training.last_batch = recorded->lastBatch;
     if (training.last_batch == LastBatch::Dropped)
-      noteRecorded(program, "drop_last", "true");
+      record("drop_last", "true");
   }
   if (training.scales_min_delta && recorded->minDelta) {
     training.scales_min_delta = false;
     training.min_delta = *recorded->minDelta;
-    noteRecorded(program, "early_stopping",
-                 fmt::format("{} {}", training.patience, training.min_delta));
+    record("early_stopping", fmt::format("{} {}", training.patience, training.min_delta));
   }
   return program;
 }

@@ -18,7 +18,7 @@ fs::path numberedFolder(const std::string &stem, int64_t number) {
   return fs::path(kRunsFolder) / fmt::format("{}-{:03}", stem, number);
 }
 
-/// Says whether it is new. Its name is synced, or a power cut could take it with all that it holds.
+/// Returns whether the folder is new. Its parent is synced, or a power cut could lose it.
 bool createFolder(const fs::path &folder) {
   std::error_code error;
   const bool isNew = fs::create_directory(folder, error);
@@ -70,7 +70,7 @@ std::vector<fs::path> numberedRunFolders(const std::string &stem) {
 }
 
 fs::path claimRunFolder(const std::string &stem) {
-  // Opened for appending, so that two runs that start together cannot disturb each other.
+  // The file is opened for appending, so that two runs that start together cannot corrupt it.
   if (File ignore(makeFolder(kRunsFolder) / ".gitignore", "a"); ignore.size() == 0)
     ignore.write("*\n");
   const std::vector<int64_t> numbers = numberedEntries(kRunsFolder, stem + "-", "");

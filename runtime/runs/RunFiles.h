@@ -1,3 +1,4 @@
+// Names the files and folders of runs.
 #pragma once
 
 #include <filesystem>
@@ -9,7 +10,6 @@ namespace voltaic::rt {
 /// Where runs go unless `--run-dir` is given.
 constexpr std::string_view kRunsFolder = ".voltaic/runs";
 
-/// The names of the files in a run's folder. It changes nothing.
 class RunFiles {
 public:
   explicit RunFiles(std::filesystem::path folder) : folder(std::move(folder)) {}
@@ -20,17 +20,17 @@ public:
   std::filesystem::path weightsFile() const { return folder / "weights.safetensors"; }
   std::filesystem::path startFile() const { return folder / "start.safetensors"; }
   std::filesystem::path eventFile() const { return folder / "events.out.tfevents.0.voltaic"; }
-  /// Only in a folder that holds the runs of a sweep.
+  /// This file exists only in a folder that holds the runs of a sweep.
   std::filesystem::path sweepFile() const { return folder / "sweep.json"; }
   std::filesystem::path checkpointFolder() const { return folder / "checkpoints"; }
   std::filesystem::path checkpointFile(int64_t step) const;
-  /// Of the script's `train` statement `trainIndex`, counted from 0.
+  /// The folder of the script's `train` statement `trainIndex`, counted from 0.
   std::filesystem::path folderOfTrain(int64_t trainIndex) const;
 
   bool holdsRun() const;
   /// Whether a process holds the folder's lock.
   bool isInUse() const;
-  /// Newest first.
+  /// Returns the steps that have a checkpoint, newest first.
   std::vector<int64_t> checkpointSteps() const;
 
 private:
@@ -42,7 +42,7 @@ std::filesystem::path makeFolder(const std::filesystem::path &folder);
 
 /// The folders `<stem>-001`, `<stem>-002`, ... in .voltaic/runs, newest first.
 std::vector<std::filesystem::path> numberedRunFolders(const std::string &stem);
-/// Makes the next one. No two callers get the same.
+/// Makes the next of those folders. Concurrent callers get different ones.
 std::filesystem::path claimRunFolder(const std::string &stem);
 
 /// The numbers N of the folder's entries that are called `<prefix>N<suffix>`, highest first.

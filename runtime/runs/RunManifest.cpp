@@ -3,13 +3,10 @@
 #include "runtime/runs/Provenance.h"
 #include "runtime/runs/Recipe.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Error.h"
 #include "runtime/support/File.h"
-#include "runtime/support/ParseJson.h"
 
 #include <fmt/chrono.h>
 
-#include <algorithm>
 #include <map>
 
 namespace voltaic::rt {
@@ -41,7 +38,7 @@ Json describeData(const schema::DatasetT &dataset, const Data &data, const Ident
            {{"train", data.train.size()}, {"val", data.val.size()}, {"test", data.test.size()}}}};
 }
 
-/// From the working directory, so that it stays the same when a project is moved.
+/// The path is relative to the working directory, so that it survives moving the project.
 std::string placeOf(const std::string &sourceName) {
   std::error_code ignored;
   return std::filesystem::proximate(sourceName, ignored);
@@ -65,89 +62,63 @@ Json sourcesOfCode(const Json &text, const Json &recipe) {
 
 } // namespace
 
-struct RunManifest::Content {
-  std::filesystem::path file;
-  Json json;
-  std::chrono::steady_clock::time_point opened = std::chrono::steady_clock::now();
+void RunManifest::readEarlier(const Json &earlier) {
+  earlier.at("format_version").get_to(earlierVersion);
+  Identity identity;
+  for (const auto &item : earlier.at("identity").items())
+    identity.facts.emplace_back(item.key(), item.value().get<std::string>());
+  for (const auto &item : earlier.at("settings").items())
+    identity.settings.emplace_back(item.key(), item.value().at("value").get<std::string>());
+  earlier.at("step").get_to(earlierStep);
+  earlier.at("timings").at("started").get_to(started);
+  earlier.at("timings").at("seconds").get_to(earlierSeconds);
+  earlier.at("source").at("name").get_to(earlierSource);
+  earlier.at("versions").at("compiler").get_to(identity.release);
+  earlierSourcesOfCode =
+      sourcesOfCode(earlier.at("source").at("text"), earlier.value("recipe", Json::object()));
+  earlierProcesses = earlier.value("processes", Json::array_t());
+  earlierIdentity = std::move(identity);
+}
 
-  std::optional<Identity> earlierIdentity;
-  int earlierVersion = kVersion;
-  int64_t earlierStep = 0;
-  std::string earlierSource;
-  Json earlierSourcesOfCode;
-  std::string started = utcNow();
-  double earlierSeconds = 0;
-  Json earlierProcesses = Json::array();
-
-  /// It joins the earlier ones once it has trained a step.
-  Json process;
-
-  void readEarlier(const Json &earlier) {
-    earlier.at("format_version").get_to(earlierVersion);
-    Identity identity;
-    for (const auto &item : earlier.at("identity").items())
-      identity.facts.emplace_back(item.key(), item.value().get<std::string>());
-    for (const auto &item : earlier.at("settings").items())
-      identity.settings.emplace_back(item.key(), item.value().at("value").get<std::string>());
-    earlier.at("step").get_to(earlierStep);
-    earlier.at("timings").at("started").get_to(started);
-    earlier.at("timings").at("seconds").get_to(earlierSeconds);
-    earlier.at("source").at("name").get_to(earlierSource);
-    earlier.at("versions").at("compiler").get_to(identity.release);
-    earlierSourcesOfCode =
-        sourcesOfCode(earlier.at("source").at("text"), earlier.value("recipe", Json::object()));
-    earlierProcesses = earlier.value("processes", Json::array_t());
-    earlierIdentity = std::move(identity);
-  }
-};
-
-RunManifest::RunManifest(std::filesystem::path file) : content(std::make_unique<Content>()) {
-  content->file = std::move(file);
-  if (!std::filesystem::exists(content->file))
+RunManifest::RunManifest(std::filesystem::path path) : file(std::move(path)), started(utcNow()) {
+  if (!std::filesystem::exists(file))
     return;
   try {
-    content->readEarlier(parseJson(readFile(content->file)));
+    readEarlier(parseJson(readFile(file)));
   } catch (const Json::exception &) {
-    // A checkpoint is enough to resume from.
-    content->earlierIdentity.reset();
+    // A damaged manifest is no error, since a checkpoint is enough to resume from.
+    earlierIdentity.reset();
   }
 }
 
-RunManifest::~RunManifest() = default;
-
-std::optional<Identity> RunManifest::earlierIdentity() const { return content->earlierIdentity; }
-
-int64_t RunManifest::earlierStep() const { return content->earlierStep; }
-
 bool RunManifest::isOfOtherScript(const std::string &sourceName) const {
-  return content->earlierIdentity && content->earlierSource != placeOf(sourceName);
+  return earlierIdentity && earlierSource != placeOf(sourceName);
 }
 
 bool RunManifest::hasSourceOf(const schema::ProgramT &program) const {
-  return content->earlierSourcesOfCode ==
+  return earlierSourcesOfCode ==
          sourcesOfCode(program.source_text,
                        program.recipe ? recipeToJson(*program.recipe) : Json::object());
 }
 
 void RunManifest::requireKnownVersion() const {
-  if (content->earlierVersion != kVersion)
-    fail("{} has format version {}, but this runtime writes version {}", content->file.string(),
-         content->earlierVersion, kVersion);
+  if (earlierVersion != kVersion)
+    fail("{} has format version {}, but this runtime writes version {}", file.string(),
+         earlierVersion, kVersion);
 }
 
 void RunManifest::setAsideIfDamaged() {
-  if (content->earlierIdentity || !std::filesystem::exists(content->file))
+  if (earlierIdentity || !std::filesystem::exists(file))
     return;
-  const std::string kept = content->file.string() + ".damaged";
-  std::filesystem::rename(content->file, kept);
+  const std::string kept = file.string() + ".damaged";
+  std::filesystem::rename(file, kept);
   warn(fmt::format("{} is damaged, and is kept as {}; the new one lacks the earlier processes",
-                   content->file.string(), kept));
+                   file.string(), kept));
 }
 
-void RunManifest::describe(const Executor &executor, const schema::ProgramT &program,
-                           const Identity &identity, const Data &data, int64_t totalSteps,
-                           int threads) {
-  content->json = {
+void RunManifest::describe(const Device &device, const schema::ProgramT &program,
+                           const Identity &identity, const Data &data, int64_t totalSteps) {
+  json = {
       {"format_version", kVersion},
       {"status", nullptr},
       {"fingerprint", nullptr},
@@ -165,42 +136,29 @@ void RunManifest::describe(const Executor &executor, const schema::ProgramT &pro
       {"identity", toJson(identity.facts)},
   };
   if (program.recipe)
-    content->json["recipe"] = recipeToJson(*program.recipe);
-  content->process = describeProcess(executor, threads);
-  content->json.update(content->process);
-  content->process["started"] = utcNow();
-}
-
-void RunManifest::setMetrics(const std::vector<SplitMetrics> &splits) {
-  content->json["metrics"] = metricsToJson(splits);
-}
-
-void RunManifest::setSkippedSteps(int64_t count) { content->json["skipped_steps"] = count; }
-
-void RunManifest::setCheckpointTime(std::chrono::duration<double> time) {
-  content->process["checkpoint_seconds"] = time.count();
+    json["recipe"] = recipeToJson(*program.recipe);
+  process = describeProcess(device);
+  json.update(process);
+  process["started"] = utcNow();
 }
 
 void RunManifest::write(std::string_view status, int64_t step, std::string_view fingerprint,
                         std::string_view error) {
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - content->opened;
-  Json &json = content->json;
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - opened;
   json["status"] = status;
   json["fingerprint"] = fingerprint.empty() ? Json() : Json(fingerprint);
   json["step"] = step;
-  json["timings"] = {{"started", content->started},
-                     {"updated", utcNow()},
-                     {"seconds", content->earlierSeconds + elapsed.count()}};
+  json["timings"] = {
+      {"started", started}, {"updated", utcNow()}, {"seconds", earlierSeconds + elapsed.count()}};
   if (!error.empty())
     json["error"] = error;
 
-  Json &process = content->process;
   process.emplace("from_step", step);
   process["to_step"] = step;
-  json["processes"] = content->earlierProcesses;
-  if (step > process["from_step"] || content->earlierProcesses.empty())
+  json["processes"] = earlierProcesses;
+  if (step > process["from_step"] || earlierProcesses.empty())
     json["processes"].push_back(process);
-  writeFile(content->file, toText(json, 2) + "\n");
+  writeFile(file, toText(json, 2) + "\n");
 }
 
 } // namespace voltaic::rt

@@ -1,19 +1,20 @@
 #include "runtime/step/BatchEntry.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/data/BatchOrder.h"
+#include "runtime/data/Standardize.h"
 
 namespace voltaic::rt {
 
-BatchEntry::BatchEntry(const Feeder &feeder, const EntryKey &full, int64_t seed, Take take)
+BatchEntry::BatchEntry(Feeder &feeder, const EntryKey &full, int64_t seed, Take take)
     : feeder(feeder), full(full), key(streamKey(seed, Stream::Evaluation)), take(std::move(take)),
-      capacity(batchCapacity(add(Call(feeder.executor().artifact(), full)).call)) {}
+      capacity(batchCapacity(add(Call(feeder.device.artifact(), full)).call)) {}
 
 BatchEntry::Sized &BatchEntry::add(Call call) {
   const int64_t rows = batchCapacity(call);
   Sized &sized = sizes.emplace(rows, Sized{std::move(call)}).first->second;
   sized.call.setKey(key);
-  sized.queue = feeder.open(
-      sized.call, [this](const Call &done, const Rows &source, std::span<const uint32_t> members) {
+  sized.queue =
+      feeder.open(sized.call, [this](const Call &done, const Rows &source, Members members) {
         checkIndices(done, &source, members);
         take(done, std::ssize(members));
       });
@@ -21,7 +22,7 @@ BatchEntry::Sized &BatchEntry::add(Call call) {
 }
 
 BatchEntry::Sized &BatchEntry::entryFor(int64_t rows) {
-  const Artifact &artifact = feeder.executor().artifact();
+  const Artifact &artifact = feeder.device.artifact();
   if (const auto found = sizes.find(pads() ? capacity : rows); found != sizes.end())
     return found->second;
   if (!artifact.has(full.shortBatch(rows)))
@@ -44,7 +45,7 @@ void BatchEntry::run(const Split &split, const schema::EncodingT &encoding) {
   BatchOrder order(split, capacity, /*shuffled=*/false, 0);
   Sized *current = nullptr;
   for (int64_t batch = 0; batch < order.stepsPerEpoch(); ++batch) {
-    const std::span<const uint32_t> members = order.rowsOf(batch);
+    const Members members = order.rowsOf(batch);
     if (Sized &sized = entryFor(std::ssize(members)); &sized != current) {
       if (current)
         current->queue->finish();

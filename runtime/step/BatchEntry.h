@@ -1,28 +1,27 @@
+// Runs `evaluate` or `infer` once over every row of a split.
 #pragma once
 
-#include "runtime/data/BatchQueue.h"
-
-#include <map>
+#include "runtime/data/Data.h"
+#include "runtime/exec/Device.h"
 
 namespace voltaic::rt {
 
-/// Runs `evaluate` or `infer` over every member of a split once.
 class BatchEntry {
 public:
   /// Gets each call in order, after it has run, and the number of its real rows.
   using Take = std::function<void(const Call &, int64_t)>;
 
   /// `feeder` must outlive it.
-  BatchEntry(const Feeder &feeder, const EntryKey &full, int64_t seed, Take take);
+  BatchEntry(Feeder &feeder, const EntryKey &full, int64_t seed, Take take);
   BatchEntry(const BatchEntry &) = delete;
 
   const Call &fullCall() const { return sizes.at(capacity).call; }
-  /// If not, a row's results may depend on its batch, so equal rows cannot be computed once.
+  /// Whether the entry can pad a batch. If not, its rows interact, and cannot be deduplicated.
   bool pads() const;
 
-  /// Throws now if `run` would lack the code for the split's last batch.
+  /// Throws at once if `run` would lack the code for the split's last batch.
   void prepare(const Split &split);
-  /// `split` is one of the feeder's.
+  /// The feeder must have been made for `split`.
   void run(const Split &split, const schema::EncodingT &encoding);
 
 private:
@@ -35,7 +34,7 @@ private:
   Sized &add(Call call);
   Sized &entryFor(int64_t rows);
 
-  const Feeder &feeder;
+  Feeder &feeder;
   EntryKey full;
   Key key;
   Take take;

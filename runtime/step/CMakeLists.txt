@@ -1,1 +1,1 @@
-voltaic_library(voltaic_step voltaic_backend_cuda voltaic_weights)
+voltaic_library(voltaic_step voltaic_backends voltaic_weights)

@@ -1,7 +1,6 @@
 #include "runtime/step/Evaluator.h"
 
-#include "runtime/abi/Entries.h"
-#include "runtime/support/Error.h"
+#include "runtime/data/Buckets.h"
 
 namespace voltaic::rt {
 namespace {
@@ -30,11 +29,11 @@ bool holdsTerms(const schema::PortT &port) {
 
 } // namespace
 
-Evaluator::Evaluator(const Feeder &feeder, const Data &data, const schema::DatasetT &dataset,
+Evaluator::Evaluator(Feeder &feeder, const Data &data, const schema::DatasetT &dataset,
                      int64_t seed)
     : data(data), dedup(dataset.dedup) {
   const schema::Fields inputs = schema::inputsOf(dataset);
-  for (const Split *split : {&data.train, &data.val, &data.test}) {
+  for (const Split *split : data.splits()) {
     std::vector<Part> &own = parts[split];
     for (BucketPart &part : bucketPartsOf(*split)) {
       BatchEntry &entry =

@@ -1,8 +1,9 @@
-// One pass of evaluation.
+// Evaluates a model on the splits of a dataset.
 #pragma once
 
 #include "runtime/data/Repeats.h"
-#include "runtime/step/Stepper.h"
+#include "runtime/step/BatchEntry.h"
+#include "runtime/step/Metrics.h"
 
 namespace voltaic::rt {
 
@@ -11,12 +12,12 @@ namespace voltaic::rt {
 class Evaluator {
 public:
   /// `feeder` has the splits of `data`, and both must outlive it.
-  Evaluator(const Feeder &feeder, const Data &data, const schema::DatasetT &dataset, int64_t seed);
+  Evaluator(Feeder &feeder, const Data &data, const schema::DatasetT &dataset, int64_t seed);
   Evaluator(const Evaluator &) = delete;
 
-  /// `split` is one of the data's.
+  /// `split` must be one of the data's.
   SplitMetrics evaluate(const Split &split, std::string name);
-  /// Every split that has rows.
+  /// Evaluates every split that has rows.
   std::vector<SplitMetrics> evaluateAll();
 
 private:
@@ -24,7 +25,7 @@ private:
   struct Part {
     BatchEntry *entry;
     Split rows;
-    /// They are looked for in the first pass, since the training split may never have one.
+    /// Repeats are looked for only in the first pass, since the training split may never have one.
     bool isSurveyed = false;
     std::optional<Repeats> repeats = {};
   };
@@ -34,11 +35,11 @@ private:
 
   const Data &data;
   schema::Dedup dedup;
-  /// By the length of the bucket.
+  /// The entries, by the length of their bucket.
   std::map<int64_t, BatchEntry> entries;
   std::map<const Split *, std::vector<Part>> parts;
   std::optional<MetricSums> sums;
-  /// While distinct rows are run: what each output has given for them so far. Else empty.
+  /// While only distinct rows are run, the terms that each output has given. Otherwise it is empty.
   std::vector<std::vector<float>> terms;
 };
 

@@ -1,13 +1,12 @@
 #include "runtime/step/Model.h"
 
+#include "runtime/backends/Open.h"
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Inputs.h"
 #include "runtime/data/Outputs.h"
 #include "runtime/step/Evaluator.h"
 #include "runtime/step/Predictions.h"
-#include "runtime/step/Results.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Error.h"
 
 #include <cmath>
 
@@ -33,33 +32,33 @@ void warnOfNonFinite(const std::vector<Array> &parts, const Split &rows) {
 } // namespace
 
 Model::Model(const Artifact &artifact, const Weights &given, int64_t seed, int threads,
-             schema::Device device)
-    : pool(threads), executor(artifact, pool, device), seed(seed),
+             schema::Device wanted)
+    : device(openDevice(artifact, threads, wanted)), seed(seed), threads(threads),
       inferEntry(given.empty() && artifact.manifest().program &&
                          artifact.manifest().program->embedded
                      ? EntryKind::Predict
                      : EntryKind::Infer) {
-  setWeights(executor, given, seed);
+  setWeights(*device, given, seed);
 }
 
-Weights Model::weights() { return getWeights(executor); }
+Weights Model::weights() { return getWeights(*device); }
 
-std::vector<SplitMetrics> Model::evaluate(schema::DatasetT dataset, const SavedEncoding &saved) {
-  const schema::EncodingT chosen = chooseEncoding(saved, &dataset);
+std::vector<SplitMetrics> Model::evaluate(schema::DatasetT dataset,
+                                          const SavedPreprocessing &saved) {
+  const schema::EncodingT chosen = choosePreprocessing(saved, &dataset);
   if (dataset.kind == schema::DatasetKind::Table && chosen.ids.size() != dataset.id_cols.size())
     fail("the weights were trained with other `id_cols` than `{}` has", dataset.name);
   if (saved)
-    adoptEncoding(dataset, *saved);
-  const Data data = loadData(executor.artifact(), dataset, seed, pool.size());
+    adoptPreprocessing(dataset, *saved);
+  const Data data = loadData(device->artifact(), dataset, seed, threads);
   std::ranges::for_each(data.warnings, warn);
-  const Feeder feeder(executor, data);
-  return Evaluator(feeder, data, dataset, seed).evaluateAll();
+  return Evaluator(*device->feed(data.splits()), data, dataset, seed).evaluateAll();
 }
 
-schema::Fields Model::inputs() const { return inferenceInputs(executor.artifact()); }
+schema::Fields Model::inputs() const { return inferenceInputs(device->artifact()); }
 
 std::vector<Array> Model::infer(const Split &rows) {
-  std::vector<Array> parts = predict(executor, rows, seed, inferEntry);
+  std::vector<Array> parts = predict(*device, rows, seed, inferEntry);
   warnOfNonFinite(parts, rows);
   return parts;
 }
@@ -74,7 +73,7 @@ int64_t Model::inferFile(const std::filesystem::path &input, const std::filesyst
 }
 
 std::vector<Array> Model::compute() {
-  ComputedArrays named = computeArrays(executor, EntryKind::Compute, seed);
+  ComputedArrays named = computeArrays(*device, EntryKind::Compute, seed);
   std::vector<Array> results;
   while (results.size() < named.size())
     results.push_back(std::move(named.at(std::to_string(results.size()))));
@@ -83,14 +82,14 @@ std::vector<Array> Model::compute() {
 
 void Model::generate(std::vector<int32_t> tokens, int64_t length,
                      const std::function<void(int32_t)> &take) {
-  Call call(executor.artifact(), schema::EntryKind::Generate);
+  Call call(device->artifact(), schema::EntryKind::Generate);
   const std::span<int32_t> window = call.input<int32_t>(*call.findInput(Role::Input));
   for (int64_t index = 0; index < length; ++index) {
     const int64_t seen = std::min(std::ssize(tokens), std::ssize(window));
     std::copy(tokens.end() - seen, tokens.end(), window.begin());
     call.set(Role::Step, static_cast<double>(seen - 1));
     call.setKey(split(streamKey(seed, Stream::Sampling), index));
-    executor.run(call);
+    device->run(call);
     checkIndices(call);
     if (call.number(*call.findOutput(Role::NonFinite)) != 0)
       fail("the model's output is NaN, so there is nothing to sample from");

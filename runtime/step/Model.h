@@ -1,30 +1,30 @@
+// An artifact with weights, ready to evaluate, infer and generate.
 #pragma once
 
 #include "runtime/data/Data.h"
-#include "runtime/exec/Executor.h"
+#include "runtime/exec/Device.h"
 #include "runtime/step/Metrics.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Preprocessing.h"
 #include "runtime/weights/Weights.h"
 
 namespace voltaic::rt {
 
-/// An artifact with weights, ready to evaluate, infer and generate.
 class Model {
 public:
   /// `seed` draws the weights that `given` lacks, and makes the evaluation key.
   /// So `Model(artifact, {}, seed).weights()` are the initial weights.
   Model(const Artifact &artifact, const Weights &given, int64_t seed, int threads = 0,
-        schema::Device device = schema::Device::Cpu);
+        schema::Device wanted = schema::Device::Cpu);
 
-  /// See `Executor::deviceChoice`.
-  const std::string &deviceChoice() const { return executor.deviceChoice(); }
+  const std::string &deviceChoice() const { return device->choice; }
 
   Weights weights();
 
-  /// The metrics of every split of `dataset` that has rows. `saved` came with the weights.
-  std::vector<SplitMetrics> evaluate(schema::DatasetT dataset, const SavedEncoding &saved = {});
+  /// Evaluates every split of `dataset` that has rows. `saved` is the weights' preprocessing.
+  std::vector<SplitMetrics> evaluate(schema::DatasetT dataset,
+                                     const SavedPreprocessing &saved = {});
 
-  /// What `infer` takes.
+  /// Describes the inputs that `infer` takes.
   schema::Fields inputs() const;
   /// Each part of the output, with a row for each member.
   std::vector<Array> infer(const Split &rows);
@@ -40,10 +40,10 @@ public:
                 const std::function<void(int32_t)> &take);
 
 private:
-  ThreadPool pool;
-  Executor executor;
+  std::unique_ptr<Device> device;
   int64_t seed;
-  /// `predict` if the artifact has weights inside and none are given.
+  int threads;
+  /// This is `Predict` if the artifact has embedded weights and none were given.
   EntryKind inferEntry;
 };
 

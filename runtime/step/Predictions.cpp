@@ -1,14 +1,53 @@
 #include "runtime/step/Predictions.h"
 
-#include "runtime/abi/Entries.h"
+#include "runtime/backends/Open.h"
 #include "runtime/data/Buckets.h"
 #include "runtime/data/Repeats.h"
 #include "runtime/step/BatchEntry.h"
-#include "runtime/step/Results.h"
-#include "runtime/support/Error.h"
+
+#include <cmath>
 
 namespace voltaic::rt {
 namespace {
+
+using schema::DType;
+
+Array emptyArray(const schema::PortT &port) {
+  Array array{port.shape, {}, false, port.type == DType::Bool};
+  if (port.type == DType::I32)
+    array.values = std::vector<int32_t>();
+  else if (port.type == DType::Bool)
+    array.values = std::vector<uint8_t>();
+  return array;
+}
+
+void append(const Call &call, size_t port, int64_t count, Array &array) {
+  std::visit(
+      [&]<typename T>(std::vector<T> &values) {
+        for (int64_t index = 0; index < count; ++index) {
+          const double value = call.number(port, index);
+          values.push_back(static_cast<T>(std::isnan(value) ? NAN : value));
+        }
+      },
+      array.values);
+}
+
+/// Makes an array with no rows for each Prediction port.
+std::vector<Array> emptyPredictions(const schema::EntryT &entry) {
+  std::vector<Array> parts;
+  for (const size_t port : portsWith(entry.outputs, schema::Role::Prediction))
+    parts.emplace_back(emptyArray(*entry.outputs[port])).shape[0] = 0;
+  return parts;
+}
+
+/// Adds the first `rows` of each Prediction port to its array, with canonical NaNs.
+void appendPredictions(const Call &call, int64_t rows, std::vector<Array> &parts) {
+  auto part = parts.begin();
+  for (const size_t port : portsWith(call.entry().outputs, schema::Role::Prediction)) {
+    append(call, port, rows * elementCount(part->rowShape()), *part);
+    (part++)->shape[0] += rows;
+  }
+}
 
 const schema::DatasetT *datasetOf(const Artifact &artifact) {
   const schema::ProgramT *program = artifact.manifest().program.get();
@@ -30,7 +69,7 @@ std::vector<bool> findTokenParts(const Artifact &artifact, const std::vector<Arr
         emptyPredictions(artifact.entry(EntryKey{EntryKind::Infer}.inBucket(inputs, length))));
   for (size_t part = 0; part < parts.size(); ++part) {
     const std::vector<int64_t> &longest = parts[part].shape;
-    // One bucket cannot show whether a size follows it, so there the target decides.
+    // With one bucket there are no shapes to compare, so the target decides.
     byToken[part] = longest.size() > 1 && longest[1] == buckets.back() &&
                     (buckets.size() > 1 ? inBuckets.front().at(part).shape != longest
                                         : !datasetOf(artifact)->target->buckets.empty());
@@ -55,8 +94,8 @@ struct Computed {
   std::optional<Repeats> repeats;
 };
 
-Computed compute(const Feeder &feeder, const BucketPart &bucket, int64_t seed, EntryKind kind) {
-  const Artifact &artifact = feeder.executor().artifact();
+Computed compute(Feeder &feeder, const BucketPart &bucket, int64_t seed, EntryKind kind) {
+  const Artifact &artifact = feeder.device.artifact();
   Computed result;
   BatchEntry entry(
       feeder, EntryKey{kind}.inBucket(inferenceInputs(artifact), bucket.length), seed,
@@ -109,8 +148,8 @@ schema::Fields inferenceInputs(const Artifact &artifact) {
   return fields;
 }
 
-std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed, EntryKind entry) {
-  const Artifact &artifact = executor.artifact();
+std::vector<Array> predict(Device &device, const Split &rows, int64_t seed, EntryKind entry) {
+  const Artifact &artifact = device.artifact();
   const schema::EntryT &infer = artifact.entry({EntryKind::Infer});
   if (!rows.rows->buckets.empty() && takesWholeBatches(infer))
     fail("{}, so a prediction would depend on the other rows of its bucket; do that only where "
@@ -119,15 +158,37 @@ std::vector<Array> predict(Executor &executor, const Split &rows, int64_t seed, 
   std::vector<Array> parts = emptyPredictions(infer);
   const std::vector<bool> byToken = rows.rows->buckets.empty() ? std::vector<bool>(parts.size())
                                                                : findTokenParts(artifact, parts);
-  const Feeder feeder(executor, {&rows});
+  const std::unique_ptr<Feeder> feeder = device.feed({&rows});
   for (const BucketPart &bucket : bucketPartsOf(rows)) {
-    Computed computed = compute(feeder, bucket, seed, entry);
+    Computed computed = compute(*feeder, bucket, seed, entry);
     if (bucket.length == 0 && !computed.repeats)
       return std::move(computed.parts);
     for (size_t part = 0; part < parts.size(); ++part)
       putInPlace(computed, part, byToken[part], bucket, rows, parts[part]);
   }
   return parts;
+}
+
+ComputedArrays computeArrays(Device &device, EntryKind entry, int64_t seed) {
+  Call call(device.artifact(), entry);
+  call.setKey(streamKey(seed, Stream::Data));
+  device.run(call);
+  checkIndices(call);
+  ComputedArrays arrays;
+  for (const size_t port : portsWith(call.entry().outputs, schema::Role::Prediction)) {
+    const schema::PortT &result = *call.entry().outputs[port];
+    append(call, port, elementCount(result.shape), arrays[result.name] = emptyArray(result));
+  }
+  return arrays;
+}
+
+Data loadData(const Artifact &artifact, const schema::DatasetT &dataset, int64_t seed,
+              int threads) {
+  ComputedArrays computed;
+  if (artifact.has({EntryKind::ComputeData})) {
+    computed = computeArrays(*openDevice(artifact, threads), EntryKind::ComputeData, seed);
+  }
+  return loadData(dataset, seed, std::move(computed));
 }
 
 } // namespace voltaic::rt

@@ -1,105 +1,70 @@
-// One training step, and the sums of metrics.
+// Takes training steps over a dataset's batches, with several in flight where the device allows.
 #pragma once
 
-#include "runtime/step/BatchEntry.h"
-#include "runtime/step/Metrics.h"
-#include "runtime/step/StepQueue.h"
-#include "runtime/weights/Weights.h"
+#include "runtime/data/Buckets.h"
+#include "runtime/step/TrainState.h"
+
+#include <deque>
 
 namespace voltaic::rt {
 
-/// The metrics of one entry, added up over its calls.
-class MetricSums {
-public:
-  struct Mean {
-    std::string name;
-    double sum = 0;
-    double weight = 0;
-  };
-
-  explicit MetricSums(const Call &call);
-
-  /// Adds what the call, or a twin of it for another shape of batch, has just computed.
-  void add(const Call &finished);
-  /// The means that have any weight, and the call's latest records. Starts the sums afresh.
-  SplitMetrics take(std::string split);
-  /// That call's share of the loss.
-  Mean lossIn(const Call &finished) const;
-
-  std::vector<Mean> means;
-  /// Of the latest call, in the order of their ports.
-  std::vector<float> records;
-
-private:
-  const Call &call;
-  /// The sum and weight ports of each mean.
-  std::vector<std::pair<size_t, size_t>> ports;
-  std::vector<size_t> recordPorts;
-};
-
-/// The value of the metric `loss`, or NaN.
-double lossOf(const SplitMetrics &metrics);
-
-/// A step that made something NaN or infinite.
-struct Divergence {
-  /// Counted from 1.
-  int64_t step = 0;
-  /// Such as `the loss`.
-  std::string culprit;
-};
-
-/// Runs the `train` entry, batch after batch. A GPU takes steps ahead of their being checked and
-/// summed, so `settle` must come before any use of the sums or the executor.
+/// A device may run steps before earlier ones have been checked and summed. So `wait` must come
+/// before any use of `sums` or of the device.
 class Stepper {
-  Executor &executor;
-  StepQueue queue;
-
 public:
-  /// `program` must train: see `requireTraining`.
-  Stepper(const Feeder &feeder, const Data &data, const schema::ProgramT &program, int trainIndex);
+  /// `feeder` and `data` must outlive it, and `program` must pass `requireTraining`.
+  Stepper(Feeder &feeder, const Data &data, const schema::ProgramT &program, int trainIndex);
   Stepper(const Stepper &) = delete;
 
   /// Goes to step 0. Weights that `given` lacks are drawn from the seed.
   void start(const Weights &given);
-  /// Begins one step. Both of these report the first step known to have diverged, which spoils the
-  /// state until `start`, and throw for an index out of range.
-  std::optional<Divergence> advance();
-  /// Waits for all steps begun.
-  std::optional<Divergence> settle();
-  /// The call that `advance` would make, with its batch.
+  /// `submit` begins one step, and `wait` completes all that were begun. Both return the first step
+  /// that is known to have diverged, after which only `start` helps, and throw for a bad index.
+  std::optional<Divergence> submit();
+  std::optional<Divergence> wait();
+  bool isIdle() const { return inFlight == 0; }
+  /// Returns the call that `submit` would make, with its batch bound.
   const Call &nextCall();
-  bool settled() const { return unchecked == 0; }
 
-  int64_t stepsPerEpoch() const { return queue.stepsPerEpoch(); }
-  int64_t skippedRows() const { return queue.skippedRows(); }
-  const std::vector<std::string> &describeLastBatches() const { return queue.notes; }
-  int64_t totalSteps() const { return total; }
-  bool reads(schema::Role role) const { return queue.reads(role); }
+  int64_t skippedRows() const { return order.skippedRows(); }
+  bool reads(schema::Role role) const;
 
-  /// With the executor's state, these decide all that follows.
-  int64_t step = 0;
-  Key key{};
-  MetricSums sums;
-  /// For early stopping, if it is on: the loss since that last cleared it.
+  TrainState state;
+  std::optional<MetricSums> sums;
+  /// If early stopping is on, the training loss since its last check.
   MetricSums::Mean watchedLoss;
-  /// By `on_nonfinite skip`.
-  int64_t skippedSteps = 0;
-  int64_t rowsDone = 0;
-  int64_t flopsDone = 0;
+  int64_t rowsDone = 0, flopsDone = 0;
+  /// Lines for the user on what becomes of short last batches that are not padded.
+  std::vector<std::string> notes;
 
 private:
-  StepQueue::Step prepare();
-  /// Checks the oldest unchecked step, whose outputs are in `call`, and adds it to the sums.
-  void receive(const Call &call, const Rows &rows, std::span<const uint32_t> members);
-  std::optional<std::string> findNonFinite(const Call &call) const;
+  struct Bucket {
+    const Rows *rows;
+    StepCalls calls;
+    std::optional<DistinctRows> distinct = {};
+  };
+  struct Step {
+    Call &call;
+    const Rows &rows;
+    Members members;
+    /// The size of the batch before `dedup true` removed its repeats.
+    int64_t batchRows;
+  };
 
-  int64_t seed;
-  int trainIndex;
-  int64_t total;
+  void explainLastBatch(const EntryKey &key, int64_t rows, int64_t batch);
+  Step prepare();
+  void receive(const Call &call, const Rows &rows, Members members);
+  /// Finishes the queues whose steps are older than those of `call`.
+  void finishBefore(const Call *call);
+
+  Device &device;
+  StepOrder order;
   bool watchesLoss;
-  std::vector<size_t> guards;
-  std::optional<size_t> skipPort;
-  int64_t unchecked = 0;
+  std::deque<Bucket> buckets;
+  std::map<const Call *, std::unique_ptr<BatchQueue>> queues;
+  /// The calls whose queues may hold steps, each listed once, with the oldest steps first.
+  std::vector<const Call *> busy;
+  int64_t inFlight = 0;
   std::optional<Divergence> divergence;
 };
 

@@ -2,7 +2,7 @@
 
 #include "runtime/abi/voltaic_abi.h"
 #include "runtime/support/Cgroup.h"
-#include "runtime/support/MemoryError.h"
+#include "runtime/support/Error.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,12 +14,8 @@ namespace voltaic::rt {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
-/// From here on, a whole huge page is worth the TLB misses that it saves.
+/// From this size on, a whole huge page is worth the TLB misses that it saves.
 constexpr size_t kLarge = size_t{256} << 10;
-
-size_t roundUp(size_t value, size_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
 
 void *mapAligned(size_t bytes) {
   void *mapped =

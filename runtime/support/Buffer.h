@@ -1,12 +1,11 @@
+// Aligned host memory, and the limit on how much of it there is.
 #pragma once
 
 #include "runtime/support/Bytes.h"
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
-#include <string>
-#include <string_view>
+#include <span>
 
 namespace voltaic::rt {
 
@@ -19,6 +18,10 @@ public:
   template <typename T = std::byte>
   T *data() const {
     return static_cast<T *>(memory.get());
+  }
+  template <typename T = std::byte>
+  std::span<T> as() const {
+    return {data<T>(), bytes / sizeof(T)};
   }
   size_t size() const { return bytes; }
 

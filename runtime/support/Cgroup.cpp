@@ -9,7 +9,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Version 2 writes `max` for no limit, and version 1 writes -1 or a huge number.
+/// Lowers the limits to a cgroup's. For none, version 2 writes `max`, and 1 a -1 or a huge number.
 void tighten(CgroupLimits &limits, const fs::path &group) {
   for (const char *file : {"memory.max", "memory.limit_in_bytes"})
     if (uint64_t bytes = 0; std::ifstream(group / file) >> bytes)
@@ -25,8 +25,8 @@ void tighten(CgroupLimits &limits, const fs::path &group) {
     limits.processors = std::min(limits.processors, (quota + period - 1) / period);
 }
 
-/// A container may have its own group mounted at the top, and still be told the host's path for
-/// it. So the path is also tried without its first names.
+/// A container may have its own cgroup mounted at the top, and still be told the host's path for
+/// it. So the path is also tried without its leading folders.
 void tightenAlong(CgroupLimits &limits, const fs::path &mount, const fs::path &path) {
   tighten(limits, mount);
   for (auto first = path.begin(); first != path.end(); ++first) {

@@ -6,7 +6,7 @@
 
 namespace voltaic::rt {
 
-/// Each is the largest number of its type where there is no limit.
+/// A limit that is not set has the largest value of its type.
 struct CgroupLimits {
   uint64_t memoryBytes = UINT64_MAX;
   /// The CPU quota, rounded up to whole processors.

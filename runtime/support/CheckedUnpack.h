@@ -1,4 +1,4 @@
-// Unpacking a FlatBuffer that comes from a file.
+// Unpacks a FlatBuffer that comes from a file, and so cannot be trusted.
 #pragma once
 
 #include <flatbuffers/minireflect.h>
@@ -34,8 +34,8 @@ private:
   size_t left;
 };
 
-/// What the verifier leaves out, for a buffer that it has passed: every number is aligned, and the
-/// parts add up to no more than the whole. Many offsets to one part would each unpack to a copy.
+/// Checks what the verifier does not: that every number is aligned, and that the parts add up to no
+/// more than the whole. Many offsets to one part would each unpack to a copy.
 inline bool isSafeToUnpack(std::span<const uint8_t> bytes, const flatbuffers::TypeTable *root) {
   try {
     UnpackAudit audit(bytes.size());
@@ -46,7 +46,7 @@ inline bool isSafeToUnpack(std::span<const uint8_t> bytes, const flatbuffers::Ty
   }
 }
 
-/// A default value if the buffer is damaged.
+/// Returns a default value if the buffer is damaged.
 template <typename Root>
 Root::NativeTableType checkedUnpack(std::span<const uint8_t> bytes,
                                     bool (*verify)(flatbuffers::Verifier &)) {

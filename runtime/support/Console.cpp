@@ -1,20 +1,18 @@
 #include "runtime/support/Console.h"
 
-#include <fmt/core.h>
+#include "runtime/support/Environment.h"
+
+#include <fmt/ranges.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include <span>
 
 namespace voltaic::rt {
 
-bool stderrIsTerminal() {
-  const char *terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && !(terminal && std::string_view(terminal) == "dumb");
-}
+bool stderrIsTerminal() { return isatty(STDERR_FILENO) != 0 && environmentValue("TERM") != "dumb"; }
 
 std::string styled(std::string_view text, std::string_view style) {
-  const char *noColor = std::getenv("NO_COLOR");
-  if (!stderrIsTerminal() || (noColor && *noColor))
+  if (!stderrIsTerminal() || !environmentValue("NO_COLOR").empty())
     return std::string(text);
   return fmt::format("\033[{}m{}\033[0m", style, text);
 }
@@ -34,6 +32,11 @@ std::string excerpt(std::string_view text, size_t longest) {
     if (static_cast<unsigned char>(character) < ' ')
       character = ' ';
   return fmt::format("`{}{}`", shown, text.size() > longest ? "..." : "");
+}
+
+std::string listSome(const std::vector<std::string> &items) {
+  const auto shown = std::span(items).first(std::min<size_t>(items.size(), 8));
+  return fmt::format("{}{}", fmt::join(shown, ", "), shown.size() < items.size() ? ", ..." : "");
 }
 
 } // namespace voltaic::rt

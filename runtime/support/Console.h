@@ -3,18 +3,22 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace voltaic::rt {
 
 bool stderrIsTerminal();
 
-/// `text` in an ANSI style such as `1;35`, if stderr is a terminal and NO_COLOR is not set.
+/// Wraps `text` in an ANSI style such as `1;35`, if stderr is a terminal and NO_COLOR is unset.
 std::string styled(std::string_view text, std::string_view style);
 
 void warn(std::string_view message);
 void printError(std::string_view message);
 
-/// Text from a file in backticks, shortened and without control characters.
+/// Quotes text from a file in backticks, shortened and without control characters.
 std::string excerpt(std::string_view text, size_t longest = 60);
+
+/// Joins the first few items with commas, and ends in `...` if there are more.
+std::string listSome(const std::vector<std::string> &items);
 
 } // namespace voltaic::rt

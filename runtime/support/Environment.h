@@ -1,3 +1,4 @@
+// Environment variables, and the cache folder that follows from them.
 #pragma once
 
 #include <cstdlib>
@@ -6,7 +7,7 @@
 
 namespace voltaic::rt {
 
-/// Empty if the variable is not set.
+/// Returns an empty string if the variable is not set.
 inline std::string environmentValue(const char *variable) {
   const char *value = std::getenv(variable);
   return value ? value : "";

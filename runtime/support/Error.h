@@ -20,6 +20,18 @@ public:
   using Error::Error;
 };
 
+/// The machine lacks the memory for a buffer or a plan.
+class MemoryError : public Error {
+public:
+  using Error::Error;
+};
+
+/// A device is absent, cannot run the artifact, or has failed. Another device may still work.
+class DeviceError : public Error {
+public:
+  using Error::Error;
+};
+
 template <typename Kind = Error, typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args &&...args) {
   throw Kind(fmt::format(format, std::forward<Args>(args)...));

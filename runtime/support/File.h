@@ -35,7 +35,7 @@ public:
   void flush();
   /// Returns once the content is on the disk.
   void sync();
-  /// The same for what has been flushed. Another thread may be writing meanwhile.
+  /// Syncs only what has been flushed, so another thread may be writing meanwhile.
   void syncFlushed() const;
 
 private:

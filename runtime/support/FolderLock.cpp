@@ -109,7 +109,7 @@ bool FolderLock::take(std::chrono::milliseconds patience) {
   while (!tryToTake()) {
     if (std::chrono::steady_clock::now() >= deadline)
       return false;
-    // Two rivals that have both withdrawn should not come back together.
+    // The delay varies by process, so that two rivals which both withdrew do not collide again.
     std::this_thread::sleep_for(std::chrono::milliseconds(10 + getpid() % 7));
   }
   return true;

@@ -1,3 +1,4 @@
+// Keeps other processes, on any machine, from writing in a folder.
 #pragma once
 
 #include "runtime/support/File.h"
@@ -6,10 +7,8 @@
 
 namespace voltaic::rt {
 
-/// Keeps other processes, on any machine, from writing in a folder for as long as it lives.
-///
 /// The lock is on the folder's file `.lock`, since NFS carries a file's lock to other machines but
-/// not a folder's. Where the file system has no locks, the holder shows itself by an empty file
+/// not a folder's. Where the file system has no locks, the holder creates an empty file
 /// `.lock.HOST.PID` instead.
 class FolderLock {
 public:
@@ -19,11 +18,11 @@ public:
   FolderLock(const FolderLock &) = delete;
   FolderLock &operator=(const FolderLock &) = delete;
 
-  /// False if another process still holds it after `patience`. Throws if the holder is on another
-  /// machine and has no real lock, as then nothing tells whether it lives.
+  /// Returns false if another process still holds the lock after `patience`. Throws if the holder
+  /// is on another machine and has no real lock, since nothing can tell whether it is alive.
   bool take(std::chrono::milliseconds patience);
 
-  /// The folder itself, wherever it has been moved.
+  /// The open folder, which stays valid if it is moved.
   const File &folder() const { return opened; }
 
   /// Whether any process holds the lock. It changes nothing in the folder.

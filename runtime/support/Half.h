@@ -1,3 +1,4 @@
+// Decodes IEEE 754 numbers of 16 bits.
 #pragma once
 
 #include <bit>
@@ -5,7 +6,6 @@
 
 namespace voltaic::rt {
 
-/// An IEEE 754 number of 16 bits.
 struct Half {
   explicit operator float() const {
     const uint32_t exponent = bits >> 10 & 31;

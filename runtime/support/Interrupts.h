@@ -1,3 +1,4 @@
+// Turns signals into a request to stop at the end of a step.
 #pragma once
 
 #include <array>
@@ -27,7 +28,7 @@ public:
   Interrupts &operator=(const Interrupts &) = delete;
 
   static bool requested() { return raised.load(std::memory_order_relaxed); }
-  /// Says whether there is a request, which then counts as granted.
+  /// Returns whether a stop was requested, and clears the request.
   bool take() { return raised.exchange(false); }
 
 private:

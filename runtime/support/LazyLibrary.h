@@ -1,3 +1,4 @@
+// Loads optional system libraries at run time.
 #pragma once
 
 #include "runtime/support/Error.h"
@@ -31,7 +32,7 @@ private:
   void *handle;
 };
 
-/// In a class derived from `LazyLibrary`: a member for the function, typed by the library's header.
+/// Declares a member of a `LazyLibrary` subclass for a function, typed by the library's header.
 #define VOLTAIC_LAZY_FUNCTION(name) decltype(::name) *const name = find<decltype(::name)>(#name)
 
 } // namespace voltaic::rt

@@ -1,9 +1,11 @@
-// What this machine offers.
+// Facts about this machine's processor.
 #pragma once
 
 #include <string_view>
 
 namespace voltaic::rt {
+
+constexpr int kMaxThreads = 1024;
 
 /// Whether the processor and the system support one of the manifest's `cpu_features`.
 bool hasCpuFeature(std::string_view feature);

@@ -1,3 +1,4 @@
+// SHA-256, through OpenSSL.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Small helpers for parsing and comparing text.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 
 namespace voltaic::rt {
 
-/// The number that the whole of `text` spells.
+/// Parses a number, which must take up the whole of `text`.
 template <typename T>
 std::optional<T> parseNumber(std::string_view text) {
   T value{};
@@ -28,6 +29,11 @@ inline std::string toLowerCase(std::string text) {
   for (char &letter : text)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return text;
+}
+
+/// Formats a version as NVIDIA's libraries report it: 12040 is `12.4`.
+inline std::string showCudaVersion(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
 }
 
 inline bool equalsIgnoringCase(std::string_view left, std::string_view right) {

@@ -25,12 +25,12 @@ constexpr Key threefry(Key key, Key counter) {
   return {first, second};
 }
 
-/// `jax.random.key(seed)`.
+/// Equals `jax.random.key(seed)`.
 constexpr Key keyFromSeed(uint64_t seed) {
   return {static_cast<uint32_t>(seed >> 32), static_cast<uint32_t>(seed)};
 }
 
-/// `jax.random.split(key, n)[index]`, for any n.
+/// Equals `jax.random.split(key, n)[index]`, for any n.
 constexpr Key split(Key key, uint64_t index) { return threefry(key, keyFromSeed(index)); }
 
 /// Element `index` of `jax.random.bits(key)`. A key is either split or drawn from, never both.

@@ -9,7 +9,7 @@ namespace voltaic::rt {
 void CheckpointQueue::makeRoom(const schema::CheckpointT &index) {
   const uint64_t bytes = tensorBytes(index);
   std::unique_lock lock(mutex);
-  changed.wait(lock, [&] { return failure || heldCount == 0 || heldBytes + bytes <= kMostBytes; });
+  changed.wait(lock, [&] { return failure || heldCount == 0 || heldBytes + bytes <= kMaxBytes; });
   if (failure)
     std::rethrow_exception(failure);
 }

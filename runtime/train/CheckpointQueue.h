@@ -1,3 +1,4 @@
+// Writes checkpoints in order on another thread, so that training need not wait for the disk.
 #pragma once
 
 #include "runtime/step/Metrics.h"
@@ -17,27 +18,26 @@ namespace voltaic::rt {
 struct Snapshot {
   schema::CheckpointT index;
   std::vector<SplitMetrics> metrics;
-  /// In the order of the index.
+  /// The tensors, in the order of the index.
   std::vector<Tensor> tensors;
 };
 
-/// Has snapshots written in order on a thread of its own, so that training need not wait for the
-/// disk. Once a write has thrown, no other begins, and `makeRoom` and `finish` throw the same.
+/// Once a write has thrown, no other begins, and `makeRoom` and `finish` throw the same error.
 class CheckpointQueue {
 public:
   /// The most that the snapshots hold together, unless a single one is larger.
-  static constexpr uint64_t kMostBytes = uint64_t{64} << 20;
+  static constexpr uint64_t kMaxBytes = uint64_t{64} << 20;
 
   explicit CheckpointQueue(std::function<void(Snapshot)> write) : write(std::move(write)) {}
 
   /// Waits until a snapshot with this index may be taken.
   void makeRoom(const schema::CheckpointT &index);
-  /// Never waits. If the disk lags, it drops a snapshot that those behind it would have pruned, so
-  /// the folder ends up the same.
+  /// Never waits. If snapshots arrive faster than the disk takes them, it drops those that pruning
+  /// would delete anyway, so the folder ends up the same.
   void push(Snapshot snapshot);
-  /// Waits until nothing is being written. What `write` uses is then the caller's again.
+  /// Waits until nothing is being written. The caller may then touch what `write` uses.
   void finish();
-  /// Cheap enough to ask at every step.
+  /// This is cheap enough to call at every step.
   bool hasFailed() const { return failed.load(std::memory_order_relaxed); }
 
 private:
@@ -52,7 +52,7 @@ private:
   uint64_t heldCount = 0, heldBytes = 0;
   std::exception_ptr failure;
   std::atomic<bool> failed = false;
-  /// Last, so that it has ended before the rest is destroyed.
+  /// The thread is declared last, so that it ends before the other members are destroyed.
   std::jthread writer;
 };
 

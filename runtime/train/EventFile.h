@@ -1,4 +1,4 @@
-// A run's metrics, for TensorBoard.
+// Writes a run's metrics for TensorBoard.
 #pragma once
 
 #include "runtime/support/File.h"
@@ -6,8 +6,8 @@
 
 namespace voltaic::rt {
 
-/// Its bytes follow from the log alone, with no clock in them. So a resumed run writes again just
-/// what it has cut off, and a TensorBoard that is reading along never notices.
+/// The file's bytes follow from the log alone, with no timestamps. So a resumed run rewrites
+/// exactly what it cut off, and a TensorBoard that is reading along never notices.
 class EventFile {
 public:
   /// Makes the file hold exactly `log`, whatever it held before.

@@ -20,7 +20,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The most that Linux grants by default. Where it is refused, a pipe has 64 KiB.
+/// Linux grants a pipe at most this much by default. If it refuses, the pipe has 64 KiB.
 constexpr int kQueueBytes = 1 << 20;
 constexpr auto kTimeToFinish = 5s;
 constexpr auto kTimeToObey = 1s;
@@ -50,7 +50,7 @@ int spawnShell(std::string command, std::string variable, int input, pid_t &proc
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-  // Our stdout is for results alone.
+  // The command's output goes to stderr, since our stdout is for results alone.
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -62,7 +62,7 @@ int spawnShell(std::string command, std::string variable, int input, pid_t &proc
   return error;
 }
 
-/// The pipe must have no writer left.
+/// Counts the lines left unread in the pipe, which must have no writer left.
 int64_t drainLines(int pipe) {
   int64_t lines = 0;
   std::array<char, 1 << 14> block{};

@@ -36,11 +36,11 @@ private:
 
   std::string command;
   std::filesystem::path runFolder;
-  /// 0 unless it is running.
+  /// The process id is 0 unless the program is running.
   pid_t process = 0;
   /// Both ends stay open here, so a write cannot raise SIGPIPE, and unread lines can be counted.
   int readEnd = -1, writeEnd = -1;
-  /// What the pipe has yet to take of one line. No other goes in before it, so lines stay whole.
+  /// The part of a line that the pipe has yet to take. It goes in first, so lines stay whole.
   std::string unsent;
   int64_t sent = 0, missed = 0;
 };

@@ -3,7 +3,7 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
-#include "runtime/support/ParseJson.h"
+#include "runtime/support/Json.h"
 
 #include <cmath>
 #include <optional>

@@ -12,7 +12,7 @@ struct LogLine : SplitMetrics {
   int64_t epoch = 0;
 };
 
-/// With its newline. A value that is not finite becomes `null`.
+/// The result ends in a newline. A value that is not finite becomes `null`.
 std::string toJsonLine(const LogLine &line);
 
 /// Reads `null` as NaN. A last line with no newline was torn by a crash, and is left out. Throws

@@ -14,9 +14,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kRedrawInterval = 100ms;
-/// Away from a terminal, a line shows that a run with long epochs is alive.
-constexpr auto kLongestSilence = 30s;
-constexpr int64_t kWidestBar = 30;
+/// Without a terminal, a line is printed this often to show that a run with long epochs is alive.
+constexpr auto kMaxSilence = 30s;
+constexpr int64_t kMaxBarWidth = 30;
 
 std::string formatDuration(int64_t seconds) {
   if (seconds < 3600)
@@ -29,10 +29,10 @@ int64_t terminalColumns() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? size.ws_col : 80;
 }
 
-/// Never as wide as the terminal: a line that wraps cannot be redrawn.
+/// The bar is narrower than the terminal, because a line that wraps cannot be redrawn.
 std::string drawBar(int64_t step, int64_t total, const std::string &status) {
   const int64_t room = terminalColumns() - 1;
-  const int64_t width = std::min(kWidestBar, room - std::ssize(status) - 3);
+  const int64_t width = std::min(kMaxBarWidth, room - std::ssize(status) - 3);
   if (width <= 0)
     return status.substr(0, room);
   const int64_t filled = width * step / total;
@@ -51,7 +51,7 @@ void Progress::update(int64_t step, int64_t rowsDone, Clock::time_point now) {
     firstRows = rowsDone;
     began = lastShown = now;
   }
-  if (quiet || now - lastShown < (terminal ? kRedrawInterval : kLongestSilence))
+  if (quiet || now - lastShown < (terminal ? kRedrawInterval : kMaxSilence))
     return;
   lastShown = now;
   const double seconds = std::chrono::duration<double>(now - began).count();

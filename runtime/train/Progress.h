@@ -1,3 +1,4 @@
+// Shows progress on stderr: lines and, on a terminal, a bar with the rate and the time left.
 #pragma once
 
 #include <chrono>
@@ -5,7 +6,6 @@
 
 namespace voltaic::rt {
 
-/// Progress on stderr: lines, and below them on a terminal a bar with the rate and the time left.
 class Progress {
 public:
   using Clock = std::chrono::steady_clock;
@@ -13,7 +13,7 @@ public:
   Progress(int64_t totalSteps, bool quiet);
   ~Progress() { clear(); }
 
-  /// Cheap enough to call at every step.
+  /// This is cheap enough to call at every step.
   void update(int64_t step, int64_t rowsDone, Clock::time_point now);
   void line(std::string_view text);
   /// Removes the bar, and shows nothing from now on.
@@ -26,7 +26,7 @@ private:
   bool quiet;
   bool terminal;
   bool barShown = false;
-  /// Where this process began, from which rates are measured.
+  /// Rates are measured from the point at which this process began to train.
   int64_t firstStep = -1;
   int64_t firstRows = 0;
   Clock::time_point began, lastShown;

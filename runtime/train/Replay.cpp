@@ -1,18 +1,18 @@
 #include "runtime/train/Replay.h"
 
+#include "runtime/backends/Open.h"
 #include "runtime/formats/Checkpoint.h"
 #include "runtime/formats/Formats.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 #include "runtime/train/Progress.h"
-#include "runtime/train/Session.h"
 #include "runtime/train/StartingWeights.h"
+#include "runtime/train/Trainer.h"
 
 #include <fmt/format.h>
 
-#include <bit>
-#include <cmath>
+#include <cstring>
 #include <set>
 
 namespace voltaic::rt {
@@ -46,9 +46,8 @@ int trainIndexOf(const RecordedRun &recorded) {
 }
 
 std::string showElement(const Tensor &tensor, size_t index) {
-  const uint32_t word = tensor.words[index];
-  return tensor.type == schema::DType::F32 ? fmt::to_string(std::bit_cast<float>(word))
-                                           : fmt::to_string(std::bit_cast<int32_t>(word));
+  return tensor.type == schema::DType::F32 ? fmt::to_string(tensor.as<float>()[index])
+                                           : fmt::to_string(tensor.as<int32_t>()[index]);
 }
 
 /// `stored` comes from `file`, and is not equal to `replayed`.
@@ -58,18 +57,19 @@ std::string describeMismatch(const Tensor &stored, const Tensor &replayed, const
     return fmt::format("{} has {} [{}] where the replay has `{}` [{}], or they differ in type",
                        file.string(), excerpt(stored.name), fmt::join(stored.shape, ", "),
                        replayed.name, fmt::join(replayed.shape, ", "));
+  const size_t width = schema::sizeOf(stored.type);
   const size_t first =
-      std::ranges::mismatch(stored.words, replayed.words).in1 - stored.words.begin();
+      (std::ranges::mismatch(stored.bytes, replayed.bytes).in1 - stored.bytes.begin()) / width;
   size_t count = 0;
-  for (size_t index = first; index < stored.words.size(); ++index)
-    count += stored.words[index] != replayed.words[index];
+  for (size_t offset = first * width; offset < stored.bytes.size(); offset += width)
+    count += std::memcmp(&stored.bytes[offset], &replayed.bytes[offset], width) != 0;
   return fmt::format(
       "`{}` differs in {} of {} elements; element {} is {} in {} and {} in the replay", stored.name,
-      count, stored.words.size(), first, showElement(stored, first), file.string(),
+      count, stored.size(), first, showElement(stored, first), file.string(),
       showElement(replayed, first));
 }
 
-/// As JSON can hold them: it has one word for all that is not finite.
+/// Formats a metric as precisely as JSON records it, where all non-finite values look alike.
 std::string showRecorded(const std::vector<Metric> &metrics, const std::string &name) {
   const auto found = std::ranges::find(metrics, name, &Metric::name);
   if (found == metrics.end())
@@ -85,7 +85,7 @@ std::vector<Metric> withSplitNames(const std::vector<SplitMetrics> &splits) {
   return metrics;
 }
 
-/// The parts of the loop's state that bear on what follows, by name.
+/// Names the parts of the loop's state that affect later steps.
 Facts factsOf(const schema::LoopStateT &loop) {
   Facts facts{
       {"the step", fmt::to_string(loop.step)},
@@ -102,13 +102,13 @@ Facts factsOf(const schema::LoopStateT &loop) {
   return facts;
 }
 
-/// The log decides when to report, since the intervals may have changed with each resume.
+/// A replay evaluates wherever the log has a line, since a resume may have changed the intervals.
 class Replay {
 public:
-  Replay(Session &session, const RecordedRun &recorded, const ReplayOptions &options)
-      : session(session), stepper(session.stepper), recorded(recorded), files(recorded.files),
-        options(options), nextLine(recorded.log.begin()),
-        progress(stepper.totalSteps(), options.quiet) {
+  Replay(Trainer &trainer, const RecordedRun &recorded, const ReplayOptions &options)
+      : trainer(trainer), stepper(trainer.stepper), state(stepper.state), recorded(recorded),
+        files(recorded.files), options(options), nextLine(recorded.log.begin()),
+        progress(state.totalSteps, options.quiet) {
     for (const int64_t step : files.checkpointSteps())
       checkpoints.insert(step);
     // A killed run has got further than its manifest says.
@@ -119,7 +119,7 @@ public:
   ReplayResult run() {
     checkIdentity();
     begin();
-    while (stepper.step < result.lastStep && !hasNamedTensor())
+    while (state.step < result.lastStep && !hasNamedTensor())
       if (!advance())
         return result;
     if (!hasNamedTensor())
@@ -129,20 +129,20 @@ public:
 
 private:
   void checkIdentity() const {
-    if (session.identity.valueOf(Identity::kData) != recorded.identity.valueOf(Identity::kData)) {
+    if (trainer.identity.valueOf(Identity::kData) != recorded.identity.valueOf(Identity::kData)) {
       std::vector<std::string> paths;
-      schema::forEachPath(*session.program.dataset,
+      schema::forEachPath(*trainer.program.dataset,
                           [&](const std::string &path) { paths.push_back(path); });
       fail("the rows of {} are not those that {} was trained on",
-           paths.empty() ? "`" + session.program.dataset->name + "`"
+           paths.empty() ? "`" + trainer.program.dataset->name + "`"
                          : fmt::to_string(fmt::join(paths, ", ")),
            files.path().string());
     }
     // Another compiler may make another graph that gives the same bits, so the replay decides.
     Identity earlier = recorded.identity;
     if (recorded.isOfOtherRelease)
-      earlier.adopt(Identity::kModel, session.identity);
-    for (const std::string &change : session.identity.changesSince(earlier))
+      earlier.adopt(Identity::kModel, trainer.identity);
+    for (const std::string &change : trainer.identity.changesSince(earlier))
       warn(fmt::format("the replay is not set up as {} was: {}", files.path().string(), change));
   }
 
@@ -150,82 +150,81 @@ private:
     if (options.fromStep > result.lastStep)
       fail<UsageError>("`--from-step {}` is past the end of {}, at step {}", options.fromStep,
                        files.path().string(), result.lastStep);
-    // The last checkpoint would leave nothing to replay.
+    // The last checkpoint is never chosen, since it would leave nothing to replay.
     for (const int64_t step : checkpoints)
       if (step <= options.fromStep && step < result.lastStep)
         result.firstStep = step;
     if (options.fromStep > result.firstStep && options.fromStep < result.lastStep)
       warn(fmt::format("{} has no checkpoint of step {}, so the replay begins at step {}",
                        files.path().string(), options.fromStep, result.firstStep));
-    progress.line(fmt::format("replaying {} from step {} to {} on {}", files.path().string(),
-                              result.firstStep, result.lastStep,
-                              session.executor.gpu() ? session.executor.deviceName() : "the CPU"));
-    if (!session.executor.deviceChoice().empty())
-      progress.line(session.executor.deviceChoice());
+    progress.line(
+        fmt::format("replaying {} from step {} to {} on {}", files.path().string(),
+                    result.firstStep, result.lastStep,
+                    trainer.device->info().isHost() ? "the CPU" : trainer.device->info().name));
+    if (!trainer.device->choice.empty())
+      progress.line(trainer.device->choice);
 
     if (result.firstStep == 0) {
-      session.restart();
+      trainer.restart();
       return compareStep();
     }
     const fs::path file = files.checkpointFile(result.firstStep);
     const schema::CheckpointT index = readCheckpointIndex(file);
     if (index.loop->step != result.firstStep)
       fail("{} holds step {}", file.string(), index.loop->step);
-    session.restore(file, index);
+    trainer.restore(file, index);
     while (nextLine != recorded.log.end() && nextLine->step <= result.firstStep)
       ++nextLine;
   }
 
   /// Says whether the replay can go on.
   bool advance() {
-    if (session.complete()) {
+    if (trainer.complete()) {
       note(fmt::format("the replay ends here, but the run goes on to step {}", result.lastStep));
       return false;
     }
-    std::optional<Divergence> divergence = stepper.advance();
-    progress.update(stepper.step, stepper.rowsDone, Progress::Clock::now());
-    const bool observes = session.checksStopping() || hasLineDue() ||
-                          checkpoints.contains(stepper.step) || stepper.step == result.lastStep;
+    std::optional<Divergence> divergence = stepper.submit();
+    progress.update(state.step, stepper.rowsDone, Progress::Clock::now());
+    const bool observes = trainer.checksStopping() || hasLineDue() ||
+                          checkpoints.contains(state.step) || state.step == result.lastStep;
     if (!divergence && observes)
-      divergence = stepper.settle();
+      divergence = stepper.wait();
     if (divergence) {
       result.differences.push_back(
           {divergence->step, "",
            fmt::format("the replay makes {} NaN or infinite", divergence->culprit)});
       return false;
     }
-    if (session.checksStopping())
-      session.checkStopping();
-    session.chooseResult();
+    if (trainer.checksStopping())
+      trainer.checkStopping();
+    trainer.chooseResult();
     if (observes)
       compareStep();
     return true;
   }
 
-  bool hasLineDue() const {
-    return nextLine != recorded.log.end() && nextLine->step <= stepper.step;
-  }
+  bool hasLineDue() const { return nextLine != recorded.log.end() && nextLine->step <= state.step; }
 
   void compareStep() {
     for (; hasLineDue(); ++nextLine)
       compareLine(*nextLine);
-    if (checkpoints.contains(stepper.step))
-      compareCheckpoint(files.checkpointFile(stepper.step));
+    if (checkpoints.contains(state.step))
+      compareCheckpoint(files.checkpointFile(state.step));
   }
 
   void compareLine(const LogLine &stored) {
     ++result.lines;
-    const Split &rows = stored.split == "val" ? session.data.val : session.data.test;
+    const Split &rows = stored.split == "val" ? trainer.data.val : trainer.data.test;
     const bool isTraining = stored.split == "train";
-    if (stored.step != stepper.step || stored.epoch != session.epoch() ||
+    if (stored.step != state.step || stored.epoch != trainer.epoch() ||
         (!isTraining && rows.size() == 0))
       return note(fmt::format("{} has a `{}` line of step {} and epoch {}, which the replay lacks",
                               files.metricsFile().string(), stored.split, stored.step,
                               stored.epoch));
-    const SplitMetrics replayed = isTraining ? stepper.sums.take(stored.split)
-                                             : session.evaluator.evaluate(rows, stored.split);
-    session.remember(replayed);
-    session.loop.metrics_bytes += toJsonLine({replayed, stored.step, stored.epoch}).size();
+    const SplitMetrics replayed = isTraining ? stepper.sums->take(stored.split)
+                                             : trainer.evaluator.evaluate(rows, stored.split);
+    trainer.remember(replayed);
+    trainer.loop.metrics_bytes += toJsonLine({replayed, stored.step, stored.epoch}).size();
     compareMetrics(withSplitNames({stored}), withSplitNames({replayed}), files.metricsFile());
   }
 
@@ -247,7 +246,7 @@ private:
   void compareTensors(const Tensor &stored, const Tensor &replayed, const fs::path &file) {
     if (stored != replayed && !hasNamedTensor())
       result.differences.push_back(
-          {stepper.step, replayed.name, describeMismatch(stored, replayed, file)});
+          {state.step, replayed.name, describeMismatch(stored, replayed, file)});
   }
 
   void compareCheckpoint(const fs::path &file) {
@@ -258,10 +257,11 @@ private:
     } catch (const Error &damage) {
       return note(damage.what());
     }
-    const schema::CheckpointT replayed = session.describe();
-    readCheckpointTensors(file, stored, [&](size_t position, const Tensor &tensor) {
+    const schema::CheckpointT replayed = trainer.describe();
+    readCheckpointTensors(file, stored, [&](size_t position, const ByteSource &source) {
       if (position < replayed.tensors.size())
-        compareTensors(tensor, session.tensorAt(position), file);
+        compareTensors(readStoredTensor(*stored.tensors[position], source),
+                       trainer.tensorAt(position), file);
     });
     compareValues("the number of tensors", std::to_string(stored.tensors.size()),
                   std::to_string(replayed.tensors.size()), file);
@@ -287,34 +287,34 @@ private:
   void compareResult() {
     if (nextLine != recorded.log.end())
       note(fmt::format("the steps of {} are out of order", files.metricsFile().string()));
-    if (recorded.complete && !session.complete())
-      note(fmt::format("the run ends here, but the replay goes on to step {}",
-                       stepper.totalSteps()));
+    if (recorded.complete && !trainer.complete())
+      note(fmt::format("the run ends here, but the replay goes on to step {}", state.totalSteps));
     if (recorded.fingerprint.empty() && !recorded.complete)
       return;
-    const Session::Result replayed = session.conclude();
+    const Trainer::Result replayed = trainer.conclude();
     if (recorded.complete)
       compareWeights(replayed.weights, files.weightsFile());
     compareValues("the fingerprint", recorded.fingerprint, fingerprint(replayed.weights),
                   files.manifestFile());
     compareValues("`total_steps`", std::to_string(recorded.totalSteps),
-                  std::to_string(stepper.totalSteps()), files.manifestFile());
+                  std::to_string(state.totalSteps), files.manifestFile());
     compareValues("`skipped_steps`", std::to_string(recorded.skippedSteps),
-                  std::to_string(stepper.skippedSteps), files.manifestFile());
+                  std::to_string(state.skippedSteps), files.manifestFile());
     compareMetrics(recorded.metrics, withSplitNames(replayed.metrics), files.manifestFile());
   }
 
   void note(std::string description) {
     if (result.differences.empty())
-      result.differences.push_back({stepper.step, "", std::move(description)});
+      result.differences.push_back({state.step, "", std::move(description)});
   }
 
   bool hasNamedTensor() const {
     return !result.differences.empty() && !result.differences.back().tensor.empty();
   }
 
-  Session &session;
+  Trainer &trainer;
   Stepper &stepper;
+  const TrainState &state;
   const RecordedRun &recorded;
   const RunFiles &files;
   const ReplayOptions &options;
@@ -329,9 +329,12 @@ private:
 ReplayResult replay(const Artifact &artifact, const schema::ProgramT &program,
                     const RecordedRun &recorded, const ReplayOptions &options) {
   const Weights start = readStart(recorded);
-  const schema::ProgramT begun = withEncodingOfRun(program, recorded.files);
-  Session session(artifact, begun, start, trainIndexOf(recorded), options.threads, options.device);
-  return Replay(session, recorded, options).run();
+  const schema::ProgramT begun = withPreprocessingOfRun(program, recorded.files);
+  const int trainIndex = trainIndexOf(recorded);
+  Trainer trainer(
+      openDevice(artifact, threadsWithinBudget(artifact, options.threads), options.device), begun,
+      start, trainIndex, options.threads);
+  return Replay(trainer, recorded, options).run();
 }
 
 } // namespace voltaic::rt

@@ -1,12 +1,10 @@
-// Trains a run again, in memory, and holds it against all that its folder records.
+// Trains a run again, in memory, and compares it with everything that its folder records.
 #pragma once
 
 #include "runtime/exec/Artifact.h"
 #include "runtime/runs/Identity.h"
 #include "runtime/runs/RunFiles.h"
 #include "runtime/train/MetricsLog.h"
-
-#include <optional>
 
 namespace voltaic::rt {
 
@@ -17,9 +15,9 @@ struct RecordedRun {
   std::vector<LogLine> log;
   int64_t step = 0;
   bool complete = false;
-  /// Empty unless the run came to rest. Then `metrics` are its result too.
+  /// The fingerprint is empty unless the run finished or paused. Then `metrics` are its result.
   std::string fingerprint;
-  /// Under names such as `val loss`.
+  /// The metrics have names such as `val loss`.
   std::vector<Metric> metrics;
   int64_t totalSteps = 0;
   int64_t skippedSteps = 0;
@@ -27,7 +25,7 @@ struct RecordedRun {
 };
 
 struct ReplayOptions {
-  /// Begin at the newest checkpoint that is no later.
+  /// The replay begins at the newest checkpoint that is no later than this.
   int64_t fromStep = 0;
   int threads = 0;
   schema::Device device = schema::Device::Cpu;
@@ -36,7 +34,7 @@ struct ReplayOptions {
 
 struct Difference {
   int64_t step = 0;
-  /// Empty if it is not a tensor that differs.
+  /// The name of the tensor that differs. It is empty for any other difference.
   std::string tensor;
   std::string description;
 };
@@ -44,10 +42,10 @@ struct Difference {
 struct ReplayResult {
   int64_t firstStep = 0;
   int64_t lastStep = 0;
-  /// How many were compared.
+  /// The numbers of log lines and of checkpoints that were compared.
   int64_t lines = 0;
   int64_t checkpoints = 0;
-  /// The first, and if that names no tensor, the first that does.
+  /// The first difference and, if that is not in a tensor, the first that is.
   std::vector<Difference> differences;
 };
 

@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-/// `runs list` holds the lock for a moment, and so may what a killed process had just started.
+/// `runs list` holds the lock for a moment, and so may a child of a process that was just killed.
 constexpr auto kLockPatience = 1s;
 
 std::string stemOfRuns(const std::string &sourceName) {
@@ -99,7 +99,7 @@ void RunFolder::rewind(int64_t step, uint64_t metricsBytes) {
     metricsBytes = readFile(metricsFile()).rfind('\n') + 1;
   }
   fs::resize_file(metricsFile(), metricsBytes);
-  // Syncing the log does not put its name on the disk.
+  // The folder is synced too, since syncing the log does not put its name on the disk.
   lock.folder().syncFlushed();
   events.emplace(eventFile(), readMetricsLog(metricsFile(), /*skipsDamage=*/true));
 }

@@ -1,3 +1,4 @@
+// Owns a run's folder: its lock, its log and its set of checkpoints.
 #pragma once
 
 #include "runtime/runs/RunFiles.h"
@@ -6,14 +7,13 @@
 #include "schema/checkpoint_generated.h"
 
 #include <optional>
-#include <vector>
 
 namespace voltaic::rt {
 
-/// The latest folder of that script in .voltaic/runs.
+/// Finds the script's latest run in .voltaic/runs.
 std::optional<std::filesystem::path> findLatestRun(const std::string &sourceName);
 
-/// Writes the files of one run. It holds the folder's lock for as long as it lives.
+/// The object holds the folder's lock for as long as it lives.
 class RunFolder : public RunFiles {
 public:
   static constexpr size_t kNewestKept = 3;
@@ -24,12 +24,12 @@ public:
   /// Throws if the folder has been moved or deleted: another run may have its name by now.
   void requireInPlace() const;
 
-  /// The newest checkpoint that is whole; it warns of newer ones. Nothing if there are no
-  /// checkpoints, and an error if all are damaged. Changes no file.
+  /// Returns the newest intact checkpoint, and warns of damaged newer ones. It returns nothing if
+  /// there are none, throws if all are damaged, and changes no file.
   std::optional<schema::CheckpointT> findCheckpoint() const;
 
-  /// Prepares to go on from `step`, when the log had `metricsBytes`. Cuts the log there, and sets
-  /// later checkpoints, which must be damaged, aside.
+  /// Prepares to go on from `step`, at which the log had `metricsBytes`. It truncates the log
+  /// there, and renames any later checkpoints, which must be damaged.
   void rewind(int64_t step, uint64_t metricsBytes);
 
   void log(const LogLine &line);
@@ -43,7 +43,7 @@ public:
 private:
   FolderLock lock;
   std::optional<File> metrics;
-  /// Never synced, since `rewind` makes it again from the log.
+  /// The event file is never synced, since `rewind` rebuilds it from the log.
   std::optional<EventFile> events;
 };
 

@@ -9,7 +9,7 @@
 namespace voltaic::rt {
 namespace {
 
-/// Empty if it is nowhere.
+/// Returns the file of a `load` statement, or an empty path if it cannot be found.
 std::filesystem::path findLoaded(const schema::LoadT &load, const Artifact &artifact) {
   const std::filesystem::path folder = std::filesystem::path(artifact.name()).parent_path();
   for (const std::filesystem::path &file :
@@ -19,7 +19,7 @@ std::filesystem::path findLoaded(const schema::LoadT &load, const Artifact &arti
   return {};
 }
 
-/// All of it that the compiled code depends on.
+/// Serializes the part of the preprocessing that the compiled code depends on.
 std::string outlineOf(const schema::EncodingT &full) {
   schema::EncodingT outline;
   outline.input_names = full.input_names;
@@ -28,7 +28,7 @@ std::string outlineOf(const schema::EncodingT &full) {
   outline.words = full.words;
   outline.ids = schema::EncodingT(full).ids;
   outline.raw_inputs = full.statistics.empty();
-  return encodingToText(outline);
+  return preprocessingToText(outline);
 }
 
 void readLoad(const schema::LoadT &load, const std::filesystem::path &file,
@@ -46,7 +46,7 @@ void readLoad(const schema::LoadT &load, const std::filesystem::path &file,
     if (const auto place = places.find(tensor.name); place != places.end())
       start.weights.emplace_back(std::move(tensor)).name = place->second;
 
-  schema::EncodingT saved = readEncoding(file).value_or(schema::EncodingT());
+  schema::EncodingT saved = readPreprocessing(file).value_or(schema::EncodingT());
   if (load.is_whole) {
     start.encoding = std::move(saved);
     return;
@@ -98,20 +98,20 @@ StartingWeights readLoads(const Artifact &artifact) {
   return start;
 }
 
-schema::ProgramT withEncodingOfRun(schema::ProgramT program, const RunFiles &files) {
+schema::ProgramT withPreprocessingOfRun(schema::ProgramT program, const RunFiles &files) {
   schema::DatasetT &dataset = *program.dataset;
   std::error_code absent;
-  // A later `train` may have been given the numberings of an earlier one.
+  // A later `train` may have inherited the vocabularies of an earlier one.
   const bool hadWeights = std::filesystem::exists(files.startFile(), absent);
   if (!dataset.encoding || (!dataset.standardize && !hadWeights))
     return program;
   for (const int64_t step : files.checkpointSteps()) {
     try {
       schema::EncodingT begun =
-          readEncoding(files.checkpointFile(step)).value_or(schema::EncodingT());
+          readPreprocessing(files.checkpointFile(step)).value_or(schema::EncodingT());
       schema::DatasetT adopted = dataset;
       if (hadWeights)
-        adoptNumberings(adopted, begun);
+        adoptVocabularies(adopted, begun);
       adoptStatistics(adopted, begun);
       dataset = std::move(adopted);
       break;

@@ -3,19 +3,19 @@
 
 #include "runtime/exec/Artifact.h"
 #include "runtime/runs/RunFiles.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Preprocessing.h"
 #include "runtime/weights/Weights.h"
 
 namespace voltaic::rt {
 
-/// `readWeights`, which also refuses a NaN.
+/// Reads weights as `readWeights` does, and throws if they hold a NaN.
 Weights readSoundWeights(const std::filesystem::path &file, const schema::ManifestT &model);
 
 /// What the script gives the model before its `train`.
 struct StartingWeights {
   Weights weights;
-  SavedEncoding encoding;
-  /// The weights whose values cannot be had, and a message that says why.
+  SavedPreprocessing encoding;
+  /// The weights whose values could not be loaded, and a message that says why.
   std::vector<std::string> lacking;
   std::string reason;
 };
@@ -23,8 +23,8 @@ struct StartingWeights {
 /// Carries out the library's `load` statements. Their files are looked for as its data is.
 StartingWeights readLoads(const Artifact &artifact);
 
-/// `program`, with the statistics and numberings that the run in `files` has begun with, if any.
-/// Those decide what its weights mean, whatever would be measured today.
-schema::ProgramT withEncodingOfRun(schema::ProgramT program, const RunFiles &files);
+/// Returns `program` with the statistics and vocabularies that the run in `files` began with, if
+/// any. The run's weights depend on those, whatever the data would give today.
+schema::ProgramT withPreprocessingOfRun(schema::ProgramT program, const RunFiles &files);
 
 } // namespace voltaic::rt

@@ -1,16 +1,14 @@
-// Training an artifact, with its run folder. See docs/guide/runs.md.
+// Trains an artifact, and keeps its run folder. See docs/guide/runs.md.
 #pragma once
 
-#include "runtime/exec/Executor.h"
+#include "runtime/backends/Open.h"
 #include "runtime/step/Metrics.h"
 #include "runtime/weights/Weights.h"
-
-#include <optional>
 
 namespace voltaic::rt {
 
 struct RunOptions {
-  /// Empty means `chooseRunFolder`'s choice.
+  /// If this is empty, `chooseRunFolder` picks a folder.
   std::filesystem::path runDir;
   bool resume = false;
   std::optional<int64_t> stopAfter;
@@ -19,31 +17,33 @@ struct RunOptions {
   bool quiet = false;
   /// The caller has just described the data, and shown the warnings about it.
   bool dataWarningsShown = false;
-  /// Some starting weights are the work of the script's earlier `train`, so a complete run cannot
-  /// stand if they have changed.
+  /// Whether some starting weights come from the script's earlier `train`. If those have changed,
+  /// even a complete run cannot be resumed.
   bool continuesEarlierTrain = false;
-  /// Overrides the program's.
+  /// If given, this overrides the program's device.
   std::optional<schema::Device> device = std::nullopt;
   /// A shell command that reads the lines of the log as they come. May be empty.
   std::string onMetrics = {};
-  /// Before a step's NaN or infinity fails the run, this gets the state before it and its call.
-  std::function<void(Executor &, const Call &)> inspectNonFinite = nullptr;
-  /// For a run of another release whose script has been edited since: whether the script that its
-  /// folder records is, to this compiler, the program at hand.
+  /// Before a diverged step fails the run, this gets the step's call and the state before it.
+  std::function<void(Device &, const Call &)> inspectNonFinite = nullptr;
+  /// For a run of another release whose script has been edited since, this decides whether the
+  /// script recorded in that folder compiles to the program at hand.
   std::function<bool(const std::filesystem::path &)> recordsSameProgram = nullptr;
+  /// A program that brings a back end of its own replaces this.
+  std::function<decltype(rt::openDevice)> openDevice = rt::openDevice;
 };
 
 enum class Outcome {
   Finished,
-  /// By `early_stopping`. The run is complete, and has its best weights.
+  /// `early_stopping` ended the run. It is complete, and has its best weights.
   StoppedEarly,
-  /// By `stopAfter`. The run can be resumed; a script should end here, with exit code 0.
+  /// `stopAfter` was reached. The run can be resumed; a script should end here, with exit code 0.
   Paused,
-  /// By SIGINT or SIGTERM. The same, with exit code 1.
+  /// SIGINT or SIGTERM came. The run can be resumed; a script should end here, with exit code 1.
   Interrupted,
 };
 
-/// As manifest.json spells it: `finished`, `stopped_early`, `paused` or `interrupted`.
+/// Spells the outcome as manifest.json does: `finished`, `stopped_early`, `paused`, `interrupted`.
 std::string_view statusName(Outcome outcome);
 
 struct TrainResult {
@@ -55,7 +55,7 @@ struct TrainResult {
   Weights weights;
   schema::EncodingT encoding;
   std::string fingerprint;
-  /// False with oneDNN's kernels, whose bits depend on the processor and the threads.
+  /// This is false with oneDNN's kernels, whose bits depend on the processor and the threads.
   bool isReproducible = true;
   std::filesystem::path folder;
   /// This process has only helped rank 0, which has the result.

@@ -1,6 +1,6 @@
 #include "runtime/weights/Weights.h"
 
-#include "runtime/exec/Executor.h"
+#include "runtime/exec/Device.h"
 #include "runtime/formats/Checkpoint.h"
 #include "runtime/formats/Formats.h"
 #include "runtime/formats/Masks.h"
@@ -8,7 +8,8 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
 #include "runtime/support/Sha256.h"
-#include "runtime/weights/Fit.h"
+#include "runtime/weights/Match.h"
+#include "runtime/weights/Preprocessing.h"
 
 #include <fmt/format.h>
 
@@ -18,16 +19,11 @@
 namespace voltaic::rt {
 namespace {
 
-constexpr uint32_t kInfinity = 0x7F800000;
-constexpr uint32_t kCanonicalNan = 0x7FC00000;
-
-bool isNan(uint32_t word) { return (word & 0x7FFFFFFF) > kInfinity; }
-
 bool belongsToModel(const schema::StateTensorT &tensor) {
   return tensor.kind != schema::StateKind::OptimizerState;
 }
 
-/// The model's tensor that `tensor`, which comes from `origin`, is a value for.
+/// Finds the model's tensor that `tensor` is a value for. `origin` names its source in errors.
 const schema::StateTensorT &findPlace(const Tensor &tensor, const schema::ManifestT &model,
                                       std::string_view origin) {
   const auto found = std::ranges::find_if(model.state, [&](const auto &place) {
@@ -37,18 +33,18 @@ const schema::StateTensorT &findPlace(const Tensor &tensor, const schema::Manife
     fail("{} holds {}, but the model has no weight of that name", origin, excerpt(tensor.name));
   const schema::StateTensorT &place = **found;
   if (place.shape != tensor.shape || place.type != tensor.type ||
-      elementCount(place.shape) != std::ssize(tensor.words))
+      byteSize(place.type, place.shape) != tensor.bytes.size())
     fail("`{}` is {}[{}] in {}, but {}[{}] in the model", tensor.name,
          schema::EnumNameDType(tensor.type), fmt::join(tensor.shape, ", "), origin,
          schema::EnumNameDType(place.type), fmt::join(place.shape, ", "));
   return place;
 }
 
-/// Reads no value, except a tied head's, before all are known to fit.
-Weights readFitting(const std::filesystem::path &path, const schema::ManifestT &model) {
+/// Reads no values, except those of a tied head, until all names and shapes are known to match.
+Weights readMatching(const std::filesystem::path &path, const schema::ManifestT &model) {
   Listing listing = listWeights(path);
   dropTiedHead(listing, model);
-  requireFit(listing.outline(), model, path.string());
+  requireMatch(listing.outline(), model, path.string());
   std::set<std::string_view> unread;
   for (const auto &place : model.state)
     if (belongsToModel(*place) && !namesMask(place->name, model))
@@ -59,9 +55,9 @@ Weights readFitting(const std::filesystem::path &path, const schema::ManifestT &
       wanted.push_back(std::move(listed));
   listing.tensors = std::move(wanted);
   Weights weights = readListed(listing);
-  // Only batch counters can be left.
+  // Only batch counters can be missing from the file, and they start at 0.
   for (const std::string_view name : unread)
-    weights.push_back({std::string(name), schema::DType::I32, {}, {0}});
+    weights.push_back(Tensor::zeros(std::string(name), schema::DType::I32, {}));
   return weights;
 }
 
@@ -73,18 +69,24 @@ Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &
     weights = readVoltFile(file, model);
   } else if (isCheckpoint(file)) {
     weights = readCheckpointWeights(file);
-    requireFit(weights, model, file.string());
+    requireMatch(weights, model, file.string());
   } else {
-    weights = readFitting(file, model);
+    weights = readMatching(file, model);
   }
   std::ranges::sort(weights, {}, &Tensor::name);
   checkMasks(weights, file.string());
   return weights;
 }
 
+void writeWeights(const std::filesystem::path &file, const Weights &weights,
+                  const schema::EncodingT &encoding) {
+  writeSafetensors(file, weights, preprocessingToText(encoding));
+}
+
 std::string findNan(const Weights &weights) {
   for (const Tensor &tensor : weights)
-    if (tensor.type == schema::DType::F32 && std::ranges::any_of(tensor.words, isNan))
+    if (tensor.type == schema::DType::F32 &&
+        std::ranges::any_of(tensor.as<float>(), [](float value) { return std::isnan(value); }))
       return tensor.name;
   return "";
 }
@@ -102,44 +104,55 @@ std::string fingerprint(const Weights &weights) {
   for (const Tensor &tensor : weights) {
     digest.addCounted(tensor.name);
     digest.addCounted(tensor.shape);
-    digest.addCounted(tensor.words);
+    const uint64_t count = tensor.size();
+    digest.add(&count, sizeof count);
+    digest.add(tensor.bytes.data(), tensor.bytes.size());
   }
   return digest.finishAsHex();
 }
 
-void setWeights(Executor &executor, const Weights &given, int64_t seed) {
-  Call initialise(executor.artifact(), schema::EntryKind::InitWeights);
+void setWeights(Device &device, const Weights &given, int64_t seed) {
+  Call initialise(device.artifact(), schema::EntryKind::InitWeights);
   initialise.setKey(streamKey(seed, Stream::Weights));
-  executor.run(initialise);
-  const schema::ManifestT &model = executor.artifact().manifest();
-  // Only training needs a mask: the weight has the zeros too.
+  device.run(initialise);
+  const schema::ManifestT &model = device.artifact().manifest();
+  // A mask that the model lacks is skipped. Only training needs it, as the weight has the zeros.
   for (const Tensor &tensor : given)
     if (!namesMask(tensor.name, model) ||
         std::ranges::count(model.state, tensor.name, &schema::StateTensorT::name) != 0)
-      executor.importState(findPlace(tensor, model, "the given weights"), tensor.words.data());
+      device.importState(findPlace(tensor, model, "the given weights"), tensor.bytes.data());
 }
 
-Tensor getTensor(Executor &executor, const schema::StateTensorT &place) {
-  Tensor tensor{place.name, place.type, place.shape,
-                std::vector<uint32_t>(elementCount(place.shape))};
-  executor.exportState(place, tensor.words.data());
-  canonicalizeNans(tensor.type, tensor.words);
+Tensor getTensor(Device &device, const schema::StateTensorT &place) {
+  Tensor tensor = Tensor::zeros(place.name, place.type, place.shape);
+  device.exportState(place, tensor.bytes.data());
+  canonicalizeNans(tensor.type, tensor.bytes);
   return tensor;
 }
 
-void canonicalizeNans(schema::DType type, std::span<uint32_t> words) {
-  if (type == schema::DType::F32)
-    for (uint32_t &word : words)
-      word = isNan(word) ? kCanonicalNan : word;
+void streamTensor(Device &device, size_t position, const ByteSink &sink) {
+  device.exportBlocks(position, [&](std::span<std::byte> block) {
+    canonicalizeNans(device.artifact().manifest().state[position]->type, block);
+    sink(block);
+  });
 }
 
-Weights getWeights(Executor &executor) {
+Weights getWeights(Device &device) {
   Weights weights;
-  for (const auto &place : executor.artifact().manifest().state)
+  for (const auto &place : device.artifact().manifest().state)
     if (belongsToModel(*place))
-      weights.push_back(getTensor(executor, *place));
+      weights.push_back(getTensor(device, *place));
   std::ranges::sort(weights, {}, &Tensor::name);
   return weights;
+}
+
+void requireMasksKept(const Weights &start, const Artifact &artifact) {
+  const auto &state = artifact.manifest().state;
+  for (const std::string &name : maskedNames(start))
+    if (std::ranges::count(state, schema::maskName(name), &schema::StateTensorT::name) == 0)
+      fail("`{}` is pruned, but {} was compiled without its mask, so training would fill in the "
+           "zeros; give these weights to `voltaic compile` with `--weights` too",
+           name, artifact.name());
 }
 
 } // namespace voltaic::rt

@@ -1,6 +1,6 @@
 // An input is a checkpoint without its checksum, which no mutation would get right.
 #include "runtime/formats/Checkpoint.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Preprocessing.h"
 #include "schema/checkpoint_generated.h"
 #include "test/fuzz/WeightChecks.h"
 #include "test/runtime/Samples.h"
@@ -17,14 +17,17 @@ Table &add(std::vector<std::unique_ptr<Table>> &tables) {
 
 std::string write(const schema::CheckpointT &index, const std::vector<rt::Tensor> &tensors) {
   const MemoryFile file;
-  rt::writeCheckpoint(file.path, index, [&](size_t position) { return tensors[position]; });
+  rt::writeCheckpoint(file.path, index, [&](size_t position, const rt::ByteSink &sink) {
+    sink(tensors[position].bytes);
+  });
   return file.content();
 }
 
 std::vector<rt::Tensor> readTensors(const MemoryFile &file, const schema::CheckpointT &index) {
   std::vector<rt::Tensor> tensors;
-  rt::readCheckpointTensors(
-      file.path, index, [&](size_t, rt::Tensor tensor) { tensors.push_back(std::move(tensor)); });
+  rt::readCheckpointTensors(file.path, index, [&](size_t position, const rt::ByteSource &source) {
+    tensors.push_back(rt::readStoredTensor(*index.tensors[position], source));
+  });
   return tensors;
 }
 
@@ -42,7 +45,7 @@ std::string seed(bool stoppedEarly) {
   add(index.loop->means).name = "loss";
   add(index.loop->latest).value = 0.5;
   if (!stoppedEarly)
-    index.encoding = rt::encodingToText(sampleEncoding());
+    index.encoding = rt::preprocessingToText(sampleEncoding());
   const rt::Weights tensors = sampleWeights();
   for (const rt::Tensor &tensor : tensors) {
     schema::StoredTensorT &stored = add(index.tensors);

@@ -23,7 +23,7 @@ bool accepts(std::string_view bytes) {
     return false;
   size_t numbers = 0;
   for (const rt::Tensor &tensor : *weights)
-    numbers += tensor.words.size();
+    numbers += tensor.size();
   require(numbers <= bytes.size(), "each number has a byte of its own");
   return acceptsWeights(file, *weights);
 }

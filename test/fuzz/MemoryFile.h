@@ -20,7 +20,7 @@ public:
 
   std::string content() const { return rt::readFile(path); }
 
-  /// What `read` makes of the file, or nothing if it refuses. Only an `Error` is a refusal, and it
+  /// What `read` makes of the file, or nothing if it refuses. Only an `Error` is a failure, and it
   /// must name the file.
   template <typename Read>
   auto tryTo(Read read) const -> std::optional<decltype(read(std::filesystem::path()))> {

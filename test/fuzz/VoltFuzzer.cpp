@@ -9,13 +9,13 @@ namespace {
 std::string asVoltFile(const rt::Weights &weights) {
   rt::Weights stored;
   for (const rt::Tensor &tensor : weights) {
-    const int64_t outputs = tensor.shape[0], inputs = std::ssize(tensor.words) / outputs;
+    const int64_t outputs = tensor.shape[0], inputs = std::ssize(tensor.as<float>()) / outputs;
     rt::Tensor &copy = stored.emplace_back(tensor);
     copy.shape = {inputs, outputs};
     copy.name = tensor.shape.size() == 1 ? fmt::format("bias_{}", outputs)
                                          : fmt::format("weight_{}_{}", inputs, outputs);
     for (int64_t index = 0; index < inputs * outputs; ++index)
-      copy.words[index] = tensor.words[index % outputs * inputs + index / outputs];
+      copy.as<float>()[index] = tensor.as<float>()[index % outputs * inputs + index / outputs];
   }
   return rt::voltFile(stored);
 }

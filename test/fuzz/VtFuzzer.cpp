@@ -97,8 +97,8 @@ bool accepts(std::string_view bytes) {
   // What follows `--set name=`.
   const SourceFile value("--set", file.line(1));
   Diagnostics ofExpression, ofValues;
-  require(parseExpression(value, ofExpression) || ofExpression.hasErrors(), "a refusal says why");
-  require(parsePropertyValues(value, ofValues) || ofValues.hasErrors(), "a refusal says why");
+  require(parseExpression(value, ofExpression) || ofExpression.hasErrors(), "a failure says why");
+  require(parsePropertyValues(value, ofValues) || ofValues.hasErrors(), "a failure says why");
   checkMessages(ofExpression);
   checkMessages(ofValues);
   return parses;

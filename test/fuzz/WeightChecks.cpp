@@ -1,6 +1,6 @@
 #include "test/fuzz/WeightChecks.h"
 
-#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Preprocessing.h"
 #include "test/runtime/Samples.h"
 
 #include <algorithm>
@@ -25,9 +25,8 @@ schema::EncodingT sampleEncoding() {
 }
 
 rt::Weights sampleWeights() {
-  return {{"a", schema::DType::Bool, {3}, {1, 0, 1}},
-          {"b", schema::DType::I32, {}, {~0U}},
-          rt::floats("c", {2, 1}, {1.5, -0.0F}),
+  return {rt::bits("a", schema::DType::Bool, {3}, {1, 0, 1}),
+          rt::bits("b", schema::DType::I32, {}, {~0U}), rt::floats("c", {2, 1}, {1.5, -0.0F}),
           rt::floats("d", {0, 4}, {})};
 }
 
@@ -35,7 +34,7 @@ bool acceptsWeights(const MemoryFile &file, rt::Weights weights) {
   std::ranges::sort(weights, {}, &rt::Tensor::name);
   const schema::ManifestT model = rt::modelOf(weights);
   require(rt::readWeights(file.path, model) == weights, "a model of its tensors gets them");
-  const std::optional<rt::SavedEncoding> saved = file.tryTo(rt::readEncoding);
+  const std::optional<rt::SavedPreprocessing> saved = file.tryTo(rt::readPreprocessing);
   if (!saved)
     return false;
 
@@ -43,8 +42,8 @@ bool acceptsWeights(const MemoryFile &file, rt::Weights weights) {
   const MemoryFile copy;
   rt::writeWeights(copy.path, {}, encoding);
   // As text, because the generated `==` compares the addresses of nested tables.
-  require(rt::encodingToText(rt::readEncoding(copy.path).value_or(schema::EncodingT())) ==
-              rt::encodingToText(encoding),
+  require(rt::preprocessingToText(rt::readPreprocessing(copy.path).value_or(schema::EncodingT())) ==
+              rt::preprocessingToText(encoding),
           "the encoding survives being saved");
   return true;
 }

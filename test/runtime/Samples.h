@@ -5,16 +5,17 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
 namespace voltaic::rt {
 
 inline Tensor floats(std::string name, std::vector<int64_t> shape,
                      const std::vector<float> &values) {
-  Tensor tensor{std::move(name), schema::DType::F32, std::move(shape), {}};
-  for (float value : values)
-    tensor.words.push_back(std::bit_cast<uint32_t>(value));
-  return tensor;
+  return Tensor::of(std::move(name), schema::DType::F32, std::move(shape), values);
+}
+
+/// A tensor of any type, from the bits of its elements.
+inline Tensor bits(std::string name, schema::DType type, std::vector<int64_t> shape,
+                   const std::vector<uint32_t> &values) {
+  return Tensor::of(std::move(name), type, std::move(shape), values);
 }
 
 /// An NPY file of version 1.
@@ -42,8 +43,8 @@ inline std::string voltFile(const Weights &tensors) {
     bytes += bytesOf<uint32_t>({static_cast<uint32_t>(tensor.name.size())}) + tensor.name +
              bytesOf<uint32_t>({2, static_cast<uint32_t>(tensor.shape[0]),
                                 static_cast<uint32_t>(tensor.shape[1]),
-                                static_cast<uint32_t>(tensor.words.size())}) +
-             bytesOf(tensor.words);
+                                static_cast<uint32_t>(tensor.size())}) +
+             bytesOf(tensor.bytes);
   return bytes;
 }
 

@@ -12,7 +12,7 @@ endif()
 
 # What `compile --exe` copies: the same objects, with every library but the C library inside. That
 # one stays shared, since it loads the artifact, the GPU's driver and libcurl.
-add_executable(voltaic-trainer Trainer.cpp)
+add_executable(voltaic-trainer CarriesArtifact.cpp)
 # fmt has no static form. With nothing inlined or merged, this file's header-only calls leave the
 # definitions that the runtime's objects link to.
 target_compile_definitions(voltaic-trainer PRIVATE FMT_HEADER_ONLY)

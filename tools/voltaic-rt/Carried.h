@@ -1,10 +1,11 @@
+// Tells `voltaic-rt` from a program that `compile --exe` has made of it.
 #pragma once
 
 #include <filesystem>
 
 namespace voltaic::rt {
 
-/// This program's own file if it is a trainer, which carries its artifact. Empty in `voltaic-rt`.
+/// Returns this program's own file if it carries an artifact, and an empty path in `voltaic-rt`.
 std::filesystem::path carriedArtifact();
 
 } // namespace voltaic::rt

@@ -1,13 +1,14 @@
 // The thin runtime: trains, evaluates and runs compiled artifacts, with no compiler in it.
 #include "runtime/cli/Flags.h"
+#include "runtime/cli/ManPage.h"
 #include "runtime/cli/OutputGuard.h"
-#include "runtime/cli/SelfDescription.h"
 #include "runtime/cli/StandardStreams.h"
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Outputs.h"
 #include "runtime/step/Model.h"
 #include "runtime/step/Stepper.h"
 #include "runtime/support/Console.h"
+#include "runtime/support/Counted.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Json.h"
 #include "runtime/train/StartingWeights.h"
@@ -65,7 +66,7 @@ struct Loaded {
 
 StartingWeights startOf(const Loaded &loaded, const std::filesystem::path &given) {
   if (!given.empty())
-    return {loaded.weightsFrom(given), readEncoding(given), {}, {}};
+    return {loaded.weightsFrom(given), readPreprocessing(given), {}, {}};
   const auto &embedded = loaded.program.embedded;
   if (embedded && !embedded->file.empty())
     fail(
@@ -86,7 +87,7 @@ ExitCode runTrain(const Arguments &arguments) {
   loaded.dataset();
   const StartingWeights start = startOf(loaded, arguments.weights);
   if (start.encoding)
-    adoptEncoding(*loaded.program.dataset, *start.encoding);
+    adoptPreprocessing(*loaded.program.dataset, *start.encoding);
   const TrainResult result = train(loaded.artifact, loaded.program, arguments.run, start.weights);
   printResult(result, arguments.json);
   return result.outcome == Outcome::Interrupted ? kFailure : kSuccess;
@@ -95,7 +96,7 @@ ExitCode runTrain(const Arguments &arguments) {
 ExitCode runEval(const Arguments &arguments) {
   const Loaded loaded(arguments);
   const schema::DatasetT &dataset = loaded.dataset();
-  printMetrics(loaded.model(arguments)->evaluate(dataset, readEncoding(arguments.weights)),
+  printMetrics(loaded.model(arguments)->evaluate(dataset, readPreprocessing(arguments.weights)),
                arguments.json);
   return kSuccess;
 }
@@ -128,13 +129,13 @@ ExitCode runInfer(const Arguments &arguments) {
                      arguments.artifact);
   const int64_t rows = loaded.model(arguments)->inferFile(
       arguments.input, arguments.output,
-      arguments.weights.empty()
-          ? *embedded->encoding
-          : chooseEncoding(readEncoding(arguments.weights), loaded.program.dataset.get()));
+      arguments.weights.empty() ? *embedded->encoding
+                                : choosePreprocessing(readPreprocessing(arguments.weights),
+                                                      loaded.program.dataset.get()));
   if (arguments.json)
     fmt::print("{}\n", toText(Json{{"rows", rows}, {"output", arguments.output}}));
   else if (!arguments.run.quiet)
-    fmt::print(stderr, "wrote {} row{} to {}\n", rows, rows == 1 ? "" : "s", arguments.output);
+    fmt::print(stderr, "wrote {} to {}\n", counted(rows, "row"), arguments.output);
   return kSuccess;
 }
 
@@ -199,7 +200,7 @@ public:
   }
 
   ExitCode run(Words words) {
-    if (describesItself(app, words))
+    if (printManPageOrCompletions(app, words))
       return kSuccess;
     if (!words.empty() && words.front() == "help") {
       words.erase(words.begin());

@@ -1,8 +1,7 @@
 // `info` and `version`. The text that `info` prints is a view of its JSON, so the two agree.
 #include "compiler/driver/package/CHeader.h"
 #include "lang/Parser.h"
-#include "runtime/backends/cuda/Gpu.h"
-#include "runtime/backends/cuda/Launches.h"
+#include "runtime/backends/Gpu.h"
 #include "runtime/formats/Checkpoint.h"
 #include "runtime/support/Buffer.h"
 #include "runtime/support/Text.h"
@@ -37,11 +36,11 @@ Json describeGpuCode(const schema::ManifestT &manifest) {
   Json gpu{{"name", fmt::format("sm_{}", code.architecture)},
            {"state_bytes", code.state_bytes},
            {"arena_bytes", code.arena_bytes},
-           {"total_bytes", rt::cuda::planBytes(manifest)}};
+           {"total_bytes", rt::gpuPlanBytes(manifest)}};
   // A script is only planned, so it has no PTX to describe.
   if (!code.ptx.empty())
     gpu.update({{"ptx_bytes", code.ptx.size()},
-                {"cuda", rt::cuda::showCudaVersion(static_cast<int>(code.cuda_version))}});
+                {"cuda", rt::showCudaVersion(static_cast<int>(code.cuda_version))}});
   return gpu;
 }
 
@@ -100,9 +99,8 @@ void printModel(const Json &model) {
     printField(text(setting["name"]),
                fmt::format("{} ({})", text(setting["value"]), text(setting["origin"])));
   if (model.contains("dataset"))
-    printField("one step",
-               fmt::format("{}, {} FLOPs", counted(model["rows_per_step"], "row"),
-                           grouped(model["flops_per_step"])));
+    printField("one step", fmt::format("{}, {} FLOPs", counted(model["rows_per_step"], "row"),
+                                       grouped(model["flops_per_step"])));
   for (const Json &variant : model["variants"])
     printField("memory on " + text(variant["name"]),
                fmt::format("{} of state, {} of temporaries, {} a thread",

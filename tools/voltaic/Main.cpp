@@ -1,6 +1,6 @@
 // Declares the commands and flags of `voltaic`, and calls the command that was asked for.
 #include "compiler/driver/package/Package.h"
-#include "runtime/cli/SelfDescription.h"
+#include "runtime/cli/ManPage.h"
 #include "runtime/cli/StandardStreams.h"
 #include "runtime/support/Console.h"
 #include "tools/voltaic/Commands.h"
@@ -57,7 +57,8 @@ public:
   }
 
   int execute(Words words) {
-    if (rt::describesItself(app, words) || !rt::parseWords(app, normalize(std::move(words))))
+    if (rt::printManPageOrCompletions(app, words) ||
+        !rt::parseWords(app, normalize(std::move(words))))
       return kSuccess;
     if (takesSettings) {
       flags.settings = rt::resolveSettings(settingFlags);

@@ -5,9 +5,7 @@
 #include "compiler/known_answers/KnownAnswers.h"
 #include "compiler/pipeline/Compile.h"
 #include "compiler/target/cuda/Nvrtc.h"
-#include "runtime/backends/cuda/Launches.h"
-#include "runtime/backends/cuda/Resources.h"
-#include "runtime/backends/cuda/Trust.h"
+#include "runtime/backends/Gpu.h"
 #include "runtime/support/Text.h"
 
 namespace voltaic::driver {
@@ -31,12 +29,12 @@ std::string_view cachedKnownAnswers(int architecture) {
 }
 
 int nativeArchitecture() {
-  const rt::cuda::Gpu gpu = rt::cuda::requireGpu();
+  const rt::GpuInfo gpu = rt::requireGpu();
   const int architecture = orThrow(cuda::architectureFor(static_cast<int>(gpu.architecture)));
   if (const int nvrtc = orThrow(cuda::nvrtcVersion()); nvrtc > gpu.driverVersion)
     rt::fail("NVRTC is of CUDA {}, but the NVIDIA driver supports only up to {}; update the "
              "driver, or run `tools/setup --cuda` for an NVRTC that suits it",
-             rt::cuda::showCudaVersion(nvrtc), rt::cuda::showCudaVersion(gpu.driverVersion));
+             rt::showCudaVersion(nvrtc), rt::showCudaVersion(gpu.driverVersion));
   return architecture;
 }
 
@@ -46,7 +44,7 @@ Placement place(schema::Device wanted) {
   try {
     const int architecture = nativeArchitecture();
     // The runtime checks this too, but only once the script has got as far as the GPU.
-    rt::cuda::requireTrust(cachedKnownAnswers(architecture));
+    rt::checkKnownAnswers(cachedKnownAnswers(architecture));
     return {wanted, architecture, {}};
   } catch (const rt::Error &error) {
     if (wanted == schema::Device::Cuda)
@@ -59,13 +57,12 @@ int64_t budgetIfShort(const schema::ManifestT &manifest) {
   // Asking for the free memory starts a CUDA context, which may take longer than a small model
   // trains. So a plan that needs only a tiny fraction of the memory is assumed to fit.
   constexpr uint64_t kTinyFraction = 64;
-  const uint64_t needed = rt::cuda::planBytes(manifest);
-  rt::cuda::Gpu gpu = rt::cuda::requireGpu();
-  if (needed * kTinyFraction < gpu.memoryBytes)
+  const uint64_t needed = rt::gpuPlanBytes(manifest);
+  if (needed * kTinyFraction < rt::requireGpu().memoryBytes)
     return 0;
   // A margin is left for the kernels and their graphs. The budget is rounded, so that it stays
   // the same from run to run and finds the cached plan.
-  const uint64_t free = rt::cuda::Context(std::move(gpu)).freeBytes();
+  const uint64_t free = rt::freeGpuBytes();
   const uint64_t grain = std::max<uint64_t>(std::bit_floor(free) / 16, 1);
   const uint64_t budget = std::max<uint64_t>((free - free / 16) / grain * grain, 1);
   return needed > budget ? static_cast<int64_t>(budget) : 0;

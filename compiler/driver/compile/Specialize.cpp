@@ -35,7 +35,7 @@ llvm::StringMap<sparse::KnownTensor> knownOf(const rt::Weights &weights, bool on
   llvm::StringMap<sparse::KnownTensor> known;
   for (const rt::Tensor &tensor : weights)
     if (const bool isPruned = masked.contains(tensor.name); isPruned || !onlyPruned)
-      known[tensor.name] = {tensor.words, isPruned};
+      known[tensor.name] = {{tensor.as<uint32_t>().data(), tensor.size()}, isPruned};
   return known;
 }
 
@@ -72,7 +72,7 @@ LoweredProgram withEmbedded(const LoweredProgram &lowered, const fs::path &file)
   if (const std::string name = rt::findNan(weights); !name.empty())
     rt::fail("`{}` in {} holds NaN; use the weights of an earlier checkpoint", name, file.string());
   schema::EncodingT encoding =
-      rt::chooseEncoding(rt::readEncoding(file), lowered.program.dataset.get());
+      rt::choosePreprocessing(rt::readPreprocessing(file), lowered.program.dataset.get());
   rt::checkStatistics(lowered.inputs, encoding);
 
   LoweredProgram embedded = withMasks(lowered, weights);

@@ -67,7 +67,7 @@ private:
         rt::StepBenchmark benchmark(candidate, lowered.program, threads, schema::Device::Cpu);
         benchmark.run(2);
         Times totals(sites);
-        benchmark.executor().observe([&](uint32_t site, const rt::LaunchTime &time) {
+        benchmark.device().observe([&](uint32_t site, const rt::LaunchTime &time) {
           totals[site] += std::chrono::duration<double>(time.elapsed).count();
         });
         steps = std::ssize(steps == 0 ? benchmark.runFor(kSecondsInRound) : benchmark.run(steps));

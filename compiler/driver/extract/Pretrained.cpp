@@ -3,8 +3,8 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
-#include "runtime/support/ParseJson.h"
-#include "runtime/weights/Fit.h"
+#include "runtime/support/Json.h"
+#include "runtime/weights/Match.h"
 
 #include <fmt/ranges.h>
 

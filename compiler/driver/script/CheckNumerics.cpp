@@ -21,7 +21,7 @@ using schema::Role;
 /// Marks the ops that exist before differentiation, to tell them from those of the gradient.
 constexpr llvm::StringLiteral kForwardAttr = "check_numerics.forward";
 
-Tensor stateArgument(mlir::BlockArgument argument, rt::Executor &device) {
+Tensor stateArgument(mlir::BlockArgument argument, rt::Device &device) {
   const auto &state = device.artifact().manifest().state;
   std::vector<uint32_t> words(vt::typeOf(argument).getNumElements());
   device.exportState(
@@ -38,7 +38,7 @@ void fillPadding(Tensor &batch, size_t liveRows) {
     batch.values[index] = batch.values[index % width];
 }
 
-std::vector<Tensor> argumentsOf(FuncOp train, rt::Executor &device, const rt::Call &step) {
+std::vector<Tensor> argumentsOf(FuncOp train, rt::Device &device, const rt::Call &step) {
   const auto wordsAt = [&](size_t port) {
     return static_cast<const uint32_t *>(step.inputData()[port]);
   };
@@ -129,7 +129,7 @@ lang::Diagnostic blameOperation(const NonFiniteOrigin &origin, const Compilation
 } // namespace
 
 lang::Diagnostic findNonFiniteOperation(const LoweredProgram &lowered, const CompilationUnit &unit,
-                                        rt::Executor &device, const rt::Call &step) {
+                                        rt::Device &device, const rt::Call &step) {
   mlir::OwningOpRef<mlir::ModuleOp> graph = lowered.graph.get().clone();
   graph->walk([](mlir::Operation *op) {
     op->setDiscardableAttr(kForwardAttr, mlir::UnitAttr::get(op->getContext()));

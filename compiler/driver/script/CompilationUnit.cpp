@@ -4,7 +4,7 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/File.h"
 #include "runtime/support/Text.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Preprocessing.h"
 #include "runtime/weights/Weights.h"
 
 #include <fmt/ranges.h>
@@ -88,7 +88,7 @@ schema::ProgramT CompilationUnit::withRecipe(const LoweredProgram &lowered) cons
   for (const frontend::Override &entry : options.overrides)
     rt::addOverride(*program.recipe, entry.name, entry.value);
   for (const schema::EncodingT &encoding : evaluated.loadedEncodings)
-    program.recipe->loaded.push_back(rt::encodingToText(encoding));
+    program.recipe->loaded.push_back(rt::preprocessingToText(encoding));
   return program;
 }
 

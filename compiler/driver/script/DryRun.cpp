@@ -3,7 +3,7 @@
 #include "compiler/driver/script/WeightStore.h"
 #include "runtime/data/Inputs.h"
 #include "runtime/data/Outputs.h"
-#include "runtime/exec/Executor.h"
+#include "runtime/exec/Device.h"
 #include "runtime/train/StartingWeights.h"
 
 namespace voltaic::driver {
@@ -94,7 +94,7 @@ public:
     }
     store.noteLoad(lowered, FileHost().encodingIn(load.path, 0));
     rt::readSoundWeights(load.path, manifestOf(lowered));
-    rt::readEncoding(load.path);
+    rt::readPreprocessing(load.path);
   }
 
 private:
@@ -118,7 +118,7 @@ private:
       return !own->second.initial;
     if (!replacesFiles || !fs::is_regular_file(path) || fs::is_empty(path))
       return false;
-    const rt::SavedEncoding encoding = FileHost().encodingIn(path, 0);
+    const rt::SavedPreprocessing encoding = FileHost().encodingIn(path, 0);
     return !encoding || !encoding->initial;
   }
 

@@ -85,7 +85,7 @@ private:
     if (lowered.trainIndex == 0)
       options.runDir = rt::chooseRunFolder(options, lowered.program.source_name);
     schema::ProgramT program = unit.withRecipe(lowered);
-    rt::adoptEncoding(*program.dataset, store.savedEncoding(statement));
+    rt::adoptPreprocessing(*program.dataset, store.savedEncoding(statement));
     rt::RunOptions placed = options;
     placed.device = placementOf(lowered).device;
     placed.continuesEarlierTrain = !inheritedWeights(unit.script(), lowered.trainIndex).empty();
@@ -93,7 +93,7 @@ private:
       return recordsSameProgram(folder, unmasked);
     };
     if (options.checksNumerics)
-      placed.inspectNonFinite = [&](rt::Executor &device, const rt::Call &step) {
+      placed.inspectNonFinite = [&](rt::Device &device, const rt::Call &step) {
         log.progress("replaying the step that diverged, one operation at a time");
         unit.diagnostics().add(findNonFiniteOperation(lowered, unit, device, step));
       };
@@ -126,7 +126,7 @@ private:
     const LoweredProgram &lowered = *statement.program;
     const std::string path = pathToRead(load.path);
     store.put(lowered, rt::readSoundWeights(path, manifestOf(lowered)));
-    store.noteLoad(lowered, rt::readEncoding(path).value_or(schema::EncodingT()));
+    store.noteLoad(lowered, rt::readPreprocessing(path).value_or(schema::EncodingT()));
   }
 
   void execute(const action::InferRows &infer, const Statement &statement) {

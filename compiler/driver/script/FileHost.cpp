@@ -40,7 +40,7 @@ std::optional<schema::EncodingT> FileHost::encodingIn(const std::string &file, s
   if (std::error_code absent; std::filesystem::is_other(file, absent))
     return std::nullopt;
   try {
-    return rt::readEncoding(file).value_or(schema::EncodingT());
+    return rt::readPreprocessing(file).value_or(schema::EncodingT());
   } catch (const std::runtime_error &) {
     // Training may have yet to write the file. Any other fault is reported when it is read again.
     return std::nullopt;

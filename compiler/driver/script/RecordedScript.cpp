@@ -1,7 +1,7 @@
 #include "compiler/driver/script/RecordedScript.h"
 
 #include "runtime/runs/RecordedDefaults.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Preprocessing.h"
 
 namespace voltaic::driver {
 namespace {
@@ -70,7 +70,8 @@ std::vector<std::string> RecordedScript::describe(schema::DatasetT &dataset,
 
 std::optional<schema::EncodingT> RecordedScript::encodingIn(const std::string &, size_t index) {
   const std::vector<std::string> &texts = run.recipe->loaded;
-  return rt::encodingFromText(index < texts.size() ? texts[index] : "", run.files.manifestFile())
+  return rt::preprocessingFromText(index < texts.size() ? texts[index] : "",
+                                   run.files.manifestFile())
       .value_or(schema::EncodingT());
 }
 

@@ -32,7 +32,7 @@ rt::Tensor WeightStore::statisticsFor(const frontend::StatisticsTensor &wanted) 
   using enum frontend::StatisticsTensor::Part;
   std::vector<float> values;
   int64_t axis = -1;
-  if (const rt::SavedEncoding &saved = encodings.at(wanted.from);
+  if (const rt::SavedPreprocessing &saved = encodings.at(wanted.from);
       saved && wanted.input < saved->statistics.size()) {
     const schema::StatisticsT &all = *saved->statistics[wanted.input];
     values = wanted.part == Offset ? all.offset : (wanted.part == Mean ? all.mean : all.deviation);
@@ -44,10 +44,7 @@ rt::Tensor WeightStore::statisticsFor(const frontend::StatisticsTensor &wanted) 
     values = std::vector(rt::elementCount(wanted.shape), values.front());
   else
     values = rt::spreadOver(wanted.shape, values, axis);
-  rt::Tensor tensor{wanted.name, schema::DType::F32, wanted.shape, {}};
-  for (const float value : values)
-    tensor.words.push_back(std::bit_cast<uint32_t>(value));
-  return tensor;
+  return rt::Tensor::of(wanted.name, schema::DType::F32, wanted.shape, values);
 }
 
 schema::EncodingT WeightStore::savedEncoding(const Statement &statement) const {
@@ -61,17 +58,18 @@ schema::EncodingT WeightStore::savedEncoding(const Statement &statement) const {
 }
 
 schema::EncodingT WeightStore::inputEncoding(const Statement &statement) const {
-  return rt::chooseEncoding(savedEncoding(statement), statement.program->program.dataset.get());
+  return rt::choosePreprocessing(savedEncoding(statement),
+                                 statement.program->program.dataset.get());
 }
 
-void WeightStore::noteTraining(const LoweredProgram &lowered, rt::SavedEncoding encoding) {
+void WeightStore::noteTraining(const LoweredProgram &lowered, rt::SavedPreprocessing encoding) {
   encodings.push_back(std::move(encoding));
   if (lowered.program.training->epochs != 0 && lowered.program.training->steps != 0)
     for (const auto &[name, identity] : lowered.identities)
       trained.insert(identity);
 }
 
-void WeightStore::noteLoad(const LoweredProgram &lowered, rt::SavedEncoding encoding) {
+void WeightStore::noteLoad(const LoweredProgram &lowered, rt::SavedPreprocessing encoding) {
   for (const auto &[name, identity] : lowered.identities) {
     if (encoding && encoding->initial)
       trained.erase(identity);

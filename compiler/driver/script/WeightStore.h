@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/driver/script/CompilationUnit.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Preprocessing.h"
 #include "runtime/weights/Weights.h"
 
 #include <set>
@@ -24,8 +24,8 @@ public:
 
   /// One of these must be called for each `train` and each `load`, in order. A dry run may not
   /// know the encoding.
-  void noteTraining(const LoweredProgram &lowered, rt::SavedEncoding encoding);
-  void noteLoad(const LoweredProgram &lowered, rt::SavedEncoding encoding);
+  void noteTraining(const LoweredProgram &lowered, rt::SavedPreprocessing encoding);
+  void noteLoad(const LoweredProgram &lowered, rt::SavedPreprocessing encoding);
   /// Whether any weight of the model has neither been trained, nor loaded from trained ones.
   bool isInitial(const LoweredProgram &lowered) const;
 
@@ -35,7 +35,7 @@ private:
   std::map<int64_t, rt::Tensor> tensors, masks;
   std::set<int64_t> trained;
   /// The encoding that each `train` and `load` so far has given.
-  std::vector<rt::SavedEncoding> encodings;
+  std::vector<rt::SavedPreprocessing> encodings;
 };
 
 /// Returns the tokens that generation starts from. An empty prompt stands for token 0.

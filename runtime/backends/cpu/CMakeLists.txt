@@ -1,1 +1,1 @@
-voltaic_library(voltaic_backend_cpu voltaic_exec)
+voltaic_library(voltaic_backend_cpu voltaic_exec Threads::Threads)

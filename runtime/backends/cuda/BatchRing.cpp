@@ -7,14 +7,14 @@ namespace {
 
 constexpr unsigned kThreads = 256;
 
-/// Long enough that a flight's copies and events count for little, and short enough that Ctrl-C
-/// or a NaN is noticed at once.
-constexpr double kFlightSeconds = 2e-3;
-constexpr size_t kMostSlotsPerFlight = 64;
-/// Pinned memory is scarce. Only a single larger call exceeds this.
-constexpr size_t kMostFlightBytes = size_t{16} << 20;
+/// A group runs long enough to hide its copies and events, and briefly enough that Ctrl-C or a NaN
+/// is noticed at once.
+constexpr double kGroupSeconds = 2e-3;
+constexpr size_t kMaxSlotsPerGroup = 64;
+/// Pinned memory is scarce, so a group exceeds this only if a single call does.
+constexpr size_t kMaxGroupBytes = size_t{16} << 20;
 
-/// Only sizes the flights, so the right order of magnitude will do.
+/// The estimate only sizes the groups, so the right order of magnitude will do.
 double estimateSeconds(std::span<const Launch> launches, const Gpu &gpu) {
   constexpr double kLaunchSeconds = 2e-6;
   constexpr double kBytesPerSecond = 300e9;
@@ -26,7 +26,7 @@ double estimateSeconds(std::span<const Launch> launches, const Gpu &gpu) {
   return seconds;
 }
 
-/// A launch of a kernel that has a block for each piece of the ports.
+/// Makes a launch of the feed or collect kernel, with a block for each piece of the ports.
 Launch launchOver(schema::GpuCommandT &command, const char *kernel, Region ring, Region pieces,
                   std::span<const Region> ports, bool writesPorts) {
   command.kernel = kernel;
@@ -38,22 +38,22 @@ Launch launchOver(schema::GpuCommandT &command, const char *kernel, Region ring,
 
 } // namespace
 
-BatchRing::BatchRing(GpuBackend &backend, const ResidentData &data, Call &call, Receiver receiver)
-    : backend(backend), call(call), receiver(std::move(receiver)),
-      slots(call, backend.spacesOf(call.entryIndex()), data) {
+BatchRing::BatchRing(GpuDevice &gpu, const GpuFeeder &data, Call &call, Receiver receiver)
+    : gpu(gpu), call(call), receiver(std::move(receiver)),
+      slots(call, gpu.spacesOf(call.entryIndex()), data) {
   if (slots.replyBytes() == 0)
     fail("the artifact's `{}` entry gives no results", call.entry().name);
-  std::vector<Launch> launches = backend.launchesOf(call.entryIndex());
+  std::vector<Launch> launches = gpu.launchesOf(call.entryIndex());
   const auto inTime =
-      static_cast<size_t>(kFlightSeconds / estimateSeconds(launches, backend.context().gpu()));
-  const size_t inRoom = kMostFlightBytes / (slots.requestBytes() + slots.replyBytes());
-  slotsPerFlight = std::clamp<size_t>(std::min(inTime, inRoom), 1, kMostSlotsPerFlight);
-  batches.resize(kFlights * slotsPerFlight);
+      static_cast<size_t>(kGroupSeconds / estimateSeconds(launches, gpu.context().gpu()));
+  const size_t inRoom = kMaxGroupBytes / (slots.requestBytes() + slots.replyBytes());
+  slotsPerGroup = std::clamp<size_t>(std::min(inTime, inRoom), 1, kMaxSlotsPerGroup);
+  batches.resize(kGroups * slotsPerGroup);
   for (Batch &batch : batches)
     batch.members.reserve(batchCapacity(call));
 
   surround(launches);
-  sequence = backend.prepare(std::move(launches));
+  sequence = gpu.prepare(std::move(launches));
 }
 
 void BatchRing::surround(std::vector<Launch> &launches) {
@@ -67,20 +67,20 @@ void BatchRing::surround(std::vector<Launch> &launches) {
   uint64_t total = 0;
   for (Region &part : parts)
     part.begin = std::exchange(total, total + aligned(part.bytes));
-  memory = backend.context().allocate(total, "the queue of batches");
+  memory = gpu.context().allocate(total, "the queue of batches");
   for (Region &part : parts)
     part.begin += memory.get();
 
   const auto &[header, inputTable, outputTable, requestSlots, replySlots] = parts;
-  requests = backend.context().pin(requestSlots.bytes);
-  replies = backend.context().pin(replySlots.bytes);
+  requests = gpu.context().pin(requestSlots.bytes);
+  replies = gpu.context().pin(replySlots.bytes);
   ring = {requestSlots.begin, replySlots.begin, slots.requestBytes(), slots.replyBytes()};
   uploads.upload(header.begin, &ring, header.bytes);
   uploads.upload(inputTable.begin, inputPieces.data(), inputTable.bytes);
   uploads.upload(outputTable.begin, outputPieces.data(), outputTable.bytes);
   uploads.wait();
 
-  const Spaces spaces = backend.spacesOf(call.entryIndex());
+  const Spaces spaces = gpu.spacesOf(call.entryIndex());
   launches.insert(launches.begin(), launchOver(feedCommand, feed::kFeedKernel, header, inputTable,
                                                spaces.inputs, /*writesPorts=*/true));
   launches.push_back(launchOver(collectCommand, feed::kCollectKernel, header, outputTable,
@@ -95,63 +95,63 @@ std::byte *BatchRing::replyAt(size_t slot) const {
   return static_cast<std::byte *>(replies.get()) + slot * ring.replyBytes;
 }
 
-void BatchRing::submit(const Rows &rows, std::span<const uint32_t> members) {
-  land(filling);
-  Flight &flight = flights[filling];
-  const size_t slot = filling * slotsPerFlight + flight.calls++;
+void BatchRing::submit(const Rows &rows, Members members) {
+  waitFor(filling);
+  SlotGroup &group = groups[filling];
+  const size_t slot = filling * slotsPerGroup + group.calls++;
   batches[slot].rows = &rows;
   batches[slot].members.assign(members.begin(), members.end());
   call.set(schema::Role::LiveRows, static_cast<double>(members.size()));
   slots.write(requestAt(slot), ring.requests + slot * ring.requestBytes, call, rows, members);
-  if (flight.calls == slotsPerFlight)
-    depart();
+  if (group.calls == slotsPerGroup)
+    submitGroup();
 }
 
-void BatchRing::depart() {
-  Flight &flight = flights[filling];
-  const size_t first = filling * slotsPerFlight;
-  const size_t end = first + flight.calls;
-  filling = (filling + 1) % kFlights;
+void BatchRing::submitGroup() {
+  SlotGroup &group = groups[filling];
+  const size_t first = filling * slotsPerGroup;
+  const size_t end = first + group.calls;
+  filling = (filling + 1) % kGroups;
   for (size_t slot = first; slot < end; ++slot)
     reinterpret_cast<feed::Request *>(requestAt(slot))->nextSlot =
-        slot + 1 < end ? slot + 1 : filling * slotsPerFlight;
+        slot + 1 < end ? slot + 1 : filling * slotsPerGroup;
 
-  // These slots are idle on the GPU too, since the host has seen their last flight return.
+  // The GPU is done with these slots, since the host has waited for their previous group.
   uploads.upload(ring.requests + first * ring.requestBytes, requestAt(first),
-                 flight.calls * ring.requestBytes);
-  uploads.record(flight.uploaded);
-  const Stream &work = backend.stream();
-  work.follow(flight.uploaded);
+                 group.calls * ring.requestBytes);
+  uploads.record(group.uploaded);
+  const Stream &work = gpu.stream();
+  work.follow(group.uploaded);
   for (size_t slot = first; slot < end; ++slot)
-    backend.send(*sequence);
+    gpu.send(*sequence);
   work.download(replyAt(first), ring.replies + first * ring.replyBytes,
-                flight.calls * ring.replyBytes);
-  work.record(flight.returned);
-  flight.departed = true;
+                group.calls * ring.replyBytes);
+  work.record(group.returned);
+  group.isInFlight = true;
 }
 
-void BatchRing::land(size_t index) {
-  Flight &flight = flights[index];
-  if (!std::exchange(flight.departed, false))
+void BatchRing::waitFor(size_t index) {
+  SlotGroup &group = groups[index];
+  if (!std::exchange(group.isInFlight, false))
     return;
-  flight.returned.wait();
-  const size_t first = index * slotsPerFlight;
-  const size_t end = first + std::exchange(flight.calls, 0);
+  group.returned.wait();
+  const size_t first = index * slotsPerGroup;
+  const size_t end = first + std::exchange(group.calls, 0);
   for (size_t slot = first; slot < end; ++slot) {
-    slots.read(replyAt(slot), call);
+    call.unpackOutputs(replyAt(slot));
     receiver(call, *batches[slot].rows, batches[slot].members);
   }
 }
 
-void BatchRing::send() {
-  if (!flights[filling].departed && flights[filling].calls != 0)
-    depart();
+void BatchRing::flush() {
+  if (!groups[filling].isInFlight && groups[filling].calls != 0)
+    submitGroup();
 }
 
 void BatchRing::finish() {
-  send();
-  for (size_t age = 0; age < kFlights; ++age)
-    land((filling + age) % kFlights);
+  flush();
+  for (size_t age = 0; age < kGroups; ++age)
+    waitFor((filling + age) % kGroups);
 }
 
 } // namespace voltaic::rt::cuda

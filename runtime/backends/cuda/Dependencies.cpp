@@ -1,5 +1,5 @@
-// The launches are dealt to a few lanes, in each of which they run in order. All that a launch
-// comes after is then told by one number for each lane: the latest launch there that it follows.
+// The launches are assigned to a few lanes, and run in order within a lane. A launch's predecessors
+// are then a vector clock: for each lane, the latest launch there that it follows.
 #include "runtime/backends/cuda/Dependencies.h"
 
 #include <algorithm>
@@ -9,11 +9,11 @@ namespace voltaic::rt::cuda {
 namespace {
 
 constexpr int32_t kNone = -1;
-/// A launch is taken to clash with whatever lies this far back in a lane. That bounds the search,
-/// and costs little, since work so old has as a rule ended.
+/// A launch is assumed to conflict with whatever lies this far back in a lane. That bounds the
+/// search, and costs little, since such old work has usually ended.
 constexpr int kLookBack = 16;
 
-bool clash(const Launch &first, const Launch &second) {
+bool conflict(const Launch &first, const Launch &second) {
   for (const Access &left : first.accesses)
     for (const Access &right : second.accesses)
       if ((left.writes || right.writes) && std::max(left.region.begin, right.region.begin) <
@@ -32,7 +32,7 @@ public:
     next.follows.fill(kNone);
     std::vector<uint32_t> edges;
     for (size_t lane = 0; lane < tails.size(); ++lane)
-      if (const int32_t latest = latestClash(lane, next.follows[lane]); latest != kNone)
+      if (const int32_t latest = latestConflict(lane, next.follows[lane]); latest != kNone)
         addEdge(latest, next, edges);
 
     next.lane = chooseLane(next);
@@ -48,22 +48,22 @@ public:
 private:
   struct Placed {
     size_t lane = 0;
-    /// The launch before it in its lane.
+    /// The previous launch in the same lane.
     int32_t previous = kNone;
-    /// For each lane: the latest launch that it follows, or is.
-    std::array<int32_t, kMostLanes> follows{};
+    /// For each lane, the latest launch that this one follows, counting itself.
+    std::array<int32_t, kMaxLanes> follows{};
   };
 
-  /// The lane's latest launch after `known` that the next launch must follow.
-  int32_t latestClash(size_t lane, int32_t known) const {
+  /// Returns the lane's latest launch after `known` that the next launch must follow.
+  int32_t latestConflict(size_t lane, int32_t known) const {
     int32_t earlier = tails[lane];
     for (int depth = 0; earlier > known; earlier = placed[earlier].previous, ++depth)
-      if (depth == kLookBack || clash(launches[earlier], launches[placed.size()]))
+      if (depth == kLookBack || conflict(launches[earlier], launches[placed.size()]))
         return earlier;
     return kNone;
   }
 
-  /// `next` must not follow `source` yet. Drops the edges that this one makes redundant.
+  /// Adds an edge that is not yet implied, and drops those that it makes redundant.
   void addEdge(int32_t source, Placed &next, std::vector<uint32_t> &edges) const {
     const auto &implied = placed[source].follows;
     std::erase_if(edges, [&](uint32_t edge) {
@@ -74,7 +74,7 @@ private:
       next.follows[lane] = std::max(next.follows[lane], implied[lane]);
   }
 
-  /// A lane whose tail it follows anyway costs nothing. Failing that, the oldest tail costs least.
+  /// Prefers a lane whose last launch `next` follows anyway, and else the one idle for longest.
   size_t chooseLane(const Placed &next) const {
     std::optional<size_t> free;
     for (size_t lane = 0; lane < tails.size(); ++lane)

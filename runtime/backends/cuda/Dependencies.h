@@ -1,4 +1,4 @@
-// Which launches must wait for which.
+// Finds which launches must wait for which, so that independent kernels can overlap.
 #pragma once
 
 #include "runtime/backends/cuda/Launches.h"
@@ -7,7 +7,7 @@
 
 namespace voltaic::rt::cuda {
 
-constexpr int kMostLanes = 8;
+constexpr int kMaxLanes = 8;
 
 /// For each launch, the earlier ones that it waits for. Any order that obeys these edges computes
 /// what the launches compute one after another, and no edge follows from the others.

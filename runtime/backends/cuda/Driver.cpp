@@ -1,16 +1,12 @@
 #include "runtime/backends/cuda/Driver.h"
 
 #include "runtime/backends/cuda/Gpu.h"
-#include "runtime/backends/cuda/MissingDriver.h"
 #include "runtime/support/LazyLibrary.h"
 
 namespace voltaic::rt::cuda {
 namespace {
 
-/// The driver installs this name. Plain `libcuda.so` may be the toolkit's stub for linking.
-constexpr const char *kLibrary = "libcuda.so.1";
-
-using Library = LazyLibrary<GpuError>;
+using Library = LazyLibrary<DeviceError>;
 
 std::string describe(const Driver &api, Result result) {
   const char *name = nullptr;
@@ -21,26 +17,27 @@ std::string describe(const Driver &api, Result result) {
   return fmt::format("{} ({})", text, name);
 }
 
-/// This one call needs no `cuInit`, and every driver has it.
+/// Asking for the version needs no `cuInit`, and works with every driver.
 int askVersion(const Library &library) {
   int version = 0;
   const Result result = library.find<Result(int *)>("cuDriverGetVersion")(&version);
   if (result == Result::StubLibrary)
-    fail<GpuError>("the {} on the library path is the CUDA toolkit's stub, not a driver; take its "
-                   "folder out of LD_LIBRARY_PATH",
-                   kLibrary);
+    fail<DeviceError>(
+        "the {} on the library path is the CUDA toolkit's stub, not a driver; take its "
+        "folder out of LD_LIBRARY_PATH",
+        kLibrary);
   if (result != Result::Success)
-    fail<GpuError>("the NVIDIA driver does not tell its version: CUDA error {}",
-                   static_cast<unsigned>(result));
+    fail<DeviceError>("the NVIDIA driver does not tell its version: CUDA error {}",
+                      static_cast<unsigned>(result));
   return version;
 }
 
 Library openDriver() {
   try {
     return {kLibrary, "there is no NVIDIA driver"};
-  } catch (const GpuError &error) {
+  } catch (const DeviceError &error) {
     if (const std::optional<MissingDriver> missing = explainMissingDriver())
-      fail<GpuError>("{}: {}; {}", error.what(), missing->fault, missing->remedy);
+      fail<DeviceError>("{}: {}; {}", error.what(), missing->fault, missing->remedy);
     throw;
   }
 }
@@ -50,9 +47,10 @@ Driver load() {
   Driver api;
   api.version = askVersion(library);
   if (api.version < kOldestDriver)
-    fail<GpuError>("the NVIDIA driver supports CUDA {}, but Voltaic needs {} or later; update the "
-                   "driver",
-                   showCudaVersion(api.version), showCudaVersion(kOldestDriver));
+    fail<DeviceError>(
+        "the NVIDIA driver supports CUDA {}, but Voltaic needs {} or later; update the "
+        "driver",
+        showCudaVersion(api.version), showCudaVersion(kOldestDriver));
 #define VOLTAIC_BIND(name, symbol, parameters) api.name = library.find<Result parameters>(#symbol);
   VOLTAIC_DRIVER_FUNCTIONS(VOLTAIC_BIND)
 #undef VOLTAIC_BIND
@@ -62,9 +60,9 @@ Driver load() {
   if (result == Result::Success)
     result = api.cuDeviceGetCount(&cards);
   if (result != Result::Success && result != Result::NoDevice)
-    fail<GpuError>("the NVIDIA driver does not start: {}", describe(api, result));
+    fail<DeviceError>("the NVIDIA driver does not start: {}", describe(api, result));
   if (cards == 0)
-    fail<GpuError>("the NVIDIA driver finds no GPU; see `nvidia-smi` and CUDA_VISIBLE_DEVICES");
+    fail<DeviceError>("the NVIDIA driver finds no GPU; see `nvidia-smi` and CUDA_VISIBLE_DEVICES");
   return api;
 }
 
@@ -77,7 +75,7 @@ const Driver &driver() {
 
 void check(Result result, std::string_view action) {
   if (result != Result::Success)
-    fail<GpuError>("the GPU failed to {}: {}", action, describe(driver(), result));
+    fail<DeviceError>("the GPU failed to {}: {}", action, describe(driver(), result));
 }
 
 } // namespace voltaic::rt::cuda

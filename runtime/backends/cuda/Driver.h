@@ -8,10 +8,13 @@
 
 namespace voltaic::rt::cuda {
 
-/// Numbered as the driver numbers its versions: 12.0, the first with all the symbols below.
+/// CUDA 12.0 is the first with all the symbols below. The driver numbers it in this way.
 constexpr int kOldestDriver = 12000;
 
-/// The codes that get words of their own. The driver has many more.
+/// The driver installs this name. Plain `libcuda.so` may be the toolkit's stub for linking.
+constexpr const char *kLibrary = "libcuda.so.1";
+
+/// The result codes that the runtime tells apart. The driver has many more.
 enum class Result : unsigned {
   Success = 0,
   OutOfMemory = 2,
@@ -25,17 +28,17 @@ enum class DeviceAttribute : unsigned {
   Multiprocessors = 16,
   CapabilityMajor = 75,
   CapabilityMinor = 76,
-  MostSharedBytesOnRequest = 97,
+  MaxSharedBytesOnRequest = 97,
 };
 
-enum class FunctionAttribute : unsigned { MostDynamicSharedBytes = 8 };
+enum class FunctionAttribute : unsigned { MaxDynamicSharedBytes = 8 };
 enum class JitOption : unsigned { ErrorLog = 5, ErrorLogBytes = 6 };
 
 /// A stream that does not wait for the default stream.
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr unsigned kEventWithoutTiming = 2;
 
-/// In the GPU's memory.
+/// An address in the GPU's memory.
 using Address = unsigned long long;
 using DeviceHandle = int;
 using ContextHandle = struct OpaqueContext *;
@@ -58,7 +61,7 @@ struct KernelNode {
   unsigned sharedBytes;
   /// Points to each argument. The driver copies the values.
   void **arguments;
-  /// Other ways to give the arguments and the function, which stay null.
+  /// The driver's other ways to give the arguments and the function are left null.
   void **packedArguments = nullptr;
   void *libraryKernel = nullptr;
   ContextHandle libraryContext = nullptr;
@@ -124,15 +127,14 @@ struct Driver {
   VOLTAIC_DRIVER_FUNCTIONS(VOLTAIC_DECLARE)
 #undef VOLTAIC_DECLARE
 
-  /// The newest CUDA that it supports, such as 12040 for 12.4.
+  /// The newest CUDA that the driver supports, such as 12040 for 12.4.
   int version = 0;
 };
 
 /// Loads libcuda.so.1 and initialises it, once. Throws an `Error` that says why it cannot.
 const Driver &driver();
 
-/// Unless `result` is success, throws an `Error` with the driver's words for it. `action`
-/// continues "the GPU failed to".
+/// Unless `result` is success, throws "the GPU failed to `action`" with the driver's explanation.
 void check(Result result, std::string_view action);
 
 } // namespace voltaic::rt::cuda

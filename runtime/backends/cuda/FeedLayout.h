@@ -46,7 +46,7 @@ struct Source {
 /// The elements [begin, end) of one port, which one block moves.
 struct Piece {
   Address port;
-  /// Of an input's `Source` in the request, or of an output's values in the reply.
+  /// The offset of an input's `Source` in the request, or of an output's values in the reply.
   uint64_t slotOffset;
   uint32_t begin;
   uint32_t end;

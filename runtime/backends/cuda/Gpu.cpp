@@ -1,6 +1,7 @@
 #include "runtime/backends/cuda/Gpu.h"
 
 #include "runtime/backends/cuda/Driver.h"
+#include "runtime/support/File.h"
 
 #include <array>
 
@@ -35,20 +36,28 @@ Gpu requireGpu() {
       10 * ask(DeviceAttribute::CapabilityMajor) + ask(DeviceAttribute::CapabilityMinor);
   gpu.multiprocessors = ask(DeviceAttribute::Multiprocessors);
   gpu.clockKilohertz = ask(DeviceAttribute::ClockKilohertz);
-  gpu.sharedBytes = ask(DeviceAttribute::MostSharedBytesOnRequest);
+  gpu.sharedBytes = ask(DeviceAttribute::MaxSharedBytesOnRequest);
   return gpu;
 }
 
-GpuSearch findGpu() {
-  try {
-    return {requireGpu(), {}};
-  } catch (const GpuError &error) {
-    return {std::nullopt, error.what()};
-  }
-}
+std::optional<MissingDriver> explainMissingDriver(const std::filesystem::path &root) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  const auto has = [&](const char *file) { return fs::exists(root / file, absent); };
 
-std::string showCudaVersion(int version) {
-  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+  // NVIDIA's kernel module makes these files. Without the module, only the PCI bus shows a card.
+  bool hasCard = has("dev/nvidiactl") || has("proc/driver/nvidia");
+  for (const fs::path &device : fs::directory_iterator(root / "sys/bus/pci/devices", absent))
+    hasCard |= startsWith(device / "vendor", "0x10de") && startsWith(device / "class", "0x03");
+  if (!hasCard)
+    return std::nullopt;
+
+  // Podman makes the first file and Docker the second. A Distrobox uses either.
+  if (has("run/.containerenv") || has(".dockerenv"))
+    return MissingDriver{"this container sees an NVIDIA card, but not its driver",
+                         "create the Distrobox with `--nvidia` (or give Docker `--gpus all`), on a "
+                         "host where `nvidia-smi` shows the card"};
+  return MissingDriver{"this machine has an NVIDIA card, but not its driver", kInstallDriver};
 }
 
 } // namespace voltaic::rt::cuda

@@ -1,19 +1,12 @@
-// Which GPU this machine offers.
+// Finds and describes this machine's GPU, or explains why there is none.
 #pragma once
 
 #include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
 
-#include <cstdint>
-#include <optional>
-#include <string>
+#include <filesystem>
 
 namespace voltaic::rt::cuda {
-
-/// The GPU is absent or unfit, or its driver has reported a failure.
-class GpuError : public Error {
-public:
-  using Error::Error;
-};
 
 /// The driver's first card. CUDA_VISIBLE_DEVICES decides which that is.
 struct Gpu {
@@ -27,24 +20,25 @@ struct Gpu {
   unsigned sharedBytes = 0;
   /// The newest CUDA that the driver supports, such as 12040 for 12.4.
   int driverVersion = 0;
-  /// The driver's name for it.
+  /// The driver's handle for the card.
   int handle = 0;
 
-  /// An FMA in every fp32 lane at the nominal clock. A card that boosts further can exceed it.
+  /// Assumes an FMA in every fp32 lane at the nominal clock. A card that boosts can exceed it.
   double peakGflops() const;
 };
 
-/// Throws a `GpuError` that says why if there is none. Takes none of the card's memory.
+/// Throws a `DeviceError` that says why if there is none. Takes none of the card's memory.
 Gpu requireGpu();
 
-struct GpuSearch {
-  std::optional<Gpu> gpu;
-  /// Without one: the reason, such as `there is no NVIDIA driver (...)`.
-  std::string whyNot;
-};
-GpuSearch findGpu();
+constexpr const char *kInstallDriver =
+    "install NVIDIA's driver for CUDA 12.0 or later, and restart";
 
-/// `12.4` for 12040.
-std::string showCudaVersion(int version);
+struct MissingDriver {
+  std::string fault, remedy;
+};
+
+/// Advises a user who has an NVIDIA card but no driver that loads, and returns nothing if there is
+/// no card. `root` is the folder that holds `sys`, `dev` and `run`.
+std::optional<MissingDriver> explainMissingDriver(const std::filesystem::path &root = "/");
 
 } // namespace voltaic::rt::cuda

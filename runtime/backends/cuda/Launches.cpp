@@ -1,7 +1,6 @@
 #include "runtime/backends/cuda/Launches.h"
 
-#include "runtime/backends/cuda/Gpu.h"
-#include "runtime/exec/Artifact.h"
+#include "runtime/support/Shape.h"
 
 #include <algorithm>
 
@@ -10,7 +9,7 @@ namespace {
 
 using Commands = std::vector<std::unique_ptr<schema::GpuCommandT>>;
 
-/// In floating point, where nested loops cannot overflow it.
+/// Counts in floating point, so that nested loops cannot overflow the count.
 double countLaunches(const Commands &commands) {
   double count = 0;
   for (const auto &command : commands)
@@ -30,9 +29,9 @@ public:
         addLaunch(*command);
         continue;
       }
-      for (turns.push_back(0); turns.back() < command->turns; ++turns.back())
+      for (iterations.push_back(0); iterations.back() < command->turns; ++iterations.back())
         add(command->body);
-      turns.pop_back();
+      iterations.pop_back();
     }
   }
 
@@ -48,7 +47,7 @@ private:
     for (const auto &argument : command.arguments) {
       const std::optional<Region> region = locate(*argument);
       if (!region)
-        fail<GpuError>(
+        fail<DeviceError>(
             "the GPU code of `{}` is damaged: argument {} of `{}` lies outside its space", name,
             launch.arguments.size(), command.kernel);
       launch.arguments.push_back(region->begin);
@@ -58,14 +57,14 @@ private:
 
   std::optional<Region> locate(const schema::GpuArgumentT &argument) const {
     const Region *space = spaceOf(argument);
-    if (!space || argument.strides.size() > turns.size())
+    if (!space || argument.strides.size() > iterations.size())
       return std::nullopt;
     int64_t offset = argument.offset;
     for (size_t depth = 0; depth < argument.strides.size(); ++depth)
-      offset += turns[depth] * argument.strides[depth];
+      offset += iterations[depth] * argument.strides[depth];
     if (offset < 0 || argument.bytes < 0 || static_cast<uint64_t>(offset) > space->bytes)
       return std::nullopt;
-    // `bytes` is an upper bound, which on a loop's last turns may pass the end.
+    // `bytes` is an upper bound, which on a loop's last iterations may pass the end.
     return Region{space->begin + offset, std::min<uint64_t>(argument.bytes, space->bytes - offset)};
   }
 
@@ -90,8 +89,8 @@ private:
 
   const Spaces &spaces;
   std::string_view name;
-  /// Of the enclosing loops, outermost first.
-  std::vector<int64_t> turns;
+  /// The current iteration of each enclosing loop, outermost first.
+  std::vector<int64_t> iterations;
 };
 
 } // namespace
@@ -103,11 +102,11 @@ Spaces placeSpaces(const schema::GpuCodeT &code, const schema::EntryT &entry, Ad
   Spaces spaces;
   spaces.state = place(code.state_bytes);
   spaces.arena = place(code.arena_bytes);
-  spaces.constants = place(code.constants.size() * sizeof(uint32_t));
+  spaces.constants = place(std::span(code.constants).size_bytes());
   for (const auto &port : entry.inputs)
-    spaces.inputs.push_back(place(elementCount(port->shape) * sizeof(uint32_t)));
+    spaces.inputs.push_back(place(byteSize(port->type, port->shape)));
   for (const auto &port : entry.outputs)
-    spaces.outputs.push_back(place(elementCount(port->shape) * sizeof(uint32_t)));
+    spaces.outputs.push_back(place(byteSize(port->type, port->shape)));
   return spaces;
 }
 
@@ -125,10 +124,11 @@ uint64_t planBytes(const schema::ManifestT &manifest) {
 
 std::vector<Launch> expand(const schema::GpuEntryT &entry, const Spaces &spaces,
                            std::string_view name) {
-  if (const double count = countLaunches(entry.commands); count > kMostLaunches)
-    fail<GpuError>("one call of `{}` would launch {:.0f} GPU kernels, but the limit is {}; shorten "
-                   "its `scan`",
-                   name, count, kMostLaunches);
+  if (const double count = countLaunches(entry.commands); count > kMaxLaunches)
+    fail<DeviceError>(
+        "one call of `{}` would launch {:.0f} GPU kernels, but the limit is {}; shorten "
+        "its `scan`",
+        name, count, kMaxLaunches);
   Expander expander(spaces, name);
   expander.add(entry.commands);
   return std::move(expander.launches);

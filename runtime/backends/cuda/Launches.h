@@ -1,4 +1,4 @@
-// From an entry's commands to plain launches on real addresses. Nothing here calls the driver.
+// Turns an entry's commands into plain launches on real addresses, without calling the driver.
 #pragma once
 
 #include "runtime/backends/cuda/Driver.h"
@@ -13,18 +13,19 @@ struct Region {
   uint64_t bytes = 0;
 
   Address end() const { return begin + bytes; }
+  bool overlaps(Region other) const { return begin < other.end() && other.begin < end(); }
 };
 
-/// Where an entry's spaces lie.
+/// The addresses of an entry's state, arena, constants and ports.
 struct Spaces {
   Region state, arena, constants;
   std::vector<Region> inputs, outputs;
 };
 
-/// Places them in one block from `base` on. The entries share the room for ports, since a call
-/// brings all its inputs and takes all its outputs away.
+/// Places the spaces in one allocation at `base`. All entries share the memory for ports, since a
+/// call uploads all its inputs and downloads all its outputs.
 Spaces placeSpaces(const schema::GpuCodeT &code, const schema::EntryT &entry, Address base);
-/// The size of that block, for all of a manifest's entries.
+/// The size of that allocation, which is enough for every entry of the manifest.
 uint64_t planBytes(const schema::ManifestT &manifest);
 
 /// Rounds up to where the next space or port may start.
@@ -41,10 +42,10 @@ struct Launch {
   std::vector<Access> accesses;
 };
 
-/// Each launch costs the host a few hundred bytes.
-constexpr int64_t kMostLaunches = 1'000'000;
+/// Launches are limited because each takes a few hundred bytes of host memory.
+constexpr int64_t kMaxLaunches = 1'000'000;
 
-/// Unrolls the loops. Throws if that gives more than `kMostLaunches`, or if an argument reaches out
+/// Unrolls the loops. Throws if that gives more than `kMaxLaunches`, or if an argument reaches out
 /// of its space. `name` stands for the entry in messages.
 std::vector<Launch> expand(const schema::GpuEntryT &entry, const Spaces &spaces,
                            std::string_view name);

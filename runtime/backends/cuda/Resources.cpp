@@ -1,6 +1,6 @@
 #include "runtime/backends/cuda/Resources.h"
 
-#include "runtime/support/Buffer.h"
+#include "runtime/support/Bytes.h"
 
 #include <array>
 
@@ -10,15 +10,15 @@ namespace {
 /// A kernel's fault is reported by whichever call comes next.
 constexpr std::string_view kFinish = "finish its work";
 
-/// What every kernel may use without asking.
+/// Every kernel may use this much shared memory without asking the driver.
 constexpr unsigned kPlainSharedBytes = 48 << 10;
 
 } // namespace
 
 Context::Context(Gpu gpu) : card(std::move(gpu)) {
-  ContextHandle context = nullptr;
+
   check(driver().cuDevicePrimaryCtxRetain(&context, card.handle), "open");
-  const Result result = driver().cuCtxSetCurrent(context);
+  const Result result = makeCurrent();
   if (result != Result::Success)
     driver().cuDevicePrimaryCtxRelease(card.handle);
   check(result, "open");
@@ -26,6 +26,8 @@ Context::Context(Gpu gpu) : card(std::move(gpu)) {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded.
 Context::~Context() { driver().cuDevicePrimaryCtxRelease(card.handle); }
+
+Result Context::makeCurrent() const { return driver().cuCtxSetCurrent(context); }
 
 uint64_t Context::freeBytes() const {
   size_t free = 0;
@@ -35,7 +37,7 @@ uint64_t Context::freeBytes() const {
 }
 
 std::optional<DeviceMemory> Context::tryAllocate(uint64_t bytes, uint64_t spareBytes) {
-  // Asking first matters where the driver would rather spill into host memory, as under WSL.
+  // Free memory is checked first because some drivers, as under WSL, spill to the host instead.
   if (bytes + spareBytes > freeBytes())
     return std::nullopt;
   DeviceMemory memory;
@@ -50,10 +52,10 @@ std::optional<DeviceMemory> Context::tryAllocate(uint64_t bytes, uint64_t spareB
 DeviceMemory Context::allocate(uint64_t bytes, std::string_view what) {
   std::optional<DeviceMemory> memory = tryAllocate(bytes);
   if (!memory)
-    fail<GpuError>("{} needs {} of GPU memory, but {} has {} free of {}; lower `batch`, or close "
-                   "other programs that use the GPU",
-                   what, showBytes(bytes), card.name, showBytes(freeBytes()),
-                   showBytes(card.memoryBytes));
+    fail<DeviceError>(
+        "{} needs {} of GPU memory, but {} has {} free of {}; lower `batch`, or close "
+        "other programs that use the GPU",
+        what, showBytes(bytes), card.name, showBytes(freeBytes()), showBytes(card.memoryBytes));
   return std::move(*memory);
 }
 
@@ -117,8 +119,9 @@ Module::Module(const std::string &ptx, const Gpu &gpu) : gpu(gpu) {
   const Result result = driver().cuModuleLoadDataEx(module.receiver(), ptx.c_str(), options.size(),
                                                     options.data(), values.data());
   if (result == Result::UnsupportedPtxVersion)
-    fail<GpuError>("the NVIDIA driver, which supports CUDA {}, is too old for the PTX; update it",
-                   showCudaVersion(gpu.driverVersion));
+    fail<DeviceError>(
+        "the NVIDIA driver, which supports CUDA {}, is too old for the PTX; update it",
+        showCudaVersion(gpu.driverVersion));
   const std::string_view complaint = log.data();
   check(result, complaint.empty()
                     ? "load the PTX"
@@ -132,9 +135,9 @@ FunctionHandle Module::function(const std::string &name, unsigned sharedBytes) {
           fmt::format("load the kernel `{}`", name));
   if (sharedBytes > kernel.sharedBytes) {
     if (sharedBytes > gpu.sharedBytes)
-      fail<GpuError>("the kernel `{}` needs {} of shared memory, but {} has {} for a block", name,
-                     showBytes(sharedBytes), gpu.name, showBytes(gpu.sharedBytes));
-    check(driver().cuFuncSetAttribute(kernel.function, FunctionAttribute::MostDynamicSharedBytes,
+      fail<DeviceError>("the kernel `{}` needs {} of shared memory, but {} has {} for a block",
+                        name, showBytes(sharedBytes), gpu.name, showBytes(gpu.sharedBytes));
+    check(driver().cuFuncSetAttribute(kernel.function, FunctionAttribute::MaxDynamicSharedBytes,
                                       static_cast<int>(sharedBytes)),
           "reserve shared memory");
     kernel.sharedBytes = sharedBytes;

@@ -1,4 +1,5 @@
-// Owners of the driver's objects. All must die before their `Context`, on the thread that made it.
+// Owners of the driver's objects. Each must be destroyed before its `Context`, while that is
+// current.
 //
 // After a kernel has faulted, the driver answers every call with that fault. It has been reported
 // by then, so destructors ignore what the driver says.
@@ -28,7 +29,7 @@ public:
   }
 
   Handle get() const { return handle; }
-  /// For the call that creates the object.
+  /// Returns the pointer through which the driver stores a new handle.
   Handle *receiver() { return &handle; }
 
 private:
@@ -39,7 +40,7 @@ using DeviceMemory = Owned<Address, &Driver::cuMemFree>;
 /// Host memory that the GPU copies from and to while the host goes on.
 using PinnedMemory = Owned<void *, &Driver::cuMemFreeHost>;
 
-/// A share in the card's primary context, which it makes current.
+/// A reference to the card's primary context. Constructing one makes that context current.
 class Context {
 public:
   explicit Context(Gpu gpu);
@@ -48,18 +49,21 @@ public:
   Context &operator=(const Context &) = delete;
 
   const Gpu &gpu() const { return card; }
+  /// A context is current for one thread at a time, so each thread that uses it must call this.
+  Result makeCurrent() const;
   uint64_t freeBytes() const;
   /// The total of all that `allocate` has given.
   uint64_t allocatedBytes() const { return allocated; }
 
-  /// Not zeroed. Nothing if it would not leave `spareBytes` free.
+  /// Returns uninitialised memory, or nothing if that would not leave `spareBytes` free.
   std::optional<DeviceMemory> tryAllocate(uint64_t bytes, uint64_t spareBytes = 0);
-  /// If the card lacks the room, throws with both sizes, and `what` needs it.
+  /// Throws if the card lacks the room, with a message that says `what` needs the memory.
   DeviceMemory allocate(uint64_t bytes, std::string_view what);
   PinnedMemory pin(uint64_t bytes) const;
 
 private:
   Gpu card;
+  ContextHandle context = nullptr;
   uint64_t allocated = 0;
 };
 
@@ -71,7 +75,7 @@ public:
   EventHandle get() const { return event.get(); }
   /// Blocks until the work before its latest `Stream::record` is done.
   void wait() const;
-  /// Both must be for timing, and have been reached.
+  /// Both events must have been made for timing, and the GPU must have reached them.
   std::chrono::nanoseconds since(const Event &earlier) const;
 
 private:
@@ -94,19 +98,19 @@ public:
   void follow(const Event &event) const;
 
   void wait() const;
-  /// `wait` for destructors.
+  /// Waits without throwing, for use in destructors.
   void drain() const noexcept;
 
 private:
   Owned<StreamHandle, &Driver::cuStreamDestroy> stream;
 };
 
-/// PTX, which the driver compiles for the card.
+/// A PTX module, which the driver compiles for the card.
 class Module {
 public:
   Module(const std::string &ptx, const Gpu &gpu);
 
-  /// The kernel of that name, allowed at least that much dynamic shared memory.
+  /// Returns the kernel of that name, and allows it that much dynamic shared memory.
   FunctionHandle function(const std::string &name, unsigned sharedBytes);
 
 private:

@@ -24,9 +24,9 @@ KernelNode Sequence::describe(size_t index) {
 
 void Sequence::buildGraph(int lanes) {
   constexpr std::string_view kAction = "build a graph of kernels";
-  if (executable.get() || launches.size() <= 1 || launches.size() > kMostNodes)
+  if (executable.get() || launches.size() <= 1 || launches.size() > kMaxNodes)
     return;
-  // The executable graph is a copy, which outlives this one.
+  // The executable graph is a copy, so it outlives the graph that is built here.
   Owned<GraphHandle, &Driver::cuGraphDestroy> graph;
   check(driver().cuGraphCreate(graph.receiver(), 0), kAction);
   std::vector<NodeHandle> nodes;

@@ -1,3 +1,4 @@
+// A list of launches that is ready to be sent to the GPU many times.
 #pragma once
 
 #include "runtime/backends/cuda/Launches.h"
@@ -7,16 +8,15 @@
 
 namespace voltaic::rt::cuda {
 
-/// Launches that are ready to be sent to the GPU, again and again.
 class Sequence {
 public:
-  /// The driver keeps kilobytes for each node of a graph, on the host and on the card.
-  static constexpr size_t kMostNodes = 50'000;
+  /// Graphs are limited because the driver keeps kilobytes for each node, on host and card.
+  static constexpr size_t kMaxNodes = 50'000;
 
   Sequence(std::vector<Launch> launches, Module &module);
 
-  /// From now on `send` is one call of the driver, and independent kernels may overlap. Does
-  /// nothing if that gains nothing, or there are more than `kMostNodes` launches.
+  /// Makes `send` one call of the driver, in which independent kernels may overlap. It does nothing
+  /// for a single launch, or for more than `kMaxNodes`.
   void buildGraph(int lanes);
   void send(const Stream &stream);
 
@@ -25,7 +25,7 @@ public:
   void time(const Stream &stream, const Timed &take);
 
 private:
-  /// Valid until the next call.
+  /// The result's argument pointers are valid until the next call.
   KernelNode describe(size_t index);
   void sendOne(size_t index, const Stream &stream);
 

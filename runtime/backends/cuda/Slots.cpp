@@ -8,12 +8,15 @@ namespace {
 
 using feed::Conversion;
 
-constexpr size_t kWord = sizeof(uint32_t);
+/// The feed kernels move elements of this size. A narrower `DType` needs a `Conversion` of its own.
+constexpr size_t kElementBytes = sizeof(uint32_t);
+static_assert(std::ranges::all_of(schema::kDTypeTraits,
+                                  [](auto type) { return type.bytes == kElementBytes; }));
 
-/// Enough for every field of a request.
-size_t padded(size_t bytes) { return (bytes + 15) / 16 * 16; }
+/// Aligns an offset well enough for every field of a request.
+size_t padded(size_t bytes) { return roundUp(bytes, 16); }
 
-/// The same choices as `bindBatch` makes.
+/// Chooses the conversion that `bindBatch` would make on the host.
 Conversion conversionOf(const Array &array, schema::DType type) {
   const bool toFloats = type == schema::DType::F32;
   if (std::holds_alternative<std::vector<uint8_t>>(array.values)) {
@@ -31,14 +34,15 @@ bool isOtherBucket(const Rows &rows, const Call &call) {
              rows.paddedLength;
 }
 
-/// A small port gets a thread for each element, since its time is all latency.
+/// Cuts a port into pieces. A small one gets a thread for each element, as latency is all its time.
 void cut(Region port, size_t slotOffset, size_t rowWidth, std::vector<feed::Piece> &pieces) {
-  constexpr size_t kLeastElements = 256;
-  constexpr size_t kMostPieces = 1024;
-  const size_t elements = port.bytes / kWord;
+  constexpr size_t kMinElements = 256;
+  constexpr size_t kMaxPieces = 1024;
+  const size_t elements = port.bytes / kElementBytes;
   if (elements > INT32_MAX)
-    fail<GpuError>("a batch of {} is too large for the GPU; lower `batch`", showBytes(port.bytes));
-  const size_t length = (elements / (kLeastElements * kMostPieces) + 1) * kLeastElements;
+    fail<DeviceError>("a batch of {} is too large for the GPU; lower `batch`",
+                      showBytes(port.bytes));
+  const size_t length = (elements / (kMinElements * kMaxPieces) + 1) * kMinElements;
   for (size_t begin = 0; begin < elements; begin += length)
     pieces.push_back({port.begin, slotOffset, static_cast<uint32_t>(begin),
                       static_cast<uint32_t>(std::min(begin + length, elements)),
@@ -58,27 +62,27 @@ Slots::Supply Slots::supplyOf(const Feed &feed, schema::DType type, std::optiona
       {copy ? *copy + skipped : 0, static_cast<uint32_t>(rowStride), conversionOf(array, type)}};
 }
 
-Slots::Slots(const Call &call, const Spaces &spaces, const ResidentData &data)
+Slots::Slots(const Call &call, const Spaces &spaces, const GpuFeeder &data)
     : data(data), capacity(batchCapacity(call)), inputs(spaces.inputs.size()),
       outputs(spaces.outputs) {
   for (const auto &rows : data.sources()) {
     if (isOtherBucket(*rows, call))
       continue;
     forEachFeed(call.entry(), *rows, [&](size_t port, const Feed &feed) {
-      inputs[port].supplies[rows.get()] =
-          supplyOf(feed, call.entry().inputs[port]->type,
-                   data.holds(*rows) ? std::optional(data.addressOf(*feed.array)) : std::nullopt);
+      inputs[port].supplies[rows.get()] = supplyOf(
+          feed, call.entry().inputs[port]->type,
+          data.isResident(*rows) ? std::optional(data.addressOf(*feed.array)) : std::nullopt);
     });
   }
 
-  requestSize = padded(sizeof(feed::Request) + capacity * kWord);
+  requestSize = padded(sizeof(feed::Request) + capacity * sizeof(uint32_t));
   for (size_t port = 0; port < inputs.size(); ++port) {
     Input &input = inputs[port];
     input.port = spaces.inputs[port];
-    input.rowWidth = input.port.bytes / kWord / (input.supplies.empty() ? 1 : capacity);
+    input.rowWidth = input.port.bytes / kElementBytes / (input.supplies.empty() ? 1 : capacity);
     size_t carried = input.supplies.empty() ? input.port.bytes : 0;
     for (const auto &[rows, supply] : input.supplies)
-      if (!data.holds(*rows))
+      if (!data.isResident(*rows))
         carried = std::max(carried, capacity * supply.rowBytes);
     input.sourceOffset = requestSize;
     input.valuesOffset = input.sourceOffset + sizeof(feed::Source);
@@ -106,10 +110,10 @@ std::vector<feed::Piece> Slots::outputPieces() const {
 }
 
 void Slots::write(std::byte *request, Address destination, const Call &call, const Rows &rows,
-                  std::span<const uint32_t> members) const {
+                  Members members) const {
   if (members.size() > capacity)
-    failToFit(call.entry());
-  const bool isResident = data.holds(rows);
+    failDataMismatch(call.entry());
+  const bool isResident = data.isResident(rows);
   reinterpret_cast<feed::Request *>(request)->liveRows = members.size();
   auto *numbers = reinterpret_cast<uint32_t *>(request + sizeof(feed::Request));
   if (isResident)
@@ -134,13 +138,6 @@ void Slots::write(std::byte *request, Address destination, const Call &call, con
                          values + row * supply.rowBytes);
     }
     std::memcpy(request + input.sourceOffset, &source, sizeof source);
-  }
-}
-
-void Slots::read(const std::byte *reply, Call &call) const {
-  for (size_t port = 0; port < outputs.size(); ++port) {
-    std::memcpy(call.outputData()[port], reply, outputs[port].bytes);
-    reply += outputs[port].bytes;
   }
 }
 

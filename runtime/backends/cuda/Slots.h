@@ -1,53 +1,50 @@
+// How a call is packed into a request for the GPU, and how its outputs come back.
 #pragma once
 
 #include "runtime/backends/cuda/FeedLayout.h"
-#include "runtime/backends/cuda/ResidentData.h"
-#include "runtime/data/Batches.h"
+#include "runtime/backends/cuda/GpuFeeder.h"
 
 namespace voltaic::rt::cuda {
 
-/// How a call of one entry is written down for the GPU, and how its outputs come back.
-///
-/// A request holds the row numbers, a `Source` for each input port, and then the values of those
-/// that are not on the GPU: the scalars, and the rows of data that did not fit. A reply holds the
-/// output ports one after another.
+/// A request holds the row numbers, a `Source` for each input port, and then the values that are
+/// not on the GPU: the scalars, and the rows of data that did not fit. A reply holds the output
+/// ports one after another.
 class Slots {
 public:
   /// Throws if some of the data does not fit the entry's ports.
-  Slots(const Call &call, const Spaces &spaces, const ResidentData &data);
+  Slots(const Call &call, const Spaces &spaces, const GpuFeeder &data);
 
   size_t requestBytes() const { return requestSize; }
   size_t replyBytes() const { return replySize; }
-  /// One for each block of the two kernels.
+  /// There is one piece for each block of the feed kernel, and of the collect kernel.
   std::vector<feed::Piece> inputPieces() const;
   std::vector<feed::Piece> outputPieces() const;
 
-  /// Fills `request`, which will be copied to `destination`, but for its `nextSlot`.
+  /// Fills all of `request` except its `nextSlot`. It will be uploaded to `destination`.
   void write(std::byte *request, Address destination, const Call &call, const Rows &rows,
-             std::span<const uint32_t> members) const;
-  void read(const std::byte *reply, Call &call) const;
+             Members members) const;
 
 private:
-  /// Where a port with rows gets them from one `Rows`.
+  /// How one `Rows` supplies an Input or Target port.
   struct Supply {
     const Feed *feed = nullptr;
-    /// Of all that the port takes for a row.
+    /// The bytes that the port takes for one row.
     size_t rowBytes = 0;
-    /// Without an address if the rows must travel in the request.
+    /// The source has no address if the rows are not resident, and travel in the request.
     feed::Source source{};
   };
   struct Input {
     Region port;
-    /// In elements. A port without rows is one row.
+    /// The elements in a row. A port that takes no batch counts as one row.
     size_t rowWidth = 0;
     size_t sourceOffset = 0, valuesOffset = 0;
-    /// Empty for a port without rows.
+    /// There are no supplies for a port that takes no batch.
     std::map<const Rows *, Supply> supplies;
   };
 
   static Supply supplyOf(const Feed &feed, schema::DType type, std::optional<Address> copy);
 
-  const ResidentData &data;
+  const GpuFeeder &data;
   size_t capacity;
   std::vector<Input> inputs;
   std::vector<Region> outputs;

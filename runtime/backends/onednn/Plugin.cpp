@@ -4,7 +4,7 @@
 
 #include <map>
 
-// Of libgomp, which runs oneDNN's threads. Clang's own OpenMP would bring a second runtime.
+// These belong to libgomp, which runs oneDNN's threads. Clang's OpenMP would be a second runtime.
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 void GOMP_parallel(void (*body)(void *), void *data, unsigned threads, unsigned flags);
@@ -23,7 +23,7 @@ using Layouts = std::array<memory::desc, 3>;
 constexpr auto kFloat = memory::data_type::f32;
 constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
-/// Version 2 takes an operation's arguments in an object of their own.
+/// oneDNN 2 takes an operation's arguments in a separate descriptor, which oneDNN 3 dropped.
 template <typename Primitive, typename... Arguments, typename... Hint>
 typename Primitive::primitive_desc describe(const dnnl::engine &engine,
                                             const std::tuple<Arguments...> &arguments,
@@ -50,7 +50,7 @@ memory::desc layoutOf(schema::StridedViewT view) {
   return {view.shape, kFloat, view.strides};
 }
 
-/// One primitive, with the copies between our layouts and those that it asks for.
+/// A oneDNN primitive, with the reorders between our layouts and those that it asks for.
 class Operation {
 public:
   Operation(const dnnl::engine &engine, schema::OneDnnCallT call, int64_t sumLength) {
@@ -153,7 +153,7 @@ public:
   void run(const schema::OneDnnCallT &call, void *const *operands, int64_t sumLength) override {
     omp_set_num_threads(threads);
     if (sumLength == 0) {
-      // A result is dense, and oneDNN leaves that of an empty sum unwritten.
+      // oneDNN leaves the result of an empty sum unwritten. A result is dense, so this clears it.
       std::memset(operands[2], 0, layoutOf(*call.operands[2]).get_size());
       return;
     }

@@ -2,15 +2,22 @@
 
 #include <mpi.h>
 
+#include <cstdint>
 #include <stdexcept>
 
 namespace voltaic::rt {
 namespace {
 
-int countOf(size_t words) {
-  if (words > INT32_MAX)
+/// MPI counts in `int`, so a message goes in units of four bytes wherever its size allows.
+MPI_Datatype unitOf(size_t bytes) {
+  return bytes % sizeof(uint32_t) == 0 ? MPI_UINT32_T : MPI_BYTE;
+}
+
+int countOf(size_t bytes) {
+  const size_t count = unitOf(bytes) == MPI_BYTE ? bytes : bytes / sizeof(uint32_t);
+  if (count > INT32_MAX)
     throw std::length_error("ranks cannot exchange a tensor of more than 8 GiB");
-  return static_cast<int>(words);
+  return static_cast<int>(count);
 }
 
 class OpenMpi final : public Mpi {
@@ -22,27 +29,30 @@ public:
     MPI_Comm_size(MPI_COMM_WORLD, &size);
   }
 
-  void broadcast(Words words, int from) override {
-    MPI_Ibcast(words.data(), countOf(words.size()), MPI_UINT32_T, from, MPI_COMM_WORLD, &request);
+  void broadcast(Bytes bytes, int from) override {
+    MPI_Ibcast(bytes.data(), countOf(bytes.size()), unitOf(bytes.size()), from, MPI_COMM_WORLD,
+               &request);
     wait();
   }
-  void gatherAll(Words all) override {
+  void gatherAll(Bytes all) override {
     MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all.data(), countOf(all.size() / size),
-                   MPI_UINT32_T, MPI_COMM_WORLD, &request);
+                   unitOf(all.size() / size), MPI_COMM_WORLD, &request);
     wait();
   }
-  void send(Words words, int to) override {
-    MPI_Isend(words.data(), countOf(words.size()), MPI_UINT32_T, to, 0, MPI_COMM_WORLD, &request);
+  void send(Bytes bytes, int to) override {
+    MPI_Isend(bytes.data(), countOf(bytes.size()), unitOf(bytes.size()), to, 0, MPI_COMM_WORLD,
+              &request);
     wait();
   }
-  void receive(Words words, int from) override {
-    MPI_Irecv(words.data(), countOf(words.size()), MPI_UINT32_T, from, 0, MPI_COMM_WORLD, &request);
+  void receive(Bytes bytes, int from) override {
+    MPI_Irecv(bytes.data(), countOf(bytes.size()), unitOf(bytes.size()), from, 0, MPI_COMM_WORLD,
+              &request);
     wait();
   }
   void leave() override { MPI_Finalize(); }
 
 private:
-  /// A blocking call would wait for a dead rank until this one is killed too.
+  /// This polls, because a blocking call would wait for a dead rank until this one is killed too.
   void wait() {
     const Clock::time_point start = Clock::now();
     int isDone = 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <chrono>
-#include <cstdint>
+#include <cstddef>
 #include <functional>
 #include <span>
 
@@ -12,22 +12,22 @@ namespace voltaic::rt {
 class Mpi {
 public:
   using Clock = std::chrono::steady_clock;
-  using Words = std::span<uint32_t>;
+  using Bytes = std::span<std::byte>;
 
   virtual ~Mpi() = default;
 
-  virtual void broadcast(Words words, int from) = 0;
+  virtual void broadcast(Bytes bytes, int from) = 0;
   /// `all` has an equal part for each rank, and this rank's is filled in.
-  virtual void gatherAll(Words all) = 0;
-  virtual void send(Words words, int to) = 0;
-  virtual void receive(Words words, int from) = 0;
-  /// Waits for all ranks to do the same. A rank that ends without it ends the others too.
+  virtual void gatherAll(Bytes all) = 0;
+  virtual void send(Bytes bytes, int to) = 0;
+  virtual void receive(Bytes bytes, int from) = 0;
+  /// Waits for all ranks to leave. A rank that exits without calling this aborts the others.
   virtual void leave() = 0;
 
   int rank = 0;
   int size = 1;
-  /// Called over and over while a message is on its way, with the time when the wait began. It may
-  /// throw, which spends this object.
+  /// Is called repeatedly during a wait, with the time at which that began. If it throws, this
+  /// object must not be used again.
   std::function<void(Clock::time_point)> whileWaiting = [](Clock::time_point) {};
 };
 

@@ -1,5 +1,6 @@
-"""The loop of `Model.fit`, which takes its batches in the command line's order."""
+"""Runs the callbacks of `Model.fit` between steps. The library chooses the batches."""
 
+import ctypes
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -48,8 +49,6 @@ class Fit:
     validation: Rows | None
     batch: int
     shuffles: bool
-    fills_up: bool
-    """Whether a short last batch also takes the rows before it."""
     on_step: list[Hook]
     on_epoch: list[Hook]
 
@@ -81,18 +80,16 @@ class Fit:
         return self._notify(self.on_epoch, metrics) or stops
 
     def _batches(self, epoch: int) -> Iterator[Piece]:
-        """What is left of the epoch."""
-        info = self.handle.info
-        start, count = epoch * info.steps_per_epoch, info.steps_per_epoch
-        steps = range(info.step - start, min(count, info.total_steps - start))
-        latest = len(self.rows) - (self.batch if self.fills_up else 0)
-        firsts = (min(step * self.batch, latest) for step in steps)
-        parts = (slice(first, first + self.batch) for first in firsts)
-        if not self.shuffles:
-            return map(Piece, parts)
-        order = np.empty(len(self.rows), np.uint32)
-        call("shuffle", info.seed, epoch, order.ctypes.data, len(order))
-        return (Piece(order[part]) for part in parts)
+        """Yields the rest of the epoch's batches, as the library chooses them."""
+        indices, count = np.empty(self.batch, np.uint32), ctypes.c_size_t()
+        end = min((epoch + 1) * self.handle.info.steps_per_epoch, self.handle.info.total_steps)
+        address = indices.ctypes.data
+        while self.handle.info.step < end:
+            call("next_batch", self.handle, address, count)
+            # Rows that stay in order are given to the step in place.
+            first = int(indices[0])
+            members = indices[: count.value] if self.shuffles else slice(first, first + count.value)
+            yield Piece(members)
 
     def _notify(self, hooks: list[Hook], metrics: Metrics) -> bool:
         """Says whether to stop. The state is copied only if a callback has kept it."""

@@ -14,6 +14,7 @@ from ._errors import BY_STATUS, ArgumentError, Error
 FilePath = str | os.PathLike[str]
 
 API_MAJOR = 1
+API_MINOR = 2
 FINGERPRINT_SIZE = 65
 
 
@@ -87,7 +88,8 @@ _ARGUMENTS: dict[str, tuple[Any, ...]] = {
     "evaluate": (*_BATCH, Array),
     "infer": (*_BATCH, POINTER(Array), c_size_t),
     "predict": (*_BATCH, POINTER(Array), c_size_t),
-    "shuffle": (c_int64, c_int64, c_void_p, c_size_t),
+    "set_rows": (c_void_p, c_int64, c_int),
+    "next_batch": (c_void_p, c_void_p, POINTER(c_size_t)),
 }
 
 
@@ -110,6 +112,8 @@ def _library() -> ctypes.CDLL:
         library = ctypes.CDLL(f"{prefix()}/lib/libvoltaic.so.{API_MAJOR}")
     except OSError as error:
         raise Error(f"cannot load Voltaic's library: {error}") from None
+    if library.voltaic_api_minor() < API_MINOR:
+        raise Error(f"the Voltaic in {prefix()} is older than this package; update it")
     for name, arguments in _ARGUMENTS.items():
         getattr(library, f"voltaic_{name}").argtypes = arguments
     library.voltaic_error.restype = c_char_p

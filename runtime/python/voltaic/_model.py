@@ -116,23 +116,21 @@ class Model:
             raise ArgumentError("`validation` must be a pair `(x, y)` of rows that are held out")
         held_out = None if validation is None else self._rows_with_target(*validation)
         hooks = hooks_of(callbacks)
-        total, per_epoch = self._length(len(rows), epochs, steps)
+        shuffles = bool(self._info.shuffles if shuffle is None else shuffle)
+        handle = self._handle_of(state).copy()
+        call("set_rows", handle, len(rows), shuffles)
+        total = self._total_steps(handle.info.steps_per_epoch, epochs, steps)
         if self._info.stops_early and not any(hooks):
             raise ArgumentError(
                 "`fit` does not apply the script's `early_stopping`; give it a callback that keeps "
                 "the best state and returns True to stop, or remove that line"
             )
-        self._warn_of_script(state, total, held_out is not None)
+        self._warn_of_script(handle.info.step, total, len(rows), held_out is not None)
 
-        handle = self._handle_of(state).copy()
-        call("set_length", handle, total, per_epoch)
+        call("set_length", handle, total, handle.info.steps_per_epoch)
         if self._info.standardizes and not handle.info.knows_scale:
             call("measure_inputs", handle, *rows.arguments()[:3])
-        shuffles = bool(self._info.shuffles if shuffle is None else shuffle)
-        fills_up = not self._takes(len(rows) % self.batch or self.batch)
-        return Fit(
-            self._signature, handle, rows, held_out, self.batch, shuffles, fills_up, *hooks
-        ).run()
+        return Fit(self._signature, handle, rows, held_out, self.batch, shuffles, *hooks).run()
 
     def evaluate(self, state: State, x: Inputs, y: ArrayLike) -> Metrics:
         """The metrics of any number of rows."""
@@ -179,35 +177,22 @@ class Model:
             )
         return Rows.of(self.inputs, x, self.target, y)
 
-    def _takes(self, rows: int) -> bool:
-        return not self._info.whole_batches or rows in (self.batch, self._info.short_batch)
-
-    def _length(self, rows: int, epochs: int | None, steps: int | None) -> tuple[int, int]:
-        """The steps in all, and those of an epoch."""
-        per_epoch, rest = divmod(rows, self.batch)
-        lacks_code = rest > 0 and not self._takes(rest)
-        if per_epoch == 0 and (lacks_code or self._info.drops_last or rest == 0):
-            raise ArgumentError(f"{rows} rows are too few for a step of {self.batch}")
-        if lacks_code:
-            fate = "left out" if self._info.drops_last else "filled up with the rows before it"
-            warnings.warn(
-                f"the model cannot pad a last batch of {rest}, so it is {fate}; "
-                f"a script whose dataset has {rows} rows has code for that size",
-                stacklevel=3,
-            )
-        if rest and not self._info.drops_last:
-            per_epoch += 1
+    def _total_steps(self, per_epoch: int, epochs: int | None, steps: int | None) -> int:
         if epochs is None and steps is None:
             epochs, steps = self._info.epochs, self._info.steps if self._info.steps >= 0 else None
         elif epochs is not None and steps is not None:
             raise ArgumentError("give `epochs` or `steps`, not both")
         if steps is None:
             steps = per_epoch * to_integer(epochs or 0, "epochs")
-        return to_integer(steps, "steps"), per_epoch
+        return to_integer(steps, "steps")
 
-    def _warn_of_script(self, state: State, total: int, validates: bool) -> None:
-        taken = self._handle_of(state).info.step
+    def _warn_of_script(self, taken: int, total: int, rows: int, validates: bool) -> None:
+        rest = rows % self.batch
+        lacks_code = self._info.whole_batches and rest not in (0, self._info.short_batch)
+        fate = "left out" if self._info.drops_last else "filled up with the rows before it"
         cases = {
+            f"the model cannot pad a last batch of {rest}, so it is {fate}; "
+            f"a script whose dataset has {rows} rows has code for that size": lacks_code,
             f"the state has had {taken} steps, and `fit` is to end at {total}; "
             "`epochs` and `steps` count from step 0": 0 < taken >= total,
             "`fit` trains on all its rows, whatever the script's `val_split`; "

@@ -5,7 +5,7 @@
 #include "compiler/known_answers/KnownAnswers.h"
 #include "compiler/pipeline/Compile.h"
 #include "compiler/target/cuda/DeviceCode.h"
-#include "runtime/backends/cuda/Trials.h"
+#include "runtime/backends/cuda/KnownAnswerCheck.h"
 #include "test/compiler/support/RandomGraph.h"
 
 #include <gmock/gmock.h>
@@ -121,8 +121,8 @@ protected:
   /// Empty for a pass. The entry after the last stands for the feed kernels.
   std::string verdictOf(size_t entry) {
     try {
-      entry == known.trials.size() ? rt::cuda::tryFeedKernels(module, context)
-                                   : rt::cuda::tryEntry(known, entry, module, context);
+      entry == known.trials.size() ? rt::cuda::checkFeedKernels(module, context)
+                                   : rt::cuda::checkEntry(known, entry, module, context);
       return {};
     } catch (const rt::cuda::WrongAnswer &error) {
       return error.what();

@@ -1,6 +1,6 @@
 // The error bounds and special values of docs/numerics.md, on compiled code against libm's fp64.
 #include "compiler/pipeline/Compile.h"
-#include "runtime/exec/Executor.h"
+#include "runtime/backends/Open.h"
 #include "test/compiler/support/Dice.h"
 
 #include <fmt/format.h>
@@ -20,12 +20,12 @@ constexpr size_t kBatch = 1 << 16;
 class Compiled {
 public:
   explicit Compiled(std::string_view op)
-      : artifact(compile(op)), executor(artifact, pool), call(artifact, "infer") {}
+      : artifact(compile(op)), device(rt::openDevice(artifact, 1)), call(artifact, "infer") {}
 
   std::span<float> x() { return call.input<float>(0); }
   std::span<float> y() { return call.input<float>(1); }
   std::span<const float> run() {
-    executor.run(call);
+    device->run(call);
     return call.output<float>(0);
   }
 
@@ -46,8 +46,7 @@ private:
   }
 
   rt::Artifact artifact;
-  rt::ThreadPool pool{1};
-  rt::Executor executor;
+  std::unique_ptr<rt::Device> device;
   rt::Call call;
 };
 

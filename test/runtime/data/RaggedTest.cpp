@@ -110,7 +110,7 @@ TEST_F(RaggedRows, NameTheLineThatCannotBeUsed) {
            {R"({"ids": [1], "label": -1})", "column `label`: the label is -1"},
            {"{\"ids\": \"caf\xE9\"}", "this line is not UTF-8"},
            {std::string(100, '['), "this line nests more than 64 deep"},
-           {fmt::format(R"({{"ids": {}, "label": 0}})", Tokens(kLongestSequence + 1)),
+           {fmt::format(R"({{"ids": {}, "label": 0}})", Tokens(kMaxSequenceLength + 1)),
             "the sequence has 65537 tokens, but the limit is 65536"}})
     EXPECT_FAILS(read("{\"ids\": [1], \"label\": 1}\n" + second), "r.jsonl:2: " + message);
   EXPECT_FAILS(read(R"({"ids": [1, 2], "label": [0]})"), "one for each of the 2 tokens");

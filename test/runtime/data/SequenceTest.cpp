@@ -1,4 +1,4 @@
-#include "runtime/data/Batches.h"
+#include "runtime/data/BatchOrder.h"
 #include "runtime/data/Describe.h"
 #include "test/runtime/Fixture.h"
 

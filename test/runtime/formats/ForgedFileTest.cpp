@@ -3,9 +3,9 @@
 #include "runtime/data/Inputs.h"
 #include "runtime/formats/Checkpoint.h"
 #include "runtime/runs/RunManifest.h"
-#include "runtime/support/ParseJson.h"
+#include "runtime/support/Json.h"
 #include "runtime/train/MetricsLog.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Preprocessing.h"
 #include "schema/checkpoint_generated.h"
 #include "test/runtime/Fixture.h"
 
@@ -27,7 +27,8 @@ protected:
 
   /// Every tensor gets one value, whatever the index says.
   static Weights saveAndRead(const schema::CheckpointT &forged) {
-    writeCheckpoint("c", forged, [](size_t) { return floats("", {}, {1}); });
+    writeCheckpoint("c", forged,
+                    [](size_t, const ByteSink &sink) { sink(floats("", {}, {1}).bytes); });
     return readCheckpointWeights("c");
   }
 
@@ -117,26 +118,26 @@ std::string nestedLists(size_t depth) { return std::string(depth, '[') + std::st
 using ForgedJson = InScratchFolder;
 
 TEST_F(ForgedJson, NestsOnlyByBracketsOutsideStrings) {
-  EXPECT_TRUE(parseJson(nestedLists(kDeepestJson)).is_array());
-  EXPECT_TRUE(parseJson(nestedLists(kDeepestJson + 1)).is_discarded());
+  EXPECT_TRUE(parseJson(nestedLists(kMaxJsonDepth)).is_array());
+  EXPECT_TRUE(parseJson(nestedLists(kMaxJsonDepth + 1)).is_discarded());
   EXPECT_TRUE(parseJson(R"("\")" + nestedLists(100) + '"').is_string());
   EXPECT_TRUE(parseJson(R"(["\\",)" + nestedLists(100) + ']').is_discarded());
 }
 
 TEST_F(ForgedJson, CannotOverflowTheStack) {
   const std::string deep = nestedLists(1'000'000);
-  EXPECT_FAILS(readEncoding(put("w", safetensors(R"({"__metadata__":)" + deep + "}", 0))),
+  EXPECT_FAILS(readPreprocessing(put("w", safetensors(R"({"__metadata__":)" + deep + "}", 0))),
                "w is damaged: its header is not JSON, or nests more than 64 deep");
   const std::string members = R"({"processes":)" + deep + R"(,"step":1,"epoch":1,"split":"val"})";
   EXPECT_FAILS(readMetricsLog(put("log", members + "\n")), "is not a line of metrics");
-  EXPECT_FALSE(RunManifest(put("manifest.json", members)).earlierIdentity());
+  EXPECT_FALSE(RunManifest(put("manifest.json", members)).earlierIdentity);
 }
 
 class ForgedEncoding : public InScratchFolder {
 protected:
   static schema::EncodingT read(const std::string &text) {
     const Json header = {{"__metadata__", {{"voltaic_encoding", text}}}};
-    return readEncoding(put("w", safetensors(toText(header), 0))).value();
+    return readPreprocessing(put("w", safetensors(toText(header), 0))).value();
   }
 
   static void readTable(const std::string &text, const schema::Fields &fields) {

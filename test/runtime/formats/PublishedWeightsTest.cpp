@@ -1,5 +1,5 @@
 #include "runtime/formats/Listing.h"
-#include "runtime/weights/Encoding.h"
+#include "runtime/weights/Preprocessing.h"
 #include "test/runtime/Fixture.h"
 #include "test/runtime/formats/GgufSamples.h"
 
@@ -40,7 +40,8 @@ TEST_F(PublishedWeights, NarrowFloatsWidenExactly) {
 
 TEST_F(PublishedWeights, WideNumbersMustFit) {
   EXPECT_EQ(readStored<double>("F64", {0.1, -INFINITY}), floats("x", {2}, {0.1F, -INFINITY}));
-  EXPECT_THAT(readStored<int64_t>("I64", {-1, INT32_MAX}).words, ElementsAre(~0U, INT32_MAX));
+  EXPECT_EQ(readStored<int64_t>("I64", {-1, INT32_MAX}),
+            bits("x", schema::DType::I32, {2}, {~0U, INT32_MAX}));
   EXPECT_FAILS(readStored<double>("F64", {1e300}), "`x` holds a number beyond the range of F32");
   EXPECT_FAILS(readStored<uint32_t>("U32", {1U << 31}), "beyond the range of I32");
   EXPECT_FAILS(readStored<uint8_t>("F8_E4M3", {1}), "the type F8_E4M3, which cannot be read");
@@ -59,7 +60,7 @@ TEST_F(PublishedWeights, ShardsAreFoundByIndexNameOrFolder) {
       R"({"weight_map": {"a": "other.safetensors", "b": "model-00001-of-00002.safetensors"}})");
   for (const char *path : {"m", "m/model.safetensors.index.json"}) {
     EXPECT_EQ(readWeights(path, modelOf(both)), both);
-    EXPECT_FALSE(readEncoding(path));
+    EXPECT_FALSE(readPreprocessing(path));
   }
 }
 
@@ -81,7 +82,7 @@ TEST_F(PublishedWeights, ShardsMustBeWholeAndNear) {
 
 TEST_F(PublishedWeights, PyTorchsBookkeepingIsOptional) {
   const Tensor mask = floats("h.0.attn.bias", {1, 1, 1, 1}, {1});
-  const Tensor counter{"bn.num_batches_tracked", schema::DType::I32, {}, {0}};
+  const Tensor counter = bits("bn.num_batches_tracked", schema::DType::I32, {}, {0});
   writeWeights("w", {first, mask});
   EXPECT_THAT(readWeights("w", modelOf({first, counter})), ElementsAre(first, counter));
   EXPECT_THAT(readWeights("w", modelOf({first, mask})), ElementsAre(first, mask));
@@ -105,11 +106,10 @@ TEST_F(PublishedWeights, GgufGivesRowMajorShapesAndItsMetadata) {
   EXPECT_EQ(listing.metadata, (Metadata{{"eps", 0.25}, {"general.architecture", "llama"}}));
   std::vector<float> steps(32);
   steps[0] = -64;
-  const Weights expected = {floats("half", {1, 3}, {1, -2, 0.5}),
-                            floats("steps", {32}, steps),
-                            {"wide", schema::DType::I32, {}, {7}}};
+  const Weights expected = {floats("half", {1, 3}, {1, -2, 0.5}), floats("steps", {32}, steps),
+                            bits("wide", schema::DType::I32, {}, {7})};
   EXPECT_EQ(readWeights("g", modelOf(expected)), expected);
-  EXPECT_FALSE(readEncoding("g"));
+  EXPECT_FALSE(readPreprocessing("g"));
 }
 
 TEST_F(PublishedWeights, GgufTrustsNoSize) {

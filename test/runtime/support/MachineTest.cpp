@@ -1,5 +1,5 @@
 // What the runtime reads about its machine, from a made-up /proc, /sys and /run.
-#include "runtime/backends/cuda/MissingDriver.h"
+#include "runtime/backends/cuda/Gpu.h"
 #include "runtime/support/Cgroup.h"
 #include "test/runtime/Fixture.h"
 

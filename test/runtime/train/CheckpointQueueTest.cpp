@@ -58,13 +58,13 @@ TEST_F(SlowDisk, WritesOnlyWhatWouldBeKept) {
 }
 
 TEST_F(SlowDisk, HoldsOneLargeSnapshotAtATime) {
-  beginFirst(CheckpointQueue::kMostBytes);
+  beginFirst(CheckpointQueue::kMaxBytes);
   auto second = std::async(std::launch::async, [&] { add(2, 1); });
   EXPECT_EQ(second.wait_for(50ms), std::future_status::timeout);
   firstWrite.set_value();
   second.get();
   queue.finish();
-  queue.makeRoom(snapshotOf(3, 1, 2 * CheckpointQueue::kMostBytes).index);
+  queue.makeRoom(snapshotOf(3, 1, 2 * CheckpointQueue::kMaxBytes).index);
   EXPECT_THAT(written, ElementsAre(1, 2));
 }
 

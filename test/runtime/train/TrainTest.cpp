@@ -326,7 +326,7 @@ TEST_F(Training, TheBenchmarkTakesTheSameSteps) {
   StepBenchmark benchmark(artifact, program);
   EXPECT_EQ(benchmark.run(4).size() + benchmark.run(5).size(), 9U);
   EXPECT_EQ(benchmark.rowsDone(), 18);
-  EXPECT_EQ(getWeights(benchmark.executor()), fresh("run").weights);
+  EXPECT_EQ(getWeights(benchmark.device()), fresh("run").weights);
 }
 
 } // namespace

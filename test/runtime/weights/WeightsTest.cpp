@@ -7,15 +7,15 @@ namespace {
 using WeightFiles = InScratchFolder;
 
 TEST_F(WeightFiles, SafetensorsRoundTrip) {
-  const Weights weights = {{"a", schema::DType::Bool, {3}, {1, 0, 1}},
-                           {"b", schema::DType::I32, {}, {~0U}},
+  const Weights weights = {bits("a", schema::DType::Bool, {3}, {1, 0, 1}),
+                           bits("b", schema::DType::I32, {}, {~0U}),
                            floats("c", {2, 1}, {1.5, -0.0F})};
   writeWeights("w", weights);
   EXPECT_EQ(readWeights("w", modelOf(weights)), weights);
 }
 
 TEST_F(WeightFiles, MustMatchTheModel) {
-  const Tensor count{"count", schema::DType::I32, {}, {3}};
+  const Tensor count = bits("count", schema::DType::I32, {}, {3});
   writeWeights("w", {floats("a", {2, 1}, {1, 2}), floats("b", {}, {3}), count, floats("d", {}, {4}),
                      floats("fits", {}, {5})});
   EXPECT_FAILS(readWeights("w", modelOf({floats("a", {1, 2}, {}), floats("count", {}, {}),
@@ -99,9 +99,9 @@ protected:
 TEST_F(Inference, MissingWeightsComeFromTheSeedAndNansAreCanonical) {
   const Weights drawn = Model(artifact, {}, 1).weights();
   EXPECT_NE(drawn, Model(artifact, {}, 2).weights());
-  const Tensor oddNan{"layers.0.bias", schema::DType::F32, {1}, {0xFFC01234}};
+  const Tensor oddNan = bits("layers.0.bias", schema::DType::F32, {1}, {0xFFC01234});
   const Weights mixed = Model(artifact, {oddNan}, 1).weights();
-  EXPECT_THAT(mixed[0].words, ElementsAre(0x7FC00000));
+  EXPECT_EQ(mixed[0], bits("layers.0.bias", schema::DType::F32, {1}, {0x7FC00000}));
   EXPECT_EQ(mixed[1], drawn[1]);
 }
 
@@ -126,7 +126,7 @@ TEST_F(Inference, TheEncodingTravelsWithTheWeights) {
   encoding.statistics.push_back(std::make_unique<schema::StatisticsT>(
       schema::StatisticsT{{}, {0.1F, 1e-30F}, {3.4e38F, 1 / 3.0F}}));
   writeWeights("w", line(1, 2, 3), encoding);
-  const schema::EncodingT saved = chooseEncoding(readEncoding("w"), nullptr);
+  const schema::EncodingT saved = choosePreprocessing(readPreprocessing("w"), nullptr);
   EXPECT_EQ(saved.characters, encoding.characters);
   EXPECT_EQ(*saved.statistics.at(0), *encoding.statistics[0]);
   EXPECT_EQ(readWeights("w", artifact.manifest()), line(1, 2, 3));

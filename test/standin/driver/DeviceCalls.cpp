@@ -32,7 +32,7 @@ int valueOf(DeviceAttribute attribute) {
     return card::capability() / 10;
   case DeviceAttribute::CapabilityMinor:
     return card::capability() % 10;
-  case DeviceAttribute::MostSharedBytesOnRequest:
+  case DeviceAttribute::MaxSharedBytesOnRequest:
     return card::mostSharedBytes();
   }
   fail(kInvalidValue, "the stand-in does not know attribute {}", static_cast<int>(attribute));

@@ -86,7 +86,7 @@ Result cuModuleGetFunction(FunctionHandle *function, ModuleHandle handle, const 
 Result cuFuncSetAttribute(FunctionHandle handle, FunctionAttribute attribute, int value) {
   return callInContext([&](Context &context) {
     Function &function = context.function(handle);
-    if (attribute != FunctionAttribute::MostDynamicSharedBytes)
+    if (attribute != FunctionAttribute::MaxDynamicSharedBytes)
       fail(kInvalidValue, "the stand-in does not know attribute {}", static_cast<int>(attribute));
     if (static_cast<unsigned>(value) > card::mostSharedBytes())
       fail(kInvalidValue, "`{}` asks for {} bytes of shared memory, but the card has {}",

@@ -184,7 +184,7 @@ TEST_F(Kernels, KeepToTheCardsLimits) {
   const Address out = deviceWords(1024);
   const auto readShared = [&](Shape shape) { return run("read_shared", shape, out, 0); };
   const auto allowShared = [&](int bytes) {
-    return cuFuncSetAttribute(function("read_shared"), FunctionAttribute::MostDynamicSharedBytes,
+    return cuFuncSetAttribute(function("read_shared"), FunctionAttribute::MaxDynamicSharedBytes,
                               bytes);
   };
   ok(readShared({1, 1024, 48 * 1024}));

@@ -70,7 +70,7 @@ TEST(Dependencies, RandomLaunchesKeepEveryClashInOrderWithNoEdgeToSpare) {
       }
     }
 
-    const Edges edges = edgesOf(accesses, 1 + static_cast<int>(seed) % kMostLanes);
+    const Edges edges = edgesOf(accesses, 1 + static_cast<int>(seed) % kMaxLanes);
     std::vector<std::bitset<kLaunches>> after(kLaunches);
     for (size_t later = 0; later < kLaunches; ++later) {
       for (const uint32_t edge : edges[later])

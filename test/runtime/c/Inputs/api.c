@@ -133,6 +133,27 @@ static void pass_null_pointers(voltaic_state_t *state) {
   voltaic_model_free(NULL);
 }
 
+/* The library's batches must be those of its shuffle, cut in order, with a short one last. */
+static void draw_batches(void) {
+  voltaic_state_t *state;
+  uint32_t order[ROWS], indices[BATCH];
+  size_t count;
+  OK(voltaic_state_create(model, 7, &state));
+  OK(voltaic_measure_inputs(state, ROWS, INPUTS(0, ROWS), 2));
+  assert(voltaic_next_batch(state, indices, &count) == VOLTAIC_BAD_STATE);
+  assert(voltaic_set_rows(state, 0, 1) == VOLTAIC_BAD_ARGUMENT);
+  OK(voltaic_set_rows(state, ROWS, 1));
+  assert(voltaic_next_batch(state, NULL, &count) == VOLTAIC_BAD_ARGUMENT);
+  for (int step = 0; step < 4; ++step) {
+    OK(voltaic_shuffle(7, step / 2, order, ROWS));
+    OK(voltaic_next_batch(state, indices, &count));
+    assert(count == (step % 2 == 0 ? BATCH : ROWS - BATCH));
+    assert(memcmp(indices, order + step % 2 * BATCH, count * sizeof *order) == 0);
+    OK(voltaic_step(state, 1, INPUTS(0, 1), 2, I32(y, 1)));
+  }
+  voltaic_state_free(state);
+}
+
 static void make_mistakes(voltaic_state_t *state) {
   voltaic_model_t *other;
   voltaic_state_t *made;
@@ -181,6 +202,7 @@ int main(int argc, char **argv) {
   assert(fegetround() == FE_UPWARD);
   fesetround(FE_TONEAREST);
   use(state);
+  draw_batches();
   pass_null_pointers(state);
   make_mistakes(state);
 

@@ -1,0 +1,1 @@
+voltaic_library(voltaic_backends voltaic_backend_cpu voltaic_backend_cuda)

@@ -1,0 +1,47 @@
+#include "runtime/backends/Gpu.h"
+
+#include "runtime/backends/cuda/KnownAnswerCheck.h"
+#include "runtime/backends/cuda/Launches.h"
+
+#include <dlfcn.h>
+
+namespace voltaic::rt {
+
+GpuInfo requireGpu() {
+  const cuda::Gpu gpu = cuda::requireGpu();
+  return {gpu.name, gpu.architecture, gpu.memoryBytes, gpu.driverVersion};
+}
+
+std::optional<GpuInfo> findGpu() {
+  try {
+    return requireGpu();
+  } catch (const DeviceError &) {
+    return std::nullopt;
+  }
+}
+
+uint64_t freeGpuBytes() { return cuda::Context(cuda::requireGpu()).freeBytes(); }
+
+uint64_t gpuPlanBytes(const schema::ManifestT &manifest) { return cuda::planBytes(manifest); }
+
+void checkKnownAnswers(std::string_view knownAnswers, bool useCache) {
+  cuda::checkKnownAnswers(knownAnswers, useCache);
+}
+
+GpuDriverStatus examineGpuDriver() {
+  if (!dlopen(cuda::kLibrary, RTLD_NOW | RTLD_LOCAL)) {
+    const auto [fault, remedy] = cuda::explainMissingDriver().value_or(cuda::MissingDriver());
+    return {false, 0, fault, remedy};
+  }
+  try {
+    return {true, cuda::driver().version};
+  } catch (const DeviceError &error) {
+    // A message that knows a remedy gives it after a semicolon.
+    const std::string message = error.what();
+    const size_t end = message.find("; ");
+    return {true, 0, message.substr(0, end),
+            end == std::string::npos ? cuda::kInstallDriver : message.substr(end + 2)};
+  }
+}
+
+} // namespace voltaic::rt

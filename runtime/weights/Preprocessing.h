@@ -1,0 +1,28 @@
+// A model's preprocessing: the vocabularies, column names and statistics that are saved with its
+// weights. The schema calls it `Encoding`.
+#pragma once
+
+#include "schema/manifest_generated.h"
+
+#include <filesystem>
+#include <optional>
+
+namespace voltaic::rt {
+
+using SavedPreprocessing = std::optional<schema::EncodingT>;
+
+/// Serializes to JSON. An empty preprocessing gives an empty string.
+std::string preprocessingToText(const schema::EncodingT &encoding);
+
+/// Parses that JSON. Throws, naming `file`, if the text is damaged.
+SavedPreprocessing preprocessingFromText(const std::string &text,
+                                         const std::filesystem::path &file);
+
+/// Reads the preprocessing in a weights file or a checkpoint.
+SavedPreprocessing readPreprocessing(const std::filesystem::path &file);
+
+/// Returns the preprocessing for weights that came with `saved`: that, or else the dataset's.
+schema::EncodingT choosePreprocessing(const SavedPreprocessing &saved,
+                                      const schema::DatasetT *dataset);
+
+} // namespace voltaic::rt
