@@ -5,3 +5,18 @@ function(voltaic_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
+
+# voltaic_embed(<header> <namespace> <file>...) generates a header for the current folder with the
+# text of each file as a constant. That of gpt2-gguf.vt is called `gpt2_gguf`.
+function(voltaic_embed header namespace)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  foreach(file ${ARGN})
+    cmake_path(GET file STEM name)
+    string(MAKE_C_IDENTIFIER ${name} name)
+    file(READ ${file} text)
+    string(APPEND constants "constexpr const char *${name} = R\"embedded(${text})embedded\";\n")
+  endforeach()
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${folder}/${header} @ONLY
+    CONTENT "#pragma once\nnamespace ${namespace} {\n@constants@}\n")
+endfunction()

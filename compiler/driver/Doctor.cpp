@@ -1,7 +1,6 @@
 #include "compiler/driver/Doctor.h"
 
 #include "compiler/driver/compile/Placement.h"
-#include "compiler/driver/support/Expected.h"
 #include "compiler/schedule/Target.h"
 #include "compiler/target/cuda/Nvrtc.h"
 #include "runtime/backends/Gpu.h"
@@ -21,7 +20,6 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
 using Findings = std::vector<Finding>;
 using enum Finding::Status;
 

@@ -14,7 +14,7 @@ struct ExplainOptions {
   /// Empty means `train`, or `infer` for a model that is not trained.
   std::string entry;
   /// If given, these weights are embedded, and the default entry is `predict`.
-  std::filesystem::path weights;
+  fs::path weights;
 };
 
 struct PlanExplanation : explain::Explanation {

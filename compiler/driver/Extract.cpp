@@ -8,8 +8,6 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
-
 fs::path defaultOutput(const fs::path &weights) {
   fs::path name = fs::is_directory(weights) ? fs::canonical(weights).filename() : weights.stem();
   // An index of shards has several extensions, as in model.safetensors.index.json.

@@ -16,7 +16,6 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
 using sparse::Matrix;
 
 bool matchesAny(llvm::ArrayRef<std::string> patterns, const std::string &name) {
@@ -105,7 +104,7 @@ PruningReport sparsify(CompilationUnit &unit, const SparsifyOptions &options, co
   const LoweredProgram &lowered = unit.lowerModel(options.model, log);
   // The script may well load the result, so only what this command reads is protected.
   rt::OutputGuard guard = unit.outputGuard();
-  for (const std::filesystem::path &file : rt::weightFilesOf(options.weights))
+  for (const fs::path &file : rt::weightFilesOf(options.weights))
     guard.protect(file, "the weights to prune");
   guard.check(options.output);
 

@@ -10,7 +10,7 @@ namespace voltaic::driver {
 struct SparsifyOptions {
   /// Selects the model, as for `CompilationUnit::select`.
   std::string model;
-  std::filesystem::path weights, output;
+  fs::path weights, output;
   sparse::Pruning pruning = {};
   /// The pattern's name, for messages.
   std::string pattern;

@@ -14,7 +14,6 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
 using rt::Json;
 
 constexpr int kSweepVersion = 1;
@@ -90,7 +89,7 @@ void checkSweepPoint(const fs::path &script, const SweepPoint &point, const Log 
 
 } // namespace
 
-bool runSweep(const Sweep &sweep, const ScriptOptions &options, const ResultHandler &handle,
+void runSweep(const Sweep &sweep, const ScriptOptions &options, const ResultHandler &handle,
               llvm::function_ref<void(size_t)> onStart, const Log &log) {
   for (const SweepPoint &point : sweep.points)
     checkSweepPoint(sweep.script, point, log);
@@ -115,7 +114,7 @@ bool runSweep(const Sweep &sweep, const ScriptOptions &options, const ResultHand
     CompilationUnit unit(sweep.script, point.options);
     const ScriptOutcome outcome = runScript(unit, own, handle, log);
     if (outcome == ScriptOutcome::Interrupted)
-      return false;
+      throw ErrorsReported();
     // A run that diverges is a result of the sweep, and no reason to give up the other runs.
     if (outcome == ScriptOutcome::Failed)
       failures.push_back(point.label);
@@ -124,7 +123,6 @@ bool runSweep(const Sweep &sweep, const ScriptOptions &options, const ResultHand
     rt::fail("{} of {} failed: {}", failures.size(), rt::counted(std::ssize(sweep.points), "run"),
              fmt::join(failures, "; "));
   log.progress("compare them with `voltaic runs list {}`", folder.string());
-  return true;
 }
 
 } // namespace voltaic::driver

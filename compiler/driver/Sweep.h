@@ -12,15 +12,15 @@ struct SweepPoint {
 };
 
 struct Sweep {
-  std::filesystem::path script;
+  fs::path script;
   /// The names of the settings that vary.
   std::vector<std::string> names;
   std::vector<SweepPoint> points;
 };
 
 /// Checks every point before any trains, and calls `onStart` with the index of each as it starts.
-/// Returns false if it was interrupted. If runs fail, it throws once all the others have ended.
-bool runSweep(const Sweep &sweep, const ScriptOptions &options, const ResultHandler &handle,
+/// An interrupt throws `ErrorsReported`. If runs fail, it throws once all the others have ended.
+void runSweep(const Sweep &sweep, const ScriptOptions &options, const ResultHandler &handle,
               llvm::function_ref<void(size_t)> onStart, const Log &log);
 
 } // namespace voltaic::driver

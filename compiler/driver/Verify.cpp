@@ -12,8 +12,6 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Finds a starting weight that should be the result of an earlier `train`, and is not.
 std::optional<rt::Difference> findBrokenLink(const RunRecord &run, const frontend::Script &script) {
   const rt::RunFiles first(fs::absolute(run.files.path()).parent_path());
@@ -89,7 +87,7 @@ std::string adviceOn(const RunRecord &run, const OtherRelease &other) {
 }
 
 rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,
-                        const Placement &placement, const Log &log) {
+                        const Placement &placement, const Log &log) try {
   if (!run.recipe)
     rt::fail("{} does not record the imports and overrides of its source, so it cannot be "
              "compiled again",
@@ -128,21 +126,13 @@ rt::ReplayResult replay(const RunRecord &run, const VerifyOptions &options,
   if (std::optional<rt::Difference> difference = findBrokenLink(run, script.unit.script()))
     result.differences = {std::move(*difference)};
   return result;
-}
-
-/// The replay of another release's run may fail because of a correction since then, so the error
-/// names that release.
-rt::ReplayResult replayNamingRelease(const RunRecord &run, const VerifyOptions &options,
-                                     const Placement &placement, const Log &log) {
-  try {
-    return replay(run, options, placement, log);
-  } catch (const rt::UsageError &) {
-    throw;
-  } catch (const rt::Error &error) {
-    if (const auto other = findOtherRelease(run, 0))
-      rt::fail("{}. Unless that can be mended, note that {}", error.what(), adviceOn(run, *other));
-    throw;
-  }
+} catch (const rt::UsageError &) {
+  throw;
+} catch (const rt::Error &error) {
+  // The replay of another release's run may fail because of a correction since then.
+  if (const auto other = findOtherRelease(run, 0))
+    rt::fail("{}. Unless that can be mended, note that {}", error.what(), adviceOn(run, *other));
+  throw;
 }
 
 } // namespace
@@ -156,8 +146,7 @@ bool verifyRun(const VerifyOptions &options, llvm::function_ref<void(const Verif
 
   VerifyOptions remaining = options;
   for (const RunRecord &run : runs) {
-    Verification verified{replayNamingRelease(run, remaining, placement, log), run.name(),
-                          run.complete()};
+    Verification verified{replay(run, remaining, placement, log), run.name(), run.complete()};
     const bool isIdentical = verified.differences.empty();
     if (isIdentical && verified.lines + verified.checkpoints == 0)
       rt::fail("{} has recorded nothing to compare", run.name());

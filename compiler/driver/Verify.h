@@ -1,6 +1,7 @@
 // Compiles the source that a run records, replays the run, and compares every bit.
 #pragma once
 
+#include "compiler/driver/support/Common.h"
 #include "compiler/driver/support/Log.h"
 #include "runtime/train/Replay.h"
 
@@ -13,7 +14,7 @@ struct VerifyOptions {
   std::string run;
   int64_t fromStep = 0;
   /// If given, the folder that holds the run's data.
-  std::filesystem::path dataFolder;
+  fs::path dataFolder;
   int threads = 0;
   std::optional<schema::Device> device;
 };

@@ -36,9 +36,8 @@ struct StatisticsTensor {
   Part part = Part::Offset;
 };
 
-/// One model or tensor expression, ready for `pipeline::compile`.
-struct LoweredProgram {
-  mlir::OwningOpRef<mlir::ModuleOp> graph;
+/// All that is known of a `LoweredProgram` besides its graph.
+struct ProgramInfo {
   /// `program.training` is null unless this is the program of a `train` statement.
   schema::ProgramT program;
   /// Seeds the weights that have no value yet. It equals `training->seed` where there is one.
@@ -56,6 +55,13 @@ struct LoweredProgram {
   /// Maps each resolved path of the dataset to its spelling in the script.
   std::map<std::string, std::string> writtenPaths = {};
   std::vector<StatisticsTensor> statistics = {};
+};
+
+/// One model or tensor expression, ready for `pipeline::compile`.
+struct LoweredProgram : ProgramInfo {
+  LoweredProgram clone() const { return {*this, graph.get().clone()}; }
+
+  mlir::OwningOpRef<mlir::ModuleOp> graph;
 };
 
 /// What a statement can do. Input paths are resolved; output paths are as the script wrote them.

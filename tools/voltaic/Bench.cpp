@@ -122,12 +122,11 @@ void benchInference(const Flags &flags) {
 
 } // namespace
 
-int benchCommand(const Flags &flags) {
+void benchCommand(const Flags &flags) {
   flags.weights.empty() ? benchTraining(flags) : benchInference(flags);
-  return kSuccess;
 }
 
-int profileCommand(const Flags &flags) {
+void profileCommand(const Flags &flags) {
   rt::ProfileOptions options = flags.profile;
   TargetOptions target = flags.target;
   target.threads = options.threads;
@@ -138,7 +137,6 @@ int profileCommand(const Flags &flags) {
   if (!benchmark.deviceChoice.empty())
     profile.deviceChoice = benchmark.deviceChoice;
   print(rt::describeProfile(profile, flags.json));
-  return kSuccess;
 }
 
 } // namespace voltaic::cli

@@ -9,20 +9,15 @@ constexpr int kDiagnosticsVersion = 1;
 
 /// An editor can count on every key, which is null if the diagnostic has no place.
 Json placeOf(lang::Span span) {
-  Json place{{"file", nullptr},
-             {"line", nullptr},
-             {"column", nullptr},
-             {"end_line", nullptr},
-             {"end_column", nullptr}};
-  if (span) {
-    const lang::LineColumn end = span.file->locate(span.end);
-    place.update({{"file", span.file->name()},
-                  {"line", span.start().line},
-                  {"column", span.start().column},
-                  {"end_line", end.line},
-                  {"end_column", end.column}});
-  }
-  return place;
+  const lang::LineColumn none{};
+  const lang::LineColumn start = span ? span.start() : none;
+  const lang::LineColumn end = span ? span.file->locate(span.end) : none;
+  const auto known = [&](const Json &value) { return span ? value : Json(); };
+  return {{"file", span ? Json(span.file->name()) : Json()},
+          {"line", known(start.line)},
+          {"column", known(start.column)},
+          {"end_line", known(end.line)},
+          {"end_column", known(end.column)}};
 }
 
 Json toJson(lang::Span span, const std::string &message) {
@@ -54,7 +49,7 @@ std::string readStdin() {
 
 } // namespace
 
-int checkCommand(const Flags &flags) {
+void checkCommand(const Flags &flags) {
   CompilationUnit unit = flags.readsStdin ? CompilationUnit(flags.file.string(), readStdin(),
                                                             frontendOptions(flags.settings))
                                           : flags.readScript();
@@ -72,7 +67,8 @@ int checkCommand(const Flags &flags) {
   } else if (unit.report(flags.log()) && !flags.quiet) {
     printLine("{}: ok, {}", unit.file().name(), counted(warnings, "warning"));
   }
-  return errors == 0 ? kSuccess : kFailure;
+  if (errors > 0)
+    throw ErrorsReported();
 }
 
 } // namespace voltaic::cli

@@ -2,19 +2,14 @@
 #pragma once
 
 #include "compiler/driver/Bench.h"
+#include "compiler/driver/Sweep.h"
 #include "compiler/driver/Verify.h"
-#include "compiler/driver/script/Executor.h"
 #include "runtime/cli/Flags.h"
 #include "tools/voltaic/Output.h"
 
 namespace voltaic::cli {
 
 using namespace driver;
-namespace fs = std::filesystem;
-
-constexpr int kSuccess = 0;
-constexpr int kFailure = 1;
-constexpr int kBadUsage = 2;
 
 /// The values of all flags. Each command reads those that Main.cpp gives it.
 struct Flags {
@@ -55,8 +50,12 @@ struct Flags {
 
 frontend::Options frontendOptions(const rt::Settings &settings, int64_t ranks = 1);
 
-/// A command returns its exit code, or throws `rt::Error` or `ErrorsReported`.
-using Command = int(const Flags &);
+/// Makes every combination of the `--sweep NAME=A,B,C` flags, with the last changing fastest. A
+/// comma inside brackets or quotes is part of its value.
+Sweep parseSweep(const Flags &flags);
+
+/// A command fails by throwing `rt::Error` or `ErrorsReported`.
+using Command = void(const Flags &);
 Command initCommand, extractCommand, doctorCommand, versionCommand;
 Command runCommand, verifyCommand, checkCommand, infoCommand, explainCommand;
 Command compileCommand, compileTrainCommand, exportPyCommand, sparsifyCommand;

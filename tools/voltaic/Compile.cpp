@@ -5,7 +5,7 @@
 namespace voltaic::cli {
 namespace {
 
-int compileWithExtension(const Flags &flags, const char *extension) {
+void compileWithExtension(const Flags &flags, const char *extension) {
   if (flags.cuda && !flags.emit.empty() && flags.emit != "cuda" && flags.emit != "ptx")
     rt::fail<rt::UsageError>("`--cuda` has no effect on `--emit {}`; the GPU's stages are `cuda` "
                              "and `ptx`",
@@ -25,19 +25,17 @@ int compileWithExtension(const Flags &flags, const char *extension) {
   print(writePackage(unit, options, flags.log()));
   if (flags.emit.empty())
     printLine("{}", options.output.string());
-  return kSuccess;
 }
 
 } // namespace
 
-int compileCommand(const Flags &flags) { return compileWithExtension(flags, ".so"); }
-int compileTrainCommand(const Flags &flags) { return compileWithExtension(flags, ".train.so"); }
+void compileCommand(const Flags &flags) { compileWithExtension(flags, ".so"); }
+void compileTrainCommand(const Flags &flags) { compileWithExtension(flags, ".train.so"); }
 
-int exportPyCommand(const Flags &flags) {
+void exportPyCommand(const Flags &flags) {
   CompilationUnit unit = flags.readScript();
   const std::string program = exportToPyTorch(unit, flags.model, flags.output, flags.log());
   print(flags.output.empty() ? program : flags.output.string() + "\n");
-  return kSuccess;
 }
 
 } // namespace voltaic::cli

@@ -55,7 +55,7 @@ void printAsText(const Findings &findings, int64_t faults) {
 
 } // namespace
 
-int doctorCommand(const Flags &flags) {
+void doctorCommand(const Flags &flags) {
   const Findings findings = examineMachine();
   const auto count = [&](Finding::Status status) {
     return std::ranges::count(findings, status, &Finding::status);
@@ -64,7 +64,8 @@ int doctorCommand(const Flags &flags) {
     printAsJson(findings);
   else
     printAsText(findings, count(Warning) + count(Error));
-  return count(Error) > 0 || (flags.strict && count(Warning) > 0) ? kFailure : kSuccess;
+  if (count(Error) > 0 || (flags.strict && count(Warning) > 0))
+    throw ErrorsReported();
 }
 
 } // namespace voltaic::cli

@@ -60,25 +60,22 @@ void show(const std::vector<Step> &steps, const std::string &indent) {
 
 } // namespace
 
-int explainCommand(const Flags &flags) {
+void explainCommand(const Flags &flags) {
   CompilationUnit unit = flags.readScript();
   const PlanExplanation plan =
       explainPlan(unit, {flags.model, flags.target, flags.entry, flags.weights}, flags.log());
-  if (flags.json) {
-    printJson({{"model", plan.model},
-               {"entry", plan.entry},
-               {"variant", plan.variant},
-               {"axes", toJson(plan.axes)},
-               {"memory", toJson(plan.memory)},
-               {"steps", toJson(plan.steps)}});
-    return kSuccess;
-  }
+  if (flags.json)
+    return printJson({{"model", plan.model},
+                      {"entry", plan.entry},
+                      {"variant", plan.variant},
+                      {"axes", toJson(plan.axes)},
+                      {"memory", toJson(plan.memory)},
+                      {"steps", toJson(plan.steps)}});
   printLine("{}: the plan of `{}` on {}", plan.model, plan.entry, plan.variant);
   for (const schedule::AxisStrategy &axis : plan.axes)
     show(std::vector<Decision>{{axis.axis, axis.choice, axis.reason}}, "");
   show(plan.memory, "");
   show(plan.steps, "");
-  return kSuccess;
 }
 
 } // namespace voltaic::cli

@@ -119,32 +119,30 @@ void printModel(const Json &model) {
                                        rt::showBytes(gpu["ptx_bytes"]), text(gpu["cuda"])));
 }
 
-int printInfo(const Flags &flags, Json report, const std::string &summary, const Json &models) {
+void printInfo(const Flags &flags, Json report, const std::string &summary, const Json &models) {
   if (flags.json) {
     report["models"] = models;
-    printJson(report);
-    return kSuccess;
+    return printJson(report);
   }
   printLine("{}: {}", flags.file.string(), summary);
   for (const Json &model : models)
     printModel(model);
-  return kSuccess;
 }
 
-int infoOnLibrary(const Flags &flags) {
+void infoOnLibrary(const Flags &flags) {
   const schema::ManifestT manifest = rt::readManifest(flags.file);
   if (!manifest.program)
     rt::fail("{} has a damaged manifest; compile or copy it again", flags.file.string());
-  return printInfo(flags,
-                   {{"compiler_version", manifest.compiler_version},
-                    {"source", manifest.program->source_name},
-                    {"graph_hash", manifest.graph_hash}},
-                   fmt::format("compiled from {} by voltaic {}", manifest.program->source_name,
-                               manifest.compiler_version),
-                   Json::array({describeModel(manifest)}));
+  printInfo(flags,
+            {{"compiler_version", manifest.compiler_version},
+             {"source", manifest.program->source_name},
+             {"graph_hash", manifest.graph_hash}},
+            fmt::format("compiled from {} by voltaic {}", manifest.program->source_name,
+                        manifest.compiler_version),
+            Json::array({describeModel(manifest)}));
 }
 
-int infoOnSource(const Flags &flags) {
+void infoOnSource(const Flags &flags) {
   CompilationUnit unit = flags.readScript();
   unit.evaluate();
   unit.stopOnErrors(flags.log());
@@ -160,18 +158,17 @@ int infoOnSource(const Flags &flags) {
   for (const auto &lowered : unit.script().programs)
     models.push_back(describeModel(manifestForDeviceOf(*lowered)));
   const int64_t warnings = unit.count(lang::Severity::Warning);
-  return printInfo(flags, {{"statements", total}, {"by_kind", counts}, {"warnings", warnings}},
-                   fmt::format("{}{}, {}", counted(total, "statement"),
-                               kinds.empty() ? "" : fmt::format(" ({})", fmt::join(kinds, ", ")),
-                               counted(warnings, "warning")),
-                   models);
+  printInfo(flags, {{"statements", total}, {"by_kind", counts}, {"warnings", warnings}},
+            fmt::format("{}{}, {}", counted(total, "statement"),
+                        kinds.empty() ? "" : fmt::format(" ({})", fmt::join(kinds, ", ")),
+                        counted(warnings, "warning")),
+            models);
 }
 
 } // namespace
 
-int infoCommand(const Flags &flags) {
-  const bool isCheckpoint =
-      std::filesystem::is_regular_file(flags.file) && rt::isCheckpoint(flags.file);
+void infoCommand(const Flags &flags) {
+  const bool isCheckpoint = fs::is_regular_file(flags.file) && rt::isCheckpoint(flags.file);
   if (!isCheckpoint && !isLibrary(flags.file))
     return infoOnSource(flags);
   if (!flags.settings.overrides.empty() || flags.settings.seed)
@@ -179,10 +176,9 @@ int infoCommand(const Flags &flags) {
   if (!isCheckpoint)
     return infoOnLibrary(flags);
   printLine("{}", rt::trim(rt::describeCheckpoint(flags.file, flags.json), "\n"));
-  return kSuccess;
 }
 
-int versionCommand(const Flags &flags) {
+void versionCommand(const Flags &flags) {
   if (flags.json)
     printJson({{"version", VOLTAIC_VERSION},
                {"abi", VOLTAIC_ABI_VERSION},
@@ -191,7 +187,6 @@ int versionCommand(const Flags &flags) {
   else
     printLine("voltaic {} (ABI {}, numerics {}, LLVM {})", VOLTAIC_VERSION, VOLTAIC_ABI_VERSION,
               VOLTAIC_NUMERICS_VERSION, LLVM_VERSION_STRING);
-  return kSuccess;
 }
 
 } // namespace voltaic::cli

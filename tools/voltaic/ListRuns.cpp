@@ -126,7 +126,7 @@ void listGroups(const Runs &runs, const Flags &flags) {
 
 } // namespace
 
-int listRunsCommand(const Flags &flags) {
+void listRunsCommand(const Flags &flags) {
   const Runs runs = findRuns(flags.runs);
   if (runs.empty())
     flags.log().note("there are no runs to list");
@@ -136,7 +136,6 @@ int listRunsCommand(const Flags &flags) {
     std::ranges::for_each(runs, [](const RunRecord &run) { printJson(toJson(run)); });
   else
     printRuns(runs);
-  return kSuccess;
 }
 
 } // namespace voltaic::cli

@@ -16,6 +16,8 @@ namespace {
 using Words = std::vector<std::string>;
 using WordSet = std::set<std::string>;
 
+constexpr int kSuccess = 0, kFailure = 1, kBadUsage = 2;
+
 /// CLI11 takes this for no limit on the number of words of an option.
 constexpr int kAnyNumber = -1;
 constexpr const char *kScriptOrLibrary = "A .vt file or a compiled library";
@@ -68,7 +70,8 @@ public:
         rt::fail<rt::UsageError>("name a file, or a `--config` that has a `program`");
     }
     try {
-      return chosen(flags);
+      chosen(flags);
+      return kSuccess;
     } catch (const ErrorsReported &) {
       return kFailure;
     }
@@ -378,7 +381,7 @@ private:
   static bool looksLikeFile(const std::string &word) {
     std::error_code ignored;
     return word.ends_with(".vt") || word.find_first_of("/\\") != std::string::npos ||
-           std::filesystem::exists(word, ignored);
+           fs::exists(word, ignored);
   }
 
   CLI::App app{"Voltaic compiles neural networks into native trainers.", "voltaic"};

@@ -39,7 +39,7 @@ void printTensors(const rt::Listing &listing) {
 
 } // namespace
 
-int initCommand(const Flags &flags) {
+void initCommand(const Flags &flags) {
   const fs::path &folder = flags.file;
   if (!folder.empty())
     rt::makeFolder(folder);
@@ -57,10 +57,9 @@ int initCommand(const Flags &flags) {
   llvm::raw_string_ostream stream(script);
   llvm::sys::printArg(stream, (folder / files.front().first).string(), /*Quote=*/false);
   printLine("next: voltaic run {}", script);
-  return kSuccess;
 }
 
-int extractCommand(const Flags &flags) {
+void extractCommand(const Flags &flags) {
   const rt::Listing listing = rt::listWeights(flags.file);
   if (!flags.json)
     printTensors(listing);
@@ -78,7 +77,8 @@ int extractCommand(const Flags &flags) {
                {"guesses", draft ? Json(draft->guesses) : Json::array()}});
   else if (draft)
     printLine("wrote the {} to {}", draft->architecture, output.string());
-  return failed ? kFailure : kSuccess;
+  if (failed)
+    throw ErrorsReported();
 }
 
 } // namespace voltaic::cli

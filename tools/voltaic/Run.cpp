@@ -1,6 +1,6 @@
 // `run` and `verify`.
 #include "runtime/formats/Records.h"
-#include "tools/voltaic/SweepFlags.h"
+#include "tools/voltaic/Commands.h"
 
 namespace voltaic::cli {
 namespace {
@@ -57,7 +57,7 @@ Json toJson(const Verification &verified) {
 
 } // namespace
 
-int runCommand(const Flags &flags) {
+void runCommand(const Flags &flags) {
   ScriptOptions options = flags.run;
   options.kernels = flags.target.kernels;
   options.tunes = flags.target.tunes;
@@ -68,18 +68,19 @@ int runCommand(const Flags &flags) {
   if (flags.sweeps.empty()) {
     CompilationUnit unit = flags.readScript();
     const ScriptOutcome outcome = runScript(unit, options, printResult, log);
-    return outcome == ScriptOutcome::Finished || outcome == ScriptOutcome::Paused ? kSuccess
-                                                                                  : kFailure;
+    if (outcome == ScriptOutcome::Failed || outcome == ScriptOutcome::Interrupted)
+      throw ErrorsReported();
+    return;
   }
   const Sweep sweep = parseSweep(flags);
   const auto printStart = [&](size_t index) {
     if (!flags.json)
       printLine("run {} of {}: {}", index + 1, sweep.points.size(), sweep.points[index].label);
   };
-  return runSweep(sweep, options, printResult, printStart, log) ? kSuccess : kFailure;
+  runSweep(sweep, options, printResult, printStart, log);
 }
 
-int verifyCommand(const Flags &flags) {
+void verifyCommand(const Flags &flags) {
   const Log log{.quiet = flags.quiet};
   const auto printVerification = [&](const Verification &verified) {
     if (flags.json)
@@ -94,10 +95,9 @@ int verifyCommand(const Flags &flags) {
                    verified.hasFinalWeights ? " and the final weights" : "");
   };
   if (!verifyRun(flags.verify, printVerification, log))
-    return kFailure;
+    throw ErrorsReported();
   if (!flags.json)
     printLine("identical");
-  return kSuccess;
 }
 
 } // namespace voltaic::cli

@@ -95,15 +95,13 @@ std::string chooseFormat(const std::string &given, const fs::path &output) {
 
 } // namespace
 
-int showRunCommand(const Flags &flags) {
+void showRunCommand(const Flags &flags) {
   const RunRecord run = openRun(flags.runs.front());
   if (flags.json) {
     Json json = {{"run", run.name()}};
     json.update(run.manifest);
-    json["status"] = run.status;
     json["checkpoints"] = checkpointsOf(run);
-    printJson(json);
-    return kSuccess;
+    return printJson(json);
   }
   Facts metrics;
   for (const rt::Metric &metric : run.metrics)
@@ -115,10 +113,9 @@ int showRunCommand(const Flags &flags) {
   printFacts("versions", run.versions);
   printFacts("host", run.host);
   printSection("processes", processesOf(run));
-  return kSuccess;
 }
 
-int diffRunsCommand(const Flags &flags) {
+void diffRunsCommand(const Flags &flags) {
   const std::vector<RunRecord> first = trainsOf(flags.runs[0]), second = trainsOf(flags.runs[1]);
   const Json sections = compareRuns(first, second);
   if (flags.json)
@@ -128,10 +125,9 @@ int diffRunsCommand(const Flags &flags) {
   else
     for (const auto &section : sections.items())
       printSection(section.key(), tableOfChanges(section.value()));
-  return kSuccess;
 }
 
-int exportRunsCommand(const Flags &flags) {
+void exportRunsCommand(const Flags &flags) {
   const fs::path output = flags.output.has_filename() ? flags.output : flags.output.parent_path();
   const std::string format = chooseFormat(flags.format, output);
   const std::vector<RunRecord> runs = requireRuns(flags.runs);
@@ -141,17 +137,15 @@ int exportRunsCommand(const Flags &flags) {
     print(toCsv(runs));
   else
     writeExport(output, toCsv(runs), runs);
-  return kSuccess;
 }
 
-int reportCommand(const Flags &flags) {
+void reportCommand(const Flags &flags) {
   const std::vector<RunRecord> runs = requireRuns(flags.runs);
   const fs::path output = writeReport(flags.output, runs);
   if (flags.json)
     printJson({{"report", output.string()}, {"runs", shortNames(runs)}});
   else if (fs::is_regular_file(fs::symlink_status(output)))
     printLine("{}", output.string());
-  return kSuccess;
 }
 
 } // namespace voltaic::cli

@@ -65,7 +65,7 @@ void printAsText(const PruningReport &report, const fs::path &output) {
 
 } // namespace
 
-int sparsifyCommand(const Flags &flags) {
+void sparsifyCommand(const Flags &flags) {
   const fs::path output = flags.output.empty()
                               ? fs::path(flags.file).replace_extension(".sparse.safetensors")
                               : flags.output;
@@ -74,7 +74,6 @@ int sparsifyCommand(const Flags &flags) {
   CompilationUnit unit = flags.readScript();
   const PruningReport report = sparsify(unit, options, flags.log());
   flags.json ? printAsJson(report, options) : printAsText(report, output);
-  return kSuccess;
 }
 
 } // namespace voltaic::cli

@@ -1,7 +1,6 @@
-#include "tools/voltaic/SweepFlags.h"
-
-#include "runtime/support/Error.h"
+// Reads the `--sweep` flags.
 #include "runtime/support/Text.h"
+#include "tools/voltaic/Commands.h"
 
 namespace voltaic::cli {
 namespace {

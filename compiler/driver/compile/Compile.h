@@ -2,7 +2,6 @@
 #pragma once
 
 #include "compiler/driver/compile/Tune.h"
-#include "compiler/driver/support/Expected.h"
 #include "runtime/exec/Artifact.h"
 
 namespace voltaic::driver {

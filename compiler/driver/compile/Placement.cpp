@@ -1,7 +1,6 @@
 #include "compiler/driver/compile/Placement.h"
 
 #include "compiler/driver/compile/Cache.h"
-#include "compiler/driver/support/Expected.h"
 #include "compiler/known_answers/KnownAnswers.h"
 #include "compiler/pipeline/Compile.h"
 #include "compiler/target/cuda/Nvrtc.h"

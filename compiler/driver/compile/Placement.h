@@ -1,6 +1,7 @@
 // Chooses the device that a program is compiled for.
 #pragma once
 
+#include "compiler/driver/support/Common.h"
 #include "compiler/frontend/Script.h"
 
 namespace voltaic::driver {

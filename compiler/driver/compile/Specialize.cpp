@@ -10,22 +10,8 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
 using mlir::func::FuncOp;
 using schema::EntryKind;
-
-LoweredProgram copyOf(const LoweredProgram &lowered) {
-  return {.graph = lowered.graph.get().clone(),
-          .program = lowered.program,
-          .seed = lowered.seed,
-          .canInfer = lowered.canInfer,
-          .trainIndex = lowered.trainIndex,
-          .identities = lowered.identities,
-          .inputs = lowered.inputs,
-          .inferenceRows = lowered.inferenceRows,
-          .outputParts = lowered.outputParts,
-          .writtenPaths = lowered.writtenPaths};
-}
 
 /// A program has several such entries if batches of other shapes need their own.
 bool infers(FuncOp entry) { return vt::keyOf(entry).kind == EntryKind::Infer; }
@@ -42,13 +28,13 @@ llvm::StringMap<sparse::KnownTensor> knownOf(const rt::Weights &weights, bool on
 } // namespace
 
 LoweredProgram withMasks(const LoweredProgram &lowered, const rt::Weights &weights) {
-  LoweredProgram masked = copyOf(lowered);
+  LoweredProgram masked = lowered.clone();
   sparse::keepMasks(*masked.graph, rt::maskedNames(weights));
   return masked;
 }
 
 LoweredProgram withSparseKernels(const LoweredProgram &lowered, const rt::Weights &weights) {
-  LoweredProgram specialized = copyOf(lowered);
+  LoweredProgram specialized = lowered.clone();
   specialized.program.training.reset();
   const auto known = knownOf(weights, /*onlyPruned=*/true);
   for (FuncOp entry : llvm::make_early_inc_range(specialized.graph->getOps<FuncOp>())) {

@@ -13,9 +13,9 @@ LoweredProgram withMasks(const LoweredProgram &lowered, const rt::Weights &weigh
 LoweredProgram withSparseKernels(const LoweredProgram &lowered, const rt::Weights &weights);
 
 /// As `withMasks`, and adds the entry `predict`: `infer` with the file's weights and statistics.
-LoweredProgram withEmbedded(const LoweredProgram &lowered, const std::filesystem::path &file);
+LoweredProgram withEmbedded(const LoweredProgram &lowered, const fs::path &file);
 
 /// Reads the weights, and draws from the seed the tensors that a file written by Volta may lack.
-rt::Weights readAllWeights(const LoweredProgram &lowered, const std::filesystem::path &file);
+rt::Weights readAllWeights(const LoweredProgram &lowered, const fs::path &file);
 
 } // namespace voltaic::driver

@@ -1,7 +1,6 @@
 #include "compiler/driver/compile/Tune.h"
 
 #include "compiler/driver/compile/Cache.h"
-#include "compiler/driver/support/Expected.h"
 #include "compiler/target/cpu/Tactic.h"
 #include "runtime/profile/Benchmark.h"
 #include "runtime/support/Console.h"

@@ -1,7 +1,5 @@
 # Each report carries its style sheet.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report.css)
-file(READ report.css report_style)
-configure_file(Style.h.in ${PROJECT_BINARY_DIR}/generated/compiler/driver/history/Style.h @ONLY)
+voltaic_embed(Embedded.h voltaic::embedded report.css)
 
 find_path(DTL_INCLUDE_DIR dtl/dtl.hpp REQUIRED)
 voltaic_library(voltaic_history voltaic_driver_support)

@@ -63,7 +63,7 @@ std::string toCsv(const std::vector<RunRecord> &runs) {
   return text;
 }
 
-void writeExport(const std::filesystem::path &output, std::string_view content,
+void writeExport(const fs::path &output, std::string_view content,
                  const std::vector<RunRecord> &runs) {
   rt::OutputGuard guard;
   for (const RunRecord &run : runs)

@@ -3,7 +3,6 @@
 #include "compiler/driver/support/Text.h"
 #include "lang/Diagnostics.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <cmath>

@@ -1,10 +1,9 @@
 // Writes a report on some runs: one HTML page that has no scripts and loads nothing.
 #include "compiler/driver/history/Chart.h"
+#include "compiler/driver/history/Embedded.h"
 #include "compiler/driver/history/Export.h"
-#include "compiler/driver/history/Style.h"
 #include "compiler/driver/support/Text.h"
 #include "runtime/support/Counted.h"
-#include "runtime/support/Error.h"
 #include "runtime/support/File.h"
 
 #include <fmt/ranges.h>
@@ -56,9 +55,10 @@ public:
 {10}</body>
 </html>
 )",
-                       kPageVersion, escapeHtml(title), kReportStyle, selectionRules(), overview(),
-                       charts(), comparison(&RunRecord::settings), comparison(&RunRecord::data),
-                       comparison(&RunRecord::versions), comparison(&RunRecord::host), sources());
+                       kPageVersion, escapeHtml(title), embedded::report, selectionRules(),
+                       overview(), charts(), comparison(&RunRecord::settings),
+                       comparison(&RunRecord::data), comparison(&RunRecord::versions),
+                       comparison(&RunRecord::host), sources());
   }
 
 private:
@@ -189,11 +189,10 @@ private:
 
 } // namespace
 
-std::filesystem::path writeReport(const std::filesystem::path &given,
-                                  const std::vector<RunRecord> &runs) {
-  const std::filesystem::path output = given.empty() ? "report.html" : given;
+fs::path writeReport(const fs::path &given, const std::vector<RunRecord> &runs) {
+  const fs::path output = given.empty() ? "report.html" : given;
   // The default name may be that of someone's own page.
-  if (given.empty() && std::filesystem::exists(output) &&
+  if (given.empty() && fs::exists(output) &&
       rt::readFile(output).find("voltaic-report-version") == std::string::npos)
     rt::fail("`{}` was not written by voltaic; move it, or choose a name with `-o`",
              output.string());

@@ -2,7 +2,6 @@
 
 #include "runtime/runs/RunManifest.h"
 #include "runtime/support/Console.h"
-#include "runtime/support/Error.h"
 #include "runtime/support/File.h"
 
 #include <fmt/format.h>
@@ -13,8 +12,6 @@
 
 namespace voltaic::driver {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// A manifest nests five deep. Copying and printing JSON recurse, so the depth needs a bound.
 constexpr int kMaxJsonDepth = 32;
@@ -161,7 +158,7 @@ RunRecord::RunRecord(const fs::path &folder) : files(folder) {
              cause.substr(cause.find(' ') + 1));
   }
   if (status == "running" && !files.isInUse())
-    status = "killed";
+    manifest["status"] = status = "killed";
 }
 
 std::optional<std::string> RunRecord::setting(std::string_view settingName) const {

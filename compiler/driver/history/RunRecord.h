@@ -1,6 +1,7 @@
 // Reads past runs from their folders.
 #pragma once
 
+#include "compiler/driver/support/Common.h"
 #include "runtime/runs/Identity.h"
 #include "runtime/runs/Recipe.h"
 #include "runtime/runs/RunFiles.h"
@@ -22,7 +23,7 @@ struct RunRecord {
   };
 
   /// Throws if the folder has no manifest, or one that cannot be read.
-  explicit RunRecord(const std::filesystem::path &folder);
+  explicit RunRecord(const fs::path &folder);
 
   std::string name() const { return files.path().string(); }
   bool complete() const { return status == "finished" || status == "stopped_early"; }
@@ -43,7 +44,7 @@ struct RunRecord {
   double seconds = 0;
   std::string sourceName, sourceText;
   /// The working directory of the latest process.
-  std::filesystem::path directory;
+  fs::path directory;
   std::optional<schema::RecipeT> recipe;
   rt::Identity identity;
   std::vector<std::string> dataFiles;

@@ -1,7 +1,6 @@
 // Writes the runs' logs as a Zarr store.
 #include "compiler/driver/history/Export.h"
 #include "compiler/driver/support/Text.h"
-#include "runtime/support/Error.h"
 #include "runtime/support/File.h"
 
 #include <unistd.h>
@@ -10,8 +9,6 @@
 
 namespace voltaic::driver {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr int kLayoutVersion = 1;
 /// Both Zarr 2 and Zarr 3 read this format.
@@ -85,7 +82,6 @@ void fill(Store store, const std::vector<RunRecord> &runs) {
     const fs::path group = toFileName(names[index]);
     Json attributes = {{"run", names[index]}};
     attributes.update(runs[index].manifest);
-    attributes["status"] = runs[index].status;
     store.addGroup(group, attributes);
     std::map<std::string, std::vector<rt::LogLine>> splits;
     for (const rt::LogLine &line : runs[index].readLog())

@@ -21,7 +21,7 @@ public:
 
   std::string write() {
     text = fmt::format("{0} Do not edit. */\n{1}\n#ifndef {2}_H\n#define {2}_H\n", kHeaderBanner,
-                       kAbiHeader, prefix);
+                       embedded::voltaic_abi, prefix);
     section("Equals the manifest's, if this header belongs to the library.");
     define("GRAPH_HASH", fmt::format("\"{}\"", manifest.graph_hash));
     rows();

@@ -15,8 +15,6 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// `tokens` and `ast` come before the stages of `pipeline::Stage`.
 constexpr int kSyntaxStages = 2;
 
@@ -32,9 +30,9 @@ std::string emitStage(std::string text, const fs::path &output) {
   return "";
 }
 
-std::string spelledForMake(const std::filesystem::path &path) {
+std::string spelledForMake(const fs::path &path) {
   std::string spelled;
-  for (char c : std::filesystem::absolute(path).string()) {
+  for (char c : fs::absolute(path).string()) {
     if (c == ' ' || c == '#' || c == '$')
       spelled += c == '$' ? '$' : '\\';
     spelled += c;

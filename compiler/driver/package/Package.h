@@ -13,13 +13,13 @@ struct PackageOptions {
   /// The GPU architecture to add code for, or 0 to follow the script's `device`.
   int cudaArchitecture = 0;
   /// It may be empty only for a stage, which is then returned instead.
-  std::filesystem::path output;
+  fs::path output;
   /// If given, this one of `stageNames` is written in place of a library.
   std::string stage;
   /// Whether to write a program that holds the runtime, in place of a library.
   bool makesProgram = false;
   /// The weights to embed, the rule for Make to write, and the config file. Each may be empty.
-  std::filesystem::path weights, depfile, config;
+  fs::path weights, depfile, config;
 };
 
 /// The stages that can be shown, in the pipeline's order.
@@ -30,7 +30,7 @@ const std::vector<std::string> &stageNames();
 std::string writePackage(CompilationUnit &unit, const PackageOptions &options, const Log &log);
 
 /// Returns a PyTorch program that infers as the model does, and writes it unless `output` is empty.
-std::string exportToPyTorch(CompilationUnit &unit, const std::string &model,
-                            const std::filesystem::path &output, const Log &log);
+std::string exportToPyTorch(CompilationUnit &unit, const std::string &model, const fs::path &output,
+                            const Log &log);
 
 } // namespace voltaic::driver

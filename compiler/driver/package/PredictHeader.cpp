@@ -139,7 +139,7 @@ std::string predictHeader(const schema::ManifestT &manifest, int64_t seed) {
   const std::string bytes = pipeline::serialize(manifest);
   using fmt::arg;
   return fmt::format(
-      fmt::runtime(kModelPart), arg("shared", kPredictHeader), arg("prefix", signature.prefix),
+      fmt::runtime(kModelPart), arg("shared", embedded::predict), arg("prefix", signature.prefix),
       arg("function", llvm::StringRef(signature.prefix).lower()),
       arg("fingerprint", program.embedded->fingerprint), arg("batch", signature.batch),
       arg("widths", signature.widths), arg("workspace", signature.workspace + VOLTAIC_ALIGNMENT),

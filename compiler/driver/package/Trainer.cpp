@@ -1,6 +1,5 @@
 #include "compiler/driver/package/Trainer.h"
 
-#include "compiler/driver/support/Expected.h"
 #include "runtime/abi/Appended.h"
 #include "runtime/exec/Elf.h"
 #include "runtime/support/Console.h"
@@ -8,8 +7,6 @@
 
 namespace voltaic::driver {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// The libraries that the executable loads besides the C library, as they had no static form.
 constexpr std::string_view kTrainerNeeds = VOLTAIC_TRAINER_NEEDS;

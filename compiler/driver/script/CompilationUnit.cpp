@@ -14,14 +14,13 @@
 namespace voltaic::driver {
 namespace {
 
-const lang::SourceFile &loadSource(lang::Sources &sources, const std::filesystem::path &file) {
+const lang::SourceFile &loadSource(lang::Sources &sources, const fs::path &file) {
   if (isLibrary(file))
     rt::fail<rt::UsageError>("`{0}` is already compiled; train it with `voltaic-rt train {0}`",
                              file.string());
   if (file.extension() == ".yaml" || file.extension() == ".yml")
     rt::fail<rt::UsageError>("`{0}` is a config file; give it as `--config {0}`", file.string());
-  if (std::error_code absent;
-      std::filesystem::is_regular_file(file, absent) && rt::isWeightsFile(file))
+  if (std::error_code absent; fs::is_regular_file(file, absent) && rt::isWeightsFile(file))
     rt::fail<rt::UsageError>(
         "`{0}` holds weights, not a program; use it with `load` or `--weights`", file.string());
   try {
@@ -41,7 +40,7 @@ void sortByPlace(std::span<lang::Diagnostic> diagnostics) {
 
 } // namespace
 
-CompilationUnit::CompilationUnit(const std::filesystem::path &file, frontend::Options options)
+CompilationUnit::CompilationUnit(const fs::path &file, frontend::Options options)
     : options(std::move(options)), source(loadSource(sources, file)) {}
 
 CompilationUnit::CompilationUnit(const std::string &name, std::string_view text,
@@ -51,7 +50,7 @@ CompilationUnit::CompilationUnit(const std::string &name, std::string_view text,
 CompilationUnit::CompilationUnit(const std::string &name, std::string_view text,
                                  const schema::RecipeT &recipe, int64_t seed)
     : source(sources.add(name, text)) {
-  const std::filesystem::path folder = std::filesystem::path(name).parent_path();
+  const fs::path folder = fs::path(name).parent_path();
   std::map<std::string, const lang::SourceFile *> files{{"", &source}};
   for (const auto &import : recipe.imports) {
     const lang::SourceFile *&file = files[import->name];
@@ -74,7 +73,6 @@ rt::OutputGuard CompilationUnit::outputGuard() const {
 }
 
 schema::ProgramT CompilationUnit::withRecipe(const LoweredProgram &lowered) const {
-  namespace fs = std::filesystem;
   const fs::path folder = fs::absolute(source.name()).parent_path();
   const auto nameOf = [&](const lang::SourceFile *file) {
     return file == &source ? "" : fs::proximate(file->name(), folder).string();
@@ -195,10 +193,10 @@ const LoweredProgram &CompilationUnit::lowerModel(const std::string &selector, c
   return select(selector, isForTraining);
 }
 
-bool isLibrary(const std::filesystem::path &file) {
+bool isLibrary(const fs::path &file) {
   // Peeking at a pipe would take its first bytes from the real reader.
   std::error_code ignored;
-  return std::filesystem::is_regular_file(file, ignored) && rt::startsWith(file, "\177ELF");
+  return fs::is_regular_file(file, ignored) && rt::startsWith(file, "\177ELF");
 }
 
 } // namespace voltaic::driver

@@ -10,13 +10,13 @@ namespace voltaic::driver {
 namespace action = frontend::action;
 using frontend::Statement;
 
-/// Thrown to end a command whose errors have been written to the log, so nothing is left to say.
+/// Thrown to make a command fail once the user has been told why, so that nothing more is printed.
 struct ErrorsReported {};
 
 class CompilationUnit {
 public:
   /// Throws `rt::UsageError` if the file cannot be read, or is not a script.
-  CompilationUnit(const std::filesystem::path &file, frontend::Options options);
+  CompilationUnit(const fs::path &file, frontend::Options options);
   /// Takes `text` for the content of the file `name`.
   CompilationUnit(const std::string &name, std::string_view text, frontend::Options options);
   /// Takes the imports and overrides from a run's recipe, and reads no source file.
@@ -65,6 +65,6 @@ private:
 };
 
 /// Whether the file begins as a compiled library does.
-bool isLibrary(const std::filesystem::path &file);
+bool isLibrary(const fs::path &file);
 
 } // namespace voltaic::driver

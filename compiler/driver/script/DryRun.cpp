@@ -9,8 +9,6 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Each `check` throws for a statement that would fail, and notes its effect on files and weights.
 class StatementChecker {
 public:

@@ -21,8 +21,6 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
-
 class ScriptExecutor {
 public:
   ScriptExecutor(CompilationUnit &unit, ScriptOptions options, const ResultHandler &handle,

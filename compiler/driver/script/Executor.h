@@ -12,7 +12,7 @@ struct ScriptOptions : rt::RunOptions {
   /// Whether to find the operation at which a step's NaN or infinity began.
   bool checksNumerics = false;
   /// If given, the files that the script writes go into this folder instead.
-  std::filesystem::path outputFolder = {};
+  fs::path outputFolder = {};
 };
 
 /// What a statement can give the user. The references last only while the result is handled.

@@ -5,8 +5,6 @@
 
 namespace voltaic::driver {
 
-namespace fs = std::filesystem;
-
 std::map<std::string, TrainedWeight> inheritedWeights(const frontend::Script &script,
                                                       int64_t trainIndex) {
   using ByName = std::map<std::string, TrainedWeight>;

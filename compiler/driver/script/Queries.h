@@ -25,8 +25,8 @@ void listLoads(const frontend::Script &script, const LoweredProgram &compiled, b
 
 /// Returns `given` unless that is empty. Otherwise it returns the file of the script's last `load`
 /// into the model if that file has masks, and else an empty path.
-std::filesystem::path weightsToEmbed(const frontend::Script &script, const LoweredProgram &lowered,
-                                     const std::filesystem::path &given, const Log &log);
+fs::path weightsToEmbed(const frontend::Script &script, const LoweredProgram &lowered,
+                        const fs::path &given, const Log &log);
 
 /// Returns a guard that protects every file that the script reads.
 rt::OutputGuard guardAllInputs(const CompilationUnit &unit);

@@ -6,8 +6,6 @@
 namespace voltaic::driver {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// The folder of a later `train` lies inside that of the first, which decides for all of them.
 bool scriptBeganUnderFirstRelease(const RunRecord &run) {
   return rt::beganUnderFirstRelease(run.files) ||

@@ -10,7 +10,7 @@ namespace voltaic::driver {
 class RecordedScript : FileHost {
 public:
   /// `run` must have a recipe. If `dataFolder` is given, the data is looked for only there.
-  RecordedScript(const RunRecord &run, std::filesystem::path dataFolder);
+  RecordedScript(const RunRecord &run, fs::path dataFolder);
 
   /// Returns the program of the `train` statement that the run belongs to.
   const LoweredProgram &trainedProgram() const;
@@ -23,14 +23,14 @@ private:
   std::vector<std::string> describe(schema::DatasetT &dataset,
                                     const frontend::DatasetHints &hints) override;
   std::optional<schema::EncodingT> encodingIn(const std::string &file, size_t index) override;
-  std::filesystem::path find(const std::filesystem::path &path, bool isNamedSet) const;
+  fs::path find(const fs::path &path, bool isNamedSet) const;
 
   const RunRecord &run;
-  std::filesystem::path dataFolder;
+  fs::path dataFolder;
 };
 
 /// Whether the script that the run in `folder` records evaluates to `lowered`. A script that this
 /// release refuses counts as the same, since its author had to change it.
-bool recordsSameProgram(const std::filesystem::path &folder, const LoweredProgram &lowered);
+bool recordsSameProgram(const fs::path &folder, const LoweredProgram &lowered);
 
 } // namespace voltaic::driver
