@@ -50,7 +50,7 @@ function(voltaic_passes target)
   add_dependencies(${target} ${target}_passes)
 endfunction()
 
-foreach(folder ir math reference analysis transforms autograd schedule tiling sparse target/cpu
+foreach(folder ir math reference analysis transforms autograd step schedule tiling sparse target/cpu
                target/cuda pipeline known_answers frontend export explain driver)
   add_subdirectory(${folder})
 endforeach()

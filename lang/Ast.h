@@ -21,7 +21,7 @@ struct Identifier {
 // ---- Expressions ----
 
 struct Expr;
-/// Null only where a comment says so.
+/// An `ExprPtr` is never null, except where its comment says so.
 using ExprPtr = std::unique_ptr<Expr>;
 
 struct IntLiteral {
@@ -81,7 +81,7 @@ struct Conditional {
 };
 
 struct Argument {
-  /// Its text is empty for a positional argument. Those come first, and no keyword repeats.
+  /// Its text is empty for a positional argument. Those come first, and keywords are distinct.
   Identifier keyword;
   ExprPtr value;
 };
@@ -115,7 +115,7 @@ struct List {
 
 /// `variables in source..end`. With a null `end`, `source` is a list, a tensor or a count from 0.
 struct Iteration {
-  /// Several unpack each item.
+  /// If there are several variables, each item is unpacked into them.
   std::vector<Identifier> variables;
   ExprPtr source;
   ExprPtr end;
@@ -132,9 +132,9 @@ struct Expr {
   using Node = std::variant<IntLiteral, FloatLiteral, BoolLiteral, StringLiteral, Name, Unary,
                             Binary, Conditional, Call, Member, Index, List, Comprehension>;
   Node node;
-  /// Includes any parentheses around the expression.
+  /// The span includes any parentheses around the expression.
   Span span;
-  /// The levels of the tree from here down.
+  /// The height of this subtree, which the parser limits to `kMaxNesting`.
   int height = 1;
 
   template <typename T>
@@ -165,7 +165,7 @@ struct Parameter {
   bool isRest = false;
 };
 
-/// Volta's `name value`. One in a loop runs many times, and sibling blocks may repeat a name.
+/// `name value`, a declaration without `=`. A loop or a sibling block may repeat it.
 struct Declare {
   Identifier name;
   ExprPtr value;
@@ -211,7 +211,7 @@ struct Function {
 /// The `key value...` lines are in `properties`; members, functions and the rest are in `body`.
 struct Model {
   Identifier name;
-  /// Written with parentheses, even empty ones.
+  /// Whether the name is followed by parentheses, even empty ones.
   bool isTemplate = false;
   std::vector<Parameter> parameters;
   Properties properties;
@@ -290,8 +290,6 @@ template <typename... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;
 };
-template <typename... Cases>
-Overloaded(Cases...) -> Overloaded<Cases...>;
 
 std::string_view spelling(UnaryOp op);
 std::string_view spelling(BinaryOp op);

@@ -9,7 +9,6 @@ add_custom_command(
   DEPENDS EmbedStd.cmake ${std_files} ${CMAKE_CURRENT_BINARY_DIR}/std_files.txt
   VERBATIM)
 
-add_library(voltaic_lang STATIC
-  Ast.cpp AstDump.cpp Diagnostics.cpp ExpressionParser.cpp Habits.cpp Imports.cpp Lexer.cpp
-  NameCheck.cpp Parser.cpp PropertyNames.cpp Source.cpp ${embedded_std})
-target_link_libraries(voltaic_lang PUBLIC fmt::fmt)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+voltaic_library(voltaic_lang fmt::fmt ${UTF8PROC_LIBRARY})
+target_sources(voltaic_lang PRIVATE ${embedded_std})

@@ -58,7 +58,7 @@ std::string excerpt(Span caret, std::span<const Span> ranges, const Palette &pal
                      palette.reset);
 }
 
-/// A message may quote the source, which must not steer the terminal.
+/// Blanks out control characters, since a message may quote source text and goes to a terminal.
 std::string printable(std::string_view message) {
   std::string shown(message);
   std::ranges::replace_if(shown, [](char byte) { return isControl(byte) && byte != '\n'; }, ' ');
@@ -118,7 +118,7 @@ Diagnostic &Diagnostic::suggest(std::string_view name, std::span<const std::stri
 }
 
 Diagnostic &Diagnostics::error(Span span, std::string message) {
-  // The later passes spell out their own place, which is often the statement's.
+  // A message from a compiler pass may begin with this same place, which should show only once.
   if (const std::string place = span ? span.describe() + ": " : ""; message.starts_with(place))
     message.erase(0, place.size());
   return add({Severity::Error, span, std::move(message)});
@@ -164,10 +164,10 @@ std::string render(const Diagnostics &diagnostics) {
 
 std::optional<std::string> nearestName(std::string_view name,
                                        std::span<const std::string> candidates) {
-  constexpr size_t kLongestName = 100;
-  if (name.size() > kLongestName)
+  constexpr size_t kMaxNameLength = 100;
+  if (name.size() > kMaxNameLength)
     return std::nullopt;
-  // Any short name is two edits from any other, so those get less room.
+  // Any short name is two edits from any other, so those are allowed fewer edits.
   size_t toBeat = 1 + (name.size() <= 1 ? 0 : name.size() <= 4 ? 1 : 2);
   std::optional<std::string> nearest;
   for (const std::string &candidate : candidates) {

@@ -23,10 +23,10 @@ struct Note {
 
 struct Diagnostic {
   Severity severity = Severity::Error;
-  /// Gets the caret. Empty when the fault has no place in a file, such as a bad `--set`.
+  /// Where the caret points. It is empty for a fault outside any file, such as a bad `--set`.
   Span span;
   std::string message;
-  /// Underlined too, where they share the caret's line: the operands of an operator, say.
+  /// Further spans, such as an operator's operands, that are underlined if on the caret's line.
   std::vector<Span> ranges = {};
   std::vector<Note> notes = {};
   std::string hint = {};
@@ -48,9 +48,9 @@ public:
   Diagnostic &add(Diagnostic diagnostic);
 
   bool hasErrors() const { return errors_ > 0; }
-  /// Grows with every error, repeats included: compare two values to learn if a step failed.
+  /// Counts repeated errors too, so that two counts tell whether the work between them failed.
   size_t errorCount() const { return errors_; }
-  /// In the order of reporting, and each only once however often a loop repeated it.
+  /// Gives the diagnostics in the order of reporting, each once however often a loop repeated it.
   std::vector<Diagnostic> all() const;
 
 private:
@@ -58,9 +58,9 @@ private:
   size_t errors_ = 0;
 };
 
-/// The message, source line, caret, notes and help, ending in a newline.
+/// Formats the message, source line, caret, notes and help, ending in a newline.
 std::string render(const Diagnostic &diagnostic, bool color = false);
-/// Every diagnostic, without colour.
+/// Formats every diagnostic, without colour.
 std::string render(const Diagnostics &diagnostics);
 
 /// The first of the closest candidates within two edits (one for a short name), ignoring case.

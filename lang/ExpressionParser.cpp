@@ -1,6 +1,6 @@
 #include "lang/ExpressionParser.h"
 
-#include "lang/Habits.h"
+#include "lang/PythonHints.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 namespace voltaic::lang {
 namespace {
 
-// Python's order, loosest first.
+/// The operators bind as in Python. The loosest come first.
 enum Precedence : int { kOr, kAnd, kNot, kCompare, kSum, kProduct, kNegate, kPower };
 
 struct Infix {
@@ -119,9 +119,9 @@ void ExpressionParser::fail(Span span, std::string message, std::string help) {
 void ExpressionParser::failExpected(std::string_view what, std::string help) const {
   // `x is None` and `lambda x: x` go wrong at these words, or just after them.
   if (help.empty() && atName("is"))
-    help = adviceOnWord("is");
+    help = pythonHintFor("is");
   if (help.empty() && position_ > 0 && previous().span.text() == "lambda")
-    help = adviceOnWord("lambda");
+    help = pythonHintFor("lambda");
   fail(peek().span, fmt::format("expected {}, found {}", what, describe(peek())), std::move(help));
 }
 

@@ -8,7 +8,7 @@
 
 namespace voltaic::lang {
 
-/// Abandons the current statement.
+/// Thrown to abandon the current statement.
 struct SyntaxError {
   Diagnostic diagnostic;
 };
@@ -19,7 +19,7 @@ public:
 
   /// With `mayFilter`, an `if` that has no `else` is left for the comprehension around it.
   ExprPtr expression(bool mayFilter = false);
-  /// The values of a property, up to the end of the line.
+  /// Reads the values of a property, up to the end of the line.
   std::vector<ExprPtr> propertyValues(std::string_view key);
   void endLine();
 
@@ -49,11 +49,11 @@ protected:
   [[noreturn]] static void fail(Span span, std::string message, std::string help = "");
   [[noreturn]] void failExpected(std::string_view what, std::string help = "") const;
 
-  /// A name that is not reserved.
+  /// Reads a name that is not reserved.
   Identifier name(std::string_view what);
-  /// A name or a reserved word.
+  /// Reads a name or a reserved word.
   Identifier word(std::string_view what);
-  /// A parameter or member. If it is a reserved word, later expressions may use it as a name.
+  /// Reads a parameter or a member. A reserved word here may later be used as a name.
   Identifier localName(std::string_view what);
   Iteration iteration();
 

@@ -19,7 +19,7 @@ public:
 
   /// Loads all that `script` imports, and checks the names in every file, `script` included.
   void check(const Program &script, const std::vector<std::string> &predeclared);
-  /// The file that this statement runs. Null if an earlier one has run it.
+  /// The file that this statement runs, or null if an earlier `import` has run it.
   const Program *programOf(const Import &statement) const;
 
 private:

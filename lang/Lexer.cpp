@@ -1,11 +1,11 @@
 #include "lang/Lexer.h"
 
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <locale>
 #include <set>
 
 namespace voltaic::lang {
@@ -74,8 +74,8 @@ private:
       ++position_;
   }
 
-  /// Whether a comment could go on the expression before it: operands with operators between them,
-  /// and no name that the script has not used, except that of a function or a member.
+  /// Whether a comment could continue the expression before it: operands alternate with operators,
+  /// and each name is a function, a member, or one that the script has used.
   bool readsAsExpression(std::string_view comment) const {
     constexpr std::array kJoiningWords{"and"sv, "or"sv, "if"sv, "else"sv};
     bool wantsOperand = true;
@@ -272,9 +272,9 @@ void matchBrackets(std::vector<Token> &tokens, Diagnostics &diagnostics) {
 }
 
 /// Joins the lines inside brackets, drops empty ones, and marks changes of indentation.
-class Layout {
+class Indenter {
 public:
-  explicit Layout(Diagnostics &diagnostics) : diagnostics_(diagnostics) {}
+  explicit Indenter(Diagnostics &diagnostics) : diagnostics_(diagnostics) {}
 
   std::vector<Token> apply(std::vector<Token> scanned) {
     const Span end = scanned.back().span;
@@ -321,18 +321,21 @@ private:
   Diagnostics &diagnostics_;
   std::vector<Token> tokens_;
   std::vector<std::string_view> levels_{""};
-  /// Reported once, and then taken as the current level.
+  /// An indentation that matches no block. It is reported once, and then accepted.
   std::string_view misaligned_;
 };
 
 /// The offset of the first byte that cannot be part of UTF-8 text, or the size if there is none.
 size_t textPrefixLength(std::string_view text) {
-  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
-  std::mbstate_t state{};
-  const auto *bytes = reinterpret_cast<const char8_t *>(text.data());
-  const size_t valid = std::use_facet<Decoder>(std::locale::classic())
-                           .length(state, bytes, bytes + text.size(), text.size());
-  return std::min(valid, text.find('\0'));
+  const auto *bytes = reinterpret_cast<const utf8proc_uint8_t *>(text.data());
+  utf8proc_ssize_t offset = 0;
+  for (utf8proc_int32_t character = 0; offset < std::ssize(text);) {
+    const auto length = utf8proc_iterate(bytes + offset, std::ssize(text) - offset, &character);
+    if (length < 0 || character == 0)
+      break;
+    offset += length;
+  }
+  return offset;
 }
 
 } // namespace
@@ -347,7 +350,7 @@ std::vector<Token> lex(const SourceFile &file, Diagnostics &diagnostics) {
   }
   std::vector<Token> tokens = Scanner(file, diagnostics).scan();
   matchBrackets(tokens, diagnostics);
-  return Layout(diagnostics).apply(std::move(tokens));
+  return Indenter(diagnostics).apply(std::move(tokens));
 }
 
 bool isKeyword(std::string_view word) { return std::ranges::count(kKeywords, word) > 0; }

@@ -25,7 +25,7 @@ enum class TokenKind {
 struct Token {
   TokenKind kind;
   Span span;
-  /// What a literal stands for.
+  /// The value of a literal.
   std::variant<std::monostate, int64_t, double, std::string> value = {};
 
   /// Whether this is the given keyword or symbol.
@@ -34,8 +34,8 @@ struct Token {
   }
 };
 
-/// Whatever the text, the tokens end with End, every line that holds a token ends with Newline,
-/// and brackets and indentation are balanced.
+/// Even for a wrong text, the tokens end with End, every line that holds a token ends with
+/// Newline, and brackets and indentation are balanced.
 std::vector<Token> lex(const SourceFile &file, Diagnostics &diagnostics);
 
 bool isKeyword(std::string_view word);

@@ -1,7 +1,7 @@
 #include "lang/NameCheck.h"
 
-#include "lang/Habits.h"
 #include "lang/PropertyNames.h"
+#include "lang/PythonHints.h"
 
 #include <fmt/format.h>
 
@@ -23,7 +23,7 @@ std::string_view noun(Kind kind) {
 
 struct Binding {
   Span place;
-  /// Set for a plain variable until something reads it.
+  /// True for a plain variable until something reads it.
   bool unused = false;
   bool isParameter = false;
 };
@@ -200,7 +200,7 @@ public:
       diagnostics_.error(statement_, "`import` cannot stand inside a block");
   }
 
-  /// Volta's files have only a name here, which means nothing.
+  /// Volta accepts and ignores a word after a free-standing `memory`, so only a size is an error.
   void operator()(const Setting &node) {
     if (node.property.key.text == "memory" && !node.property.values.front()->as<Name>())
       diagnostics_.error(statement_, "a budget has no effect outside a block")
@@ -280,7 +280,7 @@ private:
     }
   }
 
-  /// Whether a line of the top level gives `name` a value in the way of a setting.
+  /// Whether a top-level line such as `lr 0.1` or `lr = 0.1` looks like a misplaced property.
   bool readsAsSetting(const std::string &name) const {
     return std::ranges::any_of(*topLevel_, [&](const Stmt &statement) {
       if (const auto *declaration = statement.as<Declare>())
@@ -292,7 +292,7 @@ private:
   }
 
   /// An unused `lr 0.1` outside its block would leave the training at the default rate. Returns
-  /// whether the variable is such a one.
+  /// whether it has reported the variable as one.
   bool refuseStraySetting(const std::string &name, Span place) {
     const std::string property = propertyMeantBy(name);
     if (!blocks_.contains("train") || givenProperties_.contains(property))
@@ -350,9 +350,9 @@ private:
     return known;
   }
 
-  /// Innermost first, so that a tie between suggestions goes to the user's own name.
+  /// Lists the innermost names first, so that a tie between suggestions goes to the user's own.
   std::vector<std::string> visibleNames(std::optional<Kind> only = std::nullopt) const {
-    // Each search reads every name, and nobody reads this far.
+    // Each suggestion searches every name, which would be slow in a file with very many errors.
     constexpr size_t kErrorsWithSuggestions = 50;
     std::vector<std::string> names;
     if (diagnostics_.errorCount() > kErrorsWithSuggestions)
@@ -372,15 +372,15 @@ private:
                       const std::vector<std::string> &candidates) {
     Diagnostic &error =
         diagnostics_.error(name.span, fmt::format("unknown {} `{}`", what, name.text));
-    if (std::string_view advice = adviceOnWord(name.text); !advice.empty())
-      return error.help(std::string(advice));
+    if (std::string advice = pythonHintFor(name.text); !advice.empty())
+      return error.help(std::move(advice));
     // The variable that was meant should not be reported as unused too.
     if (auto meant = nearestName(name.text, candidates))
       markUsed(*meant);
     return error.suggest(name.text, candidates);
   }
 
-  /// A variable passes, as it may hold an instance of a model template.
+  /// Requires a model or a dataset. A variable passes too, as it may hold a model.
   void require(const Identifier &name, Kind kind) {
     if (isBound(name.text, kind))
       return;

@@ -12,7 +12,7 @@ namespace voltaic::lang {
 struct NameCheckOptions {
   /// Built-in names (`none` among them), the standard library's, and those of imported files.
   std::vector<std::string> predeclared;
-  /// An imported or standard file: other files may use its top-level variables.
+  /// Whether other files may use the top-level variables, as in an imported or standard file.
   bool isLibrary = false;
 };
 

@@ -1,7 +1,7 @@
 #include "lang/Parser.h"
 
 #include "lang/ExpressionParser.h"
-#include "lang/Habits.h"
+#include "lang/PythonHints.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 namespace voltaic::lang {
 namespace {
 
-/// After an error it skips that line and the block below it, and goes on with the next.
+/// Parses statements by recursive descent. After an error it skips that line and the block below.
 class Parser : ExpressionParser {
 public:
   Parser(const SourceFile &file, Diagnostics &diagnostics)
@@ -206,7 +206,7 @@ private:
     return peek(1).is(".") || ((peek(1).is("(") || peek(1).is("[")) && touchesPrevious(1));
   }
 
-  /// Null, with nothing consumed, for a declaration such as `y(a + b) * 2`.
+  /// Gives null, and consumes nothing, if the line is a declaration such as `y(a + b) * 2`.
   ExprPtr callLine() {
     const size_t start = position_;
     const bool mayDeclare = peek(1).is("(");
@@ -214,7 +214,7 @@ private:
     if (peek().is("="))
       fail(value->span, "only a name can be assigned to",
            value->span.text().starts_with("self.")
-               ? std::string(adviceOnWord("self"))
+               ? pythonHintFor("self")
                : "lists and tensors do not change: build a new one");
     if (value->as<Call>()) {
       endLine();
@@ -247,8 +247,8 @@ private:
     static const std::array<std::string, 15> kOpeners{
         "model", "dataset", "train", "save", "load", "infer",  "print",   "return",
         "elif",  "else",    "loop",  "for",  "fn",   "struct", "generate"};
-    if (!adviceOnWord(word).empty())
-      error.help(std::string(adviceOnWord(word)));
+    if (!pythonHintFor(word).empty())
+      error.help(pythonHintFor(word));
     else if (word == "while" || word == "break" || word == "continue")
       error.help(fmt::format("there is no `{}`: the loops are `loop` and `for`", word));
     else if (error.hint.empty())

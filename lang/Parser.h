@@ -12,10 +12,10 @@ namespace voltaic::lang {
 /// a program that had errors: what was left out would cause false ones.
 Program parse(const SourceFile &file, Diagnostics &diagnostics);
 
-/// The whole file as one expression, as in `--set width=2*64`. Null after an error.
+/// Parses the file as one expression, as in `--set width=2*64`. Gives null after an error.
 ExprPtr parseExpression(const SourceFile &file, Diagnostics &diagnostics);
 
-/// The whole file as a property's values, as in `--set model.layers="784 64 10"`.
+/// Parses the file as a property's values, as in `--set model.layers="784 64 10"`.
 std::optional<std::vector<ExprPtr>> parsePropertyValues(const SourceFile &file,
                                                         Diagnostics &diagnostics);
 

@@ -7,7 +7,7 @@
 
 namespace voltaic::lang {
 
-/// `block` is `dataset`, `model` or `train`. Any other word has none.
+/// The properties of a `dataset`, `model` or `train` block. Any other word has none.
 const std::vector<std::string> &propertiesOf(std::string_view block);
 
 /// The property that other trainers call `word`, such as `lr` for `learning_rate`, or else `word`.

@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The same for every spelling of a file's path.
+/// Gives one path for all the spellings of a file's path.
 fs::path identityOf(const fs::path &path) {
   std::error_code error;
   fs::path canonical = fs::canonical(path, error);

@@ -14,7 +14,7 @@ namespace voltaic::lang {
 /// False for the later bytes of a UTF-8 character.
 constexpr bool startsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
-/// Both count from 1. A column counts characters, not bytes.
+/// Lines and columns count from 1. A column counts characters, not bytes.
 struct LineColumn {
   uint32_t line = 0;
   uint32_t column = 0;
@@ -27,11 +27,11 @@ public:
   SourceFile(const SourceFile &) = delete;
   SourceFile &operator=(const SourceFile &) = delete;
 
-  /// As the user wrote it, or `std/NAME.vt` for the standard library.
+  /// The path as the user wrote it, or `std/NAME.vt` for the standard library.
   const std::string &name() const { return name_; }
   const std::string &text() const { return text_; }
   LineColumn locate(uint32_t offset) const;
-  /// Without its line end.
+  /// The text of a line, without its line end.
   std::string_view line(uint32_t number) const;
 
 private:
@@ -51,7 +51,7 @@ struct Span {
 
   std::string_view text() const;
   LineColumn start() const { return file->locate(begin); }
-  /// `file:line:column`.
+  /// Formats the start as `file:line:column`.
   std::string describe() const;
   /// From the start of this span to the end of `last`.
   Span to(Span last) const { return {file, begin, last.end}; }
@@ -62,7 +62,7 @@ class Sources {
 public:
   static constexpr size_t kMaxFileBytes = size_t{16} << 20;
 
-  /// `import written`, in `importer`, means `file`.
+  /// Says that the path `written` in an `import` of `importer` resolves to `file`.
   struct Link {
     const SourceFile *importer;
     std::string written;
@@ -76,7 +76,7 @@ public:
   /// Every spelling of a path gives the same object. Throws as `load` does.
   const SourceFile &loadImport(const SourceFile &importer, const std::string &written);
 
-  /// No place, if there is no such file.
+  /// Gives an empty span if there is no such file.
   Span characterAt(std::string_view fileName, LineColumn place) const;
 
   void addLink(Link link) { links_.push_back(std::move(link)); }

@@ -7,12 +7,12 @@
 namespace voltaic::lang {
 
 struct StdFile {
-  /// Such as `std/layers.vt`.
+  /// A name such as `std/layers.vt`.
   std::string_view name;
   std::string_view text;
 };
 
-/// Sorted by name.
+/// The files are sorted by name.
 std::span<const StdFile> stdLibrary();
 
 } // namespace voltaic::lang

@@ -1,8 +1,8 @@
 // Explains how the lengths of a dataset's rows, and their repeats, are dealt with.
 #include "compiler/analysis/EqualRows.h"
 #include "compiler/driver/Explain.h"
-#include "compiler/frontend/Dedup.h"
 #include "compiler/schedule/Ports.h"
+#include "compiler/step/Training.h"
 #include "runtime/abi/Entries.h"
 #include "runtime/data/Buckets.h"
 #include "runtime/data/Repeats.h"
@@ -64,7 +64,7 @@ public:
     const int64_t batch = program.training->rows_per_step;
     AxisStrategy result{"repeats in training", "all", "every row is computed",
                         "only `dedup true` merges them, since that changes the rounding"};
-    std::vector<int64_t> sizes = frontend::fewerRowSizes(batch);
+    std::vector<int64_t> sizes = step::distinctRowSizes(batch);
     sizes.insert(sizes.begin(), batch);
     if (dedup == schema::Dedup::Training)
       result = {result.axis, "dedup",

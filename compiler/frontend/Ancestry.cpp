@@ -18,7 +18,7 @@ bool isView(mlir::Operation *op) {
 
 /// The float that `x` repeats, or else NaN.
 float uniformValueOf(mlir::Value x) {
-  if (!isUniform(x) || !vt::elementOf(x).isF32())
+  if (!isUniform(x) || !isFloat(vt::dtypeOf(x)))
     return std::numeric_limits<float>::quiet_NaN();
   return beneathViews(x).getDefiningOp<vt::ConstantOp>().getValue().getSplatValue<float>();
 }
@@ -34,7 +34,7 @@ bool isGuard(mlir::Operation *op) {
           }));
 }
 
-/// `exp(x) / sum(exp(x))`.
+/// Matches `exp(x) / sum(exp(x))`.
 bool isSoftmax(vt::DivOp division) {
   mlir::Value total = beneathViews(division.getRhs());
   if (!division.getLhs().getDefiningOp<vt::ExpOp>() || total == division.getLhs())
@@ -47,7 +47,7 @@ bool isSoftmax(vt::DivOp division) {
   return total == division.getLhs();
 }
 
-/// 1, `exp(x)` or a choice of the two, over `1 + exp(x)`.
+/// Matches a division of 1, of `exp(x)` or of a choice between the two by `1 + exp(x)`.
 bool isSigmoid(vt::DivOp division) {
   auto total = division.getRhs().getDefiningOp<vt::AddOp>();
   if (!total)
@@ -102,29 +102,6 @@ bool searchRows(mlir::Value x, int &budget) {
          });
 }
 
-/// The tensors to which `x` passes its gradient.
-llvm::SmallVector<mlir::Value> nextInGradient(mlir::Value x) {
-  if (auto argument = llvm::dyn_cast<mlir::BlockArgument>(x)) {
-    auto scan = llvm::dyn_cast_if_present<vt::ScanOp>(argument.getOwner()->getParentOp());
-    const unsigned index = argument.getArgNumber();
-    if (!scan)
-      return {};
-    if (index < scan.getCarriedCount())
-      return {scan.getOperand(index), scan.getYield()->getOperand(index)};
-    return {scan.getOperand(index)};
-  }
-  mlir::Operation *op = x.getDefiningOp();
-  if (auto scan = llvm::dyn_cast<vt::ScanOp>(op))
-    return {scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(x).getResultNumber())};
-  if (auto grad = llvm::dyn_cast<vt::GradOp>(op))
-    return {grad.getOutput(), grad.getSeed()};
-  if (auto replaced = llvm::dyn_cast<vt::WithGradientOfOp>(op))
-    return {replaced.getRhs()};
-  if (llvm::isa<vt::StopGradientOp, vt::FloorOp>(op))
-    return {};
-  return op->getOperands();
-}
-
 } // namespace
 
 mlir::Value beneathViews(mlir::Value x) {
@@ -169,24 +146,6 @@ bool keepsFirstAxis(mlir::OpOperand &operand) {
 bool beginsWithRows(mlir::Value x) {
   int budget = kMaxSearchedOps;
   return searchRows(x, budget);
-}
-
-llvm::DenseSet<mlir::Value> reachedByGradient(mlir::Value output) {
-  llvm::DenseSet<mlir::Value> reached;
-  for (llvm::SmallVector<mlir::Value> pending{output}; !pending.empty();)
-    if (mlir::Value x = pending.pop_back_val();
-        vt::elementOf(x).isF32() && reached.insert(x).second)
-      llvm::append_range(pending, nextInGradient(x));
-  return reached;
-}
-
-llvm::DenseSet<mlir::Value> ancestorsOf(mlir::Value x, mlir::Value limit) {
-  llvm::DenseSet<mlir::Value> found;
-  for (llvm::SmallVector<mlir::Value> pending{x}; !pending.empty();)
-    if (mlir::Value next = pending.pop_back_val();
-        found.insert(next).second && next != limit && next.getDefiningOp())
-      llvm::append_range(pending, next.getDefiningOp()->getOperands());
-  return found;
 }
 
 } // namespace voltaic::frontend

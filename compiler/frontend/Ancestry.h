@@ -1,9 +1,8 @@
-// What the operations on the tape tell about a tensor: how it was made, and what it depends on.
+// Recognizes how a tensor was made, for the messages about likely mistakes.
 #pragma once
 
+#include "compiler/ir/DType.h"
 #include "compiler/ir/GraphBuilder.h"
-
-#include <llvm/ADT/DenseSet.h>
 
 namespace voltaic::frontend {
 
@@ -17,18 +16,13 @@ struct Squashing {
   std::string_view name;
   mlir::Operation *division;
 };
-/// What made the probabilities that `x` holds, if it holds any. They may since have been
-/// rearranged, clipped or averaged.
+/// Finds what made the probabilities that `x` holds, if it holds any. They may since have
+/// been rearranged, clipped or averaged.
 std::optional<Squashing> findSquashing(mlir::Value x);
 
 /// Whether the first axis of that operand is the first axis of the result.
 bool keepsFirstAxis(mlir::OpOperand &operand);
 /// Whether a few operations lead from the rows of the batch to the first axis of `x`.
 bool beginsWithRows(mlir::Value x);
-
-/// The tensors that a gradient reaches from `output`, whatever their values are.
-llvm::DenseSet<mlir::Value> reachedByGradient(mlir::Value output);
-/// The tensors that `x` is computed from, without what lies behind `limit`.
-llvm::DenseSet<mlir::Value> ancestorsOf(mlir::Value x, mlir::Value limit);
 
 } // namespace voltaic::frontend

@@ -1,7 +1,6 @@
 // Broadcasting aligns the last axes, so in a loss [batch] against [batch, 1] gives [batch, batch].
 // That is refused, unless the loss itself has made the axis that pairs the rows.
 #include "compiler/frontend/Ancestry.h"
-#include "compiler/frontend/Builtins.h"
 #include "compiler/frontend/Mistakes.h"
 
 #include <bit>
@@ -9,7 +8,7 @@
 namespace voltaic::frontend {
 namespace {
 
-mlir::Value unstretched(mlir::Value x) {
+mlir::Value beforeBroadcast(mlir::Value x) {
   auto broadcast = x.getDefiningOp<vt::BroadcastOp>();
   return broadcast ? broadcast.getInput() : x;
 }
@@ -20,14 +19,10 @@ int64_t elementsIn(mlir::Value x) { return vt::typeOf(x).getNumElements(); }
 class PairingSearch {
 public:
   PairingSearch(Tape &tape, const Value &output, const Value &target) : tape_(tape) {
-    for (const Value *argument : {&target, &output})
-      builtins::mapLeaves(*argument, [&](const Value &leaf) {
-        if (const auto *tensor = leaf.as<Tensor>()) {
-          sources_[tensor->value] |= std::rotl(kTarget, static_cast<int>(arguments_.size()));
-          arguments_.push_back(tensor->value);
-        }
-        return leaf;
-      });
+    arguments_ = tensorsIn(target);
+    llvm::append_range(arguments_, tensorsIn(output));
+    for (auto [index, tensor] : llvm::enumerate(arguments_))
+      sources_[tensor] |= std::rotl(kTarget, static_cast<int>(index));
   }
 
   void visit(mlir::Operation &op) {
@@ -44,8 +39,8 @@ private:
   static constexpr uint64_t kTarget = 1;
 
   void compare(mlir::Operation &op, mlir::Value first, mlir::Value second) const {
-    mlir::Value wide = unstretched(first);
-    mlir::Value narrow = unstretched(second);
+    mlir::Value wide = beforeBroadcast(first);
+    mlir::Value narrow = beforeBroadcast(second);
     if (!sources_.contains(first) || !sources_.contains(narrow))
       return;
     if (!sources_.contains(second) && pairsRowsByMistake(first, wide, narrow))
@@ -64,7 +59,7 @@ private:
           .help("give the model an output for each target; if this is meant, use `repeat`");
   }
 
-  /// The rows of `narrow` have landed on a later axis of `first`, which is `wide` stretched.
+  /// Whether it is a mistake that the rows of `narrow` meet a later axis of `wide` in `first`.
   bool pairsRowsByMistake(mlir::Value first, mlir::Value wide, mlir::Value narrow) const {
     const uint64_t ours = sources_.lookup(first);
     const uint64_t theirs = sources_.lookup(narrow);
@@ -72,7 +67,7 @@ private:
     if (!isOuterProduct)
       return vt::shapeOf(first).front() > 1 && llvm::is_contained(arguments_, wide) &&
              (ours & theirs) == 0;
-    // Distances between the rows of one tensor are commonly written so.
+    // Pairing the rows of one tensor with themselves is the usual way to write their distances.
     if (ours == theirs && std::has_single_bit(ours))
       return false;
     auto reshape = wide.getDefiningOp<vt::ReshapeOp>();

@@ -4,6 +4,7 @@
 #include "compiler/frontend/Integers.h"
 #include "compiler/frontend/Operators.h"
 #include "compiler/frontend/Sums.h"
+#include "compiler/step/Dependence.h"
 
 #include <cmath>
 #include <limits>
@@ -41,15 +42,15 @@ Value requiredArguments(Interpreter &, Values x) {
 
 Value toFloat(Interpreter &in, Values x) {
   if (x[0].is<Tensor>())
-    return wrap(toTensor(in.tape(), x[0], Element::Float, "float"));
-  elementOf(x[0], "float");
+    return wrap(toTensor(in.tape(), x[0], DType::F32, "float"));
+  dtypeOf(x[0], "float");
   return {x[0].is<bool>() ? *x[0].as<bool>() : toNumber(x[0], "the argument of `float`")};
 }
 
 Value toInt(Interpreter &in, Values x) {
   if (x[0].is<Tensor>())
-    return wrap(toTensor(in.tape(), x[0], Element::Int, "int"));
-  if (elementOf(x[0], "int") == Element::Bool)
+    return wrap(toTensor(in.tape(), x[0], DType::I32, "int"));
+  if (dtypeOf(x[0], "int") == DType::Bool)
     return {int64_t{*x[0].as<bool>()}};
   const auto *number = x[0].as<double>();
   return {toInteger(number ? Value{std::trunc(*number)} : x[0], "the argument of `int`")};
@@ -60,7 +61,7 @@ Value toInt(Interpreter &in, Values x) {
 Value full(Interpreter &in, Values x) {
   vt::Shape shape = toShape(x[0]);
   mlir::Value fill = toTensor(in.tape(), x[1], "full");
-  if (vt::broadcastShapes(vt::shapeOf(fill), shape) != shape)
+  if (!broadcastsTo(fill, shape))
     throw Error("cannot fill the shape {} with {}", showShape(shape), showType(fill));
   return wrap(in.tape().builder().broadcastTo(fill, shape));
 }
@@ -91,7 +92,7 @@ Value axesOf(Interpreter &in, Values x) {
   return makeIntegers(toAxes(x[1], vt::shapeOf(toTensor(in.tape(), x[0], "axis"))));
 }
 
-/// The built-in `name(x, axis, keepdims)`.
+/// Adds the built-in `name(x, axis, keepdims)`.
 void addReduction(Scope &scope, std::string_view name, decltype(&maxOver) reduce) {
   add(scope, name, {{"x"}, {"axis"}, {"keepdims"}}, [=](Interpreter &in, Values x) {
     mlir::Value input = toTensor(in.tape(), x[0], name.substr(name.rfind('_') + 1));
@@ -100,30 +101,21 @@ void addReduction(Scope &scope, std::string_view name, decltype(&maxOver) reduce
   });
 }
 
-/// `[lowest, highest]`, which the compiler knows to hold every element of integers or bools.
+/// Gives `[lowest, highest]`, between which every element of an i32 or bool tensor is known to lie.
 Value bounds(Interpreter &in, Values x) {
-  auto [lowest, highest] = boundsOf(toTensor(in.tape(), x[0], Element::Int, "_bounds"));
+  auto [lowest, highest] = boundsOf(toTensor(in.tape(), x[0], DType::I32, "_bounds"));
   return makeIntegers({lowest, highest});
 }
 
 Value checkOverflow(Interpreter &in, Values x) {
-  stopOnOverflow(in, toTensor(in.tape(), x[0], Element::Bool, "_stop_on_overflow"), "a sum");
+  stopOnOverflow(in, toTensor(in.tape(), x[0], DType::Bool, "_stop_on_overflow"), "a sum");
   return {Unit{}};
 }
 
 // ---- Derivatives ----
 
 bool isFloatTensor(const Value &value) {
-  return value.is<Tensor>() && elementOf(value, "grad") == Element::Float;
-}
-
-bool dependsOnAny(mlir::Value result, llvm::ArrayRef<mlir::Value> inputs) {
-  llvm::SetVector<mlir::Value> reached;
-  reached.insert(result);
-  for (size_t next = 0; next < reached.size(); ++next)
-    if (mlir::Operation *op = reached[next].getDefiningOp())
-      reached.insert_range(op->getOperands());
-  return llvm::any_of(inputs, [&](mlir::Value input) { return reached.contains(input); });
+  return value.is<Tensor>() && dtypeOf(value, "grad") == DType::F32;
 }
 
 Value gradient(Interpreter &in, Values x) {
@@ -140,7 +132,8 @@ Value gradient(Interpreter &in, Values x) {
   });
   if (inputs.empty())
     return x[1];
-  if (!dependsOnAny(x[0].as<Tensor>()->value, inputs))
+  const auto sources = step::ancestorsOf(x[0].as<Tensor>()->value);
+  if (llvm::none_of(inputs, [&](mlir::Value input) { return sources.contains(input); }))
     throw Error("the scalar in `grad` was not computed from {}", describe(x[1]))
         .help("a slice is a new tensor: write `grad(s, x)[:, :1]`, not `grad(s, x[:, :1])`");
   vt::GraphBuilder &b = in.tape().builder();
@@ -151,7 +144,7 @@ Value gradient(Interpreter &in, Values x) {
 }
 
 Value withGradientOf(Interpreter &in, Values x) {
-  return elementwise(in.tape(), Elementwise::WithGradientOf, x, Element::Float, "with_gradient_of");
+  return elementwise(in.tape(), Elementwise::WithGradientOf, x, DType::F32, "with_gradient_of");
 }
 
 void addMath(Scope &scope) {

@@ -1,4 +1,4 @@
-// The primitives on which lang/std builds, by subject.
+// Registers the built-in functions on which lang/std builds. Each subject has its own file.
 #pragma once
 
 #include "compiler/frontend/Interpreter.h"
@@ -8,7 +8,6 @@ namespace voltaic::frontend::builtins {
 
 using Values = llvm::ArrayRef<Value>;
 
-inline Value wrap(mlir::Value tensor) { return {Tensor{tensor}}; }
 vt::Shape toShape(const Value &value);
 
 void add(Scope &scope, std::string_view name, std::vector<Function::Parameter> parameters,
@@ -24,7 +23,5 @@ void addWeights(Scope &scope);
 
 /// `value` with `f` applied to each item that is not a list, however deep.
 Value mapLeaves(const Value &value, llvm::function_ref<Value(const Value &)> f);
-/// Reports the f32 `scalar` as a metric. Several of one name give their mean.
-void addRecord(Tape &tape, Trace &trace, const std::string &name, mlir::Value scalar);
 
 } // namespace voltaic::frontend::builtins

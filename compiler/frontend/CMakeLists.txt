@@ -1,2 +1,2 @@
 voltaic_compiler_library(voltaic_frontend
-  voltaic_autograd voltaic_lang voltaic_reference voltaic_transforms)
+  voltaic_lang voltaic_reference voltaic_step_builder voltaic_transforms)

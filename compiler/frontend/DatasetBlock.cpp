@@ -92,7 +92,7 @@ private:
     auto onlyFor = [&](std::string_view key, bool applies, std::string_view which) {
       if (applies)
         return;
-      // Volta's files have these two where they mean nothing.
+      // Volta ignores these two where they do not apply, so its scripts get only a warning.
       if (!lacksSource && (key == "num_classes" || (key == "label_col" && isGenerated)))
         properties_.warn(key, fmt::format("`{}` is ignored: it applies only to {}", key, which));
       else
@@ -184,16 +184,18 @@ private:
       throw Error("a dataset cannot be computed from a weight")
           .note(weights.front()->span, "it is made here")
           .help("`save` the tensor as an NPY file, and use that in another script");
-    bool isInteger = elementOf(given, "") == Element::Int;
-    mlir::Value value = toTensor(tape, given, isInteger ? Element::Int : Element::Float, "");
+    const DType type = vt::dtypeOf(tensor->value) == DType::I32 ? DType::I32 : DType::F32;
+    mlir::Value value = toTensor(tape, given, type, "");
     int64_t &rows = isTest ? declared_.test_rows : declared_.rows;
     if (rows != 0 && rows != vt::shapeOf(value).front())
       throw Error("this is {}, but the split's other arrays have {} rows", showType(value), rows);
     rows = vt::shapeOf(value).front();
     if (!isTest) {
-      field.type = isInteger ? schema::DType::I32 : schema::DType::F32;
+      field.type = type;
       field.shape = vt::shapeOf(value).drop_front().vec();
     }
+    if (index < 0 && !isTest)
+      dataset_->computedTarget = value;
     dataset_->computed.push_back({value, Role::Prediction, schema::computedName(index, isTest)});
   }
 
@@ -216,7 +218,7 @@ private:
     });
   }
 
-  /// `targets inputs`, or the same for the test split.
+  /// Whether the value is the word in `targets inputs` or in `test_targets test_inputs`.
   static bool namesInputs(const lang::Expr &expr) {
     return expr.span.text() == "inputs" || expr.span.text() == "test_inputs";
   }
@@ -268,11 +270,11 @@ private:
     if (Maybe buckets = properties_.sizes("buckets")) {
       declared_.buckets_given = true;
       llvm::append_range(input.buckets, toIntegers(buckets->value, ""));
-      constexpr size_t kMostBuckets = 16;
-      if (input.buckets.empty() || input.buckets.size() > kMostBuckets)
+      constexpr size_t kMaxBuckets = 16;
+      if (input.buckets.empty() || input.buckets.size() > kMaxBuckets)
         properties_.fail(
             "buckets", Error("`buckets` takes from 1 to {} lengths, as each is compiled on its own",
-                             kMostBuckets));
+                             kMaxBuckets));
       else if (std::ranges::adjacent_find(input.buckets, std::greater_equal()) !=
                input.buckets.end())
         properties_.fail("buckets",
@@ -286,7 +288,7 @@ private:
       properties_.fail("label_col", Error("`label_col` contradicts `targets inputs`"));
   }
 
-  /// A file may be sorted, as by class. Rows that the script computes are in the order it chose.
+  /// Only rows from files are shuffled by default, since a file may be sorted, as by class.
   bool hasRowsFromFiles() const {
     if (declared_.kind != Arrays)
       return declared_.kind != Synthetic && declared_.kind != Xor;

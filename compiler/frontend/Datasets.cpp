@@ -1,10 +1,9 @@
 #include "compiler/frontend/Datasets.h"
 
-#include <llvm/ADT/SetVector.h>
-
 namespace voltaic::frontend {
 namespace {
 
+/// The forward slice of `sources`. With `keepsType`, it follows only ops that keep the type.
 llvm::SetVector<mlir::Value> followersOf(llvm::ArrayRef<mlir::Value> sources,
                                          bool keepsType = false) {
   llvm::SetVector<mlir::Value> found(sources.begin(), sources.end());
@@ -19,13 +18,12 @@ llvm::SetVector<mlir::Value> followersOf(llvm::ArrayRef<mlir::Value> sources,
 /// Where a slice of the labels is taken, as by `target[:, 1:]`.
 struct LabelSlices {
   bool inLoss = false;
-  /// Also in each metric that reads the labels.
+  /// Whether each metric that reads the labels slices them too.
   bool everywhere = false;
 };
 
-LabelSlices findLabelSlices(mlir::ModuleOp graph) {
-  auto entry = vt::findEntry(graph, {EntryKind::Evaluate});
-  const mlir::Value labels = vt::findArgument(entry, Role::Target);
+LabelSlices findLabelSlices(const step::TracedEntry &evaluation) {
+  const mlir::Value labels = vt::findArgument(evaluation.function, Role::Target);
   llvm::SmallVector<mlir::Value> slices;
   for (mlir::Value same : followersOf(labels, /*keepsType=*/true))
     for (mlir::Operation *user : same.getUsers())
@@ -35,11 +33,9 @@ LabelSlices findLabelSlices(mlir::ModuleOp graph) {
   const llvm::SetVector<mlir::Value> readers = followersOf(labels);
   const llvm::SetVector<mlir::Value> slicers = followersOf(slices);
   LabelSlices found{.everywhere = !slices.empty()};
-  for (mlir::OpOperand &returned : vt::returnedBy(entry)) {
-    if (!vt::hasRole(returned, Role::MetricSum))
-      continue;
-    mlir::Value result = returned.get();
-    found.inLoss |= slicers.contains(result) && vt::portOf(returned).getName() == "loss";
+  for (const step::Metric &metric : evaluation.metrics) {
+    mlir::Value result = vt::returnedBy(evaluation.function)[metric.index].get();
+    found.inLoss |= slicers.contains(result) && metric.kind == step::Metric::Kind::Loss;
     found.everywhere &= slicers.contains(result) || !readers.contains(result);
   }
   return found;
@@ -94,9 +90,9 @@ const schema::DatasetT &Datasets::describeAlone(const Dataset &dataset) {
     return found->second;
   schema::DatasetT data = dataset.declared;
   int64_t batch = dataset.batch ? dataset.batch->integer() : kDefaultBatch;
-  auto loaded = numberings_.find(data.name);
+  auto loaded = vocabularies_.find(data.name);
   if (data.kind != schema::DatasetKind::Synthetic || !data.shape.empty() || data.context > 0)
-    askHost(data, {0, 0, batch, loaded == numberings_.end() ? nullptr : &loaded->second},
+    askHost(data, {0, 0, batch, loaded == vocabularies_.end() ? nullptr : &loaded->second},
             dataset.span);
   else if (data.rows == 0)
     data.rows = batch;
@@ -105,7 +101,7 @@ const schema::DatasetT &Datasets::describeAlone(const Dataset &dataset) {
 
 void Datasets::followLoaded(const Dataset &dataset, const FoundEncoding &saved) {
   if (!saved.isLoaded || !counted_.contains(&dataset) ||
-      numberings_.contains(dataset.declared.name))
+      vocabularies_.contains(dataset.declared.name))
     return;
   const schema::EncodingT own = schema::encodingOf(describeAlone(dataset));
   const schema::EncodingT &known = saved.known;
@@ -113,20 +109,20 @@ void Datasets::followLoaded(const Dataset &dataset, const FoundEncoding &saved) 
   if (!differ(own.labels, known.labels) && !differ(own.characters, known.characters) &&
       !differ(own.words, known.words) && (own.ids.empty() || known.ids.empty()))
     return;
-  schema::EncodingT &numberings = numberings_[dataset.declared.name] = known;
+  schema::EncodingT &vocabularies = vocabularies_[dataset.declared.name] = known;
   if (!dataset.declared.standardize)
-    numberings.statistics.clear();
+    vocabularies.statistics.clear();
   throw Error("the dataset is read again with the numberings of the weights")
       .as(Error::Kind::Fatal);
 }
 
 void Datasets::settleLabelShift(const Dataset &dataset, schema::DatasetT &data,
-                                mlir::ModuleOp graph) {
+                                const Lowering &lowering) {
   const bool hasLabelLists = !data.target->buckets.empty() ||
                              (!data.target->file.empty() && data.target->shape.size() == 1);
   if (!hasLabelLists || data.target_kind != schema::TargetKind::Labels || data.autoencodes)
     return;
-  const LabelSlices slices = findLabelSlices(graph);
+  const LabelSlices slices = findLabelSlices(lowering.evaluation());
   if (slices.inLoss && data.label_shift == schema::LabelShift::On)
     throw Error("the loss slices the labels, which `shift_labels true` has already shifted")
         .at(dataset.span)
@@ -176,9 +172,8 @@ schema::DatasetT Datasets::describeFor(const Dataset &dataset, const ModelSettin
           .at(dataset.span);
     if (data.num_classes == 0 && !data.autoencodes)
       data.target = std::make_unique<schema::FieldT>(schema::makeField(
-          schema::DType::F32,
-          lowering.probeOutput(settings.training.rows_per_step,
-                               {schema::makeField(schema::DType::F32, data.shape)})));
+          DType::F32, lowering.probeOutput(settings.training.rows_per_step,
+                                           {schema::makeField(DType::F32, data.shape)})));
   }
   hints.saved = saved;
   askHost(data, hints, dataset.span, /*warns=*/saved != nullptr);

@@ -1,38 +1,39 @@
 // A script's datasets: what their properties say, and what the host adds to that.
 #pragma once
 
-#include "compiler/frontend/Encodings.h"
+#include "compiler/frontend/Lowering.h"
+#include "compiler/frontend/Preprocessing.h"
 
 namespace voltaic::frontend {
 
 DatasetPtr readDataset(const BlockContext &context, const lang::Dataset &node);
 
-/// By a dataset's name: the numberings of the loaded weights that it is used with.
-using Numberings = std::map<std::string, schema::EncodingT>;
+/// Maps a dataset's name to the vocabularies of the loaded weights that it is used with.
+using Vocabularies = std::map<std::string, schema::EncodingT>;
 
 class Datasets {
 public:
-  Datasets(Host &host, lang::Diagnostics &diagnostics, Numberings &numberings)
-      : host_(host), diagnostics_(diagnostics), numberings_(numberings) {}
+  Datasets(Host &host, lang::Diagnostics &diagnostics, Vocabularies &vocabularies)
+      : host_(host), diagnostics_(diagnostics), vocabularies_(vocabularies) {}
 
   void declare(const BlockContext &context, const lang::Dataset &node);
   Value member(const Dataset &dataset, const std::string &name);
-  /// With every shape filled in, for the model that `lowering` builds, whose weights have `saved`.
-  /// With null it only outlines the training rows, and warns of nothing.
+  /// Fills in every shape for the model that `lowering` builds, whose weights expect `saved`. If
+  /// that is null, it describes only the training rows and gives no warnings.
   schema::DatasetT describeFor(const Dataset &dataset, const ModelSettings &model,
                                const TrainSettings &settings, Lowering &lowering,
                                const schema::EncodingT *saved);
-  /// If the script has asked for a size, such as `vocab`, that is another under the numberings of
-  /// loaded weights, this notes those and ends the evaluation, which must then begin again.
+  /// If the vocabularies of loaded weights change a size that the script has already used, such as
+  /// `vocab`, this notes them and ends the evaluation, which must then begin again.
   void followLoaded(const Dataset &dataset, const FoundEncoding &saved);
   /// Labels that repeat their tokens are refused, here and whenever the library reads other data,
-  /// unless the script has `shift_labels` or `graph` shifts them itself.
-  void settleLabelShift(const Dataset &dataset, schema::DatasetT &data, mlir::ModuleOp graph);
+  /// unless the script has `shift_labels` or the loss shifts them itself.
+  void settleLabelShift(const Dataset &dataset, schema::DatasetT &data, const Lowering &lowering);
   /// Null unless the script has declared exactly one.
   const Dataset *only() const { return all_.size() == 1 ? all_.front().get() : nullptr; }
-  /// What is known with no model to give hints. Synthetic data may then have no inputs.
+  /// Describes the dataset without hints from a model. Synthetic data may then have no inputs.
   const schema::DatasetT &describeAlone(const Dataset &dataset);
-  /// The rows of an array file, as a model's one input.
+  /// Describes the rows of an array file as a model's only input.
   schema::Fields describeArray(const std::string &file, lang::Span span);
 
 private:
@@ -41,12 +42,12 @@ private:
 
   Host &host_;
   lang::Diagnostics &diagnostics_;
-  Numberings &numberings_;
+  Vocabularies &vocabularies_;
   std::vector<DatasetPtr> all_;
-  /// Those that the script has asked how many labels, tokens or ids they have.
+  /// The datasets whose number of labels, tokens or ids the script has used.
   std::set<const Dataset *> counted_;
   std::map<const Dataset *, schema::DatasetT> described_;
-  /// A dataset may be described several times.
+  /// The warnings given so far, since a dataset may be described several times.
   std::set<std::string> warnings_;
 };
 

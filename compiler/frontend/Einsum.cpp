@@ -114,7 +114,7 @@ private:
     return shape;
   }
 
-  /// Stretches axes of size 1, takes the diagonal of a repeated letter, and sums what is unwanted.
+  /// Broadcasts axes of size 1, takes the diagonal of a repeated letter, and sums what is unwanted.
   Factor keepOnly(const Factor &factor, const Labels &wanted) {
     vt::GraphBuilder &b = tape_.builder();
     Labels distinct;
@@ -163,12 +163,12 @@ private:
 Value einsum(Interpreter &in, Values x) {
   const std::string &formula = toText(x[0], "the formula of `einsum`");
   llvm::SmallVector<mlir::Value> operands;
-  Element element = Element::Int;
+  DType element = DType::I32;
   for (const Value &operand : toList(x[1], ""))
-    element = std::max(element, elementOf(operand, "einsum"));
+    element = promote(element, dtypeOf(operand, "einsum"));
   for (const Value &operand : toList(x[1], ""))
-    operands.push_back(element == Element::Float ? toTensor(in.tape(), operand, element, "einsum")
-                                                 : toTensor(in.tape(), operand, "einsum"));
+    operands.push_back(element == DType::F32 ? toTensor(in.tape(), operand, element, "einsum")
+                                             : toTensor(in.tape(), operand, "einsum"));
   Value result = wrap(Einsum(in, formula).compute(operands));
   return wrap(toTensor(in.tape(), result, element, "einsum"));
 }

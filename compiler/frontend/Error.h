@@ -8,21 +8,20 @@
 namespace voltaic::frontend {
 
 inline constexpr int kMaxCalls = 128;
-/// Statements, expressions and calls inside one another. It protects the C++ stack.
+/// How deep statements, expressions and calls may nest, so that the C++ stack cannot overflow.
 inline constexpr int kMaxDepth = 1500;
 inline constexpr int64_t kMaxSteps = 20'000'000;
 inline constexpr int64_t kMaxListItems = 1'000'000;
 inline constexpr int kMaxListDepth = 64;
 inline constexpr int64_t kMaxTextBytes = 1'000'000;
 inline constexpr int64_t kMaxGraphOps = 200'000;
-inline constexpr int64_t kMaxElements = (int64_t{1} << 31) - 1;
 inline constexpr size_t kMaxRank = 8;
 
 /// Thrown to abandon a statement. Unless it has a span, it is shown at the user's innermost line.
 struct Error {
   enum class Kind {
     Ordinary,
-    /// From `error(...)`, whose author chose every word.
+    /// Raised by `error(...)` in a script, so nothing is added to its message.
     Raised,
     /// Follows from an error that was already reported.
     Silent,

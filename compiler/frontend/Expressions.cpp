@@ -1,8 +1,8 @@
+#include "compiler/frontend/Checks.h"
 #include "compiler/frontend/Indexing.h"
 #include "compiler/frontend/Interpreter.h"
-#include "compiler/frontend/Mistakes.h"
 #include "compiler/frontend/Operators.h"
-#include "lang/Habits.h"
+#include "lang/PythonHints.h"
 
 #include <cmath>
 
@@ -15,10 +15,10 @@ Value tensorMember(Tape &tape, mlir::Value tensor, const std::string &name) {
   if (name == "ndim")
     return {vt::rankOf(tensor)};
   if (name == "dtype")
-    return makeText(std::string(elementName(tensor)));
+    return makeText(std::string(nameOf(vt::dtypeOf(tensor))));
   if (name == "T")
     return {Tensor{transpose(tape, tensor, {})}};
-  std::string advice(lang::adviceOnTensorMember(name));
+  std::string advice(lang::pythonHintForMember(name));
   if (advice.empty())
     advice = "it has `shape`, `ndim`, `dtype` and `T`; operations are functions, as in `sum(x)`";
   throw Error("a tensor has no member `{}`", name).help(advice);
@@ -140,7 +140,8 @@ Value Interpreter::evaluateCall(const lang::Call &node, lang::Span span, const S
   if (initializes)
     frames_.push_back({.inLibrary = inLibrary(span),
                        .key = {tape_.intPlaceholder(), tape_.intPlaceholder()},
-                       .site = "initial"});
+                       .site = "initial",
+                       .ownsKey = true});
   Arguments arguments = evaluateArguments(node, scope);
   if (initializes) {
     initializerKey_ = frames_.back().key;
@@ -189,7 +190,6 @@ Value Interpreter::evaluateIndex(const lang::Index &node, lang::Span span, const
 
 Value Interpreter::evaluateList(const lang::List &node, lang::Span span, const ScopePtr &scope) {
   std::vector<Value> items;
-  items.reserve(node.items.size());
   for (const lang::ExprPtr &item : node.items)
     items.push_back(evaluate(*item, scope));
   moveTo(span);

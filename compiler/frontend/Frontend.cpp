@@ -10,10 +10,10 @@ namespace voltaic::frontend {
 
 ScriptBuilder::ScriptBuilder(const lang::SourceFile &file, const Options &options, Host &host,
                              mlir::MLIRContext &context, lang::Sources &sources,
-                             lang::Diagnostics &diagnostics, Numberings &numberings)
+                             lang::Diagnostics &diagnostics, Vocabularies &vocabularies)
     : file_(file), options_(options), host_(host), sources_(sources), diagnostics_(diagnostics),
       overrides_(options.overrides, sources, diagnostics), tape_(context),
-      interpreter_(tape_, *this, diagnostics), datasets_(host, diagnostics, numberings) {}
+      interpreter_(tape_, *this, diagnostics), datasets_(host, diagnostics, vocabularies) {}
 
 Script ScriptBuilder::build() {
   program_ = lang::parse(file_, diagnostics_);
@@ -74,11 +74,10 @@ InstancePtr ScriptBuilder::instantiate(const lang::Model &model, const ScopePtr 
 
 Value ScriptBuilder::datasetMember(Dataset &dataset, const lang::Identifier &name) {
   // Only running the expression tells how many classes computed labels have.
-  auto labels = std::ranges::find(dataset.computed, schema::computedName(-1, false), &Port::name);
   if ((name.text == "num_classes" || name.text == "vocab") && dataset.declared.num_classes == 0 &&
-      labels != dataset.computed.end() && dataset.declared.target->type == schema::DType::I32) {
+      dataset.computedTarget && dataset.declared.target->type == schema::DType::I32) {
     try {
-      dataset.declared.num_classes = host_.countClasses(*lowerComputation(labels->value));
+      dataset.declared.num_classes = host_.countClasses(*lowerComputation(dataset.computedTarget));
     } catch (const std::exception &error) {
       throw Error("{}", error.what());
     }
@@ -188,7 +187,7 @@ schema::DatasetT ScriptBuilder::describeForTraining(const ModelUse &use, const D
                                                     Lowering &lowering, FoundEncoding &saved) {
   const ModelSettings &model = *use.model->settings;
   const int64_t rows = settings.training.rows_per_step;
-  saved = encodings_.of(use.model, [&] {
+  saved = preprocessing_.of(use.model, [&] {
     return InputBatch{
         schema::inputsOf(datasets_.describeFor(dataset, model, settings, lowering, nullptr)), rows};
   });
@@ -198,7 +197,7 @@ schema::DatasetT ScriptBuilder::describeForTraining(const ModelUse &use, const D
   const bool hadIntegers =
       data.standardize && first && first->shape.size() == 2 && !first->file.empty() &&
       datasets_.describeArray(first->file, dataset.span).front().type == schema::DType::I32;
-  encodings_.chooseAxes(use.model, dataset, rows, data, hadIntegers);
+  preprocessing_.chooseAxes(use.model, dataset, rows, data, hadIntegers);
   return data;
 }
 
@@ -210,7 +209,7 @@ void ScriptBuilder::adaptTargetToModel(schema::DatasetT &data, const TrainSettin
   Value loss = withoutPresets(settings.loss->value);
   if (data.target_kind == schema::TargetKind::Labels) {
     // Computed labels are checked once they exist, against the classes that the model has.
-    if (data.num_classes == 0 && isCrossEntropy(interpreter_, settings))
+    if (data.num_classes == 0 && isLibraryFunction(interpreter_, loss, "cross_entropy"))
       if (std::vector<int64_t> output = probe(); !output.empty())
         data.num_classes = output.back();
   } else if (const auto *function = loss.as<FunctionPtr>();
@@ -236,7 +235,7 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
       readTrain({interpreter_, overrides_, scope}, node, model, *dataset, options_);
   int64_t rows = settings.training.rows_per_step;
 
-  llvm::SaveAndRestore<const Instance *> building(encodings_.lowered, use->model.get());
+  llvm::SaveAndRestore<const Instance *> building(preprocessing_.lowered, use->model.get());
   Lowering lowering(interpreter_, use->model);
   interpreter_.moveTo(span);
   FoundEncoding saved;
@@ -260,19 +259,17 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   for (const auto &setting : settings.shown)
     overrides_.noteValue("train." + setting->name, setting->value);
   if (data.kind == schema::DatasetKind::Ragged)
-    settings.shown.push_back(std::make_unique<schema::SettingT>(
-        schema::SettingT{{},
-                         "buckets",
-                         fmt::to_string(fmt::join(data.inputs.front()->buckets, " ")),
-                         data.buckets_given ? "dataset" : "automatic"}));
+    addSetting(settings.shown, "buckets",
+               fmt::to_string(fmt::join(data.inputs.front()->buckets, " ")),
+               data.buckets_given ? "dataset" : "automatic");
   std::shared_ptr<LoweredProgram> lowered = newProgram(use->name, lowering, use->model.get());
   lowered->seed = settings.training.seed;
   lowered->program.memory = options_.memory.value_or(settings.memory);
   lowered->trainIndex = std::ssize(script_.programs);
   lowered->writtenPaths = dataset->writtenPaths;
-  datasets_.settleLabelShift(*dataset, data, *lowered->graph);
+  datasets_.settleLabelShift(*dataset, data, lowering);
   interpreter_.moveTo(span);
-  encodings_.noteTraining(use->model, data, *dataset, saved, rows);
+  preprocessing_.noteTraining(use->model, data, *dataset, saved, rows);
   // The executor adds the statistics, since they may not have been measured yet.
   if (data.encoding)
     data.encoding->statistics.clear();
@@ -309,11 +306,11 @@ Script evaluate(const lang::SourceFile &file, const Options &options, Host &host
   // A script may size a model by a dataset before a `load` reveals the vocabulary that the dataset
   // must use. Evaluation therefore repeats until it learns no new vocabulary.
   const lang::Diagnostics before = diagnostics;
-  for (Numberings numberings;; diagnostics = before) {
-    const size_t known = numberings.size();
+  for (Vocabularies vocabularies;; diagnostics = before) {
+    const size_t known = vocabularies.size();
     Script script =
-        ScriptBuilder(file, options, host, context, sources, diagnostics, numberings).build();
-    if (numberings.size() == known)
+        ScriptBuilder(file, options, host, context, sources, diagnostics, vocabularies).build();
+    if (vocabularies.size() == known)
       return script;
   }
 }

@@ -1,22 +1,20 @@
-// Subscripts, and the built-ins that read a tensor at computed places.
+// Subscripts, and the built-ins that read or write a tensor at computed indices.
 #include "compiler/frontend/Indexing.h"
 
 #include "compiler/frontend/Builtins.h"
+#include "compiler/frontend/Checks.h"
 #include "compiler/frontend/Sums.h"
 #include "compiler/ir/Indices.h"
 #include "compiler/reference/Interpreter.h"
-
-#include <llvm/Support/Path.h>
 
 namespace voltaic::frontend {
 namespace {
 
 using builtins::Values;
-using builtins::wrap;
 using vt::Elementwise;
 using Kind = lang::Subscript::Kind;
 
-// ---- Places known at compile time ----
+// ---- Indices known at compile time ----
 
 struct Positions {
   int64_t first;
@@ -50,14 +48,14 @@ std::optional<int64_t> toPlace(int64_t index, int64_t size) {
   return index < 0 ? index + size : index;
 }
 
-// ---- Places that the data gives ----
+// ---- Indices that come from data ----
 
 mlir::Value toIds(Tape &tape, const Value &value) {
   mlir::Value ids = literalTensor(tape, value);
-  if (vt::elementOf(ids).isInteger(1))
+  if (vt::dtypeOf(ids) == DType::Bool)
     throw Error("a mask cannot be an index, since every shape is fixed at compile time")
         .help("`where(mask, x, 0)` keeps the shape");
-  if (vt::elementOf(ids).isF32())
+  if (isFloat(vt::dtypeOf(ids)))
     throw Error("an index must hold integers, but is {}", showType(ids)).help("`int(x)` converts");
   return ids;
 }
@@ -65,7 +63,7 @@ mlir::Value toIds(Tape &tape, const Value &value) {
 constexpr int kMaxFoldedOps = 64;
 constexpr int64_t kMaxFoldedElements = 1 << 16;
 
-/// The value of a small tensor that constants decide in a few ops.
+/// Folds a small tensor to a constant, if at most `budget` ops lead to it from constants.
 std::optional<reference::Tensor> fold(mlir::Value tensor, int &budget) {
   mlir::Operation *op = tensor.getDefiningOp();
   if (!op || --budget < 0 || vt::typeOf(tensor).getNumElements() > kMaxFoldedElements ||
@@ -97,10 +95,8 @@ void checkIds(Interpreter &in, mlir::Value ids, int64_t lowest, int64_t size) {
     mlir::Value below =
         b.apply(Elementwise::Lt, {ids, b.intConstant(static_cast<int32_t>(lowest))});
     mlir::Value above = b.apply(Elementwise::Le, {b.intConstant(static_cast<int32_t>(size)), ids});
-    in.indexChecks().emplace_back(
-        fmt::format("an index at {} is outside 0 to {}",
-                    llvm::sys::path::filename(in.tape().here.describe()).str(), size - 1),
-        b.apply(Elementwise::Or, {below, above}));
+    stopWhere(in, b.apply(Elementwise::Or, {below, above}), "an index",
+              fmt::format("is outside 0 to {}", size - 1));
   }
 }
 
@@ -117,8 +113,8 @@ struct Pick {
   mlir::Value ids;
 };
 
-/// Where `ids` count through an axis of `size`, as `arange(size)` does: the place of that axis
-/// among `shape`, which they broadcast to.
+/// If `ids` count through an axis of `size`, as `arange(size)` does, this finds that axis within
+/// `shape`, to which they broadcast.
 std::optional<int64_t> findCountingAxis(mlir::Value ids, int64_t size,
                                         llvm::ArrayRef<int64_t> shape) {
   llvm::ArrayRef<int64_t> own = vt::shapeOf(ids);
@@ -132,14 +128,14 @@ std::optional<int64_t> findCountingAxis(mlir::Value ids, int64_t size,
   return std::ssize(shape) - (own.end() - axis);
 }
 
-/// The ids broadcast against each other, and their axes replace the picked ones at `place`.
+/// Advanced indexing: the broadcast axes of the ids replace the picked axes, at `place`.
 mlir::Value applyPicks(Interpreter &in, mlir::Value x, llvm::ArrayRef<Pick> picks, int64_t place) {
   vt::GraphBuilder &b = in.tape().builder();
   std::optional<vt::Shape> idShape = vt::Shape();
   for (const Pick &pick : picks)
     idShape = idShape ? vt::broadcastShapes(*idShape, vt::shapeOf(pick.ids)) : std::nullopt;
 
-  // In `z[arange(rows), k]` each row looks only in itself, which a shared axis of the lookup says.
+  // In `z[arange(rows), k]` each row reads only itself, so the rows are a batch axis of the gather.
   vt::Shape order;
   vt::Shape tableShape;
   std::optional<int64_t> shared;
@@ -165,7 +161,7 @@ mlir::Value applyPicks(Interpreter &in, mlir::Value x, llvm::ArrayRef<Pick> pick
     ids = b.apply(Elementwise::Select, {fromEnd, b.apply(Elementwise::Add, {ids, length}), ids});
     if (entry) {
       Value start = wrap(b.apply(Elementwise::Mul, {entry, length}));
-      Value sum = elementwise(in.tape(), Elementwise::Add, {start, wrap(ids)}, Element::Int, "[]");
+      Value sum = elementwise(in.tape(), Elementwise::Add, {start, wrap(ids)}, DType::I32, "[]");
       ids = sum.as<Tensor>()->value;
     }
     entry = ids;
@@ -192,7 +188,7 @@ mlir::Value applyPicks(Interpreter &in, mlir::Value x, llvm::ArrayRef<Pick> pick
 
 bool isNewAxis(const Subscript &it) { return it.kind == Kind::Index && it.start.is<None>(); }
 
-/// With a full slice for every axis that `subscripts` leave out.
+/// Adds a full slice for every axis that `subscripts` leave out.
 std::vector<Subscript> completed(llvm::ArrayRef<Subscript> subscripts, mlir::Value x) {
   auto isEllipsis = [](const Subscript &it) { return it.kind == Kind::Ellipsis; };
   int64_t ellipses = llvm::count_if(subscripts, isEllipsis);
@@ -209,7 +205,7 @@ std::vector<Subscript> completed(llvm::ArrayRef<Subscript> subscripts, mlir::Val
 
 // ---- Built-ins ----
 
-/// Asks `function` where it sends the origin and each unit step of `shape`.
+/// Recovers the affine map of `function` by calling it on the origin and on each unit vector.
 vt::Indices toLinearMap(Interpreter &in, const Value &function, llvm::ArrayRef<int64_t> shape,
                         size_t resultRank) {
   auto at = [&](llvm::ArrayRef<int64_t> point) {

@@ -5,7 +5,7 @@
 
 namespace voltaic::frontend {
 
-/// What stands between two commas, evaluated. An omitted bound is `none`.
+/// One evaluated index or slice. An omitted bound is `none`.
 struct Subscript {
   lang::Subscript::Kind kind = lang::Subscript::Kind::Index;
   /// The index, if this is not a slice.

@@ -1,13 +1,11 @@
 #include "compiler/frontend/Integers.h"
 
-#include <llvm/Support/Path.h>
-
 namespace voltaic::frontend {
 namespace {
 
 using vt::Elementwise;
 using vt::Interval;
-/// Nothing if the elements may be any, or need not be whole.
+/// Absent for a tensor whose elements are unbounded or need not be whole.
 using Bounds = std::optional<Interval>;
 
 constexpr Interval kEveryInteger{INT32_MIN, INT32_MAX};
@@ -22,7 +20,7 @@ Interval times(Interval a, Interval b) {
   return {lowest, highest};
 }
 
-/// Follows integers back through a limited number of ops, also where f32 holds them exactly.
+/// An interval analysis over a limited number of ops. It follows integers through f32 tensors too.
 class BoundsSearch {
 public:
   Bounds of(mlir::Value tensor) {
@@ -31,7 +29,7 @@ public:
       return Interval{0, 1};
     mlir::Operation *op = tensor.getDefiningOp();
     Bounds found = op && --opsLeft_ >= 0 ? ofResult(op) : std::nullopt;
-    constexpr auto kExact = static_cast<int64_t>(kMostExact);
+    constexpr auto kExact = static_cast<int64_t>(kMaxExact);
     Interval held = element.isF32() ? Interval{-kExact, kExact} : kEveryInteger;
     if (found && held.lowest <= found->lowest && found->highest <= held.highest)
       return found;
@@ -109,12 +107,6 @@ double magnitudeOf(mlir::Value integers) {
   return static_cast<double>(std::max(-lowest, highest));
 }
 
-void stopWhere(Interpreter &in, mlir::Value flags, std::string_view what,
-               std::string_view problem) {
-  std::string place = llvm::sys::path::filename(in.tape().here.describe()).str();
-  in.indexChecks().emplace_back(fmt::format("{} at {} {}", what, place, problem), flags);
-}
-
 mlir::Value hasWrapped(vt::GraphBuilder &b, mlir::Value result, mlir::Value estimate) {
   // Wrapping changes a result by a multiple of 2^32, which is far more than rounding does.
   mlir::Value miss = b.apply(Elementwise::Sub, {estimate, b.convert(result, b.getF32Type())});
@@ -136,14 +128,14 @@ mlir::Value raiseIntegers(Interpreter &in, mlir::Value base, mlir::Value exponen
     stopWhere(in, with(Elementwise::Lt, exponent, 0), "a power of integers",
               "has a negative exponent; write the base as a float, as in `2.0 ** n`");
   // Only the bases -1, 0 and 1 fit i32 with a greater exponent, and for them its parity decides.
-  constexpr int32_t kLeastCut = 32;
-  if (highest > kLeastCut) {
-    mlir::Value cut = with(Elementwise::Add, with(Elementwise::And, exponent, 1), kLeastCut);
+  constexpr int32_t kExponentCap = 32;
+  if (highest > kExponentCap) {
+    mlir::Value cut = with(Elementwise::Add, with(Elementwise::And, exponent, 1), kExponentCap);
     exponent = b.apply(Elementwise::Min, {exponent, cut});
   }
   auto raise = [&](mlir::Value square, mlir::Value one) {
     mlir::Value product = one;
-    for (int32_t bit = 1; bit <= std::clamp<int64_t>(highest, 1, kLeastCut); bit *= 2) {
+    for (int32_t bit = 1; bit <= std::clamp<int64_t>(highest, 1, kExponentCap); bit *= 2) {
       mlir::Value isSet = with(Elementwise::Ne, with(Elementwise::And, exponent, bit), 0);
       mlir::Value factor = b.apply(Elementwise::Select, {isSet, square, one});
       product = b.apply(Elementwise::Mul, {product, factor});

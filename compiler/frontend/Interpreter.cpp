@@ -2,14 +2,15 @@
 #include "compiler/frontend/Interpreter.h"
 
 #include "compiler/frontend/Members.h"
-#include "lang/Habits.h"
+#include "lang/PythonHints.h"
 
 #include <llvm/ADT/ScopeExit.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace voltaic::frontend {
 namespace {
 
-/// Each op holds memory until the end, so it counts for several steps.
+/// An op stays on the tape until the script ends, so it counts as several steps of evaluation.
 constexpr int64_t kStepsPerOp = 10;
 
 } // namespace
@@ -135,15 +136,12 @@ ScopePtr Interpreter::capture(const ScopePtr &scope) {
   return scope;
 }
 
-void Interpreter::record(Trace &trace, llvm::function_ref<void()> work) {
-  llvm::scope_exit restore([&, outer = trace_] {
-    for (Persistent *state : trace.assigned)
-      state->current = state->stored;
-    trace_ = outer;
-  });
-  trace_ = &trace;
+void Interpreter::runTraced(Trace &trace, llvm::function_ref<void()> work, const Models *frozen) {
+  llvm::scope_exit undo([&] { trace.undoAssignments(); });
+  llvm::SaveAndRestore tracing(trace_, &trace);
+  llvm::SaveAndRestore freezing(frozen_, frozen);
   tape_.startGraph();
-  frames_.push_back({.key = tape_.key(), .site = "step"});
+  frames_.push_back({.key = tape_.key(), .site = "step", .ownsKey = true});
   work();
   frames_.pop_back();
 }
@@ -162,7 +160,8 @@ vt::Key Interpreter::nextKey() {
   }
   Frame &frame = frames_.back();
   vt::Key key = tape_.deriveKey(frame.key, nextSite(frame));
-  if (frame.site.starts_with("script"))
+  // Steps and initial values have keys of their own, so only a top-level draw has the script's.
+  if (llvm::none_of(llvm::drop_begin(frames_), std::mem_fn(&Frame::ownsKey)))
     tape_.noteScriptDraw(key);
   return key;
 }
@@ -229,15 +228,12 @@ Value Interpreter::callModel(const Instance &model, const Arguments &arguments) 
   ++modelsInCall_;
   llvm::scope_exit leave([&] {
     if (--modelsInCall_ == 0)
-      for (Persistent *state : outsideSteps_.assigned.takeVector())
-        state->current = state->stored;
+      outsideSteps_.undoAssignments();
   });
-  if (!trace_ || !trace_->frozen.contains(&model))
+  if (!frozen_ || !frozen_->contains(&model))
     return run();
-  bool training = std::exchange(trace_->training, false);
-  Value result = run();
-  trace_->training = training;
-  return result;
+  llvm::SaveAndRestore evaluating(trace_->training, false);
+  return run();
 }
 
 Value Interpreter::callFunction(const Function &function, const Arguments &arguments,
@@ -247,8 +243,7 @@ Value Interpreter::callFunction(const Function &function, const Arguments &argum
   for (auto [parameter, value] : llvm::zip_equal(function.parameters, given)) {
     if (!value && !parameter.fallback)
       throw Error("`{}` needs its argument `{}`", function.name, parameter.name)
-          .help(function.parameters[0].name == "self" ? std::string(lang::adviceOnWord("self"))
-                                                      : "");
+          .help(function.parameters[0].name == "self" ? lang::pythonHintFor("self") : "");
     values.push_back(read(value ? *value : *parameter.fallback));
   }
   if (function.hasRest()) {

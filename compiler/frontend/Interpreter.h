@@ -3,9 +3,6 @@
 
 #include "compiler/frontend/Tape.h"
 
-#include <llvm/ADT/SetVector.h>
-#include <llvm/ADT/StringMap.h>
-
 namespace voltaic::frontend {
 
 /// The statements that configure or do something, as opposed to computing a value.
@@ -13,64 +10,24 @@ class Commands {
 public:
   virtual ~Commands() = default;
 
-  /// `dataset`, `train`, `save`, `load`, `infer`, `print` and the like.
+  /// Runs `dataset`, `train`, `save`, `load`, `infer`, `print` and the like.
   virtual void perform(const lang::Stmt &statement, const ScopePtr &scope) = 0;
   /// Makes the instance of `model`, whose body has run in `members`.
   virtual InstancePtr instantiate(const lang::Model &model, const ScopePtr &members) = 0;
   virtual Value datasetMember(Dataset &dataset, const lang::Identifier &name) = 0;
-  /// What a top-level variable receives in place of `value`, which is the script's choice.
+  /// Gives what `--set` assigns to a top-level variable, or else the script's own `value`.
   virtual Value overrideVariable(std::string_view name, Value value, bool isFirst) = 0;
-  /// Every call of a model goes through this, and `run` carries it out.
-  virtual Value callModel(const InstancePtr &, const Arguments &arguments,
-                          llvm::function_ref<Value(const Arguments &)> run) {
-    return run(arguments);
-  }
+  using Run = llvm::function_ref<Value(const Arguments &)>;
+  /// Intercepts every call of a model, which `run` carries out.
+  virtual Value callModel(const InstancePtr &model, const Arguments &arguments, Run run) = 0;
   /// The same for a function that is defined inside a model or another function.
-  virtual Value callInner(const Function &, const Arguments &arguments,
-                          llvm::function_ref<Value(const Arguments &)> run) {
-    return run(arguments);
-  }
-};
-
-/// What one pass through a step (model, loss and optimizer) has done besides computing.
-struct Trace {
-  bool training = false;
-  /// The models that run with `training` false, since all their weights are frozen.
-  llvm::DenseSet<const Instance *> frozen = {};
-  llvm::SetVector<Persistent *> assigned = {};
-  /// From `record`: a name of its own, and an f32 scalar that has no gradient.
-  std::vector<std::pair<std::string, mlir::Value>> records = {};
-  llvm::StringMap<int64_t> recordCounts = {};
-  /// From indexing by data: a message, and a bool tensor that is true for each index out of range.
-  std::vector<std::pair<std::string, mlir::Value>> checks = {};
-
-  /// The call of an optimizer for one weight.
-  struct Update {
-    std::vector<Persistent *> state;
-    size_t normsTaken = 0;
-  };
-  std::optional<Update> update = {};
-  /// The weights that the optimizer is called for.
-  std::vector<const Persistent *> trained = {};
-
-  /// The same call of `global_norm` for every weight. `result` is defined once all have had theirs.
-  struct GlobalNorm {
-    mlir::Value result;
-    std::vector<mlir::Value> operands;
-  };
-  std::vector<GlobalNorm> norms = {};
-
-  /// A comparison or a remainder of plain numbers in the user's code. `margin` is the difference of
-  /// the two sides, or the dividend, so it shows whether the outcome follows the size of the batch.
-  struct Decision {
-    mlir::Location place;
-    double margin;
-  };
-  std::vector<Decision> decisions = {};
+  virtual Value callInner(const Function &function, const Arguments &arguments, Run run) = 0;
 };
 
 class Interpreter {
 public:
+  using Models = llvm::DenseSet<const Instance *>;
+
   Interpreter(Tape &tape, Commands &commands, lang::Diagnostics &diagnostics);
   Interpreter(const Interpreter &) = delete;
   Interpreter &operator=(const Interpreter &) = delete;
@@ -84,7 +41,7 @@ public:
 
   /// `program` must outlive the interpreter.
   void loadLibrary(const lang::Program &program);
-  /// Goes on after a statement fails, so that several errors are found at once.
+  /// Runs a script. It goes on after a statement fails, so that several errors are found at once.
   void run(const lang::Program &program);
   /// Reports an Error that `work` throws, unless it `mayFail`, and returns whether there was none.
   bool attempt(llvm::function_ref<void()> work, bool mayFail = false);
@@ -95,10 +52,10 @@ public:
   Value evaluateCallee(const lang::Expr &expr, const ScopePtr &scope);
   Arguments evaluateArguments(const lang::Call &call, const ScopePtr &scope);
   Value call(const Value &callee, const Arguments &arguments);
-  /// A call that stands for many turns. Its draws depend on `index`, and it can change no state.
+  /// Traces the body of a loop once. Its draws depend on `index`, and it can change no state.
   Value callInLoop(const Value &callee, const Arguments &arguments, mlir::Value index);
   Value callLibrary(std::string_view name, std::vector<Value> arguments);
-  /// Null if there is no such name. With `forCall`, what can be called comes first.
+  /// Null if there is no such name. With `forCall`, a callable value is preferred to any other.
   const Value *lookup(std::string_view name, const ScopePtr &scope, bool forCall = false) const;
 
   /// Makes `span` the place of new ops and errors, unless it lies in the library.
@@ -109,12 +66,13 @@ public:
   /// Changes whenever a name that a model might read gets another value.
   int64_t revision() const { return revision_; }
 
-  /// Runs `work` as a step. Assignments to state last only until it returns.
-  void record(Trace &trace, llvm::function_ref<void()> work);
+  /// Runs `work` as a step, whose assignments to state last only until it returns. The `frozen`
+  /// models run with `training` false.
+  void runTraced(Trace &trace, llvm::function_ref<void()> work, const Models *frozen = nullptr);
   /// Null outside a step.
   Trace *trace() const { return trace_; }
-  /// Those of the step, or else of the script's own tensors.
-  auto &indexChecks() { return (trace_ ? *trace_ : outsideSteps_).checks; }
+  /// The run-time checks of the step, or else of the script's own tensors.
+  std::vector<Trace::Check> &checks() { return (trace_ ? *trace_ : outsideSteps_).checks; }
   /// The key of the next random draw.
   vt::Key nextKey();
   /// The key of the draws in the initial value that was evaluated last.
@@ -125,17 +83,19 @@ private:
     std::string_view name = {};
     lang::Span caller = {};
     bool inLibrary = false;
-    /// Null until something in this call draws. Only such calls are numbered, so that code which
-    /// draws nothing cannot change a draw.
+    /// The random key, which is null until something in this call draws. Only such calls are
+    /// numbered in `site`, so that code which draws nothing cannot change a draw.
     vt::Key key = {};
     std::string site = {};
+    /// Whether `key` is the frame's own, and not inherited from its caller.
+    bool ownsKey = false;
     int64_t draws = 0;
-    /// Of the turn, in a `scan` or a `vmap`.
+    /// The number of the iteration, if this is the body of a `scan` or a `vmap`.
     mlir::Value index = {};
     /// The model whose `forward` this is.
     const Instance *model = nullptr;
   };
-  /// Present once a `return` has run.
+  /// The result of a statement, which is present once a `return` has run.
   using Outcome = std::optional<Value>;
 
   // Interpreter.cpp
@@ -163,7 +123,7 @@ private:
   void define(const Definition &definition, const ScopePtr &scope);
   void declareModel(const lang::Model &model, const ScopePtr &scope);
   void poison(const lang::Stmt &statement);
-  /// Stops early if `body` returns false.
+  /// Binds the variables in `target` for each item, and stops early if `body` returns false.
   void iterate(const lang::Iteration &iteration, const ScopePtr &scope, Scope &target,
                llvm::function_ref<bool()> body);
 
@@ -184,12 +144,13 @@ private:
   ScopePtr library_;
   ScopePtr globals_;
   llvm::SmallPtrSet<const lang::SourceFile *, 16> libraryFiles_;
-  /// Closures make cycles, which the destructor breaks.
+  /// The scopes that closures hold. These form reference cycles, which the destructor breaks.
   std::vector<ScopePtr> captured_;
-  /// An Error leaves these as they were when it was thrown, and `attempt` restores them.
+  /// The call stack. An Error leaves it as it was, for the message, and `attempt` unwinds it.
   std::vector<Frame> frames_;
   int depth_ = 0;
   Trace *trace_ = nullptr;
+  const Models *frozen_ = nullptr;
   Trace outsideSteps_;
   /// Outside a step, a model may change its state until its call returns.
   int modelsInCall_ = 0;

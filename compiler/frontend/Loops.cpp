@@ -9,16 +9,15 @@ namespace voltaic::frontend::builtins {
 namespace {
 
 using Tensors = llvm::SmallVector<mlir::Value>;
-using Named = std::vector<std::pair<std::string, mlir::Value>>;
 
-/// One call that stands for all the turns of a loop.
-class Turn {
+/// The one traced call that stands for all the iterations of a loop.
+class LoopBody {
 public:
-  explicit Turn(Interpreter &in) : in_(in), tape_(in.tape()), index_(tape_.intPlaceholder()) {}
+  explicit LoopBody(Interpreter &in) : in_(in), tape_(in.tape()), index_(tape_.intPlaceholder()) {}
 
   mlir::Value index() const { return index_; }
 
-  /// The turn's item of `sequence`, whose first axis has the turns.
+  /// A placeholder for one iteration's slice of `sequence` along its first axis.
   Value itemOf(mlir::Value sequence, std::string_view loop) {
     if (!sequences.empty() && vt::shapeOf(sequence).front() != length())
       throw Error("`{}` runs over axes of one size, but got {} and {}", loop, length(),
@@ -32,18 +31,16 @@ public:
   /// What the call records and checks is kept back, since it exists only inside the loop.
   Value call(const Value &function, const Arguments &arguments) {
     auto exchangeReports = [&] {
-      if (Trace *trace = in_.trace()) {
+      if (Trace *trace = in_.trace())
         std::swap(trace->records, reports_.records);
-        std::swap(trace->recordCounts, reports_.recordCounts);
-      }
-      std::swap(in_.indexChecks(), reports_.checks);
+      std::swap(in_.checks(), reports_.checks);
     };
     exchangeReports();
     llvm::scope_exit restore(exchangeReports);
     return read(in_.callInLoop(function, arguments, index_));
   }
 
-  /// The tensors in `result`, and after them those of the reports.
+  /// The tensors that leave the loop: those in `result`, and then the records and the checks.
   Tensors outputsWith(const Value &result, std::string_view loop) {
     Tensors outputs;
     mapLeaves(result, [&](const Value &leaf) {
@@ -54,8 +51,10 @@ public:
       }
       return leaf;
     });
-    for (const Named *reports : {&reports_.records, &reports_.checks})
-      llvm::append_range(outputs, llvm::make_second_range(*reports));
+    for (const Trace::Record &record : reports_.records)
+      outputs.push_back(record.mean);
+    for (const Trace::Check &check : reports_.checks)
+      outputs.push_back(check.failures);
     for (mlir::Value output : outputs) {
       vt::Shape shape(vt::shapeOf(output));
       shape.push_back(length());
@@ -64,7 +63,7 @@ public:
     return outputs;
   }
 
-  /// `result` for all turns, from its `outputsWith`, stacked. The turns go to `axis`, or last.
+  /// Rebuilds `result` from its `stacked` outputs. The iterations go to `axis`, or else last.
   Value finish(const Value &result, mlir::ValueRange stacked, int64_t axis) {
     auto next = stacked.begin();
     auto take = [&] {
@@ -80,12 +79,13 @@ public:
                  : Value{Tensor{take(), tensor && tensor->weights ? take() : mlir::Value()}};
     });
     vt::GraphBuilder &b = tape_.builder();
-    for (const std::string &name : llvm::make_first_range(reports_.records))
-      addRecord(tape_, *in_.trace(), name,
-                b.apply(vt::Elementwise::Div,
-                        {b.sum(*next++, {0}), b.floatConstant(static_cast<float>(length()))}));
-    for (const std::string &message : llvm::make_first_range(reports_.checks))
-      in_.indexChecks().emplace_back(message, take());
+    for (const Trace::Record &record : reports_.records)
+      in_.trace()->record(
+          b, record.name,
+          b.apply(vt::Elementwise::Div,
+                  {b.sum(*next++, {0}), b.floatConstant(static_cast<float>(length()))}));
+    for (const Trace::Check &check : reports_.checks)
+      in_.checks().push_back({check.role, check.message, take()});
     return whole;
   }
 
@@ -114,8 +114,8 @@ bool matchCarry(Tape &tape, const Value &carry, const Value &next, Tensors &tens
            });
   if (carry.is<None>() || !(next.is<Tensor>() || next.isNumber() || next.is<bool>()))
     return carry.is<None>() && next.is<None>();
-  Element element = elementOf(carry, "scan");
-  if (elementOf(next, "scan") > element)
+  const DType element = dtypeOf(carry, "scan");
+  if (promote(dtypeOf(next, "scan"), element) != element)
     return false;
   tensors.push_back(toTensor(tape, next, element, "scan"));
   return tensors.back().getType() == carry.as<Tensor>()->value.getType();
@@ -133,17 +133,17 @@ Value scan(Interpreter &in, Values x) {
     return wrap(
         open.carried.emplace_back(tape.placeholder(vt::shapeOf(initial), vt::elementOf(initial))));
   });
-  Turn turn(in);
+  LoopBody body(in);
   Value item = mapLeaves(x[2], [&](const Value &leaf) {
     if (!leaf.is<Tensor>())
       throw Error("`scan` runs over a tensor or a list of tensors, but got {}", describe(leaf))
           .help("`arange(n)` gives n turns");
-    return turn.itemOf(withAxisFirst(tape, leaf.as<Tensor>()->value, axis), "scan");
+    return body.itemOf(withAxisFirst(tape, leaf.as<Tensor>()->value, axis), "scan");
   });
-  if (turn.sequences.empty())
+  if (body.sequences.empty())
     throw Error("`scan` has no tensor to run over");
 
-  Value result = turn.call(x[0], {{carry, item}});
+  Value result = body.call(x[0], {{carry, item}});
   if (!result.is<ListPtr>() || toList(result, "").size() != 2)
     throw Error("`{}` must return `[carry, output]` to `scan`, but gives {}", show(x[0]),
                 describe(result))
@@ -154,13 +154,13 @@ Value scan(Interpreter &in, Values x) {
                 show(x[0]), show(pair[0]))
         .help("start from the shape and the element type that it keeps, as in `zeros(shape)`");
 
-  open.length = turn.length();
-  open.outputs = turn.outputsWith(pair[1], "scan");
-  open.sequences = turn.sequences;
-  open.items = turn.items;
-  if (!turn.index().use_empty()) {
+  open.length = body.length();
+  open.outputs = body.outputsWith(pair[1], "scan");
+  open.sequences = body.sequences;
+  open.items = body.items;
+  if (!body.index().use_empty()) {
     open.sequences.push_back(tape.builder().iota({open.length}, 0));
-    open.items.push_back(turn.index());
+    open.items.push_back(body.index());
   }
   if (open.next.empty() && open.outputs.empty())
     return result;
@@ -168,7 +168,7 @@ Value scan(Interpreter &in, Values x) {
   auto next = results.begin();
   Value last =
       mapLeaves(carry, [&](const Value &leaf) { return leaf.is<None>() ? leaf : wrap(*next++); });
-  return makeList({last, turn.finish(pair[1], results.drop_front(open.next.size()), axis)});
+  return makeList({last, body.finish(pair[1], results.drop_front(open.next.size()), axis)});
 }
 
 // ---- vmap ----
@@ -177,7 +177,7 @@ Value callMapped(Interpreter &in, const Value &function, Values arguments, const
                  int64_t resultAxis) {
   Tape &tape = in.tape();
   const auto *perArgument = axes.as<ListPtr>();
-  Turn turn(in);
+  LoopBody body(in);
   Arguments oneCase;
   for (auto [index, argument] : llvm::enumerate(arguments)) {
     Value axis = axes;
@@ -186,35 +186,36 @@ Value callMapped(Interpreter &in, const Value &function, Values arguments, const
     oneCase.positional.push_back(mapLeaves(argument, [&](const Value &leaf) {
       if (axis.is<None>() || !leaf.is<Tensor>())
         return leaf;
-      return turn.itemOf(
+      return body.itemOf(
           withAxisFirst(tape, leaf.as<Tensor>()->value, toInteger(axis, "`in_axes`")), "vmap");
     }));
   }
   if (perArgument && (*perArgument)->items.size() > arguments.size())
     throw Error("`in_axes` has {} items, but `{}` takes {} arguments", (*perArgument)->items.size(),
                 show(function), arguments.size());
-  if (turn.sequences.empty())
+  if (body.sequences.empty())
     throw Error("`vmap` has no tensor to run over");
-  Value result = turn.call(function, oneCase);
+  Value result = body.call(function, oneCase);
 
   vt::GraphBuilder &b = tape.builder();
   Cases cases;
-  cases[turn.index()] = b.iota({turn.length()}, 0);
+  cases[body.index()] = b.iota({body.length()}, 0);
   // A `grad` for the item must not count other uses of the whole tensor, so it gets an identity.
-  for (auto [item, all] : llvm::zip_equal(turn.items, turn.sequences)) {
+  for (auto [item, all] : llvm::zip_equal(body.items, body.sequences)) {
     bool isDifferentiated = llvm::any_of(item.getUsers(), llvm::IsaPred<vt::GradOp>);
     cases[item] = isDifferentiated ? b.apply(vt::Elementwise::WithGradientOf, {all, all}) : all;
   }
-  Tensors stacked = batch(tape, turn.length(), std::move(cases), turn.outputsWith(result, "vmap"));
-  return turn.finish(result, stacked, resultAxis);
+  Tensors stacked = batch(tape, body.length(), std::move(cases), body.outputsWith(result, "vmap"));
+  return body.finish(result, stacked, resultAxis);
 }
 
 Value vmap(Interpreter &, Values x) {
   const auto *model = x[0].as<InstancePtr>();
-  const Value *body = model ? (*model)->scope->member("forward") : x.data();
-  if (!body || !body->is<FunctionPtr>())
+  const auto *plain = x[0].as<FunctionPtr>();
+  const Function *body = model ? (*model)->forward() : plain ? plain->get() : nullptr;
+  if (!body)
     throw Error("`vmap` takes a function or a model, but got {}", describe(x[0]));
-  const Function &original = **body->as<FunctionPtr>();
+  const Function &original = *body;
   Builtin mapped = [function = x[0], axes = x[1], resultAxis = toInteger(x[2], "`out_axis`"),
                     hasRest = original.hasRest()](Interpreter &in, Values given) {
     std::vector<Value> arguments = given.drop_back(hasRest);

@@ -1,7 +1,5 @@
-// Names a model's weights and state by the members that lead to them.
 #include "compiler/frontend/Members.h"
 
-#include "compiler/frontend/Lowering.h"
 #include "lang/Lexer.h"
 
 #include <llvm/ADT/StringSet.h>
@@ -9,9 +7,9 @@
 namespace voltaic::frontend {
 namespace {
 
-class Walk {
+class MemberWalk {
 public:
-  Walk(Interpreter &interpreter, const MemberVisitor &visitor)
+  MemberWalk(Interpreter &interpreter, const MemberVisitor &visitor)
       : interpreter_(interpreter), visitor_(visitor) {}
 
   void enter(const Instance &instance, const std::string &path, int depth) {
@@ -22,7 +20,7 @@ public:
   }
 
 private:
-  /// Published weights have paths such as `model.norm.weight`, but no member can be a keyword.
+  /// The member `model_` gives the path `model`, which published weights use but is a keyword.
   static llvm::StringRef partFor(llvm::StringRef member) {
     return member.ends_with("_") && lang::isKeyword(member.drop_back()) ? member.drop_back()
                                                                         : member;
@@ -67,7 +65,7 @@ private:
 } // namespace
 
 void visitMembers(Interpreter &interpreter, const Instance &model, const MemberVisitor &visitor) {
-  Walk(interpreter, visitor).enter(model, "", 0);
+  MemberWalk(interpreter, visitor).enter(model, "", 0);
 }
 
 void labelMembers(Interpreter &interpreter, const Instance &model) {
@@ -89,6 +87,13 @@ Members collectMembers(Interpreter &interpreter, const Instance &model) {
   auto addModel = [&](Instance &inner, const std::string &) { members.models.push_back(&inner); };
   visitMembers(interpreter, model, {addTensor, addModel});
   return members;
+}
+
+std::vector<step::NamedVariable> variablesOf(llvm::ArrayRef<NamedTensor> tensors) {
+  std::vector<step::NamedVariable> variables;
+  for (const NamedTensor &named : tensors)
+    variables.push_back({named.qualifiedName(), named.tensor});
+  return variables;
 }
 
 } // namespace voltaic::frontend

@@ -2,6 +2,8 @@
 
 #include "compiler/frontend/Ancestry.h"
 #include "compiler/frontend/Builtins.h"
+#include "compiler/frontend/Checks.h"
+#include "compiler/step/Dependence.h"
 
 namespace voltaic::frontend {
 namespace {
@@ -10,7 +12,7 @@ mlir::Value tensorIn(Interpreter &in, const Value &value) {
   return toTensor(in.tape(), value, "a loss");
 }
 
-Value phaseOf(Interpreter &in, builtins::Values) {
+Value currentContext(Interpreter &in, builtins::Values) {
   return makeText(!in.trace() ? "script" : in.trace()->update ? "update" : "step");
 }
 
@@ -30,7 +32,7 @@ Value noteLoss(Interpreter &in, builtins::Values x) {
   return {Unit{}};
 }
 
-/// Outside a step it is the loss that trained the weights, and `none` if no weight is involved.
+/// The loss that reads a tensor. Outside a step, the one that trained its weights, or `none`.
 Value lossOn(Interpreter &in, builtins::Values x) {
   mlir::Value output = tensorIn(in, x[0]);
   if (in.trace())
@@ -60,7 +62,7 @@ Value requireLogits(Interpreter &in, builtins::Values x) {
 }
 
 Value checkValuesBuiltin(Interpreter &in, builtins::Values x) {
-  checkValues(in, toTensor(in.tape(), x[0], Element::Float, "a check"), toText(x[1], "a message"),
+  checkValues(in, toTensor(in.tape(), x[0], DType::F32, "a check"), toText(x[1], "a message"),
               x[2].is<None>() ? mlir::Value() : tensorIn(in, x[2]));
   return {Unit{}};
 }
@@ -72,7 +74,7 @@ Value functionName(Interpreter &, builtins::Values x) {
 
 Value weightsIn(Interpreter &, builtins::Values x) {
   const auto *tensor = x[0].as<Tensor>();
-  return tensor && tensor->weights ? builtins::wrap(tensor->weights) : Value{};
+  return tensor && tensor->weights ? wrap(tensor->weights) : Value{};
 }
 
 } // namespace
@@ -104,7 +106,7 @@ void refuseRateAsArgument(const Function &function, const Arguments &arguments) 
 void refuseConstantSoftmax(Tape &tape, const Value &output) {
   const auto *tensor = output.as<Tensor>();
   std::optional<Squashing> squashing = tensor ? findSquashing(tensor->value) : std::nullopt;
-  // Any other sum is stretched to meet its terms.
+  // The sum of a softmax over several elements would be broadcast to meet its terms.
   if (squashing && squashing->name == "softmax" &&
       !squashing->division->getOperand(1).getDefiningOp<vt::BroadcastOp>())
     throw Error("`softmax` of one output is always 1")
@@ -113,7 +115,7 @@ void refuseConstantSoftmax(Tape &tape, const Value &output) {
 }
 
 void requireConstantWeights(Tape &tape, mlir::Value weights) {
-  for (mlir::Value reached : reachedByGradient(weights))
+  for (mlir::Value reached : step::reachedByGradient(weights))
     if (const Persistent *source = tape.findPersistent(reached); source && source->trainable)
       throw Error("the weights in this loss's `[values, weights]` come from the model, but get no "
                   "gradient")
@@ -122,7 +124,7 @@ void requireConstantWeights(Tape &tape, mlir::Value weights) {
 }
 
 void builtins::addMistakes(Scope &scope) {
-  add(scope, "_phase", {}, phaseOf);
+  add(scope, "_context", {}, currentContext);
   add(scope, "_has_full_sizes", {}, hasFullSizes);
   add(scope, "_note_loss", {{"name"}, {"output"}}, noteLoss);
   add(scope, "_loss_on", {{"output"}}, lossOn);

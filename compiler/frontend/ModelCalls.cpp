@@ -1,16 +1,16 @@
 // Calls of a model in the script itself, such as `print m(x)`, which standardize as training did.
-#include "compiler/frontend/Builtins.h"
-#include "compiler/frontend/Encodings.h"
 #include "compiler/frontend/Integers.h"
+#include "compiler/frontend/Preprocessing.h"
 #include "compiler/frontend/Tensors.h"
+#include "compiler/step/Dependence.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace voltaic::frontend {
 namespace {
 
-std::vector<mlir::Value> tensorsAmong(const Arguments &arguments) {
-  std::vector<mlir::Value> tensors;
+llvm::SmallVector<mlir::Value> tensorsAmong(const Arguments &arguments) {
+  llvm::SmallVector<mlir::Value> tensors;
   for (const Value &argument : arguments.positional)
     llvm::append_range(tensors, tensorsIn(argument));
   for (const auto &[name, argument] : arguments.keywords)
@@ -24,26 +24,20 @@ InputBatch batchOf(const Arguments &arguments) {
     if (vt::rankOf(tensor) == 0)
       return {};
     batch.rows = vt::shapeOf(tensor).front();
-    batch.fields.push_back(
-        schema::makeField(vt::elementOf(tensor).isF32() ? schema::DType::F32 : schema::DType::I32,
-                          vt::shapeOf(tensor).drop_front().vec()));
+    batch.fields.push_back(schema::makeField(promote(vt::dtypeOf(tensor), DType::I32),
+                                             vt::shapeOf(tensor).drop_front().vec()));
   }
   return batch;
 }
 
-const Function *forwardOf(const Instance &model) {
-  const Value *forward = model.scope->member("forward");
-  return forward && forward->is<FunctionPtr>() ? forward->as<FunctionPtr>()->get() : nullptr;
-}
-
-/// An offset stands where f32 would blur the numbers, so it is taken off before they are rounded.
+/// An input has an offset if f32 would blur its values, so that is subtracted while they are exact.
 mlir::Value lessOffset(Interpreter &interpreter, mlir::Value x, mlir::Value offset) {
   vt::GraphBuilder &b = interpreter.tape().builder();
-  if (vt::elementOf(x).isF32()) {
+  if (isFloat(vt::dtypeOf(x))) {
     stopWhere(interpreter, b.apply(vt::Elementwise::Ne, {offset, b.floatConstant(0)}), "the input",
               "holds f32, which is too coarse for the large numbers that the model was trained on; "
               "pass integers, or use `infer`");
-    // A check is made only for a result that uses what it looks at.
+    // The offset is 0 here, but the check is kept only if the result depends on it.
     return b.apply(vt::Elementwise::Sub, {x, offset});
   }
   mlir::Value whole = b.convert(offset, b.getI32Type());
@@ -54,42 +48,42 @@ mlir::Value lessOffset(Interpreter &interpreter, mlir::Value x, mlir::Value offs
 
 } // namespace
 
-/// The latest statement that has trained or loaded `model`, or a model whose inputs it takes.
-const Encodings::Record *Encodings::findStandardizing(const InstancePtr &model,
-                                                      const Arguments &arguments) {
-  for (Record &record : llvm::reverse(records_))
-    if (record.model == model ||
-        (record.encoding.statisticsFrom >= 0 && llvm::is_contained(record.layers, model.get()) &&
-         roleIn(record, model.get(), [&] { return batchOf(arguments); }).takes))
-      return &record;
+/// Finds the latest statement that has trained or loaded `model`, or a model whose inputs it takes.
+const Preprocessing::Source *Preprocessing::findStandardizing(const InstancePtr &model,
+                                                              const Arguments &arguments) {
+  for (Source &source : llvm::reverse(sources_))
+    if (source.model == model ||
+        (source.encoding.statisticsFrom >= 0 && llvm::is_contained(source.layers, model.get()) &&
+         usageIn(source, model.get(), [&] { return batchOf(arguments); }).takes))
+      return &source;
   // As for `infer`, it is enough that a layer reads something that is computed from the inputs.
   if (tensorsAmong(arguments).size() != 1 ||
-      llvm::none_of(records_, [](const Record &it) { return it.encoding.statisticsFrom >= 0; }))
+      llvm::none_of(sources_, [](const Source &it) { return it.encoding.statisticsFrom >= 0; }))
     return nullptr;
   const int64_t from = of(model, [&] { return batchOf(arguments); }).statisticsFrom;
-  return from < 0 ? nullptr : &records_[from];
+  return from < 0 ? nullptr : &sources_[from];
 }
 
-Arguments Encodings::standardized(const Instance &model, const Function *function,
-                                  Arguments arguments, const Record &record) {
+Arguments Preprocessing::standardized(const Instance &model, const Function *function,
+                                      Arguments arguments, const Source &source) {
   Tape &tape = interpreter_.tape();
-  const FoundEncoding encoding = record.model.get() == &model
-                                     ? of(record.model, [&] { return batchOf(arguments); })
-                                     : record.encoding;
+  const FoundEncoding encoding = source.model.get() == &model
+                                     ? of(source.model, [&] { return batchOf(arguments); })
+                                     : source.encoding;
   const auto &known = encoding.known.statistics;
   auto standardize = [&](Value &argument, size_t input) {
     Value x = read(argument);
     if (encoding.statisticsFrom < 0 || !(x.is<Tensor>() || x.isNumber()) ||
-        (known.empty() ? elementOf(x, "") != Element::Float
+        (known.empty() ? dtypeOf(x, "") != DType::F32
                        : input >= known.size() || known[input]->mean.empty()))
       return;
-    mlir::Value tensor = toTensor(tape, x, std::max(elementOf(x, ""), Element::Int), "standardize");
+    mlir::Value tensor = toTensor(tape, x, promote(dtypeOf(x, ""), DType::I32), "standardize");
     const vt::Shape shape(vt::shapeOf(tensor));
     // A part may take the inputs in another shape, and `vmap` passes one row.
     vt::Shape row(llvm::ArrayRef(shape).drop_front(shape.size() > 1));
     vt::Shape batch = shape;
-    if (input < record.inputs.fields.size()) {
-      const std::vector<int64_t> &trained = record.inputs.fields[input].shape;
+    if (input < source.inputs.fields.size()) {
+      const std::vector<int64_t> &trained = source.inputs.fields[input].shape;
       if (shape.size() > 1 && llvm::product_of(row) == llvm::product_of(trained) &&
           row.size() != trained.size()) {
         batch = {shape.front()};
@@ -110,7 +104,7 @@ Arguments Encodings::standardized(const Instance &model, const Function *functio
                    : b.apply(part == Deviation ? vt::Elementwise::Div : vt::Elementwise::Sub,
                              {tensor, values.stored});
     }
-    argument = builtins::wrap(b.reshape(tensor, shape));
+    argument = wrap(b.reshape(tensor, shape));
   };
 
   for (auto [input, argument] : llvm::enumerate(arguments.positional))
@@ -123,8 +117,7 @@ Arguments Encodings::standardized(const Instance &model, const Function *functio
   return arguments;
 }
 
-Value Encodings::call(const InstancePtr &model, const Arguments &arguments,
-                      llvm::function_ref<Value(const Arguments &)> run) {
+Value Preprocessing::call(const InstancePtr &model, const Arguments &arguments, Commands::Run run) {
   if (isProbing()) {
     Value result = run(arguments);
     calls_->push_back({model.get(), tensorsAmong(arguments), tensorsIn(result)});
@@ -134,21 +127,21 @@ Value Encodings::call(const InstancePtr &model, const Arguments &arguments,
     return run(arguments);
   if (lowered) {
     // A loss or an `augment` may call a model too.
-    auto own = llvm::find_if(llvm::reverse(records_),
-                             [&](const Record &record) { return record.model == model; });
-    if (model.get() != lowered && own != records_.rend())
+    auto own = llvm::find_if(llvm::reverse(sources_),
+                             [&](const Source &source) { return source.model == model; });
+    if (model.get() != lowered && own != sources_.rend())
       requireOwnInputs(*own);
     llvm::SaveAndRestore inside(isInsideCall_, true);
     return run(arguments);
   }
 
-  const Record *record = findStandardizing(model, arguments);
+  const Source *source = findStandardizing(model, arguments);
   llvm::SaveAndRestore inside(isInsideModel_, true);
-  return callStandardized(*model, forwardOf(*model), arguments, record, run);
+  return callStandardized(*model, model->forward(), arguments, source, run);
 }
 
-Value Encodings::callMember(const Function &function, const Arguments &arguments,
-                            llvm::function_ref<Value(const Arguments &)> run) {
+Value Preprocessing::callMember(const Function &function, const Arguments &arguments,
+                                Commands::Run run) {
   if (isProbing()) {
     Value result = run(arguments);
     calls_->push_back({&function, tensorsAmong(arguments), tensorsIn(result)});
@@ -156,60 +149,57 @@ Value Encodings::callMember(const Function &function, const Arguments &arguments
   }
   if (isInsideCall_ || lowered || tensorsAmong(arguments).empty())
     return run(arguments);
-  for (Record &record : llvm::reverse(records_)) {
-    auto owner = llvm::find_if(record.layers,
+  for (Source &source : llvm::reverse(sources_)) {
+    auto owner = llvm::find_if(source.layers,
                                [&](const Instance *it) { return it->scope == function.scope; });
-    if (owner == record.layers.end() || record.encoding.statisticsFrom < 0)
+    if (owner == source.layers.end() || source.encoding.statisticsFrom < 0)
       continue;
-    const bool isForward = &function == forwardOf(**owner);
+    const bool isForward = &function == (*owner)->forward();
     // Inside a model, `part.forward(h)` takes `h` as standardized.
     if (isForward && isInsideModel_) {
       llvm::SaveAndRestore inside(isInsideCall_, true);
       return run(arguments);
     }
-    const Role role =
-        roleIn(record, isForward ? Callee(*owner) : &function, [&] { return batchOf(arguments); });
-    if (role.takes || (role.reads && tensorsAmong(arguments).size() == 1))
-      return callStandardized(**owner, &function, arguments, &record, run);
+    const Usage usage =
+        usageIn(source, isForward ? Callee(*owner) : &function, [&] { return batchOf(arguments); });
+    if (usage.takes || (usage.reads && tensorsAmong(arguments).size() == 1))
+      return callStandardized(**owner, &function, arguments, &source, run);
     break;
   }
   return run(arguments);
 }
 
-Value Encodings::callStandardized(const Instance &model, const Function *function,
-                                  const Arguments &arguments, const Record *record,
-                                  llvm::function_ref<Value(const Arguments &)> run) {
+Value Preprocessing::callStandardized(const Instance &model, const Function *function,
+                                      const Arguments &arguments, const Source *source,
+                                      Commands::Run run) {
   const lang::Span span = interpreter_.tape().here;
   const size_t made = statistics_.size();
-  const Arguments given = record ? standardized(model, function, arguments, *record) : arguments;
+  const Arguments given = source ? standardized(model, function, arguments, *source) : arguments;
   const bool isStandardized = statistics_.size() > made;
   // A model that does not standardize may hold one that does.
   llvm::SaveAndRestore inside(isInsideCall_, isStandardized);
   Value result = run(given);
-  scriptCalls_.push_back({&model, {}, tensorsIn(result), records_.size(), isStandardized, span});
+  scriptCalls_.push_back({&model, {}, tensorsIn(result), sources_.size(), isStandardized, span});
   return result;
 }
 
-const StatisticsTensor *Encodings::statisticsIn(const Persistent *tensor) const {
+const StatisticsTensor *Preprocessing::statisticsIn(const Persistent *tensor) const {
   auto found = statistics_.find(tensor);
   return found == statistics_.end() ? nullptr : &found->second;
 }
 
-void Encodings::requireCurrentCalls(llvm::ArrayRef<mlir::Value> tensors) const {
-  llvm::SetVector<mlir::Value> sources(tensors.begin(), tensors.end());
-  for (size_t next = 0; next < sources.size(); ++next)
-    if (mlir::Operation *op = sources[next].getDefiningOp())
-      sources.insert_range(op->getOperands());
+void Preprocessing::requireCurrentCalls(llvm::ArrayRef<mlir::Value> tensors) const {
+  const llvm::SetVector<mlir::Value> ancestors = step::ancestorsOf(tensors);
   for (const Call &call : scriptCalls_) {
-    if (llvm::none_of(call.results, [&](mlir::Value it) { return sources.contains(it); }))
+    if (llvm::none_of(call.results, [&](mlir::Value it) { return ancestors.contains(it); }))
       continue;
-    for (const Record &record : llvm::drop_begin(records_, call.records)) {
-      const bool standardizes = !record.encoding.known.statistics.empty();
-      if (record.model.get() == call.model && (call.isStandardized ? record.isLoad : standardizes))
+    for (const Source &source : llvm::drop_begin(sources_, call.sourcesBefore)) {
+      const bool standardizes = !source.encoding.known.statistics.empty();
+      if (source.model.get() == call.model && (call.isStandardized ? source.isLoad : standardizes))
         throw Error("this uses a call of a model that has got other statistics for `standardize` "
                     "since")
             .note(call.span, "the model is called here")
-            .note(record.span, "and gets its statistics here")
+            .note(source.span, "and gets its statistics here")
             .help("call it after that statement");
     }
   }

@@ -76,7 +76,7 @@ schema::Fields ScriptBuilder::likelyInputs(const ModelUse &use) {
 }
 
 FoundEncoding ScriptBuilder::encodingOf(const ModelUse &use) {
-  return encodings_.of(use.model, [&] {
+  return preprocessing_.of(use.model, [&] {
     InputBatch batch;
     const Dataset *only = datasets_.only();
     batch.rows = only ? integerOr(only->batch, kDefaultBatch) : kDefaultBatch;
@@ -99,7 +99,7 @@ std::shared_ptr<LoweredProgram> ScriptBuilder::programFor(const ModelUse &use, L
 ScriptBuilder::ProgramPtr
 ScriptBuilder::lowerForInference(ModelUse &use, const schema::Fields &inputs, int64_t rows) {
   lang::Span span = tape_.here;
-  llvm::SaveAndRestore<const Instance *> building(encodings_.lowered, use.model.get());
+  llvm::SaveAndRestore<const Instance *> building(preprocessing_.lowered, use.model.get());
   Lowering lowering(interpreter_, use.model);
   interpreter_.moveTo(span);
   const Dataset *only = datasets_.only();
@@ -210,7 +210,7 @@ void ScriptBuilder::load(const lang::Load &node, const ScopePtr &scope) {
     script_.loadedEncodings.push_back(saved ? saved->known : schema::EncodingT());
   }
   interpreter_.moveTo(span);
-  encodings_.noteLoad(use->model, saved);
+  preprocessing_.noteLoad(use->model, saved);
   addWeightsStatement(use, {span, action::Load{path}, nullptr, saved.value_or(FoundEncoding())});
 }
 
@@ -236,7 +236,7 @@ std::vector<std::string> ScriptBuilder::readRow(const lang::Property &row, const
   for (const lang::ExprPtr &expr : row.values) {
     Value value = interpreter_.evaluate(*expr, scope);
     interpreter_.moveTo(expr->span);
-    for (const Value &item : value.is<ListPtr>() ? toList(value, "") : std::vector{value}) {
+    for (const Value &item : itemsOf(value)) {
       if (item.is<TextPtr>() || item.is<int64_t>()) {
         cells.push_back(show(item));
         continue;
@@ -301,7 +301,7 @@ void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) 
 
   interpreter_.moveTo(span);
   warnIfUntrained(use->name, *use->model);
-  llvm::SaveAndRestore<const Instance *> building(encodings_.lowered, use->model.get());
+  llvm::SaveAndRestore<const Instance *> building(preprocessing_.lowered, use->model.get());
   Lowering lowering(interpreter_, use->model);
   interpreter_.moveTo(span);
   int64_t characters = std::ssize(schema::encodingOf(text).characters);

@@ -17,7 +17,7 @@ namespace {
 using lang::BinaryOp;
 using vt::Elementwise;
 
-// Volta's rules for plain numbers.
+// Plain numbers compare and divide with Volta's tolerances.
 constexpr double kEqualityTolerance = 1e-9;
 constexpr double kSmallestDivisor = std::numeric_limits<double>::epsilon();
 
@@ -31,7 +31,7 @@ Value checked(std::optional<int64_t> result, std::string_view name) {
   return {*result};
 }
 
-/// An infinity may pass through, but none may arise.
+/// Refuses a NaN, and an infinity unless an operand was one already.
 Value checked(double result, llvm::ArrayRef<double> operands, std::string_view name) {
   auto isFinite = [](double number) { return std::isfinite(number); };
   if (std::isnan(result) || (!isFinite(result) && llvm::all_of(operands, isFinite)))
@@ -39,7 +39,7 @@ Value checked(double result, llvm::ArrayRef<double> operands, std::string_view n
   return {result};
 }
 
-/// The graph's own f32 function, widened to the double with the same shortest decimal form.
+/// Uses the graph's f32 function, not libm, and gives the double with the same shortest decimal.
 double foldAsGraph(Elementwise kind, llvm::ArrayRef<double> operands) {
   auto narrow = llvm::map_to_vector(operands, [](double x) { return static_cast<float>(x); });
   std::string digits = fmt::format("{}", vt::foldElementwise(kind, narrow));
@@ -89,7 +89,7 @@ std::optional<bool> compare(BinaryOp op, const T &a, const T &b) {
   }
 }
 
-/// Nothing where the result is a float.
+/// Gives nothing where the result is a float.
 std::optional<Value> applyToIntegers(BinaryOp op, int64_t a, int64_t b) {
   std::string_view name = lang::spelling(op);
   if (std::optional<bool> truth = compare(op, a, b))
@@ -174,33 +174,31 @@ bool equal(Interpreter &interpreter, const Value &left, const Value &right) {
 
 Value raiseTensor(Interpreter &interpreter, const Value &base, const Value &exponent) {
   Tape &tape = interpreter.tape();
-  if (!exponent.is<Tensor>() ||
-      std::max(elementOf(base, "**"), elementOf(exponent, "**")) == Element::Float)
+  if (!exponent.is<Tensor>() || promote(dtypeOf(base, "**"), dtypeOf(exponent, "**")) == DType::F32)
     return power(tape, base, exponent);
   // Only the check of the shapes is wanted here, so the graph does not keep this op.
-  elementwise(tape, Elementwise::Mul, {base, exponent}, Element::Int, "**");
-  mlir::Value integers = toTensor(tape, base, Element::Int, "**");
-  return {
-      Tensor{raiseIntegers(interpreter, integers, toTensor(tape, exponent, Element::Int, "**"))}};
+  elementwise(tape, Elementwise::Mul, {base, exponent}, DType::I32, "**");
+  mlir::Value integers = toTensor(tape, base, DType::I32, "**");
+  return {Tensor{raiseIntegers(interpreter, integers, toTensor(tape, exponent, DType::I32, "**"))}};
 }
 
 /// Whether f32 might order `number` and the integers in `other` wrongly. Below 2^24 that happens
 /// only if a fraction rounds to a whole number.
 bool needsIntegers(const Value &number, const Value &other) {
   const auto *real = number.as<double>();
-  if (!real || std::abs(*real) > 0x1p32 || elementOf(other, "") == Element::Float)
+  if (!real || std::abs(*real) > 0x1p32 || dtypeOf(other, "") == DType::F32)
     return false;
   double rounded = static_cast<float>(*real);
-  return std::abs(rounded) >= kMostExact || (rounded != *real && std::trunc(rounded) == rounded);
+  return std::abs(rounded) >= kMaxExact || (rounded != *real && std::trunc(rounded) == rounded);
 }
 
 Value compareTensors(Tape &tape, Elementwise kind, const Value &left, const Value &right,
                      std::string_view name) {
-  elementOf(left, name);
-  elementOf(right, name);
+  dtypeOf(left, name);
+  dtypeOf(right, name);
   bool leads = needsIntegers(left, right);
   if (!leads && !needsIntegers(right, left))
-    return elementwise(tape, kind, {left, right}, Element::Int, name);
+    return elementwise(tape, kind, {left, right}, DType::I32, name);
 
   double number = *(leads ? left : right).as<double>();
   // Plain floats this close count as equal.
@@ -214,13 +212,13 @@ Value compareTensors(Tape &tape, Elementwise kind, const Value &left, const Valu
     return {Tensor{tape.builder().boolConstant(holds, vt::shapeOf(integers.as<Tensor>()->value))}};
   }
   Value bound{static_cast<int64_t>(whole)};
-  return elementwise(tape, kind, {leads ? bound : left, leads ? right : bound}, Element::Int, name);
+  return elementwise(tape, kind, {leads ? bound : left, leads ? right : bound}, DType::I32, name);
 }
 
 Value applyToTensors(Interpreter &interpreter, BinaryOp op, const Value &left, const Value &right) {
   Tape &tape = interpreter.tape();
   std::string_view name = lang::spelling(op);
-  auto apply = [&](Elementwise kind, Element least = Element::Int) {
+  auto apply = [&](Elementwise kind, DType least = DType::I32) {
     return elementwise(tape, kind, {left, right}, least, name);
   };
   switch (op) {
@@ -231,7 +229,7 @@ Value applyToTensors(Interpreter &interpreter, BinaryOp op, const Value &left, c
   case BinaryOp::Multiply:
     return apply(Elementwise::Mul);
   case BinaryOp::Divide:
-    return apply(Elementwise::Div, Element::Float);
+    return apply(Elementwise::Div, DType::F32);
   case BinaryOp::Modulo:
     return interpreter.callLibrary("_remainder", {left, right});
   case BinaryOp::Power:
@@ -251,9 +249,9 @@ Value applyToTensors(Interpreter &interpreter, BinaryOp op, const Value &left, c
   case BinaryOp::NotEqual:
     return compareTensors(tape, Elementwise::Ne, left, right, name);
   case BinaryOp::And:
-    return apply(Elementwise::And, Element::Bool);
+    return apply(Elementwise::And, DType::Bool);
   case BinaryOp::Or:
-    return apply(Elementwise::Or, Element::Bool);
+    return apply(Elementwise::Or, DType::Bool);
   }
   llvm_unreachable("every operator is handled");
 }
@@ -293,7 +291,7 @@ double applyMathToFloats(Elementwise kind, llvm::ArrayRef<double> x) {
   }
 }
 
-/// The functions that keep integers, be they plain or in tensors. Nothing for the others.
+/// Applies a function that maps integers to integers. Gives nothing for any other function.
 std::optional<Value> applyMathToIntegers(Tape &tape, Elementwise kind, llvm::ArrayRef<Value> x,
                                          std::string_view name) {
   if (kind == Elementwise::Floor || kind == Elementwise::StopGradient)
@@ -302,13 +300,13 @@ std::optional<Value> applyMathToIntegers(Tape &tape, Elementwise kind, llvm::Arr
     return applyMath(tape, Elementwise::Max, {x[0], applyUnary(tape, lang::UnaryOp::Negate, x[0])},
                      name);
   if (kind == Elementwise::Fma && anyTensor(x)) {
-    Value product = elementwise(tape, Elementwise::Mul, x.drop_back(), Element::Int, name);
-    return elementwise(tape, Elementwise::Add, {product, x.back()}, Element::Int, name);
+    Value product = elementwise(tape, Elementwise::Mul, x.drop_back(), DType::I32, name);
+    return elementwise(tape, Elementwise::Add, {product, x.back()}, DType::I32, name);
   }
   if (kind != Elementwise::Max && kind != Elementwise::Min)
     return std::nullopt;
   if (anyTensor(x))
-    return elementwise(tape, kind, x, Element::Int, name);
+    return elementwise(tape, kind, x, DType::I32, name);
   bool firstIsLess = toInteger(x[0], "an operand") < toInteger(x[1], "an operand");
   return x[firstIsLess == (kind == Elementwise::Max) ? 1 : 0];
 }
@@ -318,16 +316,16 @@ std::optional<Value> applyMathToIntegers(Tape &tape, Elementwise kind, llvm::Arr
 Value applyUnary(Tape &tape, lang::UnaryOp op, const Value &operand) {
   if (op == lang::UnaryOp::Not) {
     if (operand.is<Tensor>())
-      return elementwise(tape, Elementwise::Xor, {operand, Value{true}}, Element::Bool, "not");
+      return elementwise(tape, Elementwise::Xor, {operand, Value{true}}, DType::Bool, "not");
     return {!toBool(operand, "the operand of `not`")};
   }
   if (const auto *integer = operand.as<int64_t>())
     return checked(llvm::checkedSub<int64_t>(0, *integer), "-");
   if (!operand.is<Tensor>())
     return {-toNumber(operand, "the operand of `-`")};
-  if (elementOf(operand, "-") == Element::Float)
-    return elementwise(tape, Elementwise::Neg, operand, Element::Float, "-");
-  return elementwise(tape, Elementwise::Sub, {Value{int64_t{0}}, operand}, Element::Int, "-");
+  if (dtypeOf(operand, "-") == DType::F32)
+    return elementwise(tape, Elementwise::Neg, operand, DType::F32, "-");
+  return elementwise(tape, Elementwise::Sub, {Value{int64_t{0}}, operand}, DType::I32, "-");
 }
 
 Value applyBinary(Interpreter &interpreter, BinaryOp op, const Value &left, const Value &right) {
@@ -354,11 +352,11 @@ Value applyBinary(Interpreter &interpreter, BinaryOp op, const Value &left, cons
 
 Value applyMath(Tape &tape, Elementwise kind, llvm::ArrayRef<Value> operands,
                 std::string_view name) {
-  if (llvm::all_of(operands, [&](const Value &x) { return elementOf(x, name) != Element::Float; }))
+  if (llvm::all_of(operands, [&](const Value &x) { return dtypeOf(x, name) != DType::F32; }))
     if (std::optional<Value> result = applyMathToIntegers(tape, kind, operands, name))
       return *result;
   if (anyTensor(operands))
-    return elementwise(tape, kind, operands, Element::Float, name);
+    return elementwise(tape, kind, operands, DType::F32, name);
   auto numbers = llvm::map_to_vector(operands, [&](const Value &operand) {
     return toNumber(operand, fmt::format("the argument of `{}`", name));
   });

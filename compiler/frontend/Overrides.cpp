@@ -73,15 +73,13 @@ void Overrides::listIn(schema::ProgramT &program) const {
     };
 
     if (seen.insert(entry.name).second && llvm::none_of(program.settings, listsIt))
-      program.settings.push_back(std::make_unique<schema::SettingT>(
-          schema::SettingT{{}, entry.name, entry.value->text(), entry.origin}));
+      addSetting(program.settings, entry.name, entry.value->text(), entry.origin);
   }
 }
 
 void Overrides::listValuesIn(schema::ProgramT &program) const {
   for (const auto &[name, value] : values_)
-    program.compiled_values.push_back(
-        std::make_unique<schema::SettingT>(schema::SettingT{{}, name, value, ""}));
+    addSetting(program.compiled_values, name, value);
 }
 
 void Overrides::reportUnused() const {
@@ -95,7 +93,7 @@ void Overrides::reportUnused() const {
                                    entry.origin))
             .help("it takes a top-level variable, or a property such as `train.epochs`")
             .suggest(entry.name, candidates);
-    // The property may be called as in another trainer, or lack its block, or have the wrong one.
+    // The name may be another trainer's word for a property, or have no block or the wrong one.
     const std::string owner = entry.name.substr(0, entry.name.rfind('.') + 1);
     const std::string meant = lang::propertyMeantBy(entry.name.substr(owner.size()));
     for (const std::string &block :

@@ -1,4 +1,4 @@
-// The `--set` flags of one evaluation, and which of them have found their place.
+// The `--set` flags of one evaluation, and which of them match something in the script.
 #pragma once
 
 #include "compiler/frontend/Frontend.h"
@@ -7,6 +7,12 @@
 #include <set>
 
 namespace voltaic::frontend {
+
+inline void addSetting(std::vector<std::unique_ptr<schema::SettingT>> &settings, std::string name,
+                       std::string value, std::string origin = {}) {
+  settings.push_back(std::make_unique<schema::SettingT>(
+      schema::SettingT{{}, std::move(name), std::move(value), std::move(origin)}));
+}
 
 class Overrides {
 public:
@@ -24,8 +30,7 @@ public:
   /// Adds the overrides that `program` does not list yet, so that a run records them all.
   void listIn(schema::ProgramT &program) const;
 
-  /// Remembers a value that the script has, so that the runtime can accept a `--set` that repeats
-  /// it.
+  /// Notes one of the script's values, so that the runtime can accept a `--set` that repeats it.
   void noteValue(std::string name, std::string value) {
     values_.emplace(std::move(name), std::move(value));
   }

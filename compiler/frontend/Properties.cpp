@@ -135,7 +135,7 @@ Maybe Properties::path(std::string_view key) {
 
 std::string Properties::toPath(const std::string &written, const lang::Expr &expr,
                                std::string_view key) {
-  // An override has no file to lie beside.
+  // The path in an override is relative to the working directory alone.
   std::string resolved = resolveInput(written, isOverridden(key) ? lang::Span() : expr.span);
   writtenPaths[resolved] = written;
   return resolved;
@@ -145,10 +145,8 @@ Value Properties::gather(Exprs values, llvm::function_ref<Value(const lang::Expr
   if (const auto *list = values.front()->as<lang::List>(); list && values.size() == 1)
     values = list->items;
   std::vector<Value> items;
-  for (const lang::ExprPtr &expr : values) {
-    Value item = convert(*expr);
-    llvm::append_range(items, item.is<ListPtr>() ? toList(item, "") : std::vector{item});
-  }
+  for (const lang::ExprPtr &expr : values)
+    llvm::append_range(items, itemsOf(convert(*expr)));
   return makeList(std::move(items));
 }
 

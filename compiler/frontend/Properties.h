@@ -11,7 +11,7 @@ namespace voltaic::frontend {
 /// The value of a setting, and where it came from.
 struct Choice {
   Value value;
-  /// As people should read it.
+  /// The value as a run reports it.
   std::string text;
   std::string origin;
   lang::Span span = {};
@@ -32,7 +32,7 @@ inline std::string textOf(const Maybe &choice) { return choice ? choice->text : 
 struct BlockKind {
   std::string_view keyword;
   std::vector<std::string> keys;
-  /// An override of these needs no quotes.
+  /// The keys whose values are text, so that an override of them needs no quotes.
   std::vector<std::string> textKeys = {};
 };
 
@@ -53,20 +53,20 @@ public:
   void drop(std::string_view key) { lines_.erase(std::string(key)); }
 
   using Exprs = llvm::ArrayRef<lang::ExprPtr>;
-  /// Takes from one to `most` values.
+  /// Reads a property that has from one to `most` values.
   Maybe read(std::string_view key, size_t most, llvm::function_ref<Value(Exprs)> convert);
   Maybe readOne(std::string_view key, llvm::function_ref<Value(const lang::Expr &)> convert);
   Maybe integer(std::string_view key, int64_t least, int64_t most = kMaxElements);
   Maybe number(std::string_view key, Range range);
   Maybe flag(std::string_view key);
-  /// One of `choices`, or any word if there are none.
+  /// Gives one of `choices`, or any word if there are none.
   Maybe symbol(std::string_view key, const std::vector<std::string> &choices = {});
   /// Gives a list of positive integers.
   Maybe sizes(std::string_view key);
   /// Gives an absolute path.
   Maybe path(std::string_view key);
 
-  /// What `path` and `toPath` were given, by what they made of it.
+  /// Maps each resolved path to the path as the script spells it.
   std::map<std::string, std::string> writtenPaths;
 
   Value evaluate(const lang::Expr &expr);
@@ -81,7 +81,7 @@ public:
   /// `huber(delta=2)` does, only presets the others; with `neverCall`, so does every call.
   Value toFunction(const lang::Expr &expr, std::string_view key, bool neverCall = false);
 
-  /// Does nothing if the property is absent.
+  /// These two report at the line of the property, and do nothing if it is absent.
   void warn(std::string_view key, std::string message);
   void fail(std::string_view key, Error error);
   void finish() const;

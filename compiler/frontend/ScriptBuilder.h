@@ -10,7 +10,7 @@ class ScriptBuilder : public Commands {
 public:
   ScriptBuilder(const lang::SourceFile &file, const Options &options, Host &host,
                 mlir::MLIRContext &context, lang::Sources &sources, lang::Diagnostics &diagnostics,
-                Numberings &numberings);
+                Vocabularies &vocabularies);
 
   Script build();
 
@@ -18,13 +18,11 @@ public:
   InstancePtr instantiate(const lang::Model &model, const ScopePtr &members) override;
   Value datasetMember(Dataset &dataset, const lang::Identifier &name) override;
   Value overrideVariable(std::string_view name, Value value, bool isFirst) override;
-  Value callModel(const InstancePtr &model, const Arguments &arguments,
-                  llvm::function_ref<Value(const Arguments &)> run) override {
-    return encodings_.call(model, arguments, run);
+  Value callModel(const InstancePtr &model, const Arguments &arguments, Run run) override {
+    return preprocessing_.call(model, arguments, run);
   }
-  Value callInner(const Function &function, const Arguments &arguments,
-                  llvm::function_ref<Value(const Arguments &)> run) override {
-    return encodings_.callMember(function, arguments, run);
+  Value callInner(const Function &function, const Arguments &arguments, Run run) override {
+    return preprocessing_.callMember(function, arguments, run);
   }
 
 private:
@@ -105,7 +103,7 @@ private:
   Tape tape_;
   Interpreter interpreter_;
   Datasets datasets_;
-  Encodings encodings_{interpreter_};
+  Preprocessing preprocessing_{interpreter_};
 
   Script script_;
   /// How many statements there were when the last `print` before any error was added.

@@ -39,7 +39,7 @@ void warnOfPrecision(Properties &properties) {
                                              precision->text));
 }
 
-/// In bytes, or 0. In Volta's files the value may be any word, which means nothing.
+/// Gives the budget in bytes, or 0. Volta accepts any word here, so a word gets only a warning.
 int64_t readMemory(Properties &properties) {
   int64_t bytes = 0;
   Maybe given = properties.readOne("memory", [&](const lang::Expr &expr) {
@@ -54,11 +54,6 @@ int64_t readMemory(Properties &properties) {
     properties.warn("memory", fmt::format("`memory {}` is ignored; a budget is {}", given->text,
                                           rt::kExpectedSize));
   return bytes;
-}
-
-bool isLibraryFunction(Interpreter &interpreter, const Value &value, std::string_view name) {
-  const auto *function = value.as<FunctionPtr>();
-  return function && *function == *interpreter.library()->member(name)->as<FunctionPtr>();
 }
 
 // ---- model ----
@@ -85,7 +80,7 @@ void readModelOptimizer(Properties &properties, ModelSettings &settings) {
   });
 }
 
-/// In Volta any word but `true` and `yes` means no, which only a word for no can have meant.
+/// Volta reads any word but `true` and `yes` as no. Here only the words that say no are accepted.
 bool readLayernorm(Properties &properties) {
   Maybe choice = properties.readOne("layernorm", [&](const lang::Expr &expr) {
     Value value = properties.toValueOrWord(expr);
@@ -165,8 +160,7 @@ public:
 private:
   Maybe note(std::string_view key, Maybe choice) {
     if (choice)
-      settings_.shown.push_back(std::make_unique<schema::SettingT>(
-          schema::SettingT{{}, std::string(key), choice->text, choice->origin}));
+      addSetting(settings_.shown, std::string(key), choice->text, choice->origin);
     return choice;
   }
   Maybe integer(std::string_view key, int64_t least) {
@@ -209,7 +203,7 @@ private:
 
   void readLastBatch(const schema::DatasetT &data) {
     using enum schema::LastBatch;
-    // Shuffled noise has no row that is worth compiling a second step for.
+    // The last rows of shuffled noise are not worth compiling a second step for.
     const bool isNoise = data.kind == schema::DatasetKind::Synthetic && data.shuffle;
     settings_.training.last_batch = isNoise ? DroppedUnlessPadded : Kept;
     if (Maybe drops = note("drop_last", properties_.flag("drop_last")))
@@ -384,15 +378,15 @@ void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSe
     if (!choice)
       choice = given(interpreter.callLibrary("_automatic_" + name, std::move(arguments)),
                      "automatic", settings.span);
-    settings.shown.push_back(std::make_unique<schema::SettingT>(
-        schema::SettingT{{}, std::move(name), choice->text, choice->origin}));
+    addSetting(settings.shown, std::move(name), choice->text, choice->origin);
   };
   choose("loss", settings.loss, {{hasLabels}, model.activation});
   choose("metrics", settings.metrics, {withoutPresets(settings.loss->value)});
 }
 
-bool isCrossEntropy(Interpreter &interpreter, const TrainSettings &settings) {
-  return isLibraryFunction(interpreter, withoutPresets(settings.loss->value), "cross_entropy");
+bool isLibraryFunction(Interpreter &interpreter, const Value &value, std::string_view name) {
+  const auto *function = value.as<FunctionPtr>();
+  return function && *function == *interpreter.library()->member(name)->as<FunctionPtr>();
 }
 
 Value withoutPresets(const Value &function) {

@@ -9,7 +9,7 @@ inline constexpr int64_t kDefaultBatch = 32;
 inline constexpr int64_t kDefaultSeed = 42;
 
 struct ModelSettings {
-  /// Empty unless the model has Volta's form.
+  /// The widths after `layers`, or none for a model with a `forward`.
   vt::Shape layers;
   /// The line that the library's work for this model is attributed to.
   lang::Span span;
@@ -17,14 +17,14 @@ struct ModelSettings {
   Maybe optimizer;
   Maybe lr;
   Maybe seed;
-  /// The own `seed` of its latest `train`.
+  /// The `seed` property of the model's latest `train`.
   Maybe trainSeed;
-  /// In bytes, or 0.
+  /// The memory budget in bytes, or 0 for none.
   int64_t memory = 0;
 };
 
 struct Dataset {
-  /// Lacks what only the host can tell.
+  /// What the block says, without the sizes that only the host can tell from the files.
   schema::DatasetT declared;
   lang::Span span;
   Maybe batch;
@@ -37,31 +37,34 @@ struct Dataset {
   Maybe standardizeAxis;
   /// The results of `@compute_data`.
   std::vector<Port> computed;
+  /// The training targets, if they are among those.
+  mlir::Value computedTarget;
   std::map<std::string, std::string> writtenPaths;
 };
 
 struct TrainSettings {
   schema::TrainingT training;
   int64_t batch = 0;
-  /// In bytes, or 0.
+  /// The memory budget in bytes, or 0 for none.
   int64_t memory = 0;
   lang::Span span;
   /// Its value is the function `update(grad, weight, lr, step)`.
   Choice optimizer;
-  /// A number or a schedule.
+  /// Its value is a number or a schedule.
   Choice lr;
   Maybe lrSchedule;
   Maybe warmupSteps;
   /// Both are absent until `chooseLoss` has seen the data. `metrics` holds a list.
   Maybe loss;
   Maybe metrics;
-  /// A list of patterns.
+  /// Its value is a list of patterns for the names of weights.
   Maybe freeze;
-  /// The dataset's.
+  /// This comes from the dataset.
   Maybe augment;
-  /// The statement's, or else the dataset's.
+  /// This comes from the statement, or else from the dataset.
   Maybe dedup;
   bool skipsNonFinite = false;
+  /// The settings as a run reports them, each with its origin.
   std::vector<std::unique_ptr<schema::SettingT>> shown;
 };
 
@@ -78,14 +81,14 @@ struct BlockContext {
   ScopePtr scope;
 };
 
-/// `context.scope` holds the members.
+/// Reads the properties of a model, whose members are in `context.scope`.
 InstancePtr readModel(const BlockContext &context, const lang::Model &model);
 /// As in Volta, an optimizer that `train` names stays with `model` for later statements.
 TrainSettings readTrain(const BlockContext &context, const lang::Train &train, ModelSettings &model,
                         const Dataset &dataset, const Options &options);
 void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSettings &model,
                 bool hasLabels);
-bool isCrossEntropy(Interpreter &interpreter, const TrainSettings &settings);
+bool isLibraryFunction(Interpreter &interpreter, const Value &value, std::string_view name);
 /// The function without the arguments that a property has preset.
 Value withoutPresets(const Value &function);
 

@@ -2,8 +2,6 @@
 #include "compiler/frontend/Builtins.h"
 #include "compiler/frontend/Indexing.h"
 
-#include <limits>
-
 namespace voltaic::frontend {
 namespace {
 
@@ -11,7 +9,7 @@ bool isPrimitive(const Value &value) {
   return value.isNumber() || value.is<bool>() || value.is<TextPtr>();
 }
 
-/// Volta's rule for the variables that are declared in its form.
+/// A variable that is declared without `=` keeps the type of its first value, as in Volta.
 Value keepType(std::string_view name, const Value &old, const Value &value) {
   if (!isPrimitive(old) || !isPrimitive(value) || old.data.index() == value.data.index())
     return value;
@@ -24,8 +22,8 @@ Value keepType(std::string_view name, const Value &old, const Value &value) {
 }
 
 void nameState(const Value &value, std::string_view name) {
-  if (const auto *reference = value.as<StateRef>(); reference && reference->state->variable.empty())
-    reference->state->variable = name;
+  if (const auto *reference = value.as<StateRef>(); reference && reference->state->label.empty())
+    reference->state->label = name;
 }
 
 bool mayReturn(const lang::Block &block) {
@@ -36,7 +34,7 @@ bool mayReturn(const lang::Block &block) {
   });
 }
 
-/// A value for each of `count` names.
+/// Splits a list, or a `weighted` tensor, into a value for each of `count` names.
 std::vector<Value> unpack(const Value &value, size_t count) {
   if (count == 1)
     return {value};
@@ -102,7 +100,7 @@ Interpreter::Outcome Interpreter::executeLoop(const lang::Loop &node, const Scop
   int64_t count = toInteger(bound, "the count of `loop`");
   if (count < 0)
     throw Error("the count of `loop` must be at least 0, but is {}", count);
-  // Each turn takes a step, so a loop that cannot finish is refused before it starts.
+  // Each iteration takes a step, so a loop that cannot finish is refused before it starts.
   if (count > kMaxSteps && !mayReturn(node.body))
     spend(count);
   for (int64_t i = 0; i < count; ++i)
@@ -113,7 +111,7 @@ Interpreter::Outcome Interpreter::executeLoop(const lang::Loop &node, const Scop
 
 void Interpreter::iterate(const lang::Iteration &iteration, const ScopePtr &scope, Scope &target,
                           llvm::function_ref<bool()> body) {
-  auto turn = [&](const Value &item) {
+  auto runWith = [&](const Value &item) {
     revision_ += &target == globals_.get();
     std::vector<Value> parts = unpack(read(item), iteration.variables.size());
     for (auto [variable, part] : llvm::zip_equal(iteration.variables, parts))
@@ -126,13 +124,13 @@ void Interpreter::iterate(const lang::Iteration &iteration, const ScopePtr &scop
     if (vt::rankOf(tensor->value) == 0)
       throw Error("the count of a loop must be known at compile time, but is {}", describe(source));
     for (int64_t i : llvm::seq(vt::shapeOf(tensor->value).front()))
-      if (!turn({Tensor{indexTensor(*this, tensor->value, Subscript{.start = {i}})}}))
+      if (!runWith({Tensor{indexTensor(*this, tensor->value, Subscript{.start = {i}})}}))
         return;
     return;
   }
   if (source.is<ListPtr>() && !iteration.end) {
     for (const Value &item : (*source.as<ListPtr>())->items)
-      if (!turn(item))
+      if (!runWith(item))
         return;
     return;
   }
@@ -144,7 +142,7 @@ void Interpreter::iterate(const lang::Iteration &iteration, const ScopePtr &scop
     begin = std::exchange(end, toInteger(bound, "a bound of `for`"));
   }
   for (int64_t i = begin; i < end; ++i)
-    if (!turn({i}))
+    if (!runWith({i}))
       return;
 }
 
@@ -194,28 +192,20 @@ void Interpreter::store(Persistent &state, const Value &value) {
     throw Error("a `state` can change only during a step or a model's call")
         .note(state.span, "the state is made here");
   if (llvm::any_of(frames_, [](const Frame &frame) { return frame.index != nullptr; }))
-    throw Error("the state `{}` cannot change inside `scan` or `vmap`", state.variable)
+    throw Error("the state `{}` cannot change inside `scan` or `vmap`", state.label)
         .note(state.span, "the state is made here")
         .help("return the new value from the loop, and assign it afterwards");
-  Element element = elementOf({Tensor{state.stored}}, "=");
-  vt::Shape shape(vt::shapeOf(state.stored));
+  const DType type = vt::dtypeOf(state.stored);
+  llvm::ArrayRef<int64_t> shape = vt::shapeOf(state.stored);
   mlir::Value stored = toTensor(tape_, value, "=");
-  if (elementOf(value, "=") > element || vt::broadcastShapes(vt::shapeOf(stored), shape) != shape)
-    throw Error("the state `{}` is {}, and cannot hold {}", state.variable, showType(state.stored),
+  if (promote(vt::dtypeOf(stored), type) != type || !broadcastsTo(stored, shape))
+    throw Error("the state `{}` is {}, and cannot hold {}", state.label, showType(state.stored),
                 showType(stored))
         .note(state.span, "the state is made here");
 
   vt::GraphBuilder &b = tape_.builder();
-  stored = b.broadcastTo(toTensor(tape_, {Tensor{stored}}, element, "="), shape);
-  if (state.kind == vt::StateKind::OptimizerState && element == Element::Float) {
-    // A moment that only decays would stick at a subnormal, which slows every later step.
-    mlir::Value size = b.apply(vt::Elementwise::Abs, stored);
-    mlir::Value tiny =
-        b.apply(vt::Elementwise::Lt, {size, b.floatConstant(std::numeric_limits<float>::min())});
-    stored = b.apply(vt::Elementwise::Select, {tiny, b.floatConstant(0), stored});
-  }
-  state.current = stored;
-  (trace_ ? *trace_ : outsideSteps_).assigned.insert(&state);
+  stored = b.broadcastTo(toTensor(tape_, {Tensor{stored}}, type, "="), shape);
+  (trace_ ? *trace_ : outsideSteps_).assign(b, state, stored);
 }
 
 template <typename Definition>

@@ -12,12 +12,14 @@ using llvm::ArrayRef;
 using vt::Elementwise;
 using vt::GraphBuilder;
 
-bool holdsFloats(mlir::Value x) { return vt::elementOf(x).isF32(); }
+bool holdsFloats(mlir::Value x) { return isFloat(vt::dtypeOf(x)); }
 mlir::Value asFloats(GraphBuilder &b, mlir::Value x) { return b.convert(x, b.getF32Type()); }
 mlir::Value asIntegers(GraphBuilder &b, mlir::Value x) { return b.convert(x, b.getI32Type()); }
 
-/// No sum of `terms` elements of `x` has a greater absolute value.
-double reachOf(mlir::Value x, int64_t terms) { return magnitudeOf(x) * static_cast<double>(terms); }
+/// A bound on the absolute value of any sum of `terms` elements of `x`.
+double sumBoundOf(mlir::Value x, int64_t terms) {
+  return magnitudeOf(x) * static_cast<double>(terms);
+}
 
 mlir::Value withAxesOf(GraphBuilder &b, mlir::Value result, mlir::Value x, ArrayRef<int64_t> axes,
                        bool keepsAxes) {
@@ -35,7 +37,7 @@ struct Limb {
   int shift;
 };
 
-/// No limb's absolute value exceeds 2^width. The last has the sign.
+/// Cuts integers into limbs of `width` bits, lowest first. The last limb carries the sign.
 llvm::SmallVector<Limb> limbsOf(GraphBuilder &b, mlir::Value x, int width) {
   auto bits = static_cast<int>(llvm::Log2_64_Ceil(std::max(1.0, magnitudeOf(x))));
   llvm::SmallVector<Limb> limbs;
@@ -48,7 +50,7 @@ llvm::SmallVector<Limb> limbsOf(GraphBuilder &b, mlir::Value x, int width) {
   return limbs;
 }
 
-/// Wraps, as i32 arithmetic does.
+/// Adds the limbs up in i32, which wraps on overflow.
 mlir::Value joinLimbs(GraphBuilder &b, ArrayRef<Limb> limbs) {
   mlir::Value total;
   for (auto [value, shift] : limbs) {
@@ -71,10 +73,10 @@ mlir::Value addByLimbs(GraphBuilder &b, mlir::Value x, int64_t terms,
 
 mlir::Value wrappingSum(GraphBuilder &b, mlir::Value x, ArrayRef<int64_t> axes) {
   // More terms would need more than four limbs.
-  constexpr int64_t kMostTerms = 1 << 16;
+  constexpr int64_t kMaxTerms = 1 << 16;
   if (axes.empty())
     return x;
-  if (int64_t terms = vt::countTerms(x, axes); terms <= kMostTerms)
+  if (int64_t terms = vt::countTerms(x, axes); terms <= kMaxTerms)
     return addByLimbs(b, x, terms, [&](mlir::Value limb) { return b.sum(limb, axes); });
   if (axes.size() > 1)
     return wrappingSum(b, wrappingSum(b, x, axes.back()), axes.drop_back());
@@ -83,7 +85,7 @@ mlir::Value wrappingSum(GraphBuilder &b, mlir::Value x, ArrayRef<int64_t> axes) 
   });
 }
 
-/// The greatest upper half decides, and among the elements that have it, the greatest lower half.
+/// A maximum of integers that f32 would round, found from their upper and then their lower halves.
 mlir::Value wideMax(GraphBuilder &b, mlir::Value x, ArrayRef<int64_t> axes) {
   constexpr int kHalf = 16;
   auto halves = limbsOf(b, x, kHalf);
@@ -97,7 +99,7 @@ mlir::Value wideMax(GraphBuilder &b, mlir::Value x, ArrayRef<int64_t> axes) {
 
 // ---- Products ----
 
-/// The summed loops from `first` on.
+/// The product of the sizes of the loops from `first` on.
 int64_t termsOf(const Contraction &product, int64_t first) {
   int64_t terms = 1;
   for (auto [loop, size] : llvm::zip_equal(product.lhsLoops, vt::shapeOf(product.lhs)))
@@ -105,11 +107,11 @@ int64_t termsOf(const Contraction &product, int64_t first) {
   return terms;
 }
 
-/// Gives the result further axes, over which it must still be summed, until no element of it has
-/// more than `mostTerms`.
-Contraction inBlocks(GraphBuilder &b, Contraction product, int64_t mostTerms) {
-  for (; termsOf(product, product.rank) > mostTerms; ++product.rank) {
-    int64_t length = mostTerms / termsOf(product, product.rank + 1);
+/// Splits the summed loops until no element of the result has more than `maxTerms` terms. The
+/// result gains axes for the blocks, over which the caller must still sum.
+Contraction inBlocks(GraphBuilder &b, Contraction product, int64_t maxTerms) {
+  for (; termsOf(product, product.rank) > maxTerms; ++product.rank) {
+    int64_t length = maxTerms / termsOf(product, product.rank + 1);
     auto cutFirstLoop = [&](mlir::Value &factor, vt::Shape &loops) {
       int64_t axis = llvm::find(loops, product.rank) - loops.begin();
       int64_t count = llvm::divideCeilSigned(vt::shapeOf(factor)[axis], length);
@@ -153,8 +155,8 @@ mlir::Value wrappingProduct(GraphBuilder &b, const Contraction &product) {
 
 // ---- Sums by id ----
 
-/// Each block of places has a table of its own, so these blocks are long.
-constexpr int64_t kPlacesInBlock = 1 << 20;
+/// Each block of ids is scattered into a table of its own, so long blocks save memory.
+constexpr int64_t kIdsInBlock = 1 << 20;
 
 /// The tables of the blocks lie along the result's first axis. The padding adds 0 to entry 0.
 mlir::Value scatterInBlocks(GraphBuilder &b, mlir::Value updates, mlir::Value ids,
@@ -162,9 +164,9 @@ mlir::Value scatterInBlocks(GraphBuilder &b, mlir::Value updates, mlir::Value id
   int64_t places = vt::typeOf(ids).getNumElements();
   vt::Shape shape{places};
   llvm::append_range(shape, vt::shapeOf(updates).drop_front(vt::rankOf(ids)));
-  int64_t count = llvm::divideCeilSigned(places, kPlacesInBlock);
-  updates = vt::blocksOf(b, b.reshape(updates, shape), 0, count, kPlacesInBlock);
-  ids = vt::blocksOf(b, b.reshape(ids, places), 0, count, kPlacesInBlock);
+  int64_t count = llvm::divideCeilSigned(places, kIdsInBlock);
+  updates = vt::blocksOf(b, b.reshape(updates, shape), 0, count, kIdsInBlock);
+  ids = vt::blocksOf(b, b.reshape(ids, places), 0, count, kIdsInBlock);
   return b.scatterAdd(updates, ids, entries, /*sharedAxes=*/1);
 }
 
@@ -177,23 +179,23 @@ mlir::Value scatterFloats(GraphBuilder &b, mlir::Value updates, mlir::Value ids,
 
 mlir::Value wrappingScatter(GraphBuilder &b, mlir::Value updates, mlir::Value ids,
                             int64_t entries) {
-  if (int64_t places = vt::typeOf(ids).getNumElements(); places <= kPlacesInBlock)
+  if (int64_t places = vt::typeOf(ids).getNumElements(); places <= kIdsInBlock)
     return addByLimbs(b, updates, places,
                       [&](mlir::Value limb) { return b.scatterAdd(limb, ids, entries); });
-  mlir::Value tables = addByLimbs(b, updates, kPlacesInBlock, [&](mlir::Value limb) {
+  mlir::Value tables = addByLimbs(b, updates, kIdsInBlock, [&](mlir::Value limb) {
     return scatterInBlocks(b, limb, ids, entries);
   });
   return wrappingSum(b, tables, {0});
 }
 
-/// Chooses between a sum in f32, which is exact while `reach` is small, and one by limbs.
-mlir::Value exactSum(Interpreter &in, double reach, mlir::Value estimate,
+/// Chooses between a sum in f32, which is exact while `bound` is small, and one by limbs.
+mlir::Value exactSum(Interpreter &in, double bound, mlir::Value estimate,
                      llvm::function_ref<mlir::Value()> byLimbs) {
   GraphBuilder &b = in.tape().builder();
-  if (reach <= kMostExact)
+  if (bound <= kMaxExact)
     return asIntegers(b, estimate);
   mlir::Value total = byLimbs();
-  if (reach > INT32_MAX)
+  if (bound > INT32_MAX)
     stopOnOverflow(in, hasWrapped(b, total, estimate), "a sum");
   return total;
 }
@@ -207,14 +209,14 @@ mlir::Value sumOver(Interpreter &in, mlir::Value x, ArrayRef<int64_t> axes, bool
   mlir::Value total = withAxesOf(b, b.sum(asFloats(b, x), axes), x, axes, keepsAxes);
   if (holdsFloats(x))
     return total;
-  return exactSum(in, reachOf(x, vt::countTerms(x, axes)), total,
+  return exactSum(in, sumBoundOf(x, vt::countTerms(x, axes)), total,
                   [&] { return withAxesOf(b, wrappingSum(b, x, axes), x, axes, keepsAxes); });
 }
 
 mlir::Value floatSumOver(Interpreter &in, mlir::Value x, ArrayRef<int64_t> axes, bool keepsAxes) {
   GraphBuilder &b = in.tape().builder();
   mlir::Value total = b.sum(asFloats(b, x), axes);
-  if (!axes.empty() && !holdsFloats(x) && reachOf(x, vt::countTerms(x, axes)) > kMostExact) {
+  if (!axes.empty() && !holdsFloats(x) && sumBoundOf(x, vt::countTerms(x, axes)) > kMaxExact) {
     mlir::Value exact = wrappingSum(b, x, axes);
     total = b.apply(Elementwise::Select, {hasWrapped(b, exact, total), total, asFloats(b, exact)});
   }
@@ -225,10 +227,10 @@ mlir::Value maxOver(Interpreter &in, mlir::Value x, ArrayRef<int64_t> axes, bool
   if (axes.empty())
     return x;
   GraphBuilder &b = in.tape().builder();
-  if (!holdsFloats(x) && magnitudeOf(x) > kMostExact)
+  if (!holdsFloats(x) && magnitudeOf(x) > kMaxExact)
     return withAxesOf(b, wideMax(b, x, axes), x, axes, keepsAxes);
   mlir::Value greatest = withAxesOf(b, b.max(asFloats(b, x), axes), x, axes, keepsAxes);
-  if (vt::elementOf(x).isInteger(1))
+  if (vt::dtypeOf(x) == DType::Bool)
     return b.apply(Elementwise::Ne, {greatest, b.floatConstant(0)});
   return b.convert(greatest, vt::elementOf(x));
 }
@@ -238,8 +240,8 @@ mlir::Value sumProducts(Interpreter &in, const Contraction &product) {
   mlir::Value total = contractFloats(b, product);
   if (holdsFloats(product.lhs))
     return total;
-  double reach = reachOf(product.lhs, termsOf(product, product.rank)) * magnitudeOf(product.rhs);
-  return exactSum(in, reach, total, [&] { return wrappingProduct(b, product); });
+  double bound = sumBoundOf(product.lhs, termsOf(product, product.rank)) * magnitudeOf(product.rhs);
+  return exactSum(in, bound, total, [&] { return wrappingProduct(b, product); });
 }
 
 mlir::Value sumById(Interpreter &in, mlir::Value updates, mlir::Value ids, int64_t entries) {
@@ -247,7 +249,7 @@ mlir::Value sumById(Interpreter &in, mlir::Value updates, mlir::Value ids, int64
   mlir::Value table = scatterFloats(b, updates, ids, entries);
   if (holdsFloats(updates))
     return table;
-  return exactSum(in, reachOf(updates, vt::typeOf(ids).getNumElements()), table,
+  return exactSum(in, sumBoundOf(updates, vt::typeOf(ids).getNumElements()), table,
                   [&] { return wrappingScatter(b, updates, ids, entries); });
 }
 

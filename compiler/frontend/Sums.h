@@ -16,17 +16,16 @@ struct Contraction {
   int64_t rank;
 };
 
-// These three give `x` itself for no axes, or for `floatSumOver` its f32. With `keepsAxes`, the
-// result has the axes with a size of 1.
+// With no `axes`, these three reduce nothing. With `keepsAxes`, the reduced axes stay, with size 1.
 mlir::Value sumOver(Interpreter &in, mlir::Value x, llvm::ArrayRef<int64_t> axes,
                     bool keepsAxes = false);
-/// An f32 for any element type. Integers are rounded only after they are added.
+/// Gives f32 for any element type. Integers are rounded only after they are added.
 mlir::Value floatSumOver(Interpreter &in, mlir::Value x, llvm::ArrayRef<int64_t> axes,
                          bool keepsAxes);
-/// Keeps the element type.
+/// The result has the element type of `x`.
 mlir::Value maxOver(Interpreter &in, mlir::Value x, llvm::ArrayRef<int64_t> axes, bool keepsAxes);
 
-/// Both factors are f32, or neither is.
+/// A contraction, in which both factors are f32 or neither is.
 mlir::Value sumProducts(Interpreter &in, const Contraction &product);
 mlir::Value sumById(Interpreter &in, mlir::Value updates, mlir::Value ids, int64_t entries);
 

@@ -57,20 +57,21 @@ ScriptBuilder::ProgramPtr ScriptBuilder::lowerComputation(llvm::ArrayRef<mlir::V
       continue;
     warnIfUntrained(name, *model);
     firstModel = firstModel ? firstModel : model.get();
-    for (const auto &[path, tensor] : members) {
+    for (const NamedTensor &member : members) {
+      Persistent *tensor = member.tensor;
       missing.remove(tensor);
       if (!taken.insert(tensor).second)
         continue;
-      named.push_back({fmt::format("{}{}{}", name, kOwnerMark, path), tensor});
+      named.push_back({member.name, tensor, name});
       const Maybe &seed = model->settings->seed;
       tensor->seed = seed ? std::optional(options_.seed.value_or(seed->integer())) : std::nullopt;
     }
   }
-  encodings_.requireCurrentCalls(tensors);
+  preprocessing_.requireCurrentCalls(tensors);
   std::vector<StatisticsTensor> statistics;
   for (Persistent *loose : missing) {
     named.push_back({std::to_string(identityOf(*loose)), loose});
-    if (const StatisticsTensor *held = encodings_.statisticsIn(loose))
+    if (const StatisticsTensor *held = preprocessing_.statisticsIn(loose))
       statistics.emplace_back(*held).name = named.back().name;
   }
 
@@ -91,7 +92,7 @@ ScriptBuilder::ProgramPtr ScriptBuilder::lowerComputation(llvm::ArrayRef<mlir::V
 
 void ScriptBuilder::print(const lang::Print &node, const ScopePtr &scope) {
   Value value = read(interpreter_.evaluate(*node.value, scope));
-  if (encodings_.isProbing())
+  if (preprocessing_.isProbing())
     return;
   interpreter_.moveTo(node.value->span);
   lang::Span span = tape_.here;

@@ -10,13 +10,6 @@ namespace {
 
 using vt::Elementwise;
 
-mlir::Type typeFor(Tape &tape, Element element) {
-  vt::GraphBuilder &b = tape.builder();
-  if (element == Element::Float)
-    return b.getF32Type();
-  return b.getIntegerType(element == Element::Int ? 32 : 1);
-}
-
 float toF32(const Value &value) {
   double number = value.is<bool>() ? *value.as<bool>() : toNumber(value, "an element");
   auto rounded = static_cast<float>(number);
@@ -64,7 +57,7 @@ void flattenLiteral(const Value &value, llvm::ArrayRef<int64_t> shape, std::vect
     flattenLiteral(item, shape.drop_front(), items);
 }
 
-/// Repeats the axes of size 1 among the leading ones. Missing axes need no repetition.
+/// Broadcasts a factor's leading axes of size 1. A missing axis is simply a loop that it lacks.
 mlir::Value expandBatchAxes(Tape &tape, mlir::Value x, llvm::ArrayRef<int64_t> batch) {
   if (vt::rankOf(x) <= 2)
     return x;
@@ -80,37 +73,40 @@ llvm::ArrayRef<int64_t> batchAxes(mlir::Value x) {
 
 } // namespace
 
-Element elementOf(const Value &value, std::string_view name) {
-  if (const auto *tensor = value.as<Tensor>()) {
-    mlir::Type element = vt::elementOf(tensor->value);
-    if (element.isF32())
-      return Element::Float;
-    return element.isInteger(1) ? Element::Bool : Element::Int;
-  }
+DType promote(DType a, DType b) { return isFloat(a) || b == DType::Bool ? a : b; }
+
+bool hasRows(const Value &value, int64_t rows) {
+  const auto *tensor = value.as<Tensor>();
+  return tensor && vt::rankOf(tensor->value) > 0 && vt::shapeOf(tensor->value).front() == rows;
+}
+
+DType dtypeOf(const Value &value, std::string_view name) {
+  if (const auto *tensor = value.as<Tensor>())
+    return vt::dtypeOf(tensor->value);
   if (value.is<double>())
-    return Element::Float;
+    return DType::F32;
   if (value.is<int64_t>())
-    return Element::Int;
+    return DType::I32;
   if (value.is<bool>())
-    return Element::Bool;
+    return DType::Bool;
   throw Error("`{}` takes numbers or tensors, but got {}", name, describe(value))
       .help(value.is<ListPtr>() ? "`tensor([...])` makes a tensor from a list of numbers" : "");
 }
 
-mlir::Value toTensor(Tape &tape, const Value &value, Element element, std::string_view name) {
-  Element actual = elementOf(value, name);
-  if (element == Element::Bool && actual != Element::Bool)
+mlir::Value toTensor(Tape &tape, const Value &value, DType element, std::string_view name) {
+  DType actual = dtypeOf(value, name);
+  if (element == DType::Bool && actual != DType::Bool)
     throw Error("`{}` takes true or false values, but got {}", name, describe(value));
   vt::GraphBuilder &b = tape.builder();
   if (const auto *tensor = value.as<Tensor>())
-    return actual == element ? tensor->value : b.convert(tensor->value, typeFor(tape, element));
-  if (element == Element::Bool)
+    return actual == element ? tensor->value : b.convert(tensor->value, tape.typeOf(element));
+  if (element == DType::Bool)
     return b.boolConstant(*value.as<bool>());
-  return element == Element::Int ? b.intConstant(toI32(value)) : b.floatConstant(toF32(value));
+  return element == DType::I32 ? b.intConstant(toI32(value)) : b.floatConstant(toF32(value));
 }
 
 mlir::Value toTensor(Tape &tape, const Value &value, std::string_view name) {
-  return toTensor(tape, value, elementOf(value, name), name);
+  return toTensor(tape, value, dtypeOf(value, name), name);
 }
 
 mlir::Value literalTensor(Tape &tape, const Value &value) {
@@ -123,27 +119,27 @@ mlir::Value literalTensor(Tape &tape, const Value &value) {
   }
   std::vector<Value> items;
   flattenLiteral(value, shape, items);
-  Element element = Element::Bool;
+  DType element = DType::Bool;
   for (const Value &item : items)
-    element = std::max(element, elementOf(item, "tensor"));
+    element = promote(element, dtypeOf(item, "tensor"));
 
-  auto type = mlir::RankedTensorType::get(shape, typeFor(tape, element));
+  auto type = mlir::RankedTensorType::get(shape, tape.typeOf(element));
   auto constant = [&](auto convert) -> mlir::Value {
     auto elements = llvm::map_to_vector(items, convert);
     return vt::ConstantOp::create(tape.builder(), type,
                                   mlir::DenseElementsAttr::get(type, llvm::ArrayRef(elements)));
   };
-  if (element == Element::Bool)
+  if (element == DType::Bool)
     return constant([](const Value &item) { return *item.as<bool>(); });
-  return element == Element::Int ? constant(toI32) : constant(toF32);
+  return element == DType::I32 ? constant(toI32) : constant(toF32);
 }
 
-Value elementwise(Tape &tape, Elementwise kind, llvm::ArrayRef<Value> operands, Element least,
+Value elementwise(Tape &tape, Elementwise kind, llvm::ArrayRef<Value> operands, DType least,
                   std::string_view name) {
-  Element element = least;
-  if (least != Element::Bool)
+  DType element = least;
+  if (least != DType::Bool)
     for (const Value &operand : operands)
-      element = std::max(element, elementOf(operand, name));
+      element = promote(element, dtypeOf(operand, name));
   // A mismatch is reported with the types that the user wrote, so convert only afterwards.
   llvm::SmallVector<mlir::Value> tensors;
   for (const Value &operand : operands)
@@ -156,8 +152,8 @@ Value elementwise(Tape &tape, Elementwise kind, llvm::ArrayRef<Value> operands, 
 }
 
 Value select(Tape &tape, const Value &mask, const Value &chosen, const Value &other) {
-  Element element = std::max(elementOf(chosen, "where"), elementOf(other, "where"));
-  llvm::SmallVector<mlir::Value> tensors{toTensor(tape, mask, Element::Bool, "where"),
+  DType element = promote(dtypeOf(chosen, "where"), dtypeOf(other, "where"));
+  llvm::SmallVector<mlir::Value> tensors{toTensor(tape, mask, DType::Bool, "where"),
                                          toTensor(tape, chosen, element, "where"),
                                          toTensor(tape, other, element, "where")};
   broadcastAll(tensors, "where");
@@ -167,15 +163,14 @@ Value select(Tape &tape, const Value &mask, const Value &chosen, const Value &ot
 Value power(Tape &tape, const Value &base, const Value &exponent) {
   double number = exponent.isNumber() ? toNumber(exponent, "the exponent") : std::nan("");
   if (number == 0.5)
-    return elementwise(tape, Elementwise::Sqrt, base, Element::Float, "**");
+    return elementwise(tape, Elementwise::Sqrt, base, DType::F32, "**");
   // Small whole powers are products: those are faster, and round no worse than `pow`.
   constexpr double kMaxProduct = 16;
-  bool staysInteger =
-      exponent.is<int64_t>() && number >= 0 && elementOf(base, "**") != Element::Float;
+  bool staysInteger = exponent.is<int64_t>() && number >= 0 && dtypeOf(base, "**") != DType::F32;
   if (!staysInteger && !(std::trunc(number) == number && std::abs(number) <= kMaxProduct))
-    return elementwise(tape, Elementwise::Pow, {base, exponent}, Element::Float, "**");
+    return elementwise(tape, Elementwise::Pow, {base, exponent}, DType::F32, "**");
 
-  Element element = staysInteger ? Element::Int : Element::Float;
+  DType element = staysInteger ? DType::I32 : DType::F32;
   vt::GraphBuilder &b = tape.builder();
   mlir::Value square = toTensor(tape, base, element, "**");
   mlir::Value one = toTensor(tape, {int64_t{1}}, element, "**");
@@ -193,9 +188,9 @@ Value power(Tape &tape, const Value &base, const Value &exponent) {
 
 Value matmul(Interpreter &in, const Value &left, const Value &right) {
   Tape &tape = in.tape();
-  bool isFloat = std::max(elementOf(left, "@"), elementOf(right, "@")) == Element::Float;
-  mlir::Value lhs = toTensor(tape, left, isFloat ? Element::Float : elementOf(left, "@"), "@");
-  mlir::Value rhs = toTensor(tape, right, isFloat ? Element::Float : elementOf(right, "@"), "@");
+  bool inFloats = promote(dtypeOf(left, "@"), dtypeOf(right, "@")) == DType::F32;
+  mlir::Value lhs = toTensor(tape, left, inFloats ? DType::F32 : dtypeOf(left, "@"), "@");
+  mlir::Value rhs = toTensor(tape, right, inFloats ? DType::F32 : dtypeOf(right, "@"), "@");
   int64_t lhsRank = vt::rankOf(lhs);
   int64_t rhsRank = vt::rankOf(rhs);
   if (lhsRank == 0 || rhsRank == 0)
@@ -236,8 +231,8 @@ Value matmul(Interpreter &in, const Value &left, const Value &right) {
 }
 
 Tensor attachWeights(Tape &tape, const Value &values, const Value &weights) {
-  mlir::Value x = toTensor(tape, values, Element::Float, "weighted");
-  mlir::Value w = toTensor(tape, weights, Element::Float, "weighted");
+  mlir::Value x = toTensor(tape, values, DType::F32, "weighted");
+  mlir::Value w = toTensor(tape, weights, DType::F32, "weighted");
   bool fits = vt::rankOf(w) <= vt::rankOf(x);
   for (auto [size, full] : llvm::zip(vt::shapeOf(w), vt::shapeOf(x)))
     fits &= size == full || size == 1;

@@ -32,7 +32,6 @@ std::vector<const Value *> Function::match(const Arguments &arguments) const {
     auto found = std::ranges::find(parameters, keyword, &Parameter::name);
     if (found == parameters.end() || found->isRest) {
       std::vector<std::string> names;
-      names.reserve(parameters.size());
       for (const Parameter &parameter : parameters)
         names.push_back((parameter.isRest ? "*" : "") + std::string(parameter.name));
       throw Error("`{}` has no argument `{}`", name, keyword)
@@ -80,6 +79,15 @@ std::vector<std::string> Scope::publicNames() const {
   return names;
 }
 
+const Function *Instance::forward() const {
+  const Value *member = scope->member("forward");
+  return member && member->is<FunctionPtr>() ? member->as<FunctionPtr>()->get() : nullptr;
+}
+
+std::vector<Value> wrapAll(mlir::ValueRange tensors) {
+  return {llvm::map_iterator(tensors.begin(), wrap), llvm::map_iterator(tensors.end(), wrap)};
+}
+
 Value makeText(std::string text) {
   if (std::ssize(text) > kMaxTextBytes)
     throw Error("a string may hold at most {} bytes", kMaxTextBytes);
@@ -103,10 +111,8 @@ Value makeList(std::vector<Value> items) {
 }
 
 Value makeIntegers(llvm::ArrayRef<int64_t> numbers) {
-  std::vector<Value> items;
-  for (int64_t number : numbers)
-    items.push_back({number});
-  return makeList(std::move(items));
+  auto items = llvm::map_range(numbers, [](int64_t number) { return Value{number}; });
+  return makeList({items.begin(), items.end()});
 }
 
 Value read(const Value &value) {
@@ -114,6 +120,21 @@ Value read(const Value &value) {
     throw Error::silent();
   const auto *reference = value.as<StateRef>();
   return reference ? Value{Tensor{reference->state->current}} : value;
+}
+
+std::vector<Value> itemsOf(const Value &value) {
+  return value.is<ListPtr>() ? toList(value, "") : std::vector{value};
+}
+
+llvm::SmallVector<mlir::Value> tensorsIn(const Value &value) {
+  llvm::SmallVector<mlir::Value> tensors;
+  if (const auto *list = value.as<ListPtr>()) {
+    for (const Value &item : (*list)->items)
+      llvm::append_range(tensors, tensorsIn(item));
+  } else if (const Value plain = read(value); plain.is<Tensor>()) {
+    tensors.push_back(plain.as<Tensor>()->value);
+  }
+  return tensors;
 }
 
 namespace {
@@ -221,27 +242,11 @@ vt::Shape toIntegers(const Value &value, std::string_view what) {
 }
 
 std::string_view typeName(const Value &value) {
-  using Name = std::string_view;
-  return std::visit(
-      lang::Overloaded{
-          [](None) -> Name { return "none"; }, [](Unit) -> Name { return "unit"; },
-          [](Poison) -> Name { throw Error::silent(); }, [](bool) -> Name { return "bool"; },
-          [](int64_t) -> Name { return "int"; }, [](double) -> Name { return "float"; },
-          [](const TextPtr &) -> Name { return "string"; },
-          [](const ListPtr &) -> Name { return "list"; },
-          [](const Tensor &) -> Name { return "tensor"; },
-          [](StateRef) -> Name { return "tensor"; },
-          [](const FunctionPtr &) -> Name { return "function"; },
-          [](const InstancePtr &it) -> Name { return it->settings ? "model" : "struct"; },
-          [](const DatasetPtr &) -> Name { return "dataset"; }},
-      value.data);
-}
-
-std::string_view elementName(mlir::Value tensor) {
-  mlir::Type element = vt::elementOf(tensor);
-  if (element.isF32())
-    return "f32";
-  return element.isInteger(1) ? "bool" : "i32";
+  constexpr std::array kNames{"none", "unit",   "",       "bool",     "int",    "float",  "string",
+                              "list", "tensor", "tensor", "function", "struct", "dataset"};
+  static_assert(kNames.size() == std::variant_size_v<decltype(value.data)>);
+  return value.is<InstancePtr>() && value.isCallable() ? "model"
+                                                       : kNames.at(read(value).data.index());
 }
 
 std::string show(const Value &value) {
@@ -255,7 +260,7 @@ std::string showShape(llvm::ArrayRef<int64_t> shape) {
 }
 
 std::string showType(mlir::Value tensor) {
-  return std::string(elementName(tensor)) + showShape(vt::shapeOf(tensor));
+  return std::string(nameOf(vt::dtypeOf(tensor))) + showShape(vt::shapeOf(tensor));
 }
 
 std::string describe(const Value &value) {

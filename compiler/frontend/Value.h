@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/frontend/Error.h"
-#include "compiler/ir/GraphBuilder.h"
+#include "compiler/step/Trace.h"
 #include "lang/Ast.h"
 
 #include <llvm/ADT/MapVector.h>
@@ -12,6 +12,14 @@
 #include <variant>
 
 namespace voltaic::frontend {
+
+using schema::DType;
+using schema::EntryKey;
+using schema::EntryKind;
+using schema::Role;
+using step::kMaxElements;
+using step::Port;
+using step::Trace;
 
 class Interpreter;
 struct Dataset;
@@ -40,28 +48,16 @@ struct Tensor {
   mlir::Value weights = {};
 };
 
-/// A tensor that lives from one step to the next: the result of `param` or of `state`.
-struct Persistent {
-  vt::StateKind kind = vt::StateKind::Weight;
+/// The result of `param` or of `state`. Its `label` is the first name that held it.
+struct Persistent : step::Variable {
   bool trainable = false;
-  lang::Span span;
-  /// The placeholder for its value when a call begins.
-  mlir::Value stored;
-  /// Its value after the assignments so far.
-  mlir::Value current;
-  mlir::Value initial;
-  /// Placeholders for the key of the draws in `initial`, which needs the name to be known.
-  vt::Key key;
-  /// The first variable that held it.
-  std::string variable;
+  lang::Span span = {};
   /// Its name in the model that is being trained, or else in the last one made that holds it.
   std::string path = {};
-  /// In a program that holds several models: the `seed` of its own, if that has one.
+  /// In a program that holds several models: the `seed` of the model that it belongs to, if any.
   std::optional<int64_t> seed = {};
   /// Whether an earlier `train` or `load` has given it a value, so that the script draws none.
   bool hasValue = false;
-  /// Whether the loss of the step that is being lowered has a gradient for it.
-  bool hasGradient = false;
   /// How the loss of its latest `train` read the model's output, as in `LossNotes`.
   std::string loss = {};
 };
@@ -90,7 +86,7 @@ struct Value {
 
 struct List {
   std::vector<Value> items;
-  /// Both include nested lists, and bound the cost of any walk.
+  /// The number of items and of levels, nested lists included, which bound the cost of any walk.
   int64_t total = 0;
   int depth = 1;
 };
@@ -100,7 +96,7 @@ struct Arguments {
   std::vector<std::pair<std::string_view, Value>> keywords = {};
 };
 
-/// Receives one value for each parameter.
+/// A function written in C++, which receives one value for each parameter.
 using Builtin = std::function<Value(Interpreter &, llvm::ArrayRef<Value>)>;
 
 /// Anything with parameters: a `fn`, a model template, a `struct` or a built-in.
@@ -110,7 +106,7 @@ struct Function {
     std::optional<Value> fallback = {};
     /// Whether a property such as `loss huber(delta=2)` supplied `fallback`.
     bool preset = false;
-    /// Written `*name`: it gets the remaining positional arguments as a list.
+    /// Whether it is written `*name`, and so gets the remaining positional arguments as a list.
     bool isRest = false;
   };
 
@@ -120,7 +116,7 @@ struct Function {
   ScopePtr scope = {};
   /// The function that this one presets arguments of, if any.
   FunctionPtr original = {};
-  /// Its first argument is an initial value, whose random draws have a key of their own.
+  /// Whether its first argument is an initial value, whose random draws have a key of their own.
   bool initializes = false;
 
   int64_t requiredCount() const;
@@ -139,6 +135,9 @@ struct Instance {
   /// The user's line that made it, and its path in the model that holds it, for messages.
   lang::Span origin = {};
   std::string path = {};
+
+  /// Null unless the member `forward` is a function.
+  const Function *forward() const;
 };
 
 /// As in Volta, one word may name one thing of each kind.
@@ -146,7 +145,7 @@ enum class Namespace { Variable, Function, Model, Dataset };
 
 struct Binding {
   Value value;
-  /// Declared in Volta's form: it keeps its type, and functions may assign to it.
+  /// Whether it was declared without `=`, so that it keeps its type and functions may assign to it.
   bool declared = false;
 };
 
@@ -157,16 +156,22 @@ struct Scope {
 
   Binding *find(std::string_view name, Namespace space);
   void bind(std::string_view name, Namespace space, Binding binding);
-  /// In this scope alone, from the first namespace that has the name.
+  /// Looks in this scope alone, and takes the first namespace that has the name.
   const Value *member(std::string_view name);
   std::vector<std::string> publicNames() const;
 };
 
+inline Value wrap(mlir::Value tensor) { return {Tensor{tensor}}; }
+std::vector<Value> wrapAll(mlir::ValueRange tensors);
 Value makeText(std::string text);
 Value makeList(std::vector<Value> items);
 Value makeIntegers(llvm::ArrayRef<int64_t> numbers);
 /// A `state` becomes the tensor that it holds now.
 Value read(const Value &value);
+/// The items of a list, or else the value alone.
+std::vector<Value> itemsOf(const Value &value);
+/// The tensors in a value, however deep in lists.
+llvm::SmallVector<mlir::Value> tensorsIn(const Value &value);
 FunctionPtr presetArguments(const FunctionPtr &function, const Arguments &arguments);
 
 // Each throws an Error that starts with `what` if the value is of another type.
@@ -179,15 +184,13 @@ const std::vector<Value> &toList(const Value &value, std::string_view what);
 /// A list of integers, or one integer.
 vt::Shape toIntegers(const Value &value, std::string_view what);
 
-/// `int`, `list`, `tensor` and so on.
+/// The word that `type_of` gives, such as `int`, `list` or `tensor`.
 std::string_view typeName(const Value &value);
-/// `f32`, `i32` or `bool`.
-std::string_view elementName(mlir::Value tensor);
-/// As `print` shows it. A tensor shows its type, as in `f32[64, 10]`.
+/// The text that `print` shows. A tensor shows its type, as in `f32[64, 10]`.
 std::string show(const Value &value);
 std::string showShape(llvm::ArrayRef<int64_t> shape);
 std::string showType(mlir::Value tensor);
-/// For messages: `the string "a"`, `the function relu`, `f32[3]`.
+/// A phrase for messages: `the string "a"`, `the function relu`, `f32[3]`.
 std::string describe(const Value &value);
 
 } // namespace voltaic::frontend

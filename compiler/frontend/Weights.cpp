@@ -2,8 +2,9 @@
 #include "compiler/frontend/Builtins.h"
 #include "compiler/frontend/Members.h"
 #include "compiler/frontend/Mistakes.h"
+#include "compiler/step/Dependence.h"
 
-#include <llvm/ADT/ScopeExit.h>
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/IR/IRMapping.h>
 
 #include <fnmatch.h>
@@ -17,7 +18,7 @@ Value makeParam(Interpreter &in, Values x) {
   if (in.trace())
     throw Error("a weight cannot be made during a step")
         .help("make the layer or the `param` a member of the model, outside `forward`");
-  mlir::Value initial = toTensor(in.tape(), x[0], Element::Float, "param");
+  mlir::Value initial = toTensor(in.tape(), x[0], DType::F32, "param");
   Persistent &weight = in.tape().addPersistent(vt::StateKind::Weight, initial, in.initializerKey());
   weight.trainable = toBool(x[1], "`trainable`");
   return wrap(weight.stored);
@@ -63,15 +64,15 @@ Value weights(Interpreter &in, Values x) {
     for (const auto &[path, weight] : weightsOf(in, toModel(x[0], "weights")))
       items.push_back(wrap(weight));
   } else if (in.trace() && in.trace()->update) {
-    for (const Persistent *weight : in.trace()->trained)
-      items.push_back(wrap(weight->stored));
+    for (const step::NamedVariable &parameter : in.trace()->update->parameters)
+      items.push_back(wrap(parameter.variable->current));
   } else {
     throw Error("`weights` needs a model, except inside an optimizer's `update`");
   }
   return makeList(std::move(items));
 }
 
-Value nameOf(Interpreter &in, Values x) {
+Value weightName(Interpreter &in, Values x) {
   const auto *tensor = x[0].as<Tensor>();
   const Persistent *weight = tensor ? in.tape().findPersistent(tensor->value) : nullptr;
   if (!weight)
@@ -86,7 +87,7 @@ Value matches(Interpreter &, Values x) {
   return {fnmatch(toText(x[1], "a pattern").c_str(), toText(x[0], "a name").c_str(), 0) == 0};
 }
 
-/// Also repeats, with the new weights, what the model's body computed from the old ones.
+/// Maps the model's weights to the `given` ones, and recomputes the members that depend on them.
 mlir::IRMapping replaceWeights(Interpreter &in, const Instance &model, const Value &given) {
   Tape &tape = in.tape();
   NamedWeights own = weightsOf(in, model);
@@ -95,7 +96,7 @@ mlir::IRMapping replaceWeights(Interpreter &in, const Instance &model, const Val
     throw Error("`{}` has {} weights, but `call` got {}", model.name, own.size(), others.size());
   mlir::IRMapping replaced;
   for (auto [weight, other] : llvm::zip_equal(own, others)) {
-    mlir::Value tensor = toTensor(tape, read(other), Element::Float, "call");
+    mlir::Value tensor = toTensor(tape, read(other), DType::F32, "call");
     if (tensor.getType() != weight.second.getType())
       throw Error("the weight `{}` is {}, but `call` got {} for it", weight.first,
                   showType(weight.second), showType(tensor))
@@ -103,13 +104,13 @@ mlir::IRMapping replaceWeights(Interpreter &in, const Instance &model, const Val
     replaced.map(weight.second, tensor);
   }
 
-  llvm::SmallVector<mlir::Value> pending;
-  auto addComputed = [&](mlir::Value member) { pending.push_back(member); };
+  llvm::SmallVector<mlir::Value> computed;
+  auto addComputed = [&](mlir::Value member) { computed.push_back(member); };
   visitMembers(in, model, {.computed = addComputed});
   llvm::SetVector<mlir::Operation *> ops;
-  while (!pending.empty())
-    if (mlir::Operation *op = pending.pop_back_val().getDefiningOp(); op && ops.insert(op))
-      llvm::append_range(pending, op->getOperands());
+  for (mlir::Value source : step::ancestorsOf(computed))
+    if (mlir::Operation *op = source.getDefiningOp())
+      ops.insert(op);
   auto sorted = ops.takeVector();
   llvm::sort(sorted, [](mlir::Operation *a, mlir::Operation *b) { return a->isBeforeInBlock(b); });
   for (mlir::Operation *op : sorted)
@@ -123,10 +124,10 @@ Value callWithWeights(Interpreter &in, const Value &model, const Value &inputs,
                       const Value &weights) {
   mlir::IRMapping replaced = replaceWeights(in, toModel(model, "call"), weights);
   vt::GraphBuilder &b = in.tape().builder();
-  // A weight that is passed as an input stays what it is.
+  // A weight that is passed as an input must not be replaced, so it goes through an identity.
   Value shielded = mapLeaves(inputs, [&](const Value &leaf) {
     const auto *tensor = leaf.as<Tensor>();
-    if (!tensor || !replaced.contains(tensor->value) || !vt::elementOf(tensor->value).isF32())
+    if (!tensor || !replaced.contains(tensor->value) || !isFloat(vt::dtypeOf(tensor->value)))
       return leaf;
     return wrap(b.apply(vt::Elementwise::WithGradientOf, {tensor->value, tensor->value}));
   });
@@ -151,12 +152,11 @@ Value call(Interpreter &in, Values x) {
   if (x[3].is<None>()) {
     run();
   } else if (Trace *trace = in.trace()) {
-    bool outer = std::exchange(trace->training, toBool(x[3], "`training`"));
-    llvm::scope_exit restore([&] { trace->training = outer; });
+    llvm::SaveAndRestore mode(trace->training, toBool(x[3], "`training`"));
     run();
   } else {
     Trace own{.training = toBool(x[3], "`training`")};
-    in.record(own, run);
+    in.runTraced(own, run);
   }
   return result;
 }
@@ -168,47 +168,28 @@ Value globalNorm(Interpreter &in, Values x) {
   if (!trace || !trace->update)
     throw Error("`global_norm` works only inside an optimizer's `update`")
         .help("`norm(x)` is the norm of one tensor");
-  Tape &tape = in.tape();
-  size_t index = trace->update->normsTaken++;
-  if (index == trace->norms.size())
-    trace->norms.push_back({tape.placeholder({}, tape.builder().getF32Type()), {}});
-  trace->norms[index].operands.push_back(toTensor(tape, x[0], Element::Float, "global_norm"));
-  return wrap(trace->norms[index].result);
+  return wrap(trace->globalNorm(in.tape(), toTensor(in.tape(), x[0], DType::F32, "global_norm")));
 }
 
 Value record(Interpreter &in, Values x) {
   const std::string &name = toText(x[0], "the name of a record");
   requireFreeMetricName(name);
-  mlir::Value scalar = toTensor(in.tape(), x[1], Element::Float, "record");
+  mlir::Value scalar = toTensor(in.tape(), x[1], DType::F32, "record");
   if (vt::rankOf(scalar) != 0)
     throw Error("`record` takes a scalar, but got {}", show(x[1])).help("`mean(x)` makes one");
+  vt::GraphBuilder &b = in.tape().builder();
   if (Trace *trace = in.trace())
-    addRecord(in.tape(), *trace, name,
-              in.tape().builder().apply(vt::Elementwise::StopGradient, scalar));
+    trace->record(b, name, b.apply(vt::Elementwise::StopGradient, scalar));
   return {Unit{}};
 }
 
 } // namespace
 
-void addRecord(Tape &tape, Trace &trace, const std::string &name, mlir::Value scalar) {
-  int64_t count = ++trace.recordCounts[name];
-  if (count == 1) {
-    trace.records.emplace_back(name, scalar);
-    return;
-  }
-  vt::GraphBuilder &b = tape.builder();
-  mlir::Value &mean =
-      llvm::find_if(trace.records, [&](const auto &it) { return it.first == name; })->second;
-  mlir::Value total =
-      b.apply(vt::Elementwise::Fma, {mean, b.floatConstant(static_cast<float>(count - 1)), scalar});
-  mean = b.apply(vt::Elementwise::Div, {total, b.floatConstant(static_cast<float>(count))});
-}
-
 void addWeights(Scope &scope) {
   add(scope, "param", {{"value"}, {"trainable", Value{true}}}, makeParam, /*initializes=*/true);
   add(scope, "state", {{"value"}}, makeState, /*initializes=*/true);
   add(scope, "weights", {{"model", Value{}}}, weights);
-  add(scope, "name_of", {{"weight"}}, nameOf);
+  add(scope, "name_of", {{"weight"}}, weightName);
   add(scope, "matches", {{"name"}, {"pattern"}}, matches);
   add(scope, "call", {{"model"}, {"inputs"}, {"weights", Value{}}, {"training", Value{}}}, call);
   add(scope, "global_norm", {{"grad"}}, globalNorm);

@@ -105,7 +105,7 @@ bool isPadded(const Machine &machine, const std::string &entry) {
 /// Calls the entry that the runtime would choose. The padding is NaN, so that any use of it shows.
 Tensors callWithRows(Machine &machine, const std::string &entry, Tensors inputs, int64_t rows) {
   inputs["live_rows"] = {static_cast<double>(rows)};
-  const std::string exact = schema::shortEntryName(entry, rows);
+  const std::string exact = fmt::format("{}.{}", entry, rows);
   if (machine.script.program().graph.get().lookupSymbol(exact))
     return machine.call(exact, inputs);
   EXPECT_TRUE(isPadded(machine, entry)) << entry;

@@ -1,10 +1,10 @@
-#include "compiler/frontend/WholeBatches.h"
+#include "compiler/step/WholeBatches.h"
 
 #include "compiler/autograd/Padding.h"
 
 #include <mlir/IR/IRMapping.h>
 
-namespace voltaic::frontend {
+namespace voltaic::step {
 namespace {
 
 using mlir::func::FuncOp;
@@ -20,8 +20,8 @@ mlir::Value flagForEachRow(vt::GraphBuilder &b, mlir::Value flags, const vt::Row
   return perRow == 1 ? flags : b.max(b.reshape(flags, {rows.count, perRow}), {1});
 }
 
-/// Copies all that follows from the batch, less its markers. Once every marker is gone, the copies
-/// merge with the originals again.
+/// Copies every op that depends on the batch, leaving out the `vt.batch` markers, so that the batch
+/// analysis ignores the copies. CSE merges them with the originals once all markers are gone.
 mlir::IRMapping copyWithoutMarkers(FuncOp entry, vt::GraphBuilder &b) {
   vt::BatchAnalysis batch(entry.front());
   mlir::IRMapping copies;
@@ -51,7 +51,7 @@ void eraseMarkers(FuncOp entry) {
 
 } // namespace
 
-void reduceIndexChecks(FuncOp entry) {
+void reduceChecks(FuncOp entry) {
   mlir::Operation *results = entry.front().getTerminator();
   vt::GraphBuilder b(entry.getLoc(), results);
   vt::BatchAnalysis batch(entry.front());
@@ -112,4 +112,4 @@ void maskPadding(FuncOp step) {
   eraseMarkers(step);
 }
 
-} // namespace voltaic::frontend
+} // namespace voltaic::step

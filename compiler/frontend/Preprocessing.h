@@ -1,11 +1,14 @@
-// Follows the statistics, numberings and columns that belong to each model's weights.
+// Tracks the preprocessing (statistics, vocabularies and columns) that each model's weights expect.
 #pragma once
 
-#include "compiler/frontend/Lowering.h"
+#include "compiler/frontend/Members.h"
+#include "compiler/frontend/Settings.h"
+
+#include <deque>
 
 namespace voltaic::frontend {
 
-/// What a model is called on. `fields` is empty if nothing tells.
+/// What a model is called on. `fields` is empty if the script does not tell.
 struct InputBatch {
   schema::Fields fields = {};
   int64_t rows = 1;
@@ -15,16 +18,16 @@ struct InputBatch {
 struct FoundEncoding : ModelEncoding {
   /// If `known` has only the sizes of the statistics: the dataset that they are measured on.
   const Dataset *measuredOn = nullptr;
-  /// Some of it comes from a file.
+  /// Whether any of it comes from a weight file.
   bool isLoaded = false;
 };
 
 /// Each `train` and `load` gives its model an encoding. A model that shares layers with that one
 /// gets the inputs' part if a shared layer reads the inputs of both, and the labels if a shared
 /// layer gives the output of both.
-class Encodings {
+class Preprocessing {
 public:
-  explicit Encodings(Interpreter &interpreter) : interpreter_(interpreter) {}
+  explicit Preprocessing(Interpreter &interpreter) : interpreter_(interpreter) {}
 
   /// `data` must hold the statistics that the model brings, if any.
   void noteTraining(const InstancePtr &model, const schema::DatasetT &data, const Dataset &dataset,
@@ -32,7 +35,8 @@ public:
   /// `saved` is absent if the file does not exist yet.
   void noteLoad(const InstancePtr &model, std::optional<FoundEncoding> saved);
 
-  /// Throws if the model's parts disagree. `inputs` is called only if layers are shared.
+  /// The encoding that the model's weights expect. It throws if the model's parts disagree, and
+  /// calls `inputs` only if layers are shared.
   FoundEncoding of(const InstancePtr &model, llvm::function_ref<InputBatch()> inputs);
 
   /// Gives each f32 input of `data` the axis of its statistics. Throws if that is in doubt.
@@ -41,26 +45,24 @@ public:
                   schema::DatasetT &data, bool hadIntegers);
 
   /// Carries out a call of `model`. Outside any step it standardizes the inputs as training did.
-  Value call(const InstancePtr &model, const Arguments &arguments,
-             llvm::function_ref<Value(const Arguments &)> run);
+  Value call(const InstancePtr &model, const Arguments &arguments, Commands::Run run);
   /// The same for a function of a model, such as `encode`, to which `forward` passes the inputs.
-  Value callMember(const Function &function, const Arguments &arguments,
-                   llvm::function_ref<Value(const Arguments &)> run);
-  /// What a tensor holds that `call` has made, or null for any other.
+  Value callMember(const Function &function, const Arguments &arguments, Commands::Run run);
+  /// Tells which statistics a tensor made by `call` stands for. It is null for any other tensor.
   const StatisticsTensor *statisticsIn(const Persistent *tensor) const;
   /// Throws if `tensors` come from a call that was made before the model had its statistics.
   void requireCurrentCalls(llvm::ArrayRef<mlir::Value> tensors) const;
 
-  /// A model is being called only to see what it does.
+  /// Whether a model is being called only to see how it uses its layers.
   bool isProbing() const { return calls_ != nullptr; }
   /// The model whose steps are being built, or null.
   const Instance *lowered = nullptr;
 
 private:
-  /// A layer or a function.
+  /// The address of a layer or of a function.
   using Callee = const void *;
-  /// How a model uses one of those.
-  struct Role {
+  /// How a model uses a callee.
+  struct Usage {
     /// An argument is computed from the inputs without any weight.
     bool reads = false;
     /// In every call, the arguments are the inputs themselves, or those in another shape.
@@ -69,19 +71,19 @@ private:
     bool gives = false;
   };
   struct Probe {
-    llvm::DenseMap<Callee, Role> roles;
-    std::vector<mlir::Value> inputs;
+    llvm::DenseMap<Callee, Usage> usages;
+    llvm::SmallVector<mlir::Value> inputs;
   };
   struct Call {
     Callee model;
-    std::vector<mlir::Value> arguments, results;
-    /// For a call outside any step: the records before it, and whether it was standardized.
-    size_t records = 0;
+    llvm::SmallVector<mlir::Value> arguments, results;
+    /// For a call outside any step: how many sources precede it, and whether it was standardized.
+    size_t sourcesBefore = 0;
     bool isStandardized = false;
     lang::Span span = {};
   };
-  /// One `train` or `load`. Its place among them is the number by which the host knows it.
-  struct Record {
+  /// A `train` or `load` that gave a model its encoding. The host knows it by its index.
+  struct Source {
     InstancePtr model;
     lang::Span span;
     FoundEncoding encoding;
@@ -92,35 +94,31 @@ private:
     std::optional<Probe> probe = {};
   };
 
-  // Encodings.cpp
-  Record &addRecord(const InstancePtr &model, FoundEncoding encoding);
+  // Preprocessing.cpp
+  Source &addSource(const InstancePtr &model, FoundEncoding encoding);
   std::vector<const Instance *> layersOf(const Instance &model);
-  /// Absent if the model does not take such inputs.
+  /// Traces the model to see how it uses its layers. Gives nothing if it refuses such inputs.
   std::optional<Probe> probe(const InstancePtr &model, const InputBatch &inputs);
-  Role roleIn(Record &record, Callee layer, llvm::function_ref<InputBatch()> guess);
-  static void requireOwnInputs(const Record &record);
+  Usage usageIn(Source &source, Callee layer, llvm::function_ref<InputBatch()> guess);
+  static void requireOwnInputs(const Source &source);
 
   // ModelCalls.cpp
-  const Record *findStandardizing(const InstancePtr &model, const Arguments &arguments);
+  const Source *findStandardizing(const InstancePtr &model, const Arguments &arguments);
   Value callStandardized(const Instance &model, const Function *function,
-                         const Arguments &arguments, const Record *record,
-                         llvm::function_ref<Value(const Arguments &)> run);
+                         const Arguments &arguments, const Source *source, Commands::Run run);
   Arguments standardized(const Instance &model, const Function *function, Arguments arguments,
-                         const Record &record);
+                         const Source &source);
 
   Interpreter &interpreter_;
-  std::deque<Record> records_;
-  /// Those of the probe that is under way.
+  std::deque<Source> sources_;
+  /// The calls that the current probe has seen, or null.
   std::vector<Call> *calls_ = nullptr;
   std::vector<Call> scriptCalls_;
-  /// The inputs of a call that has yet to return are already as its layers need them.
+  /// Whether a call is under way whose inputs are already standardized.
   bool isInsideCall_ = false;
-  /// A model that the script has called has yet to return.
+  /// Whether a call of a model from the script's top level is under way.
   bool isInsideModel_ = false;
   llvm::DenseMap<const Persistent *, StatisticsTensor> statistics_;
 };
-
-/// The tensors in a value, however deep in lists.
-std::vector<mlir::Value> tensorsIn(const Value &value);
 
 } // namespace voltaic::frontend

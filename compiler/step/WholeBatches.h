@@ -1,19 +1,19 @@
-// Finishes an entry point that takes a batch, once it is known how its rows flow through it.
+// The last rewrites of an entry that takes a batch, which depend on how its rows flow through it.
 #pragma once
 
 #include "compiler/ir/Entries.h"
 #include "compiler/ir/Ops.h"
 
-namespace voltaic::frontend {
+namespace voltaic::step {
 
-/// Reduces each `bad_index` result to one flag for each row or, if it has no rows, to one in all.
-void reduceIndexChecks(mlir::func::FuncOp entry);
+/// Reduces the result of each check to one flag for each row or, if it has no rows, to a scalar.
+void reduceChecks(mlir::func::FuncOp entry);
 
 /// If rows interact only in the results `records`, makes those count for full batches alone, so
-/// that recording does not keep the step from being padded. Says whether it did.
+/// that recording does not keep the step from being padded. Returns whether it did.
 bool isolateRecords(mlir::func::FuncOp entry, llvm::ArrayRef<unsigned> records, int64_t rows);
 
-/// Makes the entry take exactly `rows` real rows, as it must if they interact.
+/// Makes the entry take exactly `rows` real rows, with no padding, as it must if they interact.
 void takeWholeBatches(mlir::func::FuncOp entry, int64_t rows,
                       const std::optional<vt::Cause> &interaction = std::nullopt);
 
@@ -21,4 +21,4 @@ void takeWholeBatches(mlir::func::FuncOp entry, int64_t rows,
 /// rows.
 void maskPadding(mlir::func::FuncOp step);
 
-} // namespace voltaic::frontend
+} // namespace voltaic::step

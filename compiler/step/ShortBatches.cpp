@@ -1,9 +1,9 @@
-#include "compiler/frontend/ShortBatches.h"
+#include "compiler/step/ShortBatches.h"
 
-#include "compiler/frontend/WholeBatches.h"
+#include "compiler/step/WholeBatches.h"
 #include "runtime/support/Counted.h"
 
-namespace voltaic::frontend {
+namespace voltaic::step {
 namespace {
 
 std::vector<vt::ConstantOp> splatsOf(mlir::func::FuncOp entry) {
@@ -15,7 +15,7 @@ std::vector<vt::ConstantOp> splatsOf(mlir::func::FuncOp entry) {
   return splats;
 }
 
-/// The graph of one row has other views than any other, so only its constants can be compared.
+/// A trace for one row lacks the broadcasts of a larger one, so only constants can be compared.
 std::optional<vt::Cause> findOtherConstant(mlir::func::FuncOp full, mlir::func::FuncOp oneRow) {
   const std::vector<vt::ConstantOp> own = splatsOf(full);
   const std::vector<vt::ConstantOp> theirs = splatsOf(oneRow);
@@ -30,15 +30,14 @@ std::optional<vt::Cause> findOtherConstant(mlir::func::FuncOp full, mlir::func::
 
 } // namespace
 
-ShortBatches::ShortBatches(Interpreter &interpreter, const EntryKey &key, int64_t rows,
-                           Tracer tracer)
-    : interpreter_(interpreter), key_(key), tracer_(tracer), full_(tracer(key, rows)),
+ShortBatches::ShortBatches(Tape &tape, Client &client, const Specialization &full, Tracer tracer)
+    : tape_(tape), client_(client), spec_(full), tracer_(tracer), full_(tracer(full)),
       analysis_(full_.function), obstacle_(analysis_.forwardInteraction()) {
-  if (obstacle_ || rows == 1)
+  if (obstacle_ || full.rows == 1)
     return;
-  // This stands for the sizes that only the runtime will know. One row would not do, since an axis
-  // of that length needs no broadcast and so gives another graph.
-  std::optional<TracedEntry> probe = tryTrace(rows == 2 ? 3 : 2);
+  // The probe stands for the sizes that only the runtime will know. One row would not do, since an
+  // axis of that length needs no broadcast and so gives another graph.
+  std::optional<TracedEntry> probe = tryTrace(full.rows == 2 ? 3 : 2);
   hasFixedSize_ = !probe;
   if (probe) {
     compareWith(*probe);
@@ -52,33 +51,33 @@ void ShortBatches::compareWith(const TracedEntry &other) {
   vt::PaddingAnalysis analysis(other.function);
   obstacle_ = other.rows < full_.rows ? analysis_.findDifference(analysis, full_.isolatedRecords)
                                       : analysis.findDifference(analysis_, full_.isolatedRecords);
-  // Two sizes may take the same branch where a third would not.
+  // Equal graphs are not enough, as two sizes may take the same branch where a third would not.
   for (auto [own, theirs] : llvm::zip(full_.decisions, other.decisions))
     if (!obstacle_ && own.margin != theirs.margin)
       obstacle_ = {own.place, "decides by the size of the batch"};
+}
+
+Specialization ShortBatches::specializationFor(int64_t rows) const {
+  return {spec_.key.shortBatch(rows), rows, spec_.length};
 }
 
 std::optional<TracedEntry> ShortBatches::tryTrace(int64_t rows) {
   mlir::Block &module = *full_.function->getBlock();
   mlir::Operation *last = &module.back();
   std::optional<TracedEntry> traced;
-  if (!interpreter_.speculate([&] { traced = tracer_(key_.shortBatch(rows), rows); }))
+  if (!client_.speculate([&] { traced = tracer_(specializationFor(rows)); }))
     while (&module.back() != last)
       module.back().erase();
   return traced;
 }
 
 void ShortBatches::failToTrace(int64_t rows) {
-  lang::Span statement = interpreter_.tape().here;
-  try {
-    tracer_(key_.shortBatch(rows), rows);
-  } catch (Error &error) {
-    error.diagnostic.note(statement,
-                          fmt::format("this is also compiled for a last batch of {}, since {}",
-                                      rt::counted(rows, "row"), obstacle_->describe()));
-    throw;
-  }
-  throw Error::silent();
+  Specialization spec = specializationFor(rows);
+  spec.notes.push_back(
+      {Site::Statement, fmt::format("this is also compiled for a last batch of {}, since {}",
+                                    rt::counted(rows, "row"), obstacle_->describe())});
+  tracer_(spec);
+  tape_.fail({"the model does not compile for its last batch"});
 }
 
 std::vector<mlir::func::FuncOp> ShortBatches::finish(llvm::ArrayRef<int64_t> totals,
@@ -121,4 +120,4 @@ std::vector<mlir::func::FuncOp> ShortBatches::finish(llvm::ArrayRef<int64_t> tot
   return entries;
 }
 
-} // namespace voltaic::frontend
+} // namespace voltaic::step

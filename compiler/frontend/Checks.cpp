@@ -1,18 +1,21 @@
-// Checks of values in the step. They travel with the checks of indices, and so name the row.
+#include "compiler/frontend/Checks.h"
+
 #include "compiler/frontend/Ancestry.h"
-#include "compiler/frontend/Mistakes.h"
-#include "runtime/abi/Entries.h"
 
 #include <llvm/Support/Path.h>
 
 namespace voltaic::frontend {
 namespace {
 
+std::string currentPlace(Interpreter &in) {
+  return llvm::sys::path::filename(in.tape().here.describe()).str();
+}
+
 bool beginsWithShapeOf(mlir::Value x, mlir::Value leading) {
   return vt::shapeOf(x).take_front(vt::rankOf(leading)) == vt::shapeOf(leading);
 }
 
-mlir::Value stretchedTo(vt::GraphBuilder &b, mlir::Value leading, mlir::Value x) {
+mlir::Value broadcastLeading(vt::GraphBuilder &b, mlir::Value leading, mlir::Value x) {
   return b.broadcast(leading, vt::shapeOf(x), llvm::to_vector(llvm::seq(vt::rankOf(leading))));
 }
 
@@ -23,14 +26,14 @@ public:
 
   /// A bool tensor of x's shape that is false where `x` has no effect. Null stands for all true.
   mlir::Value of(mlir::Value x, int depth = 0) {
-    constexpr int kMaxUsesInARow = 32;
+    constexpr int kMaxChainOfUses = 32;
     if (auto found = known_.find(x); found != known_.end())
       return found->second;
     mlir::Value any;
     for (mlir::OpOperand *use : llvm::to_vector(llvm::make_pointer_range(x.getUses()))) {
       if (use->getOwner()->use_empty() && !llvm::isa<vt::ReduceOp>(use->getOwner()))
         continue;
-      mlir::Value gate = depth < kMaxUsesInARow ? through(*use, depth) : mlir::Value();
+      mlir::Value gate = depth < kMaxChainOfUses ? through(*use, depth) : mlir::Value();
       if (!gate)
         return known_[x] = nullptr;
       any = any ? b_.apply(vt::Elementwise::Or, {any, gate}) : gate;
@@ -48,7 +51,8 @@ private:
       return nullptr;
     mlir::Value later = of(op->getResult(0), depth + 1);
     if (later)
-      later = sum ? stretchedTo(b_, later, use.get()) : b_.reshape(later, vt::shapeOf(use.get()));
+      later =
+          sum ? broadcastLeading(b_, later, use.get()) : b_.reshape(later, vt::shapeOf(use.get()));
     mlir::Value own = gateAt(use);
     if (own && later)
       return b_.apply(vt::Elementwise::And, {own, later});
@@ -62,7 +66,7 @@ private:
       return index == 1
                  ? op->getOperand(0)
                  : b_.apply(vt::Elementwise::Xor, {op->getOperand(0), b_.boolConstant(true)});
-    if (!llvm::isa<vt::MulOp, vt::GatedMulOp>(op) || !vt::elementOf(use.get()).isF32())
+    if (!llvm::isa<vt::MulOp, vt::GatedMulOp>(op) || !isFloat(vt::dtypeOf(use.get())))
       return nullptr;
     mlir::Value factor = op->getOperand(1 - index);
     if (isUniform(factor) || factor == use.get())
@@ -76,42 +80,46 @@ private:
 
 } // namespace
 
-void checkValues(Interpreter &interpreter, mlir::Value excess, std::string message,
-                 mlir::Value result) {
-  interpreter.indexChecks().emplace_back(std::move(message), excess);
-  if (result && beginsWithShapeOf(excess, result))
-    interpreter.tape().notes.checkedResults[excess] = result;
+void stopWhere(Interpreter &in, mlir::Value flags, std::string_view what,
+               std::string_view problem) {
+  in.checks().push_back(
+      {Role::BadIndex, fmt::format("{} at {} {}", what, currentPlace(in), problem), flags});
 }
 
-void checkWeightsAgree(Interpreter &interpreter, const Value &left, const Value &right) {
+void checkValues(Interpreter &in, mlir::Value excess, std::string message, mlir::Value result) {
+  in.checks().push_back({Role::BadValue, std::move(message), excess});
+  if (result && beginsWithShapeOf(excess, result))
+    in.tape().notes.checkedResults[excess] = result;
+}
+
+void checkWeightsAgree(Interpreter &in, const Value &left, const Value &right) {
   const auto *first = left.as<Tensor>();
   const auto *second = right.as<Tensor>();
   if (!first || !second || !first->weights || !second->weights ||
       first->weights == second->weights ||
       !vt::broadcastShapes(vt::shapeOf(first->weights), vt::shapeOf(second->weights)))
     return;
-  vt::GraphBuilder &b = interpreter.tape().builder();
+  vt::GraphBuilder &b = in.tape().builder();
   mlir::Value zero = b.floatConstant(0);
   mlir::Value gap = b.apply(vt::Elementwise::Abs,
                             b.apply(vt::Elementwise::Sub, {first->weights, second->weights}));
   mlir::Value isZero =
       b.apply(vt::Elementwise::Eq, {b.convert(second->value, b.getF32Type()), zero});
-  checkValues(interpreter, b.apply(vt::Elementwise::Select, {isZero, zero, gap}),
+  checkValues(in, b.apply(vt::Elementwise::Select, {isZero, zero, gap}),
               fmt::format("the two sides at {} carry weights that differ by {}, as where only one "
                           "has the label -100; unpack each with `values, weights = ...`, and "
                           "combine those",
-                          llvm::sys::path::filename(interpreter.tape().here.describe()).str(),
-                          schema::kValueMark));
+                          currentPlace(in), schema::kValueMark));
 }
 
 void limitChecksToWhatCounts(Tape &tape, Trace &trace) {
   vt::GraphBuilder &b = tape.builder();
   Gates gates(b);
-  for (mlir::Value &excess : llvm::make_second_range(trace.checks))
+  for (auto &[role, message, excess] : trace.checks)
     if (mlir::Value result = tape.notes.checkedResults.lookup(excess))
       if (mlir::Value gate = gates.of(result))
         excess = b.apply(vt::Elementwise::Select,
-                         {stretchedTo(b, gate, excess), excess, b.floatConstant(0)});
+                         {broadcastLeading(b, gate, excess), excess, b.floatConstant(0)});
 }
 
 } // namespace voltaic::frontend

@@ -3,27 +3,17 @@
 #pragma once
 
 #include "compiler/autograd/Padding.h"
-#include "compiler/frontend/Interpreter.h"
-#include "runtime/abi/Fields.h"
+#include "compiler/step/Entry.h"
 
-namespace voltaic::frontend {
-
-/// An entry as it was traced for one size of batch, with its `vt.batch` markers.
-struct TracedEntry {
-  mlir::func::FuncOp function;
-  int64_t rows = 0;
-  std::vector<Trace::Decision> decisions = {};
-  /// The results that count for full batches alone: see `isolateRecords`.
-  std::vector<unsigned> isolatedRecords = {};
-};
+namespace voltaic::step {
 
 class ShortBatches {
 public:
-  /// Adds an entry with that key to the end of the module.
-  using Tracer = llvm::function_ref<TracedEntry(const EntryKey &key, int64_t rows)>;
+  /// Adds the entry for a specialization to the end of the module.
+  using Tracer = llvm::function_ref<TracedEntry(const Specialization &)>;
 
   /// Traces the entry for a full batch, and finds out whether it may be padded.
-  ShortBatches(Interpreter &interpreter, const EntryKey &key, int64_t rows, Tracer tracer);
+  ShortBatches(Tape &tape, Client &client, const Specialization &full, Tracer tracer);
 
   const TracedEntry &full() const { return full_; }
   const std::optional<vt::Cause> &interaction() const { return analysis_.interaction(); }
@@ -33,25 +23,26 @@ public:
   void compareWith(const TracedEntry &other);
 
   /// Adds an entry for the last batch of each of `totals` if it needs one, and returns all entries.
-  /// A size that needs one but does not compile is an error only for the totals that are
-  /// `required`.
+  /// A size that needs one but does not compile is an error only for the `required` totals.
   std::vector<mlir::func::FuncOp> finish(llvm::ArrayRef<int64_t> totals,
                                          llvm::ArrayRef<int64_t> required);
 
 private:
-  /// Nothing if the script does not compile for that size.
+  Specialization specializationFor(int64_t rows) const;
+  /// Gives nothing if the model does not compile for that size.
   std::optional<TracedEntry> tryTrace(int64_t rows);
   /// Repeats a trace that has failed, so that its error is reported.
   void failToTrace(int64_t rows);
 
-  Interpreter &interpreter_;
-  EntryKey key_;
+  Tape &tape_;
+  Client &client_;
+  Specialization spec_;
   Tracer tracer_;
   TracedEntry full_;
   vt::PaddingAnalysis analysis_;
   std::optional<vt::Cause> obstacle_;
-  /// The script names the batch's size, so there is no smaller program to compare with.
+  /// Whether the model compiles only for the full size, so that nothing can be compared with it.
   bool hasFixedSize_ = false;
 };
 
-} // namespace voltaic::frontend
+} // namespace voltaic::step

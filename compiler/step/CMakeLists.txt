@@ -1,0 +1,1 @@
+voltaic_compiler_library(voltaic_step_builder voltaic_autograd)
