@@ -171,6 +171,7 @@ TEST_F(TwoPhases, EvaluationMeasuresBothAndChangesNothing) {
 TEST_F(TwoPhases, AShortBatchGetsItsOwnStep) {
   // Through the first update, each row affects the second phase's output for every other row.
   dataset.split_sizes = {kRows + 2, 0, 0};
+  settings.last_batch = schema::LastBatch::Kept;
   build({teaching(), distilling({student})});
   EXPECT_TRUE(vt::causeOf(vt::findEntry(*module, {EntryKind::Train}), vt::kPaddingObstacleAttr));
   ports[Role::Input] = {2, 0};
