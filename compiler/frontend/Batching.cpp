@@ -3,7 +3,6 @@
 #include "compiler/ir/Scan.h"
 
 #include <llvm/ADT/ScopeExit.h>
-#include <llvm/ADT/SetVector.h>
 
 namespace voltaic::frontend {
 namespace {
@@ -19,7 +18,7 @@ public:
 
   /// `scan` is the op whose body is being batched, if there is one.
   Tensors run(ArrayRef<mlir::Value> results, Operation *scan = nullptr) {
-    std::vector<Operation *> ops = findVarying(results);
+    llvm::SmallVector<Operation *> ops = findVarying(results);
     while (separateGradients(ops))
       ops = findVarying(results);
     for (Operation *op : ops) {
@@ -46,22 +45,10 @@ private:
   }
 
   /// The ops that `results` need and that differ from case to case, in program order.
-  std::vector<Operation *> findVarying(ArrayRef<mlir::Value> results) {
-    varying_.clear();
-    Tensors pending(cases_.keys());
-    while (!pending.empty())
-      for (Operation *user : pending.pop_back_val().getUsers())
-        if (varying_.insert(user).second)
-          llvm::append_range(pending, user->getResults());
-
-    llvm::SetVector<Operation *, std::vector<Operation *>> needed;
-    for (pending.assign(results); !pending.empty();)
-      if (Operation *op = pending.pop_back_val().getDefiningOp();
-          varying_.contains(op) && needed.insert(op))
-        llvm::append_range(pending, op->getOperands());
-    std::vector<Operation *> ops = needed.takeVector();
-    llvm::sort(ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-    return ops;
+  llvm::SmallVector<Operation *> findVarying(ArrayRef<mlir::Value> results) {
+    varying_ = vt::findDependents(Tensors(cases_.keys()));
+    return vt::findProducers(
+        results, [&](mlir::Value one) { return !varying_.contains(one.getDefiningOp()); });
   }
 
   /// Each case has its own gradient for a tensor that all cases share, so each needs its own copy

@@ -11,35 +11,14 @@ using namespace mlir;
 namespace voltaic::vt {
 namespace {
 
-/// The ops that `values` need, in program order. The search ends at values for which `stops` holds.
-SmallVector<Operation *> findProducers(SmallVector<Value> values, function_ref<bool(Value)> stops) {
-  llvm::SetVector<Operation *> ops;
-  while (!values.empty()) {
-    Value value = values.pop_back_val();
-    if (Operation *op = value.getDefiningOp(); op && !stops(value) && ops.insert(op))
-      llvm::append_range(values, op->getOperands());
-  }
-  auto sorted = llvm::to_vector(ops);
-  llvm::sort(sorted, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  return sorted;
-}
-
 /// The ops that depend on a placeholder. A `vt.grad` among them also needs all that lies between
 /// its inputs and its output, even what does not change.
 DenseSet<Operation *> findChanging(ArrayRef<Value> placeholders) {
-  DenseSet<Operation *> changing;
-  SmallVector<Value> pending(placeholders);
-  SmallVector<GradOp> gradients;
-  while (!pending.empty())
-    for (Operation *user : pending.pop_back_val().getUsers())
-      if (changing.insert(user).second) {
-        llvm::append_range(pending, user->getResults());
-        if (auto grad = dyn_cast<GradOp>(user))
-          gradients.push_back(grad);
-      }
-  for (GradOp grad : gradients) {
+  DenseSet<Operation *> changing = findDependents(placeholders);
+  for (Operation *user : llvm::filter_to_vector(changing, llvm::IsaPred<GradOp>)) {
+    auto grad = cast<GradOp>(user);
     DenseSet<Value> reached(llvm::from_range, grad.getInputs());
-    for (Operation *op : findProducers({grad.getOutput()}, [](Value) { return false; }))
+    for (Operation *op : findProducers(grad.getOutput(), [](Value) { return false; }))
       if (llvm::any_of(op->getOperands(), [&](Value one) { return reached.contains(one); })) {
         reached.insert_range(op->getResults());
         changing.insert(op);
@@ -74,6 +53,27 @@ llvm::BitVector findNeededResults(ScanOp scan) {
 }
 
 } // namespace
+
+SmallVector<Operation *> findProducers(ValueRange values, function_ref<bool(Value)> stops) {
+  llvm::SetVector<Operation *> ops;
+  for (SmallVector<Value> pending(values); !pending.empty();) {
+    Value value = pending.pop_back_val();
+    if (Operation *op = value.getDefiningOp(); op && !stops(value) && ops.insert(op))
+      llvm::append_range(pending, op->getOperands());
+  }
+  auto sorted = llvm::to_vector(ops);
+  llvm::sort(sorted, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  return sorted;
+}
+
+DenseSet<Operation *> findDependents(ValueRange values) {
+  DenseSet<Operation *> dependents;
+  for (SmallVector<Value> pending(values); !pending.empty();)
+    for (Operation *user : pending.pop_back_val().getUsers())
+      if (dependents.insert(user).second)
+        llvm::append_range(pending, user->getResults());
+  return dependents;
+}
 
 ScanOp closeScan(GraphBuilder &builder, const OpenScan &open) {
   auto placeholders = llvm::to_vector(llvm::concat<const Value>(open.carried, open.items));

@@ -5,6 +5,12 @@
 
 namespace voltaic::vt {
 
+/// The ops that `values` need, in program order. The search ends at values for which `stops` holds.
+llvm::SmallVector<mlir::Operation *> findProducers(mlir::ValueRange values,
+                                                   llvm::function_ref<bool(mlir::Value)> stops);
+/// The ops that depend on any of `values`.
+llvm::DenseSet<mlir::Operation *> findDependents(mlir::ValueRange values);
+
 /// A loop whose body still lies among the ops of the enclosing block. `carried` and `items` are
 /// placeholders: any values, such as block arguments, that stand for nothing else.
 struct OpenScan {

@@ -109,7 +109,7 @@ Real combine(vt::ReduceOp op, Operands operands, size_t index, ArrayRef<Real> te
 }
 
 template <typename Real>
-Tensor reduce(vt::ReduceOp op, Operands operands) {
+Tensor evaluateSum(vt::ReduceOp op, Operands operands) {
   const Tensor &input = *operands[0];
   Tensor result = Tensor::zeros(op.getType());
   TermOffsets at = std::move(termOffsetsOf(op, operands).front());
@@ -123,7 +123,7 @@ Tensor reduce(vt::ReduceOp op, Operands operands) {
 }
 
 template <typename Real>
-Tensor contract(vt::ContractOp op, Operands operands) {
+Tensor evaluateSum(vt::ContractOp op, Operands operands) {
   Tensor result = Tensor::zeros(op.getType());
   std::vector<TermOffsets> offsets = termOffsetsOf(op, operands);
   const TermOffsets &lhs = offsets[0];
@@ -199,7 +199,7 @@ Tensor gather(vt::GatherOp op, const Tensor &table, const Tensor &ids) {
 }
 
 template <typename Real>
-Tensor scatterAdd(vt::ScatterAddOp op, Operands operands) {
+Tensor evaluateSum(vt::ScatterAddOp op, Operands operands) {
   ArrayRef<int64_t> idShape = vt::shapeOf(op.getIds());
   Lookup sizes(vt::shapeOf(op), idShape, op.getShared());
   int64_t count = sizes.places;
@@ -312,7 +312,6 @@ std::vector<TermOffsets> termOffsetsOf(mlir::Operation *op, Operands operands) {
 }
 
 std::optional<Tensor> evaluate(mlir::Operation *op, Operands operands, Precision precision) {
-  bool single = precision == Precision::Single;
   return llvm::TypeSwitch<mlir::Operation *, std::optional<Tensor>>(op)
       .Case([&](vt::ConstantOp constant) { return Tensor::fromAttribute(constant.getValue()); })
       .Case([&](vt::IotaOp indices) { return iota(indices); })
@@ -329,14 +328,9 @@ std::optional<Tensor> evaluate(mlir::Operation *op, Operands operands, Precision
       .Case([&](vt::WindowOp view) { return window(view, *operands[0]); })
       .Case([&](vt::SpreadOp view) { return spread(view, *operands[0]); })
       .Case([&](vt::GatherOp lookup) { return gather(lookup, *operands[0], *operands[1]); })
-      .Case([&](vt::ScatterAddOp sum) {
-        return single ? scatterAdd<float>(sum, operands) : scatterAdd<double>(sum, operands);
-      })
-      .Case([&](vt::ReduceOp sum) {
-        return single ? reduce<float>(sum, operands) : reduce<double>(sum, operands);
-      })
-      .Case([&](vt::ContractOp sum) {
-        return single ? contract<float>(sum, operands) : contract<double>(sum, operands);
+      .Case<vt::ScatterAddOp, vt::ReduceOp, vt::ContractOp>([&](auto sum) {
+        return precision == Precision::Single ? evaluateSum<float>(sum, operands)
+                                              : evaluateSum<double>(sum, operands);
       })
       .Default([](mlir::Operation *) { return std::nullopt; });
 }

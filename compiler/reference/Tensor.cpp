@@ -1,9 +1,5 @@
 #include "compiler/reference/Tensor.h"
 
-#include <fmt/format.h>
-
-#include <cmath>
-
 namespace voltaic::reference {
 
 Tensor Tensor::zeros(mlir::Type type) {
@@ -48,17 +44,6 @@ std::vector<uint32_t> Tensor::toWords() const {
   for (double value : values)
     words.push_back(Scalar(value, kind).bits);
   return words;
-}
-
-std::string describeDifference(const Tensor &actual, const Tensor &expected) {
-  if (actual.type != expected.type)
-    return "the types differ";
-  for (auto [index, a, b] : llvm::enumerate(actual.values, expected.values))
-    if (std::bit_cast<uint64_t>(a) != std::bit_cast<uint64_t>(b) &&
-        !(std::isnan(a) && std::isnan(b)))
-      return fmt::format("element {} of [{}] is {}, not {}", index,
-                         fmt::join(actual.type.getShape(), ", "), a, b);
-  return {};
 }
 
 } // namespace voltaic::reference

@@ -3,7 +3,6 @@
 
 #include "compiler/math/Scalar.h"
 
-#include <string>
 #include <vector>
 
 namespace voltaic::reference {
@@ -23,8 +22,5 @@ struct Tensor {
 
   DType element() const { return vt::dtypeOf(type); }
 };
-
-/// Describes the first element whose bits differ, or is empty. All NaNs count as equal.
-std::string describeDifference(const Tensor &actual, const Tensor &expected);
 
 } // namespace voltaic::reference

@@ -38,15 +38,14 @@ private:
         llvm::any_of(op->getOperands(), [&](Value one) { return places.contains(one); });
     std::optional<int64_t> usual = isReached ? std::nullopt : usualPlace(result, axis);
     for (int64_t place : llvm::seq(vt::rankOf(result))) {
-      std::optional<vt::Shape> operandAxes = vt::shapeOf(result)[place] % axis.getCount() == 0
-                                                 ? operandAxesOf(result, place, axis.getCount())
-                                                 : std::nullopt;
-      if (!operandAxes)
+      std::optional<vt::Shape> axes = vt::shapeOf(result)[place] % axis.getCount() == 0
+                                          ? operandAxesOf(result, place, axis.getCount())
+                                          : std::nullopt;
+      if (!axes)
         continue;
       bool continues = false;
       for (OpOperand &operand : op->getOpOperands())
-        if (places.lookup_or(operand.get(), kNowhere) ==
-            (*operandAxes)[operand.getOperandNumber()]) {
+        if (places.lookup_or(operand.get(), kNowhere) == (*axes)[operand.getOperandNumber()]) {
           inside.insert(&operand);
           continues = true;
         }

@@ -17,11 +17,10 @@ std::optional<Barrier> SlicedRegion::sourceOf(Barrier barrier, bool detaches) co
   SmallVector<Barrier> path{barrier};
   Operation *source = barrier.use->get().getDefiningOp();
   while (isView(source)) {
-    std::optional<vt::Shape> operandAxes =
-        operandAxesOf(source->getResult(0), path.back().axis, count);
-    if (!operandAxes || operandAxes->front() == kInvariant)
+    std::optional<vt::Shape> axes = operandAxesOf(source->getResult(0), path.back().axis, count);
+    if (!axes || axes->front() == kInvariant)
       return std::nullopt;
-    path.push_back({&source->getOpOperand(0), operandAxes->front()});
+    path.push_back({&source->getOpOperand(0), axes->front()});
     source = source->getOperand(0).getDefiningOp();
   }
   if (!ops.contains(source) || source->getNumOperands() == 0)

@@ -1,14 +1,23 @@
-// Copies a block's ops so that they compute one chunk of an axis.
+// Copies a block's ops so that they compute one chunk of an axis. A chunk is a run of the axis's
+// slices, which IterationSpace.h defines.
 #pragma once
 
 #include "compiler/ir/Scan.h"
-#include "compiler/tiling/AxisMap.h"
 
 #include <llvm/ADT/MapVector.h>
 
 namespace voltaic::tiling {
 
+using vt::kInvariant;
 using OpSet = llvm::DenseSet<mlir::Operation *>;
+
+/// For each operand, the axis that holds the same slices as `axis` of `result`, or `kInvariant`.
+/// Nothing if the `Slicer` cannot compute a chunk of the result from chunks of the operands.
+std::optional<vt::Shape> operandAxesOf(mlir::OpResult result, int64_t axis, int64_t count);
+
+inline bool isView(mlir::Operation *op) {
+  return llvm::isa_and_present<vt::BroadcastOp, vt::TransposeOp, vt::ReshapeOp, vt::WindowOp>(op);
+}
 
 /// Each new op stands beside its original, which stays. In a last chunk, the slices past the axis's
 /// end hold arbitrary values.

@@ -31,7 +31,7 @@ public:
 
   struct Slope {
     double value = 0;
-    /// The root of the terms' squares, which does not vanish when they cancel.
+    /// The Euclidean norm of the terms, which serves as a scale even when their sum cancels.
     double size = 0;
   };
 
@@ -138,7 +138,7 @@ void expectRightDerivatives(llvm::function_ref<Value(Graph &)> build) {
 struct Rule {
   Elementwise kind;
   int operands = 1;
-  /// Where the first operand's range starts.
+  /// The lower end of the range of the first operand's values.
   double lowest = -3;
 };
 
@@ -249,7 +249,7 @@ TEST(Gradient, OfGatherAndScatter) {
   }
 }
 
-/// A recurrent layer. With `depth` above 1, each turn runs another such layer.
+/// A recurrent layer. With `depth` above 1, each iteration runs another such layer.
 Value recur(Graph &g, Value first, Value sequence, Value weight, Value bias, int depth) {
   vt::OpenScan open;
   open.length = vt::shapeOf(sequence).front();

@@ -50,8 +50,8 @@ private:
   rt::Call call;
 };
 
-/// In units of the last place of `exact`. A NaN, an infinity or a zero that is wrong, if only in
-/// its sign, is infinitely far off.
+/// The error in units of the last place of `exact`. A NaN, an infinity or a zero that is wrong, if
+/// only in its sign, is infinitely far off.
 double ulpsOff(float actual, double exact, bool flushes) {
   if (std::isnan(exact) || std::isnan(actual))
     return std::isnan(exact) && std::isnan(actual) ? 0 : kInf;

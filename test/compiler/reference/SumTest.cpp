@@ -95,7 +95,7 @@ TEST(Order, TheGreatestTermIsNanIfAnyIs) {
 
 // ---- Short batches ----
 
-/// From a batch of shape [rows, 3, 4], a weight [4, 5] and a bias [5], a loss for each row.
+/// Computes a loss for each row from a batch [rows, 3, 4], a weight [4, 5] and a bias [5].
 using Model = Value (*)(Graph &, Value x, Value weight, Value bias);
 
 Value alongFirstAxis(Graph &g, Value x, Value weight, Value bias) {

@@ -5,6 +5,7 @@
 #include "compiler/reference/Interpreter.h"
 #include "compiler/transforms/Passes.h"
 #include "test/compiler/support/Dice.h"
+#include "test/compiler/support/Difference.h"
 #include "test/compiler/support/RandomGraph.h"
 
 #include <gtest/gtest.h>

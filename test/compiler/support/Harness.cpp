@@ -10,6 +10,7 @@
 #include "runtime/backends/cpu/CpuBackend.h"
 #include "runtime/backends/cuda/GpuBackend.h"
 #include "runtime/exec/Executor.h"
+#include "test/compiler/support/Difference.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -110,7 +111,7 @@ std::string findDifference(const rt::Artifact &artifact, ModuleOp module,
                            schema::Device device, int threads) {
   std::vector<Tensor> actual = execute(artifact, functionIn(module), arguments, device, threads);
   for (size_t result : llvm::seq(expected.size()))
-    if (std::string difference = reference::describeDifference(actual[result], expected[result]);
+    if (std::string difference = describeDifference(actual[result], expected[result]);
         !difference.empty())
       return fmt::format("result {}: {}", result, difference);
   return {};

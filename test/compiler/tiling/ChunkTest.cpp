@@ -1,4 +1,5 @@
-// Chunks and recomputation keep the bits of the whole. Built once for the CPU and once for the GPU.
+// Chunks and rematerialization keep the bits of the whole. Built once for the CPU and once for the
+// GPU.
 #include "compiler/autograd/Passes.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/tiling/Chunks.h"
@@ -62,7 +63,7 @@ TEST_F(Kernels, SumsCarryTheirChainsFromChunkToChunk) {
   }
 }
 
-/// Ready for planning.
+/// A random graph that has been differentiated and optimized, as tiling expects.
 RandomGraph optimizedGraph(MLIRContext &context, uint64_t seed) {
   RandomGraph graph = makeRandomGraph(
       context, seed, {.draws = 6, .gradient = true, .state = true, .indexing = true});
