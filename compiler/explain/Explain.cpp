@@ -1,16 +1,14 @@
 #include "compiler/explain/Explain.h"
 
 #include "compiler/schedule/Cost.h"
-#include "compiler/schedule/Passes.h"
-#include "compiler/schedule/Ports.h"
-#include "compiler/schedule/Sparse.h"
+#include "compiler/schedule/Liveness.h"
+#include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Storage.h"
 #include "compiler/target/cpu/Launches.h"
 #include "compiler/target/cpu/Tiling.h"
 #include "runtime/support/Bytes.h"
 #include "runtime/support/Counted.h"
 
-#include <llvm/ADT/SetVector.h>
 #include <llvm/Support/Path.h>
 
 #include <fmt/ranges.h>
@@ -24,6 +22,7 @@ namespace {
 
 using rt::counted;
 using rt::showBytes;
+using schedule::arenaOffsetOf;
 using vt::GroupKind;
 using vt::GroupOp;
 
@@ -43,7 +42,8 @@ int64_t operationsIn(Region &region) {
 }
 
 bool isCopy(GroupOp group) {
-  return !group.reduces() && group.getInputs().size() == 1 && operationsIn(group.getBody()) == 0;
+  return !group.reduces() && group.getInputs().size() == 1 &&
+         operationsIn(group.getEpilogue()) == 0;
 }
 
 std::string_view mainWorkOf(GroupKind kind) {
@@ -59,13 +59,13 @@ std::string_view mainWorkOf(GroupKind kind) {
   }
 }
 
-Decision explainSparsity(const schedule::SparseFactor &factor) {
+Decision explainSparsity(GroupOp group, vt::SparseAttr weight) {
+  double density = group.getDensity(weight.getLoop(), weight.getTerms().size());
   return {"sparsity",
-          fmt::format("skips {:.0f}% of `{}`, and packs the rest in {}",
-                      100 * (1 - factor.keptShare), factor.name.str(),
-                      showBytes(factor.values.size() * sizeof(float))),
+          fmt::format("skips {:.0f}% of `{}`, and packs the rest in {}", 100 * (1 - density),
+                      weight.getName().str(), showBytes(weight.getValues().getRawData().size())),
           fmt::format("the weight has a mask, and that share of its blocks of {} outputs is zero",
-                      schedule::kBlockOutputs)};
+                      vt::kBlockOutputs)};
 }
 
 class Explainer {
@@ -84,7 +84,7 @@ private:
   std::string refer(Operation *op) const { return fmt::format("#{}", numbers.at(op)); }
 
   std::string nameOf(Value tensor) const {
-    tensor = schedule::ownerOf(tensor);
+    tensor = schedule::aliasRootOf(tensor);
     std::string shape = fmt::format("[{}]", fmt::join(vt::shapeOf(tensor), ", "));
     if (auto argument = dyn_cast<BlockArgument>(tensor)) {
       if (auto scan = dyn_cast<vt::ScanOp>(argument.getOwner()->getParentOp()))
@@ -104,6 +104,7 @@ private:
 
   std::vector<Step> stepsOf(Block &block) {
     std::vector<Step> steps;
+    schedule::Liveness liveness(block);
     for (Operation &op : block) {
       if (!numbers.contains(&op))
         continue;
@@ -116,7 +117,7 @@ private:
       if (auto scan = dyn_cast<vt::ScanOp>(op))
         explainScan(scan, step);
       else
-        explainGroup(cast<GroupOp>(op), step);
+        explainGroup(cast<GroupOp>(op), liveness, step);
     }
     return steps;
   }
@@ -125,7 +126,7 @@ private:
     step.name = fmt::format("turns_{}", scan.getLength());
     std::string temporaries =
         showBytes(scan->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt());
-    if (cpu::runsTurnsSideBySide(scan))
+    if (cpu::isParallelScan(scan))
       step.decisions.push_back(
           {"fusion", "one kernel, with a turn for each tile",
            fmt::format("no turn needs another, so each keeps its {} of temporaries in its "
@@ -139,16 +140,17 @@ private:
     step.body = stepsOf(scan.getBody().front());
   }
 
-  void explainGroup(GroupOp group, Step &step) {
+  void explainGroup(GroupOp group, const schedule::Liveness &liveness, Step &step) {
     step.name = cpu::kernelStem(group);
     step.decisions.push_back(explainFusion(group));
-    if (group->hasAttr(vt::kRepeatedAttr))
+    if (group->hasAttr(vt::kRematerializedAttr))
       step.decisions.push_back({"memory", "it repeats an earlier kernel",
                                 "to keep that one's results until now would exceed the budget"});
-    if (schedule::isSparse(group))
-      step.decisions.push_back(explainSparsity(schedule::SparseFactor(group)));
-    else if (std::string reason = schedule::whyNotSparse(group); !reason.empty())
-      step.decisions.push_back({"sparsity", "dense, with the pruned weights as zeros", reason});
+    if (group.getSparse())
+      step.decisions.push_back(explainSparsity(group, group.getSparseAttr()));
+    else if (std::optional<StringRef> reason = group.getDenseBecause())
+      step.decisions.push_back(
+          {"sparsity", "dense, with the pruned weights as zeros", reason->str()});
     if (schedule::callsLibrary(group)) {
       step.decisions.push_back({"layout", "every tensor is row-major",
                                 "oneDNN takes no panels, and makes the copies that it wants"});
@@ -156,7 +158,7 @@ private:
       step.decisions.push_back(explainLayout(group));
       explainTiles(group, step.decisions);
     }
-    explainResults(group, step.decisions);
+    explainResults(group, liveness, step.decisions);
   }
 
   /// Why the kernel of `use` could not take the value from registers.
@@ -195,15 +197,15 @@ private:
   }
 
   Decision explainFusion(GroupOp group) const {
-    std::string work = counted(operationsIn(group.getBody()), "elementwise operation");
+    std::string work = counted(operationsIn(group.getEpilogue()), "elementwise operation");
     if (isCopy(group)) {
       work = "a copy of " + nameOf(group.getInputs().front());
     } else if (group.reduces()) {
-      int64_t before = operationsIn(group.getTerm());
+      int64_t before = operationsIn(group.getPrologue());
       work = fmt::format("{}{} of {} terms{}",
                          before == 0 ? "" : counted(before, "operation") + " on each term of ",
                          mainWorkOf(group.getKind()), ShapedType::getNumElements(group.getSummed()),
-                         operationsIn(group.getBody()) == 0 ? "" : ", then " + work);
+                         operationsIn(group.getEpilogue()) == 0 ? "" : ", then " + work);
     }
     llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>> reasons;
     for (Value result : group.getResults()) {
@@ -216,7 +218,7 @@ private:
   }
 
   Decision explainLayout(GroupOp group) const {
-    int64_t chosen = static_cast<int64_t>(group.getVectorLoop().value_or(vt::kNoLoop));
+    int64_t chosen = group.getVectorLoop();
     auto show = [&](int64_t loop) {
       return loop == vt::kNoLoop
                  ? std::string("scalar code")
@@ -234,7 +236,7 @@ private:
               fmt::format("its readers want that, but the original is {}",
                           showLayout(group.getInputs().front()))};
 
-    if (schedule::isSparse(group))
+    if (group.getSparse())
       return {"layout", choice, "the weight's blocks lie along that loop"};
     SmallVector<int64_t> others = schedule::vectorLoopCandidates(group);
     llvm::erase(others, chosen);
@@ -257,14 +259,14 @@ private:
     cpu::Tiling tiling(group, nest, target, tactic);
     if (tiling.rows.size * tiling.columns.size * tiling.otherPoints == 1)
       return;
-    int64_t columns = schedule::isSparse(group) ? schedule::kBlockOutputs : tiling.columns.tile;
+    int64_t columns = group.getSparse() ? vt::kBlockOutputs : tiling.columns.microtile;
     if (group.getKind() == GroupKind::Contract)
       decisions.push_back(
-          {"registers", fmt::format("a tile of {} x {}", tiling.rows.tile, columns),
+          {"registers", fmt::format("a tile of {} x {}", tiling.rows.microtile, columns),
            fmt::format("{} of the {} registers for sums, and {} rows in the last of {}",
-                       tiling.rows.tile * columns / tiling.lanes, target.accumulators,
-                       (tiling.rows.size - 1) % tiling.rows.tile + 1,
-                       counted(tiling.rows.tiles(), "tile"))});
+                       tiling.rows.microtile * columns / tiling.lanes, target.accumulators,
+                       (tiling.rows.size - 1) % tiling.rows.microtile + 1,
+                       counted(tiling.rows.microtiles(), "tile"))});
     decisions.push_back(
         {"tiles",
          fmt::format("{} of {} x {} x {}, {} first", counted(tiling.launchTiles(), "tile"),
@@ -276,56 +278,39 @@ private:
              : fmt::format("`--tune` measured that {} ran faster", tactic.name)});
   }
 
-  static Operation *lastReaderOf(Value tensor) {
-    Operation *last = tensor.getDefiningOp();
-    for (Operation &op : *tensor.getParentBlock())
-      if (llvm::any_of(op.getOperands(),
-                       [&](Value read) { return schedule::ownerOf(read) == tensor; }))
-        last = &op;
-    return last;
-  }
-
-  static int64_t offsetOf(OpResult result) {
-    return result.getOwner()->getAttrOfType<DenseI64ArrayAttr>(
-        vt::kOffsetsAttr)[result.getResultNumber()];
-  }
-
-  void explainResults(GroupOp group, std::vector<Decision> &decisions) const {
+  void explainResults(GroupOp group, const schedule::Liveness &liveness,
+                      std::vector<Decision> &decisions) const {
     for (OpResult result : group.getResults()) {
       if (vt::rankOf(result) == 0)
         continue;
       std::string size = showBytes(bytesOf(result));
-      Operation *last = lastReaderOf(result);
-      if (offsetOf(result) == vt::kElsewhere)
+      Operation *last = liveness.lastUseOf(result);
+      if (arenaOffsetOf(result) == vt::kElsewhere)
         decisions.push_back({"memory", size + " written straight to its final place",
                              "all readers of what was there have run"});
       else
-        decisions.push_back({"memory",
-                             fmt::format("{} at offset {} of the arena", size, offsetOf(result)),
-                             fmt::format("the first gap that is free until {}",
-                                         numbers.contains(last) ? refer(last) : "the end")});
+        decisions.push_back(
+            {"memory", fmt::format("{} at offset {} of the arena", size, arenaOffsetOf(result)),
+             fmt::format("the first gap that is free until {}",
+                         numbers.contains(last) ? refer(last) : "the end")});
     }
   }
 
   std::vector<Decision> explainMemory() {
-    // What each step adds to the bytes in use, and what it frees once it is done.
-    DenseMap<Operation *, int64_t> taken, freed;
-    int64_t total = 0;
-    for (Operation &op : function.front())
-      if (numbers.contains(&op))
-        for (OpResult result : op.getResults())
-          if (offsetOf(result) != vt::kElsewhere) {
-            total += bytesOf(result);
-            taken[&op] += bytesOf(result);
-            freed[lastReaderOf(result)] += bytesOf(result);
-          }
-    int64_t inUse = 0;
-    std::pair<int64_t, Operation *> fullest;
+    auto bytesInArena = [](auto &&tensors) {
+      int64_t bytes = 0;
+      for (Value tensor : tensors)
+        bytes += arenaOffsetOf(tensor) == vt::kElsewhere ? 0 : bytesOf(tensor);
+      return bytes;
+    };
+    schedule::Liveness liveness(function.front());
+    int64_t total = 0, freed = 0;
+    std::pair<int64_t, Operation *> peak;
     for (Operation &op : function.front()) {
-      inUse += taken.lookup(&op);
-      if (inUse > fullest.first)
-        fullest = {inUse, &op};
-      inUse -= freed.lookup(&op);
+      total += bytesInArena(op.getResults());
+      if (total - freed > peak.first)
+        peak = {total - freed, &op};
+      freed += bytesInArena(liveness.killedBy(op));
     }
     auto planned = [&](StringRef name) {
       return showBytes(module->getAttrOfType<IntegerAttr>(name).getInt());
@@ -333,11 +318,11 @@ private:
     return {{"state", planned(vt::kStateBytesAttr),
              "weights and optimizer state stay in the layouts that the training step wants"},
             {"arena", planned(vt::kArenaBytesAttr),
-             fmt::format(
-                 "every entry shares it; this one has {} of temporaries in all{}", showBytes(total),
-                 fullest.second ? fmt::format(", and at most {} at once, during {}",
-                                              showBytes(fullest.first), refer(fullest.second))
-                                : "")}};
+             fmt::format("every entry shares it; this one has {} of temporaries in all{}",
+                         showBytes(total),
+                         peak.second ? fmt::format(", and at most {} at once, during {}",
+                                                   showBytes(peak.first), refer(peak.second))
+                                     : "")}};
   }
 
   ModuleOp module;

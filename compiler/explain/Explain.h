@@ -8,7 +8,7 @@
 namespace voltaic::explain {
 
 struct Decision {
-  /// Such as `fusion`, `layout`, `tiles` or `memory`.
+  /// The subject of the decision, such as `fusion`, `layout`, `tiles` or `memory`.
   std::string topic;
   std::string choice;
   std::string reason;
@@ -16,9 +16,9 @@ struct Decision {
 
 /// A kernel, or a loop over further steps.
 struct Step {
-  /// From 1, in the order in which steps begin. Decisions refer to a step as `#3`.
+  /// Steps are numbered from 1 in the order in which they begin. Decisions refer to a step as `#3`.
   int number = 0;
-  /// A kernel's is the start of its name in a profile.
+  /// The name of a kernel is the start of its name in a profile.
   std::string name;
   std::string file;
   unsigned line = 0;
@@ -31,7 +31,7 @@ struct Explanation {
   std::vector<Decision> memory;
 };
 
-/// Of one entry point of a module that has been planned for `target`.
+/// Explains one entry point of a module that has been planned for `target`.
 Explanation explain(mlir::ModuleOp planned, llvm::StringRef entry, const schedule::Target &target);
 
 } // namespace voltaic::explain

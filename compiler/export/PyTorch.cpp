@@ -17,8 +17,7 @@ using schema::Role;
 
 constexpr llvm::StringLiteral kModelMark = "# The model goes here.\n";
 
-/// Leaves `@infer` alone in the module, for whole batches and with only predictions and checks as
-/// its results.
+/// Reduces the module to inference on whole batches, which returns only predictions and checks.
 FuncOp isolateInference(mlir::ModuleOp module) {
   auto infer = vt::findEntry(module, {schema::EntryKind::Infer});
   for (FuncOp function : llvm::make_early_inc_range(module.getOps<FuncOp>()))
@@ -61,8 +60,7 @@ std::string modelText(FuncOp infer, const schema::ProgramT &program, std::array<
       translator.bind(argument, {fmt::format("weights[{}]", name)});
     } else if (vt::hasRole(argument, Role::Input)) {
       rows = shape.front();
-      inputs.push_back(
-          fmt::format("({}, {})", dtypeOf(vt::elementOf(argument)), listOf(shape.drop_front())));
+      inputs.push_back(fmt::format("({}, {})", torchTypeOf(argument), listOf(shape.drop_front())));
       translator.bind(argument,
                       {parameters.emplace_back(fmt::format("input{}", parameters.size()))});
     } else if (vt::hasRole(argument, Role::Key0) || vt::hasRole(argument, Role::Key1)) {

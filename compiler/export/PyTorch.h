@@ -6,11 +6,9 @@
 #include <llvm/Support/Error.h>
 #include <mlir/IR/BuiltinOps.h>
 
-#include <array>
-
 namespace voltaic::python {
 
-/// `graph` is the front end's, and has `@infer`. `key` is the one that inference draws from.
+/// Translates the `Infer` entry of a graph from the front end. Random draws in it use `key`.
 llvm::Expected<std::string> exportToPyTorch(mlir::ModuleOp graph, const schema::ProgramT &program,
                                             std::array<uint32_t, 2> key);
 

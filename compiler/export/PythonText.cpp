@@ -1,5 +1,6 @@
 #include "compiler/export/PythonText.h"
 
+#include "compiler/ir/DType.h"
 #include "compiler/ir/Indices.h"
 
 #include <fmt/ranges.h>
@@ -65,10 +66,10 @@ std::string listOf(llvm::ArrayRef<int64_t> numbers) {
   return fmt::format("[{}]", fmt::join(numbers, ", "));
 }
 
-std::string dtypeOf(mlir::Type element) {
-  if (element.isF32())
-    return "torch.float32";
-  return element.isInteger(1) ? "torch.bool" : "torch.int32";
+std::string_view torchTypeOf(mlir::Value tensor) {
+  constexpr std::array kNames{"torch.float32", "torch.int32", "torch.bool"};
+  static_assert(kNames.size() == schema::kDTypeTraits.size());
+  return kNames[static_cast<size_t>(vt::dtypeOf(tensor))];
 }
 
 std::string numberOf(mlir::Attribute scalar) {

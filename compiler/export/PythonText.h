@@ -3,26 +3,24 @@
 
 #include <mlir/IR/AffineMap.h>
 #include <mlir/IR/BuiltinAttributes.h>
-
-#include <optional>
-#include <string>
+#include <mlir/IR/Value.h>
 
 namespace voltaic::python {
 
-/// A string literal. Whatever `text` holds, it stays text.
+/// Returns a string literal, escaped so that no part of `text` can become code.
 std::string quoted(llvm::StringRef text);
-/// A comment of one line, likewise.
+/// Returns a comment of one line, with any line breaks in `text` removed.
 std::string comment(llvm::StringRef text);
 
 std::string listOf(llvm::ArrayRef<int64_t> numbers);
-std::string dtypeOf(mlir::Type element);
+std::string_view torchTypeOf(mlir::Value tensor);
 std::string numberOf(mlir::Attribute scalar);
 
-/// `a`, `b`, ... for an axis or a loop.
+/// Names an axis or a loop `a`, `b`, and so on.
 char letterOf(int64_t axis);
 std::string lambdaOf(mlir::AffineMap map);
 
-/// What stands between the brackets, if a window from `input` to `result` is an ordinary slice.
+/// Returns the subscripts of a Python slice, if the window from `input` to `result` is one.
 std::optional<std::string> sliceOf(mlir::AffineMap map, llvm::ArrayRef<int64_t> input,
                                    llvm::ArrayRef<int64_t> result);
 

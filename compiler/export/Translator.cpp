@@ -14,7 +14,7 @@ using vt::elementOf;
 using vt::shapeOf;
 
 /// A longer expression gets a name even if it is used once.
-constexpr size_t kLongestInlined = 44;
+constexpr size_t kMaxInlinedLength = 44;
 
 enum class Form { Operator, Where, Function };
 
@@ -78,7 +78,7 @@ Spelling spellingOf(vt::ElementwiseOp op) {
   llvm_unreachable("an unknown elementwise kind");
 }
 
-/// PyTorch takes a Python integer for i64.
+/// An i32 tensor needs its type spelled out, because PyTorch makes i64 of a Python integer.
 std::string tensorCall(std::string_view function, const std::string &arguments,
                        mlir::Type element) {
   return fmt::format("torch.{}({}{})", function, arguments,
@@ -108,11 +108,9 @@ unsigned lineOf(mlir::Operation &op) {
 }
 
 bool deservesName(mlir::Operation &op, const Expression &expression) {
-  if (!expression.number.empty())
+  if (!expression.number.empty() || llvm::isa<vt::BroadcastOp>(op))
     return false;
-  if (llvm::isa<vt::BroadcastOp>(op))
-    return false;
-  if (!op.hasOneUse() || expression.text.size() > kLongestInlined)
+  if (!op.hasOneUse() || expression.text.size() > kMaxInlinedLength)
     return true;
   mlir::Operation &user = **op.user_begin();
   // A broadcast is written out at each of its uses.
@@ -243,16 +241,17 @@ std::string Translator::scan(vt::ScanOp op, const std::string &indent) {
     return fmt::to_string(fmt::join(names, ", "));
   };
   mlir::Block &body = op.getBody().front();
-  std::string turn = fmt::format("turn{}", ++names_);
-  std::string code = fmt::format("{}def {}({}):\n", indent, turn, nameAll(body.getArguments()));
+  std::string iteration = fmt::format("turn{}", ++names_);
+  std::string code =
+      fmt::format("{}def {}({}):\n", indent, iteration, nameAll(body.getArguments()));
   code += translate(body, indent + "    ");
   return fmt::format("{}\n{}[{}] = scan({}, {}, {}, {}, {}{})\n", code, indent,
-                     nameAll(op.getResults()), turn, op.getLength(), list(op.getInitial()),
+                     nameAll(op.getResults()), iteration, op.getLength(), list(op.getInitial()),
                      list(op.getSequences()), list(op.getCaptures()),
                      op.getReverse() ? ", reverse=True" : "");
 }
 
-/// A comment that shows where `op` comes from, unless the last one does.
+/// Returns a comment that shows the source line of `op`, unless the previous comment shows it.
 std::string Translator::heading(mlir::Operation &op, const std::string &indent) {
   auto place = op.getLoc()->findInstanceOf<mlir::FileLineColLoc>();
   if (!place)

@@ -1,20 +1,17 @@
-// From a block of `vt` ops to Python statements.
+// Translates a block of `vt` ops into Python statements.
 #pragma once
 
 #include "compiler/ir/Ops.h"
-
-#include <string>
-#include <vector>
 
 namespace voltaic::python {
 
 struct Expression {
   std::string text;
-  /// It can take `.member` or stand beside an operator without parentheses.
+  /// Whether the text can take `.member` or stand beside an operator without parentheses.
   bool isAtom = true;
-  /// Not empty for a broadcast: a smaller tensor that PyTorch would broadcast to it.
+  /// For a broadcast, the smaller tensor that PyTorch would broadcast to this one.
   std::string compact = {};
-  /// Not empty if every element is this number.
+  /// For a splat, the number that every element is.
   std::string number = {};
 };
 
@@ -27,8 +24,8 @@ public:
     expressions_[value] = std::move(expression);
   }
 
-  /// The statements of a function, ending in one that returns a list. The block holds no `vt.grad`
-  /// and no `vt.batch`, and its arguments are bound.
+  /// Returns the statements of a function, the last of which returns a list. The block must hold no
+  /// `vt.grad` or `vt.batch`, and its arguments must be bound.
   std::string translate(mlir::Block &block, const std::string &indent);
 
 private:

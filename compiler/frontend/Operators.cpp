@@ -2,7 +2,7 @@
 
 #include "compiler/frontend/Integers.h"
 #include "compiler/frontend/Interpreter.h"
-#include "compiler/transforms/Fold.h"
+#include "compiler/math/Composites.h"
 
 #include <fmt/ranges.h>
 #include <llvm/Support/CheckedArithmetic.h>
@@ -41,8 +41,9 @@ Value checked(double result, llvm::ArrayRef<double> operands, std::string_view n
 
 /// Uses the graph's f32 function, not libm, and gives the double with the same shortest decimal.
 double foldAsGraph(Elementwise kind, llvm::ArrayRef<double> operands) {
-  auto narrow = llvm::map_to_vector(operands, [](double x) { return static_cast<float>(x); });
-  std::string digits = fmt::format("{}", vt::foldElementwise(kind, narrow));
+  auto narrow = llvm::map_to_vector(
+      operands, [](double x) { return reference::Scalar(static_cast<float>(x)); });
+  std::string digits = fmt::format("{}", reference::applyElementwise(kind, narrow).asFloat());
   double result = 0;
   std::from_chars(digits.data(), digits.data() + digits.size(), result);
   return result;

@@ -65,14 +65,11 @@ constexpr std::array kAttributeRules{
     allow<UnitAttr, ContractOp, GroupOp>(kLibraryAttr),
     allow<StringAttr, ConstantOp>(kWeightAttr),
     allow<UnitAttr, ConstantOp>(kPrunedAttr),
-    allow<DictionaryAttr, GroupOp>(kSparseAttr),
-    allow<StringAttr, GroupOp>(kDenseAttr),
-    allow<UnitAttr, GroupOp, ScanOp>(kRepeatedAttr),
-    allow<IntegerAttr, GroupOp>(kChainBytesAttr),
+    allow<UnitAttr, GroupOp, ScanOp>(kRematerializedAttr),
     allow<IntegerAttr, ModuleOp>(kStateBytesAttr),
     allow<IntegerAttr, ModuleOp, FuncOp, ScanOp>(kArenaBytesAttr),
     allow<IntegerAttr, StateOp>(kOffsetAttr),
-    allow<DenseI64ArrayAttr, GroupOp, ScanOp>(kOffsetsAttr)};
+    allow<PlacementAttr, GroupOp, ScanOp>(kPlacementAttr)};
 
 /// What the runtime assumes of the ports that have one role.
 struct RoleRule {
@@ -221,6 +218,9 @@ LogicalResult VtDialect::verifyOperationAttribute(Operation *op, NamedAttribute 
     return op->emitOpError("cannot have the attribute ") << attribute.getName();
   if (!rule->hasType(attribute.getValue()))
     return op->emitOpError("has a value of the wrong type for ") << attribute.getName();
+  if (auto placement = dyn_cast<PlacementAttr>(attribute.getValue());
+      placement && placement.getResults().size() != op->getNumResults())
+    return op->emitOpError("needs one offset for each result");
   return rule->name == kEntryAttr ? verifyEntry(cast<FuncOp>(op)) : success();
 }
 

@@ -4,7 +4,7 @@
 
 #include "runtime/abi/Entries.h"
 
-#include <mlir/IR/Attributes.h>
+#include <mlir/IR/BuiltinAttributes.h>
 
 #define GET_ATTRDEF_CLASSES
 #include "vt/Attributes.h.inc"
@@ -47,25 +47,16 @@ inline constexpr llvm::StringLiteral kPrunedAttr = "vt.pruned";
 
 // What planning decides.
 
-/// The nonzero blocks of the pruned weight that this contraction reads.
-inline constexpr llvm::StringLiteral kSparseAttr = "vt.sparse";
-/// Why this contraction skips no zeros, though its weight is pruned.
-inline constexpr llvm::StringLiteral kDenseAttr = "vt.dense_because";
 /// This group or scan computes again what an earlier one did, to save memory.
-inline constexpr llvm::StringLiteral kRepeatedAttr = "vt.repeated";
-/// Threads share this group's chains (split-K). So many bytes hold a count of finished tiles and
-/// then each chain's sums. They get one more arena offset, after those of the results.
-inline constexpr llvm::StringLiteral kChainBytesAttr = "vt.chain_bytes";
+inline constexpr llvm::StringLiteral kRematerializedAttr = "vt.rematerialized";
 /// The size of all the state, on the module.
 inline constexpr llvm::StringLiteral kStateBytesAttr = "vt.state_bytes";
 /// The size of the temporaries, on the module, on each function and on each scan.
 inline constexpr llvm::StringLiteral kArenaBytesAttr = "vt.arena_bytes";
 /// Where a `vt.state` lies in the state, in bytes.
 inline constexpr llvm::StringLiteral kOffsetAttr = "vt.offset";
-/// Where each result of a group or a scan lies in the arena, in bytes. A scan has one more offset,
-/// from which those in its body count.
-inline constexpr llvm::StringLiteral kOffsetsAttr = "vt.offsets";
-/// The offset of a result that is returned or carried, and so is not in the arena.
+inline constexpr llvm::StringLiteral kPlacementAttr = "vt.placement";
+/// The offset of something that is not in the arena.
 inline constexpr int64_t kElsewhere = -1;
 
 } // namespace voltaic::vt

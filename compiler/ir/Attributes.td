@@ -85,4 +85,28 @@ def Vt_PanelsAttr : Vt_Attr<"Panels", "panels"> {
   let assemblyFormat = "`<` `axis` $axis `,` `width` $width (`,` `stride` $stride^)? `>`";
 }
 
+def Vt_SparseAttr : Vt_Attr<"Sparse", "sparse"> {
+  let summary = "The nonzero blocks of the pruned weight that a group multiplies by";
+  let description = [{
+    The weight runs along the parallel loop `loop`, which is cut into strips of `kBlockOutputs`. A
+    block is one term of one strip: `terms` has its number, and `values` its weights. `starts` has
+    the first block of each chain of each strip, and then the number of blocks.
+  }];
+  let parameters = (ins StringRefParameter<>:$name, "int64_t":$loop,
+                        "::mlir::DenseI32ArrayAttr":$starts, "::mlir::DenseI32ArrayAttr":$terms,
+                        "::mlir::DenseF32ArrayAttr":$values);
+  let assemblyFormat = "`<` $name `,` struct($loop, $starts, $terms, $values) `>`";
+}
+
+def Vt_PlacementAttr : Vt_Attr<"Placement", "placement"> {
+  let summary = "The offsets in the arena of the results and the workspace of a group or a scan";
+  let description = [{
+    A workspace is only live while the op runs. It holds the partial sums of split-K, or the arena
+    of a scan's body. -1 stands for no workspace, and for a result that is returned or carried.
+  }];
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$results,
+                        DefaultValuedParameter<"int64_t", "-1">:$workspace);
+  let assemblyFormat = "`<` $results (`,` `workspace` $workspace^)? `>`";
+}
+
 #endif

@@ -1,6 +1,5 @@
 #include "compiler/ir/PlanOps.h"
 
-#include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
 
 using namespace mlir;
@@ -8,7 +7,7 @@ using namespace mlir;
 namespace voltaic::vt {
 namespace {
 
-// `[0, 2] : tensor<...>`, or the same with `at affine_map<...>`
+// Parses `[0, 2] : tensor<...>` or `at affine_map<...> : tensor<...>`.
 ParseResult parseLoopsAndType(OpAsmParser &parser, SmallVectorImpl<Attribute> &loops,
                               SmallVectorImpl<Type> &types) {
   AffineMapAttr map;
@@ -91,6 +90,21 @@ LogicalResult verifyAccess(GroupOp group, const Access &access) {
   return success();
 }
 
+LogicalResult verifySparse(GroupOp group, SparseAttr weight) {
+  if (group.getKind() != GroupKind::Contract || group.getTerms().size() != 1 ||
+      weight.getLoop() < 0 || weight.getLoop() >= std::ssize(group.getSizes()))
+    return group.emitOpError("can have a sparse weight only as a factor along a parallel loop");
+  ArrayRef<int32_t> starts = weight.getStarts(), terms = weight.getTerms();
+  int64_t count = ShapedType::getNumElements(group.getSummed());
+  int64_t strips = llvm::divideCeilSigned(group.getSizes()[weight.getLoop()], kBlockOutputs);
+  if (std::ssize(starts) != strips * llvm::divideCeilSigned(count, kChainLength) + 1 ||
+      starts.front() != 0 || !llvm::is_sorted(starts) || starts.back() != std::ssize(terms) ||
+      weight.getValues().size() != std::ssize(terms) * kBlockOutputs ||
+      llvm::any_of(terms, [&](int32_t term) { return term < 0 || term >= count; }))
+    return group.emitOpError("has a sparse weight whose blocks do not match its loops");
+  return success();
+}
+
 SmallVector<Type> elementsOf(ValueRange tensors) { return llvm::map_to_vector(tensors, elementOf); }
 
 bool hasSignature(Region &region, TypeRange arguments, TypeRange yielded) {
@@ -169,6 +183,16 @@ bool GroupOp::isFlag(Value result) {
   return !getSizes().empty() && rankOf(result) == 0 && elementOf(result).isInteger(1);
 }
 
+bool GroupOp::isCopy() {
+  return !reduces() && getInputs().size() == 1 && getNumResults() == 1 &&
+         llvm::hasSingleElement(getEpilogue().front());
+}
+
+double GroupOp::getDensity(int64_t loop, int64_t blocks) {
+  return static_cast<double>(blocks) / (llvm::divideCeilSigned(getSizes()[loop], kBlockOutputs) *
+                                        ShapedType::getNumElements(getSummed()));
+}
+
 int64_t GroupOp::getTermCount() {
   std::optional<Part> part = Part::of(*this);
   return part ? part->terms : ShapedType::getNumElements(getSummed());
@@ -181,25 +205,32 @@ int64_t GroupOp::getFlops() {
 }
 
 LogicalResult GroupOp::verifyRegions() {
-  bool needsTerm = getKind() != GroupKind::Map && getKind() != GroupKind::Relayout;
-  if (reduces() != needsTerm || (!needsTerm && (!getSummed().empty() || getLive())))
-    return emitOpError("has a term region and summed loops only if its kind reduces");
+  bool needsPrologue = getKind() != GroupKind::Map && getKind() != GroupKind::Relayout;
+  if (reduces() != needsPrologue || (!needsPrologue && (!getSummed().empty() || getLive())))
+    return emitOpError("has a prologue and summed loops only if its kind reduces");
   for (const Access &access : getAccesses())
     if (failed(verifyAccess(*this, access)))
       return failure();
 
-  Type f32 = Float32Type::get(getContext());
-  SmallVector<Type> bodyArguments = elementsOf(getInputs());
+  if (getVectorLoop() < kNoLoop || getVectorLoop() >= std::ssize(getLoopSizes()))
+    return emitOpError("has a vector loop that is none of its loops");
+  if (getSplitKBytes() != 0 && !sumsInChains())
+    return emitOpError("can use split-K only if it sums in chains");
+  if (getSparseAttr() && failed(verifySparse(*this, getSparseAttr())))
+    return failure();
+
+  Type f32 = elementTypeOf(kAccumulatorType, getContext());
+  SmallVector<Type> arguments = elementsOf(getInputs());
   if (reduces()) {
     SmallVector<Type> factors(getKind() == GroupKind::Contract ? 2 : 1, f32);
     if (getKind() == GroupKind::Scatter)
       factors.push_back(IntegerType::get(getContext(), 32));
-    if (!hasSignature(getTerm(), elementsOf(getTerms()), factors))
-      return emitOpError("has a term region that does not match its terms");
-    bodyArguments.insert(bodyArguments.begin(), f32);
+    if (!hasSignature(getPrologue(), elementsOf(getTerms()), factors))
+      return emitOpError("has a prologue that does not match its terms");
+    arguments.insert(arguments.begin(), f32);
   }
-  if (!hasSignature(getBody(), bodyArguments, elementsOf(getResults())))
-    return emitOpError("has a body that does not match its inputs and results");
+  if (!hasSignature(getEpilogue(), arguments, elementsOf(getResults())))
+    return emitOpError("has an epilogue that does not match its inputs and results");
   return success();
 }
 

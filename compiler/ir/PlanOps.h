@@ -1,6 +1,7 @@
 // The ops of the `vt` dialect that planning adds. PlanOps.td defines their meaning.
 #pragma once
 
+#include "compiler/ir/DType.h"
 #include "compiler/ir/Indices.h"
 #include "compiler/ir/Ops.h"
 #include "compiler/ir/Part.h"
@@ -10,6 +11,13 @@ namespace voltaic::vt {
 /// The loop of each axis of a tensor.
 using Loops = llvm::SmallVector<int64_t, 4>;
 inline constexpr int64_t kNoLoop = -1;
+
+/// The numerics contract fixes the type of every running sum, whatever its terms are stored as.
+inline constexpr DType kAccumulatorType = DType::F32;
+inline constexpr int64_t kAccumulatorBytes = schema::sizeOf(kAccumulatorType);
+/// The outputs in one block of a sparse weight, which make whole panels on every target. With 16,
+/// AVX-512 needs a load for each FMA, and Zen 5 reached only 70% of a dense kernel's rate.
+inline constexpr int64_t kBlockOutputs = 32;
 
 /// How a group reads or writes one tensor.
 struct Access {
@@ -21,7 +29,7 @@ struct Access {
   /// For each axis, the loop that runs over just that axis, if there is one.
   Loops loops;
   Role role = Role::Input;
-  /// The loops along which the ids run, if an index is looked up.
+  /// For a gather, the loops along which its ids vary.
   Loops lookupLoops = {};
 
   /// Whether the index along `axis` is anything but one loop or, for an axis of size 1, zero.
@@ -46,9 +54,9 @@ struct Access {
 
 mlir::ArrayAttr getLoopsAttr(mlir::Builder &builder, llvm::ArrayRef<Loops> loops);
 
-/// Each axis follows its loop, or stays at 0.
+/// Returns indices with which each axis follows its loop, or stays at 0 if it has none.
 Indices indicesOf(llvm::ArrayRef<int64_t> loops, mlir::MLIRContext *context);
-/// The reverse, for a tensor of `shape` and loops of `sizes`. Computed axes get `kNoLoop`.
+/// Inverts `indicesOf` for a tensor of `shape` and loops of `sizes`. Computed axes get `kNoLoop`.
 Loops loopsOf(llvm::ArrayRef<mlir::AffineExpr> indices, llvm::ArrayRef<int64_t> shape,
               llvm::ArrayRef<int64_t> sizes);
 

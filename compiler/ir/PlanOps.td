@@ -1,7 +1,7 @@
 #ifndef VOLTAIC_PLAN_OPS_TD
 #define VOLTAIC_PLAN_OPS_TD
 
-include "compiler/ir/Dialect.td"
+include "compiler/ir/Attributes.td"
 
 def Vt_GroupKind : Vt_Enum<"GroupKind", "the main op of a fused group", [
   ["Map", "map"], ["Relayout", "relayout"], ["Contract", "contract"],
@@ -9,47 +9,56 @@ def Vt_GroupKind : Vt_Enum<"GroupKind", "the main op of a fused group", [
   ["Scatter", "scatter"]]>;
 
 def Vt_GroupOp : Vt_Op<"group", [Pure, IsolatedFromAbove, AttrSizedOperandSegments]> {
-  let summary = "One main op with the elementwise work fused around it: one kernel";
+  let summary = "One kernel: a main op, with a fused prologue and epilogue";
   let description = [{
     The loops are `sizes`, which are parallel, followed by `summed`. Each tensor names a loop for
     each of its axes, or -1 for an axis of size 1. A tensor that is read may have an affine map of
-    the loops instead, and gives zero out of range. A symbol there is the value of that input.
+    the loops instead, and gives zero out of bounds. A symbol there is the value of that operand.
 
-    `term` maps one element of each of `terms` to a term of the reduction; for `contract`, to its
-    two factors. The kinds reduce as `vt.reduce` and `vt.contract` do. The terms of a `scatter` are
-    the updates and the ids, which name a point of the one parallel loop that neither runs along.
-    `body` maps the reduced value, if any, and one element of each of `inputs` to one element of
-    each result.
+    The `prologue` maps one element of each of `terms` to a term of the reduction, or to the two
+    factors of a `contract`. The kinds reduce as `vt.reduce` and `vt.contract` do. A `scatter` reads
+    updates and ids, and an id is an index of the one parallel loop that neither runs along.
+    The `epilogue` maps the reduced value, if any, and one element of each of `inputs` to one
+    element of each result. A part of a sum has that op's `part` operands as its last inputs.
 
-    A result runs over every parallel loop, or else is a flag: a scalar bool, true if any element
-    yields true. A `relayout` is a copy between layouts whose innermost axes differ.
-    A part of a sum has that op's `part` operands as its last inputs.
+    A result runs over every parallel loop, or else is a flag: a scalar bool that is true if any
+    point yields true. A `relayout` is a copy between layouts whose innermost axes differ.
 
-    `vector_loop` is the loop that SIMD lanes run along. It is innermost in every tensor that has it.
+    The optional attributes record decisions for the CPU. SIMD lanes run along `vector_loop`. With
+    `split_k_bytes`, threads divide the sum among them, and keep their partial sums in a workspace
+    of that size. `sparse` replaces a factor that is a pruned weight, and `dense_because` says why
+    such a factor was not replaced.
   }];
   let arguments = (ins Vt_GroupKind:$kind, DenseI64ArrayAttr:$sizes, DenseI64ArrayAttr:$summed,
                        Variadic<Vt_Tensor>:$terms, ArrayAttr:$term_loops,
                        Variadic<Vt_Tensor>:$inputs, ArrayAttr:$input_loops,
                        Optional<Vt_Count>:$live, ArrayAttr:$result_loops,
-                       OptionalAttr<I64Attr>:$vector_loop);
+                       DefaultValuedOptionalAttr<SI64Attr, "kNoLoop">:$vector_loop,
+                       DefaultValuedOptionalAttr<SI64Attr, "0">:$split_k_bytes,
+                       OptionalAttr<Vt_SparseAttr>:$sparse, OptionalAttr<StrAttr>:$dense_because);
   let results = (outs Variadic<Vt_Tensor>:$results);
-  let regions = (region MaxSizedRegion<1>:$term, SizedRegion<1>:$body);
+  let regions = (region MaxSizedRegion<1>:$prologue, SizedRegion<1>:$epilogue);
   let assemblyFormat = [{
     $kind $sizes `over` $summed (`live` $live^)? (`vector` $vector_loop^)? attr-dict
     custom<Reads>("\"terms\"", $terms, type($terms), $term_loops)
     custom<Reads>("\"inputs\"", $inputs, type($inputs), $input_loops)
-    custom<Writes>(type($results), $result_loops) (`term` $term^)? `body` $body
+    custom<Writes>(type($results), $result_loops) (`prologue` $prologue^)? `epilogue` $epilogue
   }];
   let extraClassDeclaration = [{
     /// The terms, then the inputs, then the results.
     ::llvm::SmallVector<::voltaic::vt::Access> getAccesses();
     /// The parallel loops, then the summed ones.
     ::llvm::SmallVector<int64_t> getLoopSizes();
-    bool reduces() { return !getTerm().empty(); }
+    bool reduces() { return !getPrologue().empty(); }
+    bool sumsInChains() { return getKind() == GroupKind::Contract || getKind() == GroupKind::SumChains; }
     bool isFlag(::mlir::Value result);
-    /// How many terms each result has: in a part of a sum, on average.
+    /// Whether the group only moves the elements of one tensor into another.
+    bool isCopy();
+    /// The number of terms in each result's sum. For a part of a sum, it is an average.
     int64_t getTermCount();
-    /// Two for each FMA of a contraction.
+    /// The fraction of a sparse weight's blocks that `blocks` of them are.
+    double getDensity(int64_t loop, int64_t blocks);
+    /// Counts two operations for each FMA of a contraction, and none for other kinds.
     int64_t getFlops();
   }];
   let hasRegionVerifier = 1;

@@ -25,13 +25,13 @@ namespace {
 
 using Words = std::vector<uint32_t>;
 
-/// The kernels are planned for a card with one multiprocessor, whatever the real one has. Small
+/// The kernels are planned for a GPU with one multiprocessor, whatever the real one has. Small
 /// tensors then get the tiles of large ones, and every architecture gets the same kernels.
-cuda::Card smallCard(int architecture) {
-  cuda::Card card = cuda::Card::typicalOf(kDefaultCudaArchitecture);
-  card.architecture = architecture;
-  card.multiprocessors = 1;
-  return card;
+cuda::GpuTarget smallGpu(int architecture) {
+  cuda::GpuTarget gpuTarget = cuda::GpuTarget::typicalOf(kDefaultCudaArchitecture);
+  gpuTarget.architecture = architecture;
+  gpuTarget.multiprocessors = 1;
+  return gpuTarget;
 }
 
 /// The values at which processors and compilers tend to disagree.
@@ -131,7 +131,7 @@ llvm::Expected<std::string> compileKnownAnswers(int architecture, std::string_vi
   schedule::addGroupingPasses(passes);
   if (failed(passes.run(*module)))
     llvm::reportFatalInternalError("the known-answer program does not compile");
-  cuda::EmittedCode code = cuda::emitKernels(*module, smallCard(architecture));
+  cuda::EmittedCode code = cuda::emitKernels(*module, smallGpu(architecture));
   llvm::Expected<cuda::Ptx> ptx = cuda::compileToPtx(code.source, architecture);
   if (!ptx)
     return ptx.takeError();

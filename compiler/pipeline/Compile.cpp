@@ -107,22 +107,22 @@ Plan planFor(ModuleOp optimized, const schema::ProgramT &program, const schedule
   return {std::move(module), target, std::move(*strategies)};
 }
 
-std::optional<cuda::Card> cardOf(const Options &options) {
+std::optional<cuda::GpuTarget> gpuTargetOf(const Options &options) {
   if (options.cudaArchitecture == 0)
     return std::nullopt;
-  cuda::Card card = cuda::Card::typicalOf(options.cudaArchitecture);
-  card.freeBytes = options.gpuFreeBytes;
-  return card;
+  cuda::GpuTarget gpuTarget = cuda::GpuTarget::typicalOf(options.cudaArchitecture);
+  gpuTarget.freeBytes = options.gpuFreeBytes;
+  return gpuTarget;
 }
 
 std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, const schema::ProgramT &program,
-                                          const cuda::Card &card) {
+                                          const cuda::GpuTarget &gpuTarget) {
   Module module = optimized.clone();
-  if (failed(applyGpuBudget(*module, program, card)) ||
+  if (failed(applyGpuBudget(*module, program, gpuTarget)) ||
       failed(runPasses(*module, schedule::addGroupingPasses)) ||
       failed(checkSizes(*module, kGpuLimit)))
     return std::nullopt;
-  return cuda::emitKernels(*module, card);
+  return cuda::emitKernels(*module, gpuTarget);
 }
 
 /// Compiles `code` to PTX, and moves both that and its launch commands into the manifest.
@@ -140,8 +140,8 @@ llvm::Expected<std::string> printGpuStage(ModuleOp graph, const schema::ProgramT
                                           Stage stage, int architecture) {
   FirstError error(graph.getContext());
   Module optimized = prepare(graph, program);
-  auto code =
-      optimized ? emitCuda(*optimized, program, cuda::Card::typicalOf(architecture)) : std::nullopt;
+  auto code = optimized ? emitCuda(*optimized, program, cuda::GpuTarget::typicalOf(architecture))
+                        : std::nullopt;
   if (!code)
     return error.take();
   if (stage == Stage::Cuda)
@@ -236,7 +236,7 @@ std::unique_ptr<MLIRContext> makeContext() {
 
 llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT &program,
                                          ArrayRef<schedule::Target> targets,
-                                         const std::optional<cuda::Card> &card,
+                                         const std::optional<cuda::GpuTarget> &gpuTarget,
                                          schema::Kernels kernels, std::string_view knownAnswers) {
   FirstError error(graph.getContext());
   Module optimized = prepare(graph, program);
@@ -259,8 +259,8 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
   }
 
   // NVRTC runs here, while LLVM's threads are still generating the CPU's code.
-  if (card) {
-    auto code = emitCuda(*optimized, program, *card);
+  if (gpuTarget) {
+    auto code = emitCuda(*optimized, program, *gpuTarget);
     if (!code)
       return error.take();
     if (llvm::Error failure = addGpuCode(*code, artifact.manifest))
@@ -282,7 +282,7 @@ llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program
   auto targets = targetsOf(options);
   if (!targets)
     return targets.takeError();
-  return compileVariants(graph, program, *targets, cardOf(options), options.kernels,
+  return compileVariants(graph, program, *targets, gpuTargetOf(options), options.kernels,
                          options.knownAnswers);
 }
 
@@ -302,8 +302,8 @@ llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::Program
       return error.take();
     addVariant(*planned, target, manifest);
   }
-  if (auto card = cardOf(options)) {
-    auto code = emitCuda(*optimized, program, *card);
+  if (auto gpuTarget = gpuTargetOf(options)) {
+    auto code = emitCuda(*optimized, program, *gpuTarget);
     if (!code)
       return error.take();
     manifest.gpu = std::move(code->description);

@@ -5,10 +5,9 @@
 #include "compiler/pipeline/Sizes.h"
 #include "compiler/schedule/Cost.h"
 #include "compiler/schedule/Passes.h"
-#include "compiler/schedule/Storage.h"
 #include "compiler/target/cpu/Launches.h"
 #include "compiler/target/cuda/Emit.h"
-#include "compiler/target/cuda/Product.h"
+#include "compiler/target/cuda/Gemm.h"
 #include "compiler/tiling/Ranks.h"
 #include "compiler/tiling/SlicedRegion.h"
 
@@ -90,8 +89,7 @@ double cyclesOnCpu(Block &block, const schedule::Target &target) {
   double cycles = 0;
   for (vt::GroupOp group : block.getOps<vt::GroupOp>())
     cycles += kLaunchCycles + static_cast<double>(cpu::trafficOf(group)) / kBytesInCycle +
-              schedule::computeCycles(
-                  group, static_cast<int64_t>(group.getVectorLoop().value_or(vt::kNoLoop)), target);
+              schedule::computeCycles(group, group.getVectorLoop(), target);
   for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
     cycles += static_cast<double>(scan.getLength()) * cyclesOnCpu(scan.getBody().front(), target);
   return cycles;
@@ -106,7 +104,7 @@ std::optional<Footprints> measureOnCpu(ModuleOp module, const schedule::Target &
   for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
     int64_t iterationBytes = 0;
     entry.walk([&](vt::ScanOp scan) {
-      if (cpu::runsTurnsSideBySide(scan))
+      if (cpu::isParallelScan(scan))
         iterationBytes = std::max(iterationBytes, integerOf(scan, vt::kArenaBytesAttr));
     });
     footprints[entry.getName()] = {integerOf(module, vt::kStateBytesAttr),
@@ -118,30 +116,30 @@ std::optional<Footprints> measureOnCpu(ModuleOp module, const schedule::Target &
 }
 
 double cyclesOnGpu(ArrayRef<std::unique_ptr<schema::GpuCommandT>> commands,
-                   const cuda::Card &card) {
+                   const cuda::GpuTarget &gpuTarget) {
   constexpr int64_t kFlopsInCycle = 256;
   double cycles = 0;
   for (const auto &command : commands)
     cycles += command->kernel.empty()
-                  ? static_cast<double>(command->turns) * cyclesOnGpu(command->body, card)
-                  : cuda::handOverCycles(command->traffic / schedule::kElementBytes, card) +
+                  ? static_cast<double>(command->turns) * cyclesOnGpu(command->body, gpuTarget)
+                  : cuda::kernelBoundaryCycles(command->traffic, gpuTarget) +
                         static_cast<double>(command->flops) /
-                            static_cast<double>(kFlopsInCycle * card.multiprocessors);
+                            static_cast<double>(kFlopsInCycle * gpuTarget.multiprocessors);
   return cycles;
 }
 
-std::optional<Footprints> measureOnGpu(ModuleOp module, const cuda::Card &card) {
+std::optional<Footprints> measureOnGpu(ModuleOp module, const cuda::GpuTarget &gpuTarget) {
   PassManager passes(module.getContext());
   schedule::addGroupingPasses(passes);
   if (failed(passes.run(module)))
     return std::nullopt;
-  cuda::EmittedCode code = cuda::emitKernels(module, card);
+  cuda::EmittedCode code = cuda::emitKernels(module, gpuTarget);
   const schema::GpuCodeT &gpu = *code.description;
   Footprints footprints;
   for (auto [index, entry] : llvm::enumerate(module.getOps<func::FuncOp>()))
     footprints[entry.getName()] = {
         static_cast<int64_t>(gpu.state_bytes + gpu.constants.size() * sizeof(uint32_t)),
-        code.arenaBytes[index], cyclesOnGpu(gpu.entries[index]->commands, card),
+        code.arenaBytes[index], cyclesOnGpu(gpu.entries[index]->commands, gpuTarget),
         exceeds(entry, kGpuLimit)};
   return footprints;
 }
@@ -182,20 +180,20 @@ FailureOr<tiling::Strategies> applyCpuBudget(ModuleOp module, const schema::Prog
 }
 
 FailureOr<tiling::Strategies> applyGpuBudget(ModuleOp module, const schema::ProgramT &program,
-                                             const cuda::Card &card) {
+                                             const cuda::GpuTarget &gpuTarget) {
   // The queue holds three submissions beside the ports, each of one large batch or many small ones.
   constexpr int64_t kMaxBatchesInFlight = 64;
   constexpr int64_t kMaxBytesInFlight = 16 << 20;
   tiling::Budget budget = budgetOf(module, program);
   if (budget.bytes == 0) {
-    budget.bytes = card.freeBytes;
+    budget.bytes = gpuTarget.freeBytes;
     budget.name = "the GPU's free memory";
   }
   int64_t batch = batchBytesOf(module);
   budget.otherBytes =
       batch + 3 * std::max(batch, std::min(kMaxBatchesInFlight * batch, kMaxBytesInFlight));
   return tiling::fitToBudget(module, budget,
-                             [&](ModuleOp copy) { return measureOnGpu(copy, card); });
+                             [&](ModuleOp copy) { return measureOnGpu(copy, gpuTarget); });
 }
 
 uint64_t spareBytesOf(ModuleOp planned, const schema::ProgramT &program) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/schedule/Target.h"
-#include "compiler/target/cuda/Card.h"
+#include "compiler/target/cuda/GpuTarget.h"
 #include "compiler/tiling/Budget.h"
 #include "schema/manifest_generated.h"
 
@@ -20,8 +20,9 @@ mlir::FailureOr<tiling::Strategies> applyCpuBudget(mlir::ModuleOp module,
                                                    const schema::ProgramT &program,
                                                    const schedule::Target &target);
 /// A program without a budget of its own is fitted into the GPU's free memory, if that is known.
-mlir::FailureOr<tiling::Strategies>
-applyGpuBudget(mlir::ModuleOp module, const schema::ProgramT &program, const cuda::Card &card);
+mlir::FailureOr<tiling::Strategies> applyGpuBudget(mlir::ModuleOp module,
+                                                   const schema::ProgramT &program,
+                                                   const cuda::GpuTarget &gpuTarget);
 
 /// What the budget leaves over once the module is planned, for the manifest's `spare_bytes`.
 uint64_t spareBytesOf(mlir::ModuleOp planned, const schema::ProgramT &program);

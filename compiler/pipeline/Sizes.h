@@ -15,7 +15,7 @@ struct SizeLimit {
 };
 
 inline constexpr SizeLimit kCpuLimit{"on the CPU", INT32_MAX};
-inline constexpr SizeLimit kGpuLimit{"on a GPU", cuda::kMostElements};
+inline constexpr SizeLimit kGpuLimit{"on a GPU", cuda::kMaxElements};
 
 /// Refuses a sum in chains that is too long to be accurate. Call it before sums are cut into parts.
 mlir::LogicalResult checkSums(mlir::ModuleOp optimized);

@@ -3,14 +3,14 @@
 
 #include "compiler/pipeline/Compile.h"
 #include "compiler/schedule/Target.h"
-#include "compiler/target/cuda/Card.h"
+#include "compiler/target/cuda/GpuTarget.h"
 
 namespace voltaic::pipeline {
 
 /// `targets` must have one architecture and distinct names. The runtime takes the first it can run.
 llvm::Expected<Artifact> compileVariants(mlir::ModuleOp graph, const schema::ProgramT &program,
                                          llvm::ArrayRef<schedule::Target> targets,
-                                         const std::optional<cuda::Card> &card = {},
+                                         const std::optional<cuda::GpuTarget> &gpuTarget = {},
                                          schema::Kernels kernels = schema::Kernels::Voltaic,
                                          std::string_view knownAnswers = {});
 

@@ -1,4 +1,4 @@
-// Offsets in a block of memory whose pieces come and go.
+// Allocates offsets in one block of memory, at compile time.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 
 namespace voltaic::schedule {
 
-/// First fit, which tends to reuse memory that is still in cache.
+/// The allocator takes the first gap that fits, which tends to reuse memory that is still in cache.
 class Arena {
 public:
   int64_t firstFit(int64_t size) const {

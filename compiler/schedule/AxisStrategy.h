@@ -8,11 +8,11 @@
 namespace voltaic::schedule {
 
 struct AxisStrategy {
-  /// Such as `batch`.
+  /// The name of the axis, such as `batch`.
   std::string axis;
-  /// One word, such as `whole`, `chunks` or `scan`.
+  /// The strategy in one word, such as `whole`, `chunks` or `scan`.
   std::string strategy;
-  /// The same for people, such as `4 chunks of 256 rows`.
+  /// The strategy as users read it, such as `4 chunks of 256 rows`.
   std::string choice;
   std::string reason;
   /// The numbers that decided it, by their names in JSON.

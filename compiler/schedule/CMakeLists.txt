@@ -1,1 +1,2 @@
 voltaic_compiler_library(voltaic_schedule voltaic_ir)
+voltaic_passes(voltaic_schedule)

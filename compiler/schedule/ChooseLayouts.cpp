@@ -3,9 +3,10 @@
 // A group writes its results in panels along its vector loop, and needs whatever it reads along
 // that loop to have it innermost; other operands are broadcast from any layout. A tensor needed in
 // a layout that it lacks is copied. The search trades those copies against lanes left empty.
-#include "compiler/schedule/Copy.h"
+#include "compiler/schedule/AccessPattern.h"
+#include "compiler/schedule/Copies.h"
 #include "compiler/schedule/Cost.h"
-#include "compiler/schedule/Motion.h"
+#include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Ports.h"
 #include "compiler/schedule/Storage.h"
@@ -15,19 +16,24 @@
 using namespace mlir;
 
 namespace voltaic::schedule {
+
+#define GEN_PASS_DEF_CHOOSELAYOUTSPASS
+#include "compiler/schedule/Passes.h.inc"
+
 namespace {
 
 /// The axis that is cut into panels, or `kDense`.
 using Layout = int64_t;
 constexpr Layout kDense = -1;
-using StateLayouts = DenseMap<StringAttr, Layout>;
+using SlotLayouts = DenseMap<Slot, Layout>;
 
+/// What one use requires of the layout of its tensor.
 struct Demand {
-  /// From the strictest down.
+  /// The kinds are ordered from the strictest to the loosest.
   enum Kind { Exactly, Innermost, AnyPanels, Anything };
   Kind kind = Anything;
   Layout layout = kDense;
-  /// For `AnyPanels`: a bit for each axis that had better not be the one that is cut.
+  /// For `AnyPanels`, a bit for each axis that should not be cut into panels.
   uint64_t awkwardAxes = 0;
 
   bool accepts(Layout offered, Value tensor) const {
@@ -35,7 +41,7 @@ struct Demand {
       return true;
     if (kind == AnyPanels)
       return offered != kDense && (awkwardAxes >> offered & 1) == 0;
-    return kind == Innermost && offered == kDense && lastLongAxis(vt::shapeOf(tensor)) == layout;
+    return kind == Innermost && offered == kDense && lastNonUnitAxis(vt::shapeOf(tensor)) == layout;
   }
 };
 
@@ -53,7 +59,7 @@ Layout layoutOf(Value tensor) {
 
 Layout stacked(Layout item) { return item == kDense ? kDense : item + 1; }
 
-/// That of a result of `scan`, whose body has its layouts.
+/// The layout of a result of `scan`, once its body has been laid out.
 Layout resultLayout(vt::ScanOp scan, unsigned index) {
   Layout yielded = layoutOf(scan.getYield()->getOperand(index));
   return index < scan.getCarriedCount() ? yielded : stacked(yielded);
@@ -61,15 +67,15 @@ Layout resultLayout(vt::ScanOp scan, unsigned index) {
 
 class LayoutChooser {
 public:
-  LayoutChooser(Block &block, const Target &target, StateLayouts &states)
-      : block(block), target(target), states(states),
+  LayoutChooser(Block &block, const Target &target, SlotLayouts &slots)
+      : block(block), target(target), slots(slots),
         groups(llvm::to_vector(block.getOps<vt::GroupOp>())) {
-    DenseMap<StringAttr, Value> updates;
+    DenseMap<Slot, Value> updates;
     for (OpOperand &returned : returnedBy(block))
-      if (StringAttr state = stateOf(returned))
-        updates[state] = returned.get();
+      if (Slot slot = slotOf(returned))
+        updates[slot] = returned.get();
     for (BlockArgument argument : block.getArguments())
-      if (Value update = updates.lookup(stateOf(argument)); update && isa<OpResult>(update)) {
+      if (Value update = updates.lookup(slotOf(argument)); update && isa<OpResult>(update)) {
         updateOf[argument] = update;
         updated[update].push_back(argument);
       }
@@ -80,7 +86,7 @@ public:
   void run() {
     for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
       layOutBody(scan);
-    // Descent stops at a local optimum, and mirror images of a plan lie far apart: try both.
+    // Descent stops at a local optimum, and a plan is far from its transpose, so both are tried.
     double fromFirst = descend(/*preferLast=*/false);
     DenseMap<Operation *, int64_t> firstChoice = vectorLoops;
     if (fromFirst < descend(/*preferLast=*/true))
@@ -89,15 +95,15 @@ public:
   }
 
 private:
-  /// A body's work is repeated, so it chooses first; but it takes earlier scans' outputs as they
-  /// are.
+  /// A scan's body runs many times, so it chooses its layouts before the enclosing block does. It
+  /// only has to accept the layouts of the sequences that earlier scans produce.
   void layOutBody(vt::ScanOp scan) {
-    StateLayouts ports;
+    SlotLayouts ports;
     Block &body = scan.getBody().front();
     for (auto [index, operand] : llvm::enumerate(scan.getOperands()))
       if (auto earlier = operand.getDefiningOp<vt::ScanOp>(); earlier && scan.isSequence(index))
         if (Layout layout = originalLayout(operand); layout != 0)
-          ports[stateOf(body.getArgument(index))] = layout == kDense ? kDense : layout - 1;
+          ports[slotOf(body.getArgument(index))] = layout == kDense ? kDense : layout - 1;
     LayoutChooser(body, target, ports).run();
   }
 
@@ -108,10 +114,10 @@ private:
     }
     auto group = dyn_cast<vt::GroupOp>(use.getOwner());
     if (!group) {
-      StringAttr state = use.getOwner() == block.getTerminator() ? stateOf(use) : nullptr;
-      if (state && !states.contains(state))
+      Slot slot = use.getOwner() == block.getTerminator() ? slotOf(use) : nullptr;
+      if (slot && !slots.contains(slot))
         return {};
-      return {Demand::Exactly, state ? states.at(state) : kDense};
+      return {Demand::Exactly, slot ? slots.at(slot) : kDense};
     }
     if (vt::rankOf(use.get()) == 0)
       return {};
@@ -121,16 +127,16 @@ private:
     // The inner loop of a contraction can afford neither masks nor strides that thrash the cache.
     bool isFactor =
         group.getKind() == vt::GroupKind::Contract && access.role == vt::Access::Role::Term;
-    Motion motion = motionOf(access, vectorLoops[group], target.lanes);
-    if (motion.kind == Motion::Aligned)
-      return {isFactor ? Demand::Exactly : Demand::Innermost, motion.axis};
-    if (motion.kind == Motion::Unaligned)
+    auto [pattern, axis] = vectorAccessOf(access, vectorLoops[group], target.lanes);
+    if (pattern == AccessPattern::Aligned)
+      return {isFactor ? Demand::Exactly : Demand::Innermost, axis};
+    if (pattern == AccessPattern::Unaligned)
       return {Demand::Exactly, kDense};
     return isFactor ? demandOfBroadcastFactor(group, use.getOperandNumber()) : Demand{};
   }
 
-  /// A register tile walks along its rows and its last summed loop, so one of those should be what
-  /// fills a cache line.
+  /// A microtile walks along its rows and its last summed loop, so a factor should be contiguous
+  /// along one of those.
   Demand demandOfBroadcastFactor(vt::GroupOp group, size_t position) {
     const vt::Access &access = accesses[group][position];
     const vt::Access &other = accesses[group][group.getTerms().size() - 1 - position];
@@ -159,9 +165,9 @@ private:
   /// The layout in which `tensor` comes into being.
   Layout originalLayout(Value tensor) {
     if (auto argument = dyn_cast<BlockArgument>(tensor)) {
-      StringAttr state = stateOf(argument);
-      if (!state || states.contains(state))
-        return states.lookup_or(state, kDense);
+      Slot slot = slotOf(argument);
+      if (!slot || slots.contains(slot))
+        return slots.lookup_or(slot, kDense);
       if (Value update = updateOf.lookup(argument))
         return originalLayout(update);
       return tensor.use_empty() ? kDense : demandsOn(tensor).front().layout;
@@ -178,14 +184,14 @@ private:
     auto wantsDense = [](const Demand &demand) {
       return demand.kind == Demand::Exactly && demand.layout == kDense;
     };
-    if (axis == lastLongAxis(vt::shapeOf(tensor)) && llvm::any_of(demandsOn(tensor), wantsDense))
+    if (axis == lastNonUnitAxis(vt::shapeOf(tensor)) && llvm::any_of(demandsOn(tensor), wantsDense))
       return kDense;
     return axis < 0 ? kDense : axis;
   }
 
-  /// The original layout, then that of each copy.
+  /// Lists the original layout of `tensor`, and then the layout of each copy that its uses need.
   SmallVector<Layout> layoutsOf(Value tensor) {
-    if (lastLongAxis(vt::shapeOf(tensor)) < 0)
+    if (lastNonUnitAxis(vt::shapeOf(tensor)) < 0)
       return {kDense};
     SmallVector<Layout> layouts{originalLayout(tensor)};
     for (const Demand &demand : demandsOn(tensor))
@@ -237,12 +243,12 @@ private:
   /// A copy often goes away only if several groups change together. Forces `group` onto `loop`,
   /// lets those around it follow, and takes it all back unless the whole is a gain.
   void tryWithNeighbours(vt::GroupOp group, int64_t loop) {
-    constexpr size_t kMostMoves = 8;
+    constexpr size_t kMaxMoves = 8;
     SmallVector<std::pair<vt::GroupOp, int64_t>> moves{{group, vectorLoops[group]}};
     double saved = costAround(group);
     vectorLoops[group] = loop;
     saved -= costAround(group);
-    for (size_t next = 0; next < moves.size() && moves.size() < kMostMoves; ++next)
+    for (size_t next = 0; next < moves.size() && moves.size() < kMaxMoves; ++next)
       for (vt::GroupOp neighbour : neighboursOf(moves[next].first)) {
         int64_t before = vectorLoops[neighbour];
         if (double gain = neighbour == group ? 0 : improve(neighbour); gain > 0) {
@@ -271,7 +277,7 @@ private:
     return neighbours;
   }
 
-  /// Returns the total cost of the plan that it leaves in `vectorLoops`.
+  /// Runs coordinate descent on `vectorLoops`, and returns the total cost of the result.
   double descend(bool preferLast) {
     for (vt::GroupOp group : groups) {
       SmallVector<int64_t> loops = vectorLoopCandidates(group);
@@ -280,9 +286,9 @@ private:
       vectorLoops[group] = *llvm::min_element(
           loops, [&](int64_t a, int64_t b) { return cyclesOf(group, a) < cyclesOf(group, b); });
     }
-    constexpr int kMostSweeps = 8;
+    constexpr int kMaxSweeps = 8;
     bool changed = true;
-    for (int sweep = 0; changed && sweep < kMostSweeps; ++sweep) {
+    for (int sweep = 0; changed && sweep < kMaxSweeps; ++sweep) {
       changed = false;
       for (vt::GroupOp group : groups)
         changed |= improve(group) > 0;
@@ -327,27 +333,27 @@ private:
     return decision;
   }
 
-  /// Fixes the layout of the state that this function is the first to touch.
-  void settleStates() {
-    StateLayouts settled;
+  /// Fixes the layout of each slot that this block is the first to touch.
+  void settleSlots() {
+    SlotLayouts settled;
     for (BlockArgument argument : block.getArguments())
-      if (stateOf(argument) && !argument.use_empty())
-        settled.try_emplace(stateOf(argument), originalLayout(argument));
+      if (slotOf(argument) && !argument.use_empty())
+        settled.try_emplace(slotOf(argument), originalLayout(argument));
     for (OpOperand &returned : returnedBy(block))
-      if (stateOf(returned))
-        settled.try_emplace(stateOf(returned), originalLayout(returned.get()));
-    states.insert_range(settled);
+      if (slotOf(returned))
+        settled.try_emplace(slotOf(returned), originalLayout(returned.get()));
+    slots.insert_range(settled);
   }
 
   void apply() {
-    settleStates();
+    settleSlots();
     auto decisions = llvm::map_to_vector(allTensors(), [&](Value one) { return decide(one); });
     OpBuilder builder(block.getTerminator());
     for (vt::GroupOp group : groups) {
       if (vectorLoops[group] != vt::kNoLoop)
         group.setVectorLoop(vectorLoops[group]);
-      if (int64_t bytes = chainBytes(group, vectorLoops[group], target))
-        group->setDiscardableAttr(vt::kChainBytesAttr, builder.getI64IntegerAttr(bytes));
+      if (int64_t bytes = splitKBytes(group, vectorLoops[group], target))
+        group.setSplitKBytes(bytes);
     }
     for (Decision &decision : decisions) {
       RankedTensorType type = vt::typeOf(decision.tensor);
@@ -363,17 +369,15 @@ private:
 
   Block &block;
   const Target &target;
-  StateLayouts &states;
+  SlotLayouts &slots;
   SmallVector<vt::GroupOp> groups;
   DenseMap<Operation *, SmallVector<vt::Access>> accesses;
   DenseMap<Operation *, int64_t> vectorLoops;
   DenseMap<std::pair<Operation *, int64_t>, double> cycles;
-  /// A state argument's new value, and the other way round.
+  /// These map an argument to the value that replaces it in its slot, and back.
   DenseMap<Value, Value> updateOf;
   DenseMap<Value, SmallVector<Value, 1>> updated;
 };
-
-} // namespace
 
 void chooseLayouts(ModuleOp module, const Target &target) {
   // All entry points share the state, so the one that does the most work decides its layout.
@@ -381,21 +385,29 @@ void chooseLayouts(ModuleOp module, const Target &target) {
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     functions.emplace_back(-flopsOf(function), function);
   llvm::stable_sort(functions, llvm::less_first());
-  StateLayouts states;
+  SlotLayouts slots;
   for (auto [work, function] : functions)
-    LayoutChooser(function.front(), target, states).run();
+    LayoutChooser(function.front(), target, slots).run();
 
-  auto laidOut = [&](Type type, StringAttr state) {
-    return withLayout(cast<RankedTensorType>(type), states.lookup_or(state, kDense), target);
+  auto laidOut = [&](Type type, Slot slot) {
+    return withLayout(cast<RankedTensorType>(type), slots.lookup_or(slot, kDense), target);
   };
   for (vt::StateOp state : module.getOps<vt::StateOp>())
     state.setType(laidOut(state.getType(), state.getNameAttr()));
   for (auto [work, function] : functions) {
     for (BlockArgument argument : function.getArguments())
-      argument.setType(laidOut(argument.getType(), stateOf(argument)));
+      argument.setType(laidOut(argument.getType(), slotOf(argument)));
     function.setType(FunctionType::get(module.getContext(), function.front().getArgumentTypes(),
                                        function.front().getTerminator()->getOperandTypes()));
+    foldWeightCopies(function);
   }
 }
+
+struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
+  using Base::Base;
+  void runOnOperation() override { chooseLayouts(getOperation(), target); }
+};
+
+} // namespace
 
 } // namespace voltaic::schedule

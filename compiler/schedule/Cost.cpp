@@ -1,8 +1,7 @@
 #include "compiler/schedule/Cost.h"
 
-#include "compiler/schedule/Motion.h"
-#include "compiler/schedule/Passes.h"
-#include "compiler/schedule/Sparse.h"
+#include "compiler/schedule/AccessPattern.h"
+#include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Storage.h"
 
 using namespace mlir;
@@ -10,7 +9,7 @@ using namespace mlir;
 namespace voltaic::schedule {
 namespace {
 
-// Two vector operations start in a cycle, and a dependent one waits four.
+// Two vector operations can start in each cycle, and a dependent one waits for four cycles.
 constexpr double kCyclesPerOp = 0.5;
 constexpr double kLatency = 4;
 
@@ -35,7 +34,7 @@ int64_t reuseOf(vt::GroupOp group, int64_t vectorLoop) {
 }
 
 /// Whether the vectors of successive terms lie far apart, where caches serve them badly.
-bool leapsBetweenTerms(vt::GroupOp group, int64_t vectorLoop) {
+bool hasLargeTermStride(vt::GroupOp group, int64_t vectorLoop) {
   constexpr int64_t kNearVectors = 8;
   int64_t term = lastSummedLoop(group);
   return llvm::any_of(group.getAccesses(), [&](const vt::Access &access) {
@@ -53,26 +52,26 @@ bool leapsBetweenTerms(vt::GroupOp group, int64_t vectorLoop) {
 
 double termCycles(vt::GroupOp group, int64_t vectorLoop, double vectors) {
   if (group.getKind() != vt::GroupKind::Contract)
-    return cyclesOf(group.getTerm());
+    return cyclesOf(group.getPrologue());
   double independentSums = vectors * reuseOf(group, vectorLoop);
-  // A tile one vector wide needs a load for every FMA.
+  // A microtile that is one vector wide needs a load for every FMA.
   double loadBound = vectors > 1 ? kCyclesPerOp : 1.2 * kCyclesPerOp;
-  if (leapsBetweenTerms(group, vectorLoop))
+  if (hasLargeTermStride(group, vectorLoop))
     loadBound *= 2;
   return std::max(loadBound, kLatency / independentSums);
 }
 
-/// What it adds to a vector's cost that some reads are not plain loads.
+/// The extra cycles for each vector that are spent on unaligned loads and gathers.
 double fetchCycles(vt::GroupOp group, vt::Access::Role role, int64_t vectorLoop, int64_t lanes) {
-  constexpr double kCyclesPerScatteredLane = 2;
+  constexpr double kCyclesPerGatheredLane = 2;
   double cycles = 0;
   for (const vt::Access &access : group.getAccesses()) {
     if (access.role != role || access.isPlain())
       continue;
-    Motion::Kind kind = motionOf(access, vectorLoop, lanes).kind;
-    if (kind == Motion::Scattered)
-      cycles += kCyclesPerScatteredLane * lanes;
-    else if (kind == Motion::Unaligned)
+    AccessPattern pattern = vectorAccessOf(access, vectorLoop, lanes).pattern;
+    if (pattern == AccessPattern::Gather)
+      cycles += kCyclesPerGatheredLane * lanes;
+    else if (pattern == AccessPattern::Unaligned)
       cycles += kCyclesPerOp / 2;
   }
   return cycles;
@@ -81,15 +80,15 @@ double fetchCycles(vt::GroupOp group, vt::Access::Role role, int64_t vectorLoop,
 } // namespace
 
 int64_t lastSummedLoop(vt::GroupOp group) {
-  int64_t axis = lastLongAxis(group.getSummed());
+  int64_t axis = lastNonUnitAxis(group.getSummed());
   return axis < 0 ? vt::kNoLoop : std::ssize(group.getSizes()) + axis;
 }
 
 SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
   if (callsLibrary(group))
     return {vt::kNoLoop};
-  if (isSparse(group))
-    return {SparseFactor(group).loop};
+  if (vt::SparseAttr weight = group.getSparseAttr())
+    return {weight.getLoop()};
   int64_t parallel = std::ssize(group.getSizes());
   SmallVector<int64_t> loops = llvm::to_vector(llvm::seq<int64_t>(vt::kNoLoop, parallel));
   if (group.getKind() == vt::GroupKind::Scatter) {
@@ -108,7 +107,7 @@ SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
 double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
   double points = ShapedType::getNumElements(group.getSizes());
   double terms = group.getTermCount();
-  double perPoint = cyclesOf(group.getBody()) +
+  double perPoint = cyclesOf(group.getEpilogue()) +
                     fetchCycles(group, vt::Access::Role::Input, vectorLoop, target.lanes);
   double vectorsInPanel = 1;
   if (vectorLoop != vt::kNoLoop) {
@@ -133,14 +132,14 @@ double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target
   return points * perPoint;
 }
 
-int64_t chainBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
-  // Tiles of results would each read all the terms, and get this many elements at most.
-  constexpr int64_t kMostResults = 8192;
+int64_t splitKBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
+  // Without split-K each tile reads all the terms, which is wasteful while the results are few.
+  constexpr int64_t kMaxResults = 8192;
   constexpr int64_t kResultsInTile = 512;
-  constexpr int64_t kFewestChains = 4;
+  constexpr int64_t kMinChains = 4;
   std::optional<vt::Part> part = vt::Part::of(group);
-  if (callsLibrary(group) || isSparse(group) || (part && part->isOneChain) ||
-      (group.getKind() != vt::GroupKind::Contract && group.getKind() != vt::GroupKind::SumChains))
+  if (callsLibrary(group) || group.getSparse() || (part && part->isOneChain) ||
+      !group.sumsInChains())
     return 0;
   int64_t results = 1;
   for (auto [loop, size] : llvm::enumerate(group.getSizes()))
@@ -148,9 +147,10 @@ int64_t chainBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target) 
         std::cmp_equal(loop, vectorLoop) ? llvm::alignTo(size, target.panelWidthFor(size)) : size;
   int64_t chains =
       llvm::divideCeilSigned(ShapedType::getNumElements(group.getSummed()), vt::kChainLength);
-  if (results > kMostResults || chains < std::max(kFewestChains, results / kResultsInTile))
+  if (results > kMaxResults || chains < std::max(kMinChains, results / kResultsInTile))
     return 0;
-  return kCacheLineBytes + llvm::alignTo(chains * results * kElementBytes, kCacheLineBytes);
+  // The first cache line counts the finished tiles, and the sums of each chain follow it.
+  return kCacheLineBytes + llvm::alignTo(chains * results * vt::kAccumulatorBytes, kCacheLineBytes);
 }
 
 double copyCycles(RankedTensorType type, const Target &target) {

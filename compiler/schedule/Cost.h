@@ -1,4 +1,4 @@
-// Estimated cycles of a group, to compare choices by. Only the ratios matter.
+// The CPU's cost model. Its estimates are only compared with each other, so only ratios matter.
 #pragma once
 
 #include "compiler/ir/PlanOps.h"
@@ -11,13 +11,13 @@ llvm::SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group);
 
 double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target);
 
-/// Of one copy into another layout.
+/// Estimates the cycles of copying a tensor into another layout.
 double copyCycles(mlir::RankedTensorType type, const Target &target);
 
-/// What `vt::kChainBytesAttr` should be, or 0 if the group's results are enough to share out.
-int64_t chainBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target);
+/// The workspace that split-K needs, or 0 if the group has enough results to occupy all threads.
+int64_t splitKBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target);
 
-/// The last one that is longer than 1, or `kNoLoop`.
+/// The last summed loop that is longer than 1, or `kNoLoop`.
 int64_t lastSummedLoop(vt::GroupOp group);
 
 } // namespace voltaic::schedule

@@ -1,17 +1,20 @@
 // Replaces a function's ops by one `vt.group` for each group of its partition.
 #include "compiler/ir/GraphPass.h"
 #include "compiler/schedule/OneDnn.h"
-#include "compiler/schedule/Ordering.h"
 #include "compiler/schedule/Partition.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/ScalarOps.h"
+#include "compiler/schedule/TopologicalSort.h"
 
-#include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
 
 namespace voltaic::schedule {
+
+#define GEN_PASS_DEF_FUSEPASS
+#include "compiler/schedule/Passes.h.inc"
+
 namespace {
 
 using vt::Loops;
@@ -29,7 +32,7 @@ vt::GroupKind kindOf(Operation *main) {
   return kind == vt::Reduction::SumLanes ? vt::GroupKind::SumLanes : vt::GroupKind::SumChains;
 }
 
-/// One scalar region under construction, and the tensors that it reads.
+/// Builds a prologue or an epilogue, and collects the tensors that it reads.
 class RegionBuilder {
 public:
   RegionBuilder(Location location, const IRMapping &fused, size_t loopCount)
@@ -73,7 +76,7 @@ public:
     scalars[reduced] = block->addArgument(vt::elementOf(reduced), reduced.getLoc());
   }
 
-  /// An input that the kernel reads, though the region does not.
+  /// Adds an input that the kernel reads, although the region does not.
   void append(Value tensor, ArrayRef<int64_t> at) {
     tensors.push_back(tensor);
     loops.push_back(builder.getDenseI64ArrayAttr(at));
@@ -91,7 +94,7 @@ public:
   SmallVector<Attribute> loops;
 
 private:
-  /// The read's loops in the group, or else its map.
+  /// Returns the group's loop for each axis of the read, or an affine map if it needs one.
   Attribute describe(const Node &node, const Read &read, Value id) {
     if (vt::Access{read.source, read.indices, read.loops}.isPlain())
       return builder.getDenseI64ArrayAttr(node.toGroup(read.loops));
@@ -122,7 +125,7 @@ private:
   DenseMap<Value, Value> scalars;
 };
 
-/// What a group stores. Equal demands share one result.
+/// The results of a group. Stores of one value in one shape share a result.
 struct Results {
   SmallVector<Value> scalars;
   SmallVector<Type> types;
@@ -154,14 +157,14 @@ public:
           prerequisites[node.group].push_back(parts.nodes[read.producer].group);
         }
 
-    // A group stands where its main op did, so a weight's update follows its last use closely.
+    // A group takes the place of its main op, which keeps the update of a weight near its last use.
     std::vector<int> wanted;
     for (auto [index, node] : llvm::enumerate(parts.nodes))
       if (static_cast<int>(index) == anchorOf(parts.groups[node.group]))
         wanted.push_back(node.group);
-    for (int group : orderByNeed(prerequisites, wanted))
+    for (int group : topologicalSort(prerequisites, wanted))
       build(parts.groups[group]);
-    // A scan's body is planned already, and its results are as they should be.
+    // `eraseDeadOps` would also prune the scans, whose bodies are already fused.
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
       if (op.use_empty() && op.getNumResults() > 0)
         op.erase();
@@ -181,26 +184,26 @@ private:
       return scan->moveBefore(block.getTerminator());
     Location location = locationOf(parts.nodes[anchorOf(group)]);
     const Node *main = group.main == kNone ? nullptr : &parts.nodes[group.main];
-    RegionBuilder term(location, fused, group.sizes.size() + (main ? main->summed.size() : 0));
-    RegionBuilder body(location, fused, group.sizes.size());
+    RegionBuilder prologue(location, fused, group.sizes.size() + (main ? main->summed.size() : 0));
+    RegionBuilder epilogue(location, fused, group.sizes.size());
     if (main)
-      body.receive(main->op->getResult(0));
+      epilogue.receive(main->op->getResult(0));
 
     Results results;
     SmallVector<std::pair<const Node *, size_t>> stores;
     for (int index : group.nodes) {
       const Node &node = parts.nodes[index];
       if (node.stored) {
-        stores.emplace_back(&node, results.add(body.element(node, node.reads.front()),
+        stores.emplace_back(&node, results.add(epilogue.element(node, node.reads.front()),
                                                node.stored->get().getType(), node.resultLoops()));
         continue;
       }
       if (&node != main)
-        (node.inTerm ? term : body).compute(node);
+        (node.inPrologue ? prologue : epilogue).compute(node);
       Value result = node.op->getResult(0);
       if (escapes[index])
         stores.emplace_back(
-            &node, results.add(body.scalarOf(result), result.getType(), node.resultLoops()));
+            &node, results.add(epilogue.scalarOf(result), result.getType(), node.resultLoops()));
     }
 
     SmallVector<Value> factors;
@@ -209,10 +212,10 @@ private:
     if (main) {
       size_t count = main->hasFactors() ? 2 : 1;
       for (const Read &read : ArrayRef(main->reads).take_front(count))
-        factors.push_back(term.element(*main, read));
+        factors.push_back(prologue.element(*main, read));
       for (Value operand : main->op->getOperands().drop_front(count)) {
         if (part)
-          body.append(operand, vt::rankOf(operand) == 0 ? Loops() : main->resultLoops());
+          epilogue.append(operand, vt::rankOf(operand) == 0 ? Loops() : main->resultLoops());
         else
           live = operand;
       }
@@ -220,12 +223,13 @@ private:
 
     auto op = vt::GroupOp::create(
         builder, location, results.types, kindOf(main ? main->op : nullptr), group.sizes,
-        main ? ArrayRef(main->summed) : ArrayRef<int64_t>(), term.tensors,
-        builder.getArrayAttr(term.loops), body.tensors, builder.getArrayAttr(body.loops), live,
-        vt::getLoopsAttr(builder, results.loops), IntegerAttr());
+        main ? ArrayRef(main->summed) : ArrayRef<int64_t>(), prologue.tensors,
+        builder.getArrayAttr(prologue.loops), epilogue.tensors,
+        builder.getArrayAttr(epilogue.loops), live, vt::getLoopsAttr(builder, results.loops),
+        vt::kNoLoop, /*split_k_bytes=*/0, /*sparse=*/nullptr, /*dense_because=*/nullptr);
     if (main)
-      term.finish(factors, op.getTerm());
-    body.finish(results.scalars, op.getBody());
+      prologue.finish(factors, op.getPrologue());
+    epilogue.finish(results.scalars, op.getEpilogue());
     if (part)
       part->attachTo(op);
     else if (main && callsLibrary(main->op) && describeForOneDnn(op))
@@ -258,17 +262,22 @@ bool isPlannable(Operation &op) {
   return !isa<vt::SpreadOp, vt::BatchOp, vt::GradOp, vt::GroupOp>(op);
 }
 
-} // namespace
+struct FusePass : impl::FusePassBase<FusePass> {
+  void runOnOperation() override {
+    vt::eraseDeadOps(getOperation().front());
+    if (failed(vt::forEachBlock(getOperation().front(), fuse)))
+      signalPassFailure();
+  }
 
-LogicalResult fuse(func::FuncOp function) {
-  vt::eraseDeadOps(function.front());
-  return vt::forEachBlock(function.front(), [](Block &block) -> LogicalResult {
+  static LogicalResult fuse(Block &block) {
     for (Operation &op : block)
       if (!isPlannable(op))
         return op.emitOpError("must be expanded before fusion");
     Fuser(block).run();
     return success();
-  });
-}
+  }
+};
+
+} // namespace
 
 } // namespace voltaic::schedule

@@ -1,29 +1,26 @@
-// Moves out of a scan the kernels that give the same in every turn: copies that fusion and layouts
-// have made of what the scan captures.
+// Loop-invariant code motion. Fusion and the choice of layouts add copies of the tensors that a
+// scan captures, and these need to run only once.
 #include "compiler/ir/GraphPass.h"
-#include "compiler/ir/PlanOps.h"
 #include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Ports.h"
 
 using namespace mlir;
 
 namespace voltaic::schedule {
-namespace {
 
-bool isCapture(vt::ScanOp scan, Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  return argument && argument.getArgNumber() >= scan.getCarriedCount() &&
-         !scan.isSequence(argument.getArgNumber());
-}
+#define GEN_PASS_DEF_HOISTPASS
+#include "compiler/schedule/Passes.h.inc"
+
+namespace {
 
 void hoistFrom(vt::ScanOp scan) {
   bool hasMoved = false;
   for (Operation &op : llvm::make_early_inc_range(scan.getBody().front().without_terminator())) {
-    if (op.getNumOperands() == 0 ||
-        !llvm::all_of(op.getOperands(), [&](Value one) { return isCapture(scan, one); }))
+    if (op.getNumOperands() == 0 || !llvm::all_of(op.getOperands(), capturedAs))
       continue;
     op.moveBefore(scan);
     for (OpOperand &operand : op.getOpOperands())
-      operand.set(scan.getOperand(cast<BlockArgument>(operand.get()).getArgNumber()));
+      operand.set(capturedAs(operand.get()));
     for (Value result : op.getResults()) {
       Value inside = vt::capture(scan, result);
       result.replaceAllUsesExcept(inside, scan);
@@ -34,14 +31,11 @@ void hoistFrom(vt::ScanOp scan) {
     vt::pruneScan(scan);
 }
 
-} // namespace
+struct HoistPass : impl::HoistPassBase<HoistPass> {
+  // Inner scans come first, so a kernel can move out of several.
+  void runOnOperation() override { getOperation().walk(hoistFrom); }
+};
 
-void hoistInvariants(func::FuncOp function) {
-  (void)vt::forEachBlock(function.front(), [](Block &block) {
-    for (vt::ScanOp scan : llvm::to_vector(block.getOps<vt::ScanOp>()))
-      hoistFrom(scan);
-    return success();
-  });
-}
+} // namespace
 
 } // namespace voltaic::schedule

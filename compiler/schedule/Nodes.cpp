@@ -3,7 +3,6 @@
 #include "compiler/ir/GraphBuilder.h"
 #include "compiler/schedule/Ports.h"
 
-#include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
 using namespace mlir;
@@ -18,6 +17,11 @@ using vt::Shape;
 
 Shape firstLoops(size_t count) { return llvm::to_vector(llvm::seq<int64_t>(count)); }
 
+/// Replaces each loop of size 1 by 0, and folds what follows from that.
+Indices simplified(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes, MLIRContext *context) {
+  return vt::compose(indices, vt::indicesOf(firstLoops(sizes.size()), context), sizes);
+}
+
 bool isPlain(ArrayRef<AffineExpr> indices, Value tensor, ArrayRef<int64_t> sizes) {
   return vt::Access{tensor, Indices(indices), vt::loopsOf(indices, vt::shapeOf(tensor), sizes)}
       .isPlain();
@@ -28,21 +32,16 @@ bool isDenseInput(Value tensor) {
   while (auto marker = tensor.getDefiningOp<vt::ReshapeOp>())
     tensor = marker.getInput();
   auto argument = dyn_cast<BlockArgument>(tensor);
-  return argument && !stateOf(argument);
+  return argument && !slotOf(argument);
 }
 
 /// The index along each axis of a view's input, in terms of the view's own axes. Nothing for any
 /// other op, and for a reshape that is better done by giving dense memory another shape.
 std::optional<Indices> indicesOfInput(Operation *op) {
-  if (auto window = dyn_cast_if_present<vt::WindowOp>(op))
-    return Indices(window.getMap().getResults());
-  if (auto transpose = dyn_cast_if_present<vt::TransposeOp>(op))
-    return vt::indicesOf(invertPermutationVector(transpose.getAxes()), op->getContext());
-  if (auto broadcast = dyn_cast_if_present<vt::BroadcastOp>(op)) {
-    Loops loops(broadcast.getAxes());
-    for (auto [loop, size] : llvm::zip_equal(loops, vt::shapeOf(broadcast.getInput())))
-      loop = size == 1 ? kNoLoop : loop;
-    return vt::indicesOf(loops, op->getContext());
+  if (isa_and_present<vt::WindowOp, vt::TransposeOp, vt::BroadcastOp>(op)) {
+    vt::IterationSpace space = cast<vt::IndexedOp>(op).getIterationSpace();
+    const Indices &indices = space.operands.front().indices;
+    return isa<vt::BroadcastOp>(op) ? simplified(indices, space.sizes, op->getContext()) : indices;
   }
   auto reshape = dyn_cast_if_present<vt::ReshapeOp>(op);
   if (!reshape)
@@ -61,7 +60,8 @@ struct Place {
   Indices indices;
 };
 
-/// What `place` reads one view earlier. An index out of range has to be tested where it is.
+/// Follows `place` back through one view. It stops at an index that may be out of bounds, since
+/// that must be tested against the shape of the view.
 std::optional<Place> lookThrough(const Place &place, ArrayRef<int64_t> sizes) {
   Operation *view = place.tensor.getDefiningOp();
   std::optional<Indices> indices = indicesOfInput(view);
@@ -100,12 +100,6 @@ public:
   }
 
 private:
-  Place placeOf(Value tensor, ArrayRef<int64_t> loops, ArrayRef<int64_t> sizes) {
-    MLIRContext *context = builder.getContext();
-    return {tensor, vt::compose(vt::indicesOf(firstLoops(loops.size()), context),
-                                vt::indicesOf(loops, context), sizes)};
-  }
-
   Read readAt(const Place &place, ArrayRef<int64_t> sizes) {
     auto [producer, fromMemory] = producers.lookup_or(place.tensor, std::pair(kNone, false));
     return {place.tensor, place.indices,
@@ -136,7 +130,7 @@ private:
     return found;
   }
 
-  /// `tensor` in memory, as seen through the window `map` if there is one.
+  /// Materializes `tensor` in memory, as seen through the window `map` if there is one.
   Value copyOf(Value tensor, AffineMap map = {}, ArrayRef<int64_t> shape = {}) {
     Attribute view =
         map ? builder.getArrayAttr({AffineMapAttr::get(map), builder.getDenseI64ArrayAttr(shape)})
@@ -149,7 +143,7 @@ private:
     return copies[{tensor, view}] = copy;
   }
 
-  /// The image under a convolution's patches, with its padding written out.
+  /// Materializes the padding of a convolution's image, so that its patches need no bounds checks.
   Place padImage(Place image, ArrayRef<int64_t> sizes) {
     if (vt::staysInside(image.indices, sizes, vt::shapeOf(image.tensor)))
       return {takesNoMemory(image.tensor) ? copyOf(image.tensor) : image.tensor, image.indices};
@@ -162,12 +156,11 @@ private:
       index = index - lowest;
     }
     auto map = AffineMap::get(shape.size(), 0, shifted, builder.getContext());
-    return {
-        copyOf(image.tensor, map, shape),
-        vt::compose(image.indices, placeOf({}, firstLoops(sizes.size()), sizes).indices, sizes)};
+    return {copyOf(image.tensor, map, shape),
+            simplified(image.indices, sizes, builder.getContext())};
   }
 
-  /// A copy whose summed axes lie in the order of their loops, unless they already do.
+  /// Copies a factor, if needed, so that its summed axes lie in the order of their loops.
   Place inOrderOfTerms(Place place, ArrayRef<int64_t> sizes, int64_t firstSummed) {
     Loops loops = vt::loopsOf(place.indices, vt::shapeOf(place.tensor), sizes);
     Shape summedAxes = llvm::filter_to_vector(
@@ -184,8 +177,8 @@ private:
             Indices(applyPermutation(ArrayRef(place.indices), order))};
   }
 
-  /// The inner loop of a contraction cannot afford to compute indices, so a factor is read
-  /// straight from memory. Only a window that overlaps itself is worth leaving unwritten.
+  /// The inner loop of a contraction cannot afford to compute indices, so a view of a factor is
+  /// materialized. The exception is a window that overlaps itself, whose copy would be an im2col.
   Read readFactor(Place place, ArrayRef<int64_t> sizes, int64_t firstSummed) {
     Place lastPlain = place;
     while (std::optional<Place> earlier = lookThrough(place, sizes)) {
@@ -218,8 +211,9 @@ private:
     Node node;
     node.stored = &operand;
     llvm::append_range(node.shape, vt::shapeOf(tensor));
+    Indices identity = vt::indicesOf(firstLoops(node.shape.size()), builder.getContext());
     node.reads.push_back(
-        read(placeOf(tensor, firstLoops(node.shape.size()), node.shape), node.shape));
+        read({tensor, simplified(identity, node.shape, builder.getContext())}, node.shape));
     return add(std::move(node));
   }
 
@@ -235,68 +229,35 @@ private:
       producers[result] = {index, true};
   }
 
-  static Shape sizesOf(const Node &node) {
-    return llvm::to_vector(llvm::concat<const int64_t>(node.shape, node.summed));
-  }
-
-  void describe(Node &node, vt::ContractOp op) {
-    Shape sizes = op.getLoopSizes();
-    llvm::append_range(node.summed, llvm::drop_begin(sizes, node.shape.size()));
-    for (auto [factor, loops] :
-         {std::pair(op.getLhs(), op.getLhsLoops()), {op.getRhs(), op.getRhsLoops()}})
-      node.reads.push_back(readFactor(placeOf(factor, loops, sizes), sizes, vt::rankOf(op)));
-  }
-
-  void describe(Node &node, vt::ReduceOp op) {
-    Loops loops;
-    int64_t kept = 0;
-    for (auto [axis, size] : llvm::enumerate(vt::shapeOf(op.getInput()))) {
-      bool isSummed = llvm::is_contained(op.getAxes(), axis);
-      loops.push_back(isSummed ? std::ssize(node.shape) + std::ssize(node.summed) : kept++);
-      if (isSummed)
-        node.summed.push_back(size);
-    }
-    node.reads.push_back(read(placeOf(op.getInput(), loops, sizesOf(node)), sizesOf(node)));
-  }
-
-  void describe(Node &node, vt::GatherOp op) {
-    int64_t idRank = vt::rankOf(op.getIds());
-    node.reads.push_back(
-        readFromMemory(placeOf(op.getIds(), firstLoops(idRank), node.shape), node.shape));
-    Shape loops = firstLoops(op.getShared());
-    llvm::append_range(loops, llvm::seq(idRank, vt::rankOf(op)));
-    Place entry = placeOf(op.getTable(), loops, node.shape);
-    entry.indices.insert(entry.indices.begin() + op.getShared(), builder.getAffineSymbolExpr(0));
-    node.reads.push_back(read(entry, node.shape));
-  }
-
-  void describe(Node &node, vt::ScatterAddOp op) {
-    llvm::append_range(node.summed, vt::shapeOf(op.getIds()).drop_front(op.getShared()));
-    Shape sizes = sizesOf(node);
-    Shape idLoops = firstLoops(op.getShared());
-    llvm::append_range(idLoops, llvm::seq(vt::rankOf(op), std::ssize(sizes)));
-    Shape loops = idLoops;
-    llvm::append_range(loops, llvm::seq<int64_t>(op.getShared() + 1, vt::rankOf(op)));
-    // The kernel knows the entries' loop as the one along which the updates do not run.
-    Value updates = takesNoMemory(op.getUpdates()) ? copyOf(op.getUpdates()) : op.getUpdates();
-    node.reads.push_back(readAt(placeOf(updates, loops, sizes), sizes));
-    node.reads.push_back(readFromMemory(placeOf(op.getIds(), idLoops, sizes), sizes));
-  }
-
   void addComputation(Operation *op) {
     Node node;
     node.op = op;
     bool isFlag = node.isFlag();
-    llvm::append_range(node.shape, vt::shapeOf(isFlag ? op->getOperand(0) : op->getResult(0)));
-    if (isFlag || isa<vt::ElementwiseOp>(op))
-      for (Value operand : op->getOperands())
-        node.reads.push_back(
-            read(placeOf(operand, firstLoops(node.shape.size()), node.shape), node.shape));
-    else
-      TypeSwitch<Operation *>(op)
-          .Case<vt::ContractOp, vt::ReduceOp, vt::GatherOp, vt::ScatterAddOp>(
-              [&](auto typed) { describe(node, typed); });
-    // What remains is the count of live rows, or the operands of a part.
+    const vt::IterationSpace space = cast<vt::IndexedOp>(op).getIterationSpace();
+    ArrayRef<int64_t> sizes = space.sizes;
+    // Any point may raise a flag, so its loops count as parallel.
+    node.shape.assign(isFlag ? sizes : sizes.take_front(space.parallelLoops));
+    node.summed.assign(sizes.drop_front(node.shape.size()));
+    auto placeOf = [&](size_t operand) {
+      return Place{op->getOperand(operand),
+                   simplified(space.operands[operand].indices, sizes, op->getContext())};
+    };
+    if (isa<vt::ContractOp>(op)) {
+      node.reads = {readFactor(placeOf(0), sizes, space.parallelLoops),
+                    readFactor(placeOf(1), sizes, space.parallelLoops)};
+    } else if (isa<vt::GatherOp>(op)) {
+      node.reads = {readFromMemory(placeOf(1), sizes), read(placeOf(0), sizes)};
+    } else if (isa<vt::ScatterAddOp>(op)) {
+      // The kernel finds the loop over the table's entries as the one that the updates lack.
+      Place updates = placeOf(0);
+      if (takesNoMemory(updates.tensor))
+        updates.tensor = copyOf(updates.tensor);
+      node.reads = {readAt(updates, sizes), readFromMemory(placeOf(1), sizes)};
+    } else {
+      for (size_t operand : llvm::seq(isa<vt::ReduceOp>(op) ? 1U : op->getNumOperands()))
+        node.reads.push_back(read(placeOf(operand), sizes));
+    }
+    // The remaining operands are the count of live rows, or the bounds and start of a part.
     for (OpOperand &live : op->getOpOperands().drop_front(node.reads.size()))
       node.reads.push_back(readWhole(live));
     producers[op->getResult(0)] = {add(std::move(node)), isFlag};
@@ -305,7 +266,7 @@ private:
   Block &block;
   vt::GraphBuilder builder;
   std::vector<Node> nodes;
-  /// The node that gives each tensor, and whether it can only be had from memory.
+  /// For each tensor, the node that produces it, and whether it can only be read from memory.
   DenseMap<Value, std::pair<int, bool>> producers;
   DenseMap<std::pair<Value, Attribute>, Value> copies;
 };

@@ -1,4 +1,4 @@
-// A block as fusion sees it: the ops that compute, each reading through the views before it.
+// The graph that fusion works on: ops that compute are its nodes, and views become indices.
 #pragma once
 
 #include "compiler/ir/PlanOps.h"
@@ -22,7 +22,7 @@ struct Read {
   bool fromMemory = false;
 };
 
-/// An op that computes, or a store: the demand that an operand exist in memory, views applied.
+/// A node is an op that computes, or a store, which requires an operand to exist in memory.
 struct Node {
   mlir::Operation *op = nullptr;
   mlir::OpOperand *stored = nullptr;
@@ -32,23 +32,23 @@ struct Node {
   llvm::SmallVector<Read, 2> reads;
 
   int group = kNone;
-  bool inTerm = false;
+  bool inPrologue = false;
   /// For each of the node's loops, a loop of its group.
   vt::Loops groupLoops;
 
-  /// `loops`, which are the node's, as loops of its group.
+  /// Translates loops of the node into loops of its group.
   vt::Loops toGroup(llvm::ArrayRef<int64_t> loops) const;
   /// The loops of the group along which the node's own value runs.
   vt::Loops resultLoops() const;
-  /// An `any`, which a group computes on the side.
+  /// Whether the node is an `any` reduction, which a group computes beside its main op.
   bool isFlag() const;
-  /// A contraction or scatter, which takes its two operands from memory as they are.
+  /// Whether the node is a contraction or a scatter, whose two operands must be in memory.
   bool hasFactors() const { return llvm::isa_and_present<vt::ContractOp, vt::ScatterAddOp>(op); }
-  /// A sum or a maximum: a group has at most one.
+  /// Whether the node is a sum or a maximum, of which a group has at most one.
   bool isMain() const { return !summed.empty() || hasFactors(); }
 };
 
-/// In program order. Adds a `vt.copy` wherever a view has to exist in memory.
+/// Returns the nodes in program order, and adds a `vt.copy` wherever a view has to exist in memory.
 std::vector<Node> collectNodes(mlir::Block &block);
 
 } // namespace voltaic::schedule

@@ -1,6 +1,5 @@
 #include "compiler/schedule/OneDnn.h"
 
-#include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Storage.h"
 
 using namespace mlir;
@@ -11,9 +10,9 @@ namespace {
 using schema::OneDnnKind;
 
 constexpr size_t kResult = 2;
-constexpr size_t kMostSpatialAxes = 3;
+constexpr size_t kMaxSpatialAxes = 3;
 
-/// A loop, with its stride in the two factors and the result. A default one is absent.
+/// A loop, with its strides in the two factors and the result. The default stands for no loop.
 struct Loop {
   int64_t size = 1;
   std::array<int64_t, 3> strides = {};
@@ -23,17 +22,17 @@ struct Loop {
   bool isSummed() const { return !runsIn(kResult); }
 };
 
-/// Two loops that move along one axis of an image.
-struct Slide {
+/// A sliding window: two loops that move along one axis of a convolution's image.
+struct SlidingWindow {
   Loop parallel;
   Loop summed;
   int64_t axisStride = 1;
 };
 
 struct Contraction {
-  /// Those that are in no slide, in order.
+  /// The loops that belong to no sliding window, in order.
   SmallVector<Loop> loops;
-  SmallVector<Slide> slides;
+  SmallVector<SlidingWindow> slides;
   /// The factor that the slides run in.
   size_t image = 0;
   std::array<int64_t, 3> starts = {};
@@ -77,7 +76,7 @@ std::optional<Contraction> analyse(vt::GroupOp group) {
       }
     }
   }
-  for (Slide &slide : result.slides) {
+  for (SlidingWindow &slide : result.slides) {
     for (Loop *loop : {&slide.parallel, &slide.summed})
       *loop = std::exchange(loops[loop->number], {});
     if (slide.parallel.isSummed() || slide.parallel.runsIn(1 - result.image) ||
@@ -91,7 +90,7 @@ std::optional<Contraction> analyse(vt::GroupOp group) {
   return result;
 }
 
-/// The two as one loop, if they walk every tensor as one would.
+/// Collapses two loops into one, if they are contiguous in every tensor.
 std::optional<Loop> join(const Loop &outer, const Loop &inner) {
   for (auto [far, near] : llvm::zip_equal(outer.strides, inner.strides))
     if (far != near * inner.size)
@@ -99,7 +98,7 @@ std::optional<Loop> join(const Loop &outer, const Loop &inner) {
   return Loop{outer.size * inner.size, inner.strides, outer.number};
 }
 
-/// Appends the operand that is `tensor`, with no axes yet.
+/// Appends `tensor` to the call's operands. The caller adds its axes.
 schema::StridedViewT &addOperand(OneDnnCall &call, const Contraction &contraction, size_t tensor) {
   call.pointers[call.description.operands.size()] = {tensor, contraction.starts[tensor]};
   return *call.description.operands.emplace_back(std::make_unique<schema::StridedViewT>());
@@ -149,14 +148,14 @@ std::optional<OneDnnCall> asMatmul(const Contraction &contraction) {
   return call;
 }
 
-/// A convolution's loops by their parts, whichever of its three tensors is the result.
+/// Finds the role of each loop in a convolution, or in one of its two gradients.
 class Convolution {
 public:
   explicit Convolution(const Contraction &contraction)
       : contraction(contraction), image(contraction.image) {
     int64_t parallelPlaces = 1;
     int64_t summedPlaces = 1;
-    for (const Slide &slide : contraction.slides) {
+    for (const SlidingWindow &slide : contraction.slides) {
       parallelPlaces *= slide.parallel.size;
       summedPlaces *= slide.summed.size;
     }
@@ -167,7 +166,7 @@ public:
   }
 
   std::optional<OneDnnCall> describe() {
-    if (!sortLoops() || axes.empty() || axes.size() > kMostSpatialAxes ||
+    if (!sortLoops() || axes.empty() || axes.size() > kMaxSpatialAxes ||
         (contraction.stopsAtLiveRows && batch.number != contraction.firstSummed))
       return std::nullopt;
     flips = llvm::any_of(axes, [&](const Axis &axis) { return axis.tap.strides[image] < 0; });
@@ -208,7 +207,7 @@ private:
   };
 
   bool sortLoops() {
-    for (const Slide &slide : contraction.slides)
+    for (const SlidingWindow &slide : contraction.slides)
       axes.push_back({givesFilter ? slide.summed : slide.parallel,
                       givesFilter ? slide.parallel : slide.summed, slide.axisStride});
     for (const Loop &loop : contraction.loops) {
@@ -258,7 +257,7 @@ private:
   const Contraction &contraction;
   bool givesFilter = false;
   bool flips = false;
-  /// Which of the contraction's tensors each is.
+  /// The positions of the convolution's tensors among the two factors and the result.
   size_t image, filter = 0, output = 0;
   Loop batch, groups, inputs, outputs;
   SmallVector<Axis> axes;

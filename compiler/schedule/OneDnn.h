@@ -2,16 +2,17 @@
 #pragma once
 
 #include "compiler/ir/PlanOps.h"
-#include "schema/manifest_generated.h"
 
 #include <array>
 
 namespace voltaic::schedule {
 
+inline bool callsLibrary(mlir::Operation *op) { return op && op->hasAttr(vt::kLibraryAttr); }
+
 struct OneDnnCall {
   /// Where one of the description's operands begins.
   struct Pointer {
-    /// Among the group's accesses.
+    /// The position of the tensor among the group's accesses.
     size_t access = 0;
     int64_t start = 0;
   };
@@ -23,11 +24,11 @@ struct OneDnnCall {
   int64_t sumLength = 1;
 };
 
-/// Asks for a library call wherever the host code launches a contraction. Those in independent
-/// turns, such as the heads of attention, run inside a kernel and stay ours.
+/// Marks each contraction that the host code launches as a library call. Those in a parallel scan,
+/// such as the heads of attention, run inside a kernel and cannot call a library.
 void requestLibraryCalls(mlir::ModuleOp optimized);
 
-/// For a group that is a bare contraction of dense tensors. Nothing if no primitive has its form.
+/// Describes a contraction of dense tensors with nothing fused, if a primitive has its form.
 std::optional<OneDnnCall> describeForOneDnn(vt::GroupOp group);
 
 } // namespace voltaic::schedule

@@ -1,6 +1,6 @@
 #include "compiler/schedule/Partition.h"
 
-#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/OneDnn.h"
 
 #include <llvm/ADT/BitVector.h>
 
@@ -13,10 +13,10 @@ using vt::kNoLoop;
 using vt::Loops;
 
 /// Bounds the size of a kernel, as LLVM's time grows faster than its input.
-constexpr size_t kMostNodesInGroup = 1024;
+constexpr size_t kMaxNodesInGroup = 1024;
 
-SmallVector<int64_t, 4> longSizes(ArrayRef<int64_t> shape) {
-  return llvm::to_vector<4>(llvm::make_filter_range(shape, [](int64_t size) { return size != 1; }));
+SmallVector<int64_t, 4> nonUnitSizes(ArrayRef<int64_t> shape) {
+  return llvm::filter_to_vector<4>(shape, [](int64_t size) { return size != 1; });
 }
 
 int64_t countLoops(ArrayRef<int64_t> loops) {
@@ -53,7 +53,7 @@ private:
     const Node *user;
     const Read *read;
 
-    bool inTerm() const { return user->inTerm || user->isMain(); }
+    bool inPrologue() const { return user->inPrologue || user->isMain(); }
     Loops groupLoops() const { return user->toGroup(read->loops); }
   };
 
@@ -73,7 +73,7 @@ private:
     int64_t next = 0;
     for (int64_t size : nodes[index].shape)
       loops.push_back(size == 1 ? kNoLoop : next++);
-    groups.emplace_back().sizes = longSizes(nodes[index].shape);
+    groups.emplace_back().sizes = nonUnitSizes(nodes[index].shape);
     place(index, static_cast<int>(groups.size()) - 1, loops);
   }
 
@@ -82,8 +82,8 @@ private:
     if (use.read->fromMemory)
       return false;
     size_t loops = group.sizes.size();
-    if (use.inTerm())
-      loops += longSizes(nodes[group.main].summed).size();
+    if (use.inPrologue())
+      loops += nonUnitSizes(nodes[group.main].summed).size();
     return countLoops(use.read->loops) == static_cast<int64_t>(loops);
   }
 
@@ -93,24 +93,24 @@ private:
       return false;
     const Use &first = uses[index].front();
     auto agrees = [&](const Use &use) {
-      return use.user->group == first.user->group && use.inTerm() == first.inTerm() &&
+      return use.user->group == first.user->group && use.inPrologue() == first.inPrologue() &&
              use.groupLoops() == first.groupLoops() && visitsEachPointOnce(use);
     };
     const Group &group = groups[first.user->group];
-    if (!llvm::all_of(uses[index], agrees) || group.nodes.size() >= kMostNodesInGroup)
+    if (!llvm::all_of(uses[index], agrees) || group.nodes.size() >= kMaxNodesInGroup)
       return false;
     if (nodes[index].isMain() && group.main != kNone)
       return false;
     // The inner loop of a contraction has no registers to spare.
-    if (first.inTerm() && nodes[group.main].hasFactors())
+    if (first.inPrologue() && nodes[group.main].hasFactors())
       return false;
-    nodes[index].inTerm = first.inTerm();
+    nodes[index].inPrologue = first.inPrologue();
     place(index, first.user->group, first.groupLoops());
     return true;
   }
 
-  /// Whether `consumer` depends on `producer` by way of a third group.
-  bool hasDetour(int producer, int consumer) const {
+  /// Whether `consumer` depends on `producer` through a third group, so that they cannot merge.
+  bool wouldCreateCycle(int producer, int consumer) const {
     llvm::BitVector seen(groups.size());
     SmallVector<int> pending{consumer};
     while (!pending.empty()) {
@@ -131,7 +131,7 @@ private:
 
   /// For each loop of the user's group, the loop of the producer's that `use` pairs it with.
   std::optional<Loops> pairLoops(const Use &use) const {
-    if (use.inTerm() || !visitsEachPointOnce(use))
+    if (use.inPrologue() || !visitsEachPointOnce(use))
       return std::nullopt;
     Loops pairing(groups[use.user->group].sizes.size());
     for (auto [own, theirs] : llvm::zip(use.groupLoops(), nodes[use.read->producer].groupLoops))
@@ -140,13 +140,13 @@ private:
     return pairing;
   }
 
-  /// Joins two groups across `use`, which gives a group several results.
+  /// Multi-output fusion: merges the groups at the two ends of `use`.
   void mergeAlong(const Use &use) {
     int producer = nodes[use.read->producer].group;
     int consumer = use.user->group;
     if (producer == consumer || callsLibrary(nodes[use.read->producer].op) ||
         (groups[producer].main != kNone && groups[consumer].main != kNone) ||
-        groups[producer].nodes.size() + groups[consumer].nodes.size() > kMostNodesInGroup)
+        groups[producer].nodes.size() + groups[consumer].nodes.size() > kMaxNodesInGroup)
       return;
     std::optional<Loops> pairing = pairLoops(use);
     if (!pairing)
@@ -156,7 +156,7 @@ private:
         if (read.producer != kNone && nodes[read.producer].group == producer &&
             pairLoops({&nodes[node], &read}) != pairing)
           return;
-    if (hasDetour(producer, consumer))
+    if (wouldCreateCycle(producer, consumer))
       return;
 
     // Summed loops keep their numbers, as both groups have equally many parallel ones.

@@ -8,12 +8,11 @@ namespace voltaic::schedule {
 struct Group {
   llvm::SmallVector<int64_t, 4> sizes;
   int main = kNone;
-  /// In program order.
+  /// The indices of its nodes, in program order.
   std::vector<int> nodes;
 };
 
 struct Partition {
-  /// In program order.
   std::vector<Node> nodes;
   /// A group that was merged into another has no nodes.
   std::vector<Group> groups;

@@ -1,15 +1,19 @@
 // Gives every tensor a fixed offset: state in one block, temporaries in a reused arena.
 #include "compiler/schedule/Arena.h"
+#include "compiler/schedule/Liveness.h"
 #include "compiler/schedule/Passes.h"
-#include "compiler/schedule/Ports.h"
 #include "compiler/schedule/Storage.h"
 
 using namespace mlir;
 
 namespace voltaic::schedule {
+
+#define GEN_PASS_DEF_PLANMEMORYPASS
+#include "compiler/schedule/Passes.h.inc"
+
 namespace {
 
-/// Tells the body of `scan` how far apart the panels are in the tensors that its ports lie in.
+/// Gives each item in the body of `scan` the panel stride of the sequence in which it lies.
 void placeInSequences(vt::ScanOp scan) {
   auto inherit = [](Value inside, Value outside) {
     RankedTensorType type = vt::typeOf(inside);
@@ -26,64 +30,57 @@ void placeInSequences(vt::ScanOp scan) {
     inherit(yielded, result);
 }
 
+/// Places the temporaries of `block`, and returns the size of the arena that they need.
 int64_t planArena(Block &block) {
-  DenseMap<Value, Operation *> lastUse;
-  for (Operation &op : block)
-    for (Value tensor : llvm::concat<Value>(op.getOperands(), op.getResults()))
-      lastUse[ownerOf(tensor)] = &op;
-
+  Liveness liveness(block);
   Arena arena;
-  DenseMap<Value, int64_t> live;
+  Builder builder(block.getParentOp());
   for (Operation &op : block) {
     if (!isa<vt::GroupOp, vt::ScanOp>(op))
       continue;
-    SmallVector<int64_t> offsets;
-    for (Value result : op.getResults()) {
-      if (ownerOf(result) != result || lastUse.at(result) == block.getTerminator())
-        offsets.push_back(vt::kElsewhere);
-      else
-        offsets.push_back(live[result] = arena.allocate(storageOf(vt::typeOf(result)).bytes));
-    }
+    auto offsets = llvm::map_to_vector(op.getResults(), [&](Value result) {
+      bool isTemporary = aliasRootOf(result) == result && !liveness.isLiveOut(result);
+      return isTemporary ? arena.allocate(storageOf(vt::typeOf(result)).bytes) : vt::kElsewhere;
+    });
+    int64_t workspaceBytes = 0;
     if (auto scan = dyn_cast<vt::ScanOp>(op)) {
       placeInSequences(scan);
-      int64_t bodyBytes = std::max(planArena(scan.getBody().front()), kCacheLineBytes);
-      scan->setDiscardableAttr(vt::kArenaBytesAttr, Builder(scan).getI64IntegerAttr(bodyBytes));
-      offsets.push_back(arena.allocate(bodyBytes));
-      arena.release(offsets.back());
+      workspaceBytes = std::max(planArena(scan.getBody().front()), kCacheLineBytes);
+      scan->setDiscardableAttr(vt::kArenaBytesAttr, builder.getI64IntegerAttr(workspaceBytes));
+    } else {
+      workspaceBytes = cast<vt::GroupOp>(op).getSplitKBytes();
     }
-    if (auto bytes = op.getAttrOfType<IntegerAttr>(vt::kChainBytesAttr)) {
-      offsets.push_back(arena.allocate(bytes.getInt()));
-      arena.release(offsets.back());
-    }
-    op.setDiscardableAttr(vt::kOffsetsAttr, DenseI64ArrayAttr::get(op.getContext(), offsets));
-    for (Value tensor : llvm::concat<Value>(op.getOperands(), op.getResults())) {
-      auto found = live.find(ownerOf(tensor));
-      if (found != live.end() && lastUse.at(found->first) == &op) {
-        arena.release(found->second);
-        live.erase(found);
-      }
-    }
+    int64_t workspace = workspaceBytes > 0 ? arena.allocate(workspaceBytes) : vt::kElsewhere;
+    op.setDiscardableAttr(
+        vt::kPlacementAttr,
+        builder.getAttr<vt::PlacementAttr>(builder.getDenseI64ArrayAttr(offsets), workspace));
+    arena.release(workspace);
+    for (Value dead : liveness.killedBy(op))
+      arena.release(arenaOffsetOf(dead));
   }
   return arena.peak();
 }
 
-} // namespace
+struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    Builder builder(module.getContext());
+    int64_t stateBytes = 0;
+    for (vt::StateOp state : module.getOps<vt::StateOp>()) {
+      state->setDiscardableAttr(vt::kOffsetAttr, builder.getI64IntegerAttr(stateBytes));
+      stateBytes += storageOf(cast<RankedTensorType>(state.getType())).bytes;
+    }
+    int64_t arenaBytes = 0;
+    for (func::FuncOp function : module.getOps<func::FuncOp>()) {
+      int64_t own = planArena(function.front());
+      function->setDiscardableAttr(vt::kArenaBytesAttr, builder.getI64IntegerAttr(own));
+      arenaBytes = std::max(arenaBytes, own);
+    }
+    module->setDiscardableAttr(vt::kStateBytesAttr, builder.getI64IntegerAttr(stateBytes));
+    module->setDiscardableAttr(vt::kArenaBytesAttr, builder.getI64IntegerAttr(arenaBytes));
+  }
+};
 
-void planMemory(ModuleOp module) {
-  Builder builder(module.getContext());
-  int64_t stateBytes = 0;
-  for (vt::StateOp state : module.getOps<vt::StateOp>()) {
-    state->setDiscardableAttr(vt::kOffsetAttr, builder.getI64IntegerAttr(stateBytes));
-    stateBytes += storageOf(cast<RankedTensorType>(state.getType())).bytes;
-  }
-  int64_t arenaBytes = 0;
-  for (func::FuncOp function : module.getOps<func::FuncOp>()) {
-    int64_t own = planArena(function.front());
-    function->setDiscardableAttr(vt::kArenaBytesAttr, builder.getI64IntegerAttr(own));
-    arenaBytes = std::max(arenaBytes, own);
-  }
-  module->setDiscardableAttr(vt::kStateBytesAttr, builder.getI64IntegerAttr(stateBytes));
-  module->setDiscardableAttr(vt::kArenaBytesAttr, builder.getI64IntegerAttr(arenaBytes));
-}
+} // namespace
 
 } // namespace voltaic::schedule

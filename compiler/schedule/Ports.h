@@ -1,5 +1,4 @@
-// Which of a block's arguments and results are state: tensors that stay where they are between
-// calls, in a layout of the block's choosing. To a scan's body, all of them are.
+// How a function or the body of a scan receives its tensors and hands them on.
 #pragma once
 
 #include "compiler/ir/Entries.h"
@@ -9,28 +8,45 @@ namespace voltaic::schedule {
 
 using vt::returnedBy;
 
-/// A carried value has one name as an argument and as a result.
-inline mlir::StringAttr nameInScan(vt::ScanOp scan, unsigned index, llvm::StringRef side) {
-  return mlir::StringAttr::get(
-      scan.getContext(), (index < scan.getCarriedCount() ? "carried" : side) + llvm::Twine(index));
-}
-
-/// The name of the state that `argument` is, or null for an input.
+/// The name of the state that an argument of a function is, or null for a port.
 inline mlir::StringAttr stateOf(mlir::BlockArgument argument) {
-  mlir::Operation *owner = argument.getOwner()->getParentOp();
-  if (auto scan = llvm::dyn_cast<vt::ScanOp>(owner))
-    return nameInScan(scan, argument.getArgNumber(), "argument");
-  return llvm::cast<mlir::func::FuncOp>(owner).getArgAttrOfType<mlir::StringAttr>(
-      argument.getArgNumber(), vt::kStateAttr);
+  return llvm::cast<mlir::func::FuncOp>(argument.getOwner()->getParentOp())
+      .getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), vt::kStateAttr);
 }
 
-/// The name of the state that an operand of the terminator becomes, or null for an output.
+/// The name of the state that an operand of `return` replaces, or null for a port.
 inline mlir::StringAttr stateOf(mlir::OpOperand &returned) {
-  mlir::Operation *owner = returned.getOwner()->getParentOp();
-  if (auto scan = llvm::dyn_cast<vt::ScanOp>(owner))
-    return nameInScan(scan, returned.getOperandNumber(), "output");
-  return llvm::cast<mlir::func::FuncOp>(owner).getResultAttrOfType<mlir::StringAttr>(
-      returned.getOperandNumber(), vt::kStateAttr);
+  return llvm::cast<mlir::func::FuncOp>(returned.getOwner()->getParentOp())
+      .getResultAttrOfType<mlir::StringAttr>(returned.getOperandNumber(), vt::kStateAttr);
+}
+
+/// A slot is memory that outlives a block, in a layout that the block may choose: a function's
+/// state, or any operand or result of a scan. An argument and a result with one slot are updated in
+/// place. A function's ports have a null slot, since they are the caller's and always dense.
+using Slot = mlir::Attribute;
+
+inline Slot slotOf(mlir::BlockArgument argument) {
+  if (llvm::isa<vt::ScanOp>(argument.getOwner()->getParentOp()))
+    return mlir::Builder(argument.getContext()).getIndexAttr(argument.getArgNumber());
+  return stateOf(argument);
+}
+
+inline Slot slotOf(mlir::OpOperand &returned) {
+  auto scan = llvm::dyn_cast<vt::ScanOp>(returned.getOwner()->getParentOp());
+  if (!scan)
+    return stateOf(returned);
+  size_t index = returned.getOperandNumber();
+  return mlir::Builder(scan).getIndexAttr(
+      index < scan.getCarriedCount() ? index : scan.getNumOperands() + index);
+}
+
+/// The value outside a scan that `tensor` captures, or null if it is not a capture.
+inline mlir::Value capturedAs(mlir::Value tensor) {
+  auto argument = llvm::dyn_cast<mlir::BlockArgument>(tensor);
+  auto scan = argument ? llvm::dyn_cast<vt::ScanOp>(argument.getOwner()->getParentOp()) : nullptr;
+  bool isCapture =
+      scan && argument.getArgNumber() >= scan.getCarriedCount() + scan.getSequences().size();
+  return isCapture ? scan.getOperand(argument.getArgNumber()) : mlir::Value();
 }
 
 inline llvm::MutableArrayRef<mlir::OpOperand> returnedBy(mlir::Block &block) {
@@ -39,12 +55,22 @@ inline llvm::MutableArrayRef<mlir::OpOperand> returnedBy(mlir::Block &block) {
 
 /// The tensor whose memory `tensor` shares: a reshape moves nothing, and a scan carries its values
 /// in the place of their initial ones.
-inline mlir::Value ownerOf(mlir::Value tensor) {
+inline mlir::Value aliasRootOf(mlir::Value tensor) {
   if (auto reshape = tensor.getDefiningOp<vt::ReshapeOp>())
-    return ownerOf(reshape.getInput());
+    return aliasRootOf(reshape.getInput());
   auto scan = tensor.getDefiningOp<vt::ScanOp>();
   unsigned index = scan ? llvm::cast<mlir::OpResult>(tensor).getResultNumber() : 0;
   return scan && index < scan.getCarriedCount() ? scan.getInitial()[index] : tensor;
+}
+
+inline vt::PlacementAttr placementOf(mlir::Operation *groupOrScan) {
+  return groupOrScan->getAttrOfType<vt::PlacementAttr>(vt::kPlacementAttr);
+}
+/// Returns `vt::kElsewhere` for a tensor that has no memory of its own in the arena.
+inline int64_t arenaOffsetOf(mlir::Value tensor) {
+  auto result = llvm::dyn_cast<mlir::OpResult>(tensor);
+  vt::PlacementAttr placement = result ? placementOf(result.getOwner()) : nullptr;
+  return placement ? placement.getResults()[result.getResultNumber()] : vt::kElsewhere;
 }
 
 inline int64_t flopsOf(mlir::Block &block) {

@@ -33,7 +33,7 @@ Value shift(ImplicitLocOpBuilder &b, ValueRange x) {
   return ShiftOp::create(b, x[0], arith::AndIOp::create(b, x[1], intConstant(b, 31)));
 }
 
-// Processors disagree on values out of range, so those never reach the instruction's result.
+// Processors convert values out of range differently, so those are saturated explicitly.
 Value truncate(ImplicitLocOpBuilder &b, Value x) {
   Value result = arith::FPToSIOp::create(b, b.getI32Type(), x);
   auto replaceWhere = [&](FloatTest test, float bound, int32_t replacement) {

@@ -1,16 +1,18 @@
 // Orders a function's groups so that each result can be written straight to its final place, and
 // state updated in place. Where no order allows that, the result is copied at the end.
 #include "compiler/ir/GraphPass.h"
-#include "compiler/schedule/Copy.h"
-#include "compiler/schedule/Ordering.h"
+#include "compiler/schedule/Copies.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Ports.h"
-
-#include <numeric>
+#include "compiler/schedule/TopologicalSort.h"
 
 using namespace mlir;
 
 namespace voltaic::schedule {
+
+#define GEN_PASS_DEF_SCHEDULEPASS
+#include "compiler/schedule/Passes.h.inc"
+
 namespace {
 
 class Scheduler {
@@ -28,22 +30,20 @@ public:
       if (!returned.get().getDefiningOp<vt::GroupOp>() || !placed.insert(returned.get()).second)
         copy(returned);
 
-    DenseMap<StringAttr, Value> oldValues;
+    DenseMap<Slot, Value> oldValues;
     for (BlockArgument argument : block.getArguments())
-      if (StringAttr state = stateOf(argument))
-        oldValues[state] = argument;
+      if (Slot slot = slotOf(argument))
+        oldValues[slot] = argument;
     for (OpOperand &returned : returnedBy(block))
-      if (Value old = oldValues.lookup(stateOf(returned)))
+      if (Value old = oldValues.lookup(slotOf(returned)))
         overwrite(old, returned);
 
-    std::vector<int> wanted(ops.size());
-    std::iota(wanted.begin(), wanted.end(), 0);
-    for (int index : orderByNeed(prerequisites, wanted))
+    for (int index : topologicalSort(prerequisites, llvm::to_vector(llvm::seq<int>(ops.size()))))
       ops[index]->moveBefore(block.getTerminator());
   }
 
 private:
-  /// A scan overwrites its initial values.
+  /// A scan overwrites its initial values, so it gets a copy of any that it does not own.
   static void giveOwnMemory(vt::ScanOp scan) {
     OpBuilder before(scan);
     for (OpOperand &initial : scan.getInitialMutable())
@@ -84,10 +84,10 @@ private:
     SmallVector<vt::Access> accesses = group.getAccesses();
     const vt::Access &write =
         *llvm::find_if(accesses, [&](const vt::Access &one) { return one.tensor == update; });
-    if (group.getLive() && ownerOf(group.getLive()) == old)
+    if (group.getLive() && aliasRootOf(group.getLive()) == old)
       return false;
     return llvm::all_of(accesses, [&](const vt::Access &access) {
-      return ownerOf(access.tensor) != old ||
+      return aliasRootOf(access.tensor) != old ||
              (access.tensor == old && access.role == vt::Access::Role::Input &&
               access.indices == write.indices && !group.isFlag(update));
     });
@@ -100,7 +100,7 @@ private:
     SmallVector<int> others = readers;
     llvm::erase(others, writer);
     if (readsOnlyWhatItWrites(old, returned.get()) &&
-        !llvm::is_contained(orderByNeed(prerequisites, others), writer)) {
+        !llvm::is_contained(topologicalSort(prerequisites, others), writer)) {
       llvm::append_range(prerequisites[writer], others);
       return;
     }
@@ -115,13 +115,13 @@ private:
   Prerequisites prerequisites;
 };
 
-} // namespace
+struct SchedulePass : impl::SchedulePassBase<SchedulePass> {
+  void runOnOperation() override {
+    getOperation().walk([](vt::ScanOp scan) { Scheduler(scan.getBody().front()).run(); });
+    Scheduler(getOperation().front()).run();
+  }
+};
 
-void schedule(func::FuncOp function) {
-  (void)vt::forEachBlock(function.front(), [](Block &block) {
-    Scheduler(block).run();
-    return success();
-  });
-}
+} // namespace
 
 } // namespace voltaic::schedule

@@ -2,7 +2,7 @@
 
 namespace voltaic::schedule {
 
-int64_t lastLongAxis(llvm::ArrayRef<int64_t> shape) {
+int64_t lastNonUnitAxis(llvm::ArrayRef<int64_t> shape) {
   int64_t axis = std::ssize(shape) - 1;
   while (axis >= 0 && shape[axis] == 1)
     --axis;
@@ -14,7 +14,7 @@ Storage storageOf(mlir::RankedTensorType type) {
   auto panels = llvm::dyn_cast_if_present<vt::PanelsAttr>(type.getEncoding());
   Storage storage;
   storage.strides.assign(shape.size(), 1);
-  storage.innermostAxis = panels ? panels.getAxis() : lastLongAxis(shape);
+  storage.innermostAxis = panels ? panels.getAxis() : lastNonUnitAxis(shape);
 
   int64_t elements = panels ? panels.getWidth() : 1;
   for (int64_t axis : llvm::reverse(llvm::seq(type.getRank()))) {
@@ -34,34 +34,42 @@ Storage storageOf(mlir::RankedTensorType type) {
     if (panels.getStride() != 0)
       storage.panelStride = panels.getStride();
   }
-  storage.bytes = llvm::alignTo(elements * kElementBytes, kCacheLineBytes);
+  storage.bytes = llvm::alignTo(elements * schema::sizeOf(vt::dtypeOf(type)), kCacheLineBytes);
   return storage;
 }
 
-llvm::SmallVector<int32_t> wordsOf(vt::ConstantOp constant) {
-  llvm::SmallVector<int32_t> words;
+std::vector<char> contentsOf(vt::ConstantOp constant) {
+  int64_t bytes = elementBytesOf(constant);
   auto elements = llvm::cast<mlir::DenseElementsAttr>(constant.getValue());
-  if (elements.getElementType().isF32())
-    for (float real : elements.getValues<float>())
-      words.push_back(std::bit_cast<int32_t>(real));
-  else
-    for (const llvm::APInt &integer : elements.getValues<llvm::APInt>())
-      words.push_back(static_cast<int32_t>(integer.getZExtValue()));
+  if (vt::dtypeOf(constant.getType()) == vt::DType::Bool)
+    elements = elements.mapValues(mlir::IntegerType::get(constant.getContext(), 8 * bytes),
+                                  [&](const llvm::APInt &bit) { return bit.zext(8 * bytes); });
   Storage storage = storageOf(vt::typeOf(constant));
-  if (storage.panelWidth == 0)
-    return words;
-
+  int64_t width = storage.panelWidth;
   llvm::ArrayRef<int64_t> shape = vt::shapeOf(constant);
-  int64_t size = shape[storage.innermostAxis];
   int64_t after = mlir::ShapedType::getNumElements(shape.drop_front(storage.innermostAxis + 1));
-  llvm::SmallVector<int32_t> panels(storage.bytes / kElementBytes);
-  for (int64_t position : llvm::seq(std::ssize(words))) {
-    int64_t index = position / after % size;
-    int64_t row = position / after / size * after + position % after;
-    panels[index / storage.panelWidth * storage.panelStride + row * storage.panelWidth +
-           index % storage.panelWidth] = words[position];
+  std::vector<char> contents(width == 0 ? elements.size() * bytes : storage.bytes);
+  const char *source = elements.getRawData().data();
+  int64_t step = elements.isSplat() ? 0 : bytes;
+  for (int64_t position = 0, count = elements.size(); position < count; ++position) {
+    int64_t place = position;
+    if (width != 0) {
+      int64_t size = shape[storage.innermostAxis];
+      int64_t index = position / after % size;
+      int64_t row = position / after / size * after + position % after;
+      place = index / width * storage.panelStride + row * width + index % width;
+    }
+    std::copy_n(source + position * step, bytes, &contents[place * bytes]);
   }
-  return panels;
+  return contents;
+}
+
+void forEachOffset(llvm::ArrayRef<int64_t> sizes, llvm::ArrayRef<int64_t> strides, int64_t start,
+                   llvm::function_ref<void(int64_t)> visit) {
+  if (sizes.empty())
+    return visit(start);
+  for (int64_t index : llvm::seq(sizes.front()))
+    forEachOffset(sizes.drop_front(), strides.drop_front(), start + index * strides.front(), visit);
 }
 
 } // namespace voltaic::schedule

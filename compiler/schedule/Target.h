@@ -15,13 +15,13 @@ struct Target {
   std::string triple;
   /// The processor that instructions are scheduled for. It adds no instruction to `features`.
   std::string tuneCpu;
-  /// In LLVM's spelling, which the manifest shares.
+  /// The instruction set extensions, in LLVM's spelling, which the manifest shares.
   std::vector<std::string> features;
-  /// The floats in one vector register.
+  /// The accumulators in one vector register.
   int64_t lanes;
-  /// The vector registers that a register tile may fill with sums.
+  /// The vector registers that a microtile may fill with sums.
   int64_t accumulators;
-  /// The floats across a register tile, and so across a panel of a long axis.
+  /// The elements across a microtile, and so across a panel of a long axis.
   int64_t panelWidth;
   /// The smallest level-2 cache of one core among the processors with this instruction set.
   int64_t cacheBytes;
@@ -31,12 +31,12 @@ struct Target {
   /// Short axes get narrower panels, so that less of each is padding.
   int64_t panelWidthFor(int64_t size) const;
 
-  /// The same vectors and tiles, made of `other`'s instructions.
+  /// Returns a target with this one's vectors and microtiles, but `other`'s instructions.
   Target loweredTo(const Target &other) const;
 };
 
-/// `x86-64-v3`, `x86-64-v4` or `aarch64`; or `x86-64-v4-on-v3`, which tests the schedules of
-/// AVX-512 on a processor without it.
+/// The names are `x86-64-v3`, `x86-64-v4`, `aarch64`, and `x86-64-v4-on-v3`, which tests the
+/// schedules of AVX-512 on a processor without it.
 std::optional<Target> findTarget(llvm::StringRef name);
 
 } // namespace voltaic::schedule

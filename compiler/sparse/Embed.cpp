@@ -2,7 +2,6 @@
 
 #include "compiler/ir/GraphBuilder.h"
 #include "compiler/schedule/Ports.h"
-#include "compiler/schedule/Sparse.h"
 #include "runtime/abi/Fields.h"
 
 #include <llvm/ADT/BitVector.h>

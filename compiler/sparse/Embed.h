@@ -13,7 +13,7 @@ struct KnownTensor {
   bool isPruned = false;
 };
 
-/// Replaces each argument that is state of one of these names.
+/// Replaces by a constant each state argument whose name is in `known`.
 void embedState(mlir::func::FuncOp function, const llvm::StringMap<KnownTensor> &known);
 
 /// Makes the function standardize its inputs, with the runtime's arithmetic.

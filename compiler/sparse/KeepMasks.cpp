@@ -9,16 +9,13 @@ using namespace mlir;
 namespace voltaic::sparse {
 namespace {
 
-DictionaryAttr portOf(vt::StateOp state) {
-  return Builder(state).getDictionaryAttr({{vt::kStateAttr, state.getNameAttr()}});
-}
-
 void startAllTrue(func::FuncOp initialize, vt::StateOp mask) {
   Operation *end = initialize.front().getTerminator();
   vt::GraphBuilder b(mask.getLoc(), end);
   Value all = b.boolConstant(true, cast<ShapedType>(mask.getType()).getShape());
   end->insertOperands(end->getNumOperands(), all);
-  (void)initialize.insertResult(initialize.getNumResults(), all.getType(), portOf(mask));
+  (void)initialize.insertResult(initialize.getNumResults(), all.getType(),
+                                vt::stateAttributes(mask.getNameAttr()));
 }
 
 void zeroWherePruned(Value tensor, Value mask) {
@@ -34,13 +31,14 @@ void maskStep(func::FuncOp step, vt::StateOp weight, vt::StateOp state) {
   if (returned == schedule::returnedBy(step).end())
     return;
   Value stored = *llvm::find_if(step.getArguments(), isTheWeight);
-  (void)step.insertArgument(step.getNumArguments(), state.getType(), portOf(state), state.getLoc());
+  (void)step.insertArgument(step.getNumArguments(), state.getType(),
+                            vt::stateAttributes(state.getNameAttr()), state.getLoc());
   Value mask = step.getArguments().back();
   for (vt::GradOp grad : step.getOps<vt::GradOp>())
     for (auto [input, gradient] : llvm::zip_equal(grad.getInputs(), grad.getGradients()))
       if (input == stored)
         zeroWherePruned(gradient, mask);
-  // The guard against NaN must see the masked value too, and `on_nonfinite skip` chooses after it.
+  // The mask goes before the select of `on_nonfinite skip`, so that the check for NaN sees it too.
   Value next = returned->get();
   if (auto skip = next.getDefiningOp<vt::SelectOp>(); skip && skip.getChosen() == stored)
     next = skip.getOther();

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/GraphBuilder.h"
 #include "compiler/schedule/Ports.h"
-#include "compiler/schedule/Sparse.h"
+#include "compiler/schedule/Storage.h"
 
 #include <llvm/ADT/StringSet.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
@@ -14,7 +14,7 @@ using namespace mlir;
 namespace voltaic::sparse {
 namespace {
 
-/// What `tensor` holds the elements of, one step earlier. Null if it is computed.
+/// The tensor of which `tensor` is a view or a capture, or null if it is computed.
 Value sourceOf(Value tensor) {
   if (isa<BlockArgument>(tensor))
     return schedule::capturedAs(tensor);
@@ -37,18 +37,10 @@ StringRef stateBehind(Value tensor) {
 
 std::vector<int32_t> transposed(const std::vector<int32_t> &places, ArrayRef<int64_t> shape,
                                 ArrayRef<int64_t> axes) {
-  vt::Shape strides = computeStrides(shape);
   std::vector<int32_t> result;
-  result.reserve(places.size());
-  auto walk = [&](auto &self, size_t depth, int64_t position) -> void {
-    if (depth == axes.size()) {
-      result.push_back(places[position]);
-      return;
-    }
-    for (int64_t index : llvm::seq(shape[axes[depth]]))
-      self(self, depth + 1, position + index * strides[axes[depth]]);
-  };
-  walk(walk, 0, 0);
+  schedule::forEachOffset(applyPermutation(shape, axes),
+                          applyPermutation(computeStrides(shape), axes), 0,
+                          [&](int64_t position) { result.push_back(places[position]); });
   return result;
 }
 

@@ -7,7 +7,7 @@ namespace voltaic::sparse {
 
 struct Matrix {
   std::string name;
-  /// Where the weight is made.
+  /// The place in the script that creates the weight.
   mlir::Location location;
   int64_t outputs = 1;
   /// An output's terms are `taps` runs of `channels`. Only a convolution has several taps.
@@ -21,7 +21,7 @@ struct Matrix {
   int64_t terms() const { return taps * channels; }
 };
 
-/// In program order. A weight of several products is seen as the first sees it.
+/// Lists the matrices in program order. The first product that uses a weight decides its form.
 std::vector<Matrix> findMatrices(mlir::func::FuncOp function);
 
 } // namespace voltaic::sparse

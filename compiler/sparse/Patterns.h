@@ -16,19 +16,20 @@ enum class Pattern : uint8_t {
 
 struct Pruning {
   Pattern pattern;
-  /// The share to take away, between 0 and 1.
+  /// The fraction of the weight to remove, between 0 and 1.
   double sparsity;
 };
 
+/// Why a pattern cannot be applied to a weight.
 struct Misfit {
-  /// Completes "the weight ...".
+  /// The reason completes the sentence "the weight ...".
   std::string reason;
   std::string remedy;
 };
 
 std::optional<Misfit> findMisfit(const Matrix &matrix, Pruning pruning);
 
-/// 1 for each element of `values` that stays. Of equal magnitudes the first goes first.
+/// Marks the elements of `values` that stay. Among equal magnitudes, the earliest is pruned first.
 std::vector<uint32_t> chooseMask(const Matrix &matrix, llvm::ArrayRef<float> values,
                                  Pruning pruning);
 

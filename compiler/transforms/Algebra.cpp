@@ -18,9 +18,9 @@ using enum Elementwise;
 namespace {
 
 /// Larger tensors are cheaper to compute than to interpret and store in the artifact.
-constexpr int64_t kMostFoldedElements = 1024;
+constexpr int64_t kMaxFoldedElements = 1024;
 
-bool isSmall(Value tensor) { return typeOf(tensor).getNumElements() <= kMostFoldedElements; }
+bool isSmall(Value tensor) { return typeOf(tensor).getNumElements() <= kMaxFoldedElements; }
 
 Value foldSplats(GraphBuilder &builder, Operation *op) {
   llvm::SmallVector<Scalar, 4> scalars;
@@ -122,7 +122,7 @@ Value simplifyBits(GraphBuilder &builder, Elementwise kind, Value x, Value y) {
 } // namespace
 
 Value foldConstants(GraphBuilder &builder, Operation *op) {
-  // Its sparse kernel has to find it.
+  // A pruned weight is never folded, because `vt-skip-zeros` has to recognise it.
   for (Value operand : op->getOperands())
     if (auto weight = operand.getDefiningOp<ConstantOp>();
         weight && weight->hasAttr(vt::kPrunedAttr))
@@ -135,7 +135,7 @@ Value foldConstants(GraphBuilder &builder, Operation *op) {
     return {};
   if (Value splat = foldSplats(builder, op))
     return splat;
-  // A broadcast costs nothing, and a marker must stay for the analysis.
+  // A broadcast costs nothing at run time, and the batch analysis still needs `vt.batch`.
   if (llvm::isa<BroadcastOp, BatchOp>(op) || !isSmall(op->getResult(0)) ||
       !llvm::all_of(op->getOperands(), isSmall))
     return {};

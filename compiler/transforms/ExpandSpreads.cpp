@@ -14,15 +14,15 @@ namespace voltaic::vt {
 
 namespace {
 
-/// A window that stays inside `x`. Elementwise work that only feeds it moves after it, so that `x`
-/// need not exist in memory.
+/// Builds a window that stays inside `x`. It moves above the elementwise ops that only it uses, so
+/// that their results need not exist in memory.
 Value windowInside(GraphBuilder &builder, Value x, ArrayRef<int64_t> shape,
                    ArrayRef<AffineExpr> indices, int depth = 0) {
-  constexpr int kDeepest = 16;
+  constexpr int kMaxDepth = 16;
   if (std::optional<reference::Scalar> splat = reference::matchSplat(x))
     return reference::createSplat(builder, *splat, shape);
   auto each = x.getDefiningOp<ElementwiseOp>();
-  if (!each || !x.hasOneUse() || depth == kDeepest)
+  if (!each || !x.hasOneUse() || depth == kMaxDepth)
     return builder.window(x, shape, indices);
   auto operands = llvm::map_to_vector(each->getOperands(), [&](Value operand) {
     return windowInside(builder, operand, shape, indices, depth + 1);

@@ -1,5 +1,5 @@
 // The rules of `vt-simplify`. Each returns a value with the same bits as the op's result, or null.
-// A rule creates ops only if it returns a value, and those are then simplified in their turn.
+// A rule creates ops only if it returns a value, and those are then simplified too.
 #pragma once
 
 #include "compiler/ir/GraphBuilder.h"
@@ -16,7 +16,7 @@ mlir::Value sinkBroadcasts(GraphBuilder &builder, ElementwiseOp op);
 /// Merges a view with the op before it, or a contraction with the transposes of its operands.
 mlir::Value mergeViews(GraphBuilder &builder, mlir::Operation *op);
 
-/// An elementwise op like `op`, on other operands.
+/// Builds an elementwise op of the same kind as `op`, on other operands.
 inline mlir::Value withOperands(GraphBuilder &builder, ElementwiseOp op,
                                 mlir::ValueRange operands) {
   if (op.getKind() == Elementwise::Convert)

@@ -1,5 +1,4 @@
-// One forward sweep that rewrites each op until no rule applies, and then merges it with its twin.
-// Each kind of rule feeds the others, so `vt-simplify` applies all at once. Each is also a pass.
+// One forward sweep rewrites each op until no rule applies, and then merges it with any duplicate.
 #include "compiler/ir/GraphPass.h"
 #include "compiler/math/Scalar.h"
 #include "compiler/transforms/Passes.h"
@@ -47,7 +46,7 @@ struct SameComputation : llvm::DenseMapInfo<Operation *> {
 struct Rules {
   bool folding = false;
   bool algebra = false;
-  bool twins = false;
+  bool cse = false;
 };
 
 class Sweep {
@@ -80,8 +79,8 @@ private:
       return constant;
     if (Value better = rules.algebra ? applyAlgebra(op) : Value())
       return better;
-    if (Operation *twin = rules.twins ? *computations.insert(op).first : op; twin != op)
-      return twin->getResult(0);
+    if (Operation *first = rules.cse ? *computations.insert(op).first : op; first != op)
+      return first->getResult(0);
     if (auto max = llvm::dyn_cast<MaxOp>(op))
       noteClamp(max);
     return {};
@@ -104,8 +103,8 @@ private:
       clamps[op.getLhs()] = op;
   }
 
-  /// `c < x`, `x <= c` and `x != x` hold for x just where they hold for `max(x, c)`. Asking the
-  /// latter spares a relu's backward pass from keeping the input as well as the output.
+  /// `c < x`, `x <= c` and `x != x` keep their value if `max(x, c)` replaces x. With that change,
+  /// the backward pass of a relu needs only its output, and not its input too.
   Value testClampedValue(ElementwiseOp op) {
     Elementwise kind = op.getKind();
     if (kind != Elementwise::Lt && kind != Elementwise::Le && kind != Elementwise::Ne)
@@ -147,7 +146,7 @@ struct AlgebraPass : impl::AlgebraPassBase<AlgebraPass> {
 
 struct CsePass : impl::CsePassBase<CsePass> {
   mlir::LogicalResult runOnGraph(mlir::Block &graph) override {
-    return sweep(graph, {.twins = true});
+    return sweep(graph, {.cse = true});
   }
 };
 
@@ -166,7 +165,7 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
 
 mlir::LogicalResult simplify(mlir::Block &graph) {
   eraseDeadOps(graph);
-  if (failed(sweep(graph, {.folding = true, .algebra = true, .twins = true})))
+  if (failed(sweep(graph, {.folding = true, .algebra = true, .cse = true})))
     return mlir::failure();
   eraseDeadOps(graph);
   return mlir::success();

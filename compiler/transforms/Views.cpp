@@ -15,18 +15,14 @@ namespace {
 
 /// `table[i]` for each `i` of `indices`.
 Shape pick(ArrayRef<int64_t> table, ArrayRef<int64_t> indices) {
-  Shape picked;
-  for (int64_t index : indices)
-    picked.push_back(table[index]);
-  return picked;
+  return llvm::map_to_vector(indices, [&](int64_t index) { return table[index]; });
 }
 
 /// The place of each of `axes` in the ascending list `among`.
 Shape placesIn(ArrayRef<int64_t> among, ArrayRef<int64_t> axes) {
-  Shape places;
-  for (int64_t axis : axes)
-    places.push_back(llvm::lower_bound(among, axis) - among.begin());
-  return places;
+  return llvm::map_to_vector(axes, [&](int64_t axis) -> int64_t {
+    return llvm::lower_bound(among, axis) - among.begin();
+  });
 }
 
 Value merge(GraphBuilder &builder, BroadcastOp op) {

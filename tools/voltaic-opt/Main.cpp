@@ -15,8 +15,8 @@ int main(int argc, char **argv) {
   voltaic::vt::registerDifferentiationPasses();
   voltaic::vt::registerOptimizationPasses();
   voltaic::tiling::registerTilingPasses();
-  voltaic::schedule::registerPasses();
-  voltaic::cpu::registerPasses();
+  voltaic::schedule::registerSchedulePasses();
+  voltaic::cpu::registerCpuPasses();
 
   mlir::DialectRegistry registry;
   registry.insert<voltaic::vt::VtDialect, mlir::func::FuncDialect>();

@@ -1,1 +1,2 @@
 voltaic_compiler_library(voltaic_cpu voltaic_schedule)
+voltaic_passes(voltaic_cpu)

@@ -9,9 +9,6 @@ using namespace mlir;
 
 namespace voltaic::cpu {
 
-// The caller's buffers promise no more than this, and no target is slower for it.
-constexpr unsigned kAlignment = 4;
-
 Value CodeBuilder::index(int64_t value) { return constant(getI64Type(), getI64IntegerAttr(value)); }
 
 Value CodeBuilder::constant(Type type, TypedAttr value) {
@@ -49,30 +46,40 @@ Value CodeBuilder::select(Value mask, Value chosen, Value other) {
 
 Type CodeBuilder::pointerType() { return LLVM::LLVMPointerType::get(getContext()); }
 
-Value CodeBuilder::advance(Value pointer, Value count, int64_t size) {
-  return LLVM::GEPOp::create(*this, pointerType(), getIntegerType(8 * size), pointer,
-                             ValueRange(count));
+Pointer CodeBuilder::advance(Pointer pointer, Value elements) {
+  pointer.address =
+      LLVM::GEPOp::create(*this, pointerType(), getIntegerType(8 * pointer.elementBytes),
+                          pointer.address, ValueRange(elements));
+  return pointer;
 }
 
-Value CodeBuilder::advance(Value pointer, int64_t count, int64_t size) {
-  return count == 0 ? pointer : advance(pointer, index(count), size);
+Pointer CodeBuilder::advance(Pointer pointer, int64_t elements) {
+  return elements == 0 ? pointer : advance(pointer, index(elements));
 }
 
-Value CodeBuilder::load(Type type, Value pointer) {
-  return LLVM::LoadOp::create(*this, type, pointer, kAlignment);
+Value CodeBuilder::load(Type type, Pointer pointer) {
+  return LLVM::LoadOp::create(*this, type, pointer.address, pointer.alignment());
 }
 
-void CodeBuilder::store(Value value, Value pointer) {
-  LLVM::StoreOp::create(*this, value, pointer, kAlignment);
+void CodeBuilder::store(Value value, Pointer pointer) {
+  LLVM::StoreOp::create(*this, value, pointer.address, pointer.alignment());
 }
 
-Value CodeBuilder::loadPointer(Value table, int64_t position) {
-  return load(pointerType(), advance(table, position, sizeof(uint64_t)));
+void CodeBuilder::addTo(Pointer sum, Value term) {
+  store(arith::AddFOp::create(*this, load(term.getType(), sum), term), sum);
 }
 
-Value CodeBuilder::loadCount(Value pointer, int64_t most) {
+Pointer CodeBuilder::loadPointer(Value table, int64_t position) {
+  return {load(pointerType(), advance({table, sizeof(void *)}, position))};
+}
+
+void CodeBuilder::storePointer(Pointer pointer, Value table, int64_t position) {
+  store(pointer.address, advance({table, sizeof(void *)}, position));
+}
+
+Value CodeBuilder::loadCount(Pointer pointer, int64_t limit) {
   Value count = arith::ExtSIOp::create(*this, getI64Type(), load(getI32Type(), pointer));
-  count = min(count, index(most));
+  count = min(count, index(limit));
   return max(count, index(0));
 }
 

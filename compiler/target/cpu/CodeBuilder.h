@@ -1,5 +1,7 @@
-// Structured control flow and i64 index arithmetic, in few words.
+// A concise builder for structured control flow, i64 index arithmetic and memory accesses.
 #pragma once
+
+#include "compiler/ir/DType.h"
 
 #include <mlir/IR/Builders.h>
 
@@ -7,22 +9,31 @@ namespace voltaic::cpu {
 
 using Values = llvm::SmallVector<mlir::Value>;
 
+/// An LLVM pointer has no element type, so this one adds the size of what it points to.
+struct Pointer {
+  mlir::Value address;
+  int64_t elementBytes = 1;
+
+  Pointer as(vt::DType type) const { return {address, schema::sizeOf(type)}; }
+  /// Callers' buffers are only aligned to an element, and no target gains from more than 32 bits.
+  unsigned alignment() const { return std::min<int64_t>(elementBytes, alignof(uint32_t)); }
+};
+
 class CodeBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
 
   mlir::Value index(int64_t value);
-  /// `value`, repeated if `type` is a vector.
+  /// These three repeat a scalar in every lane if `type` is a vector.
   mlir::Value constant(mlir::Type type, mlir::TypedAttr value);
   mlir::Value zero(mlir::Type type);
-  /// `scalar`, repeated if `type` is a vector.
   mlir::Value splat(mlir::Type type, mlir::Value scalar);
 
   mlir::Value add(mlir::Value a, mlir::Value b);
   mlir::Value add(mlir::Value a, int64_t b);
   mlir::Value sub(mlir::Value a, mlir::Value b);
   mlir::Value mul(mlir::Value a, int64_t b);
-  /// For values that are not negative.
+  /// Division is unsigned, so `a` must not be negative.
   mlir::Value div(mlir::Value a, int64_t b);
   mlir::Value rem(mlir::Value a, int64_t b);
   mlir::Value min(mlir::Value a, mlir::Value b);
@@ -31,14 +42,17 @@ public:
   mlir::Value select(mlir::Value mask, mlir::Value chosen, mlir::Value other);
 
   mlir::Type pointerType();
-  /// `pointer` moved on by `count` elements of `size` bytes.
-  mlir::Value advance(mlir::Value pointer, mlir::Value count, int64_t size = 4);
-  mlir::Value advance(mlir::Value pointer, int64_t count, int64_t size = 4);
-  mlir::Value load(mlir::Type type, mlir::Value pointer);
-  void store(mlir::Value value, mlir::Value pointer);
-  mlir::Value loadPointer(mlir::Value table, int64_t position);
-  /// An i32, as an index from 0 to `most`.
-  mlir::Value loadCount(mlir::Value pointer, int64_t most);
+  Pointer advance(Pointer pointer, mlir::Value elements);
+  Pointer advance(Pointer pointer, int64_t elements);
+  mlir::Value load(mlir::Type type, Pointer pointer);
+  void store(mlir::Value value, Pointer pointer);
+  /// Adds `term` to the floats at `sum`.
+  void addTo(Pointer sum, mlir::Value term);
+  /// These two access one entry of an array of pointers.
+  Pointer loadPointer(mlir::Value table, int64_t position);
+  void storePointer(Pointer pointer, mlir::Value table, int64_t position);
+  /// Loads an i32, and clamps it to an index from 0 to `limit`.
+  mlir::Value loadCount(Pointer pointer, int64_t limit);
   mlir::Value stackSlots(mlir::Type type, int64_t count);
 
   using LoopBody = llvm::function_ref<Values(mlir::Value index, Values carried)>;

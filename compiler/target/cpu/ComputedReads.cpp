@@ -1,7 +1,6 @@
-// Reads whose indices are worked out at run time, and give zero out of range: windows and gathers.
+// Loads through windows and gathers, which compute their indices and give zero out of bounds.
 #include "compiler/target/cpu/Kernel.h"
 
-#include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/IR/TypeUtilities.h>
 
@@ -17,8 +16,8 @@ public:
         point(point), loop(loop), stored(stored), type(kernel.typeAlong(loop, stored)) {}
 
   Value emit() {
-    schedule::Motion::Kind motion = loop == vt::kNoLoop ? schedule::Motion::Still : operand.motion;
-    return motion == schedule::Motion::Scattered ? gather() : loadTogether(motion);
+    AccessPattern pattern = loop == vt::kNoLoop ? AccessPattern::Broadcast : operand.pattern;
+    return pattern == AccessPattern::Gather ? gather() : loadTogether(pattern);
   }
 
 private:
@@ -26,7 +25,7 @@ private:
     return b.constant(like, b.getIntegerAttr(getElementTypeOrSelf(like), value));
   }
 
-  /// An i64 for the first lane, or with `along` an i32 for each.
+  /// Evaluates `index` as an i64 for the first lane or, along a loop, as an i32 for each lane.
   Value evaluate(AffineExpr index, int64_t along) {
     Type integer = along == vt::kNoLoop ? b.getI64Type() : kernel.typeAlong(along, b.getI32Type());
     if (auto constant = dyn_cast<AffineConstantExpr>(index))
@@ -65,7 +64,7 @@ private:
     return first && second ? arith::AndIOp::create(b, first, second) : first ? first : second;
   }
 
-  Value distanceOf(const ComputedAxis &axis, Value index) {
+  Value distanceOf(const schedule::ComputedAxis &axis, Value index) {
     auto constant = [&](int64_t value) { return number(index.getType(), value); };
     if (axis.panelStride == 0)
       return arith::MulIOp::create(b, index, constant(axis.stride));
@@ -75,21 +74,21 @@ private:
                  arith::RemUIOp::create(b, index, width));
   }
 
-  Value loadTogether(schedule::Motion::Kind motion) {
-    bool isVector = motion != schedule::Motion::Still;
-    Value pointer = kernel.address(position, point);
+  Value loadTogether(AccessPattern pattern) {
+    bool isVector = pattern != AccessPattern::Broadcast;
+    Pointer pointer = kernel.address(position, point);
     Value isInside;
     Value lanesInside = isVector && !operand.isPadded ? kernel.lanesInside(point, loop) : Value();
-    for (const ComputedAxis &axis : operand.computed) {
+    for (const schedule::ComputedAxis &axis : operand.computed) {
       Value index = evaluate(axis.index, vt::kNoLoop);
       bool isWholeOrOutside =
           !isVector || !axis.isInnermost ||
-          (motion == schedule::Motion::Aligned && axis.size % kernel.target.lanes == 0);
-      if (axis.mayLeave && isWholeOrOutside) {
+          (pattern == AccessPattern::Aligned && axis.size % kernel.target.lanes == 0);
+      if (axis.mayBeOutOfBounds && isWholeOrOutside) {
         Value fits = isBelow(index, axis.size);
         index = b.select(fits, index, b.index(0));
         isInside = both(isInside, fits);
-      } else if (axis.mayLeave) {
+      } else if (axis.mayBeOutOfBounds) {
         lanesInside = both(lanesInside, isBelow(evaluate(axis.index, loop), axis.size));
       }
       pointer = b.advance(pointer, distanceOf(axis, index));
@@ -97,7 +96,8 @@ private:
 
     Value value;
     if (lanesInside)
-      value = LLVM::MaskedLoadOp::create(b, type, pointer, lanesInside, b.zero(type), 4U);
+      value = LLVM::MaskedLoadOp::create(b, type, pointer.address, lanesInside, b.zero(type),
+                                         pointer.alignment());
     else
       value = isVector ? b.load(type, pointer) : b.splat(type, b.load(stored, pointer));
     return isInside ? b.select(isInside, value, b.zero(type)) : value;
@@ -105,7 +105,8 @@ private:
 
   Value gather() {
     Type offsetType = kernel.typeAlong(
-        loop, b.getIntegerType(operand.bytes / sizeof(float) <= INT32_MAX ? 32 : 64));
+        loop,
+        b.getIntegerType(operand.bytes / schema::sizeOf(operand.type) <= INT32_MAX ? 32 : 64));
     auto widened = [&](Value index) {
       return index.getType() == offsetType ? index : arith::ExtSIOp::create(b, offsetType, index);
     };
@@ -113,16 +114,17 @@ private:
     Value offsets = arith::MulIOp::create(b, lanes, number(offsetType, operand.strides[loop]));
     Value mask = both(kernel.lanesInside(point, loop),
                       b.constant(kernel.typeAlong(loop, b.getI1Type()), b.getBoolAttr(true)));
-    for (const ComputedAxis &axis : operand.computed) {
+    for (const schedule::ComputedAxis &axis : operand.computed) {
       Value index = evaluate(axis.index, loop);
-      if (axis.mayLeave)
+      if (axis.mayBeOutOfBounds)
         mask = both(mask, isBelow(index, axis.size));
       offsets = b.add(offsets, distanceOf(axis, widened(index)));
     }
-    Value pointers =
-        LLVM::GEPOp::create(b, VectorType::get(kernel.target.lanes, b.pointerType()), stored,
-                            kernel.address(position, point), ValueRange(offsets));
-    return LLVM::masked_gather::create(b, type, pointers, mask, ValueRange(b.zero(type)), 4U);
+    Pointer base = kernel.address(position, point);
+    Value pointers = LLVM::GEPOp::create(b, VectorType::get(kernel.target.lanes, b.pointerType()),
+                                         stored, base.address, ValueRange(offsets));
+    return LLVM::masked_gather::create(b, type, pointers, mask, ValueRange(b.zero(type)),
+                                       base.alignment());
   }
 
   Kernel &kernel;

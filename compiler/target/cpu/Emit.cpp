@@ -1,26 +1,22 @@
 #include "compiler/target/cpu/Emit.h"
 
 #include "compiler/schedule/OneDnn.h"
-#include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Ports.h"
 #include "compiler/schedule/Storage.h"
-#include "compiler/schedule/TargetPass.h"
-#include "compiler/target/cpu/CodeBuilder.h"
 #include "compiler/target/cpu/Symbols.h"
 #include "runtime/abi/voltaic_abi.h"
 
 #include <llvm/Support/SaveAndRestore.h>
-#include <mlir/Dialect/Arith/IR/Arith.h>
-#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
-#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
-
-#include <fmt/format.h>
 
 using namespace mlir;
 
 namespace voltaic::cpu {
+
+#define GEN_PASS_DEF_EMITKERNELSPASS
+#include "compiler/target/cpu/Passes.h.inc"
+
 namespace {
 
 /// Writes the code that runs a block's groups in order.
@@ -38,29 +34,26 @@ protected:
     int64_t flops;
     int64_t traffic;
   };
-  /// The kernel's arguments are in `arguments`.
+  /// Runs a kernel on the pointers that `pass` has left in `arguments`.
   virtual void launch(const Launch &launch) = 0;
   virtual void runScan(vt::ScanOp scan) {
-    b.loop(b.index(0), b.index(scan.getLengthAttr().getInt()), 1,
-           [&](Value turn) { runTurn(scan, turn, offsetsOf(scan).back()); });
-  }
-
-  static ArrayRef<int64_t> offsetsOf(Operation *op) {
-    return op->getAttrOfType<DenseI64ArrayAttr>(vt::kOffsetsAttr);
+    b.loop(b.index(0), b.index(scan.getLengthAttr().getInt()), 1, [&](Value iteration) {
+      runIteration(scan, iteration, schedule::placementOf(scan).getWorkspace());
+    });
   }
 
   void reserveArguments(Operation *root) {
-    int64_t most = 0;
+    int64_t count = 0;
     root->walk([&](Operation *op) {
       if (isa<vt::GroupOp, vt::ScanOp>(op))
-        most = std::max<int64_t>(most, op->getNumOperands() + op->getNumResults() + 1);
+        count = std::max<int64_t>(count, op->getNumOperands() + op->getNumResults() + 1);
     });
-    arguments = b.stackSlots(b.pointerType(), most);
+    arguments = b.stackSlots(b.pointerType(), count);
   }
 
   void pass(ValueRange tensors) {
     for (auto [position, tensor] : llvm::enumerate(tensors))
-      b.store(placeOf(tensor), b.advance(arguments, position, sizeof(void *)));
+      b.storePointer(placeOf(tensor), arguments, position);
   }
 
   void runBlock(Block &block) {
@@ -73,19 +66,19 @@ protected:
     }
   }
 
-  /// The body reads and writes its items where they lie in their sequences.
-  void runTurn(vt::ScanOp scan, Value turn, int64_t arenaOffset) {
+  /// Runs a scan's body once. It reads and writes its items in place, inside their sequences.
+  void runIteration(vt::ScanOp scan, Value iteration, int64_t arenaOffset) {
     if (scan.getReverse())
-      turn = b.sub(b.index(scan.getLengthAttr().getInt() - 1), turn);
+      iteration = b.sub(b.index(scan.getLengthAttr().getInt() - 1), iteration);
     auto placeIn = [&](Value outside, bool isSequence) {
       int64_t stride = isSequence ? schedule::storageOf(vt::typeOf(outside)).strides.front() : 0;
-      return b.advance(placeOf(outside), b.mul(turn, stride));
+      return b.advance(placeOf(outside), b.mul(iteration, stride));
     };
     for (auto [index, argument] : llvm::enumerate(scan.getBody().getArguments()))
       places[argument] = placeIn(scan.getOperand(index), scan.isSequence(index));
     for (auto [index, yielded] : llvm::enumerate(scan.getYield()->getOperands()))
       places[yielded] = placeIn(scan.getResult(index), index >= scan.getCarriedCount());
-    llvm::SaveAndRestore inBody(arena, b.advance(arena, arenaOffset, 1));
+    llvm::SaveAndRestore inBody(arena, b.advance(arena, arenaOffset));
     runBlock(scan.getBody().front());
   }
 
@@ -97,10 +90,10 @@ protected:
     if (group.getLive())
       tensors.push_back(group.getLive());
     pass(tensors);
-    if (tiling.sharesChains) {
-      Value chains = b.advance(arena, offsetsOf(group).back(), 1);
-      b.store(chains, b.advance(arguments, tensors.size(), sizeof(void *)));
-      b.store(b.zero(b.getI32Type()), chains);
+    if (tiling.isSplitK) {
+      Pointer workspace = b.advance(arena, schedule::placementOf(group).getWorkspace());
+      b.storePointer(workspace, arguments, tensors.size());
+      b.store(b.zero(b.getI32Type()), workspace.as(vt::DType::I32));
     }
     for (Value result : group.getResults())
       if (group.isFlag(result))
@@ -108,43 +101,43 @@ protected:
     launch({kernel, tiling.launchTiles(), tiling.scratchBytes, group.getFlops(), trafficOf(group)});
   }
 
-  Value placeOf(Value tensor) {
-    if (Value known = places.lookup(tensor))
-      return known;
+  Pointer placeOf(Value tensor) {
+    vt::DType type = vt::dtypeOf(tensor);
+    if (auto known = places.find(tensor); known != places.end())
+      return known->second.as(type);
     if (auto offset = stateOffsetOf.find(tensor); offset != stateOffsetOf.end())
-      return b.advance(state, offset->second, 1);
-    if (Value owner = schedule::ownerOf(tensor); owner != tensor)
-      return placeOf(owner);
+      return b.advance(state, offset->second).as(type);
+    if (Value root = schedule::aliasRootOf(tensor); root != tensor)
+      return placeOf(root);
     if (auto constant = tensor.getDefiningOp<vt::ConstantOp>())
-      return LLVM::AddressOfOp::create(b, symbols.globalFor(constant));
-    return b.advance(
-        arena, offsetsOf(tensor.getDefiningOp())[cast<OpResult>(tensor).getResultNumber()], 1);
+      return symbols.addressOf(b, schedule::contentsOf(constant), type);
+    return b.advance(arena, schedule::arenaOffsetOf(tensor)).as(type);
   }
 
   Symbols &symbols;
   CodeBuilder b;
-  Value arena;
+  Pointer arena;
   Value arguments;
-  DenseMap<Value, Value> places;
-  /// These become pointers only where used: thousands of live values would stall LLVM.
-  Value state;
+  DenseMap<Value, Pointer> places;
+  /// A state's address is computed at each use, as thousands of live values would stall LLVM.
+  Pointer state;
   DenseMap<Value, int64_t> stateOffsetOf;
 };
 
-/// Writes a kernel whose tile is one whole turn of a scan. The turn's temporaries, such as one
-/// head's attention scores, exist only in the worker's scratch memory.
-class TurnKernel : Sequencer {
+/// Writes the kernel of a parallel scan, in which a tile is one iteration. Its temporaries, such as
+/// one head's attention scores, exist only in the worker's scratch memory.
+class ParallelScanKernel : Sequencer {
 public:
-  TurnKernel(Block &entry, vt::ScanOp scan, Symbols &symbols)
+  ParallelScanKernel(Block &entry, vt::ScanOp scan, Symbols &symbols)
       : Sequencer(entry, scan.getLoc(), symbols),
         temporaries(scan->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt()) {
     for (auto [position, tensor] :
          llvm::enumerate(llvm::concat<Value>(scan.getOperands(), scan.getResults())))
       places[tensor] = b.loadPointer(entry.getArgument(0), position);
-    arena = entry.getArgument(2);
-    innerScratch = b.advance(arena, temporaries, 1);
+    arena = {entry.getArgument(2)};
+    innerScratch = b.advance(arena, temporaries);
     reserveArguments(scan);
-    runTurn(scan, entry.getArgument(1), 0);
+    runIteration(scan, entry.getArgument(1), 0);
     LLVM::ReturnOp::create(b, ValueRange());
   }
 
@@ -154,13 +147,13 @@ private:
   void launch(const Launch &launch) override {
     innerScratchBytes = std::max(innerScratchBytes, launch.scratchBytes);
     b.loop(b.index(0), b.index(launch.tiles), 1, [&](Value tile) {
-      LLVM::CallOp::create(b, launch.kernel, ValueRange{arguments, tile, innerScratch});
+      LLVM::CallOp::create(b, launch.kernel, ValueRange{arguments, tile, innerScratch.address});
     });
   }
 
   int64_t temporaries;
   int64_t innerScratchBytes = 0;
-  Value innerScratch;
+  Pointer innerScratch;
 };
 
 /// Writes the host function of one entry point, which hands each kernel to the runtime.
@@ -172,17 +165,17 @@ public:
 
   void emit(const DenseMap<StringAttr, int64_t> &stateOffsets) {
     state = field(offsetof(voltaic_call_v1_t, state));
-    auto place = [&](Value tensor, StringAttr name, Value ports, int64_t &nextPort) {
+    auto place = [&](Value tensor, StringAttr name, Pointer ports, int64_t &nextPort) {
       if (name)
         stateOffsetOf[tensor] = stateOffsets.at(name);
       else
-        places[tensor] = b.loadPointer(ports, nextPort++);
+        places[tensor] = b.loadPointer(ports.address, nextPort++);
     };
-    Value inputs = field(offsetof(voltaic_call_v1_t, inputs));
+    Pointer inputs = field(offsetof(voltaic_call_v1_t, inputs));
     int64_t nextInput = 0;
     for (BlockArgument argument : graph.getArguments())
       place(argument, schedule::stateOf(argument), inputs, nextInput);
-    Value outputs = field(offsetof(voltaic_call_v1_t, outputs));
+    Pointer outputs = field(offsetof(voltaic_call_v1_t, outputs));
     int64_t nextOutput = 0;
     for (OpOperand &returned : schedule::returnedBy(graph))
       place(returned.get(), schedule::stateOf(returned), outputs, nextOutput);
@@ -195,31 +188,31 @@ public:
 
 private:
   /// Every field of `voltaic_call_v1_t` is a pointer.
-  Value field(size_t offset) { return b.loadPointer(call, offset / sizeof(void *)); }
+  Pointer field(size_t offset) { return b.loadPointer(call, offset / sizeof(void *)); }
 
   void runScan(vt::ScanOp scan) override {
-    if (!runsTurnsSideBySide(scan))
+    if (!isParallelScan(scan))
       return Sequencer::runScan(scan);
-    int64_t turns = scan.getLengthAttr().getInt();
+    int64_t iterations = scan.getLengthAttr().getInt();
     int64_t scratchBytes = 0;
     LLVM::LLVMFuncOp kernel =
-        symbols.addKernel(fmt::format("turns_{}", turns), scan.getLoc(), [&](Block &body) {
-          scratchBytes = TurnKernel(body, scan, symbols).scratchBytes();
+        symbols.addKernel(fmt::format("turns_{}", iterations), scan.getLoc(), [&](Block &body) {
+          scratchBytes = ParallelScanKernel(body, scan, symbols).scratchBytes();
         });
     pass(llvm::to_vector(llvm::concat<Value>(scan.getOperands(), scan.getResults())));
-    launch({kernel, turns, scratchBytes, turns * schedule::flopsOf(scan.getBody().front()),
-            trafficOf(scan)});
+    launch({kernel, iterations, scratchBytes,
+            iterations * schedule::flopsOf(scan.getBody().front()), trafficOf(scan)});
   }
 
   void runGroup(vt::GroupOp group) override {
     if (!schedule::callsLibrary(group))
       return Sequencer::runGroup(group);
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only such groups are marked.
+    // Fusion only marks a group as a library call if it can be described.
     schedule::OneDnnCall library = *schedule::describeForOneDnn(group);
     SmallVector<vt::Access> accesses = group.getAccesses();
     for (auto [position, pointer] : llvm::enumerate(library.pointers))
-      b.store(b.advance(placeOf(accesses[pointer.access].tensor), pointer.start),
-              b.advance(arguments, position, sizeof(void *)));
+      b.storePointer(b.advance(placeOf(accesses[pointer.access].tensor), pointer.start), arguments,
+                     position);
     Value sumLength = b.index(library.sumLength);
     if (group.getLive()) {
       int64_t rows = group.getSummed().front();
@@ -238,8 +231,8 @@ private:
   }
 
   void callRuntime(Value kernel, Value tiles, LaunchSite site) {
-    Values operands{field(offsetof(voltaic_call_v1_t, launch)),
-                    field(offsetof(voltaic_call_v1_t, launcher)),
+    Values operands{field(offsetof(voltaic_call_v1_t, launch)).address,
+                    field(offsetof(voltaic_call_v1_t, launcher)).address,
                     b.constant(b.getI32Type(), b.getI32IntegerAttr(code.launches.size())),
                     kernel,
                     arguments,
@@ -256,20 +249,17 @@ private:
   EmittedCode &code;
 };
 
-struct EmitPass : schedule::TargetPass<EmitPass> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(EmitPass)
-  StringRef getArgument() const override { return "vt-emit-kernels"; }
-  StringRef getDescription() const override { return "Generate CPU kernels and host code"; }
+struct EmitKernelsPass : impl::EmitKernelsPassBase<EmitKernelsPass> {
+  using Base::Base;
   void getDependentDialects(DialectRegistry &registry) const override {
     registerDialects(registry);
   }
-  void run(const schedule::Target &target) {
-    if (getOperation()->hasAttr(vt::kArenaBytesAttr)) {
-      emitKernels(getOperation(), target);
-      return;
+  void runOnOperation() override {
+    if (!getOperation()->hasAttr(vt::kArenaBytesAttr)) {
+      getOperation().emitError("must first go through `vt-plan-memory`");
+      return signalPassFailure();
     }
-    getOperation().emitError("must first go through `vt-plan-memory`");
-    signalPassFailure();
+    emitKernels(getOperation(), target);
   }
 };
 
@@ -307,7 +297,5 @@ void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, LLVM::LLVMDialect, math::MathDialect, scf::SCFDialect,
                   vector::VectorDialect>();
 }
-
-void registerPasses() { PassRegistration<EmitPass>(); }
 
 } // namespace voltaic::cpu

@@ -1,10 +1,7 @@
-// From planned groups to kernels, and host functions that launch them.
+// Generates kernels from planned groups, and the host functions that launch them.
 #pragma once
 
-#include "compiler/schedule/Target.h"
-#include "schema/manifest_generated.h"
-
-#include <mlir/IR/BuiltinOps.h>
+#include "compiler/schedule/Passes.h"
 
 namespace voltaic::cpu {
 
@@ -15,12 +12,12 @@ struct LaunchSite {
   mlir::Location location;
   int64_t flops;
   int64_t traffic;
-  /// If present, there is no kernel.
+  /// A launch that calls oneDNN has this description instead of a kernel.
   std::optional<schema::OneDnnCallT> libraryCall;
 };
 
 struct EmittedCode {
-  /// In the order of the `site` numbers that the host code passes to `launch`.
+  /// The launches, indexed by the `site` number that the host code passes to `launch`.
   std::vector<LaunchSite> launches;
   int64_t scratchBytes = 0;
 };
@@ -33,6 +30,9 @@ std::string entrySymbol(const schedule::Target &target, size_t entry);
 EmittedCode emitKernels(mlir::ModuleOp module, const schedule::Target &target);
 
 void registerDialects(mlir::DialectRegistry &registry);
-void registerPasses();
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "compiler/target/cpu/Passes.h.inc"
 
 } // namespace voltaic::cpu

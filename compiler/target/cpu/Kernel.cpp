@@ -1,6 +1,5 @@
 #include "compiler/target/cpu/Kernel.h"
 
-#include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
@@ -29,16 +28,19 @@ Point Point::shifted(int64_t loop, int64_t distance) const {
 Kernel::Kernel(vt::GroupOp group, const schedule::Target &target, const Tactic &tactic,
                Block &entry)
     : group(group), target(target), nest(group, target.lanes), tiling(group, nest, target, tactic),
-      b(group.getLoc(), &entry, entry.end()), tile(entry.getArgument(1)),
-      scratchPointer(entry.getArgument(2)) {
-  for (int64_t position : llvm::seq<int64_t>(group->getNumOperands() + group->getNumResults()))
-    pointers.push_back(b.loadPointer(entry.getArgument(0), position));
-  if (tiling.sharesChains)
-    chainPointer = b.loadPointer(entry.getArgument(0), std::ssize(pointers));
+      part(vt::Part::of(group)), b(group.getLoc(), &entry, entry.end()),
+      tileNumber(entry.getArgument(1)), scratch{entry.getArgument(2), vt::kAccumulatorBytes} {
+  auto nextArgument = [&] { return b.loadPointer(entry.getArgument(0), std::ssize(pointers)); };
+  for (const Operand &operand : nest.operands)
+    pointers.push_back(nextArgument().as(operand.type));
+  if (group.getLive())
+    pointers.push_back(nextArgument().as(vt::dtypeOf(group.getLive().getType())));
+  if (tiling.isSplitK)
+    workspace = nextArgument();
   Type flagLanes = typeAlong(tiling.columns.loop, b.getI32Type());
   for (auto [position, operand] : llvm::enumerate(nest.operands))
     if (operand.isFlag) {
-      flagSlots[position] = b.stackSlots(flagLanes, 1);
+      flagSlots[position] = Pointer{b.stackSlots(flagLanes, 1)}.as(vt::DType::I32);
       b.store(b.zero(flagLanes), flagSlots[position]);
     }
 }
@@ -55,11 +57,18 @@ Value Kernel::valueOf(const Index &index) {
 
 // ---- Loops ----
 
-Value Kernel::liveTermCount() {
-  if (!group.getLive())
-    return b.index(nest.termCount());
-  int64_t rows = group.getSummed().front();
-  return b.mul(b.loadCount(pointers.back(), rows), nest.termCount() / rows);
+Range Kernel::liveTerms() {
+  int64_t rows = group.getLive() ? group.getSummed().front() : 0;
+  Value count = rows ? b.mul(b.loadCount(pointers.back(), rows), nest.termCount() / rows)
+                     : b.index(nest.termCount());
+  if (!part)
+    return {b.index(0), count};
+  auto bound = [&](size_t operand) {
+    size_t position = group->getNumOperands() - part->operandCount() + operand;
+    return b.loadCount(address(position, Point(nest.sizes.size())), nest.termCount());
+  };
+  Value begin = bound(vt::Part::kBegin);
+  return {begin, b.max(begin, bound(vt::Part::kEnd))};
 }
 
 Point Kernel::atTerm(const Point &point, Index term) {
@@ -95,7 +104,7 @@ Point Kernel::atTerm(const Point &point, Value run, Index within) {
 }
 
 void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
-  Value rest = tiling.sharesChains ? b.index(0) : tile;
+  Value rest = tiling.isSplitK ? b.index(0) : tileNumber;
   auto takeRange = [&](const Dimension &dimension) {
     Value begin = b.mul(b.rem(rest, dimension.blocks()), dimension.block);
     rest = b.div(rest, dimension.blocks());
@@ -103,8 +112,8 @@ void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
       return Range{b.index(0), b.index(dimension.size)};
     return Range{begin, b.min(b.add(begin, dimension.block), b.index(dimension.size))};
   };
-  // A worker takes a run of tiles. They share what an inner block keeps in the cache, if that is
-  // full, and otherwise walk the largest operand in the order of its memory.
+  // A worker takes consecutive tiles. If the inner dimension fills the cache, they should share its
+  // data. Otherwise they should walk the largest operand in the order of its memory.
   Range outer = takeRange(tiling.innerFillsCache ? tiling.outer() : tiling.inner());
   Range inner = takeRange(tiling.innerFillsCache ? tiling.inner() : tiling.outer());
   if (!tiling.innerFillsCache)
@@ -127,11 +136,11 @@ void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
   }
 }
 
-void Kernel::forEachTile(const BlockBounds &block, function_ref<void(Value, Value)> visit) {
+void Kernel::forEachMicrotile(const BlockBounds &block, function_ref<void(Value, Value)> visit) {
   const Range &outer = tiling.rowsAreInner ? block.columns : block.rows;
   const Range &inner = tiling.rowsAreInner ? block.rows : block.columns;
-  b.loop(outer.begin, outer.end, tiling.outer().tile, [&](Value slow) {
-    b.loop(inner.begin, inner.end, tiling.inner().tile,
+  b.loop(outer.begin, outer.end, tiling.outer().microtile, [&](Value slow) {
+    b.loop(inner.begin, inner.end, tiling.inner().microtile,
            [&](Value fast) { tiling.rowsAreInner ? visit(fast, slow) : visit(slow, fast); });
   });
 }
@@ -141,13 +150,33 @@ Point Kernel::pointOf(const BlockBounds &block, Value row, Value column) const {
       .with(tiling.columns.loop, Index::aligned(column));
 }
 
+void Kernel::withRowCount(Value row, function_ref<void(int64_t)> emitFor) {
+  int64_t edgeRows = tiling.rows.size % tiling.rows.microtile;
+  if (edgeRows == 0)
+    return emitFor(tiling.rows.microtile);
+  b.when(
+      b.less(row, b.index(tiling.rows.size - edgeRows)), [&] { emitFor(tiling.rows.microtile); },
+      [&] { emitFor(edgeRows); });
+}
+
 // ---- Memory ----
 
-Value Kernel::address(size_t position, const Point &point) {
-  // Summed loops come last, so all that precedes them can leave the innermost loop.
+void Kernel::clearScratch(int64_t accumulators) {
+  b.loop(b.index(0), b.index(accumulators), tiling.lanes,
+         [&](Value at) { b.store(b.zero(sumType()), b.advance(scratch, at)); });
+}
+
+Values Kernel::loadRow(Pointer sums) {
+  return llvm::map_to_vector(llvm::seq(tiling.vectorsInMicrotile()), [&](int64_t vector) {
+    return b.load(sumType(), b.advance(sums, vector * tiling.lanes));
+  });
+}
+
+Pointer Kernel::address(size_t position, const Point &point) {
+  // Summed loops come last, so that LLVM can hoist the rest out of the innermost loop.
   const Operand &operand = nest.operands[position];
   int64_t width = target.panelWidth;
-  Value pointer = pointers[position];
+  Pointer pointer = pointers[position];
   int64_t constant = operand.start;
   for (int64_t loop : llvm::seq(std::ssize(nest.sizes))) {
     const Index &index = point[loop];
@@ -196,18 +225,20 @@ Value Kernel::lanesInside(const Point &point, int64_t loop) {
 
 Value Kernel::load(size_t position, const Point &point, int64_t loop) {
   const Operand &operand = nest.operands[position];
-  bool isBool = operand.element.isInteger(1);
-  Type stored = isBool ? b.getI32Type() : operand.element;
+  bool isBool = operand.type == vt::DType::Bool;
+  Type stored = isBool ? b.getIntegerType(8 * schema::sizeOf(operand.type))
+                       : vt::elementTypeOf(operand.type, b.getContext());
   Type type = typeAlong(loop, stored);
-  Value pointer = address(position, point);
+  Pointer pointer = address(position, point);
   Value value;
   if (!operand.computed.empty() ||
-      (operand.motion == schedule::Motion::Scattered && loop != kNoLoop && loop == nest.vectorLoop))
+      (operand.pattern == AccessPattern::Gather && loop != kNoLoop && loop == nest.vectorLoop))
     value = loadComputed(*this, position, point, loop, stored);
   else if (!operand.runsAlong(loop))
     value = b.splat(type, b.load(stored, pointer));
   else if (Value mask = operand.isPadded ? Value() : lanesInside(point, loop))
-    value = LLVM::MaskedLoadOp::create(b, type, pointer, mask, b.zero(type), /*alignment=*/4U);
+    value = LLVM::MaskedLoadOp::create(b, type, pointer.address, mask, b.zero(type),
+                                       pointer.alignment());
   else
     value = b.load(type, pointer);
   return isBool ? arith::CmpIOp::create(b, arith::CmpIPredicate::ne, value, b.zero(type)) : value;
@@ -215,9 +246,10 @@ Value Kernel::load(size_t position, const Point &point, int64_t loop) {
 
 void Kernel::store(size_t position, const Point &point, int64_t loop, Value value) {
   const Operand &operand = nest.operands[position];
-  if (operand.element.isInteger(1))
-    value = arith::ExtUIOp::create(b, typeAlong(loop, b.getI32Type()), value);
-  Value pointer = address(position, point);
+  if (operand.type == vt::DType::Bool)
+    value = arith::ExtUIOp::create(
+        b, typeAlong(loop, b.getIntegerType(8 * schema::sizeOf(operand.type))), value);
+  Pointer pointer = address(position, point);
   Value mask = lanesInside(point, loop);
   if (!mask)
     return b.store(value, pointer);
@@ -227,7 +259,7 @@ void Kernel::store(size_t position, const Point &point, int64_t loop, Value valu
   // A masked store takes tens of cycles on some processors, so only the edge gets one.
   b.when(
       b.less(b.index(nest.sizes[loop] - target.lanes), valueOf(point[loop])),
-      [&] { LLVM::MaskedStoreOp::create(b, value, pointer, mask, /*alignment=*/4U); },
+      [&] { LLVM::MaskedStoreOp::create(b, value, pointer.address, mask, pointer.alignment()); },
       [&] { b.store(value, pointer); });
 }
 
@@ -251,14 +283,14 @@ Values Kernel::evaluate(Region &region, ValueRange arguments, const Point &point
                              [&](Value yielded) { return widened.lookup(yielded); });
 }
 
-Values Kernel::evaluateTerm(const Point &point) {
+Values Kernel::evaluatePrologue(const Point &point) {
   Values terms;
   for (size_t position : llvm::seq(group.getTerms().size()))
     terms.push_back(load(position, point, nest.vectorLoop));
-  return evaluate(group.getTerm(), terms, point, nest.vectorLoop);
+  return evaluate(group.getPrologue(), terms, point, nest.vectorLoop);
 }
 
-Value Kernel::neutral(Type type) {
+Value Kernel::identity(Type type) {
   if (group.getKind() == vt::GroupKind::Max)
     return b.constant(type, b.getF32FloatAttr(-std::numeric_limits<float>::infinity()));
   return b.zero(type);
@@ -274,11 +306,11 @@ Value Kernel::accumulate(Value total, ValueRange term) {
   return b.select(isNan, term[0], b.select(isGreater, term[0], total));
 }
 
-void Kernel::finishRow(const Point &row, ValueRange reduced) {
+void Kernel::emitEpilogue(const Point &row, ValueRange reduced) {
   int64_t loop = tiling.columns.loop;
   size_t firstInput = group.getTerms().size();
   size_t firstResult = firstInput + group.getInputs().size();
-  for (int64_t vector : llvm::seq(tiling.vectorsInTile())) {
+  for (int64_t vector : llvm::seq(tiling.vectorsInMicrotile())) {
     Point point = row.shifted(loop, vector * tiling.lanes);
     Values arguments;
     if (!reduced.empty())
@@ -286,7 +318,7 @@ void Kernel::finishRow(const Point &row, ValueRange reduced) {
     for (size_t position : llvm::seq(firstInput, firstResult))
       arguments.push_back(load(position, point, loop));
     size_t position = firstResult;
-    for (Value result : evaluate(group.getBody(), arguments, point, loop)) {
+    for (Value result : evaluate(group.getEpilogue(), arguments, point, loop)) {
       if (nest.operands[position].isFlag)
         raiseFlag(position, point, result);
       else
@@ -300,7 +332,7 @@ void Kernel::raiseFlag(size_t position, const Point &point, Value raised) {
   if (Value inside = lanesInside(point, tiling.columns.loop))
     raised = arith::AndIOp::create(b, raised, inside);
   Type lanes = typeAlong(tiling.columns.loop, b.getI32Type());
-  Value slot = flagSlots.at(position);
+  Pointer slot = flagSlots.at(position);
   Value bits = arith::ExtSIOp::create(b, lanes, raised);
   b.store(arith::OrIOp::create(b, b.load(lanes, slot), bits), slot);
 }
@@ -314,7 +346,7 @@ void Kernel::publishFlags() {
       bits = vector::ReductionOp::create(b, vector::CombiningKind::OR, bits);
     b.when(arith::CmpIOp::create(b, arith::CmpIPredicate::ne, bits, b.zero(i32)), [&] {
       Value one = b.constant(i32, b.getI32IntegerAttr(1));
-      LLVM::StoreOp::create(b, one, pointers[position], /*alignment=*/4U)
+      LLVM::StoreOp::create(b, one, pointers[position].address, pointers[position].alignment())
           .setOrdering(LLVM::AtomicOrdering::monotonic);
     });
   }

@@ -1,5 +1,5 @@
-// What every kind of kernel is made of: its loops over blocks, its reads and writes, and its
-// scalar regions widened to vectors.
+// The parts that all kinds of CPU kernel share: loops over blocks, loads and stores, and the
+// vectorized prologue and epilogue.
 #pragma once
 
 #include "compiler/target/cpu/CodeBuilder.h"
@@ -9,7 +9,7 @@
 
 namespace voltaic::cpu {
 
-/// The index of one loop, as a sum whose parts tell in which panel it falls.
+/// The index of one loop is `base + within + offset`. The parts tell in which panel it falls.
 struct Index {
   mlir::Value base;
   int64_t offset = 0;
@@ -30,7 +30,7 @@ public:
   explicit Point(size_t loops) : indices(loops) {}
 
   const Index &operator[](int64_t loop) const { return indices[loop]; }
-  /// Both leave the point as it is for `kNoLoop`.
+  /// These two return the point unchanged if `loop` is `kNoLoop`.
   Point with(int64_t loop, Index index) const;
   Point shifted(int64_t loop, int64_t distance) const;
 
@@ -45,11 +45,13 @@ struct Range {
 };
 
 struct BlockBounds {
-  /// Fixes the loops other than rows and columns.
+  /// The indices of the loops other than rows and columns.
   Point point;
   Range rows;
   Range columns;
 };
+
+class Symbols;
 
 class Kernel {
 public:
@@ -61,34 +63,47 @@ public:
   const schedule::Target &target;
   const Nest nest;
   const Tiling tiling;
+  const std::optional<vt::Part> part;
   CodeBuilder b;
+  /// The number of the tile that this call of the kernel computes.
+  const mlir::Value tileNumber;
+  /// The worker's private memory, which holds accumulators.
+  const Pointer scratch;
+  /// The memory that all tiles of a split-K launch share.
+  Pointer workspace;
 
-  mlir::Value scratch() const { return scratchPointer; }
-  mlir::Value tileNumber() const { return tile; }
-  /// The memory of `vt::kChainBytesAttr`.
-  mlir::Value chainMemory() const { return chainPointer; }
-  /// `element` in as many lanes as values along `loop` have.
+  /// Returns a vector of `element`, or `element` itself if `loop` is `kNoLoop`.
   mlir::Type typeAlong(int64_t loop, mlir::Type element) const;
+  /// The type of a vector of accumulators along the columns.
+  mlir::Type sumType() { return typeAlong(tiling.columns.loop, b.getF32Type()); }
   mlir::Value valueOf(const Index &index);
-  /// The terms that a reduction has, given the live rows.
-  mlir::Value liveTermCount();
-  /// `point` with the summed loops at term number `term`.
+  /// The terms that the reduction takes, given the live rows or the bounds of its part.
+  Range liveTerms();
+  bool hasStart() const { return part && part->hasStart; }
+  /// Loads the value from which a part of a sum starts, as a vector along the columns.
+  mlir::Value loadStart(const Point &point) {
+    return load(group->getNumOperands() - 1, point, tiling.columns.loop);
+  }
+  /// Returns `point` with the summed loops at term number `term`.
   Point atTerm(const Point &point, Index term);
-  /// The same for term `within` of run number `run`. A run is one pass of the last summed loop.
+  /// Moves to term `within` of run number `run`. A run is one pass of the last summed loop.
   Point atTerm(const Point &point, mlir::Value run, Index within);
   /// The i32 index of `loop` in each lane of a vector along `along`.
   mlir::Value indexOf(const Point &point, int64_t loop, int64_t along);
 
-  /// Visits the blocks of this tile of the launch: all of them, if tiles share the chains.
+  /// Visits the blocks of this tile. Under split-K, every tile visits all blocks.
   void forEachBlock(llvm::function_ref<void(const BlockBounds &)> visit);
-  /// Visits the register tiles of a block, the last in a column whole even if rows run out.
-  void forEachTile(const BlockBounds &block,
-                   llvm::function_ref<void(mlir::Value row, mlir::Value column)> visit);
+  /// Visits the corner of each microtile of a block. The last may reach past the last row.
+  void forEachMicrotile(const BlockBounds &block,
+                        llvm::function_ref<void(mlir::Value row, mlir::Value column)> visit);
   Point pointOf(const BlockBounds &block, mlir::Value row, mlir::Value column) const;
+  /// Emits code for a whole microtile at `row`, and again for the shorter one at the edge.
+  void withRowCount(mlir::Value row, llvm::function_ref<void(int64_t rows)> emitFor);
+  void clearScratch(int64_t accumulators);
 
-  /// Leaves out the computed axes.
-  mlir::Value address(size_t operand, const Point &point);
-  /// A vector along `loop`, which is broadcast if the operand does not run along it.
+  /// The address of an operand's element, without the contribution of its computed axes.
+  Pointer address(size_t operand, const Point &point);
+  /// Loads a vector along `loop`, which is a broadcast if the operand does not run along it.
   mlir::Value load(size_t operand, const Point &point, int64_t loop);
   void store(size_t operand, const Point &point, int64_t loop, mlir::Value value);
   /// The lanes at `point` that lie inside `loop`, or null if all always do.
@@ -97,43 +112,45 @@ public:
   /// Runs a region on vectors along `loop`.
   Values evaluate(mlir::Region &region, mlir::ValueRange arguments, const Point &point,
                   int64_t loop);
-  /// Runs the term region on the terms at `point`, along the vector loop.
-  Values evaluateTerm(const Point &point);
-  /// The reduction's neutral value, and `total` with one more term or partial result in it.
-  mlir::Value neutral(mlir::Type type);
+  /// Runs the prologue on the terms at `point`, along the vector loop.
+  Values evaluatePrologue(const Point &point);
+  /// The identity of the reduction: zero for a sum, and minus infinity for a maximum.
+  mlir::Value identity(mlir::Type type);
+  /// Combines `total` with one more term, pair of factors, or partial result.
   mlir::Value accumulate(mlir::Value total, mlir::ValueRange term);
-  /// Runs the body on one row of a register tile. `reduced` has a value for each of its vectors,
-  /// unless the group is a map.
-  void finishRow(const Point &point, mlir::ValueRange reduced);
-  /// Ends a kernel.
+  /// Runs the epilogue on one row of a microtile. `reduced` has a value for each vector of the row,
+  /// or is empty for a map.
+  void emitEpilogue(const Point &point, mlir::ValueRange reduced);
+  /// Loads the accumulators of one row of a microtile.
+  Values loadRow(Pointer sums);
+  /// Stores the flags that this tile has raised. Every kernel ends with it.
   void publishFlags();
 
 private:
   mlir::Value laneNumbers(const Point &point, int64_t loop);
   void raiseFlag(size_t operand, const Point &point, mlir::Value raised);
 
-  mlir::Value tile;
-  mlir::Value scratchPointer;
-  mlir::Value chainPointer;
-  Values pointers;
+  llvm::SmallVector<Pointer> pointers;
   /// For each flag, a stack slot with the lanes that have raised it.
-  std::map<size_t, mlir::Value> flagSlots;
+  std::map<size_t, Pointer> flagSlots;
 };
 
 mlir::Value loadComputed(Kernel &kernel, size_t operand, const Point &point, int64_t loop,
                          mlir::Type stored);
 
-// The kinds of kernel. Each emits the work on one block.
+// Each of these emits the work on one block, for one kind of kernel.
 void emitMap(Kernel &kernel, const BlockBounds &block);
 void emitRelayout(Kernel &kernel, const BlockBounds &block);
-/// A contraction, a sum in chains or a maximum, with a register tile of independent results.
-void emitTiledReduction(Kernel &kernel, const BlockBounds &block);
-/// The same where tiles share the chains. It emits the work of a whole tile.
-void emitSharedChains(Kernel &kernel);
 void emitScatter(Kernel &kernel, const BlockBounds &block);
-/// A sum in lanes, with SIMD lanes across its results.
+/// Emits a contraction, a sum in chains or a maximum, with a microtile of independent results.
+void emitTiledReduction(Kernel &kernel, const BlockBounds &block);
+/// Emits a sum in lanes, with SIMD lanes across its results.
 void emitLaneSums(Kernel &kernel, const BlockBounds &block);
-/// A sum in lanes or a maximum, with SIMD lanes across its terms.
+/// Emits a sum in lanes or a maximum, with SIMD lanes across its terms.
 void emitRowReduction(Kernel &kernel, const BlockBounds &block);
+
+// These emit the work of a whole tile. A sparse weight's blocks become globals of `symbols`.
+void emitSplitK(Kernel &kernel);
+void emitSparseProduct(Kernel &kernel, Symbols &symbols);
 
 } // namespace voltaic::cpu

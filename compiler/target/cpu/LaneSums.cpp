@@ -1,7 +1,7 @@
-// The two kernels for the contract's 32 interleaved lanes and halving tree.
+// The two kernels for `sum_lanes`. The numerics contract deals its terms to 32 interleaved lanes,
+// and then adds the lanes in a halving tree.
 #include "compiler/target/cpu/Kernel.h"
 
-#include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 using namespace mlir;
@@ -40,7 +40,7 @@ Values addTerms(Kernel &kernel, const Point &row, Value first, int64_t count, Va
   for (int64_t offset = 0; offset < count; offset += lanes) {
     Point point = row.with(loop, Index::aligned(first)).shifted(loop, offset);
     Value &sum = sums[offset / lanes];
-    Value added = kernel.accumulate(sum, kernel.evaluateTerm(point));
+    Value added = kernel.accumulate(sum, kernel.evaluatePrologue(point));
     sum = offset + lanes <= count ? added
                                   : kernel.b.select(kernel.lanesInside(point, loop), added, sum);
   }
@@ -52,38 +52,38 @@ Values addTerms(Kernel &kernel, const Point &row, Value first, int64_t count, Va
 void emitLaneSums(Kernel &kernel, const BlockBounds &block) {
   CodeBuilder &b = kernel.b;
   const Tiling &tiling = kernel.tiling;
-  Type type = kernel.typeAlong(tiling.columns.loop, b.getF32Type());
+  Type type = kernel.sumType();
   int64_t terms = kernel.nest.termCount();
   int64_t lanes = std::min(terms, vt::kSumLanes);
   auto slot = [&](Value lane, int64_t vector) {
-    Value first = b.advance(kernel.scratch(), b.mul(lane, tiling.columns.tile));
+    Pointer first = b.advance(kernel.scratch, b.mul(lane, tiling.columns.microtile));
     return b.advance(first, vector * tiling.lanes);
   };
 
-  kernel.forEachTile(block, [&](Value row, Value column) {
+  kernel.forEachMicrotile(block, [&](Value row, Value column) {
     Point point = kernel.pointOf(block, row, column);
     auto addTerm = [&](Value term, Values sums) {
       Point at = kernel.atTerm(point, Index::anywhere(term));
       for (auto [vector, sum] : llvm::enumerate(sums))
         sum = kernel.accumulate(
-            sum, kernel.evaluateTerm(at.shifted(tiling.columns.loop, vector * tiling.lanes)));
+            sum, kernel.evaluatePrologue(at.shifted(tiling.columns.loop, vector * tiling.lanes)));
       return sums;
     };
     b.loop(b.index(0), b.index(lanes), 1, [&](Value lane) {
-      Values zeros(tiling.vectorsInTile(), b.zero(type));
+      Values zeros(tiling.vectorsInMicrotile(), b.zero(type));
       Values sums = b.loop(lane, b.index(terms), vt::kSumLanes, zeros, addTerm);
       for (auto [vector, sum] : llvm::enumerate(sums))
         b.store(sum, slot(lane, vector));
     });
 
     Values totals;
-    for (int64_t vector : llvm::seq(tiling.vectorsInTile())) {
+    for (int64_t vector : llvm::seq(tiling.vectorsInMicrotile())) {
       Values sums;
       for (int64_t lane : llvm::seq(lanes))
         sums.push_back(b.load(type, slot(b.index(lane), vector)));
       totals.push_back(foldHalves(kernel, sums));
     }
-    kernel.finishRow(point, totals);
+    kernel.emitEpilogue(point, totals);
   });
 }
 
@@ -93,9 +93,9 @@ void emitRowReduction(Kernel &kernel, const BlockBounds &block) {
   int64_t terms = kernel.nest.termCount();
   int64_t whole = llvm::alignDown(terms, vt::kSumLanes);
 
-  kernel.forEachTile(block, [&](Value row, Value column) {
+  kernel.forEachMicrotile(block, [&](Value row, Value column) {
     Point point = kernel.pointOf(block, row, column);
-    Values sums(vt::kSumLanes / kernel.target.lanes, kernel.neutral(type));
+    Values sums(vt::kSumLanes / kernel.target.lanes, kernel.identity(type));
     if (whole > 0)
       sums = b.loop(b.index(0), b.index(whole), vt::kSumLanes, sums, [&](Value first, Values open) {
         return addTerms(kernel, point, first, vt::kSumLanes, std::move(open));
@@ -104,7 +104,7 @@ void emitRowReduction(Kernel &kernel, const BlockBounds &block) {
     Value total = foldVector(kernel, foldHalves(kernel, sums));
     if (kernel.group.getKind() == vt::GroupKind::Max)
       total = arith::AddFOp::create(b, total, b.zero(b.getF32Type()));
-    kernel.finishRow(point, total);
+    kernel.emitEpilogue(point, total);
   });
 }
 

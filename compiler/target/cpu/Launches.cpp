@@ -1,7 +1,6 @@
 #include "compiler/target/cpu/Launches.h"
 
-#include "compiler/schedule/Passes.h"
-#include "compiler/schedule/Sparse.h"
+#include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Storage.h"
 
 #include <fmt/ranges.h>
@@ -10,10 +9,10 @@ using namespace mlir;
 
 namespace voltaic::cpu {
 
-bool runsTurnsSideBySide(vt::ScanOp scan) {
-  // With fewer independent turns than this, threads are better spent inside each.
-  constexpr uint64_t kFewestParallelTurns = 16;
-  return scan.getCarriedCount() == 0 && scan.getLength() >= kFewestParallelTurns;
+bool isParallelScan(vt::ScanOp scan) {
+  // With fewer independent iterations than this, threads are better spent inside each.
+  constexpr uint64_t kMinParallelIterations = 16;
+  return scan.getCarriedCount() == 0 && scan.getLength() >= kMinParallelIterations;
 }
 
 DenseMap<Operation *, size_t> numberLaunches(ModuleOp planned) {
@@ -21,7 +20,7 @@ DenseMap<Operation *, size_t> numberLaunches(ModuleOp planned) {
   size_t next = 0;
   planned.walk<WalkOrder::PreOrder>([&](Operation *op) {
     auto scan = dyn_cast<vt::ScanOp>(op);
-    if (!isa<vt::GroupOp>(op) && !(scan && runsTurnsSideBySide(scan)))
+    if (!isa<vt::GroupOp>(op) && !(scan && isParallelScan(scan)))
       return WalkResult::advance();
     sites[op] = next;
     op->walk([&](vt::GroupOp inside) { sites[inside] = next; });
@@ -37,7 +36,7 @@ const Tactic &tacticAt(size_t site, const schedule::Target &target) {
 
 std::string kernelStem(vt::GroupOp group) {
   StringRef kind = schedule::callsLibrary(group) ? "onednn"
-                   : schedule::isSparse(group)   ? "sparse"
+                   : group.getSparse()           ? "sparse"
                                                  : vt::stringifyGroupKind(group.getKind());
   SmallVector<int64_t> sizes = group.getLoopSizes();
   if (sizes.empty())
@@ -49,10 +48,11 @@ int64_t trafficOf(Operation *op) {
   // A slice or a lookup reads no more elements than the kernel has points.
   auto group = dyn_cast<vt::GroupOp>(op);
   int64_t points = group ? ShapedType::getNumElements(group.getLoopSizes()) : INT64_MAX;
-  int64_t elements = 0;
+  int64_t bytes = 0;
   for (Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
-    elements += std::min(vt::typeOf(tensor).getNumElements(), points);
-  return elements * schedule::kElementBytes;
+    bytes +=
+        std::min(vt::typeOf(tensor).getNumElements(), points) * schedule::elementBytesOf(tensor);
+  return bytes;
 }
 
 } // namespace voltaic::cpu

@@ -7,15 +7,15 @@
 
 namespace voltaic::cpu {
 
-/// Whether the scan is one launch with a turn for each tile, and not a loop of launches.
-bool runsTurnsSideBySide(vt::ScanOp scan);
+/// Whether the scan is one launch with an iteration in each tile, and not a loop of launches.
+bool isParallelScan(vt::ScanOp scan);
 
-/// The site of each launch. Groups inside a launch have its number.
+/// Numbers the launch sites. The groups inside a parallel scan get the number of the scan.
 llvm::DenseMap<mlir::Operation *, size_t> numberLaunches(mlir::ModuleOp planned);
 
 const Tactic &tacticAt(size_t site, const schedule::Target &target);
 
-/// Its kind and its loops, such as `contract_64x10x128`.
+/// Names a kernel after its kind and its loops, as in `contract_64x10x128`.
 std::string kernelStem(vt::GroupOp group);
 
 /// The bytes that a group or a scan reads and writes, each counted once.

@@ -1,4 +1,4 @@
-// From emitted kernels to LLVM IR.
+// Lowers the emitted kernels to LLVM IR.
 #pragma once
 
 #include <llvm/IR/Module.h>
@@ -8,7 +8,7 @@ namespace voltaic::cpu {
 
 void registerTranslations(mlir::DialectRegistry &registry);
 
-/// Consumes `module`. Null after a failure, which goes to the context's diagnostics.
+/// Consumes `module`. After a failure it returns null, and the context has the diagnostic.
 std::unique_ptr<llvm::Module> lowerToLlvm(mlir::ModuleOp module, llvm::LLVMContext &context);
 
 } // namespace voltaic::cpu

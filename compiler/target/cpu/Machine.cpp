@@ -1,5 +1,7 @@
 #include "compiler/target/cpu/Machine.h"
 
+#include "runtime/abi/DType.h"
+
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
@@ -94,7 +96,7 @@ std::string generateCode(llvm::Module &module, const schedule::Target &target, O
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
-  std::string vectorBits = std::to_string(32 * target.lanes);
+  std::string vectorBits = std::to_string(8 * schema::sizeOf(schema::DType::F32) * target.lanes);
   for (llvm::Function &function : module) {
     if (function.isDeclaration())
       continue;
@@ -123,13 +125,13 @@ std::string generateCode(llvm::Module &module, const schedule::Target &target, O
 }
 
 std::vector<std::string> generateObjects(llvm::Module &module, const schedule::Target &target) {
-  // The cut depends on the module alone, so that every machine writes the same bytes.
+  // The split depends on the module alone, so that every machine writes the same bytes.
   constexpr unsigned kInstructionsInPart = 8000;
-  constexpr unsigned kMostParts = 16;
-  unsigned count = std::min(module.getInstructionCount() / kInstructionsInPart + 1, kMostParts);
+  constexpr unsigned kMaxParts = 16;
+  unsigned count = std::min(module.getInstructionCount() / kInstructionsInPart + 1, kMaxParts);
   if (count == 1)
     return {generateCode(module, target, Output::Object)};
-  // Splitting makes local symbols visible to the linker, which sees every variant's.
+  // Splitting exposes local symbols to the linker, so they must differ from other variants'.
   for (llvm::GlobalValue &symbol : module.global_values())
     if (symbol.hasLocalLinkage())
       symbol.setName(target.name + "." + symbol.getName());
@@ -138,7 +140,7 @@ std::vector<std::string> generateObjects(llvm::Module &module, const schedule::T
   parts.reserve(count);
   llvm::DefaultThreadPool pool;
   auto start = [&](std::unique_ptr<llvm::Module> part) {
-    // A context serves one thread, so a part travels to its own as bitcode.
+    // An LLVM context serves one thread, so each part moves to a context of its own as bitcode.
     llvm::raw_string_ostream stream(parts.emplace_back());
     llvm::WriteBitcodeToFile(*part, stream);
     pool.async([&bytes = parts.back(), &target] {

@@ -1,4 +1,4 @@
-// From LLVM IR to machine code.
+// Compiles LLVM IR to machine code.
 #pragma once
 
 #include "compiler/schedule/Target.h"
@@ -12,7 +12,7 @@ enum class Output { LlvmIr, Assembly, Object };
 
 /// Optimises `module` in place and compiles it. Safe to call from several threads at once.
 std::string generateCode(llvm::Module &module, const schedule::Target &target, Output output);
-/// Object files that together hold the module, made on all cores.
+/// Compiles the module on all cores, into several object files.
 std::vector<std::string> generateObjects(llvm::Module &module, const schedule::Target &target);
 
 /// The variants that a `--cpu-target` stands for, best first.

@@ -1,4 +1,4 @@
-// The kernels that reduce nothing.
+// The kernels without a reduction: elementwise maps, and relayouts.
 #include "compiler/target/cpu/Kernel.h"
 
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
@@ -8,7 +8,7 @@ using namespace mlir;
 namespace voltaic::cpu {
 namespace {
 
-/// Transposes a square of vectors by swapping the off-diagonal blocks of each size in turn.
+/// Transposes a square of vectors by swapping the off-diagonal blocks of each size.
 void transpose(CodeBuilder &b, Values &square) {
   int64_t lanes = std::ssize(square);
   for (int64_t size = lanes / 2; size >= 1; size /= 2) {
@@ -39,7 +39,7 @@ void relayoutSquare(Kernel &kernel, const Point &corner) {
   Values square;
   for (int64_t lane : llvm::seq(kernel.target.lanes)) {
     Point point = corner.shifted(columns.loop, lane);
-    if (columns.size % columns.tile != 0) {
+    if (columns.size % columns.microtile != 0) {
       Value clamped = b.min(kernel.valueOf(point[columns.loop]), b.index(columns.size - 1));
       point = point.with(columns.loop, Index::anywhere(clamped));
     }
@@ -49,7 +49,7 @@ void relayoutSquare(Kernel &kernel, const Point &corner) {
   for (int64_t lane : llvm::seq(kernel.target.lanes)) {
     Point point = corner.shifted(rows.loop, lane);
     auto store = [&] { kernel.store(kDestination, point, columns.loop, square[lane]); };
-    if (lane <= (rows.size - 1) % rows.tile)
+    if (lane <= (rows.size - 1) % rows.microtile)
       store();
     else
       b.when(b.less(kernel.valueOf(point[rows.loop]), b.index(rows.size)), store);
@@ -59,16 +59,16 @@ void relayoutSquare(Kernel &kernel, const Point &corner) {
 } // namespace
 
 void emitMap(Kernel &kernel, const BlockBounds &block) {
-  kernel.forEachTile(block, [&](Value row, Value column) {
-    kernel.finishRow(kernel.pointOf(block, row, column), {});
+  kernel.forEachMicrotile(block, [&](Value row, Value column) {
+    kernel.emitEpilogue(kernel.pointOf(block, row, column), {});
   });
 }
 
 void emitRelayout(Kernel &kernel, const BlockBounds &block) {
   CodeBuilder &b = kernel.b;
   const Dimension &columns = kernel.tiling.columns;
-  kernel.forEachTile(block, [&](Value row, Value column) {
-    b.loop(b.index(0), b.index(columns.tile), kernel.target.lanes, [&](Value within) {
+  kernel.forEachMicrotile(block, [&](Value row, Value column) {
+    b.loop(b.index(0), b.index(columns.microtile), kernel.target.lanes, [&](Value within) {
       Point corner = kernel.pointOf(block, row, column);
       relayoutSquare(kernel, corner.with(columns.loop, Index::aligned(column, within)));
     });

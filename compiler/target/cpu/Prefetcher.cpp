@@ -9,18 +9,16 @@ using namespace mlir;
 namespace voltaic::cpu {
 namespace {
 
-constexpr int64_t kLineElements = schedule::kCacheLineBytes / schedule::kElementBytes;
-
-/// In LLVM's numbering.
+/// The cache that a prefetch fills, in LLVM's numbering.
 enum Locality : unsigned { kLevel2 = 2, kLevel1 = 3 };
 
-void fetchLine(CodeBuilder &b, Value address, Locality locality, bool writes = false) {
-  LLVM::Prefetch::create(b, address, static_cast<unsigned>(writes), locality, /*cache=*/1U);
+void prefetchLine(CodeBuilder &b, Pointer line, Locality locality, bool writes = false) {
+  LLVM::Prefetch::create(b, line.address, static_cast<unsigned>(writes), locality, /*cache=*/1U);
 }
 
 } // namespace
 
-void Prefetcher::beforePanelOfTerms(const RegisterTile &tile, Value term) {
+void Prefetcher::beforePanelOfTerms(const Microtile &micro, Value term) {
   if (!tiling.prefetches)
     return;
   const Dimension &inner = tiling.inner();
@@ -30,96 +28,100 @@ void Prefetcher::beforePanelOfTerms(const RegisterTile &tile, Value term) {
     if (!operand.computed.empty() || operand.runsAlong(inner.loop) == operand.runsAlong(outer.loop))
       continue;
     if (operand.runsAlong(outer.loop) && operand.bytes >= kernel.target.cacheBytes) {
-      // A tile of rows may straddle two panels, of which only the later is new.
-      int64_t lastRow = operand.innermostLoop == tiling.rows.loop ? tiling.rows.tile - 1 : 0;
-      fetchShare(factor, nextOuterStep(tile, term).shifted(tiling.rows.loop, lastRow), outer, inner,
-                 tile);
-    } else if (operand.runsAlong(inner.loop) && !tiling.innerStays) {
-      Point corner = kernel.pointOf(block, tile.row, tile.column);
-      fetchShare(factor, kernel.atTerm(corner, Index::aligned(inNextChain(tile, term))), inner,
-                 outer, tile);
+      // The rows of a microtile may straddle two panels, of which only the later is new.
+      int64_t lastRow = operand.innermostLoop == tiling.rows.loop ? tiling.rows.microtile - 1 : 0;
+      prefetchPart(factor, nextOuterStep(micro, term).shifted(tiling.rows.loop, lastRow), outer,
+                   inner, micro);
+    } else if (operand.runsAlong(inner.loop) && !tiling.innerStaysCached) {
+      Point corner = kernel.pointOf(block, micro.row, micro.column);
+      prefetchPart(factor, kernel.atTerm(corner, Index::aligned(inNextChain(micro, term))), inner,
+                   outer, micro);
     }
   }
   if (!tiling.keepsTotals)
     return;
-  // The last chain fetches a row for the body with each of its first panels of terms.
+  // During the last chain, each of the first panels of terms prefetches one row for the epilogue.
   Value lastChain = b.div(b.max(b.add(termCount, -1), b.index(0)), vt::kChainLength);
   Value row = b.div(b.sub(term, b.mul(lastChain, vt::kChainLength)), kernel.target.panelWidth);
-  b.when(b.less(row, b.index(tile.rows)),
-         [&] { fetchBodyRows(kernel.pointOf(block, b.add(tile.row, row), tile.column), 1); });
+  b.when(b.less(row, b.index(micro.rows)), [&] {
+    prefetchEpilogueRows(kernel.pointOf(block, b.add(micro.row, row), micro.column), 1);
+  });
 }
 
-/// A short sum leaves no time for its own tile, so each trip fetches a few rows of the next.
-void Prefetcher::beforeTrip(const RegisterTile &tile, Value term) {
+/// A short sum ends too soon to prefetch for its own epilogue, so it prefetches for the next one.
+void Prefetcher::beforeUnrolledTerms(const Microtile &micro, Value term) {
   if (!tiling.prefetches || tiling.keepsTotals)
     return;
   int64_t trips = llvm::alignDown(kernel.nest.termCount(), kernel.target.panelWidth) / kUnroll;
-  int64_t rowsInTrip = llvm::divideCeilSigned(tiling.rows.tile, trips);
+  int64_t rowsInTrip = llvm::divideCeilSigned(tiling.rows.microtile, trips);
   Value rowsDone =
-      b.min(b.mul(b.div(term, kUnroll), rowsInTrip), b.index(tiling.rows.tile - rowsInTrip));
-  fetchBodyRows(kernel.pointOf(block, b.add(tile.row, rowsDone), tile.column)
-                    .shifted(tiling.inner().loop, tiling.inner().tile),
-                rowsInTrip);
+      b.min(b.mul(b.div(term, kUnroll), rowsInTrip), b.index(tiling.rows.microtile - rowsInTrip));
+  prefetchEpilogueRows(kernel.pointOf(block, b.add(micro.row, rowsDone), micro.column)
+                           .shifted(tiling.inner().loop, tiling.inner().microtile),
+                       rowsInTrip);
 }
 
-void Prefetcher::beforeSum(const RegisterTile &tile) {
+void Prefetcher::beforeSum(const Microtile &micro) {
   if (tiling.prefetches && !tiling.keepsTotals)
-    fetchBodyRows(kernel.pointOf(block, tile.row, tile.column)
-                      .shifted(tiling.inner().loop, tiling.inner().tile),
-                  tile.rows);
+    prefetchEpilogueRows(kernel.pointOf(block, micro.row, micro.column)
+                             .shifted(tiling.inner().loop, tiling.inner().microtile),
+                         micro.rows);
 }
 
-/// Further along the block, else at the block's next chain, else in the next block.
-Point Prefetcher::nextOuterStep(const RegisterTile &tile, Value term) {
+/// The outer loop's next step is further along the block, in its next chain, or in the next block.
+Point Prefetcher::nextOuterStep(const Microtile &micro, Value term) {
   const Range &range = tiling.rowsAreInner ? block.columns : block.rows;
-  Value next = b.add(tiling.rowsAreInner ? tile.column : tile.row, tiling.outer().tile);
+  Value next = b.add(tiling.rowsAreInner ? micro.column : micro.row, tiling.outer().microtile);
   if (tiling.keepsTotals) {
     Value staysInChain = b.less(next, range.end);
-    term = b.select(staysInChain, term, inNextChain(tile, term));
-    Value afterChain = b.select(b.less(tile.chain.end, termCount), range.begin, next);
+    term = b.select(staysInChain, term, inNextChain(micro, term));
+    Value afterChain = b.select(b.less(micro.chain.end, termCount), range.begin, next);
     next = b.select(staysInChain, next, afterChain);
   }
-  Point point = tiling.rowsAreInner ? kernel.pointOf(block, tile.row, next)
-                                    : kernel.pointOf(block, next, tile.column);
+  Point point = tiling.rowsAreInner ? kernel.pointOf(block, micro.row, next)
+                                    : kernel.pointOf(block, next, micro.column);
   return kernel.atTerm(point, Index::aligned(term));
 }
 
-/// After the last chain comes the first, of the next block.
-Value Prefetcher::inNextChain(const RegisterTile &tile, Value term) {
-  Value hasNext = b.less(tile.chain.end, termCount);
+/// Returns the same term of the next chain. After the last chain comes the next block's first.
+Value Prefetcher::inNextChain(const Microtile &micro, Value term) {
+  Value hasNext = b.less(micro.chain.end, termCount);
   Value ahead = b.add(term, vt::kChainLength);
-  return b.select(hasNext, ahead, b.sub(term, tile.chain.begin));
+  return b.select(hasNext, ahead, b.sub(term, micro.chain.begin));
 }
 
-/// `piece` is a panel of terms of one tile along `own`. The block's tiles along `sharing` all use
-/// it, so each fetches a part.
-void Prefetcher::fetchShare(size_t factor, const Point &piece, const Dimension &own,
-                            const Dimension &sharing, const RegisterTile &tile) {
+/// Prefetches a part of `piece`, which is one panel of terms of a microtile along `own`. All the
+/// microtiles along `sharing` use that piece, so they divide the work.
+void Prefetcher::prefetchPart(size_t factor, const Point &piece, const Dimension &own,
+                              const Dimension &sharing, const Microtile &micro) {
   int64_t width = kernel.target.panelWidth;
-  int64_t across = kernel.nest.operands[factor].innermostLoop == own.loop ? width : own.tile;
+  int64_t across = kernel.nest.operands[factor].innermostLoop == own.loop ? width : own.microtile;
+  int64_t lineElements =
+      schedule::kCacheLineBytes / schema::sizeOf(kernel.nest.operands[factor].type);
   int64_t share =
-      llvm::divideCeilSigned(across * width / kLineElements, sharing.block / sharing.tile);
-  Value along = &sharing == &tiling.rows ? b.sub(tile.row, block.rows.begin)
-                                         : b.sub(tile.column, block.columns.begin);
-  Value start = kernel.address(factor, piece);
-  Value first = b.advance(start, b.mul(b.div(along, sharing.tile), share * kLineElements));
+      llvm::divideCeilSigned(across * width / lineElements, sharing.block / sharing.microtile);
+  Value along = &sharing == &tiling.rows ? b.sub(micro.row, block.rows.begin)
+                                         : b.sub(micro.column, block.columns.begin);
+  Pointer start = kernel.address(factor, piece);
+  Pointer first = b.advance(start, b.mul(b.div(along, sharing.microtile), share * lineElements));
   for (int64_t line : llvm::seq(share))
-    fetchLine(b, b.advance(first, line * kLineElements), kLevel2);
+    prefetchLine(b, b.advance(first, line * lineElements), kLevel2);
 }
 
-/// The body's tensors, such as a weight and its moments, are touched once and in a burst. Those
-/// that it writes are claimed from other cores.
-void Prefetcher::fetchBodyRows(const Point &first, int64_t count) {
+/// The epilogue touches its tensors, such as a weight and its moments, once and in a burst. Those
+/// that it writes are prefetched for ownership.
+void Prefetcher::prefetchEpilogueRows(const Point &first, int64_t count) {
   for (auto [index, operand] : llvm::enumerate(kernel.nest.operands)) {
     if (operand.role == vt::Access::Role::Term || operand.isOverwritten ||
         !operand.computed.empty() || !operand.runsAlong(tiling.rows.loop) ||
         !operand.runsAlong(tiling.columns.loop))
       continue;
+    int64_t lineElements = schedule::kCacheLineBytes / schema::sizeOf(operand.type);
     for (int64_t row : llvm::seq(count))
-      for (int64_t column = 0; column < tiling.columns.tile; column += kLineElements) {
+      for (int64_t column = 0; column < tiling.columns.microtile; column += lineElements) {
         Point point = first.shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, column);
-        fetchLine(b, kernel.address(index, point), kLevel1,
-                  operand.role == vt::Access::Role::Result);
+        prefetchLine(b, kernel.address(index, point), kLevel1,
+                     operand.role == vt::Access::Role::Result);
       }
   }
 }

@@ -1,8 +1,6 @@
 // Ordered scatter-add. A block owns some entries and walks through all the ids, so no two threads
 // ever add to one place.
-#include "compiler/target/cpu/Terms.h"
-
-#include <mlir/Dialect/Arith/IR/Arith.h>
+#include "compiler/target/cpu/Kernel.h"
 
 using namespace mlir;
 
@@ -15,35 +13,30 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
   const Dimension &rows = kernel.tiling.rows;
   const Dimension &columns = kernel.tiling.columns;
   int64_t lanes = kernel.tiling.lanes;
-  Type type = kernel.typeAlong(columns.loop, b.getF32Type());
-  Range terms = liveTerms(kernel);
-  std::optional<vt::Part> part = vt::Part::of(kernel.group);
+  Type type = kernel.sumType();
+  Range terms = kernel.liveTerms();
 
-  // Scratch memory holds each entry's total, and after those its sum in the open chain.
+  // Scratch memory holds the total of each entry, and then each entry's sum in the current chain.
   int64_t openSums = rows.block * columns.block;
-  b.loop(b.index(0), b.index(2 * openSums), lanes,
-         [&](Value at) { b.store(b.zero(type), b.advance(kernel.scratch(), at)); });
+  kernel.clearScratch(2 * openSums);
   auto totalAt = [&](Value row, Value column) {
     Value first = b.mul(b.sub(row, block.rows.begin), columns.block);
-    return b.advance(kernel.scratch(), b.add(first, b.sub(column, block.columns.begin)));
-  };
-  auto add = [&](Value slot, Value term) {
-    b.store(arith::AddFOp::create(b, b.load(type, slot), term), slot);
+    return b.advance(kernel.scratch, b.add(first, b.sub(column, block.columns.begin)));
   };
 
   auto forEachVector = [&](const Point &corner, Value row, Value column,
-                           function_ref<void(const Point &, Value total)> visit) {
-    for (int64_t offset = 0; offset < columns.tile; offset += lanes)
+                           function_ref<void(const Point &, Pointer total)> visit) {
+    for (int64_t offset = 0; offset < columns.microtile; offset += lanes)
       visit(corner.shifted(columns.loop, offset), b.advance(totalAt(row, column), offset));
   };
-  if (hasStart(kernel))
-    kernel.forEachTile(block, [&](Value row, Value column) {
+  if (kernel.hasStart())
+    kernel.forEachMicrotile(block, [&](Value row, Value column) {
       forEachVector(
           kernel.pointOf(block, row, column), row, column,
-          [&](const Point &point, Value total) { b.store(loadStart(kernel, point), total); });
+          [&](const Point &point, Pointer total) { b.store(kernel.loadStart(point), total); });
     });
 
-  auto forEachOwned = [&](Range chain, function_ref<void(const Point &, Value total)> visit) {
+  auto forEachOwned = [&](Range chain, function_ref<void(const Point &, Pointer total)> visit) {
     b.loop(chain.begin, chain.end, 1, [&](Value term) {
       Point place = kernel.atTerm(block.point, Index::anywhere(term));
       Value id = arith::ExtSIOp::create(b, b.getI64Type(), kernel.load(kIds, place, vt::kNoLoop));
@@ -51,7 +44,7 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
           arith::CmpIOp::create(b, arith::CmpIPredicate::ult, b.sub(id, block.rows.begin),
                                 b.sub(block.rows.end, block.rows.begin));
       b.when(isOwned, [&] {
-        b.loop(block.columns.begin, block.columns.end, columns.tile, [&](Value column) {
+        b.loop(block.columns.begin, block.columns.end, columns.microtile, [&](Value column) {
           forEachVector(place.with(columns.loop, Index::aligned(column)), id, column, visit);
         });
       });
@@ -59,26 +52,26 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
   };
   b.loop(terms.begin, terms.end, vt::kChainLength, [&](Value first) {
     Range chain{first, b.min(b.add(first, vt::kChainLength), terms.end)};
-    if (part && part->isOneChain)
-      return forEachOwned(chain, [&](const Point &point, Value total) {
-        add(total, kernel.load(kUpdates, point, columns.loop));
+    if (kernel.part && kernel.part->isOneChain)
+      return forEachOwned(chain, [&](const Point &point, Pointer total) {
+        b.addTo(total, kernel.load(kUpdates, point, columns.loop));
       });
-    forEachOwned(chain, [&](const Point &point, Value total) {
-      add(b.advance(total, openSums), kernel.load(kUpdates, point, columns.loop));
+    forEachOwned(chain, [&](const Point &point, Pointer total) {
+      b.addTo(b.advance(total, openSums), kernel.load(kUpdates, point, columns.loop));
     });
-    // An id that comes again adds +0, which changes no total.
-    forEachOwned(chain, [&](const Point &, Value total) {
-      add(total, b.load(type, b.advance(total, openSums)));
+    // The chain joins the totals. A repeated id finds its sum cleared, and harmlessly adds +0.
+    forEachOwned(chain, [&](const Point &, Pointer total) {
+      b.addTo(total, b.load(type, b.advance(total, openSums)));
       b.store(b.zero(type), b.advance(total, openSums));
     });
   });
 
-  kernel.forEachTile(block, [&](Value row, Value column) {
+  kernel.forEachMicrotile(block, [&](Value row, Value column) {
     Values totals;
     Point corner = kernel.pointOf(block, row, column);
     forEachVector(corner, row, column,
-                  [&](const Point &, Value total) { totals.push_back(b.load(type, total)); });
-    kernel.finishRow(corner, totals);
+                  [&](const Point &, Pointer total) { totals.push_back(b.load(type, total)); });
+    kernel.emitEpilogue(corner, totals);
   });
 }
 

@@ -1,12 +1,7 @@
 #include "compiler/target/cpu/Symbols.h"
 
-#include "compiler/schedule/Sparse.h"
-#include "compiler/schedule/Storage.h"
 #include "compiler/target/cpu/Kernel.h"
-#include "compiler/target/cpu/SparseProduct.h"
 #include "runtime/abi/voltaic_abi.h"
-
-#include <fmt/format.h>
 
 using namespace mlir;
 
@@ -30,17 +25,17 @@ void emitBlock(Kernel &kernel, const BlockBounds &block) {
 }
 
 /// Whether the two would get the same kernel, which is quicker to see than to emit it.
-bool areTwins(vt::GroupOp a, vt::GroupOp b, int64_t lanes) {
+bool haveSameKernel(vt::GroupOp a, vt::GroupOp b, int64_t lanes) {
   auto areEqual = [](Region &first, Region &second) {
     return OperationEquivalence::isRegionEquivalentTo(&first, &second,
                                                       OperationEquivalence::IgnoreLocations);
   };
   return a.getProperties() == b.getProperties() &&
          a->getDiscardableAttr(vt::kPartAttr) == b->getDiscardableAttr(vt::kPartAttr) &&
-         a->getAttr(vt::kSparseAttr) == b->getAttr(vt::kSparseAttr) &&
+
          llvm::equal(a.getOperandTypes(), b.getOperandTypes()) &&
          llvm::equal(a.getResultTypes(), b.getResultTypes()) &&
-         areEqual(a.getTerm(), b.getTerm()) && areEqual(a.getBody(), b.getBody()) &&
+         areEqual(a.getPrologue(), b.getPrologue()) && areEqual(a.getEpilogue(), b.getEpilogue()) &&
          std::ranges::equal(Nest(a, lanes).operands, Nest(b, lanes).operands, {},
                             &Operand::isOverwritten, &Operand::isOverwritten);
 }
@@ -78,15 +73,15 @@ std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
   std::string stem = kernelStem(group);
   const Tactic &tactic = tacticAt(sites.at(group), target);
   for (const Emitted &known : groups[stem])
-    if (known.tactic == &tactic && areTwins(known.group, group, target.lanes))
+    if (known.tactic == &tactic && haveSameKernel(known.group, group, target.lanes))
       return {known.kernel, known.tiling};
   std::optional<Tiling> tiling;
   LLVM::LLVMFuncOp function = addKernel(stem, group.getLoc(), [&](Block &entry) {
     Kernel kernel(group, target, tactic, entry);
-    if (schedule::isSparse(group))
+    if (group.getSparse())
       emitSparseProduct(kernel, *this);
-    else if (kernel.tiling.sharesChains)
-      emitSharedChains(kernel);
+    else if (kernel.tiling.isSplitK)
+      emitSplitK(kernel);
     else
       kernel.forEachBlock([&](const BlockBounds &block) { emitBlock(kernel, block); });
     kernel.publishFlags();
@@ -97,20 +92,19 @@ std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
   return {function, *tiling};
 }
 
-LLVM::GlobalOp Symbols::globalFor(vt::ConstantOp constant) {
-  return globalFor(schedule::wordsOf(constant), constant.getLoc());
-}
-
-LLVM::GlobalOp Symbols::globalFor(ArrayRef<int32_t> words, Location location) {
+Pointer Symbols::addressOf(CodeBuilder &b, ArrayRef<char> contents, vt::DType type) {
   auto builder = OpBuilder::atBlockEnd(module.getBody());
-  Attribute value = builder.getI32TensorAttr(words);
+  Type bits = builder.getIntegerType(8 * schema::sizeOf(type));
+  int64_t count = std::ssize(contents) / schema::sizeOf(type);
+  Attribute value =
+      DenseElementsAttr::getFromRawBuffer(RankedTensorType::get({count}, bits), contents);
   LLVM::GlobalOp &global = globals[value];
   if (!global)
-    global = LLVM::GlobalOp::create(
-        builder, location, LLVM::LLVMArrayType::get(builder.getI32Type(), words.size()),
-        /*isConstant=*/true, LLVM::Linkage::Internal, fmt::format("constant.{}", globals.size()),
-        value, VOLTAIC_ALIGNMENT);
-  return global;
+    global = LLVM::GlobalOp::create(builder, b.getLoc(), LLVM::LLVMArrayType::get(bits, count),
+                                    /*isConstant=*/true, LLVM::Linkage::Internal,
+                                    fmt::format("constant.{}", globals.size()), value,
+                                    VOLTAIC_ALIGNMENT);
+  return Pointer{LLVM::AddressOfOp::create(b, global)}.as(type);
 }
 
 } // namespace voltaic::cpu

@@ -1,6 +1,7 @@
 // The symbols that all entry points share: kernels and constants.
 #pragma once
 
+#include "compiler/target/cpu/CodeBuilder.h"
 #include "compiler/target/cpu/Launches.h"
 #include "compiler/target/cpu/Tiling.h"
 
@@ -15,13 +16,13 @@ public:
 
   mlir::LLVM::LLVMFuncOp addFunction(llvm::StringRef name, llvm::ArrayRef<mlir::Type> arguments,
                                      mlir::Location location, mlir::LLVM::Linkage linkage);
-  /// A `voltaic_kernel_t` whose name starts with `stem`. `fill` writes its body. Equal kernels are
-  /// kept once.
+  /// Adds a `voltaic_kernel_t` whose name starts with `stem`, and whose code `fill` writes. If an
+  /// equal kernel exists, that is returned instead.
   mlir::LLVM::LLVMFuncOp addKernel(const std::string &stem, mlir::Location location,
                                    llvm::function_ref<void(mlir::Block &)> fill);
   std::pair<mlir::LLVM::LLVMFuncOp, Tiling> kernelFor(vt::GroupOp group);
-  mlir::LLVM::GlobalOp globalFor(vt::ConstantOp constant);
-  mlir::LLVM::GlobalOp globalFor(llvm::ArrayRef<int32_t> words, mlir::Location location);
+  /// Returns the address of a constant array with these contents. Equal arrays share a global.
+  Pointer addressOf(CodeBuilder &b, llvm::ArrayRef<char> contents, vt::DType type);
 
 private:
   struct Emitted {

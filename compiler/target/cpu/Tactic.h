@@ -9,13 +9,13 @@ namespace voltaic::cpu {
 
 struct Tactic {
   std::string_view name;
-  /// Times the number of tiles that the launch would have.
+  /// A factor on the number of tiles in the launch.
   double tiles = 1;
-  /// Times the cache that blocks are cut for.
+  /// A factor on the cache size that blocks are cut for.
   double cache = 1;
-  /// Whether a block is walked along the other dimension first.
-  bool turnsWalk = false;
-  /// Rows to leave out of a contraction's register tile.
+  /// Whether to interchange the loops over a block's rows and columns.
+  bool interchangesLoops = false;
+  /// Rows to leave out of a contraction's microtile.
   int64_t fewerRows = 0;
   bool prefetches = true;
 };
@@ -27,7 +27,7 @@ inline constexpr std::array kTactics{
     Tactic{.name = "more tiles", .tiles = 3},
     Tactic{.name = "larger blocks", .tiles = 0.25, .cache = 2},
     Tactic{.name = "smaller blocks", .cache = 0.25},
-    Tactic{.name = "the other walk", .turnsWalk = true},
+    Tactic{.name = "the other walk", .interchangesLoops = true},
     Tactic{.name = "shorter register tiles", .fewerRows = 1},
     Tactic{.name = "no prefetching", .prefetches = false},
 };

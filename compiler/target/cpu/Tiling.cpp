@@ -1,9 +1,6 @@
 #include "compiler/target/cpu/Tiling.h"
 
-#include "compiler/ir/Part.h"
 #include "compiler/schedule/Cost.h"
-#include "compiler/schedule/Passes.h"
-#include "compiler/schedule/Sparse.h"
 #include "compiler/schedule/Storage.h"
 
 using llvm::divideCeilSigned;
@@ -11,22 +8,22 @@ using llvm::divideCeilSigned;
 namespace voltaic::cpu {
 namespace {
 
-/// About five microseconds: below that, handing a tile to another core costs more than it saves.
-constexpr double kLeastCyclesInTile = 16'000;
-/// To fetch a line that another core wrote. Of 8, 32 and 64, this gave the best tiles on Zen 3.
+/// Below about five microseconds, handing a tile to another core costs more than it saves.
+constexpr double kMinCyclesInTile = 16'000;
+/// The cost of fetching a line that another core wrote. Of 8, 32 and 64, this did best on Zen 3.
 constexpr int64_t kCyclesPerLine = 32;
-/// Enough for a desktop's twenty threads to balance their load.
-constexpr int64_t kMostTiles = 64;
-/// A smaller block of a long sum waits for its factors, so it is only cut to give threads work.
-constexpr int64_t kLeastInBlock = 1024;
-constexpr int64_t kFewestTiles = 16;
+/// This many tiles let a desktop's twenty threads balance their load.
+constexpr int64_t kMaxTiles = 64;
+/// A long sum is bound by its loads in a smaller block, so it gets one only to occupy threads.
+constexpr int64_t kMinInBlock = 1024;
+constexpr int64_t kMinTiles = 16;
 /// With a narrower block, the other factor would stream past faster than memory can bring it.
-constexpr int64_t kFewestStaying = 48;
+constexpr int64_t kMinStaying = 48;
 /// More rows than this need more address registers than x86-64 has.
-constexpr int64_t kMostRowsInTile = 12;
+constexpr int64_t kMaxRowsInMicrotile = 12;
 /// A row loop of this size keeps the FMA units as busy as a longer one.
-constexpr int64_t kFewestGoodRows = 7;
-/// Sums that cover the latency of an addition.
+constexpr int64_t kMinGoodRows = 7;
+/// This many independent sums hide the latency of an addition.
 constexpr int64_t kIndependentSums = 8;
 
 bool isTerm(const Operand &operand) { return operand.role == vt::Access::Role::Term; }
@@ -53,7 +50,7 @@ int64_t chooseRowLoop(vt::GroupOp group, const Nest &nest, int64_t columnLoop) {
     return distance;
   };
   auto merit = [&](int64_t loop) {
-    return std::tuple(reusesVectors(loop), std::min(nest.sizes[loop], kFewestGoodRows),
+    return std::tuple(reusesVectors(loop), std::min(nest.sizes[loop], kMinGoodRows),
                       -distanceOfRows(loop), loop);
   };
   int64_t best = vt::kNoLoop;
@@ -64,7 +61,7 @@ int64_t chooseRowLoop(vt::GroupOp group, const Nest &nest, int64_t columnLoop) {
   return best;
 }
 
-/// As many rows as fit, or a few less if the last tile would otherwise be too short to be fast.
+/// Takes as many rows as fit in registers, or a few less if the last microtile would be too short.
 int64_t rowsInContraction(int64_t size, int64_t vectors, const schedule::Target &target) {
   auto slots = [&](int64_t rows) {
     return rows == 0 ? 0 : std::max(rows * vectors, kIndependentSums);
@@ -72,16 +69,16 @@ int64_t rowsInContraction(int64_t size, int64_t vectors, const schedule::Target 
   auto waste = [&](int64_t rows) {
     return (size / rows * slots(rows) + slots(size % rows)) * 16 / (size * vectors);
   };
-  int64_t most = std::min(target.accumulators / vectors, kMostRowsInTile);
-  int64_t best = most;
-  for (int64_t rows = most - 1; 3 * rows > 2 * most; --rows)
+  int64_t limit = std::min(target.accumulators / vectors, kMaxRowsInMicrotile);
+  int64_t best = limit;
+  for (int64_t rows = limit - 1; 3 * rows > 2 * limit; --rows)
     if (waste(rows) < waste(best))
       best = rows;
   return best;
 }
 
-int64_t rowsInTile(vt::GroupOp group, const Nest &nest, int64_t size, int64_t vectors,
-                   const schedule::Target &target) {
+int64_t rowsInMicrotile(vt::GroupOp group, const Nest &nest, int64_t size, int64_t vectors,
+                        const schedule::Target &target) {
   if (group.getKind() == vt::GroupKind::Relayout)
     return target.lanes;
   if (group.getKind() == vt::GroupKind::Contract)
@@ -103,13 +100,13 @@ bool chooseRowsInner(const Nest &nest, int64_t rowLoop, int64_t columnLoop) {
 
 /// Cuts `dimension` into about `count` blocks of equal size.
 void cut(Dimension &dimension, int64_t count) {
-  dimension.block = divideCeilSigned(dimension.tiles(), count) * dimension.tile;
+  dimension.block = divideCeilSigned(dimension.microtiles(), count) * dimension.microtile;
 }
 
 /// The fewest blocks that have no more than about `elements` each.
 int64_t blocksOfAtMost(const Dimension &dimension, int64_t elements) {
-  return divideCeilSigned(dimension.tiles(),
-                          divideCeilSigned(std::max<int64_t>(elements, 1), dimension.tile));
+  return divideCeilSigned(dimension.microtiles(),
+                          divideCeilSigned(std::max<int64_t>(elements, 1), dimension.microtile));
 }
 
 } // namespace
@@ -121,30 +118,29 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
     lanes = target.lanes;
     columns.loop = nest.vectorLoop;
     columns.size = nest.sizes[columns.loop];
-    columns.tile = target.panelWidthFor(columns.size);
+    columns.microtile = target.panelWidthFor(columns.size);
   }
   rows.loop = chooseRowLoop(group, nest, columns.loop);
   rows.size = nest.sizeOf(rows.loop);
-  rows.tile = rowsInTile(group, nest, rows.size, vectorsInTile(), target);
+  rows.microtile = rowsInMicrotile(group, nest, rows.size, vectorsInMicrotile(), target);
   if (group.getKind() == vt::GroupKind::Contract)
-    rows.tile = std::max<int64_t>(rows.tile - tactic.fewerRows, 1);
+    rows.microtile = std::max<int64_t>(rows.microtile - tactic.fewerRows, 1);
   if (group.getKind() != vt::GroupKind::Relayout)
-    rows.tile = std::min(rows.tile, rows.size);
-  rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop) != tactic.turnsWalk;
+    rows.microtile = std::min(rows.microtile, rows.size);
+  rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop) != tactic.interchangesLoops;
   for (int64_t loop : llvm::seq(nest.parallelLoops))
     if (loop != rows.loop && loop != columns.loop) {
       otherLoops.push_back(loop);
       otherPoints *= nest.sizes[loop];
     }
-  if (schedule::isSparse(group)) {
+  if (group.getSparse()) {
     cutSparse(group, target);
     return;
   }
 
   Dimension &fast = rowsAreInner ? rows : columns;
   Dimension &slow = rowsAreInner ? columns : rows;
-  bool isChained =
-      group.getKind() == vt::GroupKind::Contract || group.getKind() == vt::GroupKind::SumChains;
+  bool isChained = group.sumsInChains();
   std::optional<vt::Part> part = vt::Part::of(group);
   keepsTotals = isChained && (part ? !part->isOneChain : nest.termCount() > vt::kChainLength);
 
@@ -152,21 +148,23 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   // stay in the cache, beside the totals.
   int64_t fastBlocks = 1;
   int64_t slowBlocks = 1;
-  auto cachedElements =
-      static_cast<int64_t>(tactic.cache * target.cacheBytes) / schedule::kElementBytes;
+  int64_t elementBytes = 1;
+  for (const Operand &operand : nest.operands)
+    elementBytes = std::max(elementBytes, schema::sizeOf(operand.type));
+  auto cachedElements = static_cast<int64_t>(tactic.cache * target.cacheBytes) / elementBytes;
   if (isChained)
     fastBlocks =
         blocksOfAtMost(fast, cachedElements / 2 / std::min(nest.termCount(), vt::kChainLength));
-  // Better still if all its chains stay, for the next block to use.
+  // If all the chains stay in the cache, the next block can use them too.
   int64_t staying = cachedElements / nest.termCount();
   if (keepsTotals && group.getKind() == vt::GroupKind::Contract && fast.size > staying) {
-    innerStays = staying >= kFewestStaying;
-    if (innerStays)
+    innerStaysCached = staying >= kMinStaying;
+    if (innerStaysCached)
       fastBlocks = std::max(fastBlocks, blocksOfAtMost(fast, staying));
   }
   bool scatters = group.getKind() == vt::GroupKind::Scatter;
   if (scatters)
-    fastBlocks = blocksOfAtMost(fast, cachedElements / 4 / slow.tile);
+    fastBlocks = blocksOfAtMost(fast, cachedElements / 4 / slow.microtile);
   innerFillsCache = fastBlocks > 1;
   cut(fast, fastBlocks);
   if (keepsTotals || scatters)
@@ -175,18 +173,17 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   double cycles = schedule::computeCycles(group, nest.vectorLoop, target);
   for (const Operand &operand : nest.operands)
     cycles += static_cast<double>(operand.bytes) / schedule::kCacheLineBytes * kCyclesPerLine;
-  auto wanted =
-      static_cast<int64_t>(std::clamp<double>(cycles / kLeastCyclesInTile, 1, kMostTiles));
-  if (group->hasAttr(vt::kChainBytesAttr)) {
-    shareChains(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
+  auto wanted = static_cast<int64_t>(std::clamp<double>(cycles / kMinCyclesInTile, 1, kMaxTiles));
+  if (group.getSplitKBytes() > 0) {
+    cutSplitK(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
     return;
   }
   if (keepsTotals)
-    wanted = std::min(
-        wanted, std::max(kFewestTiles, otherPoints * rows.size * columns.size / kLeastInBlock));
-  reason = wanted == 1            ? "there is too little work to share"
-           : wanted == kMostTiles ? "that is enough for twenty threads to balance their load"
-                                  : "a smaller tile would cost more to hand over than it saves";
+    wanted =
+        std::min(wanted, std::max(kMinTiles, otherPoints * rows.size * columns.size / kMinInBlock));
+  reason = wanted == 1           ? "there is too little work to share"
+           : wanted == kMaxTiles ? "that is enough for twenty threads to balance their load"
+                                 : "a smaller tile would cost more to hand over than it saves";
   if (fastBlocks * slowBlocks * otherPoints > wanted && fastBlocks * slowBlocks > 1)
     reason = "what a block reads again has to stay in the level-2 cache";
   wanted = std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1);
@@ -195,23 +192,24 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   cut(slow, std::max(slowBlocks, divideCeilSigned(wanted, fast.blocks())));
   cut(fast, std::max(fastBlocks, wanted / slow.blocks()));
 
-  int64_t scratchElements = keepsTotals ? rows.block * columns.block : rows.tile * columns.tile;
+  int64_t scratchElements =
+      keepsTotals ? rows.block * columns.block : rows.microtile * columns.microtile;
   if (group.getKind() == vt::GroupKind::SumLanes)
     scratchElements *= vt::kSumLanes;
   if (scatters)
     scratchElements = 2 * rows.block * columns.block;
-  scratchBytes = group.reduces() ? scratchElements * schedule::kElementBytes : 0;
+  scratchBytes = group.reduces() ? scratchElements * vt::kAccumulatorBytes : 0;
 }
 
-void Tiling::shareChains(const Nest &nest, int64_t tiles) {
-  sharesChains = true;
+void Tiling::cutSplitK(const Nest &nest, int64_t tiles) {
+  isSplitK = true;
   chains = divideCeilSigned(nest.termCount(), vt::kChainLength);
   chainsInTile = divideCeilSigned(chains, tiles);
   cut(rows, 1);
   cut(columns, 1);
   otherPointsInTile = otherPoints;
   prefetches = false;
-  scratchBytes = rows.tile * columns.tile * schedule::kElementBytes;
+  scratchBytes = rows.microtile * columns.microtile * vt::kAccumulatorBytes;
   reason = "the sum is long and has few results, so a tile is some of its chains, and the last to "
            "end adds them up in order";
 }

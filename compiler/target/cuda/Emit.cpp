@@ -1,11 +1,9 @@
 #include "compiler/target/cuda/Emit.h"
 
-#include "compiler/schedule/Storage.h"
 #include "compiler/target/cuda/DeviceCode.h"
 #include "compiler/target/cuda/Kernel.h"
 #include "compiler/target/cuda/Passes.h"
 
-#include <fmt/format.h>
 #include <llvm/Support/Path.h>
 
 using namespace mlir;
@@ -13,7 +11,6 @@ using namespace mlir;
 namespace voltaic::cuda {
 namespace {
 
-using schedule::kElementBytes;
 using Commands = std::vector<std::unique_ptr<schema::GpuCommandT>>;
 
 std::unique_ptr<schema::GpuArgumentT> describe(const Use &parameter, size_t depth) {
@@ -21,25 +18,25 @@ std::unique_ptr<schema::GpuArgumentT> describe(const Use &parameter, size_t dept
   auto argument = std::make_unique<schema::GpuArgumentT>();
   argument->space = view.buffer->space;
   argument->port = view.buffer->port;
-  argument->offset = (view.buffer->offset + view.start) * kElementBytes;
-  for (int64_t stride : view.turnStrides)
-    argument->strides.push_back(stride * kElementBytes);
+  argument->offset = view.offset();
+  for (int64_t stride : view.iterationStrides)
+    argument->strides.push_back(stride * view.buffer->elementBytes());
   argument->strides.resize(depth);
-  argument->bytes = view.elements * kElementBytes;
+  argument->bytes = view.bytes();
   argument->writes = parameter.isWritten;
   return argument;
 }
 
 class Emitter {
 public:
-  explicit Emitter(const Card &card) : card(card) {}
+  explicit Emitter(const GpuTarget &gpu) : gpu(gpu) {}
 
   Commands emit(ArrayRef<Task> tasks, size_t depth) {
     Commands commands;
     for (const Task &task : tasks) {
       schema::GpuCommandT &command =
           *commands.emplace_back(std::make_unique<schema::GpuCommandT>());
-      command.turns = task.turns;
+      command.turns = task.iterations;
       if (task.isLoop())
         command.body = emit(task.body, depth + 1);
       else
@@ -52,19 +49,18 @@ public:
 
 private:
   void describeLaunch(const Task &task, size_t depth, schema::GpuCommandT &command) {
-    Kernel kernel(task, card);
+    Kernel kernel(task, gpu);
     command.kernel = define(kernel);
     command.blocks = kernel.grid.blocks;
     command.threads = kernel.grid.threads;
-    command.shared_bytes = kernel.sharedFloats * kElementBytes;
+    command.shared_bytes = kernel.sharedBytes;
     for (const Use &pointer : kernel.parameters.pointers)
       command.arguments.push_back(describe(pointer, depth));
     for (const Use &tensor : kernel.parameters.tensors)
       if (!tensor.view.buffer->isShared)
-        command.traffic +=
-            (tensor.isRead && tensor.isWritten ? 2 : 1) * tensor.view.elements * kElementBytes;
-    for (const Stage &stage : task.stages)
-      command.flops += stage.flops;
+        command.traffic += (tensor.isRead && tensor.isWritten ? 2 : 1) * tensor.view.bytes();
+    for (const Nest &nest : task.nests)
+      command.flops += nest.flops;
     if (auto place = task.main().location->findInstanceOf<FileLineColLoc>()) {
       command.file = llvm::sys::path::filename(place.getFilename()).str();
       command.line = place.getLine();
@@ -78,39 +74,38 @@ private:
       known->second = fmt::format("{}_{}", kernel.stem, stemCounts[kernel.stem]++);
       source += fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}, {}) {}{}",
                             kernel.grid.threads,
-                            std::min(kernel.grid.resident, card.blocksThatFit(kernel.sharedFloats)),
+                            std::min(kernel.grid.occupancy, gpu.blocksThatFit(kernel.sharedBytes)),
                             known->second, kernel.text);
     }
     return known->second;
   }
 
-  const Card &card;
+  const GpuTarget &gpu;
   llvm::StringMap<std::string> names;
   llvm::StringMap<int> stemCounts;
 };
 
 } // namespace
 
-EmittedCode emitKernels(ModuleOp module, const Card &card) {
+EmittedCode emitKernels(ModuleOp module, const GpuTarget &gpu) {
   Program program;
-  collectStages(module, program, card);
-  splitSums(program, card);
-  fuseRows(program, card);
-  placeBuffers(program, card);
+  buildNests(module, program, gpu);
+  applySplitK(program, gpu);
+  fuseRows(program, gpu);
+  placeBuffers(program, gpu);
 
   auto code = std::make_unique<schema::GpuCodeT>();
-  code->architecture = card.architecture;
-  code->state_bytes = program.stateElements * kElementBytes;
-  std::vector<int64_t> arenaBytes;
-  for (int64_t elements : program.arenaElements)
-    code->arena_bytes =
-        std::max<uint64_t>(code->arena_bytes, arenaBytes.emplace_back(elements * kElementBytes));
-  code->constants = std::move(program.constants);
-  Emitter emitter(card);
+  code->architecture = gpu.architecture;
+  code->state_bytes = program.stateBytes;
+  for (int64_t bytes : program.arenaBytes)
+    code->arena_bytes = std::max<uint64_t>(code->arena_bytes, bytes);
+  code->constants.resize(program.constants.size() / sizeof(code->constants[0]));
+  llvm::copy(program.constants, reinterpret_cast<char *>(code->constants.data()));
+  Emitter emitter(gpu);
   for (const std::vector<Task> &entry : program.entries)
     code->entries.emplace_back(std::make_unique<schema::GpuEntryT>())->commands =
         emitter.emit(entry, 0);
-  return EmittedCode{std::move(emitter.source), std::move(code), std::move(arenaBytes)};
+  return EmittedCode{std::move(emitter.source), std::move(code), std::move(program.arenaBytes)};
 }
 
 } // namespace voltaic::cuda

@@ -1,7 +1,7 @@
-// From fused groups to CUDA C++, and the commands that launch its kernels.
+// Generates CUDA C++ from fused groups, with the commands that launch its kernels.
 #pragma once
 
-#include "compiler/target/cuda/Card.h"
+#include "compiler/target/cuda/GpuTarget.h"
 #include "schema/manifest_generated.h"
 
 #include <mlir/IR/BuiltinOps.h>
@@ -9,19 +9,19 @@
 namespace voltaic::cuda {
 
 /// Indices are 32 bits wide, and a tile may reach past the end.
-inline constexpr int64_t kMostElements = (int64_t{1} << 31) - (int64_t{1} << 20);
+inline constexpr int64_t kMaxElements = (int64_t{1} << 31) - (int64_t{1} << 20);
 
 struct EmittedCode {
   /// One translation unit that includes nothing.
   std::string source;
-  /// All but the PTX and its version.
+  /// The manifest's description of the code, which still lacks the PTX and its version.
   std::unique_ptr<schema::GpuCodeT> description;
-  /// What each entry alone needs.
+  /// The size of the arena that each entry needs.
   std::vector<int64_t> arenaBytes;
 };
 
-/// `module` has been through `schedule::addGroupingPasses`. The code is right only if no tensor and
-/// no sum has more than `kMostElements`, but its sizes always are.
-EmittedCode emitKernels(mlir::ModuleOp module, const Card &card);
+/// `module` must have been through `schedule::addGroupingPasses`. If a tensor or a sum exceeds
+/// `kMaxElements`, the code is wrong, but the sizes that are returned still hold.
+EmittedCode emitKernels(mlir::ModuleOp module, const GpuTarget &gpu);
 
 } // namespace voltaic::cuda

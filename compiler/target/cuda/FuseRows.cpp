@@ -1,6 +1,6 @@
-// Blocks cannot wait for each other, so two stages can share a kernel only if their points fall
+// Blocks cannot wait for each other, so two nests can share a kernel only if their points fall
 // into rows, and what one writes in a row is touched by the other in that row alone.
-#include "compiler/schedule/Ordering.h"
+#include "compiler/schedule/TopologicalSort.h"
 #include "compiler/target/cuda/Grid.h"
 #include "compiler/target/cuda/Passes.h"
 
@@ -12,16 +12,16 @@ using namespace mlir;
 namespace voltaic::cuda {
 namespace {
 
-/// Bound a kernel's code and its parameters.
-constexpr size_t kMostStages = 32;
-constexpr size_t kMostOperands = 400;
-/// A fused stage runs early, so its results wait longer. From further off than this many tasks,
-/// that would undo a recomputation, such as that of attention's scores.
-constexpr int kFurthestProducer = 32;
+/// These bound the size of a kernel's code and the number of its parameters.
+constexpr size_t kMaxNests = 32;
+constexpr size_t kMaxOperands = 400;
+/// Fusion makes a nest run earlier, so its results live longer. Across more than this many tasks,
+/// that would undo a rematerialization, such as that of the scores of attention.
+constexpr int kMaxProducerDistance = 32;
 
-/// The leading parallel loops of `stage` that number `rows` rows, if it has such.
-std::optional<Axis> rowsOf(const Stage &stage, int64_t rows) {
-  Axis axis = stage.points();
+/// Finds the leading parallel loops of `nest` that together have `rows` points.
+std::optional<Axis> rowsOf(const Nest &nest, int64_t rows) {
+  Axis axis = nest.points();
   while (axis.size() > rows) {
     axis.loops.pop_back();
     axis.sizes.pop_back();
@@ -31,17 +31,16 @@ std::optional<Axis> rowsOf(const Stage &stage, int64_t rows) {
 
 /// A block multiplies some rows of one left factor by the whole right one. `period` is the rows of
 /// a left factor, on which a kernel's products have to agree.
-bool productHasRows(const Stage &stage, const Axis &rows, int64_t &period) {
-  Product product = *Product::of(stage);
-  auto leading = llvm::concat<const int64_t>(product.batch.loops, product.left.lines.loops);
-  int64_t earlier = std::exchange(period, product.rows());
-  return !stage.storesChains && llvm::equal(leading, rows.loops) &&
-         (earlier == 0 || earlier == period);
+bool gemmHasRows(const Nest &nest, const Axis &rows, int64_t &period) {
+  Gemm gemm = *Gemm::of(nest);
+  auto leading = llvm::concat<const int64_t>(gemm.batch.loops, gemm.left.lines.loops);
+  int64_t earlier = std::exchange(period, gemm.rows());
+  return !nest.isSplitK && llvm::equal(leading, rows.loops) && (earlier == 0 || earlier == period);
 }
 
-bool fallsIntoRows(ArrayRef<Stage> stages, int64_t rows) {
+bool fallsIntoRows(ArrayRef<Nest> nests, int64_t rows) {
   struct Use {
-    const Stage *stage;
+    const Nest *nest;
     const View *view;
     bool isWritten = false;
     bool isHandedOn = false;
@@ -49,19 +48,19 @@ bool fallsIntoRows(ArrayRef<Stage> stages, int64_t rows) {
   };
   DenseMap<const Buffer *, Use> uses;
   int64_t period = 0;
-  for (const Stage &stage : stages) {
-    std::optional<Axis> axis = rowsOf(stage, rows);
-    if (!axis || stage.kind == Stage::Kind::Scatter ||
-        (stage.kind == Stage::Kind::Product && !productHasRows(stage, *axis, period)))
+  for (const Nest &nest : nests) {
+    std::optional<Axis> axis = rowsOf(nest, rows);
+    if (!axis || nest.kind == GroupKind::Scatter ||
+        (nest.isGemm && !gemmHasRows(nest, *axis, period)))
       return false;
-    stage.forEachOperand([&](const Operand &operand, bool writes) {
+    nest.forEachOperand([&](const Operand &operand, bool writes) {
       const View &view = operand.view;
-      Use &use = uses.try_emplace(view.buffer, Use{&stage, &view}).first->second;
+      Use &use = uses.try_emplace(view.buffer, Use{&nest, &view}).first->second;
       use.isWritten |= writes;
-      use.isHandedOn |= use.stage != &stage;
-      // The first and the last row stay inside the view, so each stays inside its share.
+      use.isHandedOn |= use.nest != &nest;
+      // The first and last rows are inside the view, so at this stride no two rows overlap.
       use.staysInRow &= rows == 1 || (view == *use.view && view.elements % rows == 0 &&
-                                      axis->uniformStep(operand) == view.elements / rows);
+                                      axis->uniformStride(operand) == view.elements / rows);
     });
   }
   return llvm::all_of(llvm::make_second_range(uses), [](const Use &use) {
@@ -69,10 +68,10 @@ bool fallsIntoRows(ArrayRef<Stage> stages, int64_t rows) {
   });
 }
 
-/// The most rows into which `stages` fall, or 0.
-int64_t mostRows(ArrayRef<Stage> stages) {
-  Axis axis = stages.front().points();
-  while (!fallsIntoRows(stages, axis.size())) {
+/// The most rows into which `nests` fall, or 0.
+int64_t maxRows(ArrayRef<Nest> nests) {
+  Axis axis = nests.front().points();
+  while (!fallsIntoRows(nests, axis.size())) {
     if (axis.sizes.empty())
       return 0;
     axis.sizes.pop_back();
@@ -82,7 +81,7 @@ int64_t mostRows(ArrayRef<Stage> stages) {
 
 class RowFuser {
 public:
-  RowFuser(std::vector<Task> tasks, const Card &card) : card(card) {
+  RowFuser(std::vector<Task> tasks, const GpuTarget &gpu) : gpu(gpu) {
     for (Task &task : tasks)
       nodes.push_back({std::move(task), static_cast<int>(nodes.size())});
     readerCounts = countReaders();
@@ -90,9 +89,9 @@ public:
 
   std::vector<Task> run() && {
     for (int node : llvm::seq<int>(nodes.size()))
-      for (auto [producer, elements] : connect(node))
+      for (auto [producer, bytes] : connect(node))
         if (int owner = ownerOf(producer); owner != node)
-          tryToAbsorb(node, owner, elements);
+          tryToAbsorb(node, owner, bytes);
 
     schedule::Prerequisites prerequisites(nodes.size());
     std::vector<int> wanted;
@@ -105,7 +104,7 @@ public:
           prerequisites[ownerOf(later)].push_back(node.owner);
     }
     std::vector<Task> tasks;
-    for (int node : schedule::orderByNeed(prerequisites, wanted))
+    for (int node : schedule::topologicalSort(prerequisites, wanted))
       tasks.push_back(std::move(nodes[node].task));
     return tasks;
   }
@@ -115,7 +114,7 @@ private:
     Task task;
     /// A later node that has absorbed this one, or else itself.
     int owner;
-    /// The longest run of unfused tasks that it waits for.
+    /// The length of the longest path of unfused tasks that it depends on.
     int level = 0;
     llvm::SmallSetVector<int, 4> successors = {};
   };
@@ -130,8 +129,8 @@ private:
     return node;
   }
 
-  /// Makes `node` wait for all that it must. Returns the producers that it might absorb, with the
-  /// elements that each hands it.
+  /// Adds the dependences of `node`. Returns the producers that it might absorb, with the bytes
+  /// that each hands it.
   SmallVector<std::pair<int, int64_t>> connect(int node) {
     llvm::MapVector<int, int64_t> producers;
     auto waitFor = [&](int earlier) {
@@ -143,7 +142,7 @@ private:
       if (history.writer && *history.writer != node) {
         waitFor(*history.writer);
         if (!writes)
-          producers[*history.writer] += operand.view.elements;
+          producers[*history.writer] += operand.view.bytes();
       }
       if (!writes)
         return history.readers.push_back(node);
@@ -152,16 +151,16 @@ private:
           waitFor(reader);
       history.writer = node;
     });
-    // What could have run much earlier, such as a schedule's rate, stays apart if others need it.
+    // A shared producer that could run much earlier, such as a learning rate, stays apart.
     producers.remove_if([&](const std::pair<int, int64_t> &producer) {
-      return node - producer.first > kFurthestProducer ||
+      return node - producer.first > kMaxProducerDistance ||
              (nodes[producer.first].level + 1 < nodes[node].level &&
               readerCounts.lookup(producer.first) != 1);
     });
     return SmallVector<std::pair<int, int64_t>>(llvm::reverse(producers));
   }
 
-  bool hasDetour(int from, int to) const {
+  bool wouldCreateCycle(int from, int to) const {
     llvm::SmallSetVector<int, 16> reached;
     reached.insert(from);
     for (size_t next = 0; next < reached.size(); ++next)
@@ -174,20 +173,19 @@ private:
     return false;
   }
 
-  void tryToAbsorb(int node, int producer, int64_t elements) {
+  void tryToAbsorb(int node, int producer, int64_t bytes) {
     const Task &first = nodes[producer].task;
     const Task &second = nodes[node].task;
-    if (first.isLoop() || second.isLoop() ||
-        first.stages.size() + second.stages.size() > kMostStages)
+    if (first.isLoop() || second.isLoop() || first.nests.size() + second.nests.size() > kMaxNests)
       return;
-    Task both{first.stages};
-    llvm::append_range(both.stages, second.stages);
+    Task both{first.nests};
+    llvm::append_range(both.nests, second.nests);
     size_t operands = 0;
     both.forEachOperand([&](const Operand &, bool) { ++operands; });
-    both.rows = operands <= kMostOperands ? mostRows(both.stages) : 0;
-    if (both.rows == 0 || hasDetour(producer, node) ||
-        Grid(both, card).cycles >
-            Grid(first, card).cycles + Grid(second, card).cycles + handOverCycles(elements, card))
+    both.rows = operands <= kMaxOperands ? maxRows(both.nests) : 0;
+    if (both.rows == 0 || wouldCreateCycle(producer, node) ||
+        Grid(both, gpu).cycles >
+            Grid(first, gpu).cycles + Grid(second, gpu).cycles + kernelBoundaryCycles(bytes, gpu))
       return;
     nodes[node].task = std::move(both);
     nodes[node].successors.insert_range(nodes[producer].successors);
@@ -209,23 +207,23 @@ private:
     return counts;
   }
 
-  const Card &card;
+  const GpuTarget &gpu;
   std::vector<Node> nodes;
   DenseMap<int, int> readerCounts;
   DenseMap<const Buffer *, History> histories;
 };
 
-void fuseIn(std::vector<Task> &tasks, const Card &card) {
+void fuseIn(std::vector<Task> &tasks, const GpuTarget &gpu) {
   for (Task &task : tasks)
-    fuseIn(task.body, card);
-  tasks = RowFuser(std::move(tasks), card).run();
+    fuseIn(task.body, gpu);
+  tasks = RowFuser(std::move(tasks), gpu).run();
 }
 
 } // namespace
 
-void fuseRows(Program &program, const Card &card) {
+void fuseRows(Program &program, const GpuTarget &gpu) {
   for (std::vector<Task> &entry : program.entries)
-    fuseIn(entry, card);
+    fuseIn(entry, gpu);
 }
 
 } // namespace voltaic::cuda

@@ -8,47 +8,47 @@ using llvm::divideCeilSigned;
 namespace voltaic::cuda {
 namespace {
 
-/// A longer body is limited by its arithmetic, and four copies would only slow the compiler.
-constexpr int64_t kMostOpsInVectorBody = 160;
-/// The floats in the least piece of memory that can be fetched.
-constexpr int64_t kSector = 8;
+/// A longer epilogue is bound by arithmetic, and four copies of it would only slow the compiler.
+constexpr int64_t kMaxOpsInVectorEpilogue = 160;
+/// A sector of 32 bytes is the least that memory delivers.
+constexpr int64_t kSumsInSector = 32 / vt::kAccumulatorBytes;
 
 int64_t powerOfTwoAbove(int64_t count) { return static_cast<int64_t>(llvm::PowerOf2Ceil(count)); }
 
-int64_t chainsOf(const Stage &stage) {
-  return stage.isOneChain() ? 1 : divideCeilSigned(stage.summed().size(), vt::kChainLength);
+int64_t chainsOf(const Nest &nest) {
+  return nest.isOneChain() ? 1 : divideCeilSigned(nest.summed().size(), vt::kChainLength);
 }
 
 /// Whether a warp reads the largest term better along the sum than across the points.
-bool liesAlongSum(const Stage &stage) {
-  if (stage.terms.empty())
+bool liesAlongSum(const Nest &nest) {
+  if (nest.terms.empty())
     return true;
-  const Operand &largest = *llvm::max_element(stage.terms, [](const Operand &a, const Operand &b) {
+  const Operand &largest = *llvm::max_element(nest.terms, [](const Operand &a, const Operand &b) {
     return a.view.elements < b.view.elements;
   });
-  return densityAlong(largest, stage.summed()) > densityAlong(largest, stage.points());
+  return densityAlong(largest, nest.summed()) > densityAlong(largest, nest.points());
 }
 
-int64_t pointsInLoneBlock(const Stage &stage, const Card &card) {
-  int64_t points = stage.points().size();
-  bool fillsCard = points >= card.multiprocessors * card.threads / 2;
-  if (stage.kind == Stage::Kind::Map)
-    return kBlockThreads * (fillsCard ? widthAlong(stage, stage.points()) : 1);
-  if (int64_t lanes = lanesOf(stage))
+int64_t pointsInLoneBlock(const Nest &nest, const GpuTarget &gpu) {
+  int64_t points = nest.points().size();
+  bool fillsGpu = points >= gpu.multiprocessors * gpu.threads / 2;
+  if (nest.kind == GroupKind::Map)
+    return kBlockThreads * (fillsGpu ? widthAlong(nest, nest.points()) : 1);
+  if (int64_t lanes = lanesOf(nest))
     return kBlockThreads / lanes;
-  if (fillsCard)
+  if (fillsGpu)
     return kBlockThreads;
-  return std::max(kBlockThreads / powerOfTwoAbove(chainsOf(stage)),
-                  liesAlongSum(stage) ? 1 : kSector);
+  return std::max(kBlockThreads / powerOfTwoAbove(chainsOf(nest)),
+                  liesAlongSum(nest) ? 1 : kSumsInSector);
 }
 
-/// Enough rows to keep a block's threads busy; more only once there are blocks to spare.
-int64_t rowsInFusedBlock(const Task &task, const Card &card) {
-  constexpr int64_t kMostWork = 16 * kBlockThreads;
+/// A block gets enough rows to keep its threads busy, and more only if there are blocks to spare.
+int64_t rowsInFusedBlock(const Task &task, const GpuTarget &gpu) {
+  constexpr int64_t kMaxWork = 16 * kBlockThreads;
   int64_t work = 1;
-  for (const Stage &stage : task.stages)
-    work = std::max(work, stage.points().size() / task.rows * stage.summed().size());
-  int64_t spare = std::min(kMostWork / work, task.rows / (4 * card.multiprocessors));
+  for (const Nest &nest : task.nests)
+    work = std::max(work, nest.points().size() / task.rows * nest.summed().size());
+  int64_t spare = std::min(kMaxWork / work, task.rows / (4 * gpu.multiprocessors));
   return static_cast<int64_t>(
       llvm::bit_floor<uint64_t>(std::max({int64_t{1}, kBlockThreads / work, spare})));
 }
@@ -59,99 +59,105 @@ int64_t countOps(Region *region) {
   return region ? std::ssize(region->front().getOperations()) : 0;
 }
 
-int64_t lanesOf(const Stage &stage) {
-  if (stage.kind == Stage::Kind::Lanes || (stage.kind == Stage::Kind::Max && liesAlongSum(stage)))
-    return std::min(kWarp, powerOfTwoAbove(stage.summed().size()));
+int64_t lanesOf(const Nest &nest) {
+  if (nest.kind == GroupKind::SumLanes || (nest.kind == GroupKind::Max && liesAlongSum(nest)))
+    return std::min(kWarp, powerOfTwoAbove(nest.summed().size()));
   return 0;
 }
 
-int64_t widthAlong(const Stage &stage, const Axis &axis) {
+int64_t widthAlong(const Nest &nest, const Axis &axis) {
   auto isContiguous = [&](const Operand &result) {
-    return motionOf(result, axis) == Motion::Contiguous;
+    return accessPatternOf(result, axis) == AccessPattern::Aligned;
   };
-  return countOps(stage.body) <= kMostOpsInVectorBody && llvm::any_of(stage.results, isContiguous)
+  return countOps(nest.epilogue) <= kMaxOpsInVectorEpilogue &&
+                 llvm::any_of(nest.results, isContiguous)
              ? kVector
              : 1;
 }
 
-Scatter::Scatter(const Stage &stage) {
+Scatter::Scatter(const Nest &nest) {
   auto isKey = [&](int64_t loop) {
-    return loop == stage.entryLoop || stage.terms.back().runsAlong(loop) ||
-           stage.boundsRunAlong(loop);
+    return loop == nest.entryLoop || nest.terms.back().runsAlong(loop) || nest.boundsRunAlong(loop);
   };
-  keys = stage.axisOf(0, stage.parallelLoops, isKey);
-  columns = stage.axisOf(0, stage.parallelLoops, [&](int64_t loop) { return !isKey(loop); });
-  width = columns.size() > kWarp ? widthAlong(stage, columns) : 1;
+  keys = nest.axisOf(0, nest.parallelLoops, isKey);
+  columns = nest.axisOf(0, nest.parallelLoops, [&](int64_t loop) { return !isKey(loop); });
+  width = columns.size() > kWarp ? widthAlong(nest, columns) : 1;
 }
 
-Grid::Grid(const Task &task, const Card &card) : tiles(task.stages.size()) {
-  const Stage &first = task.stages.front();
-  if (first.kind == Stage::Kind::Scatter) {
+Grid::Grid(const Task &task, const GpuTarget &gpu) : tiles(task.nests.size()) {
+  const Nest &first = task.nests.front();
+  if (first.kind == GroupKind::Scatter) {
     blocks = divideCeilSigned(Scatter(first).warps(), threads / kWarp);
-  } else if (first.kind == Stage::Kind::Product && task.stages.size() == 1) {
-    Product product = *Product::of(first);
-    const Tile &tile = tiles.front().emplace(chooseTile(product, card));
-    blocks = product.batch.size() * tile.countDown(product) * tile.countAcross(product);
+  } else if (first.isGemm && task.nests.size() == 1) {
+    Gemm gemm = *Gemm::of(first);
+    const Tile &tile = tiles.front().emplace(chooseTile(gemm, gpu));
+    blocks = gemm.batch.size() * tile.countDown(gemm) * tile.countAcross(gemm);
     threads = tile.threads();
-    scratchFloats = tile.sharedFloats();
+    scratchBytes = tile.sharedBytes();
     cycles = tile.cycles;
-    resident = tile.resident;
+    occupancy = tile.occupancy;
   } else {
-    dealRows(task, card);
+    distributeRows(task, gpu);
   }
-  resident = std::min(resident, divideCeilSigned(blocks, card.multiprocessors));
+  occupancy = std::min(occupancy, divideCeilSigned(blocks, gpu.multiprocessors));
 }
 
-void Grid::dealRows(const Task &task, const Card &card) {
-  bool isLone = task.stages.size() == 1;
-  period = rows = isLone ? task.stages.front().points().size() : task.rows;
-  std::optional<int64_t> productRows;
-  for (const Stage &stage : task.stages)
-    if (stage.kind == Stage::Kind::Product) {
-      Product product = *Product::of(stage);
-      productRows = std::min(productRows.value_or(INT64_MAX), fusedBlockRows(product, card));
-      period = product.rows();
+void Grid::distributeRows(const Task &task, const GpuTarget &gpu) {
+  bool isLone = task.nests.size() == 1;
+  period = rows = isLone ? task.nests.front().points().size() : task.rows;
+  std::optional<int64_t> gemmRows;
+  for (const Nest &nest : task.nests)
+    if (nest.isGemm) {
+      Gemm gemm = *Gemm::of(nest);
+      gemmRows = std::min(gemmRows.value_or(INT64_MAX), fusedBlockRows(gemm, gpu));
+      period = gemm.rows();
     }
-  rowsEach = productRows ? *productRows
-             : isLone    ? pointsInLoneBlock(task.stages.front(), card)
-                         : rowsInFusedBlock(task, card);
+  rowsEach = gemmRows ? *gemmRows
+             : isLone ? pointsInLoneBlock(task.nests.front(), gpu)
+                      : rowsInFusedBlock(task, gpu);
   rowsEach = std::min(rowsEach, period);
   blocks = rows / period * divideCeilSigned(period, rowsEach);
 
-  for (auto [stage, tile] : llvm::zip_equal(task.stages, tiles)) {
-    if (stage.kind == Stage::Kind::Product)
-      tile = chooseFusedTile(*Product::of(stage), *productRows, card);
-    int64_t scratch = tile ? tile->sharedFloats() : teamsOf(stage) > 1 ? threads : 0;
-    scratchFloats = std::max(scratchFloats, scratch);
-    cycles += tile ? tile->cycles : cyclesOf(stage, card);
+  for (auto [nest, tile] : llvm::zip_equal(task.nests, tiles)) {
+    if (nest.isGemm)
+      tile = chooseFusedTile(*Gemm::of(nest), *gemmRows, gpu);
+    int64_t scratch = tile                 ? tile->sharedBytes()
+                      : splitKOf(nest) > 1 ? threads * vt::kAccumulatorBytes
+                                           : 0;
+    scratchBytes = std::max(scratchBytes, scratch);
+    cycles += tile ? tile->cycles : cyclesOf(nest, gpu);
   }
 }
 
-int64_t Grid::widthOf(const Stage &map) const {
+int64_t Grid::widthOf(const Nest &map) const {
   bool startsOnVectors =
       pointsInBlock(map) % kVector == 0 && period * pointsInRow(map) % kVector == 0;
   return startsOnVectors && pointsInBlock(map) > threads ? widthAlong(map, map.points()) : 1;
 }
 
-int64_t Grid::teamsOf(const Stage &sum) const {
+int64_t Grid::splitKOf(const Nest &sum) const {
   if (lanesOf(sum) != 0)
     return 1;
   return std::clamp<int64_t>(threads / powerOfTwoAbove(pointsInBlock(sum)), 1,
                              powerOfTwoAbove(chainsOf(sum)));
 }
 
-/// These stages wait for memory: for its latency in each pass of a block, or for its bandwidth.
-double Grid::cyclesOf(const Stage &stage, const Card &card) const {
+/// A nest that is no GEMM is bound by memory: by its latency in each pass, or by its bandwidth.
+double Grid::cyclesOf(const Nest &nest, const GpuTarget &gpu) const {
   constexpr int64_t kLoadsInFlight = 8;
   constexpr double kPassCycles = 300;
-  int64_t terms = stage.summed().size();
-  int64_t sharing = std::max(lanesOf(stage), teamsOf(stage));
-  int64_t width = stage.kind == Stage::Kind::Map ? widthOf(stage) : 1;
-  int64_t passes = divideCeilSigned(pointsInBlock(stage) * sharing, threads * width) *
+  int64_t terms = nest.summed().size();
+  int64_t sharing = std::max(lanesOf(nest), splitKOf(nest));
+  int64_t width = nest.kind == GroupKind::Map ? widthOf(nest) : 1;
+  int64_t passes = divideCeilSigned(pointsInBlock(nest) * sharing, threads * width) *
                    divideCeilSigned(terms, sharing * kLoadsInFlight);
-  double waves = double(blocks * threads) / double(card.multiprocessors * card.threads);
+  int64_t elementBytes = 1;
+  nest.forEachOperand([&](const Operand &operand, bool) {
+    elementBytes = std::max(elementBytes, schema::sizeOf(operand.type()));
+  });
+  double waves = double(blocks * threads) / double(gpu.multiprocessors * gpu.threads);
   return std::max(kPassCycles * double(passes) * std::max(1.0, waves),
-                  streamCycles(stage.points().size() * terms, card));
+                  streamCycles(nest.points().size() * terms * elementBytes, gpu));
 }
 
 SmallVector<int64_t> phasesOf(const Task &task) {
@@ -159,9 +165,9 @@ SmallVector<int64_t> phasesOf(const Task &task) {
   int64_t phase = 0;
   // Whether each buffer that has been touched since the last barrier was written.
   DenseMap<const Buffer *, bool> touched;
-  for (const Stage &stage : task.stages) {
+  for (const Nest &nest : task.nests) {
     bool clashes = false;
-    stage.forEachOperand([&](const Operand &operand, bool writes) {
+    nest.forEachOperand([&](const Operand &operand, bool writes) {
       auto earlier = touched.find(operand.view.buffer);
       clashes |= earlier != touched.end() && (writes || earlier->second);
     });
@@ -169,7 +175,7 @@ SmallVector<int64_t> phasesOf(const Task &task) {
       ++phase;
       touched.clear();
     }
-    stage.forEachOperand(
+    nest.forEachOperand(
         [&](const Operand &operand, bool writes) { touched[operand.view.buffer] |= writes; });
     phases.push_back(phase);
   }

@@ -1,56 +1,55 @@
-// How the work of a kernel is dealt to blocks and threads, and what that costs.
+// How the work of a kernel is distributed over blocks and threads, and what that costs.
 #pragma once
 
-#include "compiler/target/cuda/Product.h"
+#include "compiler/target/cuda/Gemm.h"
 
 namespace voltaic::cuda {
 
-/// A lone product has a block for each tile, and a scatter a warp for each piece of an entry. In
-/// every other kernel a block owns `rowsEach` rows of each stage. A lone stage's rows are its
-/// points.
+/// A lone GEMM has a block for each tile, and a scatter has a warp for each piece of an entry. In
+/// any other kernel, a block owns `rowsEach` rows of each nest. A lone nest's rows are its points.
 struct Grid {
-  Grid(const Task &task, const Card &card);
+  Grid(const Task &task, const GpuTarget &gpu);
 
   int64_t blocks = 1;
   int64_t threads = kBlockThreads;
-  /// The blocks that a multiprocessor should hold at once. Left to itself, `ptxas` aims for more,
-  /// and saves the registers by spilling and by loading late.
-  int64_t resident = 2;
-  /// The shared memory that the stages use for themselves, one after the other.
-  int64_t scratchFloats = 0;
+  /// The blocks that a multiprocessor should hold at once. Without this bound, `ptxas` aims for a
+  /// higher occupancy, and finds the registers by spilling and by loading late.
+  int64_t occupancy = 2;
+  /// The shared memory that each nest may use for itself while it runs.
+  int64_t scratchBytes = 0;
 
   int64_t rows = 1;
   int64_t rowsEach = 1;
   /// No block's rows cross a multiple of this.
   int64_t period = 1;
 
-  /// The tile of each stage that is a product.
+  /// The tile of each nest that is a GEMM.
   std::vector<std::optional<Tile>> tiles;
-  /// An estimate, without the launch.
+  /// The kernel's estimated time, without its launch.
   double cycles = 0;
 
-  int64_t pointsInRow(const Stage &stage) const { return stage.points().size() / rows; }
-  int64_t pointsInBlock(const Stage &stage) const { return rowsEach * pointsInRow(stage); }
+  int64_t pointsInRow(const Nest &nest) const { return nest.points().size() / rows; }
+  int64_t pointsInBlock(const Nest &nest) const { return rowsEach * pointsInRow(nest); }
   /// The elements that a thread of a map takes at once.
-  int64_t widthOf(const Stage &map) const;
-  /// The chains of one point that a sum adds side by side.
-  int64_t teamsOf(const Stage &sum) const;
+  int64_t widthOf(const Nest &map) const;
+  /// The split-K factor: the number of threads that each take some chains of one point.
+  int64_t splitKOf(const Nest &sum) const;
 
 private:
-  void dealRows(const Task &task, const Card &card);
-  double cyclesOf(const Stage &stage, const Card &card) const;
+  void distributeRows(const Task &task, const GpuTarget &gpu);
+  double cyclesOf(const Nest &nest, const GpuTarget &gpu) const;
 };
 
-/// The threads of a warp that share a point of a sum or maximum; 0 if it is taken in chains.
-int64_t lanesOf(const Stage &stage);
+/// The threads of a warp that share one point of a sum or a maximum, or 0 if it is taken in chains.
+int64_t lanesOf(const Nest &nest);
 
 /// The elements along `axis` that a thread finishes at once: a vector, where that pays.
-int64_t widthAlong(const Stage &stage, const Axis &axis);
+int64_t widthAlong(const Nest &nest, const Axis &axis);
 
 struct Scatter {
-  explicit Scatter(const Stage &stage);
+  explicit Scatter(const Nest &nest);
 
-  /// The entries, and all else on which it depends which ids match.
+  /// The loop over the table's entries, and every other loop that decides which ids match.
   Axis keys;
   Axis columns;
   int64_t width;
@@ -59,7 +58,7 @@ struct Scatter {
   int64_t warps() const { return keys.size() * warpsInKey(); }
 };
 
-/// For each stage, the barriers that precede it in its kernel.
+/// For each nest, the number of barriers that precede it in its kernel.
 llvm::SmallVector<int64_t> phasesOf(const Task &task);
 
 int64_t countOps(mlir::Region *region);

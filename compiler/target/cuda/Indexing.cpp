@@ -1,8 +1,7 @@
 #include "compiler/target/cuda/Indexing.h"
 
-#include "compiler/target/cuda/Card.h"
+#include "compiler/target/cuda/GpuTarget.h"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 using namespace mlir;
@@ -35,36 +34,36 @@ std::string times(const std::string &index, int64_t factor) {
 
 bool isAlignedApartFrom(const Operand &operand, const Axis &moving) {
   auto isAligned = [](int64_t distance) { return distance % kVector == 0; };
-  for (auto [loop, step] : llvm::enumerate(operand.steps))
+  for (auto [loop, step] : llvm::enumerate(operand.strides))
     if (!llvm::is_contained(moving.loops, loop) && !isAligned(step))
       return false;
   return isAligned(operand.view.start) && isAligned(operand.start) &&
-         llvm::all_of(operand.view.turnStrides, isAligned) &&
+         llvm::all_of(operand.view.iterationStrides, isAligned) &&
          llvm::all_of(operand.computed,
                       [&](const ComputedAxis &axis) { return isAligned(axis.stride); });
 }
 
 } // namespace
 
-Motion motionOf(const Operand &operand, const Axis &axis) {
+AccessPattern accessPatternOf(const Operand &operand, const Axis &axis) {
   Axis moving = axis;
   while (moving.loops.size() > 1 && moving.size() / moving.sizes.front() % kVector == 0) {
     moving.loops.erase(moving.loops.begin());
     moving.sizes.erase(moving.sizes.begin());
   }
-  std::optional<int64_t> step = moving.uniformStep(operand);
+  std::optional<int64_t> step = moving.uniformStride(operand);
   if (step == 0)
-    return Motion::Still;
+    return AccessPattern::Broadcast;
   return step == 1 && moving.size() % kVector == 0 && isAlignedApartFrom(operand, moving)
-             ? Motion::Contiguous
-             : Motion::Scattered;
+             ? AccessPattern::Aligned
+             : AccessPattern::Gather;
 }
 
 double densityAlong(const Operand &operand, const Axis &axis) {
   if (axis.loops.empty())
     return 0;
   int64_t loop = axis.loops.back();
-  int64_t step = std::abs(operand.steps[loop]);
+  int64_t step = std::abs(operand.strides[loop]);
   if (step == 0)
     return operand.computesWith(loop) ? 1 : 0;
   return double(std::min(axis.sizes.back(), kWarp)) / double(step);
@@ -89,13 +88,13 @@ std::string Point::offsetOf(const Operand &operand, ArrayRef<std::string> ids) c
   SmallVector<std::string> parts;
   for (const Coordinate &coordinate : coordinates) {
     const auto &[loops, sizes] = coordinate.axis;
-    auto stepAt = [&](size_t position) { return operand.steps[loops[position]]; };
-    // Loops that walk memory as one loop would need no division between them.
+    auto strideAt = [&](size_t position) { return operand.strides[loops[position]]; };
+    // Loops that are contiguous in this operand share one index, which saves a division.
     for (size_t begin = 0, end = 1; begin < loops.size(); begin = end++) {
-      while (end < loops.size() && stepAt(end - 1) == stepAt(end) * sizes[end])
+      while (end < loops.size() && strideAt(end - 1) == strideAt(end) * sizes[end])
         ++end;
-      if (stepAt(begin) != 0)
-        parts.push_back(times(indexOfRun(coordinate, begin, end), stepAt(end - 1)));
+      if (strideAt(begin) != 0)
+        parts.push_back(times(indexOfRun(coordinate, begin, end), strideAt(end - 1)));
     }
   }
   for (const ComputedAxis &axis : operand.computed)
@@ -108,7 +107,7 @@ std::string Point::offsetOf(const Operand &operand, ArrayRef<std::string> ids) c
 std::string Point::isInside(const Operand &operand, ArrayRef<std::string> ids) const {
   SmallVector<std::string> tests;
   for (const ComputedAxis &axis : operand.computed)
-    if (axis.mayLeave)
+    if (axis.mayBeOutOfBounds)
       tests.push_back(fmt::format("below({}, {})", print(axis.index, ids), axis.size));
   return fmt::to_string(fmt::join(tests, " && "));
 }
@@ -129,7 +128,7 @@ std::string Point::print(AffineExpr index, ArrayRef<std::string> ids) const {
   if (index.getKind() == AffineExprKind::Mul)
     return fmt::format("{} * {}", lhs, rhs);
   int64_t divisor = cast<AffineConstantExpr>(binary.getRHS()).getValue();
-  int64_t lift = vt::liftOf(binary, stage->sizes);
+  int64_t lift = vt::liftOf(binary, nest->sizes);
   if (lift > 0)
     lhs = fmt::format("{} + {}", lhs, lift * divisor);
   if (index.getKind() == AffineExprKind::Mod)

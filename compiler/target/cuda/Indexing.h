@@ -3,20 +3,17 @@
 
 #include "compiler/target/cuda/Program.h"
 
-#include <string>
-
 namespace voltaic::cuda {
 
-/// What an operand does over the `kVector` points of an axis that start at a multiple of that.
-enum class Motion { Still, Contiguous, Scattered };
-
-Motion motionOf(const Operand &operand, const Axis &axis);
+/// Classifies the `kVector` points of `axis` that start at a multiple of that. Vector loads must be
+/// aligned on a GPU, so unaligned neighbours count as a gather.
+AccessPattern accessPatternOf(const Operand &operand, const Axis &axis);
 
 /// About how many of a warp's elements share a cache line, when its lanes run along `axis`.
 double densityAlong(const Operand &operand, const Axis &axis);
 
-/// Where an axis stands: at `base`, plus `within` if there is one. Then `base` is a multiple of
-/// `alignment` and `within` is less, which often keeps divisions out of inner loops.
+/// The index along an axis is `base`, plus `within` if there is one. Then `base` is a multiple of
+/// `alignment` and `within` is less than that, which often keeps divisions out of inner loops.
 struct Coordinate {
   Axis axis;
   std::string base;
@@ -24,27 +21,27 @@ struct Coordinate {
   int64_t alignment = 1;
 };
 
-/// Loops that no coordinate has stand at 0.
+/// A point of a nest. Any loop that none of its coordinates covers is at 0.
 class Point {
 public:
-  Point(const Stage &stage, std::initializer_list<Coordinate> coordinates)
-      : stage(&stage), coordinates(coordinates) {}
+  Point(const Nest &nest, std::initializer_list<Coordinate> coordinates)
+      : nest(&nest), coordinates(coordinates) {}
 
   /// The axis along which vectors run.
   const Axis &lastAxis() const { return coordinates.back().axis; }
-  /// That of the vector's element number `lane`.
+  /// The point of the vector's element number `lane`.
   Point atLane(const std::string &lane) const;
 
   std::string indexOf(int64_t loop) const;
   /// In both of these, symbol `i` of a computed axis is `ids[i]`.
   std::string offsetOf(const Operand &operand, llvm::ArrayRef<std::string> ids = {}) const;
-  /// Empty if the element is always inside its tensor.
+  /// Returns the bounds check, which is empty if the element is always inside its tensor.
   std::string isInside(const Operand &operand, llvm::ArrayRef<std::string> ids = {}) const;
 
 private:
   std::string print(mlir::AffineExpr index, llvm::ArrayRef<std::string> ids) const;
 
-  const Stage *stage;
+  const Nest *nest;
   llvm::SmallVector<Coordinate, 3> coordinates;
 };
 

@@ -10,24 +10,14 @@ using llvm::divideCeilSigned;
 namespace voltaic::cuda {
 namespace {
 
-std::string_view nameOf(const Stage &stage) {
-  switch (stage.kind) {
-  case Stage::Kind::Map:
-    return stage.body ? "map" : "reset";
-  case Stage::Kind::Product:
-    return stage.storesChains ? "contract_chains" : "contract";
-  case Stage::Kind::Chains:
-    return stage.flops > 0 ? "dot" : "sum_chains";
-  case Stage::Kind::Lanes:
-    return "sum_lanes";
-  case Stage::Kind::Max:
-    return "max";
-  case Stage::Kind::Scatter:
-    return "scatter";
-  case Stage::Kind::Totals:
+std::string_view nameOf(const Nest &nest) {
+  if (nest.isGemm)
+    return nest.isSplitK ? "contract_chains" : "contract";
+  if (nest.addsChains)
     return "add_chains";
-  }
-  llvm_unreachable("every kind is listed");
+  if (nest.kind == GroupKind::Map && !nest.epilogue)
+    return "reset";
+  return nest.kind == GroupKind::Contract ? "dot" : vt::stringifyGroupKind(nest.kind);
 }
 
 std::string_view nameOf(Staging staging) {
@@ -36,38 +26,38 @@ std::string_view nameOf(Staging staging) {
   return kNames[static_cast<size_t>(staging)];
 }
 
-std::string describe(const Stage &stage) {
-  if (stage.sizes.empty())
+std::string describe(const Nest &nest) {
+  if (nest.sizes.empty())
     return "scalars";
-  return fmt::format("{}_{}", nameOf(stage), fmt::join(stage.sizes, "x"));
+  return fmt::format("{}_{}", nameOf(nest), fmt::join(nest.sizes, "x"));
 }
 
 /// Loads of several terms are in flight at once only if their loop is unrolled.
-int64_t unrollOf(const Stage &stage) {
+int64_t unrollOf(const Nest &nest) {
   constexpr int64_t kOpsInTrip = 96;
-  int64_t ops = countOps(stage.term) + 2 * std::ssize(stage.terms);
+  int64_t ops = countOps(nest.prologue) + 2 * std::ssize(nest.terms);
   return static_cast<int64_t>(llvm::bit_floor<uint64_t>(
       std::clamp<int64_t>(kOpsInTrip / std::max<int64_t>(ops, 1), 1, 16)));
 }
 
-/// Where a block owns rows, `first_row` and `end_row` are defined.
-class StagePrinter {
+/// Prints one nest. If a block owns rows, the kernel has already defined `first_row` and `end_row`.
+class NestPrinter {
 public:
-  StagePrinter(const Stage &stage, const Grid &grid, ArrayRef<View> views, Writer &out)
-      : stage(stage), grid(grid), elements(stage, views, out), out(out) {}
+  NestPrinter(const Nest &nest, const Grid &grid, ArrayRef<View> views, Writer &out)
+      : nest(nest), grid(grid), elements(nest, views, out), out(out) {}
 
   void printMap() {
-    int64_t width = grid.widthOf(stage);
+    int64_t width = grid.widthOf(nest);
     out.lambda("finish", "int point", [&] { elements.finishPack(point(), "", width); });
-    out.line("for_each<{}, {}, {}>({}, finish);", grid.threads, grid.pointsInBlock(stage), width,
+    out.line("for_each<{}, {}, {}>({}, finish);", grid.threads, grid.pointsInBlock(nest), width,
              pointsOfBlock());
   }
 
   void printReduction() {
-    std::string_view op = stage.kind == Stage::Kind::Max ? "Max" : "Sum";
+    std::string_view op = nest.kind == GroupKind::Max ? "Max" : "Sum";
     out.lambda("add_term", "int point, int term, float total", [&] {
       Expressions term =
-          elements.term({stage, {{stage.points(), "point"}, {stage.summed(), "term"}}});
+          elements.runPrologue({nest, {{nest.points(), "point"}, {nest.summed(), "term"}}});
       if (term.size() == 2)
         out.line("return __fmaf_rn({}, {}, total);", term[0], term[1]);
       else
@@ -75,23 +65,23 @@ public:
     });
     out.lambda("finish", "int point, float total", [&] { elements.finish(point(), "total"); });
 
-    int64_t terms = stage.mostTerms();
+    int64_t terms = nest.maxTerms();
     std::string shape =
-        fmt::format("{}, {}, {}, {}", op, grid.threads, grid.pointsInBlock(stage), terms);
-    if (int64_t lanes = lanesOf(stage))
+        fmt::format("{}, {}, {}, {}", op, grid.threads, grid.pointsInBlock(nest), terms);
+    if (int64_t lanes = lanesOf(nest))
       return out.line("reduce_in_lanes<{}, {}, {}>({}, add_term, finish);", shape, lanes,
-                      unrollOf(stage), pointsOfBlock());
+                      unrollOf(nest), pointsOfBlock());
     out.lambda("terms_of", "int point", [&] { out.line("return {};", termsAt(point())); });
     std::string_view start = defineStart("int point", point());
     out.line("reduce_in_chains<{}, {}, {}, {}, {}>({}, terms_of, start, add_term, finish);", shape,
-             stage.isOneChain() ? terms : vt::kChainLength, grid.teamsOf(stage), unrollOf(stage),
+             nest.isOneChain() ? terms : vt::kChainLength, grid.splitKOf(nest), unrollOf(nest),
              start, pointsOfBlock());
   }
 
   void printScatter() {
-    Scatter scatter(stage);
+    Scatter scatter(nest);
     Coordinate key{scatter.keys, "key"};
-    Coordinate term{stage.summed(), "term"};
+    Coordinate term{nest.summed(), "term"};
     Coordinate column{scatter.columns, "column"};
     out.line("const int warp = blockIdx.x * {} + quot(threadIdx.x, kWarp);", grid.threads / kWarp);
     out.line("if (warp >= {}) return;", scatter.warps());
@@ -99,47 +89,47 @@ public:
     out.line("const int column = (rem(warp, {}) * kWarp + rem(threadIdx.x, kWarp)) * {};",
              scatter.warpsInKey(), scatter.width);
     out.lambda("id_of", "int term", [&] {
-      out.line("return {};", elements.read(stage.terms.back(), {stage, {key, term}}));
+      out.line("return {};", elements.read(nest.terms.back(), {nest, {key, term}}));
     });
     out.lambda("update_of", "int term", [&] {
-      const Operand &updates = stage.terms.front();
-      Point at(stage, {key, term, column});
-      if (scatter.width > 1 && motionOf(updates, scatter.columns) == Motion::Contiguous)
-        return out.line("return {};", elements.readVector(updates, at));
+      const Operand &updates = nest.terms.front();
+      Point at(nest, {key, term, column});
+      if (scatter.width > 1 && accessPatternOf(updates, scatter.columns) == AccessPattern::Aligned)
+        return out.line("return {};", elements.read(updates, at, {}, /*asVector=*/true));
       Expressions lanes;
       for (int64_t lane : llvm::seq(scatter.width))
         lanes.push_back(elements.read(updates, lane == 0 ? at : at.atLane(std::to_string(lane))));
       out.line("return Pack<float, {}>{{{{{}}}}};", scatter.width, fmt::join(lanes, ", "));
     });
-    Point own(stage, {key, column});
+    Point own(nest, {key, column});
     out.lambda("finish", fmt::format("Pack<float, {}> total", scatter.width),
                [&] { elements.finishPack(own, "total", scatter.width); });
     std::string_view start =
-        defineStart("int lane", {stage, {key, {scatter.columns, "(column + lane)"}}});
+        defineStart("int lane", {nest, {key, {scatter.columns, "(column + lane)"}}});
     out.line("scatter_add<{}, {}>({}, column < {}, {}, start, id_of, update_of, finish);",
-             scatter.width, start, own.indexOf(stage.entryLoop), scatter.columns.size(),
+             scatter.width, start, own.indexOf(nest.entryLoop), scatter.columns.size(),
              termsAt(own));
   }
 
-  void printLoneProduct(const Tile &tile) {
-    Product product = *Product::of(stage);
-    int64_t down = tile.countDown(product);
-    int64_t across = tile.countAcross(product);
+  void printLoneGemm(const Tile &tile) {
+    Gemm gemm = *Gemm::of(nest);
+    int64_t down = tile.countDown(gemm);
+    int64_t across = tile.countAcross(gemm);
     out.line("const int batch = quot(blockIdx.x, {});", down * across);
     out.line("const Range rows{{rem(quot(blockIdx.x, {}), {}) * {}, {}}};", across, down,
-             tile.rows(), product.rows());
+             tile.rows(), gemm.rows());
     out.line("const int first_column = rem(blockIdx.x, {}) * {};", across, tile.columns());
-    out.line("{}", defineProduct(product, tile));
+    out.line("{}", defineGemm(gemm, tile));
   }
 
-  void printFusedProduct(const Tile &tile) {
-    Product product = *Product::of(stage);
+  void printFusedGemm(const Tile &tile) {
+    Gemm gemm = *Gemm::of(nest);
     out.line("const int batch = quot(first_row, {});", grid.period);
     out.line("const Range rows{{first_row - batch * {0}, end_row - batch * {0}}};", grid.period);
-    std::string call = defineProduct(product, tile);
+    std::string call = defineGemm(gemm, tile);
     out.line("#pragma unroll 1");
     out.block(fmt::format("for (int first_column = 0; first_column < {}; first_column += {})",
-                          product.columns(), tile.columns()),
+                          gemm.columns(), tile.columns()),
               [&] {
                 out.line("{}", call);
                 out.line("__syncthreads();");
@@ -147,58 +137,57 @@ public:
   }
 
 private:
-  Point point() const { return {stage, {{stage.points(), "point"}}}; }
+  Point point() const { return {nest, {{nest.points(), "point"}}}; }
 
   std::string termsAt(const Point &at) const {
     return fmt::format("Range{{{}, {}}}", elements.firstTerm(at), elements.endOfTerms(at));
   }
 
-  /// Defines the lambda `start`, and returns what it stands for.
+  /// Defines the lambda `start`, and returns the name of the constant that says how it is used.
   std::string_view defineStart(std::string_view parameters, const Point &at) {
     out.lambda("start", parameters, [&] {
-      out.line("return {};", stage.start ? elements.read(*stage.start, at) : "0.0f");
+      out.line("return {};", nest.start ? elements.read(*nest.start, at) : "0.0f");
     });
-    return !stage.start ? "kFromZero" : stage.isOneChain() ? "kStartsChain" : "kStartsTotal";
+    return !nest.start ? "kFromZero" : nest.isOneChain() ? "kStartsChain" : "kStartsTotal";
   }
 
   std::string pointsOfBlock() const {
-    return fmt::format("{{first_row * {0}, end_row * {0}}}", grid.pointsInRow(stage));
+    return fmt::format("{{first_row * {0}, end_row * {0}}}", grid.pointsInRow(nest));
   }
 
   /// Defines the lambdas, and returns the statement that computes the tile at `first_column`.
-  std::string defineProduct(const Product &product, const Tile &tile) {
-    Coordinate batch{product.batch, "batch"};
-    Coordinate term{stage.summed(), "first", "term", tile.depth};
-    if (stage.part && stage.part->grain % tile.depth != 0)
-      term = {stage.summed(), "(first + term)"};
+  std::string defineGemm(const Gemm &gemm, const Tile &tile) {
+    Coordinate batch{gemm.batch, "batch"};
+    Coordinate term{nest.summed(), "first", "term", tile.depth};
+    if (nest.part && nest.part->grain % tile.depth != 0)
+      term = {nest.summed(), "(first + term)"};
     auto defineRead = [&](std::string_view name, const Factor &factor) {
       out.lambda(name, "int line, int first, int term", [&] {
-        Point at(stage, {batch, {factor.lines, "line"}, term});
-        out.line("return {};", factor.takesVectors() ? elements.readVector(*factor.operand, at)
-                                                     : elements.read(*factor.operand, at));
+        Point at(nest, {batch, {factor.lines, "line"}, term});
+        out.line("return {};", elements.read(*factor.operand, at, {}, factor.takesVectors()));
       });
     };
-    defineRead("read_left", product.left);
-    defineRead("read_right", product.right);
-    Point own(stage, {batch, {product.left.lines, "row"}, {product.right.lines, "column"}});
-    int64_t width = widthAlong(stage, product.right.lines);
+    defineRead("read_left", gemm.left);
+    defineRead("read_right", gemm.right);
+    Point own(nest, {batch, {gemm.left.lines, "row"}, {gemm.right.lines, "column"}});
+    int64_t width = widthAlong(nest, gemm.right.lines);
     out.lambda("finish", fmt::format("int row, int column, Pack<float, {}> total", width),
                [&] { elements.finishPack(own, "total", width); });
 
     out.line("using Shape = Tile<{}, {}, {}, {}, {}, {}>; // {} x {}", tile.threadRows,
-             tile.threadColumns, tile.warpsDown, tile.warpsAcross, tile.depth, tile.teams,
+             tile.threadColumns, tile.warpsDown, tile.warpsAcross, tile.depth, tile.splitK,
              tile.rows(), tile.columns());
     out.line("const Range terms{{{}{}, {}}};", elements.firstTerm(own),
-             stage.storesChains ? fmt::format(" + {} * kChain", own.indexOf(0)) : "",
+             nest.isSplitK ? fmt::format(" + {} * kChain", own.indexOf(0)) : "",
              elements.endOfTerms(own));
     std::string_view start = defineStart("int row, int column", own);
     return fmt::format("contract<Shape, {}, {}, {}, {}, {}>(rows, {{first_column, {}}}, terms, "
                        "start, read_left, read_right, finish);",
-                       nameOf(product.left.staging), nameOf(product.right.staging),
-                       product.chains() > tile.teams, width, start, product.columns());
+                       nameOf(gemm.left.staging), nameOf(gemm.right.staging),
+                       gemm.chains() > tile.splitK, width, start, gemm.columns());
   }
 
-  const Stage &stage;
+  const Nest &nest;
   const Grid &grid;
   Elements elements;
   Writer &out;
@@ -220,35 +209,33 @@ void defineRows(const Grid &grid, Writer &out) {
   out.line("const int end_row = min(first_row + {}, period + {});", grid.rowsEach, grid.period);
 }
 
-void printStages(const Task &task, const Grid &grid, ArrayRef<View> views, Writer &out) {
+void printNests(const Task &task, const Grid &grid, ArrayRef<View> views, Writer &out) {
   SmallVector<int64_t> phases = phasesOf(task);
-  for (auto [index, stage] : llvm::enumerate(task.stages)) {
-    StagePrinter printer(stage, grid, views, out);
+  for (auto [index, nest] : llvm::enumerate(task.nests)) {
+    NestPrinter printer(nest, grid, views, out);
     const std::optional<Tile> &tile = grid.tiles[index];
     auto print = [&] {
       if (tile)
-        task.stages.size() == 1 ? printer.printLoneProduct(*tile)
-                                : printer.printFusedProduct(*tile);
-      else if (stage.kind == Stage::Kind::Scatter)
+        task.nests.size() == 1 ? printer.printLoneGemm(*tile) : printer.printFusedGemm(*tile);
+      else if (nest.kind == GroupKind::Scatter)
         printer.printScatter();
-      else if (stage.kind == Stage::Kind::Map)
+      else if (nest.kind == GroupKind::Map)
         printer.printMap();
       else
         printer.printReduction();
     };
-    if (task.stages.size() == 1)
+    if (task.nests.size() == 1)
       return print();
-    // A product ends with a barrier of its own.
+    // A GEMM ends with a barrier of its own.
     if (index > 0 && phases[index] != phases[index - 1] && !grid.tiles[index - 1])
       out.line("__syncthreads();");
-    out.line("// {}", describe(stage));
+    out.line("// {}", describe(nest));
     out.block("", print);
   }
 }
 
 std::string typeOf(const Use &use) {
-  return fmt::format("{}{}", use.isWritten ? "" : "const ",
-                     use.view.buffer->isFloat ? "float" : "int");
+  return fmt::format("{}{}", use.isWritten ? "" : "const ", namesOf(use.view.buffer->type).stored);
 }
 
 Expressions declarePointers(const Parameters &parameters, bool isFused) {
@@ -266,12 +253,12 @@ Expressions declarePointers(const Parameters &parameters, bool isFused) {
 
 } // namespace
 
-Kernel::Kernel(const Task &task, const Card &card)
-    : grid(task, card), parameters(task), sharedFloats(grid.scratchFloats) {
+Kernel::Kernel(const Task &task, const GpuTarget &gpu)
+    : grid(task, gpu), parameters(task), sharedBytes(grid.scratchBytes) {
   Writer out;
-  bool isFused = task.stages.size() > 1;
-  const Stage &first = task.stages.front();
-  if (isFused || (first.kind != Stage::Kind::Product && first.kind != Stage::Kind::Scatter))
+  bool isFused = task.nests.size() > 1;
+  const Nest &first = task.nests.front();
+  if (isFused || (!first.isGemm && first.kind != GroupKind::Scatter))
     defineRows(grid, out);
 
   SmallVector<View> views;
@@ -279,19 +266,23 @@ Kernel::Kernel(const Task &task, const Card &card)
     const View &view = views.emplace_back(tensor.view);
     if (view.buffer->isShared) {
       int64_t inRow = view.elements / grid.rows;
+      // `shared_at` counts in floats, and a pointer that tensors share counts in ints.
       out.line("const Tensor<{0}, {1}> t{2}{{shared_at<{0}>({3}), first_row * {4}}};",
-               typeOf(tensor), inRow * grid.rowsEach, index, view.buffer->offset, inRow);
-      sharedFloats = std::max(sharedFloats, view.buffer->offset + inRow * grid.rowsEach);
+               typeOf(tensor), inRow * grid.rowsEach, index,
+               view.buffer->offset / schema::sizeOf(vt::DType::F32), inRow);
+      sharedBytes = std::max(sharedBytes, view.buffer->offset +
+                                              inRow * grid.rowsEach * view.buffer->elementBytes());
       continue;
     }
     std::string data = fmt::format("p{}", tensor.pointer);
     if (parameters.sharesPointers)
-      data = fmt::format("reinterpret_cast<{} *>({} + {})", typeOf(tensor), data, tensor.distance);
+      data = fmt::format("reinterpret_cast<{} *>({} + {})", typeOf(tensor), data,
+                         tensor.distance / schema::sizeOf(vt::DType::I32));
     out.line("const Tensor<{}, {}> t{}{{{}, 0}};", typeOf(tensor), view.elements, index, data);
   }
-  printStages(task, grid, views, out);
+  printNests(task, grid, views, out);
 
-  stem = isFused ? fmt::format("fused{}_{}", task.stages.size(), describe(task.main()))
+  stem = isFused ? fmt::format("fused{}_{}", task.nests.size(), describe(task.main()))
                  : describe(first);
   text = fmt::format("(\n    {}) {{\n{}}}\n",
                      fmt::join(declarePointers(parameters, isFused), ",\n    "), out.text);

@@ -4,19 +4,17 @@
 #include "compiler/target/cuda/Grid.h"
 #include "compiler/target/cuda/Parameters.h"
 
-#include <string>
-
 namespace voltaic::cuda {
 
 struct Kernel {
-  Kernel(const Task &task, const Card &card);
+  Kernel(const Task &task, const GpuTarget &gpu);
 
   Grid grid;
   Parameters parameters;
-  int64_t sharedFloats;
-  /// Says what it does, as `contract_64x10x128`. Other kernels may have the same.
+  int64_t sharedBytes;
+  /// The start of the name, such as `contract_64x10x128`. Several kernels may share a stem.
   std::string stem;
-  /// All that follows the name.
+  /// The parameter list and the statements, which follow the kernel's name.
   std::string text;
 };
 

@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What we use of nvrtc.h, so that building needs no toolkit.
+// These declare the parts of nvrtc.h that are used, so that building needs no toolkit.
 enum Result : int { kSuccess = 0, kInvalidOption = 5 };
 struct NvrtcProgram;
 
@@ -78,8 +78,8 @@ llvm::Expected<Library> bind(void *handle, const fs::path &file) {
       nvrtc.version(&nvrtc.major, &nvrtc.minor) != kSuccess)
     return failure("`{}` is not a working NVRTC; {}", file.string(), kRemedy);
 
-  // NVRTC opens its other half by name alone, which finds it in any folder once it is loaded.
-  // If that is missing, the log of the first compilation says so.
+  // NVRTC opens its builtins library by name alone, which succeeds for any folder once that library
+  // is loaded. If it is missing, the log of the first compilation says so.
   const fs::path builtins =
       file.parent_path() / fmt::format("libnvrtc-builtins.so.{}.{}", nvrtc.major, nvrtc.minor);
   dlopen(builtins.c_str(), RTLD_LAZY | RTLD_LOCAL);
@@ -100,7 +100,7 @@ llvm::Expected<Library> load() {
                  kRemedy);
 }
 
-/// Looked for once, and never unloaded.
+/// The library is searched for once, and never unloaded.
 llvm::Expected<const Library &> library() {
   using Outcome = std::variant<Library, std::string>;
   static const Outcome outcome = []() -> Outcome {

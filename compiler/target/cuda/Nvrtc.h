@@ -7,12 +7,12 @@
 
 namespace voltaic::cuda {
 
-/// Earlier cards lack the shared memory that the kernels use.
+/// Earlier GPUs lack the shared memory that the kernels use.
 inline constexpr int kOldestArchitecture = 80;
 
 struct Ptx {
   std::string text;
-  /// That of NVRTC, as the driver numbers them: 13000 for 13.0.
+  /// NVRTC's version in the driver's numbering, such as 13000 for 13.0.
   int cudaVersion = 0;
 };
 
@@ -22,7 +22,7 @@ llvm::Expected<Ptx> compileToPtx(const std::string &source, int architecture);
 /// The `cudaVersion` that `compileToPtx` would give.
 llvm::Expected<int> nvrtcVersion();
 
-/// The newest architecture that NVRTC knows and whose PTX a card of `capability` can run.
+/// The newest architecture that NVRTC knows and whose PTX a GPU of `capability` can run.
 llvm::Expected<int> architectureFor(int capability);
 
 } // namespace voltaic::cuda

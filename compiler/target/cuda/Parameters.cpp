@@ -3,19 +3,18 @@
 namespace voltaic::cuda {
 namespace {
 
-int64_t beginOf(const View &view) { return view.buffer->offset + view.start; }
-
 bool moveAlike(const View &a, const View &b) {
   return a.buffer->space == b.buffer->space && a.buffer->port == b.buffer->port &&
-         a.turnStrides == b.turnStrides;
+         a.iterationStrides == b.iterationStrides;
 }
 
 void widen(Use &pointer, const Use &tensor) {
-  int64_t end = std::max(beginOf(pointer.view) + pointer.view.elements,
-                         beginOf(tensor.view) + tensor.view.elements);
-  if (beginOf(tensor.view) < beginOf(pointer.view))
+  int64_t end = std::max(pointer.view.offset() + pointer.view.bytes(),
+                         tensor.view.offset() + tensor.view.bytes());
+  if (tensor.view.offset() < pointer.view.offset())
     pointer.view = tensor.view;
-  pointer.view.elements = end - beginOf(pointer.view);
+  pointer.view.elements =
+      llvm::divideCeilSigned(end - pointer.view.offset(), pointer.view.buffer->elementBytes());
   pointer.isRead |= tensor.isRead;
   pointer.isWritten |= tensor.isWritten;
 }
@@ -31,7 +30,7 @@ Parameters::Parameters(const Task &task) {
 
   auto inMemory = llvm::make_filter_range(
       tensors, [](const Tensor &tensor) { return !tensor.view.buffer->isShared; });
-  sharesPointers = tensors.size() > kMostPointers;
+  sharesPointers = tensors.size() > kMaxPointers;
   for (Tensor &tensor : inMemory) {
     auto serves = [&](const Use &pointer) {
       return sharesPointers && moveAlike(pointer.view, tensor.view);
@@ -42,7 +41,7 @@ Parameters::Parameters(const Task &task) {
     widen(pointers[tensor.pointer], tensor);
   }
   for (Tensor &tensor : inMemory)
-    tensor.distance = beginOf(tensor.view) - beginOf(pointers[tensor.pointer].view);
+    tensor.distance = tensor.view.offset() - pointers[tensor.pointer].view.offset();
 }
 
 } // namespace voltaic::cuda

@@ -5,8 +5,8 @@
 
 namespace voltaic::cuda {
 
-/// Parameters take at most 4 KiB.
-inline constexpr size_t kMostPointers = 512;
+/// CUDA limits a kernel's parameters to 4 KiB.
+inline constexpr size_t kMaxPointers = 512;
 
 struct Use {
   View view;
@@ -18,14 +18,14 @@ struct Parameters {
   explicit Parameters(const Task &task);
 
   struct Tensor : Use {
-    /// Unless it is in shared memory: its pointer, and how many elements after that it starts.
+    /// A tensor in device memory starts `distance` bytes after the pointer with this number.
     size_t pointer = 0;
     int64_t distance = 0;
   };
 
   std::vector<Tensor> tensors;
-  /// One for each tensor in device memory. If those are too many, tensors that lie in one space and
-  /// move alike from turn to turn share a pointer.
+  /// Each tensor in device memory has a pointer. If that would be too many, tensors share one if
+  /// they lie in the same space and have the same iteration strides.
   std::vector<Use> pointers;
   bool sharesPointers = false;
 };

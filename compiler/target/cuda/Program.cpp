@@ -2,18 +2,18 @@
 
 namespace voltaic::cuda {
 
-std::optional<int64_t> Axis::uniformStep(const Operand &operand) const {
-  int64_t step = loops.empty() ? 0 : operand.steps[loops.back()];
+std::optional<int64_t> Axis::uniformStride(const Operand &operand) const {
+  int64_t step = loops.empty() ? 0 : operand.strides[loops.back()];
   int64_t expected = step;
   for (auto [loop, size] : llvm::reverse(llvm::zip_equal(loops, sizes))) {
-    if (operand.steps[loop] != expected || operand.computesWith(loop))
+    if (operand.strides[loop] != expected || operand.computesWith(loop))
       return std::nullopt;
     expected *= size;
   }
   return step;
 }
 
-Axis Stage::axisOf(int64_t begin, int64_t end, llvm::function_ref<bool(int64_t)> keep) const {
+Axis Nest::axisOf(int64_t begin, int64_t end, llvm::function_ref<bool(int64_t)> keep) const {
   Axis axis;
   for (int64_t loop : llvm::seq(begin, end))
     if (sizes[loop] > 1 && (!keep || keep(loop))) {
@@ -23,15 +23,15 @@ Axis Stage::axisOf(int64_t begin, int64_t end, llvm::function_ref<bool(int64_t)>
   return axis;
 }
 
-int64_t Stage::mostTerms() const {
+int64_t Nest::maxTerms() const {
   return std::min(summed().size(), part && part->isOneChain ? vt::kChainLength : INT64_MAX);
 }
 
-bool Stage::boundsRunAlong(int64_t loop) const {
+bool Nest::boundsRunAlong(int64_t loop) const {
   return llvm::any_of(bounds, [&](const Operand &bound) { return bound.runsAlong(loop); });
 }
 
-void Stage::forEachOperand(llvm::function_ref<void(const Operand &, bool)> visit) const {
+void Nest::forEachOperand(llvm::function_ref<void(const Operand &, bool)> visit) const {
   for (const Operand &operand : llvm::concat<const Operand>(terms, inputs, bounds))
     visit(operand, false);
   if (start)
@@ -40,9 +40,9 @@ void Stage::forEachOperand(llvm::function_ref<void(const Operand &, bool)> visit
     visit(operand, true);
 }
 
-void Stage::prependLoop(int64_t size) {
+void Nest::prependLoop(int64_t size) {
   auto shift = [&](Operand &operand) {
-    operand.steps.insert(operand.steps.begin(), 0);
+    operand.strides.insert(operand.strides.begin(), 0);
     operand.computedLoops <<= 1;
     for (ComputedAxis &axis : operand.computed)
       axis.index = axis.index.shiftDims(sizes.size(), 1);
@@ -57,32 +57,26 @@ void Stage::prependLoop(int64_t size) {
     ++entryLoop;
 }
 
-const Stage &Task::main() const {
-  return *std::ranges::max_element(stages, {}, [](const Stage &stage) {
-    return std::pair(mlir::ShapedType::getNumElements(stage.sizes), stage.summed().size());
+const Nest &Task::main() const {
+  return *std::ranges::max_element(nests, {}, [](const Nest &nest) {
+    return std::pair(mlir::ShapedType::getNumElements(nest.sizes), nest.summed().size());
   });
 }
 
 void Task::forEachOperand(llvm::function_ref<void(const Operand &, bool)> visit) const {
-  for (const Stage &stage : stages)
-    stage.forEachOperand(visit);
+  for (const Nest &nest : nests)
+    nest.forEachOperand(visit);
   for (const Task &inner : body)
     inner.forEachOperand(visit);
-}
-
-Buffer *Program::addTemporary(int64_t elements, bool isFloat, size_t depth) {
-  buffers.push_back(
-      {.space = schema::GpuSpace::Arena, .elements = elements, .isFloat = isFloat, .depth = depth});
-  return &buffers.back();
 }
 
 Operand denseOperand(Buffer *buffer, const Axis &axis, size_t loops) {
   Operand operand;
   operand.view = {buffer, 0, buffer->elements, {}};
-  operand.steps.assign(loops, 0);
+  operand.strides.assign(loops, 0);
   int64_t step = 1;
   for (auto [loop, size] : llvm::reverse(llvm::zip_equal(axis.loops, axis.sizes)))
-    operand.steps[loop] = std::exchange(step, step * size);
+    operand.strides[loop] = std::exchange(step, step * size);
   return operand;
 }
 

@@ -2,9 +2,6 @@
 
 #include "compiler/ir/PlanOps.h"
 
-#include <mlir/Dialect/Arith/IR/Arith.h>
-#include <mlir/Dialect/Math/IR/Math.h>
-
 using namespace mlir;
 
 namespace voltaic::cuda {
@@ -21,40 +18,6 @@ std::string printConstant(TypedAttr constant) {
   if (bits.getBitWidth() == 1)
     return bits.isOne() ? "true" : "false";
   return bits.isMinSignedValue() ? "int(0x80000000u)" : std::to_string(bits.getSExtValue());
-}
-
-StringRef patternOf(arith::CmpFPredicate test) {
-  switch (test) {
-  case arith::CmpFPredicate::OEQ:
-    return "{0} == {1}";
-  case arith::CmpFPredicate::UNE:
-    return "{0} != {1}";
-  case arith::CmpFPredicate::OLT:
-    return "{0} < {1}";
-  case arith::CmpFPredicate::OLE:
-    return "{0} <= {1}";
-  case arith::CmpFPredicate::OGE:
-    return "{0} >= {1}";
-  case arith::CmpFPredicate::UNO:
-    return "{0} != {0} || {1} != {1}";
-  default:
-    llvm::reportFatalInternalError("fusion made an unknown comparison of floats");
-  }
-}
-
-StringRef patternOf(arith::CmpIPredicate test) {
-  switch (test) {
-  case arith::CmpIPredicate::eq:
-    return "{0} == {1}";
-  case arith::CmpIPredicate::ne:
-    return "{0} != {1}";
-  case arith::CmpIPredicate::slt:
-    return "{0} < {1}";
-  case arith::CmpIPredicate::sle:
-    return "{0} <= {1}";
-  default:
-    llvm::reportFatalInternalError("fusion made an unknown comparison of integers");
-  }
 }
 
 StringRef patternOf(Operation &op) {
@@ -80,10 +43,13 @@ StringRef patternOf(Operation &op) {
                                                     {"arith.extui", "{0}"},
                                                     {"arith.sitofp", "__int2float_rn({0})"},
                                                     {"arith.fptosi", "__float2int_rz({0})"}};
-  if (auto compare = dyn_cast<arith::CmpFOp>(op))
-    return patternOf(compare.getPredicate());
-  if (auto compare = dyn_cast<arith::CmpIOp>(op))
-    return patternOf(compare.getPredicate());
+  using enum arith::CmpFPredicate;
+  using enum arith::CmpIPredicate;
+  static const DenseMap<arith::CmpFPredicate, StringRef> kFloatTests{
+      {OEQ, "{0} == {1}"}, {UNE, "{0} != {1}"}, {OLT, "{0} < {1}"},
+      {OLE, "{0} <= {1}"}, {OGE, "{0} >= {1}"}, {UNO, "{0} != {0} || {1} != {1}"}};
+  static const DenseMap<arith::CmpIPredicate, StringRef> kIntegerTests{
+      {eq, "{0} == {1}"}, {ne, "{0} != {1}"}, {slt, "{0} < {1}"}, {sle, "{0} <= {1}"}};
   if (isa<arith::SelectOp>(op) && op.getResult(0).getType().isF32())
     return "choose({0}, {1}, {2})";
   if (auto cast = dyn_cast<arith::BitcastOp>(op))
@@ -91,21 +57,30 @@ StringRef patternOf(Operation &op) {
            : cast.getType().isF32()                 ? "__int_as_float({0})"
                                                     : "__float_as_int({0})";
   StringRef pattern = kPatterns.lookup(op.getName().getStringRef());
+  if (auto compare = dyn_cast<arith::CmpFOp>(op))
+    pattern = kFloatTests.lookup(compare.getPredicate());
+  if (auto compare = dyn_cast<arith::CmpIOp>(op))
+    pattern = kIntegerTests.lookup(compare.getPredicate());
   if (pattern.empty())
     llvm::reportFatalInternalError("no CUDA for " + op.getName().getStringRef());
   return pattern;
 }
 
-StringRef nameOf(Type type) { return type.isF32() ? "float" : type.isInteger(1) ? "bool" : "int"; }
-
 } // namespace
+
+TypeNames namesOf(vt::DType type) {
+  constexpr std::array kNames{TypeNames{"float", "float"}, TypeNames{"int", "int"},
+                              TypeNames{"bool", "int"}};
+  static_assert(kNames.size() == schema::kDTypeTraits.size());
+  return kNames[static_cast<size_t>(type)];
+}
 
 Expressions printRegion(Region &region, ArrayRef<std::string> arguments,
                         function_ref<std::string(int64_t)> indexOf, Writer &out) {
   DenseMap<Value, std::string> names;
   for (auto [argument, name] : llvm::zip_equal(region.getArguments(), arguments))
     names[argument] = name;
-  auto namesOf = [&](ValueRange values) {
+  auto lookUp = [&](ValueRange values) {
     return Expressions(llvm::map_range(values, [&](Value value) { return names.at(value); }));
   };
 
@@ -116,15 +91,15 @@ Expressions printRegion(Region &region, ArrayRef<std::string> arguments,
       names[result] = printConstant(constant.getValue());
       continue;
     }
-    Expressions x = namesOf(op.getOperands());
+    Expressions x = lookUp(op.getOperands());
     x.resize(3);
     auto index = dyn_cast<vt::IndexOp>(op);
     std::string value = index ? indexOf(index.getLoopAttr().getInt())
                               : fmt::format(fmt::runtime(patternOf(op).str()), x[0], x[1], x[2]);
     names[result] = fmt::format("v{}", count++);
-    out.line("const {} {} = {};", nameOf(result.getType()).str(), names[result], value);
+    out.line("const {} {} = {};", namesOf(vt::dtypeOf(result)).value, names[result], value);
   }
-  return namesOf(region.front().getTerminator()->getOperands());
+  return lookUp(region.front().getTerminator()->getOperands());
 }
 
 } // namespace voltaic::cuda

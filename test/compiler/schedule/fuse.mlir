@@ -12,23 +12,23 @@ func.func @views_become_loop_numbers(%x: tensor<7x5xf32>, %bias: tensor<7xf32>) 
   return %y : !m
 }
 
-// CHECK-LABEL: func @a_sum_takes_work_on_both_sides
+// CHECK-LABEL: func @a_sum_gets_a_prologue_and_an_epilogue
 // CHECK-NEXT:    vt.group sum_lanes [5] over [7]
 // CHECK:           arith.mulf
-// CHECK:         } body {
+// CHECK:         } epilogue {
 // CHECK:           math.sqrt
 // CHECK-NOT:     vt.group
-func.func @a_sum_takes_work_on_both_sides(%x: !m) -> tensor<5xf32> {
+func.func @a_sum_gets_a_prologue_and_an_epilogue(%x: !m) -> tensor<5xf32> {
   %squares = vt.mul %x, %x : !m
   %sum = vt.reduce sum_lanes %squares [1] : !m to tensor<5xf32>
   %norm = vt.sqrt %sum : tensor<5xf32>
   return %norm : tensor<5xf32>
 }
 
-// CHECK-LABEL: func @a_guard_rides_on_the_kernel_that_it_watches
+// CHECK-LABEL: func @a_flag_is_fused_with_the_value_that_it_tests
 // CHECK-NEXT:    %{{.+}}:2 = vt.group map [5, 7]
 // CHECK-NOT:     vt.group map [5, 7]
-func.func @a_guard_rides_on_the_kernel_that_it_watches(%x: !m) -> (!m, tensor<i1>) {
+func.func @a_flag_is_fused_with_the_value_that_it_tests(%x: !m) -> (!m, tensor<i1>) {
   %y = vt.sqrt %x : !m
   %nan = vt.ne %y, %y : !m
   %any = vt.reduce any %nan [0, 1] : tensor<5x7xi1> to tensor<i1>

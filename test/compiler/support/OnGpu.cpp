@@ -9,27 +9,27 @@
 
 namespace voltaic::testing {
 
-cuda::Card tinyCard() {
-  cuda::Card card = cuda::Card::typicalOf(pipeline::kDefaultCudaArchitecture);
-  card.multiprocessors = 1;
-  card.threads = 512;
-  card.elementsSideBySide = 4096;
-  return card;
+cuda::GpuTarget tinyGpu() {
+  cuda::GpuTarget gpu = cuda::GpuTarget::typicalOf(pipeline::kDefaultCudaArchitecture);
+  gpu.multiprocessors = 1;
+  gpu.threads = 512;
+  gpu.maxParallelElements = 4096;
+  return gpu;
 }
 
 ::testing::AssertionResult deviceGivesBits(mlir::ModuleOp module,
                                            llvm::ArrayRef<reference::Tensor> arguments,
                                            llvm::ArrayRef<reference::Tensor> expected,
                                            Coverage coverage) {
-  std::vector<cuda::Card> cards{cuda::Card::typicalOf(pipeline::kDefaultCudaArchitecture)};
+  std::vector<cuda::GpuTarget> gpus{cuda::GpuTarget::typicalOf(pipeline::kDefaultCudaArchitecture)};
   if (coverage == Coverage::Every)
-    cards.push_back(tinyCard());
+    gpus.push_back(tinyGpu());
   else if (coverage == Coverage::Some && pipeline::hashGraph(module).back() % 2 == 0)
-    cards.front() = tinyCard();
+    gpus.front() = tinyGpu();
 
-  for (const cuda::Card &card : cards) {
+  for (const cuda::GpuTarget &gpu : gpus) {
     auto compiled =
-        pipeline::compileVariants(module, {}, llvm::cantFail(cpu::selectTargets("native")), card);
+        pipeline::compileVariants(module, {}, llvm::cantFail(cpu::selectTargets("native")), gpu);
     if (!compiled)
       return ::testing::AssertionFailure() << llvm::toString(compiled.takeError());
     auto artifact = rt::Artifact::fromBytes(compiled->sharedObject, "test");
@@ -38,7 +38,7 @@ cuda::Card tinyCard() {
       std::string difference =
           findDifference(artifact, module, arguments, expected, schema::Device::Cuda, 1);
       if (!difference.empty())
-        return ::testing::AssertionFailure() << card.multiprocessors << " multiprocessors in "
+        return ::testing::AssertionFailure() << gpu.multiprocessors << " multiprocessors in "
                                              << order << " order, " << difference;
     }
   }

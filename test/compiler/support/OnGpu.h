@@ -1,10 +1,10 @@
 #pragma once
 
-#include "compiler/target/cuda/Card.h"
+#include "compiler/target/cuda/GpuTarget.h"
 
 namespace voltaic::testing {
 
 /// Gives small graphs the plans of large ones: the largest tiles, vectors, and scans in pieces.
-cuda::Card tinyCard();
+cuda::GpuTarget tinyGpu();
 
 } // namespace voltaic::testing

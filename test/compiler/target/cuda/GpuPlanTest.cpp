@@ -1,4 +1,4 @@
-// Each way in which the GPU's planner deals out work gives the interpreter's bits. A test also
+// Each way in which the GPU's planner distributes work gives the interpreter's bits. A test also
 // checks that it gets the plan which it is meant for.
 #include "compiler/pipeline/Variants.h"
 #include "compiler/target/cpu/Machine.h"
@@ -19,11 +19,11 @@ class GpuPlans : public Kernels {
 protected:
   /// The stand-in's PTX is the CUDA C++.
   schema::GpuCodeT codeOf(const std::string &source,
-                          const cuda::Card &card = cuda::Card::typicalOf(89)) {
+                          const cuda::GpuTarget &gpu = cuda::GpuTarget::typicalOf(89)) {
     auto module = mlir::parseSourceString<mlir::ModuleOp>(source, context.get());
     auto targets = llvm::cantFail(cpu::selectTargets("native"));
     return std::move(
-        *llvm::cantFail(pipeline::compileVariants(*module, {}, targets, card)).manifest.gpu);
+        *llvm::cantFail(pipeline::compileVariants(*module, {}, targets, gpu)).manifest.gpu);
   }
 };
 
@@ -43,7 +43,7 @@ std::string gradientOfWeight(int rows, int outputs, int inputs) {
                      rows, outputs, inputs);
 }
 
-TEST_F(GpuPlans, TeamsOfOneBlockTakeAChainEach) {
+TEST_F(GpuPlans, SplitKWithinABlockGivesEachSliceAChain) {
   std::string source = gradientOfWeight(700, 20, 36);
   EXPECT_THAT(codeOf(source).ptx, ContainsRegex("Shape = Tile<[0-9, ]+, 3>"));
   for (int live : {700, 300, 0})
@@ -59,7 +59,7 @@ TEST_F(GpuPlans, StoredChainsAreAddedInOneRunEvenPast256OfThem) {
 
 TEST_F(GpuPlans, TheLargestTilesOptInToMoreSharedMemory) {
   std::string source = gradientOfWeight(270, 252, 250);
-  schema::GpuCodeT code = codeOf(source, tinyCard());
+  schema::GpuCodeT code = codeOf(source, tinyGpu());
   EXPECT_THAT(code.ptx, HasSubstr("Shape = Tile<8, 8,"));
   EXPECT_GT(commandsOf(code).front()->shared_bytes, 48 * 1024);
   EXPECT_TRUE(check(source, 270));
@@ -136,13 +136,13 @@ TEST_F(GpuPlans, AttentionIsOneKernelWithItsScoresInSharedMemory) {
   ASSERT_EQ(commandsOf(code).size(), 1);
   EXPECT_EQ(commandsOf(code).front()->blocks, 6 * 3);
   EXPECT_EQ(code.arena_bytes, 0);
-  // The tiny card takes two heads at a time.
-  schema::GpuCodeT inPieces = codeOf(source, tinyCard());
+  // The tiny GPU takes two heads at a time.
+  schema::GpuCodeT inPieces = codeOf(source, tinyGpu());
   EXPECT_EQ(commandsOf(inPieces).front()->turns, 3);
   EXPECT_TRUE(check(source));
 }
 
-TEST_F(GpuPlans, TurnsSideBySideHaveTheirOwnIdsFlagsAndLiveRows) {
+TEST_F(GpuPlans, ParallelIterationsHaveTheirOwnIdsFlagsAndLiveRows) {
   std::string source = R"(
     !xs = tensor<8x300x8xf32>
     !x = tensor<300x8xf32>

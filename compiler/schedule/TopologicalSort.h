@@ -1,4 +1,4 @@
-// The one ordering rule of planning, which depends on nothing but program order.
+// The topological sort of all planning. Its result depends on nothing but program order.
 #pragma once
 
 #include <llvm/ADT/STLExtras.h>
@@ -8,12 +8,12 @@
 
 namespace voltaic::schedule {
 
-/// For each item, those that must come before it. There is no cycle.
+/// For each item, the items that must come before it. They must form no cycle.
 using Prerequisites = std::vector<llvm::SmallVector<int>>;
 
-/// Takes the items in the order of `wanted`, each right after whatever it still waits for.
-inline std::vector<int> orderByNeed(const Prerequisites &prerequisites,
-                                    llvm::ArrayRef<int> wanted) {
+/// Lists the items in the order of `wanted`, each right after its unlisted prerequisites.
+inline std::vector<int> topologicalSort(const Prerequisites &prerequisites,
+                                        llvm::ArrayRef<int> wanted) {
   std::vector<int> order;
   std::vector<bool> seen(prerequisites.size());
   llvm::SmallVector<std::pair<int, size_t>> path;

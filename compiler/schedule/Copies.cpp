@@ -1,5 +1,7 @@
-// Stores each constant weight in the order and the layout in which its kernel reads it.
-#include "compiler/schedule/Sparse.h"
+#include "compiler/schedule/Copies.h"
+
+#include "compiler/schedule/Ports.h"
+#include "compiler/schedule/Storage.h"
 
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
@@ -8,16 +10,9 @@ using namespace mlir;
 namespace voltaic::schedule {
 namespace {
 
-/// The row-major position of an access, in terms of the loops.
-vt::LinearIndex positionOf(const vt::Access &access, size_t loops) {
-  MLIRContext *context = access.tensor.getContext();
-  return {linearize(context, access.indices, computeStrides(vt::shapeOf(access.tensor))), loops};
-}
-
 /// The weight that `group` only rearranges, if there is one.
 vt::ConstantOp copiedWeight(vt::GroupOp group) {
-  if (group.reduces() || group.getInputs().size() != 1 || group.getNumResults() != 1 ||
-      !llvm::hasSingleElement(group.getBody().front()))
+  if (!group.isCopy())
     return {};
   vt::ConstantOp weight = weightBehind(group.getInputs().front());
   Value copy = group.getResult(0);
@@ -33,32 +28,45 @@ vt::ConstantOp copiedWeight(vt::GroupOp group) {
 }
 
 DenseElementsAttr evaluateCopy(vt::GroupOp group, DenseElementsAttr weight) {
-  ArrayRef<int64_t> sizes = group.getSizes();
   SmallVector<vt::Access> accesses = group.getAccesses();
-  vt::LinearIndex from = positionOf(accesses.front(), sizes.size());
-  vt::LinearIndex to = positionOf(accesses.back(), sizes.size());
+  const vt::Access &read = accesses.front(), &write = accesses.back();
+  vt::LinearIndex from(
+      linearize(group.getContext(), read.indices, computeStrides(vt::shapeOf(read.tensor))),
+      group.getSizes().size());
+  auto strides = llvm::map_to_vector(
+      write.loops, [&](int64_t loop) { return loop == vt::kNoLoop ? 0 : from.steps[loop]; });
   auto source = weight.getValues<float>();
-  std::vector<float> values(ShapedType::getNumElements(sizes));
-  auto walk = [&](auto &self, size_t loop, int64_t read, int64_t written) -> void {
-    if (loop == sizes.size()) {
-      values[written] = source[read];
-      return;
-    }
-    for (int64_t index : llvm::seq(sizes[loop]))
-      self(self, loop + 1, read + index * from.steps[loop], written + index * to.steps[loop]);
-  };
-  walk(walk, 0, from.start, to.start);
+  std::vector<float> values;
+  forEachOffset(vt::shapeOf(write.tensor), strides, from.start,
+                [&](int64_t offset) { values.push_back(source[offset]); });
   return DenseElementsAttr::get(vt::typeOf(group.getResult(0)), ArrayRef(values));
 }
 
 } // namespace
 
-Value capturedAs(Value tensor) {
-  auto argument = dyn_cast<BlockArgument>(tensor);
-  auto scan = argument ? dyn_cast<vt::ScanOp>(argument.getOwner()->getParentOp()) : vt::ScanOp();
-  bool isCaptured = scan && argument.getArgNumber() >= scan.getCarriedCount() &&
-                    !scan.isSequence(argument.getArgNumber());
-  return isCaptured ? scan.getOperand(argument.getArgNumber()) : Value();
+Value buildCopy(OpBuilder &builder, Value source, RankedTensorType type) {
+  vt::Loops loops;
+  SmallVector<int64_t> sizes;
+  for (int64_t size : type.getShape()) {
+    loops.push_back(size == 1 ? vt::kNoLoop : std::ssize(sizes));
+    if (size != 1)
+      sizes.push_back(size);
+  }
+  int64_t innermost = storageOf(type).innermostAxis;
+  bool transposes = innermost != storageOf(vt::typeOf(source)).innermostAxis;
+  ArrayAttr loopsAttr = vt::getLoopsAttr(builder, {loops});
+  Location location = source.getLoc();
+  auto copy = vt::GroupOp::create(
+      builder, location, TypeRange(type), transposes ? vt::GroupKind::Relayout : vt::GroupKind::Map,
+      sizes, ArrayRef<int64_t>(), ValueRange(), builder.getArrayAttr({}), source, loopsAttr,
+      Value(), loopsAttr, innermost < 0 ? vt::kNoLoop : loops[innermost], /*split_k_bytes=*/0,
+      /*sparse=*/nullptr, /*dense_because=*/nullptr);
+
+  OpBuilder::InsertionGuard guard(builder);
+  Block *epilogue =
+      builder.createBlock(&copy.getEpilogue(), {}, {type.getElementType()}, {location});
+  vt::YieldOp::create(builder, location, epilogue->getArguments());
+  return copy.getResult(0);
 }
 
 vt::ConstantOp weightBehind(Value tensor) {
@@ -69,12 +77,10 @@ vt::ConstantOp weightBehind(Value tensor) {
 }
 
 void foldWeightCopies(func::FuncOp function) {
-  SmallVector<vt::GroupOp> groups;
-  function.walk([&](vt::GroupOp group) { groups.push_back(group); });
-  for (vt::GroupOp group : groups) {
+  function.walk([](vt::GroupOp group) {
     vt::ConstantOp weight = copiedWeight(group);
     if (!weight)
-      continue;
+      return;
     DenseElementsAttr values = evaluateCopy(group, cast<DenseElementsAttr>(weight.getValue()));
     OpBuilder builder(group);
     auto folded = vt::ConstantOp::create(builder, weight.getLoc(), values.getType(), values);
@@ -83,7 +89,7 @@ void foldWeightCopies(func::FuncOp function) {
     group.erase();
     if (weight.use_empty())
       weight.erase();
-  }
+  });
 }
 
 } // namespace voltaic::schedule

@@ -3,7 +3,6 @@
 #include "compiler/ir/GraphPass.h"
 #include "compiler/schedule/Partition.h"
 #include "compiler/schedule/Passes.h"
-#include "compiler/schedule/Storage.h"
 
 #include <llvm/ADT/SetVector.h>
 #include <mlir/IR/IRMapping.h>
@@ -13,25 +12,29 @@
 using namespace mlir;
 
 namespace voltaic::schedule {
+
+#define GEN_PASS_DEF_DUPLICATEPRODUCERSPASS
+#include "compiler/schedule/Passes.h.inc"
+
 namespace {
 
-/// A vector of these takes less time than fetching one from the level-2 cache or another core.
-constexpr size_t kMostOperations = 8;
-/// A tensor that is smaller than this share of the level-2 cache stays in the level-1 cache anyway.
-constexpr int64_t kLeastShareOfCache = 64;
+/// This many vector ops take less time than one fetch from the level-2 cache or another core.
+constexpr size_t kMaxOperations = 8;
+/// The level-2 cache holds this many tensors that are small enough to stay in the level-1 cache.
+constexpr int64_t kSmallTensorsInCache = 64;
 
 bool isCheap(const Node &node) {
   auto op = dyn_cast_if_present<vt::ElementwiseOp>(node.op);
   return op && !isa<vt::DivOp, vt::SqrtOp, vt::CopyOp>(op);
 }
 
-int64_t sizeOf(Value tensor) { return vt::typeOf(tensor).getNumElements(); }
+int64_t sizeOf(Value tensor) { return vt::denseBytesOf(tensor.getType()); }
 
-class Recomputer {
+class Duplicator {
 public:
-  Recomputer(Block &block, const Target &target)
-      : fewestElements(target.cacheBytes / kLeastShareOfCache / kElementBytes),
-        parts(partition(block)), readers(parts.nodes.size()) {
+  Duplicator(Block &block, const Target &target)
+      : minBytes(target.cacheBytes / kSmallTensorsInCache), parts(partition(block)),
+        readers(parts.nodes.size()) {
     for (const Node &node : parts.nodes)
       for (auto [position, read] : llvm::enumerate(node.reads)) {
         if (read.producer == kNone || parts.nodes[read.producer].group != node.group)
@@ -50,11 +53,11 @@ public:
     bool changed = false;
     for (int index : llvm::reverse(llvm::seq<int>(parts.nodes.size()))) {
       const Node &node = parts.nodes[index];
-      if (!isCheap(node) || node.inTerm || readers[index].empty() || isNeeded.contains(index) ||
-          sizeOf(node.op->getResult(0)) < fewestElements ||
+      if (!isCheap(node) || node.inPrologue || readers[index].empty() || deferred.contains(index) ||
+          sizeOf(node.op->getResult(0)) < minBytes ||
           !llvm::all_of(readers[index], [&](const Reader &reader) { return canInline(reader); }))
         continue;
-      if (std::optional<Recipe> recipe = recipeFor(index); recipe && pays(index, *recipe)) {
+      if (std::optional<Recipe> recipe = recipeFor(index); recipe && isProfitable(index, *recipe)) {
         apply(index, *recipe);
         changed = true;
       }
@@ -69,9 +72,9 @@ private:
   };
 
   struct Recipe {
-    /// Each after those that it reads.
+    /// The nodes to duplicate, in topological order.
     llvm::SetVector<int> steps;
-    /// What it reads from memory, leaving out tensors much smaller than its result.
+    /// The tensors that the steps read from memory, except those much smaller than the result.
     llvm::SetVector<std::pair<Value, int>> sources;
   };
 
@@ -85,7 +88,7 @@ private:
 
   std::optional<Recipe> recipeFor(int index) const {
     Recipe recipe;
-    size_t budget = kMostOperations;
+    size_t budget = kMaxOperations;
     return expand(index, recipe, budget) ? std::optional(std::move(recipe)) : std::nullopt;
   }
 
@@ -118,8 +121,9 @@ private:
     return groups;
   }
 
-  /// An even trade for a single source is made too, as further values may then share that source.
-  bool pays(int index, const Recipe &recipe) const {
+  /// Compares passes over memory. A tie counts as a gain if there is a single source, because
+  /// further values may then share it.
+  bool isProfitable(int index, const Recipe &recipe) const {
     llvm::SetVector<int> groups = groupsReading(index);
     size_t passes = 0;
     for (auto [source, producer] : recipe.sources) {
@@ -135,7 +139,7 @@ private:
     std::map<std::pair<int, bool>, Value> copies;
     for (const Reader &reader : readers[index]) {
       const Node &node = *reader.node;
-      Value &copy = copies[{node.group, node.inTerm || node.isMain()}];
+      Value &copy = copies[{node.group, node.inPrologue || node.isMain()}];
       if (!copy) {
         OpBuilder builder(node.op);
         IRMapping mapping;
@@ -149,37 +153,40 @@ private:
     stored.erase(value);
     for (auto [source, producer] : recipe.sources) {
       stored.insert(source);
-      isNeeded.insert(producer);
+      deferred.insert(producer);
     }
   }
 
-  int64_t fewestElements;
+  int64_t minBytes;
   Partition parts;
   /// For each node, the reads that make it go to memory.
   std::vector<SmallVector<Reader, 2>> readers;
   DenseSet<Value> stored;
   /// The tensors that each group reads from memory.
   DenseSet<std::pair<int, Value>> loads;
-  /// The nodes that a copy reads. They get their turn in the next round.
-  DenseSet<int> isNeeded;
+  /// The nodes that a duplicate reads, which are left for the next round.
+  DenseSet<int> deferred;
+};
+
+struct DuplicateProducersPass : impl::DuplicateProducersPassBase<DuplicateProducersPass> {
+  using Base::Base;
+  void runOnOperation() override {
+    constexpr int kMaxRounds = 3;
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      vt::eraseDeadOps(function.front());
+      (void)vt::forEachBlock(function.front(), [&](Block &block) {
+        bool changed = true;
+        for (int round = 0; changed && round < kMaxRounds; ++round) {
+          changed = Duplicator(block, target).run();
+          // Partitioning leaves behind the copies that it would need.
+          vt::eraseDeadOps(block);
+        }
+        return success();
+      });
+    }
+  }
 };
 
 } // namespace
-
-void recompute(ModuleOp module, const Target &target) {
-  constexpr int kMostRounds = 3;
-  for (func::FuncOp function : module.getOps<func::FuncOp>()) {
-    vt::eraseDeadOps(function.front());
-    (void)vt::forEachBlock(function.front(), [&](Block &block) {
-      bool changed = true;
-      for (int round = 0; changed && round < kMostRounds; ++round) {
-        changed = Recomputer(block, target).run();
-        // Partitioning leaves behind the copies that it would need.
-        vt::eraseDeadOps(block);
-      }
-      return success();
-    });
-  }
-}
 
 } // namespace voltaic::schedule

@@ -1,4 +1,4 @@
-// RUN: voltaic-opt %s --vt-recompute --vt-fuse | FileCheck %s
+// RUN: voltaic-opt %s --vt-duplicate-producers --vt-fuse | FileCheck %s
 
 !x = tensor<64x64xf32>
 !row = tensor<64xf32>
@@ -22,7 +22,7 @@ func.func @centred(%x: !x {vt.port = #vt.port<input>}, %mean: !row {vt.port = #v
   return %y : !x
 }
 
-// A quotient is dear, and a factor has to be in memory.
+// A quotient is expensive, and a factor has to be in memory.
 // CHECK-LABEL: @kept
 // CHECK-COUNT-1: arith.divf
 // CHECK-NOT: arith.divf

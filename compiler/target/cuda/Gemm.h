@@ -1,0 +1,79 @@
+// A contraction as a GEMM (a batch of matrix products), and the choice of its tile.
+#pragma once
+
+#include "compiler/target/cuda/GpuTarget.h"
+#include "compiler/target/cuda/Program.h"
+
+namespace voltaic::cuda {
+
+/// How a factor is copied into shared memory. device/Contract.cuh defines each way.
+enum class Staging { VectorsOfTerms, VectorsOfLines, ScalarsAlongTerms, ScalarsAlongLines };
+
+struct Factor {
+  const Operand *operand;
+  /// The rows of the left factor, or the columns of the right.
+  Axis lines;
+  Staging staging;
+
+  bool takesVectors() const { return staging <= Staging::VectorsOfLines; }
+};
+
+struct Gemm {
+  /// Returns nothing for any other sum, and for a contraction too thin to gain from tiles.
+  static std::optional<Gemm> of(const Nest &nest);
+
+  Axis batch;
+  Factor left;
+  /// The factors are ordered so that the results are contiguous along the lines of the right one.
+  Factor right;
+  /// The number of terms that one block sums.
+  int64_t terms;
+
+  int64_t rows() const { return left.lines.size(); }
+  int64_t columns() const { return right.lines.size(); }
+  int64_t chains() const { return llvm::divideCeilSigned(terms, vt::kChainLength); }
+};
+
+/// The results that one block computes, and how its warps and threads divide them.
+struct Tile {
+  int64_t threadRows;
+  int64_t threadColumns;
+  int64_t warpsDown;
+  int64_t warpsAcross;
+  /// The terms that are staged in shared memory at once.
+  int64_t depth;
+  /// The split-K factor within the block: 1, or a slice of the threads for each chain.
+  int64_t splitK;
+  /// The blocks that a multiprocessor can hold at once.
+  int64_t occupancy = 0;
+  /// The estimated time of the whole GEMM.
+  double cycles = 0;
+
+  int64_t rows() const { return warpsDown * 4 * threadRows; }
+  int64_t columns() const { return warpsAcross * 8 * threadColumns; }
+  int64_t countDown(const Gemm &gemm) const { return llvm::divideCeilSigned(gemm.rows(), rows()); }
+  int64_t countAcross(const Gemm &gemm) const {
+    return llvm::divideCeilSigned(gemm.columns(), columns());
+  }
+  int64_t sliceThreads() const { return warpsDown * warpsAcross * kWarp; }
+  int64_t threads() const { return splitK * sliceThreads(); }
+  int64_t sharedBytes() const {
+    return splitK * std::max(2 * depth * (rows() + columns() + 8), rows() * columns()) *
+           vt::kAccumulatorBytes;
+  }
+};
+
+/// Chooses the tile of a GEMM that has a kernel to itself, with a block for each tile.
+Tile chooseTile(const Gemm &gemm, const GpuTarget &gpu);
+
+/// The rows that a block should own in a kernel that `gemm` shares with other nests.
+int64_t fusedBlockRows(const Gemm &gemm, const GpuTarget &gpu);
+/// Chooses the tile in such a fused kernel, where a block computes all the columns of its `rows`.
+Tile chooseFusedTile(const Gemm &gemm, int64_t rows, const GpuTarget &gpu);
+
+/// The time in which the whole GPU moves `bytes` through its level-2 cache.
+double streamCycles(int64_t bytes, const GpuTarget &gpu);
+/// What one more kernel costs, if it has to read `bytes` that the one before it wrote.
+double kernelBoundaryCycles(int64_t bytes, const GpuTarget &gpu);
+
+} // namespace voltaic::cuda
