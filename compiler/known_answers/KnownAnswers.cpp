@@ -97,10 +97,10 @@ std::unique_ptr<schema::TrialT> makeTrial(func::FuncOp entry) {
     size_t count = vt::typeOf(argument).getNumElements();
     pattern.resize(std::min(pattern.size(), count));
     arguments.push_back(
-        reference::Tensor::fromWords(argument.getType(), schema::repeatPattern(pattern, count)));
+        reference::Tensor::fromBits(argument.getType(), schema::repeatPattern(pattern, count)));
   }
   for (const reference::Tensor &result : llvm::cantFail(reference::run(entry, arguments))) {
-    Words words = result.toWords();
+    Words words = result.toBits();
     if (result.type.getElementType().isF32())
       schema::equateNans(words);
     trial->digests.push_back(llvm::xxh3_64bits(

@@ -8,21 +8,21 @@ Tensor Tensor::zeros(mlir::Type type) {
 }
 
 Tensor Tensor::fromAttribute(mlir::ElementsAttr attribute) {
-  std::vector<uint32_t> words;
+  std::vector<uint32_t> bits;
   if (attribute.getElementType().isF32())
     for (const llvm::APFloat &value : attribute.getValues<llvm::APFloat>())
-      words.push_back(value.bitcastToAPInt().getZExtValue());
+      bits.push_back(value.bitcastToAPInt().getZExtValue());
   else
     for (const llvm::APInt &value : attribute.getValues<llvm::APInt>())
-      words.push_back(value.getZExtValue());
-  return fromWords(attribute.getType(), words);
+      bits.push_back(value.getZExtValue());
+  return fromBits(attribute.getType(), bits);
 }
 
-Tensor Tensor::fromWords(mlir::Type type, llvm::ArrayRef<uint32_t> words) {
+Tensor Tensor::fromBits(mlir::Type type, llvm::ArrayRef<uint32_t> bits) {
   Tensor tensor = zeros(type);
   Scalar scalar(0.0, tensor.element());
-  for (auto [value, word] : llvm::zip_equal(tensor.values, words)) {
-    scalar.bits = word;
+  for (auto [value, pattern] : llvm::zip_equal(tensor.values, bits)) {
+    scalar.bits = pattern;
     value = scalar.asDouble();
   }
   return tensor;
@@ -37,13 +37,13 @@ mlir::DenseElementsAttr Tensor::toAttribute() const {
   return DenseElementsAttr::get(type, llvm::ArrayRef(llvm::to_vector_of<bool>(values)));
 }
 
-std::vector<uint32_t> Tensor::toWords() const {
+std::vector<uint32_t> Tensor::toBits() const {
   DType kind = element();
-  std::vector<uint32_t> words;
-  words.reserve(values.size());
+  std::vector<uint32_t> bits;
+  bits.reserve(values.size());
   for (double value : values)
-    words.push_back(Scalar(value, kind).bits);
-  return words;
+    bits.push_back(Scalar(value, kind).bits);
+  return bits;
 }
 
 } // namespace voltaic::reference

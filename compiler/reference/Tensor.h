@@ -15,10 +15,10 @@ struct Tensor {
   static Tensor zeros(mlir::Type type);
   static Tensor fromAttribute(mlir::ElementsAttr attribute);
   /// Takes the `Scalar::bits` of each element.
-  static Tensor fromWords(mlir::Type type, llvm::ArrayRef<uint32_t> words);
+  static Tensor fromBits(mlir::Type type, llvm::ArrayRef<uint32_t> bits);
 
   mlir::DenseElementsAttr toAttribute() const;
-  std::vector<uint32_t> toWords() const;
+  std::vector<uint32_t> toBits() const;
 
   DType element() const { return vt::dtypeOf(type); }
 };

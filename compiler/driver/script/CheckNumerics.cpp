@@ -27,7 +27,7 @@ Tensor stateArgument(mlir::BlockArgument argument, rt::Device &device) {
   device.exportState(
       **std::ranges::find(state, schedule::stateOf(argument).str(), &schema::StateTensorT::name),
       words.data());
-  return Tensor::fromWords(argument.getType(), words);
+  return Tensor::fromBits(argument.getType(), words);
 }
 
 /// Overwrites the padding rows with a real row. Padding enters no sum, but NaNs that arise in it
@@ -56,7 +56,7 @@ std::vector<Tensor> argumentsOf(FuncOp train, rt::Device &device, const rt::Call
     Tensor &tensor = arguments.emplace_back(Tensor::zeros(argument.getType()));
     if (port == ports.size() || *ports[port] != wanted)
       continue;
-    tensor = Tensor::fromWords(argument.getType(), {wordsAt(port++), tensor.values.size()});
+    tensor = Tensor::fromBits(argument.getType(), {wordsAt(port++), tensor.values.size()});
     if (livePort && schema::isBatch(wanted.role))
       fillPadding(tensor, *wordsAt(*livePort));
   }

@@ -28,7 +28,7 @@ TEST(RandomBits, KeysFoldAsTheRuntimeSplitsThem) {
   vt::Key child = g.foldIn(keyIn(g, key), g.integer(7));
   g.setResults({child.word0, child.word1});
   std::vector<reference::Tensor> words = g.run();
-  EXPECT_EQ((rt::Key{words[0].toWords()[0], words[1].toWords()[0]}), rt::split(key, 7));
+  EXPECT_EQ((rt::Key{words[0].toBits()[0], words[1].toBits()[0]}), rt::split(key, 7));
 }
 
 TEST(RandomBits, UniformDrawsAreThoseOfJax) {

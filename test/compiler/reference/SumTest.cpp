@@ -83,7 +83,7 @@ TEST(Order, NoReductionOfNegativeZerosIsNegative) {
   g.setResults({g.sum(zeros, {0}), g.sum(zeros, {1}), g.max(zeros, {1}),
                 g.contract(zeros, {0, 1}, g.floatConstant(1, {32}), {1}, 1)});
   for (const reference::Tensor &result : g.run())
-    EXPECT_EQ(result.toWords().front(), 0U);
+    EXPECT_EQ(result.toBits().front(), 0U);
 }
 
 TEST(Order, TheGreatestTermIsNanIfAnyIs) {
@@ -148,7 +148,7 @@ TEST(ShortBatch, GivesTheBitsOfAFullBatchOfItsSize) {
 TEST(ShortBatch, OfNoRowsGivesZeros) {
   for (Model model : {alongFirstAxis, mergedWithNextAxis, alongLastAxis})
     for (const reference::Tensor &result : step(model, 4, 0))
-      EXPECT_THAT(result.toWords(), ::testing::Each(0U));
+      EXPECT_THAT(result.toBits(), ::testing::Each(0U));
 }
 
 } // namespace

@@ -80,7 +80,7 @@ struct Pruned {
 
   /// Returns whether a kernel then skips zeros.
   bool embed() {
-    const std::vector<uint32_t> words = w.toWords();
+    const std::vector<uint32_t> words = w.toBits();
     sparse::embedState(function, {{"w", {words, /*isPruned=*/true}}});
     return llvm::cantFail(pipeline::printStage(*module, pipeline::Stage::Schedule, {}))
                .find("vt.sparse") != std::string::npos;

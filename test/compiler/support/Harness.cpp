@@ -47,7 +47,7 @@ std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
   auto load = [&] {
     size_t port = 0;
     for (auto [argument, tensor] : llvm::zip_equal(function.getArguments(), arguments)) {
-      std::vector<uint32_t> words = tensor.toWords();
+      std::vector<uint32_t> words = tensor.toBits();
       const void *values = words.data();
       if (StringAttr state = schedule::stateOf(argument))
         backend->invoke(stateNamed(state).import_entry, &values, nullptr);
@@ -70,7 +70,7 @@ std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
       backend->invoke(stateNamed(state).export_entry, nullptr, &values);
     else
       llvm::copy(call.output<uint32_t>(port++), words.begin());
-    results.push_back(Tensor::fromWords(returned.get().getType(), words));
+    results.push_back(Tensor::fromBits(returned.get().getType(), words));
   }
   return results;
 }
