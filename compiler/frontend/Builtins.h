@@ -21,7 +21,7 @@ void addLoops(Scope &scope);
 void addMistakes(Scope &scope);
 void addWeights(Scope &scope);
 
-/// `value` with `f` applied to each item that is not a list, however deep.
+/// Gives `value` with `f` applied to each item that is not a list, however deep.
 Value mapLeaves(const Value &value, llvm::function_ref<Value(const Value &)> f);
 
 } // namespace voltaic::frontend::builtins

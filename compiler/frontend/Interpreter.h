@@ -34,7 +34,6 @@ public:
   ~Interpreter();
 
   Tape &tape() { return tape_; }
-  Commands &commands() { return commands_; }
   lang::Diagnostics &diagnostics() { return diagnostics_; }
   const ScopePtr &globals() const { return globals_; }
   const ScopePtr &library() const { return library_; }

@@ -374,14 +374,15 @@ TrainSettings readTrain(const BlockContext &context, const lang::Train &train, M
 
 void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSettings &model,
                 bool hasLabels) {
-  auto choose = [&](std::string name, Maybe &choice, std::vector<Value> arguments) {
+  auto choose = [&](std::string name, Maybe &choice, std::string_view automatic,
+                    std::vector<Value> arguments) {
     if (!choice)
-      choice = given(interpreter.callLibrary("_automatic_" + name, std::move(arguments)),
-                     "automatic", settings.span);
+      choice = given(interpreter.callLibrary(automatic, std::move(arguments)), "automatic",
+                     settings.span);
     addSetting(settings.shown, std::move(name), choice->text, choice->origin);
   };
-  choose("loss", settings.loss, {{hasLabels}, model.activation});
-  choose("metrics", settings.metrics, {withoutPresets(settings.loss->value)});
+  choose("loss", settings.loss, "_automatic_loss", {{hasLabels}, model.activation});
+  choose("metrics", settings.metrics, "_automatic_metrics", {withoutPresets(settings.loss->value)});
 }
 
 bool isLibraryFunction(Interpreter &interpreter, const Value &value, std::string_view name) {

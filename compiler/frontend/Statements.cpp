@@ -111,39 +111,32 @@ Interpreter::Outcome Interpreter::executeLoop(const lang::Loop &node, const Scop
 
 void Interpreter::iterate(const lang::Iteration &iteration, const ScopePtr &scope, Scope &target,
                           llvm::function_ref<bool()> body) {
-  auto runWith = [&](const Value &item) {
-    revision_ += &target == globals_.get();
-    std::vector<Value> parts = unpack(read(item), iteration.variables.size());
-    for (auto [variable, part] : llvm::zip_equal(iteration.variables, parts))
-      target.bind(variable.text, Namespace::Variable, {read(part)});
-    return body();
-  };
-  Value source = evaluate(*iteration.source, scope);
+  const Value source = evaluate(*iteration.source, scope);
   moveTo(iteration.source->span);
-  if (const auto *tensor = source.as<Tensor>(); tensor && !iteration.end) {
-    if (vt::rankOf(tensor->value) == 0)
-      throw Error("the count of a loop must be known at compile time, but is {}", describe(source));
-    for (int64_t i : llvm::seq(vt::shapeOf(tensor->value).front()))
-      if (!runWith({Tensor{indexTensor(*this, tensor->value, Subscript{.start = {i}})}}))
-        return;
-    return;
-  }
-  if (source.is<ListPtr>() && !iteration.end) {
-    for (const Value &item : (*source.as<ListPtr>())->items)
-      if (!runWith(item))
-        return;
-    return;
-  }
+  const auto *tensor = iteration.end ? nullptr : source.as<Tensor>();
+  const auto *list = iteration.end ? nullptr : source.as<ListPtr>();
+  if (tensor && vt::rankOf(tensor->value) == 0)
+    throw Error("the count of a loop must be known at compile time, but is {}", describe(source));
   int64_t begin = 0;
-  int64_t end = toInteger(source, "a bound of `for`");
+  int64_t end = tensor ? vt::shapeOf(tensor->value).front()
+                : list ? std::ssize((*list)->items)
+                       : toInteger(source, "a bound of `for`");
   if (iteration.end) {
     Value bound = evaluate(*iteration.end, scope);
     moveTo(iteration.end->span);
     begin = std::exchange(end, toInteger(bound, "a bound of `for`"));
   }
-  for (int64_t i = begin; i < end; ++i)
-    if (!runWith({i}))
+  for (int64_t i = begin; i < end; ++i) {
+    const Value item = tensor ? wrap(indexTensor(*this, tensor->value, Subscript{.start = {i}}))
+                       : list ? (*list)->items[i]
+                              : Value{i};
+    revision_ += &target == globals_.get();
+    std::vector<Value> parts = unpack(read(item), iteration.variables.size());
+    for (auto [variable, part] : llvm::zip_equal(iteration.variables, parts))
+      target.bind(variable.text, Namespace::Variable, {read(part)});
+    if (!body())
       return;
+  }
 }
 
 void Interpreter::declare(const lang::Declare &node, const ScopePtr &scope) {
