@@ -38,7 +38,7 @@ PlanExplanation explainPlan(CompilationUnit &unit, const ExplainOptions &options
   auto function = plan.module.get().lookupSymbol<mlir::func::FuncOp>(entry);
   auto shard = function ? vt::findEntry(*plan.module, vt::keyOf(function).shard()) : nullptr;
   const std::string shown = shard ? shard.getName().str() : entry;
-  PlanExplanation explanation{explain::explain(*plan.module, shown, plan.target),
+  PlanExplanation explanation{explain::explain(shard ? shard : function, plan.target),
                               lowered.program.model, entry, plan.target.name,
                               plan.strategies.at(shown)};
   llvm::append_range(explanation.axes, explainRows(lowered, *plan.module));

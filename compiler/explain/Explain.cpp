@@ -70,8 +70,9 @@ Decision explainSparsity(GroupOp group, vt::SparseAttr weight) {
 
 class Explainer {
 public:
-  Explainer(ModuleOp module, func::FuncOp function, const schedule::Target &target)
-      : module(module), function(function), target(target), sites(cpu::numberLaunches(module)) {
+  Explainer(func::FuncOp function, const schedule::Target &target)
+      : module(function->getParentOfType<ModuleOp>()), function(function), target(target),
+        sites(cpu::numberLaunches(module)) {
     function.walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (isa<GroupOp, vt::ScanOp>(op))
         numbers.try_emplace(op, numbers.size() + 1);
@@ -334,8 +335,8 @@ private:
 
 } // namespace
 
-Explanation explain(ModuleOp planned, StringRef entry, const schedule::Target &target) {
-  return Explainer(planned, planned.lookupSymbol<func::FuncOp>(entry), target).run();
+Explanation explain(func::FuncOp entry, const schedule::Target &target) {
+  return Explainer(entry, target).run();
 }
 
 } // namespace voltaic::explain

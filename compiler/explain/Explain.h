@@ -3,7 +3,7 @@
 
 #include "compiler/schedule/Target.h"
 
-#include <mlir/IR/BuiltinOps.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 
 namespace voltaic::explain {
 
@@ -32,6 +32,6 @@ struct Explanation {
 };
 
 /// Explains one entry point of a module that has been planned for `target`.
-Explanation explain(mlir::ModuleOp planned, llvm::StringRef entry, const schedule::Target &target);
+Explanation explain(mlir::func::FuncOp entry, const schedule::Target &target);
 
 } // namespace voltaic::explain

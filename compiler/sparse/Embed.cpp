@@ -11,11 +11,14 @@ using namespace mlir;
 namespace voltaic::sparse {
 namespace {
 
-DenseElementsAttr attributeOf(RankedTensorType type, ArrayRef<uint32_t> words) {
-  if (type.getElementType().isInteger(1))
-    return DenseElementsAttr::get(type, ArrayRef<bool>(llvm::to_vector_of<bool>(words)));
-  return DenseElementsAttr::getFromRawBuffer(
-      type, {reinterpret_cast<const char *>(words.data()), words.size() * sizeof(uint32_t)});
+DenseElementsAttr attributeOf(RankedTensorType type, ArrayRef<std::byte> bytes) {
+  ArrayRef raw(reinterpret_cast<const char *>(bytes.data()), bytes.size());
+  if (vt::dtypeOf(type) != vt::DType::Bool)
+    return DenseElementsAttr::getFromRawBuffer(type, raw);
+  Type stored = IntegerType::get(type.getContext(), 8 * schema::sizeOf(vt::DType::Bool));
+  return DenseElementsAttr::getFromRawBuffer(type.clone(stored), raw)
+      .mapValues(type.getElementType(),
+                 [](const APInt &value) { return APInt(1, !value.isZero()); });
 }
 
 } // namespace
@@ -29,7 +32,7 @@ void embedState(func::FuncOp function, const llvm::StringMap<KnownTensor> &known
     if (found == known.end())
       continue;
     auto constant = vt::ConstantOp::create(b, function.getLoc(), argument.getType(),
-                                           attributeOf(vt::typeOf(argument), found->second.words));
+                                           attributeOf(vt::typeOf(argument), found->second.bytes));
     constant->setDiscardableAttr(vt::kWeightAttr, name);
     if (found->second.isPruned)
       constant->setDiscardableAttr(vt::kPrunedAttr, b.getUnitAttr());

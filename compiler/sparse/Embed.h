@@ -2,13 +2,12 @@
 #pragma once
 
 #include "compiler/ir/Ops.h"
-#include "schema/manifest_generated.h"
 
 namespace voltaic::sparse {
 
 struct KnownTensor {
-  /// The bits of each element, row-major.
-  llvm::ArrayRef<uint32_t> words;
+  /// The elements in row-major order, each stored as runtime/abi/DType.h describes.
+  llvm::ArrayRef<std::byte> bytes;
   /// Whether products may skip its zeros.
   bool isPruned = false;
 };

@@ -21,7 +21,7 @@ llvm::StringMap<sparse::KnownTensor> knownOf(const rt::Weights &weights, bool on
   llvm::StringMap<sparse::KnownTensor> known;
   for (const rt::Tensor &tensor : weights)
     if (const bool isPruned = masked.contains(tensor.name); isPruned || !onlyPruned)
-      known[tensor.name] = {{tensor.as<uint32_t>().data(), tensor.size()}, isPruned};
+      known[tensor.name] = {tensor.bytes, isPruned};
   return known;
 }
 

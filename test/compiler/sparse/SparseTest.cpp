@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
+#include <span>
 
 namespace voltaic::testing {
 namespace {
@@ -80,8 +81,9 @@ struct Pruned {
 
   /// Returns whether a kernel then skips zeros.
   bool embed() {
-    const std::vector<uint32_t> words = w.toBits();
-    sparse::embedState(function, {{"w", {words, /*isPruned=*/true}}});
+    const auto values = llvm::to_vector_of<float>(w.values);
+    const auto bytes = std::as_bytes(std::span(values));
+    sparse::embedState(function, {{"w", {{bytes.data(), bytes.size()}, /*isPruned=*/true}}});
     return llvm::cantFail(pipeline::printStage(*module, pipeline::Stage::Schedule, {}))
                .find("vt.sparse") != std::string::npos;
   }
@@ -108,6 +110,20 @@ TEST_F(Sparse, RandomLayersGiveTheBitsOfTheMaskedDenseOnes) {
     EXPECT_TRUE(layer.embed()) << source;
     EXPECT_TRUE(deviceGivesBits(*layer.module, layer.x, expected)) << "seed " << seed << source;
   }
+}
+
+TEST_F(Sparse, EmbeddedBoolsAreReadAtTheirStoredSize) {
+  auto module = mlir::parseSourceString<mlir::ModuleOp>(R"(
+    func.func @infer(%mask: tensor<3xi1> {vt.state = "mask"}) -> tensor<3xi1> {
+      return %mask : tensor<3xi1>
+    })",
+                                                        context.get());
+  auto function = *module->getOps<mlir::func::FuncOp>().begin();
+  const std::array<int32_t, 3> stored{1, 0, 1};
+  const auto bytes = std::as_bytes(std::span(stored));
+  sparse::embedState(function, {{"mask", {{bytes.data(), bytes.size()}}}});
+  auto constant = llvm::cast<vt::ConstantOp>(function.front().front());
+  EXPECT_TRUE(llvm::equal(constant.getValue().getValues<bool>(), std::array{true, false, true}));
 }
 
 TEST_F(Sparse, TwoOfFourStaysDenseAndKeepsItsBits) {
