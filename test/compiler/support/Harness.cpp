@@ -7,9 +7,8 @@
 #include "compiler/target/cpu/Machine.h"
 #include "compiler/target/cpu/Tactic.h"
 #include "compiler/transforms/Passes.h"
-#include "runtime/backends/cpu/CpuBackend.h"
-#include "runtime/backends/cuda/GpuBackend.h"
-#include "runtime/exec/Executor.h"
+#include "runtime/backends/Open.h"
+#include "runtime/backends/cuda/GpuDevice.h"
 #include "test/compiler/support/Difference.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -29,13 +28,10 @@ std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
     return **llvm::find_if(artifact.manifest().state,
                            [&](const auto &tensor) { return tensor->name == name.getValue(); });
   };
-  rt::ThreadPool pool(threads);
-  // An `Executor` would first put the GPU through the known-answer check.
-  std::unique_ptr<rt::Backend> backend;
-  if (device == schema::Device::Cpu)
-    backend = std::make_unique<rt::CpuBackend>(artifact, pool);
-  else
-    backend = std::make_unique<rt::cuda::GpuBackend>(artifact);
+  // `openDevice` would first put a GPU through the known-answer check.
+  const std::unique_ptr<rt::Device> backend = device == schema::Device::Cpu
+                                                  ? rt::openDevice(artifact, threads)
+                                                  : std::make_unique<rt::cuda::GpuDevice>(artifact);
   const auto &entries = artifact.manifest().entries;
   const auto entry = std::ranges::find(entries, function.getName().str(), &schema::EntryT::name);
   rt::Call call(artifact, static_cast<uint32_t>(entry - entries.begin()));
@@ -47,30 +43,28 @@ std::vector<Tensor> execute(const rt::Artifact &artifact, func::FuncOp function,
   auto load = [&] {
     size_t port = 0;
     for (auto [argument, tensor] : llvm::zip_equal(function.getArguments(), arguments)) {
-      std::vector<uint32_t> words = tensor.toBits();
-      const void *values = words.data();
+      std::vector<uint32_t> bits = tensor.toBits();
       if (StringAttr state = schedule::stateOf(argument))
-        backend->invoke(stateNamed(state).import_entry, &values, nullptr);
+        backend->importState(stateNamed(state), bits.data());
       else if (takesNext(argument, port))
-        llvm::copy(words, call.input<uint32_t>(port++).begin());
+        llvm::copy(bits, call.input<uint32_t>(port++).begin());
     }
   };
   // The second call meets what the first left in the arena and in scratch memory.
   for (int repeat = 0; repeat < 2; ++repeat) {
     load();
-    backend->invoke(call.entryIndex(), call.inputData(), call.outputData());
+    backend->run(call);
   }
 
   std::vector<Tensor> results;
   size_t port = 0;
   for (OpOperand &returned : schedule::returnedBy(function)) {
-    std::vector<uint32_t> words(vt::typeOf(returned.get()).getNumElements());
-    void *values = words.data();
+    std::vector<uint32_t> bits(vt::typeOf(returned.get()).getNumElements());
     if (StringAttr state = schedule::stateOf(returned))
-      backend->invoke(stateNamed(state).export_entry, nullptr, &values);
+      backend->exportState(stateNamed(state), bits.data());
     else
-      llvm::copy(call.output<uint32_t>(port++), words.begin());
-    results.push_back(Tensor::fromBits(returned.get().getType(), words));
+      llvm::copy(call.output<uint32_t>(port++), bits.begin());
+    results.push_back(Tensor::fromBits(returned.get().getType(), bits));
   }
   return results;
 }
@@ -98,11 +92,11 @@ std::vector<schedule::Target> runnableTargets() {
   cramped.name += "-with-a-tiny-cache";
   cramped.cacheBytes = 4096;
   // Each call moves every site on to its next tactic.
-  static size_t turn = 0;
+  static size_t shift = 0;
   constexpr size_t kSites = 1000;
-  for (size_t site : llvm::seq(turn, turn + kSites))
+  for (size_t site : llvm::seq(shift, shift + kSites))
     cramped.tactics.push_back(site % cpu::kTactics.size());
-  ++turn;
+  ++shift;
   return targets;
 }
 
