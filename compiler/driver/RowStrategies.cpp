@@ -80,11 +80,11 @@ public:
     const int64_t steps = std::min(order.stepsPerEpoch(), kMaxSampledSteps);
     for (int64_t step = 0; step < steps; ++step) {
       const auto [source, members] = order.batchOf(step);
-      rt::RowInterner numbering(*source, members.size());
+      rt::RowInterner interner(*source, members.size());
       for (const uint32_t row : members)
-        numbering.numberOf(row);
+        interner.numberOf(row);
       rows += std::ssize(members);
-      distinct += std::ssize(numbering.firstRows());
+      distinct += std::ssize(interner.firstRows());
     }
     result.reason += fmt::format("; in the first {}, {}% of the rows repeat one in their own batch",
                                  counted(steps, "step"), percent(rows - distinct, rows));

@@ -109,7 +109,7 @@ PruningReport sparsify(CompilationUnit &unit, const SparsifyOptions &options, co
   guard.check(options.output);
 
   const rt::Weights original = readAllWeights(lowered, options.weights);
-  const rt::SavedPreprocessing encoding = rt::readPreprocessing(options.weights);
+  const rt::SavedPreprocessing preprocessing = rt::readPreprocessing(options.weights);
   rt::Weights weights = original;
   PruningReport report;
   const std::vector<Matrix> matrices = selectMatrices(lowered, options);
@@ -132,7 +132,7 @@ PruningReport sparsify(CompilationUnit &unit, const SparsifyOptions &options, co
     const rt::Artifact artifact = compileToRun(lowered, {}, placement, log);
     const auto measure = [&](const rt::Weights &values) {
       return rt::Model(artifact, values, lowered.seed, options.target.threads, placement.device)
-          .evaluate(*lowered.program.dataset, encoding);
+          .evaluate(*lowered.program.dataset, preprocessing);
     };
     report.before = measure(original);
     report.after = measure(weights);
@@ -141,7 +141,7 @@ PruningReport sparsify(CompilationUnit &unit, const SparsifyOptions &options, co
                          "is not measured",
                          lowered.program.model));
   }
-  rt::writeWeights(options.output, weights, encoding.value_or(schema::EncodingT()));
+  rt::writeWeights(options.output, weights, preprocessing.value_or(schema::EncodingT()));
   return report;
 }
 

@@ -181,7 +181,7 @@ void ScriptBuilder::warnIfUntrained(const std::string &name, const Instance &mod
                                                  name));
 }
 
-/// Describes the dataset under the encoding of the model's weights, which it leaves in `saved`.
+/// Describes the dataset under the preprocessing of the model's weights, and sets `saved` to that.
 schema::DatasetT ScriptBuilder::describeForTraining(const ModelUse &use, const Dataset &dataset,
                                                     const TrainSettings &settings,
                                                     Lowering &lowering, FoundEncoding &saved) {

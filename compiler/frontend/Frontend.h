@@ -16,7 +16,7 @@ struct DatasetHints {
   int64_t inputWidth = 0;
   int64_t outputWidth = 0;
   int64_t batch = 0;
-  /// The encoding that the model's weights were trained with, or null.
+  /// The preprocessing that the model's weights were trained with, or null.
   const schema::EncodingT *saved = nullptr;
 };
 
@@ -33,9 +33,10 @@ public:
   virtual int64_t countClasses(const LoweredProgram &program) = 0;
   /// Returns how many predictions `infer` would make for the file, or 0 if that is not known yet.
   virtual int64_t countInputRows(const LoweredProgram &program, const std::string &file) = 0;
-  /// Returns the encoding that was saved with the weights in a file, or nothing if that is not
+  /// Returns the preprocessing that was saved with the weights in a file, or nothing if that is not
   /// known yet. `index` counts the calls of this method from 0.
-  virtual std::optional<schema::EncodingT> encodingIn(const std::string &file, size_t index) = 0;
+  virtual std::optional<schema::EncodingT> preprocessingIn(const std::string &file,
+                                                           size_t index) = 0;
 };
 
 /// `--set name=value`. The name is a top-level variable, or `train.x`, `dataset.x` or `model.x`

@@ -75,7 +75,7 @@ schema::Fields ScriptBuilder::likelyInputs(const ModelUse &use) {
   return layers.empty() ? schema::Fields() : oneInputOf(layers.front());
 }
 
-FoundEncoding ScriptBuilder::encodingOf(const ModelUse &use) {
+FoundEncoding ScriptBuilder::preprocessingOf(const ModelUse &use) {
   return preprocessing_.of(use.model, [&] {
     InputBatch batch;
     const Dataset *only = datasets_.only();
@@ -189,7 +189,7 @@ void ScriptBuilder::save(const lang::Save &node, const ScopePtr &scope) {
         .at(node.value->span)
         .help(value.is<InstancePtr>() ? "name it first, as in `part = net.encoder`" : "");
   UsePtr use = useModel({name->text, node.value->span}, scope);
-  const FoundEncoding &saved = savedEncodings_[absolutePathOf(path)] = encodingOf(*use);
+  const FoundEncoding &saved = savedPreprocessing_[absolutePathOf(path)] = preprocessingOf(*use);
   addWeightsStatement(use, {span, action::Save{path}, nullptr, saved});
 }
 
@@ -202,12 +202,12 @@ void ScriptBuilder::load(const lang::Load &node, const ScopePtr &scope) {
   const std::string path = inputPathOf(*node.path, scope);
   script_.loadedPaths[path] = pathOf(*node.path, scope);
   std::optional<FoundEncoding> saved;
-  if (auto own = savedEncodings_.find(absolutePathOf(path)); own != savedEncodings_.end()) {
+  if (auto own = savedPreprocessing_.find(absolutePathOf(path)); own != savedPreprocessing_.end()) {
     saved = own->second;
   } else {
-    if (auto encoding = host_.encodingIn(path, script_.loadedEncodings.size()))
-      saved.emplace().known = std::move(*encoding);
-    script_.loadedEncodings.push_back(saved ? saved->known : schema::EncodingT());
+    if (auto preprocessing = host_.preprocessingIn(path, script_.loadedPreprocessing.size()))
+      saved.emplace().known = std::move(*preprocessing);
+    script_.loadedPreprocessing.push_back(saved ? saved->known : schema::EncodingT());
   }
   interpreter_.moveTo(span);
   preprocessing_.noteLoad(use->model, saved);
@@ -228,7 +228,7 @@ void ScriptBuilder::inferFile(const lang::InferFile &node, const ScopePtr &scope
         .help("train the model first, or declare one dataset with a `shape`");
   ProgramPtr program = programToInfer(
       *use, inputs, [&](const LoweredProgram &it) { return host_.countInputRows(it, input); });
-  addStatement({span, action::InferFile{input, output}, program, encodingOf(*use)});
+  addStatement({span, action::InferFile{input, output}, program, preprocessingOf(*use)});
 }
 
 std::vector<std::string> ScriptBuilder::readRow(const lang::Property &row, const ScopePtr &scope) {
@@ -269,7 +269,7 @@ void ScriptBuilder::inferRows(const lang::InferRows &node, const ScopePtr &scope
   interpreter_.moveTo(span);
   ProgramPtr program =
       programToInfer(*use, inputs, [&](const LoweredProgram &) { return std::ssize(rows); });
-  addStatement({span, action::InferRows{std::move(rows)}, program, encodingOf(*use)});
+  addStatement({span, action::InferRows{std::move(rows)}, program, preprocessingOf(*use)});
 }
 
 void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) {
@@ -283,7 +283,7 @@ void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) 
                 use->name)
         .help("train it on a dataset with a `context`, or declare that dataset as the only one");
 
-  const FoundEncoding saved = encodingOf(*use);
+  const FoundEncoding saved = preprocessingOf(*use);
   if (!use->isTrained)
     datasets_.followLoaded(*datasets_.only(), saved);
   // The dataset gives the window, but the weights decide what the tokens are.

@@ -15,7 +15,7 @@ struct InputBatch {
 };
 
 /// A model's encoding, with what the compiler needs to compare it with another.
-struct FoundEncoding : ModelEncoding {
+struct FoundEncoding : ModelPreprocessing {
   /// If `known` has only the sizes of the statistics: the dataset that they are measured on.
   const Dataset *measuredOn = nullptr;
   /// Whether any of it comes from a weight file.

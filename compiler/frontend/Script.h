@@ -15,12 +15,12 @@ namespace voltaic::frontend {
 
 /// How a model's inputs are preprocessed and its outputs named. Some of that is known only once a
 /// `train` or a `load` has run, so those statements are numbered together from 0 to refer to them.
-struct ModelEncoding {
+struct ModelPreprocessing {
   /// What is known at compile time. Statistics that are yet to be measured have only their sizes.
   schema::EncodingT known = {};
   /// The statement whose statistics replace those in `known`, or -1.
   int64_t statisticsFrom = -1;
-  /// The statement whose encoding replaces all of `known`, or -1.
+  /// The statement whose preprocessing replaces all of `known`, or -1.
   int64_t allFrom = -1;
 };
 
@@ -30,7 +30,7 @@ struct StatisticsTensor {
 
   std::string name;
   std::vector<int64_t> shape;
-  /// The `train` or `load` that gives the statistics, numbered as in `ModelEncoding`.
+  /// The `train` or `load` that gives the statistics, numbered as in `ModelPreprocessing`.
   int64_t from = -1;
   size_t input = 0;
   Part part = Part::Offset;
@@ -116,8 +116,8 @@ struct Statement {
   Action action;
   /// The model or the tensor expression that is acted on. It is null only for `Print`.
   std::shared_ptr<const LoweredProgram> program = nullptr;
-  /// The model's encoding before this statement. For `Load`, it is the encoding of the file.
-  ModelEncoding encoding = {};
+  /// The model's preprocessing before this statement. For `Load`, it is that of the file.
+  ModelPreprocessing preprocessing = {};
 
   /// Returns null if the action is of another kind.
   template <typename Kind>
@@ -133,8 +133,8 @@ struct Script {
   /// In the order of execution, with loops unrolled and branches decided. After an error, only the
   /// `Print`s that came before it remain, since they help to find the cause.
   std::vector<Statement> statements;
-  /// The answers of `Host::encodingIn`, in order.
-  std::vector<schema::EncodingT> loadedEncodings = {};
+  /// The answers of `Host::preprocessingIn`, in order.
+  std::vector<schema::EncodingT> loadedPreprocessing = {};
   /// Maps each resolved path of a `load` to its spelling in the script.
   std::map<std::string, std::string> loadedPaths = {};
 };

@@ -75,7 +75,7 @@ private:
   ProgramPtr lowerForInference(ModelUse &use, const schema::Fields &inputs, int64_t rows = 0);
   ProgramPtr programToInfer(ModelUse &use, const schema::Fields &inputs,
                             llvm::function_ref<int64_t(const LoweredProgram &)> countRows);
-  FoundEncoding encodingOf(const ModelUse &use);
+  FoundEncoding preprocessingOf(const ModelUse &use);
   void lowerUntrained();
   void addWeightsStatement(const UsePtr &use, Statement statement);
   void save(const lang::Save &node, const ScopePtr &scope);
@@ -116,8 +116,8 @@ private:
   llvm::DenseSet<const Persistent *> initialized_;
   /// The files that the statements so far will write.
   std::set<std::string> written_;
-  /// The encoding that each `save` of a model writes, by the file's absolute path.
-  std::map<std::string, FoundEncoding> savedEncodings_;
+  /// The preprocessing that each `save` of a model writes, by the file's absolute path.
+  std::map<std::string, FoundEncoding> savedPreprocessing_;
 };
 
 } // namespace voltaic::frontend

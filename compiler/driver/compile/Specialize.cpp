@@ -57,9 +57,9 @@ LoweredProgram withEmbedded(const LoweredProgram &lowered, const fs::path &file)
   const rt::Weights weights = readAllWeights(lowered, file);
   if (const std::string name = rt::findNan(weights); !name.empty())
     rt::fail("`{}` in {} holds NaN; use the weights of an earlier checkpoint", name, file.string());
-  schema::EncodingT encoding =
+  schema::EncodingT preprocessing =
       rt::choosePreprocessing(rt::readPreprocessing(file), lowered.program.dataset.get());
-  rt::checkStatistics(lowered.inputs, encoding);
+  rt::checkStatistics(lowered.inputs, preprocessing);
 
   LoweredProgram embedded = withMasks(lowered, weights);
   const auto known = knownOf(weights, /*onlyPruned=*/false);
@@ -70,13 +70,14 @@ LoweredProgram withEmbedded(const LoweredProgram &lowered, const fs::path &file)
     vt::setKey(predict, key);
     embedded.graph->push_back(predict);
     sparse::embedState(predict, known);
-    sparse::embedStatistics(predict, encoding);
+    sparse::embedStatistics(predict, preprocessing);
   }
   embedded.program.embedded = std::make_unique<schema::EmbeddedWeightsT>();
-  embedded.program.embedded->rounds_inputs = rt::hasOffsets(encoding);
-  encoding.statistics.clear();
+  embedded.program.embedded->rounds_inputs = rt::hasOffsets(preprocessing);
+  preprocessing.statistics.clear();
   embedded.program.embedded->fingerprint = rt::fingerprint(weights);
-  embedded.program.embedded->encoding = std::make_unique<schema::EncodingT>(std::move(encoding));
+  embedded.program.embedded->encoding =
+      std::make_unique<schema::EncodingT>(std::move(preprocessing));
   return embedded;
 }
 

@@ -45,7 +45,7 @@ public:
   }
 
 private:
-  /// The seconds a step that each launch site takes.
+  /// For each launch site, the seconds that it takes in one step.
   using Times = std::vector<double>;
 
   rt::Artifact compile(Tactics tactics) {
@@ -142,7 +142,7 @@ pipeline::Options pipelineOptions(const LoweredProgram &lowered, const TargetOpt
     });
     target.tactics.assign(winners.begin(), winners.end());
   } catch (const rt::Error &error) {
-    // Training itself will meet the same fault, and handle it better.
+    // Training will meet the same fault, and can report it at the step where it arises.
     rt::warn(fmt::format("`{}` is left untuned: {}", lowered.program.model, error.what()));
   }
   return target;

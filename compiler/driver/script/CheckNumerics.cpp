@@ -23,11 +23,11 @@ constexpr llvm::StringLiteral kForwardAttr = "check_numerics.forward";
 
 Tensor stateArgument(mlir::BlockArgument argument, rt::Device &device) {
   const auto &state = device.artifact().manifest().state;
-  std::vector<uint32_t> words(vt::typeOf(argument).getNumElements());
+  std::vector<uint32_t> bits(vt::typeOf(argument).getNumElements());
   device.exportState(
       **std::ranges::find(state, schedule::stateOf(argument).str(), &schema::StateTensorT::name),
-      words.data());
-  return Tensor::fromBits(argument.getType(), words);
+      bits.data());
+  return Tensor::fromBits(argument.getType(), bits);
 }
 
 /// Overwrites the padding rows with a real row. Padding enters no sum, but NaNs that arise in it
@@ -39,7 +39,7 @@ void fillPadding(Tensor &batch, size_t liveRows) {
 }
 
 std::vector<Tensor> argumentsOf(FuncOp train, rt::Device &device, const rt::Call &step) {
-  const auto wordsAt = [&](size_t port) {
+  const auto bitsAt = [&](size_t port) {
     return static_cast<const uint32_t *>(step.inputData()[port]);
   };
   const auto &ports = step.entry().inputs;
@@ -56,9 +56,9 @@ std::vector<Tensor> argumentsOf(FuncOp train, rt::Device &device, const rt::Call
     Tensor &tensor = arguments.emplace_back(Tensor::zeros(argument.getType()));
     if (port == ports.size() || *ports[port] != wanted)
       continue;
-    tensor = Tensor::fromBits(argument.getType(), {wordsAt(port++), tensor.values.size()});
+    tensor = Tensor::fromBits(argument.getType(), {bitsAt(port++), tensor.values.size()});
     if (livePort && schema::isBatch(wanted.role))
-      fillPadding(tensor, *wordsAt(*livePort));
+      fillPadding(tensor, *bitsAt(*livePort));
   }
   return arguments;
 }

@@ -85,8 +85,8 @@ schema::ProgramT CompilationUnit::withRecipe(const LoweredProgram &lowered) cons
                   link.file->text());
   for (const frontend::Override &entry : options.overrides)
     rt::addOverride(*program.recipe, entry.name, entry.value);
-  for (const schema::EncodingT &encoding : evaluated.loadedEncodings)
-    program.recipe->loaded.push_back(rt::preprocessingToText(encoding));
+  for (const schema::EncodingT &preprocessing : evaluated.loadedPreprocessing)
+    program.recipe->loaded.push_back(rt::preprocessingToText(preprocessing));
   return program;
 }
 

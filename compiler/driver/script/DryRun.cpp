@@ -26,8 +26,8 @@ public:
   }
 
   void check(const action::InferRows &infer, const Statement &statement) {
-    if (const auto encoding = encodingOf(statement))
-      rt::readInputCells(infer.rows, statement.program->inputs, *encoding);
+    if (const auto preprocessing = preprocessingOf(statement))
+      rt::readInputCells(infer.rows, statement.program->inputs, *preprocessing);
   }
 
   void check(const action::InferFile &infer, const Statement &statement) {
@@ -44,13 +44,14 @@ public:
       rt::fail("cannot read `{}`: there is no such file", input);
     // Reading a pipe would empty it. The warnings are shown when the statement really runs.
     rt::Warnings unshown;
-    if (const auto encoding = encodingOf(statement); encoding && !fs::is_other(input))
-      rt::readInputFile(input, statement.program->inputs, *encoding, unshown);
+    if (const auto preprocessing = preprocessingOf(statement);
+        preprocessing && !fs::is_other(input))
+      rt::readInputFile(input, statement.program->inputs, *preprocessing, unshown);
   }
 
   void check(const action::Generate &generate, const Statement &statement) {
-    if (const auto encoding = encodingOf(statement))
-      promptTokens(generate, *encoding, *statement.program->program.dataset);
+    if (const auto preprocessing = preprocessingOf(statement))
+      promptTokens(generate, *preprocessing, *statement.program->program.dataset);
   }
 
   void check(const action::SaveTensor &save, const Statement &) {
@@ -78,7 +79,7 @@ public:
           statement.span,
           fmt::format("`{}` has not been trained or loaded, so this saves its initial weights",
                       lowered.program.model));
-    (saved[resolved(save.path)] = store.savedEncoding(statement)).initial = isInitial;
+    (saved[resolved(save.path)] = store.savedPreprocessing(statement)).initial = isInitial;
   }
 
   void check(const action::Load &load, const Statement &statement) {
@@ -90,7 +91,7 @@ public:
       return store.noteLoad(lowered,
                             own == saved.end() ? std::nullopt : std::optional(own->second));
     }
-    store.noteLoad(lowered, FileHost().encodingIn(load.path, 0));
+    store.noteLoad(lowered, FileHost().preprocessingIn(load.path, 0));
     rt::readSoundWeights(load.path, manifestOf(lowered));
     rt::readPreprocessing(load.path);
   }
@@ -103,11 +104,12 @@ private:
       initialized.insert(identity);
   }
 
-  /// Returns nothing if the encoding depends on a file that the script has yet to make.
-  std::optional<schema::EncodingT> encodingOf(const Statement &statement) const {
-    if (statement.encoding.statisticsFrom >= 0 && statement.encoding.known.statistics.empty())
+  /// Returns nothing if the preprocessing depends on a file that the script has yet to make.
+  std::optional<schema::EncodingT> preprocessingOf(const Statement &statement) const {
+    if (statement.preprocessing.statisticsFrom >= 0 &&
+        statement.preprocessing.known.statistics.empty())
       return std::nullopt;
-    return store.inputEncoding(statement);
+    return store.inputPreprocessing(statement);
   }
 
   /// Whether the file will by then hold anything but weights that were saved as initial.
@@ -116,8 +118,8 @@ private:
       return !own->second.initial;
     if (!replacesFiles || !fs::is_regular_file(path) || fs::is_empty(path))
       return false;
-    const rt::SavedPreprocessing encoding = FileHost().encodingIn(path, 0);
-    return !encoding || !encoding->initial;
+    const rt::SavedPreprocessing preprocessing = FileHost().preprocessingIn(path, 0);
+    return !preprocessing || !preprocessing->initial;
   }
 
   bool isMadeByScript(const fs::path &path) const {
@@ -139,7 +141,7 @@ private:
   WeightStore store;
   /// The ids of the weights that a `train` or a `load` has set.
   std::set<int64_t> initialized;
-  /// The encoding that the script has saved with the weights in each file.
+  /// The preprocessing that the script has saved with the weights in each file.
   std::map<fs::path, schema::EncodingT> saved;
   std::set<fs::path> written, loaded, wasRead;
 };

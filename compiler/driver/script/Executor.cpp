@@ -83,7 +83,7 @@ private:
     if (lowered.trainIndex == 0)
       options.runDir = rt::chooseRunFolder(options, lowered.program.source_name);
     schema::ProgramT program = unit.withRecipe(lowered);
-    rt::adoptPreprocessing(*program.dataset, store.savedEncoding(statement));
+    rt::adoptPreprocessing(*program.dataset, store.savedPreprocessing(statement));
     rt::RunOptions placed = options;
     placed.device = placementOf(lowered).device;
     placed.continuesEarlierTrain = !inheritedWeights(unit.script(), lowered.trainIndex).empty();
@@ -114,9 +114,9 @@ private:
     rt::Weights weights = store.weightsOf(lowered);
     if (!store.hasAllOf(lowered))
       weights = modelOf(compile(withMasks(lowered, weights)), lowered, weights)->weights();
-    schema::EncodingT encoding = store.savedEncoding(statement);
-    encoding.initial = store.isInitial(lowered);
-    rt::writeWeights(path, weights, encoding);
+    schema::EncodingT preprocessing = store.savedPreprocessing(statement);
+    preprocessing.initial = store.isInitial(lowered);
+    rt::writeWeights(path, weights, preprocessing);
     log.progress("saved {} to {}", lowered.program.model, path);
   }
 
@@ -130,7 +130,7 @@ private:
   void execute(const action::InferRows &infer, const Statement &statement) {
     const LoweredProgram &lowered = *statement.program;
     const std::vector<rt::Array> parts = modelToInfer(lowered)->infer(
-        rt::readInputCells(infer.rows, lowered.inputs, store.inputEncoding(statement)));
+        rt::readInputCells(infer.rows, lowered.inputs, store.inputPreprocessing(statement)));
     for (int64_t row = 0; row < std::ssize(infer.rows); ++row) {
       result::Prediction prediction{lowered.program.model, infer.rows[row]};
       for (const rt::Array &part : parts) {
@@ -146,19 +146,20 @@ private:
     const LoweredProgram &lowered = *statement.program;
     const std::string output = pathToWrite(infer.output, lowered.outputParts);
     const int64_t rows = modelToInfer(lowered)->inferFile(pathToRead(infer.input), output,
-                                                          store.inputEncoding(statement));
+                                                          store.inputPreprocessing(statement));
     log.progress("wrote {} to {}", rt::counted(rows, "prediction"), output);
   }
 
   void execute(const action::Generate &generate, const Statement &statement) {
     const LoweredProgram &lowered = *statement.program;
-    const schema::EncodingT encoding = store.inputEncoding(statement);
-    const std::vector<int32_t> prompt = promptTokens(generate, encoding, *lowered.program.dataset);
+    const schema::EncodingT preprocessing = store.inputPreprocessing(statement);
+    const std::vector<int32_t> prompt =
+        promptTokens(generate, preprocessing, *lowered.program.dataset);
     const auto sampler = modelToInfer(lowered);
     std::string text;
     const auto show = [&](int32_t token) {
-      const std::string piece = token < std::ssize(encoding.characters)
-                                    ? encoding.characters[token]
+      const std::string piece = token < std::ssize(preprocessing.characters)
+                                    ? preprocessing.characters[token]
                                     : fmt::format("{}{}", text.empty() ? "" : " ", token);
       text += piece;
       handle(result::Token{piece});

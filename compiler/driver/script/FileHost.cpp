@@ -35,7 +35,7 @@ int64_t FileHost::countInputRows(const LoweredProgram &lowered, const std::strin
   }
 }
 
-std::optional<schema::EncodingT> FileHost::encodingIn(const std::string &file, size_t) {
+std::optional<schema::EncodingT> FileHost::preprocessingIn(const std::string &file, size_t) {
   // Reading a pipe would empty it.
   if (std::error_code absent; fs::is_other(file, absent))
     return std::nullopt;

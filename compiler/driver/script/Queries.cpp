@@ -40,14 +40,14 @@ std::map<std::string, TrainedWeight> inheritedWeights(const frontend::Script &sc
 
 void listLoads(const frontend::Script &script, const LoweredProgram &compiled, bool keepsPaths,
                schema::ProgramT &program) {
-  // These are the `train`s and `load`s before the compiled `train`, numbered as encodings number
-  // them, and for each weight's id the last of them to set that weight.
+  // These are the `train`s and `load`s before the compiled `train`, numbered as in
+  // `ModelPreprocessing`, and for each weight's id the last of them to set that weight.
   std::vector<const Statement *> writers;
   std::map<int64_t, size_t> lastWriter;
   int64_t statisticsFrom = -1;
   for (const Statement &statement : script.statements) {
     if (statement.as<action::Train>() && statement.program.get() == &compiled) {
-      statisticsFrom = statement.encoding.statisticsFrom;
+      statisticsFrom = statement.preprocessing.statisticsFrom;
       break;
     }
     if (!statement.as<action::Train>() && !statement.as<action::Load>())
@@ -70,7 +70,7 @@ void listLoads(const frontend::Script &script, const LoweredProgram &compiled, b
   }
   for (auto &[index, names] : places) {
     const LoweredProgram &loaded = *writers[index]->program;
-    const schema::EncodingT &encoding = writers[index]->encoding.known;
+    const schema::EncodingT &preprocessing = writers[index]->preprocessing.known;
     const std::string &path = writers[index]->as<action::Load>()->path;
     schema::LoadT &load = *program.loads.emplace_back(std::make_unique<schema::LoadT>());
     load.file = script.loadedPaths.at(path);
@@ -84,9 +84,9 @@ void listLoads(const frontend::Script &script, const LoweredProgram &compiled, b
     }
     load.is_whole = loaded.program.model == compiled.program.model;
     load.gives_statistics = compiled.program.training ? std::cmp_equal(statisticsFrom, index)
-                                                      : !encoding.statistics.empty();
+                                                      : !preprocessing.statistics.empty();
     if (!load.is_whole)
-      load.encoding = std::make_unique<schema::EncodingT>(encoding);
+      load.encoding = std::make_unique<schema::EncodingT>(preprocessing);
   }
 }
 

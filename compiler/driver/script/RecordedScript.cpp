@@ -66,7 +66,8 @@ std::vector<std::string> RecordedScript::describe(schema::DatasetT &dataset,
   return {};
 }
 
-std::optional<schema::EncodingT> RecordedScript::encodingIn(const std::string &, size_t index) {
+std::optional<schema::EncodingT> RecordedScript::preprocessingIn(const std::string &,
+                                                                 size_t index) {
   const std::vector<std::string> &texts = run.recipe->loaded;
   return rt::preprocessingFromText(index < texts.size() ? texts[index] : "",
                                    run.files.manifestFile())

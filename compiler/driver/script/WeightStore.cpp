@@ -32,7 +32,7 @@ rt::Tensor WeightStore::statisticsFor(const frontend::StatisticsTensor &wanted) 
   using enum frontend::StatisticsTensor::Part;
   std::vector<float> values;
   int64_t axis = -1;
-  if (const rt::SavedPreprocessing &saved = encodings.at(wanted.from);
+  if (const rt::SavedPreprocessing &saved = history.at(wanted.from);
       saved && wanted.input < saved->statistics.size()) {
     const schema::StatisticsT &all = *saved->statistics[wanted.input];
     values = wanted.part == Offset ? all.offset : (wanted.part == Mean ? all.mean : all.deviation);
@@ -47,36 +47,38 @@ rt::Tensor WeightStore::statisticsFor(const frontend::StatisticsTensor &wanted) 
   return rt::Tensor::of(wanted.name, schema::DType::F32, wanted.shape, values);
 }
 
-schema::EncodingT WeightStore::savedEncoding(const Statement &statement) const {
-  const frontend::ModelEncoding &current = statement.encoding;
+schema::EncodingT WeightStore::savedPreprocessing(const Statement &statement) const {
+  const frontend::ModelPreprocessing &current = statement.preprocessing;
   if (current.allFrom >= 0)
-    return encodings.at(current.allFrom).value_or(current.known);
-  schema::EncodingT encoding = current.known;
+    return history.at(current.allFrom).value_or(current.known);
+  schema::EncodingT preprocessing = current.known;
   if (current.statisticsFrom >= 0)
-    encoding.statistics = encodings.at(current.statisticsFrom).value_or(current.known).statistics;
-  return encoding;
+    preprocessing.statistics =
+        history.at(current.statisticsFrom).value_or(current.known).statistics;
+  return preprocessing;
 }
 
-schema::EncodingT WeightStore::inputEncoding(const Statement &statement) const {
-  return rt::choosePreprocessing(savedEncoding(statement),
+schema::EncodingT WeightStore::inputPreprocessing(const Statement &statement) const {
+  return rt::choosePreprocessing(savedPreprocessing(statement),
                                  statement.program->program.dataset.get());
 }
 
-void WeightStore::noteTraining(const LoweredProgram &lowered, rt::SavedPreprocessing encoding) {
-  encodings.push_back(std::move(encoding));
+void WeightStore::noteTraining(const LoweredProgram &lowered,
+                               rt::SavedPreprocessing preprocessing) {
+  history.push_back(std::move(preprocessing));
   if (lowered.program.training->epochs != 0 && lowered.program.training->steps != 0)
     for (const auto &[name, identity] : lowered.identities)
       trained.insert(identity);
 }
 
-void WeightStore::noteLoad(const LoweredProgram &lowered, rt::SavedPreprocessing encoding) {
+void WeightStore::noteLoad(const LoweredProgram &lowered, rt::SavedPreprocessing preprocessing) {
   for (const auto &[name, identity] : lowered.identities) {
-    if (encoding && encoding->initial)
+    if (preprocessing && preprocessing->initial)
       trained.erase(identity);
     else
       trained.insert(identity);
   }
-  encodings.push_back(std::move(encoding));
+  history.push_back(std::move(preprocessing));
 }
 
 bool WeightStore::isInitial(const LoweredProgram &lowered) const {
@@ -96,20 +98,20 @@ void WeightStore::put(const LoweredProgram &lowered, rt::Weights weights) {
 }
 
 std::vector<int32_t> promptTokens(const action::Generate &generation,
-                                  const schema::EncodingT &encoding,
+                                  const schema::EncodingT &preprocessing,
                                   const schema::DatasetT &dataset) {
   const size_t characters = schema::encodingOf(dataset).characters.size();
   const size_t vocabulary = characters > 0 ? characters : dataset.num_classes;
-  if (!encoding.characters.empty() && encoding.characters.size() != vocabulary)
-    rt::fail("the weights know {} characters, but the dataset has {}", encoding.characters.size(),
-             vocabulary);
+  if (!preprocessing.characters.empty() && preprocessing.characters.size() != vocabulary)
+    rt::fail("the weights know {} characters, but the dataset has {}",
+             preprocessing.characters.size(), vocabulary);
   if (generation.text.empty())
     return generation.tokens.empty() ? std::vector<int32_t>{0} : generation.tokens;
-  if (encoding.characters.empty())
+  if (preprocessing.characters.empty())
     rt::fail("the model knows tokens, not characters; give their numbers, as in `prompt 5 12`");
   return std::get<std::vector<int32_t>>(
       rt::numberCharacters(rt::decodeText(rt::composed(generation.text), "prompt"),
-                           encoding.characters, "prompt")
+                           preprocessing.characters, "prompt")
           .values);
 }
 

@@ -1,4 +1,4 @@
-// The weights and encodings that the statements of a running script pass to each other.
+// The weights and the preprocessing that the statements of a running script pass to each other.
 #pragma once
 
 #include "compiler/driver/script/CompilationUnit.h"
@@ -17,15 +17,15 @@ public:
   bool hasAllOf(const LoweredProgram &lowered) const;
   void put(const LoweredProgram &lowered, rt::Weights weights);
 
-  /// Returns the encoding that belongs to the weights of the statement's model.
-  schema::EncodingT savedEncoding(const Statement &statement) const;
-  /// Returns the encoding with which the statement reads its model's inputs.
-  schema::EncodingT inputEncoding(const Statement &statement) const;
+  /// Returns the preprocessing that belongs to the weights of the statement's model.
+  schema::EncodingT savedPreprocessing(const Statement &statement) const;
+  /// Returns the preprocessing with which the statement reads its model's inputs.
+  schema::EncodingT inputPreprocessing(const Statement &statement) const;
 
   /// One of these must be called for each `train` and each `load`, in order. A dry run may not
-  /// know the encoding.
-  void noteTraining(const LoweredProgram &lowered, rt::SavedPreprocessing encoding);
-  void noteLoad(const LoweredProgram &lowered, rt::SavedPreprocessing encoding);
+  /// know the preprocessing.
+  void noteTraining(const LoweredProgram &lowered, rt::SavedPreprocessing preprocessing);
+  void noteLoad(const LoweredProgram &lowered, rt::SavedPreprocessing preprocessing);
   /// Whether any weight of the model has neither been trained, nor loaded from trained ones.
   bool isInitial(const LoweredProgram &lowered) const;
 
@@ -34,13 +34,13 @@ private:
 
   std::map<int64_t, rt::Tensor> tensors, masks;
   std::set<int64_t> trained;
-  /// The encoding that each `train` and `load` so far has given.
-  std::vector<rt::SavedPreprocessing> encodings;
+  /// The preprocessing that each `train` and `load` so far has given.
+  std::vector<rt::SavedPreprocessing> history;
 };
 
 /// Returns the tokens that generation starts from. An empty prompt stands for token 0.
 std::vector<int32_t> promptTokens(const action::Generate &generation,
-                                  const schema::EncodingT &encoding,
+                                  const schema::EncodingT &preprocessing,
                                   const schema::DatasetT &dataset);
 
 } // namespace voltaic::driver

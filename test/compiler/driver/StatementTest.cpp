@@ -15,7 +15,7 @@ using Statements = Workspace;
 
 TEST_F(Statements, AreUnrolledAndKeepTheirLines) {
   const auto &statements =
-      evaluated(kDeclarations + kTrain + "for i in range(2)\n    print i\nsave net as \"w\"\n")
+      evaluated(kDeclarations + kTrain + "for i in 0..2\n    print i\nsave net as \"w\"\n")
           .script()
           .statements;
   ASSERT_EQ(statements.size(), 4U);

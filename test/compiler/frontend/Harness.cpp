@@ -50,7 +50,9 @@ public:
   }
   int64_t countClasses(const LoweredProgram &) override { return 2; }
   int64_t countInputRows(const LoweredProgram &, const std::string &) override { return 0; }
-  std::optional<schema::EncodingT> encodingIn(const std::string &, size_t) override { return {}; }
+  std::optional<schema::EncodingT> preprocessingIn(const std::string &, size_t) override {
+    return {};
+  }
 };
 
 std::string summaryOf(const Statement &statement) {
