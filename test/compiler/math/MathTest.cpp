@@ -20,7 +20,7 @@ constexpr size_t kBatch = 1 << 16;
 class Compiled {
 public:
   explicit Compiled(std::string_view op)
-      : artifact(compile(op)), device(rt::openDevice(artifact, 1)), call(artifact, "infer") {}
+      : artifact(compile(op)), device(rt::openDevice(artifact, 1)), call(artifact, /*index=*/0U) {}
 
   std::span<float> x() { return call.input<float>(0); }
   std::span<float> y() { return call.input<float>(1); }
