@@ -1,6 +1,7 @@
 // Chunks and rematerialization keep the bits of the whole. Built once for the CPU and once for the
 // GPU.
 #include "compiler/autograd/Passes.h"
+#include "compiler/ir/Entries.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/tiling/Chunks.h"
 #include "compiler/transforms/Passes.h"
