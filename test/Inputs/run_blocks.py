@@ -3,7 +3,8 @@
 A ```vt block must succeed with no warning, and print what its `# prints ...` comments say, in
 order. One whose first line is `# NAME.vt` is saved under that name, for later blocks to use.
 With `--shell`, the ```sh blocks must succeed too. A page marks commands that a test cannot run,
-such as those that install something, as ```bash.
+such as those that install something, as ```bash. A listing right after such a block, in
+```mlir, ```asm, ```cuda or ```text, must be an excerpt of its output, with `...` for the gaps.
 """
 
 import argparse
@@ -29,9 +30,22 @@ def fault_in_script(block: str, number: int) -> str:
     return ""
 
 
-def fault_in_commands(block: str) -> str:
+def fault_in_excerpt(excerpt: str, output: str) -> str:
+    """White space is ignored, so that a page can wrap long lines."""
+    rest = "".join(output.split())
+    for piece in re.split(r"\.\.\.|\n", excerpt):
+        wanted = "".join(piece.split())
+        if wanted not in rest:
+            return f"the output lacks `{piece}`, or has it earlier"
+        rest = rest[rest.index(wanted) + len(wanted) :]
+    return ""
+
+
+def fault_in_commands(block: str, excerpt: str) -> str:
     run = subprocess.run(["bash", "-exc", block], capture_output=True, text=True, check=False)
-    return run.stdout + run.stderr if run.returncode != 0 else ""
+    if run.returncode != 0:
+        return run.stdout + run.stderr
+    return fault_in_excerpt(excerpt, run.stdout)
 
 
 def main() -> None:
@@ -41,16 +55,17 @@ def main() -> None:
     arguments = parser.parse_args()
 
     languages = "vt|sh" if arguments.shell else "vt"
-    blocks = re.findall(
-        rf"^```({languages})\n(.*?)^```", arguments.page.read_text(), re.DOTALL | re.MULTILINE
-    )
+    listing = r"\n\n```(?:mlir|asm|cuda|text)\n(.*?)^```"
+    pattern = rf"^```({languages})\n(.*?)^```(?:{listing})?"
+    blocks = re.findall(pattern, arguments.page.read_text(), re.DOTALL | re.MULTILINE)
     if not blocks:
         sys.exit("the page has no block to run")
-    faults = [
-        f"{block}\n{fault}"
-        for i, (language, block) in enumerate(blocks)
-        if (fault := fault_in_script(block, i) if language == "vt" else fault_in_commands(block))
-    ]
+    faults = []
+    for number, (language, block, excerpt) in enumerate(blocks):
+        is_script = language == "vt"
+        fault = fault_in_script(block, number) if is_script else fault_in_commands(block, excerpt)
+        if fault:
+            faults.append(f"{block}\n{fault}")
     if faults:
         sys.exit("\n".join(faults))
 
