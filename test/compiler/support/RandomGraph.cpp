@@ -115,9 +115,9 @@ private:
       return b.transpose(x, permutation(rankOf(x)));
     Shape shape(shapeOf(x));
     for (int64_t &size : shape)
-      size = size == 1 && dice.oneIn(2) ? sizeUpTo(kMostElements / countOf(shape)) : size;
+      size = size == 1 && dice.oneIn(2) ? sizeUpTo(kMaxElements / countOf(shape)) : size;
     int64_t added = dice.between(0, rankOf(x));
-    shape.insert(shape.begin() + added, sizeUpTo(kMostElements / countOf(shape)));
+    shape.insert(shape.begin() + added, sizeUpTo(kMaxElements / countOf(shape)));
     Shape axes = llvm::to_vector(llvm::seq(rankOf(x) + 1));
     axes.erase(axes.begin() + added);
     return b.broadcast(x, shape, axes);
@@ -185,8 +185,8 @@ private:
     for (int64_t added = dice.pick({0, 1, 1, 1, 1, 2});
          added > 0 && std::max(std::ssize(kept), std::ssize(otherLoops)) < kHighestRank; --added) {
       loopSizes.push_back(sizeUpTo(std::min(
-          {kMostProducts / countOf(loopSizes), kMostElements / countOf(gather(loopSizes, kept)),
-           kMostElements / countOf(gather(loopSizes, otherLoops))})));
+          {kMaxProducts / countOf(loopSizes), kMaxElements / countOf(gather(loopSizes, kept)),
+           kMaxElements / countOf(gather(loopSizes, otherLoops))})));
       kept.push_back(std::ssize(loopSizes) - 1);
       otherLoops.push_back(kept.back());
     }
@@ -214,7 +214,7 @@ private:
     Shape shape;
     vt::Indices indices;
     auto addAxis = [&](int64_t size) {
-      shape.push_back(std::max<int64_t>(std::min(size, 2 * kMostElements / countOf(shape)), 1));
+      shape.push_back(std::max<int64_t>(std::min(size, 2 * kMaxElements / countOf(shape)), 1));
       return b.getAffineDimExpr(shape.size() - 1);
     };
     for (int64_t size : from) {
@@ -239,7 +239,7 @@ private:
   Value window() {
     Value x = recentFloat(1);
     auto [shape, indices] = randomWindow(shapeOf(x), /*mayOverlap=*/true);
-    return countOf(shape) > kMostElements ? x : b.window(x, shape, indices);
+    return countOf(shape) > kMaxElements ? x : b.window(x, shape, indices);
   }
 
   Value spread() {
@@ -275,8 +275,8 @@ private:
     }
     llvm::append_range(patchLoops, llvm::drop_begin(filterLoops, 2));
     filter[0] = sizeUpTo(std::max<int64_t>(
-        1, std::min(kMostProducts / countOf(patches),
-                    kMostElements * patches[1] / countOf(ArrayRef(patches).take_front(rank)))));
+        1, std::min(kMaxProducts / countOf(patches),
+                    kMaxElements * patches[1] / countOf(ArrayRef(patches).take_front(rank)))));
     Value window = b.window(x, patches, indices);
     return scaledDown(b.contract(window, patchLoops, floatOfShape(filter), filterLoops, rank),
                       countOf(filter) / filter[0]);
@@ -295,7 +295,7 @@ private:
     int64_t shared = dice.oneIn(2) ? 0 : dice.below(rankOf(table));
     int64_t entries = shapeOf(table)[shared];
     Shape shape(shapeOf(table).take_front(shared));
-    int64_t room = kMostElements * entries / countOf(shapeOf(table));
+    int64_t room = kMaxElements * entries / countOf(shapeOf(table));
     for (int64_t count = dice.between(0, rankOf(table) < kHighestRank ? 2 : 1); count > 0; --count)
       room /= shape.emplace_back(sizeUpTo(std::max<int64_t>(room, 1)));
     return b.gather(table, ids(shape, entries), shared);
@@ -307,7 +307,7 @@ private:
     int64_t shared = dice.oneIn(2) ? 0 : dice.below(idRank);
     ArrayRef<int64_t> shape = shapeOf(updates).take_front(idRank);
     int64_t entries = sizeUpTo(std::clamp<int64_t>(
-        kMostElements * countOf(shape.drop_front(shared)) / countOf(shapeOf(updates)), 1, 65));
+        kMaxElements * countOf(shape.drop_front(shared)) / countOf(shapeOf(updates)), 1, 65));
     Value named = ids(shape, entries);
     return b.scatterAdd(updates, named, entries, shared, liveBound(shape[shared]));
   }
@@ -318,7 +318,7 @@ private:
     open.length = dice.between(1, 4);
     open.reverse = dice.oneIn(3);
     Value first = recentFloat();
-    if (countOf(shapeOf(first)) * open.length > kMostElements || rankOf(first) >= kHighestRank)
+    if (countOf(shapeOf(first)) * open.length > kMaxElements || rankOf(first) >= kHighestRank)
       first = floatArgument({dice.pick({3, 17, 32}), dice.pick({1, 5, 33})});
     Shape stacked(shapeOf(first));
     stacked.insert(stacked.begin(), open.length);
@@ -339,7 +339,7 @@ private:
     for (int64_t count = dice.between(0, 2); count > 0; --count)
       floats.push_back((this->*dice.pick({&G::contract, &G::window, &G::lookup, &G::scan}))());
     open.next = {next, dice.oneIn(3) ? open.carried[0] : floatOfShape(shapeOf(first))};
-    open.outputs = {countOf(shapeOf(floats.back())) * open.length > kMostElements ||
+    open.outputs = {countOf(shapeOf(floats.back())) * open.length > kMaxElements ||
                             rankOf(floats.back()) >= kHighestRank
                         ? next
                         : floats.back()};

@@ -20,8 +20,8 @@ using vt::shapeOf;
 using enum Elementwise;
 
 /// Both limits keep the interpreter quick.
-constexpr int64_t kMostElements = 12'000;
-constexpr int64_t kMostProducts = 1'500'000;
+constexpr int64_t kMaxElements = 12'000;
+constexpr int64_t kMaxProducts = 1'500'000;
 constexpr int64_t kHighestRank = 4;
 
 constexpr int64_t kSmallSizes[] = {1, 2, 3, 5, 7};
@@ -65,7 +65,7 @@ protected:
   Shape randomShape(int64_t rank) {
     Shape shape;
     while (std::ssize(shape) < rank)
-      shape.push_back(sizeUpTo(kMostElements / countOf(shape)));
+      shape.push_back(sizeUpTo(kMaxElements / countOf(shape)));
     dice.shuffle(shape);
     return shape;
   }

@@ -12,8 +12,8 @@ inline constexpr std::string_view kName = "stand-in";
 inline constexpr int kMultiprocessors = 24;
 inline constexpr int kClockKilohertz = 2'460'000;
 inline constexpr size_t kMemoryBytes = size_t{8} << 30;
-inline constexpr unsigned kMostThreads = 1024;
-inline constexpr unsigned kMostBlocks = 0x7fffffff;
+inline constexpr unsigned kMaxThreads = 1024;
+inline constexpr unsigned kMaxBlocks = 0x7fffffff;
 inline constexpr unsigned kDefaultSharedBytes = 48 * 1024;
 
 inline int driverVersion() { return numberSetting("DRIVER_VERSION").value_or(kCudaVersion); }

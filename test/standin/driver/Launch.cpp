@@ -17,9 +17,9 @@ const void *pointerAt(const std::byte *bytes) {
 
 void checkGrid(const Function &function, const Grid &grid) {
   const Kernel &kernel = *function.kernel;
-  if (grid.blocks == 0 || grid.blocks > card::kMostBlocks)
+  if (grid.blocks == 0 || grid.blocks > card::kMaxBlocks)
     fail(kInvalidValue, "`{}` cannot have {} blocks", kernel.name(), grid.blocks);
-  if (grid.threads == 0 || grid.threads > card::kMostThreads)
+  if (grid.threads == 0 || grid.threads > card::kMaxThreads)
     fail(kInvalidValue, "`{}` cannot have {} threads in a block", kernel.name(), grid.threads);
   if (kernel.mostThreads() != 0 && grid.threads > kernel.mostThreads())
     fail(kInvalidValue, "`{}` has {} threads in a block, but its __launch_bounds__ allow {}",

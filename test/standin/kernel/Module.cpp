@@ -10,7 +10,7 @@
 namespace voltaic::standin {
 namespace {
 
-constexpr size_t kMostParameterBytes = 4096;
+constexpr size_t kMaxParameterBytes = 4096;
 /// About what it takes to compile one kernel of a model for speed, on an AMD EPYC.
 constexpr int kMillisecondsUntilOptimised = 1000;
 
@@ -36,9 +36,9 @@ Kernel::Kernel(KernelDeclaration declared, const std::string &moduleSource, void
       turn(XXH32(name().data(), name().size(), moduleSource.size())),
       timeUntilOptimised(std::chrono::milliseconds(
           numberSetting("OPTIMIZE_AFTER_MS").value_or(kMillisecondsUntilOptimised))) {
-  if (const size_t bytes = packedBytes(parameters()); bytes > kMostParameterBytes)
+  if (const size_t bytes = packedBytes(parameters()); bytes > kMaxParameterBytes)
     fail(kInvalidPtx, "the parameters of `{}` take {} bytes, and the limit is {}", name(), bytes,
-         kMostParameterBytes);
+         kMaxParameterBytes);
 }
 
 void Kernel::noteTimeSpent(std::chrono::nanoseconds time) {
