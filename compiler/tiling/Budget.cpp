@@ -4,8 +4,7 @@
 #include "compiler/tiling/Budget.h"
 
 #include "compiler/schedule/Passes.h"
-#include "compiler/tiling/Chunks.h"
-#include "compiler/tiling/Ranks.h"
+#include "compiler/tiling/Passes.h"
 #include "compiler/tiling/SlicedRegion.h"
 #include "compiler/transforms/Passes.h"
 #include "runtime/support/Bytes.h"
@@ -102,13 +101,18 @@ public:
 
   std::vector<schedule::AxisStrategy> describe() {
     std::vector<schedule::AxisStrategy> strategies;
-    if (rows > 0 && !isSharded)
-      strategies.push_back(describeBatch());
+    if (rows > 0 && !isSharded) {
+      strategies.push_back(describeAxis("batch", 0, "row"));
+      if (interaction) {
+        auto place = interaction->place->findInstanceOf<FileLineColLoc>();
+        strategies.back().reason = fmt::format("line {} {}, so chunks would change the result",
+                                               place ? place.getLine() : 0, interaction->how.str());
+      }
+    }
     for (auto [index, axis] : llvm::enumerate(mapped)) {
+      std::string file = llvm::sys::path::filename(axis.getFile()).str();
       strategies.push_back(
-          describeAxis(fmt::format("vmap at {}:{}", llvm::sys::path::filename(axis.getFile()).str(),
-                                   axis.getLine()),
-                       index + 1, "case"));
+          describeAxis(fmt::format("vmap at {}:{}", file, axis.getLine()), index + 1, "case"));
     }
     if (chosen.back() > 0) {
       Choice kept = chosen;
@@ -117,8 +121,8 @@ public:
           std::lround(100 * (footprintOf(chosen).cycles / footprintOf(kept).cycles - 1));
       strategies.push_back(
           {"activations", "recompute",
-           fmt::format("some are computed again, in an estimated {}% more time", extra),
-           reasonAgainst(kept), sizesAgainst(kept)});
+           fmt::format("some are computed again, in an estimated {}% more time", extra), ""});
+      justify(strategies.back(), kept);
     }
     return strategies;
   }
@@ -190,16 +194,14 @@ private:
                          : std::optional(*std::ranges::min_element(steps, {}, price));
   }
 
-  std::string reasonAgainst(const Choice &other) {
-    return fmt::format("it needs {}, and would need {} otherwise; {} is {}",
-                       showBytes(bytesNeeded()), showBytes(bytesOf(other)), budget.name,
-                       showBytes(budget.bytes));
-  }
-
-  std::vector<std::pair<std::string, int64_t>> sizesAgainst(const Choice &other) {
-    return {{"budget_bytes", budget.bytes},
-            {"bytes", bytesNeeded()},
-            {"bytes_otherwise", bytesOf(other)}};
+  /// Gives as the reason for `strategy` what the choice `other` would need.
+  void justify(schedule::AxisStrategy &strategy, const Choice &other) {
+    strategy.reason =
+        fmt::format("it needs {}, and would need {} otherwise; {} is {}", showBytes(bytesNeeded()),
+                    showBytes(bytesOf(other)), budget.name, showBytes(budget.bytes));
+    strategy.sizes = {{"budget_bytes", budget.bytes},
+                      {"bytes", bytesNeeded()},
+                      {"bytes_otherwise", bytesOf(other)}};
   }
 
   schedule::AxisStrategy describeAxis(std::string name, size_t dimension, std::string_view unit) {
@@ -217,8 +219,7 @@ private:
     if (size < capped[dimension]) {
       Choice uncut = chosen;
       uncut[dimension] = count;
-      strategy.reason = reasonAgainst(uncut);
-      strategy.sizes = sizesAgainst(uncut);
+      justify(strategy, uncut);
     } else if (size < count) {
       strategy.reason = budget.caps.at(entry.getName()).reason;
     } else if (budget.bytes > 0) {
@@ -228,16 +229,6 @@ private:
       strategy.sizes = {{"budget_bytes", budget.bytes}, {"bytes", bytesNeeded()}};
     }
     strategy.sizes.insert(strategy.sizes.begin(), {{"count", count}, {"chunk", size}});
-    return strategy;
-  }
-
-  schedule::AxisStrategy describeBatch() {
-    schedule::AxisStrategy strategy = describeAxis("batch", 0, "row");
-    if (interaction) {
-      auto place = interaction->place->findInstanceOf<FileLineColLoc>();
-      strategy.reason = fmt::format("line {} {}, so chunks would change the result",
-                                    place ? place.getLine() : 0, interaction->how.str());
-    }
     return strategy;
   }
 

@@ -1,5 +1,4 @@
-#include "compiler/tiling/Chunks.h"
-
+// Runs a region in scans over its chunks, which carry the sums from one chunk to the next.
 #include "compiler/ir/GraphPass.h"
 #include "compiler/tiling/Passes.h"
 #include "compiler/tiling/SlicedRegion.h"
@@ -155,25 +154,13 @@ private:
   std::vector<std::pair<Barrier, size_t>> barriers;
 };
 
-/// A sum whose operands are smaller than what it would carry runs once, after the chunks. The
-/// optimizer can then still be its epilogue.
-void chooseCarriedSums(SlicedRegion &region, int64_t size) {
-  region.settle([&](const Sum &sum) {
-    Carry carry(sum, region.count, size);
-    int64_t carried = vt::typeOf(sum.result()).getNumElements() * (carry.hasOpen + carry.hasTotal);
-    // Stacked operands are often copied once more, into the layout of the whole.
-    return 2 * region.elementsBefore(sum) <= carried;
-  });
-}
-
 /// For each tensor, how many scans have to end before it can be computed.
 DenseMap<Value, int> countPhases(Block &block, const SlicedRegion &region) {
   DenseSet<OpOperand *> ends;
   for (const Barrier &barrier : region.barriers)
     ends.insert(barrier.use);
   for (const Sum &sum : region.sums)
-    for (OpOperand &operand : sum.op->getOpOperands())
-      ends.insert(&operand);
+    ends.insert_range(llvm::make_pointer_range(sum.op->getOpOperands()));
   DenseMap<Value, int> phases;
   for (Operation &op : block) {
     int phase = 0;
@@ -186,7 +173,14 @@ DenseMap<Value, int> countPhases(Block &block, const SlicedRegion &region) {
 }
 
 void runInChunks(Block &block, SlicedRegion region, int64_t size) {
-  chooseCarriedSums(region, size);
+  // A sum whose operands are smaller than what it would carry runs once, after the chunks. The
+  // optimizer can then still be its epilogue.
+  region.settle([&](const Sum &sum) {
+    Carry carry(sum, region.count, size);
+    int64_t carried = vt::typeOf(sum.result()).getNumElements() * (carry.hasOpen + carry.hasTotal);
+    // Stacked operands are often copied once more, into the layout of the whole.
+    return 2 * region.elementsBefore(sum) <= carried;
+  });
   DenseMap<Value, int> phases = countPhases(block, region);
   std::map<int, std::pair<std::vector<Sum>, std::vector<Barrier>>> ends;
   for (const Sum &sum : region.sums)

@@ -5,7 +5,6 @@
 #include "compiler/ir/DType.h"
 #include "compiler/ir/GraphPass.h"
 #include "compiler/tiling/SlicedRegion.h"
-#include "runtime/abi/Entries.h"
 #include "runtime/support/Bytes.h"
 #include "runtime/support/Counted.h"
 
@@ -43,23 +42,19 @@ int64_t overlapOf(const Sum &sum, int64_t count, int64_t rows) {
 }
 
 double multiplyAddsOf(Operation &op) {
-  if (auto scan = dyn_cast<vt::ScanOp>(op)) {
-    double body = 0;
-    for (Operation &inner : scan.getBody().front())
-      body += multiplyAddsOf(inner);
-    return static_cast<double>(scan.getLength()) * body;
-  }
-  auto product = dyn_cast<vt::ContractOp>(op);
-  return product ? static_cast<double>(llvm::product_of(product.getLoopSizes())) : 0;
+  if (auto product = dyn_cast<vt::ContractOp>(op))
+    return static_cast<double>(llvm::product_of(product.getLoopSizes()));
+  auto scan = dyn_cast<vt::ScanOp>(op);
+  return scan ? static_cast<double>(scan.getLength()) *
+                    llvm::sum_of(llvm::map_range(scan.getBody().front(), multiplyAddsOf))
+              : 0;
 }
 
 /// Chooses the sharding that costs one rank the fewest multiply-adds.
 Sharding chooseSharding(const SlicedRegion &region, Block &block, int64_t ranks) {
   // Sending one element to another process takes about as long as so many multiply-adds.
   constexpr double kCostOfSending = 128;
-  double all = 1;
-  for (Operation &op : block)
-    all += multiplyAddsOf(op);
+  double all = llvm::sum_of(llvm::map_range(block, multiplyAddsOf), 1.0);
   auto costOf = [&](const Sharding &sharding) {
     double fraction = static_cast<double>(sharding.rows + sharding.overlap) / region.count;
     double cost = all * fraction;
@@ -108,7 +103,8 @@ void moveViewsInside(vt::ScanOp scan) {
 }
 
 /// Builds an open scan with one iteration for each chain that may begin in the rank's rows.
-vt::OpenScan openChains(vt::GraphBuilder &builder, const Sum &sum, Slicer &slicer, int64_t rows) {
+vt::OpenScan openChains(const Sum &sum, Slicer &slicer, int64_t rows) {
+  vt::GraphBuilder builder(sum.op);
   IntBuilder n(builder);
   Terms terms(builder, sum, slicer);
   int64_t own = sum.terms / slicer.count * rows;
@@ -161,10 +157,8 @@ void becomeShard(func::FuncOp entry, const Sharding &sharding) {
   SmallVector<DictionaryAttr> roles(
       outputs.size(), vt::portAttributes(entry.getContext(), schema::Role::SharedRows));
   std::vector<vt::OpenScan> chains;
-  for (const Sum &sum : region.sums) {
-    vt::GraphBuilder here(sum.op);
-    chains.push_back(openChains(here, sum, slicer, sharding.rows));
-  }
+  for (const Sum &sum : region.sums)
+    chains.push_back(openChains(sum, slicer, sharding.rows));
   results->setOperands(outputs);
   slicer.finish();
   for (auto [sum, open] : llvm::zip_equal(region.sums, chains)) {

@@ -1,7 +1,5 @@
 #include "compiler/tiling/SlicedRegion.h"
 
-#include "compiler/ir/GraphPass.h"
-
 using namespace mlir;
 
 namespace voltaic::tiling {
@@ -55,32 +53,6 @@ void SlicedRegion::settle(function_ref<bool(const Sum &)> runsOnce) {
   for (const Barrier &barrier : std::exchange(barriers, {}))
     if (std::optional<Barrier> source = sourceOf(barrier, /*detaches=*/true))
       barriers.push_back(*source);
-}
-
-int64_t batchRowsOf(func::FuncOp entry) {
-  for (BlockArgument argument : entry.getArguments())
-    if (vt::hasRole(argument, schema::isBatch) && vt::rankOf(argument) > 0)
-      return vt::shapeOf(argument).front();
-  return 0;
-}
-
-SlicedRegion findBatchRegion(func::FuncOp entry) {
-  Block &block = entry.front();
-  hoistBatchSums(block);
-  vt::eraseDeadOps(block);
-  SlicedRegion region{batchRowsOf(entry)};
-  for (Operation &op : block) {
-    if (std::optional<Sum> sum = Sum::of(&op);
-        sum && sum->live && sum->leading() % region.count == 0)
-      region.sums.push_back(*sum);
-    else
-      region.ops.insert(&op);
-  }
-  for (OpOperand &result : block.getTerminator()->getOpOperands())
-    if (!entry.getResultAttr(result.getOperandNumber(), vt::kStateAttr) &&
-        vt::rankOf(result.get()) > 0 && vt::shapeOf(result.get()).front() == region.count)
-      region.barriers.push_back({&result, 0});
-  return region;
 }
 
 } // namespace voltaic::tiling

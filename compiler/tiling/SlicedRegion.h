@@ -37,9 +37,6 @@ int64_t batchRowsOf(mlir::func::FuncOp entry);
 /// The rows of the batch must not interact. Scans that sum over them are rewritten first.
 SlicedRegion findBatchRegion(mlir::func::FuncOp entry);
 
-/// Takes each sum over the batch out of the scans in `block`, so that they treat rows one by one.
-void hoistBatchSums(mlir::Block &block);
-
 /// The axes of `vmap` that something in `entry` still runs along, in program order.
 llvm::SmallVector<vt::MappedAxisAttr> findMappedAxes(mlir::func::FuncOp entry);
 SlicedRegion findMappedRegion(mlir::Block &block, vt::MappedAxisAttr axis);

@@ -3,7 +3,7 @@
 #include "compiler/autograd/Passes.h"
 #include "compiler/ir/Entries.h"
 #include "compiler/schedule/Passes.h"
-#include "compiler/tiling/Chunks.h"
+#include "compiler/tiling/Passes.h"
 #include "compiler/transforms/Passes.h"
 #include "test/compiler/support/Kernels.h"
 

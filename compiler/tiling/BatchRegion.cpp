@@ -1,5 +1,4 @@
-// A scan that sums over the batch in each iteration becomes three steps with the same bits: a scan
-// that stacks the sums' operands, one sum for all iterations, and a scan that uses the results.
+// Finds the region of the batch, which is every op but the sums over the rows.
 #include "compiler/ir/GraphPass.h"
 #include "compiler/tiling/SlicedRegion.h"
 
@@ -24,11 +23,14 @@ DenseSet<Value> dependentsOf(SmallVector<Value> sources, const vt::OpenScan &ope
   return found;
 }
 
-bool isBatchSum(Operation &op) {
+/// Only a sum over the batch is bounded by `live`.
+std::optional<Sum> asBatchSum(Operation &op) {
   std::optional<Sum> sum = Sum::of(&op);
-  return sum && sum->live;
+  return sum && sum->live ? sum : std::nullopt;
 }
 
+/// A scan that sums over the batch in each iteration becomes three steps with the same bits: a scan
+/// that stacks the sums' operands, one sum for all iterations, and a scan that uses the results.
 void hoistFrom(vt::ScanOp scan) {
   vt::GraphBuilder builder(scan);
   Operation *start = vt::placeholder(builder, builder.getI1Type()).getDefiningOp();
@@ -36,7 +38,7 @@ void hoistFrom(vt::ScanOp scan) {
   vt::OpenScan rows = open;
   std::vector<Sum> sums;
   for (Operation &op : llvm::make_range(start->getIterator(), scan->getIterator()))
-    if (std::optional<Sum> sum = Sum::of(&op); sum && sum->live) {
+    if (std::optional<Sum> sum = asBatchSum(op)) {
       sums.push_back(*sum);
       llvm::append_range(rows.outputs, op.getOperands().take_front(sum->axes.size()));
     }
@@ -59,16 +61,42 @@ void hoistFrom(vt::ScanOp scan) {
     scan.getResult(index).replaceAllUsesWith((summed.contains(yielded) ? second : first)[index]);
 }
 
-} // namespace
-
+/// Takes each sum over the batch out of the scans in `block`, so that they treat rows one by one.
 void hoistBatchSums(Block &block) {
   for (vt::ScanOp scan : llvm::to_vector(block.getOps<vt::ScanOp>())) {
     Block &body = scan.getBody().front();
     hoistBatchSums(body);
     vt::eraseDeadOps(body);
-    if (llvm::any_of(body, isBatchSum))
+    if (llvm::any_of(body, [](Operation &op) { return asBatchSum(op).has_value(); }))
       hoistFrom(scan);
   }
+}
+
+} // namespace
+
+int64_t batchRowsOf(func::FuncOp entry) {
+  for (BlockArgument argument : entry.getArguments())
+    if (vt::hasRole(argument, schema::isBatch) && vt::rankOf(argument) > 0)
+      return vt::shapeOf(argument).front();
+  return 0;
+}
+
+SlicedRegion findBatchRegion(func::FuncOp entry) {
+  Block &block = entry.front();
+  hoistBatchSums(block);
+  vt::eraseDeadOps(block);
+  SlicedRegion region{batchRowsOf(entry)};
+  for (Operation &op : block) {
+    if (std::optional<Sum> sum = asBatchSum(op); sum && sum->leading() % region.count == 0)
+      region.sums.push_back(*sum);
+    else
+      region.ops.insert(&op);
+  }
+  for (OpOperand &result : block.getTerminator()->getOpOperands())
+    if (!entry.getResultAttr(result.getOperandNumber(), vt::kStateAttr) &&
+        vt::rankOf(result.get()) > 0 && vt::shapeOf(result.get()).front() == region.count)
+      region.barriers.push_back({&result, 0});
+  return region;
 }
 
 } // namespace voltaic::tiling
