@@ -1,19 +1,17 @@
 #include "compiler/known_answers/KnownAnswers.h"
 
 #include "compiler/ir/Entries.h"
-#include "compiler/ir/Ops.h"
+#include "compiler/known_answers/Embedded.h"
 #include "compiler/pipeline/Compile.h"
 #include "compiler/pipeline/Manifest.h"
 #include "compiler/reference/Interpreter.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/target/cuda/Emit.h"
-#include "compiler/target/cuda/Nvrtc.h"
 #include "compiler/transforms/Passes.h"
 #include "runtime/abi/KnownAnswers.h"
 
 #include <llvm/Support/xxhash.h>
 #include <mlir/Parser/Parser.h>
-#include <mlir/Pass/Pass.h>
 
 #include <bit>
 #include <random>
@@ -111,6 +109,8 @@ std::unique_ptr<schema::TrialT> makeTrial(func::FuncOp entry) {
 
 } // namespace
 
+std::string_view knownAnswerSource() { return embedded::KnownAnswers; }
+
 llvm::Expected<std::string> compileKnownAnswers(int architecture, std::string_view source) {
   std::unique_ptr<MLIRContext> context = makeContext();
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(source, context.get());
@@ -132,14 +132,10 @@ llvm::Expected<std::string> compileKnownAnswers(int architecture, std::string_vi
   if (failed(passes.run(*module)))
     llvm::reportFatalInternalError("the known-answer program does not compile");
   cuda::EmittedCode code = cuda::emitKernels(*module, smallGpu(architecture));
-  llvm::Expected<cuda::Ptx> ptx = cuda::compileToPtx(code.source, architecture);
-  if (!ptx)
-    return ptx.takeError();
   known.program = std::make_unique<schema::ManifestT>();
   describeInterface(*module, *known.program);
-  known.program->gpu = std::move(code.description);
-  known.program->gpu->ptx = std::move(ptx->text);
-  known.program->gpu->cuda_version = ptx->cudaVersion;
+  if (llvm::Error error = addGpuCode(std::move(code), *known.program))
+    return std::move(error);
   return schema::packKnownAnswers(known);
 }
 

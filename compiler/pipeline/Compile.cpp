@@ -1,12 +1,10 @@
 #include "compiler/pipeline/Compile.h"
 
 #include "compiler/autograd/Passes.h"
-#include "compiler/ir/Ops.h"
 #include "compiler/pipeline/Link.h"
 #include "compiler/pipeline/Manifest.h"
 #include "compiler/pipeline/MemoryBudget.h"
 #include "compiler/pipeline/Sizes.h"
-#include "compiler/pipeline/Variants.h"
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/target/cpu/Emit.h"
@@ -29,25 +27,23 @@ namespace {
 using Module = OwningOpRef<ModuleOp>;
 
 /// Turns the first error that MLIR reports into one line for the user.
-class FirstError {
+class FirstError : ScopedDiagnosticHandler {
 public:
-  explicit FirstError(MLIRContext *context)
-      : handler(context, [this](Diagnostic &diagnostic) { record(diagnostic); }) {}
+  explicit FirstError(MLIRContext *context) : ScopedDiagnosticHandler(context) {
+    setHandler([this](Diagnostic &diagnostic) {
+      if (!message.empty() || diagnostic.getSeverity() != DiagnosticSeverity::Error)
+        return;
+      if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
+        message = fmt::format("{}:{}:{}: ", place.getFilename().str(), place.getLine(),
+                              place.getColumn());
+      message += diagnostic.str();
+    });
+  }
 
   llvm::Error take() const { return llvm::createStringError(message); }
 
 private:
-  void record(Diagnostic &diagnostic) {
-    if (!message.empty() || diagnostic.getSeverity() != DiagnosticSeverity::Error)
-      return;
-    if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
-      message =
-          fmt::format("{}:{}:{}: ", place.getFilename().str(), place.getLine(), place.getColumn());
-    message += diagnostic.str();
-  }
-
   std::string message;
-  ScopedDiagnosticHandler handler;
 };
 
 LogicalResult runPasses(ModuleOp module, function_ref<void(OpPassManager &)> addPasses) {
@@ -59,14 +55,12 @@ LogicalResult runPasses(ModuleOp module, function_ref<void(OpPassManager &)> add
 /// A copy of `graph` after the target-independent stages, up to `last`. Null after an error.
 Module optimize(ModuleOp graph, Stage last) {
   Module module = graph.clone();
-  if (failed(runPasses(*module, [&](OpPassManager &passes) {
-        if (last >= Stage::Grad)
-          vt::addDifferentiationPasses(passes);
-        if (last >= Stage::Opt)
-          vt::addOptimizationPasses(passes);
-      })))
-    return nullptr;
-  return module;
+  PassManager passes(graph.getContext());
+  if (last >= Stage::Grad)
+    vt::addDifferentiationPasses(passes);
+  if (last >= Stage::Opt)
+    vt::addOptimizationPasses(passes);
+  return succeeded(passes.run(*module)) ? std::move(module) : nullptr;
 }
 
 /// The optimised graph with all the entries of an artifact. Every back end starts from this.
@@ -123,17 +117,6 @@ std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, const schema::Prog
       failed(checkSizes(*module, kGpuLimit)))
     return std::nullopt;
   return cuda::emitKernels(*module, gpuTarget);
-}
-
-/// Compiles `code` to PTX, and moves both that and its launch commands into the manifest.
-llvm::Error addGpuCode(cuda::EmittedCode &code, schema::ManifestT &manifest) {
-  auto ptx = cuda::compileToPtx(code.source, static_cast<int>(code.description->architecture));
-  if (!ptx)
-    return ptx.takeError();
-  manifest.gpu = std::move(code.description);
-  manifest.gpu->ptx = std::move(ptx->text);
-  manifest.gpu->cuda_version = ptx->cudaVersion;
-  return llvm::Error::success();
 }
 
 llvm::Expected<std::string> printGpuStage(ModuleOp graph, const schema::ProgramT &program,
@@ -196,11 +179,7 @@ schema::ManifestT startManifest(ModuleOp graph, const schema::ProgramT &program)
   manifest.graph_hash = hashGraph(graph);
   if (program.training)
     manifest.abi1_graph_hash = hashGraphAsAbi1(graph);
-  // The generated structs cannot be copied, except by way of a buffer.
-  flatbuffers::FlatBufferBuilder buffer;
-  buffer.Finish(schema::Program::Pack(buffer, &program));
-  manifest.program.reset(
-      flatbuffers::GetRoot<schema::Program>(buffer.GetBufferPointer())->UnPack());
+  manifest.program = std::make_unique<schema::ProgramT>(program);
   return manifest;
 }
 
@@ -263,7 +242,7 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
     auto code = emitCuda(*optimized, program, *gpuTarget);
     if (!code)
       return error.take();
-    if (llvm::Error failure = addGpuCode(*code, artifact.manifest))
+    if (llvm::Error failure = addGpuCode(std::move(*code), artifact.manifest))
       return std::move(failure);
     artifact.manifest.gpu->known_answers.assign(knownAnswers.begin(), knownAnswers.end());
   }

@@ -3,6 +3,7 @@
 
 #include "compiler/pipeline/GraphHash.h"
 #include "compiler/schedule/Target.h"
+#include "compiler/target/cuda/GpuTarget.h"
 #include "compiler/tiling/Budget.h"
 #include "schema/manifest_generated.h"
 
@@ -53,6 +54,14 @@ std::unique_ptr<mlir::MLIRContext> makeContext();
 
 llvm::Expected<Artifact> compile(mlir::ModuleOp graph, const schema::ProgramT &program,
                                  const Options &options);
+
+/// Compiles for any description of a processor, so that tests can try ones that no flag selects.
+/// `targets` must have one architecture and distinct names. The runtime takes the first it can run.
+llvm::Expected<Artifact> compileVariants(mlir::ModuleOp graph, const schema::ProgramT &program,
+                                         llvm::ArrayRef<schedule::Target> targets,
+                                         const std::optional<cuda::GpuTarget> &gpuTarget = {},
+                                         schema::Kernels kernels = schema::Kernels::Voltaic,
+                                         std::string_view knownAnswers = {});
 
 /// The manifest that `compile` would embed, without its launches. This generates no machine code.
 llvm::Expected<schema::ManifestT> describe(mlir::ModuleOp graph, const schema::ProgramT &program,

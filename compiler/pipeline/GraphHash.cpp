@@ -2,6 +2,7 @@
 
 #include "compiler/ir/DType.h"
 #include "compiler/ir/Entries.h"
+#include "compiler/ir/Scan.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/TypeSwitch.h>
@@ -121,16 +122,10 @@ private:
 
   /// The order of the ops counts, since gradients are added up in it.
   void addBlock(Block &block, ValueRange results) {
-    DenseSet<Value> needed(results.begin(), results.end());
-    SmallVector<Operation *> live;
-    for (Operation &op : llvm::reverse(block))
-      if (llvm::any_of(op.getResults(), [&](Value result) { return needed.contains(result); })) {
-        live.push_back(&op);
-        needed.insert_range(op.getOperands());
-      }
+    SmallVector<Operation *> live = vt::findProducers(results, [](Value) { return false; });
     define(block.getArguments());
     addNumbers(live.size());
-    for (Operation *op : llvm::reverse(live)) {
+    for (Operation *op : live) {
       addText(op->getName().stripDialect());
       use(op->getOperands());
       if (auto inherent = cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute()))

@@ -3,6 +3,7 @@
 #include "compiler/ir/DType.h"
 #include "compiler/schedule/Ports.h"
 #include "compiler/schedule/Storage.h"
+#include "compiler/target/cuda/Nvrtc.h"
 
 #include <llvm/ADT/BitVector.h>
 
@@ -121,6 +122,16 @@ void describeStateLayouts(ModuleOp planned, schema::VariantT &variant) {
     layout.width = storage.panelWidth;
     layout.stride = storage.panelStride;
   }
+}
+
+llvm::Error addGpuCode(cuda::EmittedCode code, schema::ManifestT &manifest) {
+  auto ptx = cuda::compileToPtx(code.source, static_cast<int>(code.description->architecture));
+  if (!ptx)
+    return ptx.takeError();
+  manifest.gpu = std::move(code.description);
+  manifest.gpu->ptx = std::move(ptx->text);
+  manifest.gpu->cuda_version = ptx->cudaVersion;
+  return llvm::Error::success();
 }
 
 std::string serialize(const schema::ManifestT &manifest) {

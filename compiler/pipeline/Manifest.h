@@ -2,8 +2,9 @@
 #pragma once
 
 #include "compiler/ir/Attributes.h"
+#include "compiler/target/cuda/Emit.h"
 
-#include <mlir/IR/BuiltinOps.h>
+#include <llvm/Support/Error.h>
 
 namespace voltaic::pipeline {
 
@@ -17,6 +18,9 @@ void completeEntryPoints(mlir::ModuleOp module);
 void describeInterface(mlir::ModuleOp planned, schema::ManifestT &manifest);
 
 void describeStateLayouts(mlir::ModuleOp planned, schema::VariantT &variant);
+
+/// Compiles `code` to PTX, and moves both that and its launch commands into the manifest.
+llvm::Error addGpuCode(cuda::EmittedCode code, schema::ManifestT &manifest);
 
 std::string serialize(const schema::ManifestT &manifest);
 

@@ -151,16 +151,15 @@ FailureOr<tiling::Strategies> shardTraining(ModuleOp module, const schema::Progr
   for (func::FuncOp entry : llvm::to_vector(module.getOps<func::FuncOp>())) {
     if (program.ranks == 1 || !trains(entry))
       continue;
-    // This step has too few rows to shard. It can go, since a larger one takes the same batches.
-    if (vt::keyOf(entry).form == schema::BatchForm::Distinct &&
-        !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks)) {
+    const schema::BatchForm form = vt::keyOf(entry).form;
+    const bool isTooSmall = !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks);
+    // This step can go, since a larger one takes the same batches.
+    if (form == schema::BatchForm::Distinct && isTooSmall) {
       entry.erase();
       continue;
     }
     // If a short batch cannot be sharded, every rank computes all of it.
-    if (vt::keyOf(entry).form == schema::BatchForm::Short &&
-        (entry->hasAttr(vt::kInteractionAttr) ||
-         !tiling::leavesRowsForAll(tiling::batchRowsOf(entry), program.ranks)))
+    if (form == schema::BatchForm::Short && (isTooSmall || entry->hasAttr(vt::kInteractionAttr)))
       continue;
     FailureOr<schedule::AxisStrategy> strategy = tiling::shardAmongRanks(entry, program.ranks);
     if (failed(strategy))

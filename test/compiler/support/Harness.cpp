@@ -1,7 +1,7 @@
 #include "test/compiler/support/Harness.h"
 
 #include "compiler/autograd/Passes.h"
-#include "compiler/pipeline/Variants.h"
+#include "compiler/pipeline/Compile.h"
 #include "compiler/reference/Interpreter.h"
 #include "compiler/schedule/Ports.h"
 #include "compiler/target/cpu/Machine.h"

@@ -1,7 +1,7 @@
 // Runs generated CUDA on the stand-in driver, through the real runtime.
 #include "test/compiler/support/OnGpu.h"
 
-#include "compiler/pipeline/Variants.h"
+#include "compiler/pipeline/Compile.h"
 #include "compiler/target/cpu/Machine.h"
 #include "test/compiler/support/Harness.h"
 

@@ -1,6 +1,6 @@
 // Each way in which the GPU's planner distributes work gives the interpreter's bits. A test also
 // checks that it gets the plan which it is meant for.
-#include "compiler/pipeline/Variants.h"
+#include "compiler/pipeline/Compile.h"
 #include "compiler/target/cpu/Machine.h"
 #include "test/compiler/support/Dice.h"
 #include "test/compiler/support/Kernels.h"
