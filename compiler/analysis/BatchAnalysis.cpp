@@ -9,12 +9,6 @@ using mlir::Value;
 
 namespace {
 
-template <typename Map, typename Key>
-std::optional<typename Map::mapped_type> find(const Map &map, Key key) {
-  auto found = map.find(key);
-  return found == map.end() ? std::nullopt : std::optional(found->second);
-}
-
 Rows along(Rows rows, int64_t axis) {
   rows.axis = axis;
   return rows;
@@ -31,15 +25,11 @@ llvm::StringRef describeMismatch(const IndexMap &operand, int64_t axis) {
   return kMovesRows;
 }
 
-ScanOp scanAround(Value value) {
-  return llvm::dyn_cast_if_present<ScanOp>(value.getParentBlock()->getParentOp());
-}
-
 /// The value outside all scans that a captured `value` stands for.
 Value uncaptured(Value value) {
-  while (llvm::isa<mlir::BlockArgument>(value) && scanAround(value))
-    value = scanAround(value).getOperand(llvm::cast<mlir::BlockArgument>(value).getArgNumber());
-  return value;
+  auto argument = llvm::dyn_cast<mlir::BlockArgument>(value);
+  auto scan = llvm::dyn_cast_if_present<ScanOp>(value.getParentBlock()->getParentOp());
+  return argument && scan ? uncaptured(scan.getOperand(argument.getArgNumber())) : value;
 }
 
 Value capturedIn(mlir::Block *block, Value value) {
@@ -56,29 +46,19 @@ BatchAnalysis::BatchAnalysis(mlir::Block &graph) {
     visit(&op);
 }
 
-std::optional<Rows> BatchAnalysis::rowsOf(Value tensor) const { return find(rowsByTensor, tensor); }
-
-std::optional<Rows> BatchAnalysis::unboundedRows(Operation *op) const {
-  return find(unbounded, op);
-}
-
-std::optional<llvm::StringRef> BatchAnalysis::conflictAt(Operation *op) const {
-  return find(conflicts, op);
-}
-
 void BatchAnalysis::visit(Operation *op) {
   if (auto marker = llvm::dyn_cast<BatchOp>(op)) {
     if (int64_t count = shapeOf(marker).front(); count > 1)
-      rowsByTensor[marker] = {0, count, uncaptured(marker.getLive())};
+      rowsByTensor[marker] = Rows{0, count, uncaptured(marker.getLive())};
   } else if (auto grad = llvm::dyn_cast<GradOp>(op)) {
     for (auto [gradient, input] : llvm::zip_equal(grad.getGradients(), grad.getInputs()))
       if (auto rows = rowsOf(input))
         rowsByTensor[gradient] = *rows;
   } else if (auto scan = llvm::dyn_cast<ScanOp>(op)) {
     visitScan(scan);
-  } else if (llvm::any_of(op->getOperands(), [&](Value x) { return rowsByTensor.contains(x); })) {
-    if (auto indexed = llvm::dyn_cast<IndexedOp>(op))
-      visitIndexed(indexed);
+  } else if (llvm::isa<IndexedOp>(op) &&
+             llvm::any_of(op->getOperands(), [&](Value x) { return rowsByTensor.contains(x); })) {
+    visitIndexed(llvm::cast<IndexedOp>(op));
   }
 }
 

@@ -19,14 +19,16 @@ class BatchAnalysis {
 public:
   explicit BatchAnalysis(mlir::Block &graph);
 
-  std::optional<Rows> rowsOf(mlir::Value tensor) const;
+  std::optional<Rows> rowsOf(mlir::Value tensor) const { return rowsByTensor.lookup(tensor); }
 
   /// The rows that a sum combines, unless its `live` already bounds them. Their `axis` counts among
   /// the op's reduced loops.
-  std::optional<Rows> unboundedRows(mlir::Operation *op) const;
+  std::optional<Rows> unboundedRows(mlir::Operation *op) const { return unbounded.lookup(op); }
 
   /// How `op` mixes rows in a way that no `live` operand could express, or nothing.
-  std::optional<llvm::StringRef> conflictAt(mlir::Operation *op) const;
+  std::optional<llvm::StringRef> conflictAt(mlir::Operation *op) const {
+    return conflicts.lookup(op);
+  }
 
 private:
   void visit(mlir::Operation *op);
@@ -35,9 +37,9 @@ private:
   /// Records a conflict if both have rows, but along different axes.
   std::optional<Rows> join(mlir::Operation *op, std::optional<Rows> a, std::optional<Rows> b);
 
-  llvm::DenseMap<mlir::Value, Rows> rowsByTensor;
-  llvm::DenseMap<mlir::Operation *, Rows> unbounded;
-  llvm::DenseMap<mlir::Operation *, llvm::StringRef> conflicts;
+  llvm::DenseMap<mlir::Value, std::optional<Rows>> rowsByTensor;
+  llvm::DenseMap<mlir::Operation *, std::optional<Rows>> unbounded;
+  llvm::DenseMap<mlir::Operation *, std::optional<llvm::StringRef>> conflicts;
 };
 
 /// `rows.live` as it is seen at the builder's place. Each scan on the way captures it.

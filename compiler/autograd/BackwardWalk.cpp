@@ -64,9 +64,7 @@ bool BackwardWalk::visitConvolution(ContractOp op, unsigned operand, Value dy) {
 }
 
 SmallVector<Value> BackwardWalk::termsOf(Value x) const {
-  SmallVector<Value> terms(contributions.lookup(x));
-  std::ranges::reverse(terms);
-  return terms;
+  return llvm::to_vector(llvm::reverse(contributions.lookup(x)));
 }
 
 Value BackwardWalk::total(Value x) {

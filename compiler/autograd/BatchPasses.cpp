@@ -35,17 +35,15 @@ struct ShareEqualRows : impl::ShareEqualRowsPassBase<ShareEqualRows> {
     auto entry = llvm::cast<mlir::func::FuncOp>(graph.getParentOp());
     if (findObstacleToSharing(entry))
       return mlir::success();
-    mlir::Builder builder(entry.getContext());
-    entry->setAttr(kRowsAlikeAttr, builder.getUnitAttr());
+    entry->setAttr(kRowsAlikeAttr, mlir::UnitAttr::get(entry.getContext()));
     for (unsigned result : llvm::seq(entry.getNumResults())) {
       mlir::OpOperand &returned = returnedBy(entry)[result];
       if (!hasRole(returned, schema::isMetric))
         continue;
       Value terms = termsOfMetric(returned.get());
-      mlir::DictionaryAttr attributes =
-          portAttributes(entry.getContext(),
-                         hasRole(returned, schema::Role::MetricSum) ? schema::Role::RowTerms
-                                                                    : schema::Role::RowWeights,
+      using enum schema::Role;
+      auto attributes =
+          portAttributes(entry.getContext(), hasRole(returned, MetricSum) ? RowTerms : RowWeights,
                          portOf(returned).getName());
       // The terms go before the checks, whose number may differ between an entry's specializations.
       const unsigned place =
@@ -60,13 +58,12 @@ struct ShareEqualRows : impl::ShareEqualRowsPassBase<ShareEqualRows> {
   }
 };
 
-/// The number of real indices along an axis of `size` that holds the rows.
-Value liveIndices(GraphBuilder &builder, const Rows &rows, int64_t size) {
+/// The number of real indices along the reduced loop of `sum` that holds the rows.
+Value liveIndices(GraphBuilder &builder, IndexedOp sum, const Rows &rows) {
   Value live = liveAt(builder, rows);
-  if (size == rows.count)
-    return live;
-  Value perRow = builder.intConstant(static_cast<int32_t>(size / rows.count));
-  return builder.apply(Elementwise::Mul, {live, perRow});
+  auto perRow =
+      static_cast<int32_t>(sum.getIterationSpace().reducedSizes()[rows.axis] / rows.count);
+  return perRow == 1 ? live : builder.apply(Elementwise::Mul, {live, builder.intConstant(perRow)});
 }
 
 // `live` bounds the first reduced loop, so each of these moves the rows there. They lie along the
@@ -115,8 +112,7 @@ LogicalResult boundSums(mlir::Block &block, const BatchAnalysis &batch) {
       return reportInteraction({op.getLoc(), *conflict});
     if (auto rows = batch.unboundedRows(&op)) {
       GraphBuilder builder(&op);
-      int64_t size = llvm::cast<IndexedOp>(op).getIterationSpace().reducedSizes()[rows->axis];
-      Value live = liveIndices(builder, *rows, size);
+      Value live = liveIndices(builder, llvm::cast<IndexedOp>(op), *rows);
       llvm::TypeSwitch<Operation *>(&op).Case<ReduceOp, ContractOp, ScatterAddOp>(
           [&](auto sum) { bound(builder, sum, rows->axis, live); });
     }

@@ -114,10 +114,8 @@ Value pullBackBroadcast(GraphBuilder &b, BroadcastOp op, Value dy) {
   Shape stretched(rankOf(dy), 1);
   for (auto [axis, size] : llvm::zip_equal(op.getAxes(), shapeOf(op.getInput())))
     stretched[axis] = size;
-  Shape repeated;
-  for (int64_t axis : llvm::seq(rankOf(dy)))
-    if (stretched[axis] != shapeOf(dy)[axis])
-      repeated.push_back(axis);
+  Shape repeated = llvm::filter_to_vector(
+      llvm::seq(rankOf(dy)), [&](int64_t axis) { return stretched[axis] != shapeOf(dy)[axis]; });
   return b.reshape(b.sum(dy, repeated), shapeOf(op.getInput()));
 }
 
@@ -150,9 +148,8 @@ Value pullBackContract(GraphBuilder &b, ContractOp op, unsigned operand, Value d
   Shape renamed = mlir::invertPermutationVector(order);
 
   ArrayRef<int64_t> dyLoops = ArrayRef(renamed).take_front(rankOf(dy));
-  Shape otherLoops;
-  for (int64_t loop : first ? op.getRhsLoops() : op.getLhsLoops())
-    otherLoops.push_back(renamed[loop]);
+  Shape otherLoops = llvm::map_to_vector(first ? op.getRhsLoops() : op.getLhsLoops(),
+                                         [&](int64_t loop) { return renamed[loop]; });
   Value dx = first ? b.contract(dy, dyLoops, op.getRhs(), otherLoops, std::ssize(own))
                    : b.contract(op.getLhs(), otherLoops, dy, dyLoops, std::ssize(own));
   return op.getLive() ? zeroBeyond(b, dx, renamed[rankOf(dy)], op.getLive()) : dx;

@@ -8,19 +8,19 @@ namespace voltaic::vt {
 namespace {
 
 /// An operand of the contraction that gives the gradient, which is read through a window.
-class Factor {
-public:
-  Factor(Value tensor, ArrayRef<int64_t> loops) : tensor(tensor), loops(loops) {}
-
-  bool has(int64_t loop) const { return llvm::is_contained(loops, loop); }
-
+struct Factor {
   /// The axis of `loop` is replaced by two axes, of the loops `image` and `tap`, where `image =
   /// start + step * loop + tapStep * tap`. If no value of `loop` fits, the window reads zero.
   struct Exchange {
     int64_t loop, image, tap;
     int64_t start, step, tapStep;
   };
-  SmallVector<Exchange> exchanges;
+
+  Value tensor;
+  Shape loops;
+  SmallVector<Exchange> exchanges = {};
+
+  bool has(int64_t loop) const { return llvm::is_contained(loops, loop); }
 
   /// Builds the window, and returns it with its loops.
   std::pair<Value, Shape> build(GraphBuilder &b, ArrayRef<int64_t> sizes) const {
@@ -41,10 +41,6 @@ public:
     auto shape = llvm::map_to_vector(newLoops, [&](int64_t loop) { return sizes[loop]; });
     return {b.window(b.spread(tensor, dilatedShape, dilation), shape, indices), newLoops};
   }
-
-private:
-  Value tensor;
-  Shape loops;
 };
 
 } // namespace
@@ -70,8 +66,9 @@ Value pullBackConvolution(GraphBuilder &b, ContractOp op, unsigned operand, Valu
       findTaps(indices, shapeOf(window)).empty())
     return {};
   ArrayRef<int64_t> own = operand == 0 ? op.getLhsLoops() : op.getRhsLoops();
-  Factor output(dy, llvm::to_vector(llvm::seq(rankOf(dy))));
-  Factor filter(op->getOperand(1 - operand), operand == 0 ? op.getRhsLoops() : op.getLhsLoops());
+  Factor output{dy, llvm::to_vector(llvm::seq(rankOf(dy)))};
+  Factor filter{op->getOperand(1 - operand),
+                Shape(operand == 0 ? op.getRhsLoops() : op.getLhsLoops())};
 
   Shape sizes = op.getLoopSizes();
   auto addLoop = [&](int64_t size) {
@@ -108,11 +105,11 @@ Value pullBackConvolution(GraphBuilder &b, ContractOp op, unsigned operand, Valu
     phasesAt = phasesAt.value_or(resultLoops.size());
     // With a stride, only every `step`th tap reaches a pixel. Pixels that share their taps make a
     // phase, and each phase is a convolution without gaps.
-    int64_t phaseTaps = llvm::divideCeilSigned(sizes[tap], std::max<int64_t>(step, 1));
-    int64_t first = std::max<int64_t>(-linear.start, 0) / std::max<int64_t>(step, 1);
-    int64_t end =
-        std::min(sizes[loop] + phaseTaps - 1,
-                 llvm::divideCeilSigned(imageSize - linear.start, std::max<int64_t>(step, 1)));
+    int64_t stride = std::max<int64_t>(step, 1);
+    int64_t phaseTaps = llvm::divideCeilSigned(sizes[tap], stride);
+    int64_t first = std::max<int64_t>(-linear.start, 0) / stride;
+    int64_t end = std::min(sizes[loop] + phaseTaps - 1,
+                           llvm::divideCeilSigned(imageSize - linear.start, stride));
     if (step > 1 && tapStep == 1 && !swaps && first < end) {
       int64_t place = addLoop(end - first);
       int64_t phase = addLoop(std::min(step, sizes[tap]));

@@ -3,10 +3,7 @@
 namespace voltaic::vt {
 
 int64_t countTerms(mlir::Value x, llvm::ArrayRef<int64_t> axes) {
-  int64_t terms = 1;
-  for (int64_t axis : axes)
-    terms *= shapeOf(x)[axis];
-  return terms;
+  return llvm::product_of(llvm::map_range(axes, [&](int64_t axis) { return shapeOf(x)[axis]; }));
 }
 
 mlir::Value blocksOf(GraphBuilder &builder, mlir::Value x, int64_t axis, int64_t count,

@@ -2,6 +2,9 @@
 
 #include "compiler/ir/Blocks.h"
 
+#include <mlir/Dialect/Traits.h>
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
 #include <bit>
 
 namespace voltaic::vt {
@@ -78,15 +81,9 @@ Value upperWordOfIndex(GraphBuilder &b, Value lower) {
 } // namespace
 
 std::optional<Shape> broadcastShapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
-  if (a.size() < b.size())
-    std::swap(a, b);
-  Shape shape(a);
-  for (auto [size, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(b))) {
-    if (size == 1)
-      size = other;
-    else if (other != 1 && other != size)
-      return std::nullopt;
-  }
+  Shape shape;
+  if (!mlir::OpTrait::util::getBroadcastedShape(a, b, shape))
+    return std::nullopt;
   return shape;
 }
 
@@ -148,9 +145,7 @@ Value GraphBuilder::apply(Elementwise kind, mlir::ValueRange operands) {
   Shape shape;
   for (Value operand : operands)
     shape = broadcastShapes(shape, shapeOf(operand)).value();
-  llvm::SmallVector<Value, 4> stretched;
-  for (Value operand : operands)
-    stretched.push_back(broadcastTo(operand, shape));
+  auto stretched = llvm::map_to_vector(operands, [&](Value x) { return broadcastTo(x, shape); });
   bool compares = kind >= Elementwise::Eq && kind <= Elementwise::Le;
   return createElementwise(*this, kind, stretched,
                            compares ? getI1Type() : elementOf(stretched.back()));
@@ -177,19 +172,13 @@ Value GraphBuilder::broadcast(Value x, ArrayRef<int64_t> shape, ArrayRef<int64_t
 }
 
 Value GraphBuilder::moveAxis(Value x, int64_t from, int64_t to) {
-  Shape order = llvm::to_vector(llvm::seq(rankOf(x)));
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
+  return transpose(x, mlir::computePermutationVector(rankOf(x), from, to));
 }
 
 Value GraphBuilder::transpose(Value x, ArrayRef<int64_t> axes) {
   if (llvm::is_sorted(axes))
     return x;
-  Shape shape;
-  for (int64_t axis : axes)
-    shape.push_back(shapeOf(x)[axis]);
-  return make<TransposeOp>(typeOf(x).clone(shape), x, axes);
+  return make<TransposeOp>(typeOf(x).clone(mlir::applyPermutation(shapeOf(x), axes)), x, axes);
 }
 
 Value GraphBuilder::reshape(Value x, ArrayRef<int64_t> shape) {

@@ -1,5 +1,7 @@
 #include "compiler/ir/Indices.h"
 
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
 using namespace mlir;
 
 namespace voltaic::vt {
@@ -61,9 +63,7 @@ std::optional<size_t> findLeadingLoop(const LinearIndex &index, ArrayRef<int64_t
   auto reachOf = [&](size_t loop) {
     return isUnsolved[loop] ? std::abs(index.steps[loop]) * (sizes[loop] - 1) : 0;
   };
-  int64_t reach = 0;
-  for (size_t loop : llvm::seq(sizes.size()))
-    reach += reachOf(loop);
+  int64_t reach = llvm::sum_of(llvm::map_range(llvm::seq(sizes.size()), reachOf));
   for (size_t loop : llvm::seq(sizes.size()))
     if (isUnsolved[loop] && std::abs(index.steps[loop]) > reach - reachOf(loop))
       return loop;
@@ -155,9 +155,8 @@ bool staysInside(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes, ArrayRef
 }
 
 int64_t liftOf(AffineBinaryOpExpr division, ArrayRef<int64_t> sizes) {
-  int64_t divisor = cast<AffineConstantExpr>(division.getRHS()).getValue();
   int64_t lowest = rangeOf(division.getLHS(), sizes).lowest;
-  return std::max<int64_t>(0, -llvm::divideFloorSigned(lowest, divisor));
+  return std::max<int64_t>(0, -divideFloorSigned(lowest, constantIn(division.getRHS())));
 }
 
 Indices compose(ArrayRef<AffineExpr> outer, ArrayRef<AffineExpr> inner, ArrayRef<int64_t> sizes) {
@@ -210,15 +209,9 @@ Inverse::Inverse(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes, ArrayRef
 
 std::optional<Indices> indicesBeforeReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to,
                                             MLIRContext *context) {
-  auto stridesOf = [](ArrayRef<int64_t> shape) {
-    return llvm::map_to_vector(llvm::seq(shape.size()), [&](size_t axis) {
-      return llvm::product_of(shape.drop_front(axis + 1));
-    });
-  };
-  SmallVector<int64_t> fromStrides = stridesOf(from);
-  SmallVector<int64_t> toStrides = stridesOf(to);
+  SmallVector<int64_t> toStrides = computeStrides(to);
   Indices indices;
-  for (auto [size, stride] : llvm::zip_equal(from, fromStrides)) {
+  for (auto [size, stride] : llvm::zip_equal(from, computeStrides(from))) {
     AffineExpr &index = indices.emplace_back(getAffineConstantExpr(0, context));
     for (auto [axis, newSize, newStride] : llvm::enumerate(to, toStrides)) {
       int64_t end = stride * size;

@@ -8,10 +8,8 @@ namespace voltaic::vt {
 namespace {
 
 IndexMap identityMapOf(Value tensor) {
-  IndexMap map{tensor, Shape(shapeOf(tensor)), {}};
-  for (int64_t axis : llvm::seq(rankOf(tensor)))
-    map.indices.push_back(getAffineDimExpr(axis, tensor.getContext()));
-  return map;
+  auto identity = AffineMap::getMultiDimIdentityMap(rankOf(tensor), tensor.getContext());
+  return {tensor, Shape(shapeOf(tensor)), Indices(identity.getResults())};
 }
 
 /// The axis of `to` that holds the same slices as `axis` of `from`, after a reshape between them.

@@ -299,12 +299,8 @@ IterationSpace ReduceOp::getIterationSpace() {
   IterationSpace space(*this, llvm::map_to_vector(getAxes(), [&](int64_t axis) {
     return shapeOf(getInput())[axis];
   }));
-  Shape loops;
-  int64_t nextKept = 0;
-  int64_t nextReduced = space.parallelLoops;
-  for (int64_t axis : llvm::seq(rankOf(getInput())))
-    loops.push_back(llvm::is_contained(getAxes(), axis) ? nextReduced++ : nextKept++);
-  space.setLoops(0, loops);
+  Shape reducedLoops = llvm::to_vector(llvm::seq(space.parallelLoops, rankOf(getInput())));
+  space.setLoops(0, computePermutationVector(rankOf(getInput()), reducedLoops, getAxes()));
   return space;
 }
 

@@ -19,12 +19,9 @@ mlir::Value Term::materialize(vt::GraphBuilder &builder, llvm::ArrayRef<int64_t>
 Term Term::apply(Elementwise kind, llvm::ArrayRef<Term> operands) {
   bool fromFloat = operands.front().element() == DType::F32;
   const Term *unknown = llvm::find_if(operands, [](const Term &term) { return term.tensor; });
-  if (unknown == operands.end()) {
-    llvm::SmallVector<Scalar, 3> scalars;
-    for (const Term &operand : operands)
-      scalars.push_back(operand.scalar);
-    return applyBasic(kind, scalars, fromFloat ? DType::I32 : DType::F32);
-  }
+  if (unknown == operands.end())
+    return applyBasic(kind, llvm::map_to_vector<3>(operands, [](Term one) { return one.scalar; }),
+                      fromFloat ? DType::I32 : DType::F32);
 
   vt::GraphBuilder &builder = *unknown->builder;
   llvm::SmallVector<mlir::Value, 3> tensors;
