@@ -102,7 +102,6 @@ struct Subscript {
   ExprPtr start;
   ExprPtr stop;
   ExprPtr step;
-  Span span;
 };
 struct Index {
   ExprPtr object;

@@ -1,6 +1,6 @@
 #include "lang/Ast.h"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 namespace voltaic::lang {
 namespace {

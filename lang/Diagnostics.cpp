@@ -20,10 +20,6 @@ constexpr uint32_t kContextBytes = 120;
 
 bool isControl(unsigned char byte) { return byte < ' ' || byte == 0x7F; }
 
-bool covers(Span range, Span caret, uint32_t offset) {
-  return range.file == caret.file && range.begin <= offset && offset < range.end;
-}
-
 /// The line that holds `caret`, and a line of marks below it.
 std::string excerpt(Span caret, std::span<const Span> ranges, const Palette &palette) {
   const std::string &text = caret.file->text();
@@ -45,7 +41,9 @@ std::string excerpt(Span caret, std::span<const Span> ranges, const Palette &pal
     shown.append(width, isControl(byte) ? ' ' : text[offset]);
     if (!startsCharacter(text[offset]))
       continue;
-    auto coversOffset = [&](Span range) { return covers(range, caret, offset); };
+    auto coversOffset = [&](Span range) {
+      return range.file == caret.file && range.begin <= offset && offset < range.end;
+    };
     bool underlined = coversOffset(caret) || std::ranges::any_of(ranges, coversOffset);
     marks.append(width, underlined ? '~' : ' ');
     if (offset == caret.begin)

@@ -311,7 +311,6 @@ Subscript ExpressionParser::subscript() {
     return peek().is(":") || peek().is(",") || peek().is("]") ? nullptr : expression();
   };
   Subscript subscript;
-  const Span start = peek().span;
   if (accept("..")) {
     expect(".");
     subscript.kind = Subscript::Kind::Ellipsis;
@@ -324,7 +323,6 @@ Subscript ExpressionParser::subscript() {
     if (accept(":"))
       subscript.step = optionalBound();
   }
-  subscript.span = start.to(previous().span);
   return subscript;
 }
 

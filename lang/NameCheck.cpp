@@ -21,6 +21,8 @@ std::string_view noun(Kind kind) {
   return kNouns[static_cast<size_t>(kind)];
 }
 
+using Key = std::pair<std::string, Kind>;
+
 struct Binding {
   Span place;
   /// True for a plain variable until something reads it.
@@ -30,12 +32,8 @@ struct Binding {
 
 /// The names of a file, function, model or comprehension, wherever in it they are bound.
 struct Scope {
-  std::map<std::pair<std::string, Kind>, Binding> bindings;
-
-  Binding *find(const std::string &name, Kind kind) {
-    auto found = bindings.find({name, kind});
-    return found == bindings.end() ? nullptr : &found->second;
-  }
+  std::map<Key, Binding> bindings = {};
+  bool isFunction = false;
 
   void bind(const Identifier &name, Kind kind, bool mustBeUsed = false) {
     bindings.try_emplace({name.text, kind}, Binding{name.span, mustBeUsed});
@@ -75,7 +73,7 @@ public:
 
   void check(const Program &program) {
     topLevel_ = &program.statements;
-    scope({}, {}, program.statements, /*exported=*/options_.isLibrary);
+    scope({}, {}, program.statements, Owner::File);
   }
 
   void operator()(const Declare &node) {
@@ -105,7 +103,7 @@ public:
   void operator()(const Print &node) { use(node.value); }
 
   void operator()(const Return &node) {
-    if (!inFunction_)
+    if (!scopes_.back().isFunction)
       diagnostics_.error(statement_, "`return` is outside any function");
     use(node.value);
   }
@@ -136,17 +134,13 @@ public:
 
   void operator()(const Function &node) {
     declare(node.name, Kind::Function);
-    const bool outer = std::exchange(inFunction_, true);
-    scope(node.parameters, {}, node.body, /*exported=*/false);
-    inFunction_ = outer;
+    scope(node.parameters, {}, node.body, Owner::Function);
   }
 
   void operator()(const Model &node) {
     declare(node.name, Kind::Model);
     noteBlock("model", node.properties);
-    const bool outer = std::exchange(inFunction_, false);
-    scope(node.parameters, node.properties, node.body, /*exported=*/true);
-    inFunction_ = outer;
+    scope(node.parameters, node.properties, node.body, Owner::Model);
   }
 
   void operator()(const Dataset &node) {
@@ -209,14 +203,14 @@ public:
   }
 
 private:
-  using Key = std::pair<std::string, Kind>;
+  enum class Owner { File, Function, Model };
 
   // ---- Declarations ----
 
   void scope(const std::vector<Parameter> &parameters, const Properties &properties,
-             const Block &body, bool exported) {
+             const Block &body, Owner owner) {
     requireDistinct(parameters, "parameter", [](const Parameter &p) { return p.name; });
-    Scope &scope = scopes_.emplace_back();
+    Scope &scope = scopes_.emplace_back(Scope{.isFunction = owner == Owner::Function});
     auto outerDeclared = std::exchange(declared_, {});
     for (const Parameter &parameter : parameters) {
       use(parameter.defaultValue);
@@ -229,7 +223,7 @@ private:
     declared_ = std::move(outerDeclared);
     const Scope finished = std::move(scope);
     scopes_.pop_back();
-    if (!exported)
+    if (owner == Owner::Function || (owner == Owner::File && !options_.isLibrary))
       warnUnused(finished);
   }
 
@@ -331,7 +325,8 @@ private:
   // ---- Uses ----
 
   bool isBound(const std::string &name, Kind kind) {
-    return std::ranges::any_of(scopes_, [&](Scope &scope) { return scope.find(name, kind); });
+    return std::ranges::any_of(
+        scopes_, [&](const Scope &scope) { return scope.bindings.contains({name, kind}); });
   }
 
   /// Returns whether the name is known. Only the evaluator can tell whether an assignment made a
@@ -450,7 +445,6 @@ private:
   std::set<std::string> givenProperties_;
   Span statement_;
   int blockDepth_ = 0;
-  bool inFunction_ = false;
 };
 
 } // namespace

@@ -1,7 +1,5 @@
 #include "compiler/frontend/Ancestry.h"
 
-#include <llvm/ADT/TypeSwitch.h>
-
 #include <cmath>
 #include <limits>
 
@@ -52,11 +50,9 @@ bool isSigmoid(vt::DivOp division) {
   auto total = division.getRhs().getDefiningOp<vt::AddOp>();
   if (!total)
     return false;
-  auto [one, power] = isUniformOne(total.getLhs())
-                          ? std::pair<mlir::Value, mlir::Value>(total.getLhs(), total.getRhs())
-                          : std::pair<mlir::Value, mlir::Value>(total.getRhs(), total.getLhs());
+  mlir::Value power = isUniformOne(total.getLhs()) ? total.getRhs() : total.getLhs();
   auto choice = division.getLhs().getDefiningOp<vt::SelectOp>();
-  return isUniformOne(one) && power.getDefiningOp<vt::ExpOp>() &&
+  return llvm::any_of(total->getOperands(), isUniformOne) && power.getDefiningOp<vt::ExpOp>() &&
          (isUniformOne(division.getLhs()) || division.getLhs() == power ||
           (choice && isUniformOne(choice.getChosen()) && choice.getOther() == power));
 }
@@ -128,19 +124,12 @@ bool keepsFirstAxis(mlir::OpOperand &operand) {
       vt::rankOf(op->getResult(0)) == 0 ||
       vt::shapeOf(operand.get()).front() != vt::shapeOf(op->getResult(0)).front())
     return false;
-  const bool isFirst = operand.getOperandNumber() == 0;
-  return llvm::TypeSwitch<mlir::Operation *, bool>(op)
-      .Case<vt::ElementwiseOp, vt::ReshapeOp, vt::BatchOp>([](auto) { return true; })
-      .Case<vt::BroadcastOp, vt::TransposeOp>([](auto view) { return view.getAxes().front() == 0; })
-      .Case([](vt::WindowOp window) {
-        return window.getMap().getResult(0) == mlir::getAffineDimExpr(0, window.getContext());
-      })
-      .Case([](vt::ReduceOp reduce) { return reduce.getAxes().front() != 0; })
-      .Case([&](vt::ContractOp product) {
-        return (isFirst ? product.getLhsLoops() : product.getRhsLoops()).front() == 0;
-      })
-      .Case([&](vt::GatherOp gather) { return !isFirst || gather.getShared() > 0; })
-      .Default([](mlir::Operation *) { return false; });
+  // The search ends at an op that writes to computed places.
+  auto indexed = llvm::dyn_cast<vt::IndexedOp>(op);
+  if (!indexed || llvm::isa<vt::SpreadOp, vt::ScatterAddOp>(op))
+    return llvm::isa<vt::BatchOp>(op);
+  return indexed.getIterationSpace().operands[operand.getOperandNumber()].indices.front() ==
+         mlir::getAffineDimExpr(0, op->getContext());
 }
 
 bool beginsWithRows(mlir::Value x) {

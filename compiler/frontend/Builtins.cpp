@@ -15,83 +15,6 @@ namespace {
 
 using vt::Elementwise;
 
-// ---- Plain values ----
-
-Value length(Interpreter &, Values x) {
-  if (const auto *tensor = x[0].as<Tensor>())
-    return {vt::shapeOf(tensor->value)[toAxis(0, vt::shapeOf(tensor->value))]};
-  return {std::ssize(toList(x[0], "the argument of `len`"))};
-}
-
-Value toStr(Interpreter &in, Values x) {
-  std::string text = show(x[0]);
-  in.spend(std::ssize(text));
-  return makeText(std::move(text));
-}
-
-Value raise(Interpreter &, Values x) {
-  throw Error("{}", show(x[0])).help(show(x[1])).as(Error::Kind::Raised);
-}
-
-Value requiredArguments(Interpreter &, Values x) {
-  const auto *function = x[0].as<FunctionPtr>();
-  if (!function)
-    throw Error("expected a function, but got {}", describe(x[0]));
-  return {(*function)->requiredCount()};
-}
-
-Value toFloat(Interpreter &in, Values x) {
-  if (x[0].is<Tensor>())
-    return wrap(toTensor(in.tape(), x[0], DType::F32, "float"));
-  dtypeOf(x[0], "float");
-  return {x[0].is<bool>() ? *x[0].as<bool>() : toNumber(x[0], "the argument of `float`")};
-}
-
-Value toInt(Interpreter &in, Values x) {
-  if (x[0].is<Tensor>())
-    return wrap(toTensor(in.tape(), x[0], DType::I32, "int"));
-  if (dtypeOf(x[0], "int") == DType::Bool)
-    return {int64_t{*x[0].as<bool>()}};
-  const auto *number = x[0].as<double>();
-  return {toInteger(number ? Value{std::trunc(*number)} : x[0], "the argument of `int`")};
-}
-
-// ---- Tensors ----
-
-Value full(Interpreter &in, Values x) {
-  vt::Shape shape = toShape(x[0]);
-  mlir::Value fill = toTensor(in.tape(), x[1], "full");
-  if (!broadcastsTo(fill, shape))
-    throw Error("cannot fill the shape {} with {}", showShape(shape), showType(fill));
-  return wrap(in.tape().builder().broadcastTo(fill, shape));
-}
-
-Value literal(Interpreter &in, Values x) {
-  if (const auto *list = x[0].as<ListPtr>())
-    in.spend((*list)->total);
-  return wrap(literalTensor(in.tape(), x[0]));
-}
-
-Value iota(Interpreter &in, Values x) {
-  vt::Shape shape = toShape(x[0]);
-  return wrap(in.tape().builder().iota(shape, toAxis(toInteger(x[1], "`axis`"), shape)));
-}
-
-Value uniform(Interpreter &in, Values x) {
-  vt::Shape shape = toShape(x[0]);
-  return wrap(in.tape().builder().randomUniform(in.nextKey(), shape));
-}
-
-Value where(Interpreter &in, Values x) {
-  if (x[0].is<bool>() && x[1].isNumber() && x[2].isNumber())
-    return x[*x[0].as<bool>() ? 1 : 2];
-  return select(in.tape(), x[0], x[1], x[2]);
-}
-
-Value axesOf(Interpreter &in, Values x) {
-  return makeIntegers(toAxes(x[1], vt::shapeOf(toTensor(in.tape(), x[0], "axis"))));
-}
-
 /// Adds the built-in `name(x, axis, keepdims)`.
 void addReduction(Scope &scope, std::string_view name, decltype(&maxOver) reduce) {
   add(scope, name, {{"x"}, {"axis"}, {"keepdims"}}, [=](Interpreter &in, Values x) {
@@ -100,19 +23,6 @@ void addReduction(Scope &scope, std::string_view name, decltype(&maxOver) reduce
     return wrap(reduce(in, input, axes, toBool(x[2], "`keepdims`")));
   });
 }
-
-/// Gives `[lowest, highest]`, between which every element of an i32 or bool tensor is known to lie.
-Value bounds(Interpreter &in, Values x) {
-  auto [lowest, highest] = boundsOf(toTensor(in.tape(), x[0], DType::I32, "_bounds"));
-  return makeIntegers({lowest, highest});
-}
-
-Value checkOverflow(Interpreter &in, Values x) {
-  stopOnOverflow(in, toTensor(in.tape(), x[0], DType::Bool, "_stop_on_overflow"), "a sum");
-  return {Unit{}};
-}
-
-// ---- Derivatives ----
 
 bool isFloatTensor(const Value &value) {
   return value.is<Tensor>() && dtypeOf(value, "grad") == DType::F32;
@@ -143,10 +53,6 @@ Value gradient(Interpreter &in, Values x) {
   return mapLeaves(x[1], [&](const Value &) { return wrap(*next++); });
 }
 
-Value withGradientOf(Interpreter &in, Values x) {
-  return elementwise(in.tape(), Elementwise::WithGradientOf, x, DType::F32, "with_gradient_of");
-}
-
 void addMath(Scope &scope) {
   auto addOne = [&](std::string_view name, Elementwise kind,
                     std::vector<Function::Parameter> parameters = {{"x"}}) {
@@ -173,28 +79,84 @@ void addMath(Scope &scope) {
 void addPlain(Scope &scope) {
   scope.bind("none", Namespace::Variable, {});
   scope.bind("inf", Namespace::Variable, {{std::numeric_limits<double>::infinity()}});
-  add(scope, "len", {{"x"}}, length);
-  add(scope, "str", {{"x"}}, toStr);
+  add(scope, "len", {{"x"}}, [](Interpreter &, Values x) {
+    if (const auto *tensor = x[0].as<Tensor>())
+      return Value{vt::shapeOf(tensor->value)[toAxis(0, vt::shapeOf(tensor->value))]};
+    return Value{std::ssize(toList(x[0], "the argument of `len`"))};
+  });
+  add(scope, "str", {{"x"}}, [](Interpreter &in, Values x) {
+    std::string text = show(x[0]);
+    in.spend(std::ssize(text));
+    return makeText(std::move(text));
+  });
   add(scope, "type_of", {{"x"}},
       [](Interpreter &, Values x) { return makeText(std::string(typeName(x[0]))); });
-  add(scope, "error", {{"message"}, {"help", makeText("")}}, raise);
-  add(scope, "_required_arguments", {{"function"}}, requiredArguments);
-  add(scope, "float", {{"x"}}, toFloat);
-  add(scope, "int", {{"x"}}, toInt);
+  add(scope, "error", {{"message"}, {"help", makeText("")}}, [](Interpreter &, Values x) -> Value {
+    throw Error("{}", show(x[0])).help(show(x[1])).as(Error::Kind::Raised);
+  });
+  add(scope, "_required_arguments", {{"function"}}, [](Interpreter &, Values x) {
+    const auto *function = x[0].as<FunctionPtr>();
+    if (!function)
+      throw Error("expected a function, but got {}", describe(x[0]));
+    return Value{(*function)->requiredCount()};
+  });
+  add(scope, "float", {{"x"}}, [](Interpreter &in, Values x) {
+    if (x[0].is<Tensor>())
+      return wrap(toTensor(in.tape(), x[0], DType::F32, "float"));
+    dtypeOf(x[0], "float");
+    return Value{x[0].is<bool>() ? *x[0].as<bool>() : toNumber(x[0], "the argument of `float`")};
+  });
+  add(scope, "int", {{"x"}}, [](Interpreter &in, Values x) {
+    if (x[0].is<Tensor>())
+      return wrap(toTensor(in.tape(), x[0], DType::I32, "int"));
+    if (dtypeOf(x[0], "int") == DType::Bool)
+      return Value{int64_t{*x[0].as<bool>()}};
+    const auto *number = x[0].as<double>();
+    return Value{toInteger(number ? Value{std::trunc(*number)} : x[0], "the argument of `int`")};
+  });
 }
 
 void addTensors(Scope &scope) {
-  add(scope, "full", {{"shape"}, {"value"}}, full);
-  add(scope, "tensor", {{"values"}}, literal);
-  add(scope, "iota", {{"shape"}, {"axis"}}, iota);
-  add(scope, "_uniform", {{"shape"}}, uniform);
-  add(scope, "where", {{"condition"}, {"a"}, {"b"}}, where);
-  add(scope, "_axes", {{"x"}, {"axis"}}, axesOf);
+  add(scope, "full", {{"shape"}, {"value"}}, [](Interpreter &in, Values x) {
+    vt::Shape shape = toShape(x[0]);
+    mlir::Value fill = toTensor(in.tape(), x[1], "full");
+    if (!broadcastsTo(fill, shape))
+      throw Error("cannot fill the shape {} with {}", showShape(shape), showType(fill));
+    return wrap(in.tape().builder().broadcastTo(fill, shape));
+  });
+  add(scope, "tensor", {{"values"}}, [](Interpreter &in, Values x) {
+    if (const auto *list = x[0].as<ListPtr>())
+      in.spend((*list)->total);
+    return wrap(literalTensor(in.tape(), x[0]));
+  });
+  add(scope, "iota", {{"shape"}, {"axis"}}, [](Interpreter &in, Values x) {
+    vt::Shape shape = toShape(x[0]);
+    return wrap(in.tape().builder().iota(shape, toAxis(toInteger(x[1], "`axis`"), shape)));
+  });
+  add(scope, "_uniform", {{"shape"}}, [](Interpreter &in, Values x) {
+    vt::Shape shape = toShape(x[0]);
+    return wrap(in.tape().builder().randomUniform(in.nextKey(), shape));
+  });
+  add(scope, "where", {{"condition"}, {"a"}, {"b"}}, [](Interpreter &in, Values x) {
+    if (x[0].is<bool>() && x[1].isNumber() && x[2].isNumber())
+      return x[*x[0].as<bool>() ? 1 : 2];
+    return select(in.tape(), x[0], x[1], x[2]);
+  });
+  add(scope, "_axes", {{"x"}, {"axis"}}, [](Interpreter &in, Values x) {
+    return makeIntegers(toAxes(x[1], vt::shapeOf(toTensor(in.tape(), x[0], "axis"))));
+  });
   addReduction(scope, "_sum", sumOver);
   addReduction(scope, "_float_sum", floatSumOver);
   addReduction(scope, "_max", maxOver);
-  add(scope, "_bounds", {{"x"}}, bounds);
-  add(scope, "_stop_on_overflow", {{"wrapped"}}, checkOverflow);
+  // Every element of the i32 or bool tensor is known to lie within these two.
+  add(scope, "_bounds", {{"x"}}, [](Interpreter &in, Values x) {
+    auto [lowest, highest] = boundsOf(toTensor(in.tape(), x[0], DType::I32, "_bounds"));
+    return makeIntegers({lowest, highest});
+  });
+  add(scope, "_stop_on_overflow", {{"wrapped"}}, [](Interpreter &in, Values x) {
+    stopOnOverflow(in, toTensor(in.tape(), x[0], DType::Bool, "_stop_on_overflow"), "a sum");
+    return Value{Unit{}};
+  });
   add(scope, "reshape", {{"x"}, {"shape"}}, [](Interpreter &in, Values x) {
     return wrap(
         reshape(in.tape(), toTensor(in.tape(), x[0], "reshape"), toIntegers(x[1], "a shape")));
@@ -205,7 +167,9 @@ void addTensors(Scope &scope) {
   add(scope, "weighted", {{"values"}, {"weights"}},
       [](Interpreter &in, Values x) { return Value{attachWeights(in.tape(), x[0], x[1])}; });
   add(scope, "grad", {{"scalar"}, {"x"}}, gradient);
-  add(scope, "with_gradient_of", {{"value"}, {"stand_in"}}, withGradientOf);
+  add(scope, "with_gradient_of", {{"value"}, {"stand_in"}}, [](Interpreter &in, Values x) {
+    return elementwise(in.tape(), Elementwise::WithGradientOf, x, DType::F32, "with_gradient_of");
+  });
 }
 
 } // namespace

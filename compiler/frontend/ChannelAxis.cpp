@@ -1,7 +1,5 @@
-#include "compiler/frontend/ChannelAxis.h"
-
-#include <llvm/ADT/DenseSet.h>
-#include <llvm/ADT/Sequence.h>
+// Finds the axis of a row whose channels `standardize` must keep apart.
+#include "compiler/frontend/Preprocessing.h"
 
 namespace voltaic::frontend {
 namespace {
@@ -47,66 +45,52 @@ private:
       pending_.emplace_back(value, std::move(bits));
   }
 
-  void followProduct(vt::ContractOp op, bool isLeft, const AxisBits &bits) {
-    llvm::ArrayRef<int64_t> other = isLeft ? op.getRhsLoops() : op.getLhsLoops();
-    for (auto [loop, axisBits] : llvm::zip(isLeft ? op.getLhsLoops() : op.getRhsLoops(), bits))
-      if (!llvm::is_contained(other, loop))
-        shared |= axisBits;
-  }
-
-  void followScan(vt::ScanOp op, unsigned operand, AxisBits bits) {
-    if (op.isSequence(operand)) {
-      shared |= bits.front();
-      bits.erase(bits.begin());
-    }
-    reach(op.getBody().getArgument(operand), std::move(bits));
-  }
-
-  void follow(mlir::OpOperand &use, const AxisBits &bits) {
+  void follow(mlir::OpOperand &use, AxisBits bits) {
     mlir::Operation *user = use.getOwner();
-    if (auto product = llvm::dyn_cast<vt::ContractOp>(user))
-      return followProduct(product, use.getOperandNumber() == 0, bits);
-    if (auto scan = llvm::dyn_cast<vt::ScanOp>(user))
-      return followScan(scan, use.getOperandNumber(), bits);
-    if (user->getNumResults() != 1)
-      return;
-    mlir::Value result = user->getResult(0);
-    AxisBits next(vt::rankOf(result));
-    if (auto broadcast = llvm::dyn_cast<vt::BroadcastOp>(user)) {
-      for (auto [axis, axisBits] : llvm::zip(broadcast.getAxes(), bits))
-        next[axis] = axisBits;
-    } else if (auto transpose = llvm::dyn_cast<vt::TransposeOp>(user)) {
-      for (auto [axis, source] : llvm::enumerate(transpose.getAxes()))
-        next[axis] = bits[source];
-    } else if (llvm::isa<vt::ReshapeOp>(user)) {
-      next = reshapedBits(bits, vt::shapeOf(use.get()), vt::shapeOf(result));
-    } else if (auto window = llvm::dyn_cast<vt::WindowOp>(user)) {
-      for (auto [index, axisBits] : llvm::zip(window.getMap().getResults(), bits))
-        for (unsigned axis = 0; axis < next.size(); ++axis)
-          next[axis] |= index.isFunctionOfDim(axis) ? axisBits : 0;
-    } else if (auto reduce = llvm::dyn_cast<vt::ReduceOp>(user)) {
-      next.clear();
-      for (int64_t axis : llvm::seq(std::ssize(bits))) {
-        if (llvm::is_contained(reduce.getAxes(), axis))
-          pooled |= bits[axis];
-        else
-          next.push_back(bits[axis]);
+    const unsigned operand = use.getOperandNumber();
+    if (auto scan = llvm::dyn_cast<vt::ScanOp>(user)) {
+      if (scan.isSequence(operand)) {
+        shared |= bits.front();
+        bits.erase(bits.begin());
       }
-    } else if (vt::shapeOf(result) == vt::shapeOf(use.get())) {
-      next = bits;
-    } else {
+      return reach(scan.getBody().getArgument(operand), std::move(bits));
+    }
+    auto indexed = llvm::dyn_cast<vt::IndexedOp>(user);
+    if (indexed && !llvm::isa<vt::GatherOp, vt::SpreadOp, vt::ScatterAddOp>(user))
+      return followLoops(indexed, operand, bits);
+    // Any other op is taken to keep the axes if it keeps the shape.
+    if (user->getNumResults() == 1 && vt::shapeOf(user->getResult(0)) == vt::shapeOf(use.get()))
+      reach(user->getResult(0), std::move(bits));
+  }
+
+  void followLoops(vt::IndexedOp op, unsigned operand, AxisBits bits) {
+    vt::IterationSpace space = op.getIterationSpace();
+    // An axis of size 1 still counts where it is stretched, though its index is then a constant.
+    if (auto broadcast = llvm::dyn_cast<vt::BroadcastOp>(op.getOperation()))
+      space.setLoops(0, broadcast.getAxes());
+    const vt::IndexMap &map = space.operands[operand];
+    if (map.isReshaped())
+      bits = reshapedBits(bits, vt::shapeOf(map.tensor), map.shape);
+    if (llvm::isa<vt::ContractOp>(op.getOperation())) {
+      for (auto [index, axisBits] : llvm::zip_equal(map.indices, bits))
+        if (!llvm::is_contained(space.operands[operand == 0 ? 1 : 0].indices, index))
+          shared |= axisBits;
       return;
     }
-    if (std::ssize(next) == vt::rankOf(result))
-      reach(result, std::move(next));
+    AxisBits next(space.parallelLoops);
+    for (auto [index, axisBits] : llvm::zip_equal(map.indices, bits))
+      for (size_t loop : llvm::seq(space.sizes.size()))
+        if (index.isFunctionOfDim(loop))
+          (loop < next.size() ? next[loop] : pooled) |= axisBits;
+    reach(op->getResult(0), std::move(next));
   }
 
   llvm::SmallVector<std::pair<mlir::Value, AxisBits>> pending_;
   llvm::DenseSet<mlir::Value> seen_;
 };
 
-} // namespace
-
+/// The axes of a row of `input` that may be its channels, judged by the operations that use it. A
+/// model applies the same weights all along an axis of time or space, or pools over it.
 vt::Shape possibleChannelAxes(mlir::Value input) {
   const AxisWalk walk(input);
   auto axesOutside = [&](unsigned bits) {
@@ -120,6 +104,70 @@ vt::Shape possibleChannelAxes(mlir::Value input) {
   vt::Shape unshared = axesOutside(walk.shared);
   vt::Shape unpooled = axesOutside(walk.shared | walk.pooled);
   return unshared.size() > 1 && !unpooled.empty() ? unpooled : unshared;
+}
+
+int64_t givenChannelAxis(const Choice &given, const schema::FieldT &input) {
+  const int64_t rank = std::ssize(input.shape);
+  const int64_t axis = given.integer() < 0 ? given.integer() + rank : given.integer() - 1;
+  if (axis < 0 || axis >= rank)
+    throw Error("`standardize_axis` is {}, but an input has rows of the shape {}, on the axes from "
+                "1 to {}",
+                given.integer(), showShape(input.shape), rank)
+        .at(given.span);
+  return axis;
+}
+
+int64_t foundChannelAxis(mlir::Value tensor, bool holdsIntegers, lang::Span dataset) {
+  llvm::ArrayRef<int64_t> row = vt::shapeOf(tensor).drop_front();
+  const int64_t usual = schema::statisticsAxis(row.size(), -1);
+  const vt::Shape axes = possibleChannelAxes(tensor);
+  if (axes.size() <= 1)
+    return axes.empty() ? usual : axes.front();
+  // The usual axis is safe for pictures, which have few channels, or none if they are grey.
+  const bool isPlain = row.size() > 2 ? row.front() <= row.back()
+                                      : holdsIntegers || llvm::is_contained(row, int64_t{1});
+  if (isPlain && llvm::is_contained(axes, usual))
+    return usual;
+  throw Error("`standardize` gives each channel its own statistics, but the model does not show "
+              "which axis of the rows {} has the channels",
+              showShape(row))
+      .at(dataset)
+      .help(fmt::format("add `standardize_axis 1` for {} channels, or `standardize_axis -1` for {}",
+                        row.front(), row.back()));
+}
+
+} // namespace
+
+void Preprocessing::chooseAxes(const InstancePtr &model, const Dataset &dataset, int64_t rows,
+                               schema::DatasetT &data, bool hadIntegers) {
+  const bool areKnown = data.kind == schema::DatasetKind::Named || schema::hasWindows(data);
+  if (dataset.standardizeAxis && (areKnown || !data.standardize))
+    throw Error("`standardize_axis` needs `standardize true`, and rows that are no windows or "
+                "pictures of a named set")
+        .at(dataset.standardizeAxis->span);
+  if (areKnown || !data.standardize)
+    return;
+  std::optional<Probe> uses;
+  auto findUses = [&] {
+    if (!uses)
+      uses = probe(model, {schema::inputsOf(data), rows});
+    return uses.has_value();
+  };
+  for (auto [index, input] : llvm::enumerate(data.inputs)) {
+    if (input->type != DType::F32 || input->shape.size() < 2)
+      continue;
+    const int64_t usual = schema::statisticsAxis(input->shape.size(), -1);
+    int64_t axis = usual;
+    if (data.encoding && !data.encoding->statistics.empty())
+      axis = schema::statisticsAxis(input->shape.size(), data.encoding->statistics[index]->axis);
+    else if (dataset.standardizeAxis)
+      axis = givenChannelAxis(*dataset.standardizeAxis, *input);
+    else if (input->statistics_axis >= 0) // The host knows it from a run that has begun.
+      axis = input->statistics_axis;
+    else if (findUses())
+      axis = foundChannelAxis(uses->inputs[index], index == 0 && hadIntegers, dataset.span);
+    input->statistics_axis = axis == usual ? -1 : axis;
+  }
 }
 
 } // namespace voltaic::frontend

@@ -18,8 +18,7 @@ class DatasetReader {
 public:
   DatasetReader(const BlockContext &context, const lang::Dataset &node)
       : interpreter_(context.interpreter),
-        properties_(interpreter_, context.overrides, context.scope, kDataset, node.name.text,
-                    node.properties) {
+        properties_(context, kDataset, node.name.text, node.properties) {
     dataset_->span = node.name.span;
     declared_.name = node.name.text;
   }
@@ -280,8 +279,7 @@ private:
         properties_.fail("buckets",
                          Error("the lengths in `buckets` must ascend, as in `buckets 16 64 256`"));
     }
-    Maybe truncate = properties_.flag("truncate");
-    input.truncates = truncate && truncate->flag();
+    input.truncates = isTrue(properties_.flag("truncate"));
     declared_.splits_words =
         textOf(properties_.symbol("tokenizer", {"characters", "words"})) == "words";
     if (declared_.autoencodes)
@@ -299,7 +297,7 @@ private:
   void readLabelShift() {
     Maybe shift = properties_.flag("shift_labels");
     dataset_->statesLabelShift = shift.has_value();
-    if (!shift || !shift->flag())
+    if (!isTrue(shift))
       return;
     declared_.label_shift = schema::LabelShift::On;
     if (declared_.autoencodes)
@@ -314,12 +312,10 @@ private:
     const Value usual{hasRowsFromFiles()};
     dataset_->shuffle = properties_.flag("shuffle").value_or(Choice{usual, show(usual), "default"});
     declared_.shuffle = dataset_->shuffle.flag();
-    Maybe standardize = properties_.flag("standardize");
-    declared_.standardize = standardize && standardize->flag();
-    dataset_->standardize = standardize;
+    dataset_->standardize = properties_.flag("standardize");
+    declared_.standardize = isTrue(dataset_->standardize);
     dataset_->standardizeAxis = properties_.integer("standardize_axis", -8, 7);
-    dataset_->augment = properties_.readOne(
-        "augment", [&](const lang::Expr &expr) { return properties_.toFunction(expr, "augment"); });
+    dataset_->augment = properties_.function("augment");
     declared_.augments = dataset_->augment.has_value();
   }
 
@@ -331,8 +327,12 @@ private:
 
 } // namespace
 
-DatasetPtr readDataset(const BlockContext &context, const lang::Dataset &node) {
-  return DatasetReader(context, node).read();
+void Datasets::declare(const BlockContext &context, const lang::Dataset &node) {
+  Scope &globals = *context.interpreter.globals();
+  if (globals.find(node.name.text, Namespace::Dataset))
+    throw Error("the dataset `{}` is declared a second time", node.name.text);
+  all_.push_back(DatasetReader(context, node).read());
+  globals.bind(node.name.text, Namespace::Dataset, {{all_.back()}});
 }
 
 } // namespace voltaic::frontend

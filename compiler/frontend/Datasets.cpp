@@ -43,14 +43,6 @@ LabelSlices findLabelSlices(const step::TracedEntry &evaluation) {
 
 } // namespace
 
-void Datasets::declare(const BlockContext &context, const lang::Dataset &node) {
-  Scope &globals = *context.interpreter.globals();
-  if (globals.find(node.name.text, Namespace::Dataset))
-    throw Error("the dataset `{}` is declared a second time", node.name.text);
-  all_.push_back(readDataset(context, node));
-  globals.bind(node.name.text, Namespace::Dataset, {{all_.back()}});
-}
-
 Value Datasets::member(const Dataset &dataset, const std::string &name) {
   const std::vector<std::string> members{"shape", "rows", "num_classes", "vocab", "id_counts"};
   if (!llvm::is_contained(members, name))

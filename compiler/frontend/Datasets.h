@@ -6,8 +6,6 @@
 
 namespace voltaic::frontend {
 
-DatasetPtr readDataset(const BlockContext &context, const lang::Dataset &node);
-
 /// Maps a dataset's name to the vocabularies of the loaded weights that it is used with.
 using Vocabularies = std::map<std::string, schema::EncodingT>;
 

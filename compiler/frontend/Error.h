@@ -11,6 +11,8 @@ inline constexpr int kMaxCalls = 128;
 /// How deep statements, expressions and calls may nest, so that the C++ stack cannot overflow.
 inline constexpr int kMaxDepth = 1500;
 inline constexpr int64_t kMaxSteps = 20'000'000;
+/// An op stays on the tape until the script ends, so it counts as several steps of evaluation.
+inline constexpr int64_t kStepsPerOp = 10;
 inline constexpr int64_t kMaxListItems = 1'000'000;
 inline constexpr int kMaxListDepth = 64;
 inline constexpr int64_t kMaxTextBytes = 1'000'000;

@@ -86,12 +86,12 @@ Value ScriptBuilder::datasetMember(Dataset &dataset, const lang::Identifier &nam
 }
 
 Value ScriptBuilder::overrideVariable(std::string_view name, Value value, bool isFirst) {
-  const lang::SourceFile *text = isFirst ? overrides_.take({std::string(name)}) : nullptr;
-  if (!text && isFirst && (value.isNumber() || value.is<bool>() || value.is<TextPtr>()))
+  const Overrides::Entry *entry = isFirst ? overrides_.take({std::string(name)}) : nullptr;
+  if (!entry && isFirst && (value.isNumber() || value.is<bool>() || value.is<TextPtr>()))
     overrides_.noteValue(std::string(name), show(value));
-  if (!text)
+  if (!entry)
     return value;
-  const lang::Expr &expr = overrides_.expression(*text, value.is<TextPtr>());
+  const lang::Expr &expr = overrides_.expression(*entry->value, value.is<TextPtr>());
   Value given = interpreter_.evaluate(expr, interpreter_.globals());
   interpreter_.moveTo(expr.span);
   std::string what = fmt::format("`{}`", name);

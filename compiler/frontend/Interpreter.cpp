@@ -8,12 +8,6 @@
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace voltaic::frontend {
-namespace {
-
-/// An op stays on the tape until the script ends, so it counts as several steps of evaluation.
-constexpr int64_t kStepsPerOp = 10;
-
-} // namespace
 
 Interpreter::Interpreter(Tape &tape, Commands &commands, lang::Diagnostics &diagnostics)
     : tape_(tape), commands_(commands), diagnostics_(diagnostics),
@@ -196,9 +190,7 @@ Value Interpreter::call(const Value &callee, const Arguments &arguments) {
   };
   const Scope *home = function ? (*function)->scope.get() : nullptr;
   const bool isInner = home && home != library_.get() && home != globals_.get();
-  Value result = model     ? commands_.callModel(*model, arguments, run)
-                 : isInner ? commands_.callInner(**function, arguments, run)
-                           : run(arguments);
+  Value result = model || isInner ? commands_.intercept(callee, arguments, run) : run(arguments);
   --depth_;
   return result;
 }

@@ -18,10 +18,9 @@ public:
   /// Gives what `--set` assigns to a top-level variable, or else the script's own `value`.
   virtual Value overrideVariable(std::string_view name, Value value, bool isFirst) = 0;
   using Run = llvm::function_ref<Value(const Arguments &)>;
-  /// Intercepts every call of a model, which `run` carries out.
-  virtual Value callModel(const InstancePtr &model, const Arguments &arguments, Run run) = 0;
-  /// The same for a function that is defined inside a model or another function.
-  virtual Value callInner(const Function &function, const Arguments &arguments, Run run) = 0;
+  /// Intercepts every call of a model, or of a function that is defined inside a model or another
+  /// function. `run` carries it out.
+  virtual Value intercept(const Value &callee, const Arguments &arguments, Run run) = 0;
 };
 
 class Interpreter {

@@ -1,11 +1,9 @@
 #include "compiler/frontend/Lowering.h"
 
-#include "compiler/frontend/ScriptPhase.h"
 #include "compiler/frontend/Tensors.h"
 #include "runtime/support/Threefry.h"
 
 #include <llvm/ADT/SetOperations.h>
-#include <llvm/Support/SaveAndRestore.h>
 
 namespace voltaic::frontend {
 namespace {
@@ -46,6 +44,15 @@ vt::Key keyOfDraw(Tape &tape, const Instance *model, const NamedTensor &named) {
 }
 
 } // namespace
+
+Value callForward(Interpreter &interpreter, const InstancePtr &model, std::vector<Value> inputs) {
+  const lang::Span statement = interpreter.tape().here;
+  if (!model->settings->layers.empty())
+    interpreter.moveTo(model->settings->span);
+  Value output = interpreter.call({model}, {std::move(inputs)});
+  interpreter.moveTo(statement);
+  return output;
+}
 
 Lowering::Lowering(Interpreter &interpreter, InstancePtr model)
     : interpreter_(interpreter), tape_(interpreter.tape()), model_(std::move(model)),
@@ -127,22 +134,6 @@ std::vector<int64_t> Lowering::probeOutput(int64_t rows, const schema::Fields &i
     return partsOf(callForward(interpreter_, model_, wrapAll(batch)), entry);
   };
   return vt::shapeOf(builder_.probe(forward, rows, inputs).front()).drop_front().vec();
-}
-
-void Lowering::addTraining(const TrainSettings &settings, const schema::DatasetT &dataset) {
-  llvm::SaveAndRestore building(training_, &settings);
-  const ScriptPhase phase(interpreter_, model_, members_, settings, dataset);
-  requireMaskParameter(schema::inputsOf(dataset));
-  frozen_ = phase.frozenModels();
-  interpreter_.moveTo(settings.span);
-  auto [rowsInteract, evaluation] =
-      builder_.addTraining({dataset, settings.training, {phase.bind()}, settings.skipsNonFinite});
-  evaluation_ = std::move(evaluation);
-  if (rowsInteract && settings.training.accumulation > 1)
-    interpreter_.diagnostics().warning(
-        settings.span, fmt::format("the rows of a batch interact, so `gradient_accumulation` saves "
-                                   "no memory: a step takes its {} rows at once",
-                                   settings.training.rows_per_step));
 }
 
 void Lowering::addInference(int64_t rows, const schema::Fields &inputs, int64_t totalRows,

@@ -7,6 +7,9 @@
 
 namespace voltaic::frontend {
 
+/// Calls the model. The ops of one that is written with `layers` are attributed to that line.
+Value callForward(Interpreter &interpreter, const InstancePtr &model, std::vector<Value> inputs);
+
 /// The entry points of one module. `@init_weights` comes with the constructor.
 class Lowering : private step::Client {
 public:

@@ -9,9 +9,14 @@ namespace {
 
 class MemberWalk {
 public:
-  MemberWalk(Interpreter &interpreter, const MemberVisitor &visitor)
-      : interpreter_(interpreter), visitor_(visitor) {}
+  MemberWalk(Interpreter &interpreter, const Instance &model, bool labels)
+      : found{{}, {&model}}, interpreter_(interpreter), labels_(labels) {
+    enter(model, "", 0);
+  }
 
+  Members found;
+
+private:
   void enter(const Instance &instance, const std::string &path, int depth) {
     seen_.insert(&instance);
     for (const auto &[key, binding] : instance.scope->bindings)
@@ -19,7 +24,6 @@ public:
             depth + 1);
   }
 
-private:
   /// The member `model_` gives the path `model`, which published weights use but is a keyword.
   static llvm::StringRef partFor(llvm::StringRef member) {
     return member.ends_with("_") && lang::isKeyword(member.drop_back()) ? member.drop_back()
@@ -37,14 +41,16 @@ private:
     if (const auto *tensor = value.as<Tensor>()) {
       if (Persistent *weight = interpreter_.tape().findPersistent(tensor->value))
         visit(*weight, path);
-      else if (visitor_.computed)
-        visitor_.computed(tensor->value);
+      else
+        found.computed.push_back(tensor->value);
     } else if (const auto *reference = value.as<StateRef>()) {
       visit(*reference->state, path);
     } else if (const auto *inner = value.as<InstancePtr>();
                inner && !seen_.contains(inner->get())) {
-      if ((*inner)->settings && visitor_.model)
-        visitor_.model(**inner, path);
+      if ((*inner)->settings)
+        found.models.push_back(inner->get());
+      if ((*inner)->settings && labels_)
+        (*inner)->path = path;
       enter(**inner, path, depth);
     } else if (const auto *list = value.as<ListPtr>()) {
       for (auto [index, item] : llvm::enumerate((*list)->items))
@@ -53,39 +59,36 @@ private:
   }
 
   void visit(Persistent &tensor, const std::string &path) {
-    if (seen_.insert(&tensor).second && visitor_.persistent)
-      visitor_.persistent(tensor, path);
+    if (!seen_.insert(&tensor).second)
+      return;
+    found.tensors.push_back({path, &tensor});
+    if (labels_)
+      tensor.path = path;
   }
 
   Interpreter &interpreter_;
-  const MemberVisitor &visitor_;
+  bool labels_;
   llvm::DenseSet<const void *> seen_;
 };
 
 } // namespace
 
-void visitMembers(Interpreter &interpreter, const Instance &model, const MemberVisitor &visitor) {
-  MemberWalk(interpreter, visitor).enter(model, "", 0);
+Members findMembers(Interpreter &interpreter, const Instance &model) {
+  return MemberWalk(interpreter, model, /*labels=*/false).found;
 }
 
 void labelMembers(Interpreter &interpreter, const Instance &model) {
-  auto label = [](auto &member, const std::string &path) { member.path = path; };
-  visitMembers(interpreter, model, {label, label});
+  const MemberWalk walk(interpreter, model, /*labels=*/true);
 }
 
 Members collectMembers(Interpreter &interpreter, const Instance &model) {
-  Members members;
-  members.models.push_back(&model);
+  Members members = findMembers(interpreter, model);
   llvm::StringSet<> names;
-  auto addTensor = [&](Persistent &tensor, const std::string &path) {
-    if (path.empty() || !names.insert(path).second)
+  for (const NamedTensor &member : members.tensors)
+    if (member.name.empty() || !names.insert(member.name).second)
       throw Error("this tensor has no name of its own")
-          .at(tensor.span)
+          .at(member.tensor->span)
           .help("a member that starts with `_` adds nothing to a weight's name");
-    members.tensors.push_back({path, &tensor});
-  };
-  auto addModel = [&](Instance &inner, const std::string &) { members.models.push_back(&inner); };
-  visitMembers(interpreter, model, {addTensor, addModel});
   return members;
 }
 

@@ -20,7 +20,11 @@ struct Members {
   std::vector<NamedTensor> tensors;
   /// The model and the models inside it.
   std::vector<const Instance *> models;
+  /// The tensors that are neither weights nor state, though they may be computed from those.
+  llvm::SmallVector<mlir::Value> computed = {};
 };
+Members findMembers(Interpreter &interpreter, const Instance &model);
+/// The same, but it throws unless each tensor has a name of its own.
 Members collectMembers(Interpreter &interpreter, const Instance &model);
 std::vector<step::NamedVariable> variablesOf(llvm::ArrayRef<NamedTensor> tensors);
 
@@ -29,16 +33,6 @@ inline int64_t identityOf(const Persistent &tensor) {
   return llvm::cast<mlir::BlockArgument>(tensor.stored).getArgNumber();
 }
 
-/// Any callback may be absent. Each thing is visited once, under the first path that leads to it.
-struct MemberVisitor {
-  llvm::function_ref<void(Persistent &, const std::string &path)> persistent = nullptr;
-  /// Gets the models inside the visited one.
-  llvm::function_ref<void(Instance &, const std::string &path)> model = nullptr;
-  /// Gets a tensor that is neither a weight nor a state, though it may be computed from one.
-  llvm::function_ref<void(mlir::Value)> computed = nullptr;
-};
-
-void visitMembers(Interpreter &interpreter, const Instance &model, const MemberVisitor &visitor);
 /// Gives each weight, state and layer inside `model` its path from there.
 void labelMembers(Interpreter &interpreter, const Instance &model);
 

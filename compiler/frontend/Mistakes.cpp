@@ -12,14 +12,6 @@ mlir::Value tensorIn(Interpreter &in, const Value &value) {
   return toTensor(in.tape(), value, "a loss");
 }
 
-Value currentContext(Interpreter &in, builtins::Values) {
-  return makeText(!in.trace() ? "script" : in.trace()->update ? "update" : "step");
-}
-
-Value hasFullSizes(Interpreter &in, builtins::Values) {
-  return {!in.trace() || in.tape().notes.hasFullSizes};
-}
-
 Value noteLoss(Interpreter &in, builtins::Values x) {
   LossNotes &notes = in.tape().notes;
   if (!in.trace() || notes.isInMetrics)
@@ -59,22 +51,6 @@ Value requireLogits(Interpreter &in, builtins::Values x) {
   if (error.diagnostic.span != in.tape().here)
     error.diagnostic.note(in.tape().here, fmt::format("`{}` is applied here", loss));
   throw error;
-}
-
-Value checkValuesBuiltin(Interpreter &in, builtins::Values x) {
-  checkValues(in, toTensor(in.tape(), x[0], DType::F32, "a check"), toText(x[1], "a message"),
-              x[2].is<None>() ? mlir::Value() : tensorIn(in, x[2]));
-  return {Unit{}};
-}
-
-Value functionName(Interpreter &, builtins::Values x) {
-  const auto *function = x[0].as<FunctionPtr>();
-  return makeText(function ? std::string((*function)->name) : "");
-}
-
-Value weightsIn(Interpreter &, builtins::Values x) {
-  const auto *tensor = x[0].as<Tensor>();
-  return tensor && tensor->weights ? wrap(tensor->weights) : Value{};
 }
 
 } // namespace
@@ -124,14 +100,28 @@ void requireConstantWeights(Tape &tape, mlir::Value weights) {
 }
 
 void builtins::addMistakes(Scope &scope) {
-  add(scope, "_context", {}, currentContext);
-  add(scope, "_has_full_sizes", {}, hasFullSizes);
+  add(scope, "_context", {}, [](Interpreter &in, Values) {
+    return makeText(!in.trace() ? "script" : in.trace()->update ? "update" : "step");
+  });
+  add(scope, "_has_full_sizes", {},
+      [](Interpreter &in, Values) { return Value{!in.trace() || in.tape().notes.hasFullSizes}; });
   add(scope, "_note_loss", {{"name"}, {"output"}}, noteLoss);
   add(scope, "_loss_on", {{"output"}}, lossOn);
   add(scope, "_require_logits", {{"name"}, {"output"}}, requireLogits);
-  add(scope, "_check_values", {{"excess"}, {"message"}, {"result", Value{}}}, checkValuesBuiltin);
-  add(scope, "_function_name", {{"function"}}, functionName);
-  add(scope, "_weights_in", {{"x"}}, weightsIn);
+  add(scope, "_check_values", {{"excess"}, {"message"}, {"result", Value{}}},
+      [](Interpreter &in, Values x) {
+        checkValues(in, toTensor(in.tape(), x[0], DType::F32, "a check"), toText(x[1], "a message"),
+                    x[2].is<None>() ? mlir::Value() : tensorIn(in, x[2]));
+        return Value{Unit{}};
+      });
+  add(scope, "_function_name", {{"function"}}, [](Interpreter &, Values x) {
+    const auto *function = x[0].as<FunctionPtr>();
+    return makeText(function ? std::string((*function)->name) : "");
+  });
+  add(scope, "_weights_in", {{"x"}}, [](Interpreter &, Values x) {
+    const auto *tensor = x[0].as<Tensor>();
+    return tensor && tensor->weights ? wrap(tensor->weights) : Value{};
+  });
   add(scope, "_holds_probabilities", {{"x"}}, [](Interpreter &in, Values x) {
     return Value{findSquashing(tensorIn(in, x[0])).has_value()};
   });

@@ -1,5 +1,5 @@
 // Calls of a model in the script itself, such as `print m(x)`, which standardize as training did.
-#include "compiler/frontend/Integers.h"
+#include "compiler/frontend/Checks.h"
 #include "compiler/frontend/Preprocessing.h"
 #include "compiler/frontend/Tensors.h"
 #include "compiler/step/Dependence.h"
@@ -117,14 +117,20 @@ Arguments Preprocessing::standardized(const Instance &model, const Function *fun
   return arguments;
 }
 
-Value Preprocessing::call(const InstancePtr &model, const Arguments &arguments, Commands::Run run) {
-  if (isProbing()) {
-    Value result = run(arguments);
-    calls_->push_back({model.get(), tensorsAmong(arguments), tensorsIn(result)});
-    return result;
-  }
-  if (isInsideCall_)
-    return run(arguments);
+Value Preprocessing::call(const Value &callee, const Arguments &arguments, Commands::Run run) {
+  const auto *model = callee.as<InstancePtr>();
+  const Function *function = model ? nullptr : callee.as<FunctionPtr>()->get();
+  if (!isProbing() && !isInsideCall_)
+    return model ? callModel(*model, arguments, run) : callMember(*function, arguments, run);
+  Value result = run(arguments);
+  if (isProbing())
+    calls_->push_back(
+        {model ? Callee(model->get()) : function, tensorsAmong(arguments), tensorsIn(result)});
+  return result;
+}
+
+Value Preprocessing::callModel(const InstancePtr &model, const Arguments &arguments,
+                               Commands::Run run) {
   if (lowered) {
     // A loss or an `augment` may call a model too.
     auto own = llvm::find_if(llvm::reverse(sources_),
@@ -142,12 +148,7 @@ Value Preprocessing::call(const InstancePtr &model, const Arguments &arguments, 
 
 Value Preprocessing::callMember(const Function &function, const Arguments &arguments,
                                 Commands::Run run) {
-  if (isProbing()) {
-    Value result = run(arguments);
-    calls_->push_back({&function, tensorsAmong(arguments), tensorsIn(result)});
-    return result;
-  }
-  if (isInsideCall_ || lowered || tensorsAmong(arguments).empty())
+  if (lowered || tensorsAmong(arguments).empty())
     return run(arguments);
   for (Source &source : llvm::reverse(sources_)) {
     auto owner = llvm::find_if(source.layers,

@@ -183,7 +183,8 @@ void ScriptBuilder::save(const lang::Save &node, const ScopePtr &scope) {
   std::string path = outputPathOf(*node.path, scope);
   interpreter_.moveTo(span);
   if (const auto *tensor = value.as<Tensor>())
-    return saveTensor(tensor->value, path);
+    return addStatement({span, action::SaveTensor{vt::shapeOf(tensor->value).vec(), path},
+                         lowerComputation(tensor->value)});
   if (!name)
     throw Error("`save` takes a model's name or a tensor, but got {}", describe(value))
         .at(node.value->span)
@@ -293,7 +294,7 @@ void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) 
     text.num_classes = std::max(text.num_classes, std::ssize(saved.known.characters));
   }
 
-  Properties properties(interpreter_, overrides_, scope, kGenerate, "", node.properties);
+  Properties properties({interpreter_, overrides_, scope}, kGenerate, "", node.properties);
   action::Generate generation{.length = integerOr(properties.integer("length", 0), kDefaultLength)};
   readPrompt(properties, text, generation);
   Maybe temperature = properties.number("temperature", Range::NonNegative);

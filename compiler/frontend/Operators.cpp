@@ -74,27 +74,20 @@ Number withSignOf(Number remainder, Number divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
 }
 
-template <typename T>
-std::optional<bool> compare(BinaryOp op, const T &a, const T &b) {
-  switch (op) {
-  case BinaryOp::Less:
-    return a < b;
-  case BinaryOp::LessEqual:
-    return a <= b;
-  case BinaryOp::Greater:
-    return a > b;
-  case BinaryOp::GreaterEqual:
-    return a >= b;
-  default:
-    return std::nullopt;
-  }
+/// Whether `order` is one that `<`, `<=`, `>` or `>=` asks for.
+bool satisfies(BinaryOp op, std::partial_ordering order) {
+  if (std::is_eq(order))
+    return op == BinaryOp::LessEqual || op == BinaryOp::GreaterEqual;
+  return op == BinaryOp::Less || op == BinaryOp::LessEqual ? std::is_lt(order) : std::is_gt(order);
 }
+
+bool isOrdering(BinaryOp op) { return op >= BinaryOp::Less && op <= BinaryOp::GreaterEqual; }
 
 /// Gives nothing where the result is a float.
 std::optional<Value> applyToIntegers(BinaryOp op, int64_t a, int64_t b) {
   std::string_view name = lang::spelling(op);
-  if (std::optional<bool> truth = compare(op, a, b))
-    return Value{*truth};
+  if (isOrdering(op))
+    return Value{satisfies(op, a <=> b)};
   if (op == BinaryOp::Add)
     return checked(llvm::checkedAdd(a, b), name);
   if (op == BinaryOp::Subtract)
@@ -109,8 +102,8 @@ std::optional<Value> applyToIntegers(BinaryOp op, int64_t a, int64_t b) {
 }
 
 Value applyToFloats(BinaryOp op, double a, double b) {
-  if (std::optional<bool> truth = compare(op, a, b))
-    return {*truth};
+  if (isOrdering(op))
+    return {satisfies(op, a <=> b)};
   if ((op == BinaryOp::Divide || op == BinaryOp::Modulo) && std::abs(b) < kSmallestDivisor)
     throw b == 0 ? Error("division by zero") : Error("the divisor {} is too close to zero", b);
   auto result = [&](double number) { return checked(number, {a, b}, lang::spelling(op)); };

@@ -22,18 +22,18 @@ Overrides::Overrides(const std::vector<Override> &overrides, lang::Sources &sour
   }
 }
 
-const lang::SourceFile *Overrides::take(const std::vector<std::string> &names) {
+const Overrides::Entry *Overrides::take(const std::vector<std::string> &names) {
   if (!entries_.empty())
     offered_.insert(names.begin(), names.end());
-  const lang::SourceFile *value = nullptr;
+  const Entry *last = nullptr;
   for (Entry &entry : entries_) {
     if (llvm::is_contained(names, entry.name)) {
       entry.used = true;
-      value = entry.value;
-      noteValue(entry.name, std::string(value->text()));
+      last = &entry;
+      noteValue(entry.name, entry.value->text());
     }
   }
-  return value;
+  return last;
 }
 
 lang::ExprPtr Overrides::parse(const lang::SourceFile &value, bool isText) {
@@ -60,10 +60,6 @@ const lang::Property &Overrides::property(const lang::SourceFile &value, std::st
   return parsed_.emplace_back(std::move(property));
 }
 
-const std::string &Overrides::originOf(const lang::SourceFile &value) const {
-  return std::ranges::find(entries_, &value, &Entry::value)->origin;
-}
-
 void Overrides::listIn(schema::ProgramT &program) const {
   std::set<std::string> seen;
   for (const Entry &entry : llvm::reverse(entries_)) {
@@ -71,7 +67,6 @@ void Overrides::listIn(schema::ProgramT &program) const {
       return "train." + setting->name == entry.name ||
              (setting->name == entry.name && setting->value == entry.value->text());
     };
-
     if (seen.insert(entry.name).second && llvm::none_of(program.settings, listsIt))
       addSetting(program.settings, entry.name, entry.value->text(), entry.origin);
   }

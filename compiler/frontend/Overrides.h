@@ -16,16 +16,23 @@ inline void addSetting(std::vector<std::unique_ptr<schema::SettingT>> &settings,
 
 class Overrides {
 public:
+  struct Entry {
+    std::string name;
+    std::string origin;
+    /// The value is a file, so that errors can point into it.
+    const lang::SourceFile *value;
+    bool used = false;
+  };
+
   Overrides(const std::vector<Override> &overrides, lang::Sources &sources,
             lang::Diagnostics &diagnostics);
 
-  /// The value of the last override with one of these names, as a file for errors to point into.
-  const lang::SourceFile *take(const std::vector<std::string> &names);
+  /// The last override with one of these names, or null.
+  const Entry *take(const std::vector<std::string> &names);
   /// With `isText`, a value without quotes stands for itself. Both throw after a syntax error.
   const lang::Expr &expression(const lang::SourceFile &value, bool isText);
   const lang::Property &property(const lang::SourceFile &value, std::string key, bool isText);
 
-  const std::string &originOf(const lang::SourceFile &value) const;
   void reportUnused() const;
   /// Adds the overrides that `program` does not list yet, so that a run records them all.
   void listIn(schema::ProgramT &program) const;
@@ -37,13 +44,6 @@ public:
   void listValuesIn(schema::ProgramT &program) const;
 
 private:
-  struct Entry {
-    std::string name;
-    std::string origin;
-    const lang::SourceFile *value;
-    bool used = false;
-  };
-
   lang::ExprPtr parse(const lang::SourceFile &value, bool isText);
 
   lang::Diagnostics &diagnostics_;

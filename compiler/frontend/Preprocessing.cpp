@@ -1,6 +1,5 @@
 #include "compiler/frontend/Preprocessing.h"
 
-#include "compiler/frontend/ChannelAxis.h"
 #include "compiler/step/Dependence.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -91,36 +90,6 @@ private:
   const FoundEncoding &from_;
   lang::Span conflict_;
 };
-
-int64_t givenChannelAxis(const Choice &given, const schema::FieldT &input) {
-  const int64_t rank = std::ssize(input.shape);
-  const int64_t axis = given.integer() < 0 ? given.integer() + rank : given.integer() - 1;
-  if (axis < 0 || axis >= rank)
-    throw Error("`standardize_axis` is {}, but an input has rows of the shape {}, on the axes from "
-                "1 to {}",
-                given.integer(), showShape(input.shape), rank)
-        .at(given.span);
-  return axis;
-}
-
-int64_t foundChannelAxis(mlir::Value tensor, bool holdsIntegers, lang::Span dataset) {
-  llvm::ArrayRef<int64_t> row = vt::shapeOf(tensor).drop_front();
-  const int64_t usual = schema::statisticsAxis(row.size(), -1);
-  const vt::Shape axes = possibleChannelAxes(tensor);
-  if (axes.size() <= 1)
-    return axes.empty() ? usual : axes.front();
-  // The usual axis is safe for pictures, which have few channels, or none if they are grey.
-  const bool isPlain = row.size() > 2 ? row.front() <= row.back()
-                                      : holdsIntegers || llvm::is_contained(row, int64_t{1});
-  if (isPlain && llvm::is_contained(axes, usual))
-    return usual;
-  throw Error("`standardize` gives each channel its own statistics, but the model does not show "
-              "which axis of the rows {} has the channels",
-              showShape(row))
-      .at(dataset)
-      .help(fmt::format("add `standardize_axis 1` for {} channels, or `standardize_axis -1` for {}",
-                        row.front(), row.back()));
-}
 
 } // namespace
 
@@ -304,38 +273,6 @@ FoundEncoding Preprocessing::of(const InstancePtr &model, llvm::function_ref<Inp
     hasNewerParts |= both.reads || both.gives;
   }
   return found;
-}
-
-void Preprocessing::chooseAxes(const InstancePtr &model, const Dataset &dataset, int64_t rows,
-                               schema::DatasetT &data, bool hadIntegers) {
-  const bool areKnown = data.kind == schema::DatasetKind::Named || schema::hasWindows(data);
-  if (dataset.standardizeAxis && (areKnown || !data.standardize))
-    throw Error("`standardize_axis` needs `standardize true`, and rows that are no windows or "
-                "pictures of a named set")
-        .at(dataset.standardizeAxis->span);
-  if (areKnown || !data.standardize)
-    return;
-  std::optional<Probe> uses;
-  auto findUses = [&] {
-    if (!uses)
-      uses = probe(model, {schema::inputsOf(data), rows});
-    return uses.has_value();
-  };
-  for (auto [index, input] : llvm::enumerate(data.inputs)) {
-    if (input->type != DType::F32 || input->shape.size() < 2)
-      continue;
-    const int64_t usual = schema::statisticsAxis(input->shape.size(), -1);
-    int64_t axis = usual;
-    if (data.encoding && !data.encoding->statistics.empty())
-      axis = schema::statisticsAxis(input->shape.size(), data.encoding->statistics[index]->axis);
-    else if (dataset.standardizeAxis)
-      axis = givenChannelAxis(*dataset.standardizeAxis, *input);
-    else if (input->statistics_axis >= 0) // The host knows it from a run that has begun.
-      axis = input->statistics_axis;
-    else if (findUses())
-      axis = foundChannelAxis(uses->inputs[index], index == 0 && hadIntegers, dataset.span);
-    input->statistics_axis = axis == usual ? -1 : axis;
-  }
 }
 
 } // namespace voltaic::frontend

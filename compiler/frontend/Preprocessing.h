@@ -44,10 +44,9 @@ public:
   void chooseAxes(const InstancePtr &model, const Dataset &dataset, int64_t rows,
                   schema::DatasetT &data, bool hadIntegers);
 
-  /// Carries out a call of `model`. Outside any step it standardizes the inputs as training did.
-  Value call(const InstancePtr &model, const Arguments &arguments, Commands::Run run);
-  /// The same for a function of a model, such as `encode`, to which `forward` passes the inputs.
-  Value callMember(const Function &function, const Arguments &arguments, Commands::Run run);
+  /// Carries out a call of a model, or of a function of one, such as `encode`, to which `forward`
+  /// passes the inputs. Outside any step it standardizes the inputs as training did.
+  Value call(const Value &callee, const Arguments &arguments, Commands::Run run);
   /// Tells which statistics a tensor made by `call` stands for. It is null for any other tensor.
   const StatisticsTensor *statisticsIn(const Persistent *tensor) const;
   /// Throws if `tensors` come from a call that was made before the model had its statistics.
@@ -103,6 +102,8 @@ private:
   static void requireOwnInputs(const Source &source);
 
   // ModelCalls.cpp
+  Value callModel(const InstancePtr &model, const Arguments &arguments, Commands::Run run);
+  Value callMember(const Function &function, const Arguments &arguments, Commands::Run run);
   const Source *findStandardizing(const InstancePtr &model, const Arguments &arguments);
   Value callStandardized(const Instance &model, const Function *function,
                          const Arguments &arguments, const Source *source, Commands::Run run);

@@ -26,28 +26,28 @@ std::string adviceOnProperty(const std::string &key, const BlockKind &kind) {
 
 } // namespace
 
-Properties::Properties(Interpreter &interpreter, Overrides &overrides, ScopePtr scope,
-                       const BlockKind &kind, std::string_view name, const lang::Properties &lines)
-    : interpreter_(interpreter), scope_(std::move(scope)), keyword_(kind.keyword) {
-  const std::vector<std::string> &known = kind.keys;
+Properties::Properties(const BlockContext &context, const BlockKind &kind, std::string_view name,
+                       const lang::Properties &lines)
+    : interpreter_(context.interpreter), scope_(context.scope), keyword_(kind.keyword) {
+  Overrides &overrides = context.overrides;
   for (const lang::Property &property : lines) {
     const auto &[key, span] = property.key;
-    if (llvm::is_contained(known, key)) {
+    if (llvm::is_contained(kind.keys, key)) {
       lines_[key] = {&property, false, std::string(keyword_)};
       continue;
     }
-    interpreter.diagnostics()
+    interpreter_.diagnostics()
         .error(span, fmt::format("`{}` is no property of `{}`", key, keyword_))
         .help(adviceOnProperty(key, kind));
     failed_ = true;
   }
-  for (const std::string &key : known) {
+  for (const std::string &key : kind.keys) {
     std::vector<std::string> names{fmt::format("{}.{}", keyword_, key)};
     if (!name.empty())
       names.push_back(fmt::format("{}.{}", name, key));
-    if (const lang::SourceFile *value = overrides.take(names))
-      lines_[key] = {&overrides.property(*value, key, llvm::is_contained(kind.textKeys, key)), true,
-                     overrides.originOf(*value)};
+    const bool isText = llvm::is_contained(kind.textKeys, key);
+    if (const Overrides::Entry *given = overrides.take(names))
+      lines_[key] = {&overrides.property(*given->value, key, isText), true, given->origin};
     if (!has(key))
       continue;
     Exprs values = line(key).property->values;
@@ -77,8 +77,7 @@ Maybe Properties::read(std::string_view key, size_t most,
   return succeeded ? Maybe(choice) : std::nullopt;
 }
 
-Maybe Properties::readOne(std::string_view key,
-                          llvm::function_ref<Value(const lang::Expr &)> convert) {
+Maybe Properties::readOne(std::string_view key, Convert convert) {
   return read(key, 1, [&](Exprs values) { return convert(*values.front()); });
 }
 
@@ -112,6 +111,10 @@ Maybe Properties::symbol(std::string_view key, const std::vector<std::string> &c
   });
 }
 
+Maybe Properties::function(std::string_view key, bool neverCall) {
+  return readOne(key, [&](const lang::Expr &expr) { return toFunction(expr, key, neverCall); });
+}
+
 Maybe Properties::sizes(std::string_view key) {
   return read(key, kMaxListItems, [&](Exprs values) {
     vt::Shape sizes;
@@ -141,7 +144,7 @@ std::string Properties::toPath(const std::string &written, const lang::Expr &exp
   return resolved;
 }
 
-Value Properties::gather(Exprs values, llvm::function_ref<Value(const lang::Expr &)> convert) {
+Value Properties::gather(Exprs values, Convert convert) {
   if (const auto *list = values.front()->as<lang::List>(); list && values.size() == 1)
     values = list->items;
   std::vector<Value> items;

@@ -27,6 +27,7 @@ inline int64_t integerOr(const Maybe &choice, int64_t fallback) {
   return choice ? choice->integer() : fallback;
 }
 
+inline bool isTrue(const Maybe &choice) { return choice && choice->flag(); }
 inline std::string textOf(const Maybe &choice) { return choice ? choice->text : ""; }
 
 struct BlockKind {
@@ -36,6 +37,13 @@ struct BlockKind {
   std::vector<std::string> textKeys = {};
 };
 
+/// What reading a block needs.
+struct BlockContext {
+  Interpreter &interpreter;
+  Overrides &overrides;
+  ScopePtr scope;
+};
+
 enum class Range { Positive, NonNegative, Fraction };
 
 /// A getter gives nothing if its property is absent or wrong. A wrong one is reported at once, and
@@ -43,8 +51,8 @@ enum class Range { Positive, NonNegative, Fraction };
 class Properties {
 public:
   /// `name` is empty for a block that an override cannot address by name.
-  Properties(Interpreter &interpreter, Overrides &overrides, ScopePtr scope, const BlockKind &kind,
-             std::string_view name, const lang::Properties &lines);
+  Properties(const BlockContext &context, const BlockKind &kind, std::string_view name,
+             const lang::Properties &lines);
 
   bool has(std::string_view key) const { return lines_.contains(key); }
   bool isOverridden(std::string_view key) const { return has(key) && line(key).isOverride; }
@@ -55,12 +63,15 @@ public:
   using Exprs = llvm::ArrayRef<lang::ExprPtr>;
   /// Reads a property that has from one to `most` values.
   Maybe read(std::string_view key, size_t most, llvm::function_ref<Value(Exprs)> convert);
-  Maybe readOne(std::string_view key, llvm::function_ref<Value(const lang::Expr &)> convert);
+  using Convert = llvm::function_ref<Value(const lang::Expr &)>;
+  Maybe readOne(std::string_view key, Convert convert);
   Maybe integer(std::string_view key, int64_t least, int64_t most = kMaxElements);
   Maybe number(std::string_view key, Range range);
   Maybe flag(std::string_view key);
   /// Gives one of `choices`, or any word if there are none.
   Maybe symbol(std::string_view key, const std::vector<std::string> &choices = {});
+  /// Gives what `toFunction` does.
+  Maybe function(std::string_view key, bool neverCall = false);
   /// Gives a list of positive integers.
   Maybe sizes(std::string_view key);
   /// Gives an absolute path.
@@ -71,7 +82,7 @@ public:
 
   Value evaluate(const lang::Expr &expr);
   /// Gives a flat list, whether the items are written side by side or as a list.
-  Value gather(Exprs values, llvm::function_ref<Value(const lang::Expr &)> convert);
+  Value gather(Exprs values, Convert convert);
   std::string toPath(const std::string &written, const lang::Expr &expr, std::string_view key);
   int64_t toIntegerIn(const lang::Expr &expr, std::string_view key, int64_t least, int64_t most);
   double toNumberIn(const lang::Expr &expr, std::string_view key, Range range);

@@ -18,11 +18,8 @@ public:
   InstancePtr instantiate(const lang::Model &model, const ScopePtr &members) override;
   Value datasetMember(Dataset &dataset, const lang::Identifier &name) override;
   Value overrideVariable(std::string_view name, Value value, bool isFirst) override;
-  Value callModel(const InstancePtr &model, const Arguments &arguments, Run run) override {
-    return preprocessing_.call(model, arguments, run);
-  }
-  Value callInner(const Function &function, const Arguments &arguments, Run run) override {
-    return preprocessing_.callMember(function, arguments, run);
+  Value intercept(const Value &callee, const Arguments &arguments, Run run) override {
+    return preprocessing_.call(callee, arguments, run);
   }
 
 private:
@@ -89,7 +86,6 @@ private:
   std::vector<std::pair<std::string, InstancePtr>> namedModels();
   ProgramPtr lowerComputation(llvm::ArrayRef<mlir::Value> tensors);
   void print(const lang::Print &node, const ScopePtr &scope);
-  void saveTensor(mlir::Value tensor, const std::string &path);
 
   const lang::SourceFile &file_;
   const Options &options_;

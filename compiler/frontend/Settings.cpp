@@ -82,7 +82,7 @@ void readModelOptimizer(Properties &properties, ModelSettings &settings) {
 
 /// Volta reads any word but `true` and `yes` as no. Here only the words that say no are accepted.
 bool readLayernorm(Properties &properties) {
-  Maybe choice = properties.readOne("layernorm", [&](const lang::Expr &expr) {
+  return isTrue(properties.readOne("layernorm", [&](const lang::Expr &expr) {
     Value value = properties.toValueOrWord(expr);
     if (!value.is<TextPtr>() || !expr.as<lang::Name>())
       return Value{toBool(value, "`layernorm`")};
@@ -90,8 +90,7 @@ bool readLayernorm(Properties &properties) {
     if (!llvm::is_contained({"yes"sv, "no"sv, "off"sv, "none"sv, "disabled"sv}, word))
       throw Error("`layernorm` takes `true` or `false`, but got `{}`", word);
     return Value{word == "yes"};
-  });
-  return choice && choice->flag();
+  }));
 }
 
 /// `layers` makes the whole model, so a member such as `dropout = 0.5` would be read by nothing.
@@ -112,9 +111,7 @@ InstancePtr makeLayered(Interpreter &interpreter, Properties &properties, ModelS
   if (layers && toList(layers->value, "").size() < 2)
     properties.fail("layers", Error("`layers` needs at least two widths: the input's and the "
                                     "output's"));
-  Maybe activation = properties.readOne("activation", [&](const lang::Expr &expr) {
-    return properties.toFunction(expr, "activation");
-  });
+  Maybe activation = properties.function("activation");
   Maybe dropout = properties.number("dropout", Range::Fraction);
   bool normalizes = readLayernorm(properties);
   properties.finish();
@@ -137,8 +134,8 @@ class TrainReader {
 public:
   TrainReader(const BlockContext &context, const lang::Train &train, ModelSettings &model)
       : interpreter_(context.interpreter), span_(interpreter_.tape().here),
-        properties_(interpreter_, context.overrides, context.scope, kTrain, "", train.properties),
-        model_(model), depth_{std::ssize(model.layers)} {}
+        properties_(context, kTrain, "", train.properties), model_(model),
+        depth_{std::ssize(model.layers)} {}
 
   TrainSettings read(const Dataset &dataset, const Options &options) {
     settings_.span = span_;
@@ -211,9 +208,7 @@ private:
   }
 
   void readOptimizer() {
-    Maybe own = properties_.readOne("optimizer", [&](const lang::Expr &expr) {
-      return properties_.toFunction(expr, "optimizer", /*neverCall=*/true);
-    });
+    Maybe own = properties_.function("optimizer", /*neverCall=*/true);
     settings_.optimizer =
         inherit("optimizer", own, model_.optimizer, automatic("_automatic_optimizer"));
     if (own)
@@ -225,13 +220,12 @@ private:
   Value withWeightDecay(const Value &optimizer) {
     interpreter_.moveTo(weightDecay_->span);
     if (const auto *function = optimizer.as<FunctionPtr>()) {
-      for (const Function::Parameter &parameter : (*function)->parameters) {
-        if (parameter.name != "weight_decay")
-          continue;
-        if (parameter.preset)
-          throw Error("`weight_decay` is given both here and to the optimizer");
-        return {presetArguments(*function, {{}, {{parameter.name, weightDecay_->value}}})};
-      }
+      const std::vector<Function::Parameter> &parameters = (*function)->parameters;
+      auto decay = std::ranges::find(parameters, "weight_decay", &Function::Parameter::name);
+      if (decay != parameters.end() && decay->preset)
+        throw Error("`weight_decay` is given both here and to the optimizer");
+      if (decay != parameters.end())
+        return {presetArguments(*function, {{}, {{decay->name, weightDecay_->value}}})};
     }
     throw Error("the optimizer `{}` has no argument `weight_decay` to receive this",
                 show(optimizer))
@@ -272,8 +266,7 @@ private:
   }
 
   void readObjective() {
-    settings_.loss = properties_.readOne(
-        "loss", [&](const lang::Expr &expr) { return properties_.toFunction(expr, "loss"); });
+    settings_.loss = properties_.function("loss");
     settings_.metrics = properties_.read("metrics", kMaxListItems, [&](Exprs values) {
       return properties_.gather(values, [&](const lang::Expr &expr) {
         Value named = expr.as<lang::Name>() ? properties_.toValueOrWord(expr) : Value{};
@@ -340,8 +333,7 @@ InstancePtr readModel(const BlockContext &context, const lang::Model &model) {
   ScopePtr members = context.scope;
   // `--set model.x` is not meant for the layers that a model is made of.
   if (!model.isTemplate || !model.properties.empty()) {
-    Properties properties(context.interpreter, context.overrides, members, kModel, model.name.text,
-                          model.properties);
+    Properties properties(context, kModel, model.name.text, model.properties);
     readModelOptimizer(properties, *settings);
     settings->seed = readSeed(properties);
     warnOfPrecision(properties);

@@ -74,13 +74,6 @@ inline schema::Dedup dedupOf(const Maybe &choice) {
   return choice->flag() ? schema::Dedup::Training : schema::Dedup::Nowhere;
 }
 
-/// What reading a block needs.
-struct BlockContext {
-  Interpreter &interpreter;
-  Overrides &overrides;
-  ScopePtr scope;
-};
-
 /// Reads the properties of a model, whose members are in `context.scope`.
 InstancePtr readModel(const BlockContext &context, const lang::Model &model);
 /// As in Volta, an optimizer that `train` names stays with `model` for later statements.

@@ -43,13 +43,6 @@ Persistent &Tape::addPersistent(vt::StateKind kind, mlir::Value initial, vt::Key
   return persistent;
 }
 
-int64_t Tape::numberAmongNamesakes(const std::string &name, const Persistent &tensor) {
-  auto &drawn = namesakes_[{name, vt::Shape(vt::shapeOf(tensor.stored))}];
-  if (!llvm::is_contained(drawn, &tensor))
-    drawn.push_back(&tensor);
-  return llvm::find(drawn, &tensor) - drawn.begin();
-}
-
 Tape::Origins Tape::originsOf(llvm::ArrayRef<mlir::Value> tensors) const {
   Origins origins;
   for (mlir::Value value : step::ancestorsOf(tensors)) {

@@ -3,6 +3,8 @@
 
 #include "compiler/frontend/Value.h"
 
+#include <llvm/ADT/UniqueVector.h>
+
 #include <map>
 
 namespace voltaic::frontend {
@@ -45,7 +47,9 @@ public:
     return static_cast<Persistent *>(findVariable(value));
   }
   /// Numbers the tensors that are drawn under one name and shape, in the order of their first draw.
-  int64_t numberAmongNamesakes(const std::string &name, const Persistent &tensor);
+  int64_t numberAmongNamesakes(const std::string &name, const Persistent &tensor) {
+    return namesakes_[{name, vt::Shape(vt::shapeOf(tensor.stored))}].insert(&tensor) - 1;
+  }
 
   /// What some tensors are computed from.
   struct Origins {
@@ -70,7 +74,7 @@ private:
   int64_t graphStart_ = 0;
   llvm::DenseMap<mlir::Value, lang::Span> scriptDraws_;
   llvm::DenseMap<mlir::Location, lang::Span> spans_;
-  std::map<std::pair<std::string, vt::Shape>, std::vector<const Persistent *>> namesakes_;
+  std::map<std::pair<std::string, vt::Shape>, llvm::UniqueVector<const Persistent *>> namesakes_;
 };
 
 /// Throws unless a tensor may have this shape.

@@ -1,18 +1,13 @@
-// Builds `print`, and `save` of a tensor. Each tensor statement gets a small program of its own.
+// Builds `print`, and the small program that each statement about tensors gets for itself.
 #include "compiler/frontend/ScriptBuilder.h"
 
 namespace voltaic::frontend {
 namespace {
 
-bool holdsTensor(const Value &value) {
-  const auto *list = value.as<ListPtr>();
-  return list ? llvm::any_of((*list)->items, holdsTensor) : read(value).is<Tensor>();
-}
-
 /// A value as text with a gap for each tensor.
 struct Printout {
   void add(const Value &value) {
-    if (!holdsTensor(value)) {
+    if (tensorsIn(value).empty()) {
       // The value is shown as an item of a list, so that text keeps its quotes.
       pieces.back() += llvm::StringRef(show(makeList({value}))).drop_front().drop_back();
     } else if (const auto *list = value.as<ListPtr>()) {
@@ -96,7 +91,7 @@ void ScriptBuilder::print(const lang::Print &node, const ScopePtr &scope) {
     return;
   interpreter_.moveTo(node.value->span);
   lang::Span span = tape_.here;
-  if (holdsTensor(value)) {
+  if (!tensorsIn(value).empty()) {
     if (interpreter_.trace())
       throw Error("a tensor cannot be printed during a step")
           .help("`print x.shape` shows its shape, and `record(\"name\", mean(x))` logs a number");
@@ -110,12 +105,6 @@ void ScriptBuilder::print(const lang::Print &node, const ScopePtr &scope) {
   addStatement({span, action::Print{std::move(text)}});
   if (!diagnostics_.hasErrors())
     statementsBeforeError_ = script_.statements.size();
-}
-
-void ScriptBuilder::saveTensor(mlir::Value tensor, const std::string &path) {
-  lang::Span span = tape_.here;
-  addStatement(
-      {span, action::SaveTensor{vt::shapeOf(tensor).vec(), path}, lowerComputation(tensor)});
 }
 
 } // namespace voltaic::frontend

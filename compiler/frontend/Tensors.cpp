@@ -3,7 +3,6 @@
 #include "compiler/frontend/Sums.h"
 
 #include <cmath>
-#include <limits>
 
 namespace voltaic::frontend {
 namespace {
@@ -69,6 +68,11 @@ mlir::Value expandBatchAxes(Tape &tape, mlir::Value x, llvm::ArrayRef<int64_t> b
 
 llvm::ArrayRef<int64_t> batchAxes(mlir::Value x) {
   return vt::shapeOf(x).drop_back(std::min<int64_t>(vt::rankOf(x), 2));
+}
+
+vt::Shape axesAsWritten(const Value &axes, llvm::ArrayRef<int64_t> shape) {
+  return llvm::map_to_vector(toIntegers(axes, "`axis`"),
+                             [&](int64_t it) { return toAxis(it, shape); });
 }
 
 } // namespace
@@ -239,8 +243,8 @@ Tensor attachWeights(Tape &tape, const Value &values, const Value &weights) {
   if (!fits)
     throw Error("the weights {} do not match the leading axes of the values {}", showType(w),
                 showType(x));
-  auto axes = llvm::to_vector(llvm::seq<int64_t>(vt::rankOf(w)));
-  return {x, w.getType() == x.getType() ? w : tape.builder().broadcast(w, vt::shapeOf(x), axes)};
+  return {x,
+          tape.builder().broadcast(w, vt::shapeOf(x), llvm::to_vector(llvm::seq(vt::rankOf(w))))};
 }
 
 int64_t toAxis(int64_t axis, llvm::ArrayRef<int64_t> shape) {
@@ -253,9 +257,7 @@ int64_t toAxis(int64_t axis, llvm::ArrayRef<int64_t> shape) {
 vt::Shape toAxes(const Value &axes, llvm::ArrayRef<int64_t> shape) {
   if (axes.is<None>())
     return vt::Shape(llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape))));
-  vt::Shape result = toIntegers(axes, "`axis`");
-  for (int64_t &axis : result)
-    axis = toAxis(axis, shape);
+  vt::Shape result = axesAsWritten(axes, shape);
   llvm::sort(result);
   if (std::ranges::adjacent_find(result) != result.end())
     throw Error("{} names one axis twice", show(axes));
@@ -283,14 +285,8 @@ mlir::Value transpose(Tape &tape, mlir::Value x, const Value &axes) {
   vt::Shape order = toAxes(axes, vt::shapeOf(x));
   if (std::ssize(order) != vt::rankOf(x))
     throw Error("`transpose` needs every axis of {} once, but got {}", showType(x), show(axes));
-  if (axes.is<None>()) {
-    std::ranges::reverse(order);
-  } else {
-    order = toIntegers(axes, "`axes`");
-    for (int64_t &axis : order)
-      axis = toAxis(axis, vt::shapeOf(x));
-  }
-  return tape.builder().transpose(x, order);
+  std::ranges::reverse(order);
+  return tape.builder().transpose(x, axes.is<None>() ? order : axesAsWritten(axes, vt::shapeOf(x)));
 }
 
 } // namespace voltaic::frontend

@@ -139,8 +139,11 @@ llvm::SmallVector<mlir::Value> tensorsIn(const Value &value) {
 
 namespace {
 
-Error wrongType(const Value &value, std::string_view what, std::string_view wanted) {
-  return Error("{} must be {}, but is {}", what, wanted, describe(value));
+template <typename T>
+const T &heldAs(const Value &value, std::string_view what, std::string_view wanted) {
+  if (const T *held = value.as<T>())
+    return *held;
+  throw Error("{} must be {}, but is {}", what, wanted, describe(value));
 }
 
 std::string showFloat(double value) {
@@ -194,42 +197,32 @@ private:
 } // namespace
 
 bool toBool(const Value &value, std::string_view what) {
-  if (const auto *truth = value.as<bool>())
-    return *truth;
-  throw wrongType(value, what, "true or false");
+  return heldAs<bool>(value, what, "true or false");
 }
 
 int64_t toInteger(const Value &value, std::string_view what) {
-  if (const auto *integer = value.as<int64_t>())
-    return *integer;
   const auto *number = value.as<double>();
   if (number && std::trunc(*number) == *number && std::abs(*number) < 0x1p63)
     return static_cast<int64_t>(*number);
-  throw wrongType(value, what, "a whole number");
+  return heldAs<int64_t>(value, what, "a whole number");
 }
 
 double toNumber(const Value &value, std::string_view what) {
   if (const auto *number = value.as<double>())
     return *number;
-  const auto *integer = value.as<int64_t>();
-  if (!integer)
-    throw wrongType(value, what, "a number");
+  const int64_t integer = heldAs<int64_t>(value, what, "a number");
   constexpr int64_t kExact = int64_t{1} << 53;
-  if (*integer > kExact || *integer < -kExact)
-    throw Error("{} is too large to become a float exactly", *integer);
-  return static_cast<double>(*integer);
+  if (integer > kExact || integer < -kExact)
+    throw Error("{} is too large to become a float exactly", integer);
+  return static_cast<double>(integer);
 }
 
 const std::string &toText(const Value &value, std::string_view what) {
-  if (const auto *text = value.as<TextPtr>())
-    return **text;
-  throw wrongType(value, what, "a string");
+  return *heldAs<TextPtr>(value, what, "a string");
 }
 
 const std::vector<Value> &toList(const Value &value, std::string_view what) {
-  if (const auto *list = value.as<ListPtr>())
-    return (*list)->items;
-  throw wrongType(value, what, "a list");
+  return heldAs<ListPtr>(value, what, "a list")->items;
 }
 
 vt::Shape toIntegers(const Value &value, std::string_view what) {
@@ -264,8 +257,6 @@ std::string showType(mlir::Value tensor) {
 }
 
 std::string describe(const Value &value) {
-  if (value.is<None>() || value.is<Unit>() || value.is<bool>() || value.isNumber())
-    return show(value);
   if (value.is<DatasetPtr>())
     return "a dataset";
   if (const auto *list = value.as<ListPtr>())
@@ -276,7 +267,7 @@ std::string describe(const Value &value) {
     return fmt::format("the {} `{}`", typeName(value), (*instance)->name);
   if (const auto *function = value.as<FunctionPtr>())
     return fmt::format("the function `{}`", (*function)->name);
-  return "the tensor " + show(value);
+  return (read(value).is<Tensor>() ? "the tensor " : "") + show(value);
 }
 
 } // namespace voltaic::frontend

@@ -45,24 +45,18 @@ const Instance &toModel(const Value &value, std::string_view name) {
   return **value.as<InstancePtr>();
 }
 
-using NamedWeights = std::vector<std::pair<std::string, mlir::Value>>;
-
-NamedWeights weightsOf(Interpreter &in, const Instance &model) {
-  NamedWeights weights;
-  auto addWeight = [&](Persistent &tensor, const std::string &path) {
-    if (tensor.kind == vt::StateKind::Weight)
-      weights.emplace_back(path, tensor.stored);
-  };
-  visitMembers(in, model, {addWeight});
-  llvm::sort(weights, llvm::less_first());
+std::vector<NamedTensor> weightsOf(Interpreter &in, const Instance &model) {
+  std::vector<NamedTensor> weights = findMembers(in, model).tensors;
+  std::erase_if(weights, [](const auto &it) { return it.tensor->kind != vt::StateKind::Weight; });
+  std::ranges::sort(weights, {}, &NamedTensor::name);
   return weights;
 }
 
 Value weights(Interpreter &in, Values x) {
   std::vector<Value> items;
   if (!x[0].is<None>()) {
-    for (const auto &[path, weight] : weightsOf(in, toModel(x[0], "weights")))
-      items.push_back(wrap(weight));
+    for (const NamedTensor &weight : weightsOf(in, toModel(x[0], "weights")))
+      items.push_back(wrap(weight.tensor->stored));
   } else if (in.trace() && in.trace()->update) {
     for (const step::NamedVariable &parameter : in.trace()->update->parameters)
       items.push_back(wrap(parameter.variable->current));
@@ -83,32 +77,25 @@ Value weightName(Interpreter &in, Values x) {
   return makeText(weight->path);
 }
 
-Value matches(Interpreter &, Values x) {
-  return {fnmatch(toText(x[1], "a pattern").c_str(), toText(x[0], "a name").c_str(), 0) == 0};
-}
-
 /// Maps the model's weights to the `given` ones, and recomputes the members that depend on them.
 mlir::IRMapping replaceWeights(Interpreter &in, const Instance &model, const Value &given) {
   Tape &tape = in.tape();
-  NamedWeights own = weightsOf(in, model);
+  const std::vector<NamedTensor> own = weightsOf(in, model);
   const std::vector<Value> &others = toList(given, "`weights`");
   if (others.size() != own.size())
     throw Error("`{}` has {} weights, but `call` got {}", model.name, own.size(), others.size());
   mlir::IRMapping replaced;
   for (auto [weight, other] : llvm::zip_equal(own, others)) {
     mlir::Value tensor = toTensor(tape, read(other), DType::F32, "call");
-    if (tensor.getType() != weight.second.getType())
-      throw Error("the weight `{}` is {}, but `call` got {} for it", weight.first,
-                  showType(weight.second), showType(tensor))
+    if (tensor.getType() != weight.tensor->stored.getType())
+      throw Error("the weight `{}` is {}, but `call` got {} for it", weight.name,
+                  showType(weight.tensor->stored), showType(tensor))
           .help("`weights(model)` gives the order");
-    replaced.map(weight.second, tensor);
+    replaced.map(weight.tensor->stored, tensor);
   }
 
-  llvm::SmallVector<mlir::Value> computed;
-  auto addComputed = [&](mlir::Value member) { computed.push_back(member); };
-  visitMembers(in, model, {.computed = addComputed});
   llvm::SetVector<mlir::Operation *> ops;
-  for (mlir::Value source : step::ancestorsOf(computed))
+  for (mlir::Value source : step::ancestorsOf(findMembers(in, model).computed))
     if (mlir::Operation *op = source.getDefiningOp())
       ops.insert(op);
   auto sorted = ops.takeVector();
@@ -190,7 +177,10 @@ void addWeights(Scope &scope) {
   add(scope, "state", {{"value"}}, makeState, /*initializes=*/true);
   add(scope, "weights", {{"model", Value{}}}, weights);
   add(scope, "name_of", {{"weight"}}, weightName);
-  add(scope, "matches", {{"name"}, {"pattern"}}, matches);
+  add(scope, "matches", {{"name"}, {"pattern"}}, [](Interpreter &, Values x) {
+    return Value{fnmatch(toText(x[1], "a pattern").c_str(), toText(x[0], "a name").c_str(), 0) ==
+                 0};
+  });
   add(scope, "call", {{"model"}, {"inputs"}, {"weights", Value{}}, {"training", Value{}}}, call);
   add(scope, "global_norm", {{"grad"}}, globalNorm);
   add(scope, "record", {{"name"}, {"scalar"}}, record);

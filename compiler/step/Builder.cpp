@@ -14,11 +14,9 @@ bool isHuge(mlir::Value tensor) {
 }
 
 bool hasHugeTensor(mlir::ModuleOp graph) {
-  auto stop = [](mlir::Operation *op) {
-    return llvm::any_of(op->getResults(), isHuge) ? mlir::WalkResult::interrupt()
-                                                  : mlir::WalkResult::advance();
-  };
-  return graph.walk(stop).wasInterrupted();
+  bool found = false;
+  graph.walk([&](mlir::Operation *op) { found |= llvm::any_of(op->getResults(), isHuge); });
+  return found;
 }
 
 /// All `rows` if the `parts` of their output can be stored, and otherwise as many as take 64 MiB.

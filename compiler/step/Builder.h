@@ -58,10 +58,12 @@ private:
   void trace(const Specialization &spec, Body body);
   TracedEntry addEntry(const Specialization &spec, Body body);
 
-  // TrainingEntries.cpp
-  void findPerTokenMeasures(const Training &training);
+  // TrainStep.cpp
   void addOptimizerInitialization(llvm::ArrayRef<NamedVariable> state);
   TracedEntry addTrainStep(const Training &training, Specialization spec);
+
+  // TrainingEntries.cpp
+  void findPerTokenMeasures(const Training &training);
   bool addTrainSteps(const Training &training);
   TracedEntry addEvaluations(const Training &training);
 

@@ -57,27 +57,15 @@ void ShortBatches::compareWith(const TracedEntry &other) {
       obstacle_ = {own.place, "decides by the size of the batch"};
 }
 
-Specialization ShortBatches::specializationFor(int64_t rows) const {
-  return {spec_.key.shortBatch(rows), rows, spec_.length};
-}
-
 std::optional<TracedEntry> ShortBatches::tryTrace(int64_t rows) {
   mlir::Block &module = *full_.function->getBlock();
   mlir::Operation *last = &module.back();
   std::optional<TracedEntry> traced;
-  if (!client_.speculate([&] { traced = tracer_(specializationFor(rows)); }))
+  if (!client_.speculate(
+          [&] { traced = tracer_({spec_.key.shortBatch(rows), rows, spec_.length}); }))
     while (&module.back() != last)
       module.back().erase();
   return traced;
-}
-
-void ShortBatches::failToTrace(int64_t rows) {
-  Specialization spec = specializationFor(rows);
-  spec.notes.push_back(
-      {Site::Statement, fmt::format("this is also compiled for a last batch of {}, since {}",
-                                    rt::counted(rows, "row"), obstacle_->describe())});
-  tracer_(spec);
-  tape_.fail({"the model does not compile for its last batch"});
 }
 
 std::vector<mlir::func::FuncOp> ShortBatches::finish(llvm::ArrayRef<int64_t> totals,
@@ -94,8 +82,14 @@ std::vector<mlir::func::FuncOp> ShortBatches::finish(llvm::ArrayRef<int64_t> tot
       obstacle_ = findOtherConstant(full_.function, traced->function);
   }
   for (int64_t total : required)
-    if (int64_t rest = total % full_.rows; obstacle_ && rest != 0 && !shorter[rest])
-      failToTrace(rest);
+    if (int64_t rest = total % full_.rows; obstacle_ && rest != 0 && !shorter[rest]) {
+      // The trace that has failed is repeated, so that its error is reported.
+      const std::string reason =
+          fmt::format("this is also compiled for a last batch of {}, since {}",
+                      rt::counted(rest, "row"), obstacle_->describe());
+      tracer_({spec_.key.shortBatch(rest), rest, spec_.length, {{Site::Statement, reason}}});
+      tape_.fail({"the model does not compile for its last batch"});
+    }
 
   std::vector<mlir::func::FuncOp> entries{full_.function};
   for (auto &[rest, traced] : shorter) {

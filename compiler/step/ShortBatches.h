@@ -28,11 +28,8 @@ public:
                                          llvm::ArrayRef<int64_t> required);
 
 private:
-  Specialization specializationFor(int64_t rows) const;
   /// Gives nothing if the model does not compile for that size.
   std::optional<TracedEntry> tryTrace(int64_t rows);
-  /// Repeats a trace that has failed, so that its error is reported.
-  void failToTrace(int64_t rows);
 
   Tape &tape_;
   Client &client_;

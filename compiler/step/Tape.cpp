@@ -95,11 +95,6 @@ private:
   mlir::IRMapping copies_;
 };
 
-mlir::DictionaryAttr attributesOf(const Port &port, mlir::Builder &builder) {
-  return port.role ? vt::portAttributes(builder.getContext(), *port.role, port.name)
-                   : vt::stateAttributes(builder.getStringAttr(port.name));
-}
-
 } // namespace
 
 Tape::Tape(mlir::MLIRContext &context) : builder_(mlir::UnknownLoc::get(&context), &context) {
@@ -143,7 +138,10 @@ mlir::func::FuncOp Tape::emit(mlir::ModuleOp module, const EntryKey &key,
     return llvm::to_vector(mlir::ValueRange(valuesOf(ports)).getTypes());
   };
   auto attributes = [&](llvm::ArrayRef<Port> ports) {
-    return llvm::map_to_vector(ports, [&](const Port &port) { return attributesOf(port, b); });
+    return llvm::map_to_vector(ports, [&](const Port &port) {
+      return port.role ? vt::portAttributes(b.getContext(), *port.role, port.name)
+                       : vt::stateAttributes(b.getStringAttr(port.name));
+    });
   };
   auto function = mlir::func::FuncOp::create(b, location(), "",
                                              b.getFunctionType(types(inputs), types(outputs)));

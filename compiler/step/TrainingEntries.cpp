@@ -3,8 +3,6 @@
 #include "compiler/analysis/EqualRows.h"
 #include "compiler/step/Builder.h"
 #include "compiler/step/ShortBatches.h"
-#include "compiler/step/TrainStep.h"
-#include "compiler/step/WholeBatches.h"
 
 #include <llvm/ADT/SetOperations.h>
 
@@ -110,46 +108,6 @@ void Builder::findPerTokenMeasures(const Training &training) {
       dataset.target->buckets.empty() &&
       (dataset.target->shape == buckets || dataset.num_classes == buckets.back()))
     perToken_.clear();
-}
-
-void Builder::addOptimizerInitialization(llvm::ArrayRef<NamedVariable> state) {
-  Tape::Substitutions substitutions;
-  for (const auto &[name, variable] : state)
-    substitutions[variable->stored] = variable->initial;
-  declare(state);
-  tape_.emit(*module_, {EntryKind::InitOptimizer}, portsOf(variables_, &Variable::stored),
-             portsOf(state, &Variable::initial), substitutions);
-}
-
-TracedEntry Builder::addTrainStep(const Training &training, Specialization spec) {
-  const bool dedups = training.dataset.dedup == schema::Dedup::Training;
-  const bool isFull = spec.key.form == schema::BatchForm::Full;
-  constexpr std::string_view kAdvice = "too, so take sizes from `x.shape`";
-  if (dedups && !isFull)
-    spec.notes.emplace(spec.notes.begin(), Site::Dedup,
-                       fmt::format("this compiles the step for {} rows {}", spec.rows, kAdvice));
-  else if (isFull && spec.key.length > 0)
-    spec.notes.emplace_back(
-        Site::Statement,
-        fmt::format("the step is compiled for the bucket of length {} {}", spec.length, kAdvice));
-
-  TracedEntry traced = addEntry(spec, [&](Entry &entry) {
-    if (dedups)
-      entry.counts = entry.addBatch(Role::RowCounts, schema::makeField(DType::F32, {}));
-    Measures measures(entry, training.dataset, perToken_);
-    TrainStep step(entry, training, measures);
-    const std::vector<NamedVariable> state = step.addUpdates(variables_);
-    llvm::append_range(entry.inputs, portsOf(state, &Variable::stored));
-    if (spec.key == EntryKey{EntryKind::Train})
-      addOptimizerInitialization(state);
-    client_.moveTo(Site::Statement);
-    measures.addRecords();
-    step.finish();
-  });
-  std::vector<unsigned> records = traced.resultsOf(Metric::Kind::Record);
-  if (!dedups && isolateRecords(traced.function, records, spec.rows))
-    traced.isolatedRecords = std::move(records);
-  return traced;
 }
 
 bool Builder::addTrainSteps(const Training &training) {

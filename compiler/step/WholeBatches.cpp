@@ -58,9 +58,8 @@ void reduceChecks(FuncOp entry) {
   for (mlir::OpOperand &result : results->getOpOperands()) {
     if (!vt::hasRole(result, schema::isCheck) || vt::rankOf(result.get()) == 0)
       continue;
-    std::optional<vt::Rows> rows = batch.rowsOf(result.get());
     mlir::Value flags = result.get();
-    if (rows)
+    if (std::optional<vt::Rows> rows = batch.rowsOf(flags))
       result.set(flagForEachRow(b, flags, *rows));
     else if (vt::elementOf(flags).isF32())
       result.set(b.max(flags, llvm::to_vector(llvm::seq(vt::rankOf(flags)))));
