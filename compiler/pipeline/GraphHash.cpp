@@ -150,7 +150,7 @@ std::string hashGraph(ModuleOp graph, HashScope scope) {
     hasher.addState(state);
   for (func::FuncOp entry : graph.getOps<func::FuncOp>())
     if (const schema::EntryKey key = vt::keyOf(entry);
-        key.kind != schema::EntryKind::Predict &&
+        (scope == HashScope::Library || key.kind != schema::EntryKind::Predict) &&
         (scope != HashScope::BitsOfFullBatches || key.form != schema::BatchForm::Short))
       hasher.addEntry(entry, scope == HashScope::Library);
   return hasher.finish();

@@ -13,12 +13,12 @@ enum class HashScope {
   Bits,
   /// The same without the entries for short batches, which exist only where the data has such.
   BitsOfFullBatches,
-  /// Also the checks and the messages, so that a cached library is not taken for another's.
+  /// Also the checks, the messages and what is embedded, so that no stale library is taken.
   Library,
 };
 
 /// A SHA-256 that depends neither on how the IR prints, nor on the names of its functions and
-/// attributes, nor on source locations. Embedded weights have a fingerprint of their own.
+/// attributes, nor on source locations. Embedded weights count only for `Library`.
 std::string hashGraph(mlir::ModuleOp graph, HashScope scope = HashScope::Bits);
 
 /// The hash that a library of ABI 1 has for this graph, and that its runs have recorded.

@@ -1,5 +1,7 @@
 #include "compiler/driver/compile/Cache.h"
 
+#include "compiler/ir/Entries.h"
+#include "compiler/sparse/Embed.h"
 #include "test/compiler/driver/Workspace.h"
 
 #include <set>
@@ -28,6 +30,22 @@ TEST_F(Cache, TheKeyCoversAllThatDecidesTheLibrary) {
   EXPECT_TRUE(isNew({}, {.kernels = schema::Kernels::OneDnn}));
   EXPECT_TRUE(isNew({}, {.tactics = {1}}));
   EXPECT_TRUE(isNew({}, {.gpuFreeBytes = 1 << 20}));
+}
+
+TEST_F(Cache, TheKeyCoversEmbeddedStatistics) {
+  const auto keyWith = [&](float mean) {
+    LoweredProgram lowered = evaluated(kDeclarations + kTrain).select("").clone();
+    auto predict = vt::findEntry(*lowered.graph, {schema::EntryKind::Infer});
+    vt::setKey(predict, {schema::EntryKind::Predict});
+    schema::EncodingT preprocessing;
+    auto &input = *preprocessing.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
+    input.mean = {mean};
+    input.deviation = {2};
+    sparse::embedStatistics(predict, preprocessing);
+    return libraryKey(lowered, {});
+  };
+  EXPECT_EQ(keyWith(1), keyWith(1));
+  EXPECT_NE(keyWith(1), keyWith(3));
 }
 
 TEST_F(Cache, MakesEachContentOnce) {
