@@ -129,15 +129,15 @@ private:
         showBytes(scan->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt());
     if (cpu::isParallelScan(scan))
       step.decisions.push_back(
-          {"fusion", "one kernel, with a turn for each tile",
-           fmt::format("no turn needs another, so each keeps its {} of temporaries in its "
+          {"fusion", "one kernel, with an iteration for each tile",
+           fmt::format("no iteration needs another, so each keeps its {} of temporaries in its "
                        "worker's cache",
                        temporaries)});
     else
       step.decisions.push_back({"fusion", "a loop over the steps below",
                                 scan.getCarriedCount() > 0
-                                    ? "each turn needs the one before"
-                                    : "the threads are better spent inside each turn"});
+                                    ? "each iteration needs the one before"
+                                    : "the threads are better spent inside each iteration"});
     step.body = stepsOf(scan.getBody().front());
   }
 
@@ -167,7 +167,7 @@ private:
     Operation *user = use.getOwner();
     if (user->hasTrait<OpTrait::IsTerminator>()) {
       if (isa<vt::NextOp>(user))
-        return "the turn hands it on";
+        return "the iteration hands it on";
       StringAttr state = schedule::stateOf(use);
       return state ? fmt::format("it is the new `{}`", state.str()) : "it is an output";
     }
