@@ -82,8 +82,7 @@ Finding examineKnownAnswers(bool canRun) {
   if (!canRun)
     return {name, Absent, "the check needs a GPU and NVRTC"};
   try {
-    rt::checkKnownAnswers(cachedKnownAnswers(nativeArchitecture()),
-                          /*useCache=*/false);
+    rt::checkKnownAnswers(cachedKnownAnswers(nativeArchitecture()), /*useCache=*/false);
     return {name, Ok, "every kind of kernel gives the CPU's bits"};
   } catch (const rt::Error &error) {
     return faultFrom(name, Warning, error.what(), "train on the CPU, or try another driver");

@@ -24,9 +24,4 @@ struct PlanExplanation : explain::Explanation {
 
 PlanExplanation explainPlan(CompilationUnit &unit, const ExplainOptions &options, const Log &log);
 
-/// Explains the buckets of ragged rows, and whether repeated rows are computed once. It reads the
-/// data, unless that would take a download or compiled code.
-std::vector<schedule::AxisStrategy> explainRows(const LoweredProgram &lowered,
-                                                mlir::ModuleOp planned);
-
 } // namespace voltaic::driver

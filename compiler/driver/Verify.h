@@ -2,7 +2,6 @@
 #pragma once
 
 #include "compiler/driver/support/Common.h"
-#include "compiler/driver/support/Log.h"
 #include "runtime/train/Replay.h"
 
 #include <llvm/ADT/STLFunctionalExtras.h>

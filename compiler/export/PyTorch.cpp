@@ -1,8 +1,8 @@
 #include "compiler/export/PyTorch.h"
 
 #include "compiler/autograd/Passes.h"
+#include "compiler/export/Embedded.h"
 #include "compiler/export/PythonText.h"
-#include "compiler/export/Template.h"
 #include "compiler/export/Translator.h"
 #include "compiler/ir/Entries.h"
 #include "compiler/transforms/Passes.h"
@@ -103,7 +103,7 @@ llvm::Expected<std::string> exportToPyTorch(mlir::ModuleOp graph, const schema::
   FuncOp infer = isolateInference(*module);
   if (failed(expandGradients(*module)))
     return llvm::createStringError("the gradients in `" + program.model + "` cannot be expanded");
-  auto [before, after] = llvm::StringRef(kTemplate).split(kModelMark);
+  auto [before, after] = llvm::StringRef(embedded::skeleton).split(kModelMark);
   return (before + modelText(infer, program, key) + after).str();
 }
 

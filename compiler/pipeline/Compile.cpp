@@ -8,7 +8,6 @@
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/target/cpu/Emit.h"
-#include "compiler/target/cpu/Lower.h"
 #include "compiler/target/cpu/Machine.h"
 #include "compiler/target/cuda/Emit.h"
 #include "compiler/target/cuda/Nvrtc.h"

@@ -379,33 +379,32 @@ private:
   DenseMap<Value, SmallVector<Value, 1>> updated;
 };
 
-void chooseLayouts(ModuleOp module, const Target &target) {
-  // All entry points share the state, so the one that does the most work decides its layout.
-  SmallVector<std::pair<int64_t, func::FuncOp>> functions;
-  for (func::FuncOp function : module.getOps<func::FuncOp>())
-    functions.emplace_back(-flopsOf(function), function);
-  llvm::stable_sort(functions, llvm::less_first());
-  SlotLayouts slots;
-  for (auto [work, function] : functions)
-    LayoutChooser(function.front(), target, slots).run();
-
-  auto laidOut = [&](Type type, Slot slot) {
-    return withLayout(cast<RankedTensorType>(type), slots.lookup_or(slot, kDense), target);
-  };
-  for (vt::StateOp state : module.getOps<vt::StateOp>())
-    state.setType(laidOut(state.getType(), state.getNameAttr()));
-  for (auto [work, function] : functions) {
-    for (BlockArgument argument : function.getArguments())
-      argument.setType(laidOut(argument.getType(), slotOf(argument)));
-    function.setType(FunctionType::get(module.getContext(), function.front().getArgumentTypes(),
-                                       function.front().getTerminator()->getOperandTypes()));
-    foldWeightCopies(function);
-  }
-}
-
 struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
   using Base::Base;
-  void runOnOperation() override { chooseLayouts(getOperation(), target); }
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    // All entry points share the state, so the one that does the most work decides its layout.
+    SmallVector<std::pair<int64_t, func::FuncOp>> functions;
+    for (func::FuncOp function : module.getOps<func::FuncOp>())
+      functions.emplace_back(-flopsOf(function), function);
+    llvm::stable_sort(functions, llvm::less_first());
+    SlotLayouts slots;
+    for (auto [work, function] : functions)
+      LayoutChooser(function.front(), target, slots).run();
+
+    auto laidOut = [&](Type type, Slot slot) {
+      return withLayout(cast<RankedTensorType>(type), slots.lookup_or(slot, kDense), target);
+    };
+    for (vt::StateOp state : module.getOps<vt::StateOp>())
+      state.setType(laidOut(state.getType(), state.getNameAttr()));
+    for (auto [work, function] : functions) {
+      for (BlockArgument argument : function.getArguments())
+        argument.setType(laidOut(argument.getType(), slotOf(argument)));
+      function.setType(FunctionType::get(module.getContext(), function.front().getArgumentTypes(),
+                                         function.front().getTerminator()->getOperandTypes()));
+      foldWeightCopies(function);
+    }
+  }
 };
 
 } // namespace

@@ -57,8 +57,8 @@ public:
           sizeOf(node.op->getResult(0)) < minBytes ||
           !llvm::all_of(readers[index], [&](const Reader &reader) { return canInline(reader); }))
         continue;
-      if (std::optional<Recipe> recipe = recipeFor(index); recipe && isProfitable(index, *recipe)) {
-        apply(index, *recipe);
+      if (Recipe recipe; expand(index, recipe) && isProfitable(index, recipe)) {
+        apply(index, recipe);
         changed = true;
       }
     }
@@ -76,6 +76,7 @@ private:
     llvm::SetVector<int> steps;
     /// The tensors that the steps read from memory, except those much smaller than the result.
     llvm::SetVector<std::pair<Value, int>> sources;
+    size_t budget = kMaxOperations;
   };
 
   /// Whether the reader takes each element once and as it is, and has registers to spare.
@@ -86,16 +87,10 @@ private:
            !read.fromMemory && node.op->getOperand(reader.position) == read.source;
   }
 
-  std::optional<Recipe> recipeFor(int index) const {
-    Recipe recipe;
-    size_t budget = kMaxOperations;
-    return expand(index, recipe, budget) ? std::optional(std::move(recipe)) : std::nullopt;
-  }
-
-  bool expand(int index, Recipe &recipe, size_t &budget) const {
+  bool expand(int index, Recipe &recipe) const {
     if (recipe.steps.contains(index))
       return true;
-    if (budget-- == 0)
+    if (recipe.budget-- == 0)
       return false;
     const Node &node = parts.nodes[index];
     for (auto [read, operand] : llvm::zip_equal(node.reads, node.op->getOperands())) {
@@ -107,7 +102,7 @@ private:
       bool isTransient = read.producer != kNone && !stored.contains(read.source);
       if (!isTransient || !isCheap(parts.nodes[read.producer]))
         recipe.sources.insert({read.source, read.producer});
-      else if (!expand(read.producer, recipe, budget))
+      else if (!expand(read.producer, recipe))
         return false;
     }
     recipe.steps.insert(index);

@@ -3,9 +3,9 @@
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Partition.h"
 #include "compiler/schedule/Passes.h"
-#include "compiler/schedule/ScalarOps.h"
 #include "compiler/schedule/TopologicalSort.h"
 
+#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
@@ -18,6 +18,107 @@ namespace voltaic::schedule {
 namespace {
 
 using vt::Loops;
+using FloatTest = arith::CmpFPredicate;
+using IntTest = arith::CmpIPredicate;
+
+Value intConstant(ImplicitLocOpBuilder &b, int32_t value) {
+  return arith::ConstantOp::create(b, b.getI32IntegerAttr(value));
+}
+
+template <typename FloatOp, typename IntOp>
+Value arithmetic(ImplicitLocOpBuilder &b, ValueRange x) {
+  if (x[0].getType().isF32())
+    return FloatOp::create(b, x[0], x[1]);
+  return IntOp::create(b, x[0], x[1]);
+}
+
+Value compare(ImplicitLocOpBuilder &b, FloatTest floatTest, IntTest intTest, ValueRange x) {
+  if (x[0].getType().isF32())
+    return arith::CmpFOp::create(b, floatTest, x[0], x[1]);
+  return arith::CmpIOp::create(b, intTest, x[0], x[1]);
+}
+
+template <typename ShiftOp>
+Value shift(ImplicitLocOpBuilder &b, ValueRange x) {
+  return ShiftOp::create(b, x[0], arith::AndIOp::create(b, x[1], intConstant(b, 31)));
+}
+
+// Processors convert values out of range differently, so those are saturated explicitly.
+Value truncate(ImplicitLocOpBuilder &b, Value x) {
+  Value result = arith::FPToSIOp::create(b, b.getI32Type(), x);
+  auto replaceWhere = [&](FloatTest test, float bound, int32_t replacement) {
+    Value limit = arith::ConstantOp::create(b, b.getF32FloatAttr(bound));
+    Value mask = arith::CmpFOp::create(b, test, x, limit);
+    result = arith::SelectOp::create(b, mask, intConstant(b, replacement), result);
+  };
+  replaceWhere(FloatTest::OGE, 0x1p31F, std::numeric_limits<int32_t>::max());
+  replaceWhere(FloatTest::OLE, -0x1p31F, std::numeric_limits<int32_t>::min());
+  replaceWhere(FloatTest::UNO, 0, 0);
+  return result;
+}
+
+Value convert(ImplicitLocOpBuilder &b, Value x, Type to) {
+  if (x.getType().isInteger(1))
+    x = arith::ExtUIOp::create(b, b.getI32Type(), x);
+  if (x.getType() == to)
+    return x;
+  return to.isF32() ? arith::SIToFPOp::create(b, to, x) : truncate(b, x);
+}
+
+/// Builds a basic elementwise primitive from scalar `arith` and `math` ops.
+Value buildScalarOp(ImplicitLocOpBuilder &b, vt::Elementwise kind, ValueRange x, Type resultType) {
+  using enum vt::Elementwise;
+  switch (kind) {
+  case Add:
+    return arithmetic<arith::AddFOp, arith::AddIOp>(b, x);
+  case Sub:
+    return arithmetic<arith::SubFOp, arith::SubIOp>(b, x);
+  case Mul:
+    return arithmetic<arith::MulFOp, arith::MulIOp>(b, x);
+  case Div:
+    return arith::DivFOp::create(b, x[0], x[1]);
+  case Fma:
+    return math::FmaOp::create(b, x[0], x[1], x[2]);
+  case Sqrt:
+    return math::SqrtOp::create(b, x[0]);
+  case Neg:
+    return arith::NegFOp::create(b, x[0]);
+  case Abs:
+    return math::AbsFOp::create(b, x[0]);
+  case Floor:
+    return math::FloorOp::create(b, x[0]);
+  case Eq:
+    return compare(b, FloatTest::OEQ, IntTest::eq, x);
+  case Ne:
+    return compare(b, FloatTest::UNE, IntTest::ne, x);
+  case Lt:
+    return compare(b, FloatTest::OLT, IntTest::slt, x);
+  case Le:
+    return compare(b, FloatTest::OLE, IntTest::sle, x);
+  case Select:
+    return arith::SelectOp::create(b, x[0], x[1], x[2]);
+  case And:
+    return arith::AndIOp::create(b, x[0], x[1]);
+  case Or:
+    return arith::OrIOp::create(b, x[0], x[1]);
+  case Xor:
+    return arith::XOrIOp::create(b, x[0], x[1]);
+  case Shl:
+    return shift<arith::ShLIOp>(b, x);
+  case Shr:
+    return shift<arith::ShRUIOp>(b, x);
+  case Sar:
+    return shift<arith::ShRSIOp>(b, x);
+  case Copy:
+    return x[0];
+  case Convert:
+    return convert(b, x[0], resultType);
+  case Bitcast:
+    return arith::BitcastOp::create(b, resultType, x[0]);
+  default:
+    llvm_unreachable("composite primitives are expanded before fusion");
+  }
+}
 
 vt::GroupKind kindOf(Operation *main) {
   if (!main)
@@ -76,11 +177,11 @@ public:
     scalars[reduced] = block->addArgument(vt::elementOf(reduced), reduced.getLoc());
   }
 
-  /// Adds an input that the kernel reads, although the region does not.
-  void append(Value tensor, ArrayRef<int64_t> at) {
+  /// Adds an input of the kernel, even if it has that one already, and returns its element.
+  Value append(Value tensor, Attribute at) {
     tensors.push_back(tensor);
-    loops.push_back(builder.getDenseI64ArrayAttr(at));
-    block->addArgument(vt::elementOf(tensor), tensor.getLoc());
+    loops.push_back(at);
+    return block->addArgument(vt::elementOf(tensor), tensor.getLoc());
   }
 
   Value scalarOf(Value tensor) const { return scalars.lookup(tensor); }
@@ -113,9 +214,7 @@ private:
     for (auto [index, known] : llvm::enumerate(tensors))
       if (known == tensor && loops[index] == at)
         return block->getArguments().take_back(tensors.size())[index];
-    tensors.push_back(tensor);
-    loops.push_back(at);
-    return block->addArgument(vt::elementOf(tensor), tensor.getLoc());
+    return append(tensor, at);
   }
 
   std::unique_ptr<Block> block;
@@ -175,14 +274,11 @@ private:
     return group.main == kNone ? group.nodes.back() : group.main;
   }
 
-  Location locationOf(const Node &node) const {
-    return node.op ? node.op->getLoc() : node.stored->get().getLoc();
-  }
-
   void build(const Group &group) {
-    if (auto scan = dyn_cast_if_present<vt::ScanOp>(parts.nodes[anchorOf(group)].op))
+    const Node &anchor = parts.nodes[anchorOf(group)];
+    if (auto scan = dyn_cast_if_present<vt::ScanOp>(anchor.op))
       return scan->moveBefore(block.getTerminator());
-    Location location = locationOf(parts.nodes[anchorOf(group)]);
+    Location location = anchor.op ? anchor.op->getLoc() : anchor.stored->get().getLoc();
     const Node *main = group.main == kNone ? nullptr : &parts.nodes[group.main];
     RegionBuilder prologue(location, fused, group.sizes.size() + (main ? main->summed.size() : 0));
     RegionBuilder epilogue(location, fused, group.sizes.size());
@@ -215,7 +311,8 @@ private:
         factors.push_back(prologue.element(*main, read));
       for (Value operand : main->op->getOperands().drop_front(count)) {
         if (part)
-          epilogue.append(operand, vt::rankOf(operand) == 0 ? Loops() : main->resultLoops());
+          epilogue.append(operand, builder.getDenseI64ArrayAttr(
+                                       vt::rankOf(operand) == 0 ? Loops() : main->resultLoops()));
         else
           live = operand;
       }

@@ -1,6 +1,6 @@
-#include "compiler/schedule/Nodes.h"
-
+// Builds the graph that fusion works on: ops that compute are its nodes, and views become indices.
 #include "compiler/ir/GraphBuilder.h"
+#include "compiler/schedule/Partition.h"
 #include "compiler/schedule/Ports.h"
 
 #include <mlir/Dialect/Utils/IndexingUtils.h>

@@ -1,6 +1,5 @@
 // Orders a function's groups so that each result can be written straight to its final place, and
 // state updated in place. Where no order allows that, the result is copied at the end.
-#include "compiler/ir/GraphPass.h"
 #include "compiler/schedule/Copies.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Ports.h"

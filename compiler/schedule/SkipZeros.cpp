@@ -1,4 +1,4 @@
-// Makes a contraction block-sparse if a factor is a constant pruned weight with enough zero
+// Makes a contraction block-sparse if a factor is a constant pruned weight with enough zero blocks.
 #include "compiler/ir/GraphPass.h"
 #include "compiler/schedule/Copies.h"
 #include "compiler/schedule/OneDnn.h"

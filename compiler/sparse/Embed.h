@@ -1,7 +1,9 @@
-// Puts values that are known at compile time into an entry point, as constants.
+// Puts what is known at compile time into a graph: weights, statistics and masks.
 #pragma once
 
 #include "compiler/ir/Ops.h"
+
+#include <set>
 
 namespace voltaic::sparse {
 
@@ -17,5 +19,9 @@ void embedState(mlir::func::FuncOp function, const llvm::StringMap<KnownTensor> 
 
 /// Makes the function standardize its inputs, with the runtime's arithmetic.
 void embedStatistics(mlir::func::FuncOp function, const schema::EncodingT &encoding);
+
+/// Gives each of `weights` a mask, as model state that starts all true. Where that is false, the
+/// gradient is 0 before any optimizer sees it, and the weight is 0 whatever the optimizer returns.
+void keepMasks(mlir::ModuleOp graph, const std::set<std::string> &weights);
 
 } // namespace voltaic::sparse

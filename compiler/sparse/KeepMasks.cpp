@@ -1,7 +1,7 @@
-#include "compiler/sparse/KeepMasks.h"
-
+// Makes a program train only what is left of its pruned weights.
 #include "compiler/ir/GraphBuilder.h"
 #include "compiler/schedule/Ports.h"
+#include "compiler/sparse/Embed.h"
 #include "runtime/abi/Masks.h"
 
 using namespace mlir;

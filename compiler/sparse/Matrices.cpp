@@ -1,8 +1,7 @@
-#include "compiler/sparse/Matrices.h"
-
-#include "compiler/ir/GraphBuilder.h"
+// Finds the weights that a model multiplies by.
 #include "compiler/schedule/Ports.h"
 #include "compiler/schedule/Storage.h"
+#include "compiler/sparse/Patterns.h"
 
 #include <llvm/ADT/StringSet.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>

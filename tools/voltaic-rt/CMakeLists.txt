@@ -40,5 +40,5 @@ target_link_options(voltaic-trainer PRIVATE
   -static-libstdc++ -static-libgcc LINKER:--exclude-libs=ALL,--gc-sections,--strip-all)
 
 list(JOIN shared_only ", " shared_only)
-set_property(SOURCE ${PROJECT_SOURCE_DIR}/compiler/driver/package/Trainer.cpp
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/compiler/driver/package/Package.cpp
   TARGET_DIRECTORY voltaic_package PROPERTY COMPILE_DEFINITIONS VOLTAIC_TRAINER_NEEDS="${shared_only}")

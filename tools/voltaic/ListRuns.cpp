@@ -1,5 +1,5 @@
 // `runs list`.
-#include "compiler/driver/history/Groups.h"
+#include "compiler/driver/history/Compare.h"
 #include "tools/voltaic/Commands.h"
 
 namespace voltaic::cli {

@@ -59,6 +59,10 @@ public:
   }
 
   int execute(Words words) {
+    if (!words.empty() && (words[0] == "--bench-infer" || words[0] == "--tune-matmul")) {
+      printLine("`{}` is retired: use `voltaic bench FILE`", words[0]);
+      return kSuccess;
+    }
     if (rt::printManPageOrCompletions(app, words) ||
         !rt::parseWords(app, normalize(std::move(words))))
       return kSuccess;
@@ -391,14 +395,6 @@ private:
   bool takesSettings = false;
 };
 
-int execute(Words words) {
-  if (!words.empty() && (words[0] == "--bench-infer" || words[0] == "--tune-matmul")) {
-    printLine("`{}` is retired: use `voltaic bench FILE`", words[0]);
-    return kSuccess;
-  }
-  return CommandLine().execute(std::move(words));
-}
-
 [[noreturn]] void onFatalLlvmError(void *, const char *reason, bool) {
   rt::printError(fmt::format("a fault in Voltaic's compiler, not in your program: {}", reason));
   std::_Exit(kFailure);
@@ -426,7 +422,7 @@ int main(int argc, char **argv) {
   llvm::install_fatal_error_handler(onFatalLlvmError);
   voltaic::rt::reserveStandardStreams();
   try {
-    const int code = execute({argv + 1, argv + argc});
+    const int code = CommandLine().execute({argv + 1, argv + argc});
     voltaic::rt::finishStandardOutput();
     return code;
   } catch (const voltaic::rt::UsageError &error) {

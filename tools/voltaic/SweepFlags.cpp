@@ -82,9 +82,11 @@ SweepPoint extended(SweepPoint point, const std::string &name, const std::string
   return point;
 }
 
-std::vector<SweepAxis> parseAxes(const std::vector<std::string> &flags) {
+} // namespace
+
+Sweep parseSweep(const Flags &flags) {
   std::vector<SweepAxis> axes;
-  for (const std::string &flag : flags) {
+  for (const std::string &flag : flags.sweeps) {
     SweepAxis axis = parseAxis(flag);
     for (const SweepAxis &earlier : axes)
       if (clash(earlier.name, axis.name))
@@ -93,13 +95,6 @@ std::vector<SweepAxis> parseAxes(const std::vector<std::string> &flags) {
                                  axis.name, earlier.name);
     axes.push_back(std::move(axis));
   }
-  return axes;
-}
-
-} // namespace
-
-Sweep parseSweep(const Flags &flags) {
-  const std::vector<SweepAxis> axes = parseAxes(flags.sweeps);
   rt::Settings base = flags.settings;
   std::vector<std::string> names;
   for (const SweepAxis &axis : axes)

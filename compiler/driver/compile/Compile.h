@@ -1,10 +1,27 @@
 // Compiles a program, through the cache, into an artifact that this process can run.
 #pragma once
 
-#include "compiler/driver/compile/Tune.h"
+#include "compiler/driver/compile/Placement.h"
+#include "compiler/pipeline/Compile.h"
 #include "runtime/exec/Artifact.h"
 
 namespace voltaic::driver {
+
+struct TargetOptions {
+  /// Empty leaves the choice to the command.
+  std::string cpuTarget = {};
+  /// Overrides the script's `device`.
+  std::optional<schema::Device> device = {};
+  schema::Kernels kernels = schema::Kernels::Voltaic;
+  /// Whether to time each kernel's tactics inside real training steps, and keep the fastest.
+  bool tunes = false;
+  /// The threads to run with and to tune for. 0 is the default number.
+  int threads = 0;
+};
+
+/// The CPU target defaults to `native`. Tuned tactics come from the cache if it has them.
+pipeline::Options pipelineOptions(const LoweredProgram &lowered, const TargetOptions &options,
+                                  int cudaArchitecture, const Log &log);
 
 /// Returns the cache key of a library, which changes with anything that would change its bytes.
 std::string libraryKey(const LoweredProgram &lowered, const pipeline::Options &options);

@@ -2,7 +2,6 @@
 
 #include "compiler/ir/Entries.h"
 #include "compiler/sparse/Embed.h"
-#include "compiler/sparse/KeepMasks.h"
 #include "runtime/data/Standardize.h"
 #include "runtime/formats/Masks.h"
 #include "runtime/step/Model.h"

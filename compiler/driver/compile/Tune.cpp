@@ -1,6 +1,6 @@
-#include "compiler/driver/compile/Tune.h"
-
+// Turns the user's choice of target into the pipeline's options, and tunes the kernels if asked.
 #include "compiler/driver/compile/Cache.h"
+#include "compiler/driver/compile/Compile.h"
 #include "compiler/target/cpu/Tactic.h"
 #include "runtime/profile/Benchmark.h"
 #include "runtime/support/Console.h"

@@ -18,11 +18,6 @@ constexpr double kLeft = 58, kRight = kWidth - 22, kTop = 10, kBottom = kHeight 
 
 struct Range {
   double low = INFINITY, high = -INFINITY;
-
-  void include(double value) {
-    low = std::min(low, value);
-    high = std::max(high, value);
-  }
 };
 
 Range rangeOf(const std::vector<Curve> &curves, double Point::*coordinate) {
@@ -30,7 +25,7 @@ Range rangeOf(const std::vector<Curve> &curves, double Point::*coordinate) {
   for (const Curve &curve : curves)
     for (const Point &point : curve.points)
       if (std::isfinite(point.value))
-        range.include(point.*coordinate);
+        range = {std::min(range.low, point.*coordinate), std::max(range.high, point.*coordinate)};
   return range.low <= range.high ? range : Range{0, 1};
 }
 

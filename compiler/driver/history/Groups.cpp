@@ -1,12 +1,13 @@
-#include "compiler/driver/history/Groups.h"
-
+// Groups runs by their settings.
+#include "compiler/driver/history/Compare.h"
 #include "compiler/driver/support/Text.h"
 #include "lang/Diagnostics.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Text.h"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <cmath>
-#include <numeric>
 #include <variant>
 
 namespace voltaic::driver {
@@ -49,7 +50,7 @@ std::optional<Spread> RunGroup::spreadOf(const std::string &metric) const {
   if (samples.empty())
     return std::nullopt;
   const auto count = static_cast<double>(samples.size());
-  const double mean = std::accumulate(samples.begin(), samples.end(), 0.0) / count;
+  const double mean = llvm::sum_of(samples) / count;
   double squares = 0;
   for (const double sample : samples)
     squares += (sample - mean) * (sample - mean);
@@ -73,10 +74,8 @@ std::vector<RunGroup> groupRuns(const std::vector<RunRecord> &runs,
       keys.push_back(sortKeyOf(own.values.emplace_back(run.setting(name))));
     sorted.try_emplace({keys, own.statement}, own).first->second.runs.push_back(&run);
   }
-  std::vector<RunGroup> groups;
-  for (auto &entry : sorted)
-    groups.push_back(std::move(entry.second));
-  return groups;
+  const auto groups = llvm::make_second_range(sorted);
+  return {groups.begin(), groups.end()};
 }
 
 } // namespace voltaic::driver

@@ -112,11 +112,10 @@ bool CompilationUnit::report(const Log &log) {
   const auto fresh = std::span(all).subspan(std::exchange(shown, all.size()));
   sortByPlace(fresh);
   const bool hasColor = !rt::styled("", "1").empty();
-  int64_t errors = 0;
-  int64_t warnings = 0;
+  std::map<lang::Severity, int64_t> counts;
   int64_t hidden = 0;
   for (const lang::Diagnostic &diagnostic : fresh) {
-    if (++(diagnostic.severity == lang::Severity::Error ? errors : warnings) <= kMaxOfOneSeverity)
+    if (++counts[diagnostic.severity] <= kMaxOfOneSeverity)
       log.stream << lang::render(diagnostic, hasColor);
     else
       ++hidden;

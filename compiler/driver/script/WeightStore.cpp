@@ -5,8 +5,6 @@
 #include "runtime/exec/Artifact.h"
 #include "runtime/formats/TextFile.h"
 
-#include <bit>
-
 namespace voltaic::driver {
 
 rt::Weights WeightStore::weightsOf(const LoweredProgram &lowered) const {

@@ -6,6 +6,7 @@
 #include <llvm/Support/Error.h>
 
 #include <filesystem>
+#include <iostream>
 
 namespace voltaic::driver {
 
@@ -18,5 +19,23 @@ T orThrow(llvm::Expected<T> result) {
     throw rt::Error(llvm::toString(result.takeError()));
   return std::move(*result);
 }
+
+/// Where the driver writes its progress and its diagnostics.
+struct Log {
+  std::ostream &stream = std::cerr;
+  /// A quiet log drops progress, and keeps notes and diagnostics.
+  bool quiet = false;
+
+  template <typename... Args>
+  void note(fmt::format_string<Args...> format, Args &&...args) const {
+    stream << fmt::format(format, std::forward<Args>(args)...) + "\n";
+  }
+
+  template <typename... Args>
+  void progress(fmt::format_string<Args...> format, Args &&...args) const {
+    if (!quiet)
+      note(format, std::forward<Args>(args)...);
+  }
+};
 
 } // namespace voltaic::driver

@@ -1,4 +1,5 @@
-#include "compiler/target/cpu/Lower.h"
+// Lowers the emitted kernels to LLVM IR.
+#include "compiler/target/cpu/Machine.h"
 
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>

@@ -1,12 +1,18 @@
-// Compiles LLVM IR to machine code.
+// Lowers the emitted kernels to LLVM IR, and compiles that to machine code.
 #pragma once
 
 #include "compiler/schedule/Target.h"
 
 #include <llvm/IR/Module.h>
 #include <llvm/Support/Error.h>
+#include <mlir/IR/BuiltinOps.h>
 
 namespace voltaic::cpu {
+
+void registerTranslations(mlir::DialectRegistry &registry);
+
+/// Consumes `module`. After a failure it returns null, and the context has the diagnostic.
+std::unique_ptr<llvm::Module> lowerToLlvm(mlir::ModuleOp module, llvm::LLVMContext &context);
 
 enum class Output { LlvmIr, Assembly, Object };
 

@@ -32,7 +32,6 @@ bool haveSameKernel(vt::GroupOp a, vt::GroupOp b, int64_t lanes) {
   };
   return a.getProperties() == b.getProperties() &&
          a->getDiscardableAttr(vt::kPartAttr) == b->getDiscardableAttr(vt::kPartAttr) &&
-
          llvm::equal(a.getOperandTypes(), b.getOperandTypes()) &&
          llvm::equal(a.getResultTypes(), b.getResultTypes()) &&
          areEqual(a.getPrologue(), b.getPrologue()) && areEqual(a.getEpilogue(), b.getEpilogue()) &&

@@ -1,6 +1,6 @@
 #include "compiler/target/cuda/Emit.h"
 
-#include "compiler/target/cuda/DeviceCode.h"
+#include "compiler/target/cuda/Embedded.h"
 #include "compiler/target/cuda/Kernel.h"
 #include "compiler/target/cuda/Passes.h"
 
@@ -45,7 +45,7 @@ public:
     return commands;
   }
 
-  std::string source{kDeviceCode};
+  std::string source = deviceCode();
 
 private:
   void describeLaunch(const Task &task, size_t depth, schema::GpuCommandT &command) {
@@ -86,6 +86,11 @@ private:
 };
 
 } // namespace
+
+std::string deviceCode() {
+  using namespace embedded;
+  return fmt::format("{}\n{}\n{}\n{}\n", Basics, Reduce, Contract, Feed);
+}
 
 EmittedCode emitKernels(ModuleOp module, const GpuTarget &gpu) {
   Program program;

@@ -20,6 +20,9 @@ struct EmittedCode {
   std::vector<int64_t> arenaBytes;
 };
 
+/// The text of device/, with which every translation unit starts.
+std::string deviceCode();
+
 /// `module` must have been through `schedule::addGroupingPasses`. If a tensor or a sum exceeds
 /// `kMaxElements`, the code is wrong, but the sizes that are returned still hold.
 EmittedCode emitKernels(mlir::ModuleOp module, const GpuTarget &gpu);

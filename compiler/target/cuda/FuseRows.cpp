@@ -84,7 +84,7 @@ public:
   RowFuser(std::vector<Task> tasks, const GpuTarget &gpu) : gpu(gpu) {
     for (Task &task : tasks)
       nodes.push_back({std::move(task), static_cast<int>(nodes.size())});
-    readerCounts = countReaders();
+    countReaders();
   }
 
   std::vector<Task> run() && {
@@ -192,23 +192,21 @@ private:
     nodes[producer].owner = node;
   }
 
-  /// For each task, how many others read what it writes.
-  DenseMap<int, int> countReaders() const {
+  void countReaders() {
     DenseMap<const Buffer *, int> writers;
     DenseSet<std::pair<int, int>> edges;
-    DenseMap<int, int> counts;
     for (const Node &node : nodes)
       node.task.forEachOperand([&](const Operand &operand, bool writes) {
         if (writes)
           writers[operand.view.buffer] = node.owner;
         else if (auto writer = writers.find(operand.view.buffer); writer != writers.end())
-          counts[writer->second] += edges.insert({writer->second, node.owner}).second ? 1 : 0;
+          readerCounts[writer->second] += edges.insert({writer->second, node.owner}).second ? 1 : 0;
       });
-    return counts;
   }
 
   const GpuTarget &gpu;
   std::vector<Node> nodes;
+  /// For each task, how many others read what it writes.
   DenseMap<int, int> readerCounts;
   DenseMap<const Buffer *, History> histories;
 };

@@ -1,7 +1,7 @@
 #include "compiler/target/cuda/Nvrtc.h"
 
 #include <fmt/format.h>
-#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/Process.h>
@@ -150,8 +150,7 @@ Compilation compile(const Library &nvrtc, const std::string &source, int archite
     return copied;
   };
   const std::vector<std::string> options = optionsFor(nvrtc, architecture);
-  const auto pointers = llvm::to_vector(
-      llvm::map_range(options, [](const std::string &option) { return option.c_str(); }));
+  const auto pointers = llvm::map_to_vector(options, [](auto &option) { return option.c_str(); });
   if (const Result compiled =
           nvrtc.compile(program, static_cast<int>(pointers.size()), pointers.data()))
     return {compiled, read(nvrtc.logSize, nvrtc.log).text};

@@ -1,6 +1,6 @@
-#include "compiler/target/cuda/Scalars.h"
-
+// Prints a group's prologue or epilogue as CUDA C++.
 #include "compiler/ir/PlanOps.h"
+#include "compiler/target/cuda/Elements.h"
 
 using namespace mlir;
 

@@ -4,7 +4,7 @@
 #include "compiler/ir/Ops.h"
 #include "compiler/known_answers/KnownAnswers.h"
 #include "compiler/pipeline/Compile.h"
-#include "compiler/target/cuda/DeviceCode.h"
+#include "compiler/target/cuda/Emit.h"
 #include "runtime/backends/cuda/KnownAnswerCheck.h"
 #include "test/compiler/support/RandomGraph.h"
 
@@ -43,7 +43,8 @@ Names matchesOf(llvm::StringRef pattern, llvm::StringRef text) {
 
 /// The generated part of a module. The stand-in's PTX is the CUDA C++.
 llvm::StringRef kernelsIn(llvm::StringRef source) {
-  return source.drop_front(source.find(cuda::kDeviceCode) + cuda::kDeviceCode.size());
+  const std::string library = cuda::deviceCode();
+  return source.drop_front(source.find(library) + library.size());
 }
 
 /// The kinds of a module's kernels and stages, its tiles, and all that it calls and instantiates.
@@ -59,7 +60,7 @@ Names kindsIn(llvm::StringRef source) {
 }
 
 TEST(KnownAnswers, UseAllOfTheDeviceCode) {
-  const llvm::StringRef library = cuda::kDeviceCode;
+  const std::string library = cuda::deviceCode();
   const Names used = matchesOf("([A-Za-z_0-9]+)", kernelsIn(knownAnswers().program->gpu->ptx));
   const std::string code =
       llvm::join(llvm::map_range(llvm::split(library, '\n'),
