@@ -7,10 +7,7 @@
 
 namespace voltaic::rt {
 
-GpuInfo requireGpu() {
-  const cuda::Gpu gpu = cuda::requireGpu();
-  return {gpu.name, gpu.architecture, gpu.memoryBytes, gpu.driverVersion};
-}
+GpuInfo requireGpu() { return cuda::requireGpu(); }
 
 std::optional<GpuInfo> findGpu() {
   try {

@@ -2,19 +2,10 @@
 // `DeviceError`.
 #pragma once
 
-#include "runtime/support/Shape.h"
+#include "runtime/exec/Device.h"
 #include "runtime/support/Text.h"
 
 namespace voltaic::rt {
-
-struct GpuInfo {
-  std::string name;
-  /// The compute capability, such as 89.
-  unsigned architecture = 0;
-  uint64_t memoryBytes = 0;
-  /// The newest CUDA that the driver supports, such as 12040 for 12.4.
-  int driverVersion = 0;
-};
 
 /// These describe the card without taking any of its memory.
 GpuInfo requireGpu();

@@ -10,20 +10,31 @@
 namespace voltaic::rt {
 namespace {
 
+/// Adds an option whose text `parse` turns into an optional value. A text that gives none is
+/// refused with a message that says what was `expected`.
+template <typename Target, typename Parse>
+CLI::Option *addParsed(CLI::App &command, const std::string &flag, Target &target, Parse parse,
+                       const std::string &expected, const std::string &help) {
+  const auto take = [=, &target](const std::string &text) {
+    const auto parsed = parse(text);
+    if (!parsed)
+      throw CLI::ValidationError(flag, fmt::format("expected {}, not `{}`", expected, text));
+    const auto value = *parsed;
+    target = value;
+  };
+  return command.add_option_function<std::string>(flag, take, help);
+}
+
 /// Parses in decimal and refuses overflow, whereas CLI11 would read `010` as 8.
 template <typename Target>
 CLI::Option *addInteger(CLI::App &command, const std::string &flag, Target &target, int64_t lowest,
                         int64_t highest, const std::string &help) {
-  const auto take = [=, &target](const std::string &text) {
+  const auto parse = [=](std::string_view text) {
     const auto value = parseNumber<int64_t>(text);
-    if (!value || *value < lowest || *value > highest)
-      throw CLI::ValidationError(
-          flag,
-          fmt::format("expected a whole number from {} to {}, not `{}`", lowest, highest, text));
-    const int64_t number = *value;
-    target = number;
+    return value >= lowest && value <= highest ? value : std::nullopt;
   };
-  return command.add_option_function<std::string>(flag, take, help)->type_name("N");
+  const std::string expected = fmt::format("a whole number from {} to {}", lowest, highest);
+  return addParsed(command, flag, target, parse, expected, help)->type_name("N");
 }
 
 } // namespace
@@ -38,16 +49,8 @@ void addSettingFlags(CLI::App &command, SettingFlags &flags) {
       ->type_name("FILE");
   addInteger(command, "--seed", flags.seed, 0, INT64_MAX,
              "The seed of the weights, the data order and dropout");
-  const auto takeMemory = [&flags](const std::string &text) {
-    flags.memory = parseBytes(text);
-    if (!flags.memory)
-      throw CLI::ValidationError("--memory",
-                                 fmt::format("expected {}, not `{}`", kExpectedSize, text));
-  };
-  command
-      .add_option_function<std::string>(
-          "--memory", takeMemory,
-          "The memory that the plan must fit, as in 2GiB; never changes the result")
+  addParsed(command, "--memory", flags.memory, parseBytes, std::string(kExpectedSize),
+            "The memory that the plan must fit, as in 2GiB; never changes the result")
       ->type_name("SIZE");
 }
 
@@ -97,30 +100,20 @@ std::optional<schema::Device> parseDevice(std::string_view name) {
 
 void addDeviceFlags(CLI::App &command, int &threads, std::optional<schema::Device> &device) {
   addThreadsFlag(command, threads);
-  const auto takeDevice = [&device](const std::string &name) {
-    device = parseDevice(name);
-    if (!device)
-      throw CLI::ValidationError("--device", "expected cpu, cuda or auto, not `" + name + "`");
-  };
-  command
-      .add_option_function<std::string>(
-          "--device", takeDevice,
-          "Where to compute (default: the program's `device`); never changes the result")
+  addParsed(command, "--device", device, parseDevice, "cpu, cuda or auto",
+            "Where to compute (default: the program's `device`); never changes the result")
       ->type_name("cpu|cuda|auto");
 }
 
 void addProfileFlags(CLI::App &command, ProfileOptions &options) {
   addDeviceFlags(command, options.threads, options.device);
   addInteger(command, "--steps", options.steps, 1, 10'000'000, "Time this many steps");
-  const auto takeSeconds = [&options](const std::string &text) {
-    options.seconds = parseNumber<double>(text).value_or(0);
-    if (!(options.seconds > 0 && options.seconds <= 3600))
-      throw CLI::ValidationError("--seconds",
-                                 "expected a number above 0 and up to 3600, not `" + text + "`");
+  const auto parseSeconds = [](std::string_view text) {
+    const auto seconds = parseNumber<double>(text);
+    return seconds > 0.0 && seconds <= 3600.0 ? seconds : std::nullopt;
   };
-  command
-      .add_option_function<std::string>("--seconds", takeSeconds,
-                                        "Time steps for this long (default: 2)")
+  addParsed(command, "--seconds", options.seconds, parseSeconds, "a number above 0 and up to 3600",
+            "Time steps for this long (default: 2)")
       ->type_name("S")
       ->excludes("--steps");
 }

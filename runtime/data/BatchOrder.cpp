@@ -38,8 +38,8 @@ std::span<const uint32_t> BatchOrder::rowsOf(int64_t step) {
     return order;
   }
   if (shuffled && epoch != step / stepsPerEpoch()) {
-    epoch = step / stepsPerEpoch();
     order = split.members;
+    epoch = step / stepsPerEpoch();
     shuffle(order, rt::split(key, epoch));
   }
   const int64_t first = step % stepsPerEpoch() * rowsPerStep;

@@ -163,8 +163,8 @@ public:
 
   Columns takeLeftmost(size_t count) {
     if (free.size() < count)
-      fail("the model takes {} inputs, but {} has only {} column{} for them", count, sheet.name(),
-           free.size(), free.size() == 1 ? "" : "s");
+      fail("the model takes {} inputs, but {} has only {} for them", count, sheet.name(),
+           counted(std::ssize(free), "column"));
     Columns columns(free.begin(), free.begin() + std::ptrdiff_t(count));
     free.erase(free.begin(), free.begin() + std::ptrdiff_t(count));
     return columns;

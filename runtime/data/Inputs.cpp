@@ -1,6 +1,6 @@
 #include "runtime/data/Inputs.h"
 
-#include "runtime/data/Ragged.h"
+#include "runtime/data/Sources.h"
 #include "runtime/data/Standardize.h"
 #include "runtime/data/Table.h"
 #include "runtime/formats/ArrayFile.h"

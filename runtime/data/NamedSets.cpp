@@ -13,7 +13,6 @@
 namespace voltaic::rt {
 namespace {
 
-namespace fs = std::filesystem;
 using Files = std::vector<fs::path>;
 
 constexpr int64_t kClasses = 10;

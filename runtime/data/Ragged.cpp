@@ -1,4 +1,4 @@
-#include "runtime/data/Ragged.h"
+#include "runtime/data/Sources.h"
 
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Buckets.h"

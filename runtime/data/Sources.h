@@ -6,6 +6,8 @@
 #include "runtime/data/Data.h"
 #include "runtime/data/Describe.h"
 
+#include <filesystem>
+
 namespace voltaic::rt {
 
 /// Synthetic and XOR data (Generated.cpp).
@@ -27,6 +29,12 @@ Sources readTables(const schema::DatasetT &dataset, Warnings &warnings);
 /// Sequences of differing lengths (Ragged.cpp). The dataset has one input, with any given buckets.
 void describeRagged(schema::DatasetT &dataset, const DatasetHints &hints, Warnings &warnings);
 Sources readRagged(const schema::DatasetT &dataset, Warnings &warnings);
+/// For inference, reads a file, and sorts its rows into the buckets of `input`.
+Rows readRaggedInputs(const std::filesystem::path &file, const schema::FieldT &input,
+                      const schema::EncodingT &encoding, Warnings &warnings);
+/// Reads rows written in a script. Each is one text, or has a cell for each word or id.
+Rows readRaggedCells(const std::vector<std::vector<std::string>> &cells,
+                     const schema::FieldT &input, const schema::EncodingT &encoding);
 
 /// MNIST, Fashion-MNIST and CIFAR-10 (NamedSets.cpp).
 void describeNamedImages(schema::DatasetT &dataset, Warnings &warnings);

@@ -46,7 +46,7 @@ public:
   }
 
   void finish() override {
-    const std::span<const Batch> done = std::span(batches).first(std::exchange(waiting, 0));
+    const std::span<const PendingBatch> done = std::span(batches).first(std::exchange(waiting, 0));
     if (!done.empty())
       group.lead(call, done);
     for (size_t rank = 0; rank < done.size(); ++rank) {
@@ -60,7 +60,7 @@ private:
   ProcessGroup &group;
   Call &call;
   Receiver receiver;
-  std::vector<Batch> batches;
+  std::vector<PendingBatch> batches;
   size_t waiting = 0;
 };
 
@@ -146,7 +146,7 @@ void ProcessGroup::broadcastState() {
 
 // A message holds the inputs that only rank 0 knows, and then each batch's source, size and
 // members.
-void ProcessGroup::lead(Call &call, std::span<const Batch> batches) {
+void ProcessGroup::lead(Call &call, std::span<const PendingBatch> batches) {
   isMidway = true;
   if (!std::exchange(othersHaveState, true)) {
     broadcast({Command::TakeState});
@@ -159,7 +159,7 @@ void ProcessGroup::lead(Call &call, std::span<const Batch> batches) {
   for (size_t port = 0; port < call.entry().inputs.size(); ++port)
     if (const schema::PortT &input = *call.entry().inputs[port]; isSent(input))
       put(call.inputData()[port], byteSize(input.type, input.shape));
-  for (const Batch &batch : batches) {
+  for (const PendingBatch &batch : batches) {
     const std::array<int64_t, 2> head{std::ranges::find(sources, batch.rows) - sources.begin(),
                                       std::ssize(batch.members)};
     put(&head, sizeof head);
@@ -180,7 +180,7 @@ void ProcessGroup::follow(Call &call) {
   for (size_t port = 0; port < call.entry().inputs.size(); ++port)
     if (isSent(*call.entry().inputs[port]))
       take(call.input(port));
-  std::vector<Batch> batches;
+  std::vector<PendingBatch> batches;
   for (std::array<int64_t, 2> head{}; position < message.size();) {
     take(std::span(head));
     batches.push_back({sources.at(head[0]), std::vector<uint32_t>(head[1])});
@@ -189,7 +189,7 @@ void ProcessGroup::follow(Call &call) {
   run(call, batches);
 }
 
-void ProcessGroup::run(Call &call, std::span<const Batch> batches) {
+void ProcessGroup::run(Call &call, std::span<const PendingBatch> batches) {
   Mpi &mpi = *world.mpi;
   if (trains(call)) {
     bindBatch(call, *batches.front().rows, batches.front().members);

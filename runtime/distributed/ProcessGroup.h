@@ -35,20 +35,16 @@ private:
     /// The size of the message that follows a `Run`.
     uint64_t bytes = 0;
   };
-  struct Batch {
-    const Rows *rows;
-    std::vector<uint32_t> members;
-  };
   class Queue;
 
   std::unique_ptr<BatchQueue> makeQueue(Call &call, BatchQueue::Receiver receiver) override;
   /// Rank 0 sends the header, and every rank gets it as the result.
   Header broadcast(Header header);
   void broadcastState();
-  void lead(Call &call, std::span<const Batch> batches);
+  void lead(Call &call, std::span<const PendingBatch> batches);
   void follow(Call &call);
   /// For an evaluation, this leaves each batch's outputs in `replies`.
-  void run(Call &call, std::span<const Batch> batches);
+  void run(Call &call, std::span<const PendingBatch> batches);
 
   World &world;
   /// A message names rows by their index in this list, which is the same on every rank.

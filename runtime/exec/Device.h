@@ -41,6 +41,16 @@ struct DeviceInfo {
   bool isHost() const { return threads > 0; }
 };
 
+/// What is known of a GPU before it is opened.
+struct GpuInfo {
+  std::string name;
+  /// The compute capability, such as 89.
+  unsigned architecture = 0;
+  uint64_t memoryBytes = 0;
+  /// The newest CUDA that the driver supports, such as 12040 for 12.4.
+  int driverVersion = 0;
+};
+
 /// The memory of an accelerator that this runtime has allocated, and that all programs use.
 struct MemoryUse {
   uint64_t allocatedBytes = 0, usedBytes = 0;

@@ -7,6 +7,12 @@ namespace voltaic::rt {
 
 class Device;
 
+/// A queue's own copy of a submitted batch, which the receiver gets with the call's outputs.
+struct PendingBatch {
+  const Rows *rows = nullptr;
+  std::vector<uint32_t> members;
+};
+
 /// The calls of one entry that are in flight.
 class BatchQueue {
 public:

@@ -16,8 +16,6 @@
 namespace voltaic::rt {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::string_view kMagic = "VTCK";
 constexpr uint32_t kCheckpointVersion = 1;
 constexpr uint64_t kAlignment = 64;

@@ -16,7 +16,6 @@
 namespace voltaic::rt {
 namespace {
 
-namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 
 bool isShardIndex(const fs::path &file) {

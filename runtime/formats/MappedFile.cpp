@@ -3,7 +3,6 @@
 #include "runtime/support/Error.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -15,13 +14,6 @@ namespace {
 /// One page table spans this much. A page fault may bring in neighbours, but only within it.
 constexpr size_t kChunkBytes = size_t{2} << 20;
 
-struct stat statusOf(const File &file) {
-  struct stat status{};
-  if (fstat(file.descriptor(), &status) != 0)
-    fail("cannot read {}: {}", file.path().string(), std::strerror(errno));
-  return status;
-}
-
 std::pair<int64_t, int64_t> timeOfChange(const struct stat &status) {
   return {status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
 }
@@ -30,7 +22,7 @@ std::pair<int64_t, int64_t> timeOfChange(const struct stat &status) {
 
 MappedFile::MappedFile(const std::filesystem::path &path, uint64_t length,
                        uint64_t maxResidentBytes)
-    : file(path, "rbe"), length(length), modified(timeOfChange(statusOf(file))),
+    : file(path, "rbe"), length(length), modified(timeOfChange(file.status())),
       maxChunks(maxResidentBytes / kChunkBytes), isResident(length / kChunkBytes + 2) {
   requireUnchanged();
   void *mapped = mmap(nullptr, length, PROT_READ, MAP_SHARED, file.descriptor(), 0);
@@ -58,7 +50,7 @@ const uint8_t *MappedFile::at(uint64_t offset, uint64_t bytes) {
 
 /// A changed file would give the run data that it never hashed, or a fault past the new end.
 void MappedFile::requireUnchanged() const {
-  const struct stat status = statusOf(file);
+  const struct stat status = file.status();
   if (static_cast<uint64_t>(status.st_size) != length || timeOfChange(status) != modified)
     fail("{} was changed while in use; write new data under another name", file.path().string());
 }

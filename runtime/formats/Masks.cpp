@@ -31,9 +31,8 @@ void checkMasks(const Weights &weights, std::string_view origin) {
     const Tensor &weight = *std::ranges::find(weights, name, &Tensor::name);
     const Tensor &mask = *std::ranges::find(weights, schema::maskName(name), &Tensor::name);
     if (mask.type != schema::DType::Bool || mask.shape != weight.shape)
-      fail("{} in {} is {}[{}], but a mask must be Bool[{}], like its weight", excerpt(mask.name),
-           origin, schema::EnumNameDType(mask.type), fmt::join(mask.shape, ", "),
-           fmt::join(weight.shape, ", "));
+      fail("{} in {} is {}, but a mask must be Bool{}, like its weight", excerpt(mask.name), origin,
+           typeAndShape(mask), showShape(weight.shape));
     for (size_t index = 0; index < mask.size(); ++index)
       if (const float value = weight.as<float>()[index];
           mask.as<int32_t>()[index] == 0 && value != 0)

@@ -39,6 +39,11 @@ struct Tensor {
   std::vector<std::byte> bytes;
 };
 
+/// Describes a tensor, or its place in the state, as in `F32[3, 2]`.
+std::string typeAndShape(const auto &tensor) {
+  return schema::EnumNameDType(tensor.type) + showShape(tensor.shape);
+}
+
 /// A model's tensors, sorted by name.
 using Weights = std::vector<Tensor>;
 

@@ -15,19 +15,15 @@ constexpr int64_t kWarmupSteps = 3;
 constexpr int64_t kMaxObservedSteps = 200;
 
 std::vector<KernelProfile> profileKernels(StepBenchmark &benchmark, int64_t steps) {
-  struct Tally {
-    int64_t launches = 0;
-    int64_t tiles = 0;
-    std::chrono::duration<double> time{}, waiting{};
-  };
-  std::vector<Tally> tallies;
+  // The figures of each site, summed over all the steps.
+  std::vector<KernelProfile> tallies;
   Device &device = benchmark.device();
   device.observe([&](uint32_t site, const LaunchTime &time) {
     tallies.resize(std::max<size_t>(tallies.size(), site + 1));
     ++tallies[site].launches;
-    tallies[site].tiles += time.tiles;
-    tallies[site].time += time.elapsed;
-    tallies[site].waiting += time.waiting;
+    tallies[site].tiles += static_cast<double>(time.tiles);
+    tallies[site].seconds += std::chrono::duration<double>(time.elapsed).count();
+    tallies[site].waitingSeconds += std::chrono::duration<double>(time.waiting).count();
   });
   benchmark.run(steps);
   device.observe({});
@@ -42,12 +38,11 @@ std::vector<KernelProfile> profileKernels(StepBenchmark &benchmark, int64_t step
     });
     if (kernel == kernels.end())
       kernel = kernels.insert(kernel, {site.kernel, site.file, site.line});
-    const double launches =
-        static_cast<double>(tallies[index].launches) / static_cast<double>(steps);
+    const double launches = tallies[index].launches / static_cast<double>(steps);
     kernel->launches += launches;
-    kernel->seconds += tallies[index].time.count() / static_cast<double>(steps);
-    kernel->tiles += static_cast<double>(tallies[index].tiles) / static_cast<double>(steps);
-    kernel->waitingSeconds += tallies[index].waiting.count() / static_cast<double>(steps);
+    kernel->seconds += tallies[index].seconds / static_cast<double>(steps);
+    kernel->tiles += tallies[index].tiles / static_cast<double>(steps);
+    kernel->waitingSeconds += tallies[index].waitingSeconds / static_cast<double>(steps);
     kernel->flops += launches * static_cast<double>(site.flops);
     kernel->traffic += launches * static_cast<double>(site.traffic);
   }

@@ -12,8 +12,6 @@
 namespace voltaic::rt {
 namespace {
 
-namespace fs = std::filesystem;
-
 fs::path numberedFolder(const std::string &stem, int64_t number) {
   return fs::path(kRunsFolder) / fmt::format("{}-{:03}", stem, number);
 }

@@ -185,9 +185,8 @@ ComputedArrays computeArrays(Device &device, EntryKind entry, int64_t seed) {
 Data loadData(const Artifact &artifact, const schema::DatasetT &dataset, int64_t seed,
               int threads) {
   ComputedArrays computed;
-  if (artifact.has({EntryKind::ComputeData})) {
+  if (artifact.has({EntryKind::ComputeData}))
     computed = computeArrays(*openDevice(artifact, threads), EntryKind::ComputeData, seed);
-  }
   return loadData(dataset, seed, std::move(computed));
 }
 

@@ -10,6 +10,8 @@ namespace voltaic::rt {
 /// Throwing is the only way to end the walk, which could otherwise take quadratic time.
 struct UnsafeBuffer : std::exception {};
 
+/// Checks what the verifier does not: that every number is aligned, and that the parts add up to no
+/// more than the whole. Many offsets to one part would each unpack to a copy.
 class UnpackAudit : public flatbuffers::IterationVisitor {
 public:
   explicit UnpackAudit(size_t bytes) : left(bytes) {}
@@ -34,28 +36,22 @@ private:
   size_t left;
 };
 
-/// Checks what the verifier does not: that every number is aligned, and that the parts add up to no
-/// more than the whole. Many offsets to one part would each unpack to a copy.
-inline bool isSafeToUnpack(std::span<const uint8_t> bytes, const flatbuffers::TypeTable *root) {
-  try {
-    UnpackAudit audit(bytes.size());
-    flatbuffers::IterateFlatBuffer(bytes.data(), root, &audit);
-    return true;
-  } catch (const UnsafeBuffer &) {
-    return false;
-  }
-}
-
 /// Returns a default value if the buffer is damaged.
 template <typename Root>
 Root::NativeTableType checkedUnpack(std::span<const uint8_t> bytes,
                                     bool (*verify)(flatbuffers::Verifier &)) {
   typename Root::NativeTableType unpacked;
-  if (bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE) {
-    flatbuffers::Verifier verifier(bytes.data(), bytes.size());
-    if (verify(verifier) && isSafeToUnpack(bytes, Root::MiniReflectTypeTable()))
-      flatbuffers::GetRoot<Root>(bytes.data())->UnPackTo(&unpacked);
+  if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    return unpacked;
+  if (flatbuffers::Verifier verifier(bytes.data(), bytes.size()); !verify(verifier))
+    return unpacked;
+  try {
+    UnpackAudit audit(bytes.size());
+    flatbuffers::IterateFlatBuffer(bytes.data(), Root::MiniReflectTypeTable(), &audit);
+  } catch (const UnsafeBuffer &) {
+    return unpacked;
   }
+  flatbuffers::GetRoot<Root>(bytes.data())->UnPackTo(&unpacked);
   return unpacked;
 }
 

@@ -1,4 +1,4 @@
-// Messages for people, on stderr.
+// The standard streams: messages for people on stderr, and checks that results reach stdout.
 #pragma once
 
 #include <string>
@@ -20,5 +20,12 @@ std::string excerpt(std::string_view text, size_t longest = 60);
 
 /// Joins the first few items with commas, and ends in `...` if there are more.
 std::string listSome(const std::vector<std::string> &items);
+
+/// If a standard stream is closed, the next file to be opened would take its number and receive
+/// its text. This holds the number, in such a way that writing a result still fails.
+void reserveStandardStreams();
+
+/// Throws unless everything that was printed to stdout has been written.
+void finishStandardOutput();
 
 } // namespace voltaic::rt

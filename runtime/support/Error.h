@@ -9,26 +9,22 @@
 namespace voltaic::rt {
 
 /// A program that catches this exits with 1.
-class Error : public std::runtime_error {
-public:
+struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
 /// A mistake on the command line. A program that catches this exits with 2.
-class UsageError : public Error {
-public:
+struct UsageError : Error {
   using Error::Error;
 };
 
 /// The machine lacks the memory for a buffer or a plan.
-class MemoryError : public Error {
-public:
+struct MemoryError : Error {
   using Error::Error;
 };
 
 /// A device is absent, cannot run the artifact, or has failed. Another device may still work.
-class DeviceError : public Error {
-public:
+struct DeviceError : Error {
   using Error::Error;
 };
 

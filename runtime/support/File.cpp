@@ -2,7 +2,6 @@
 
 #include "runtime/support/Error.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <bit>
@@ -12,8 +11,6 @@
 
 namespace voltaic::rt {
 namespace {
-
-namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "stored formats are little-endian");
 
@@ -40,11 +37,11 @@ File::File(fs::path path, const char *mode)
     failOn(mode[0] == 'r' ? "read" : "write", location);
 }
 
-uint64_t File::size() const {
-  struct stat status{};
-  if (fstat(descriptor(), &status) != 0)
+struct stat File::status() const {
+  struct stat found{};
+  if (fstat(descriptor(), &found) != 0)
     failOn("read", location);
-  return status.st_size;
+  return found;
 }
 
 void File::seek(uint64_t offset) {

@@ -1,6 +1,8 @@
 // Files whose failures throw an `Error` with the path and the cause.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdio>
 #include <filesystem>
 #include <memory>
@@ -9,14 +11,17 @@
 
 namespace voltaic::rt {
 
+namespace fs = std::filesystem;
+
 class File {
 public:
   /// `mode` is that of `fopen`.
-  File(std::filesystem::path path, const char *mode);
+  File(fs::path path, const char *mode);
 
-  const std::filesystem::path &path() const { return location; }
+  const fs::path &path() const { return location; }
   int descriptor() const { return fileno(stream.get()); }
-  uint64_t size() const;
+  struct stat status() const;
+  uint64_t size() const { return status().st_size; }
   uint64_t position() const { return ftello(stream.get()); }
   void seek(uint64_t offset);
 
@@ -39,7 +44,7 @@ public:
   void syncFlushed() const;
 
 private:
-  std::filesystem::path location;
+  fs::path location;
   std::unique_ptr<std::FILE, int (*)(std::FILE *)> stream;
 };
 
@@ -49,18 +54,18 @@ class AtomicFile : public File {
 public:
   static constexpr std::string_view kUnfinishedSuffix = ".unfinished";
 
-  explicit AtomicFile(const std::filesystem::path &destination);
+  explicit AtomicFile(const fs::path &destination);
   ~AtomicFile();
   void commit();
 
 private:
-  std::filesystem::path destination;
+  fs::path destination;
 };
 
-std::string readFile(const std::filesystem::path &path);
-void writeFile(const std::filesystem::path &path, std::string_view content);
+std::string readFile(const fs::path &path);
+void writeFile(const fs::path &path, std::string_view content);
 
 /// Whether the file can be read and starts with `magic`.
-bool startsWith(const std::filesystem::path &path, std::string_view magic);
+bool startsWith(const fs::path &path, std::string_view magic);
 
 } // namespace voltaic::rt

@@ -16,8 +16,6 @@
 namespace voltaic::rt {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr const char *kLockFile = ".lock";
 constexpr std::string_view kClaimPrefix = ".lock.";
 

@@ -54,9 +54,9 @@ std::string showElement(const Tensor &tensor, size_t index) {
 std::string describeMismatch(const Tensor &stored, const Tensor &replayed, const fs::path &file) {
   if (stored.name != replayed.name || stored.shape != replayed.shape ||
       stored.type != replayed.type)
-    return fmt::format("{} has {} [{}] where the replay has `{}` [{}], or they differ in type",
-                       file.string(), excerpt(stored.name), fmt::join(stored.shape, ", "),
-                       replayed.name, fmt::join(replayed.shape, ", "));
+    return fmt::format("{} has {} {} where the replay has `{}` {}, or they differ in type",
+                       file.string(), excerpt(stored.name), showShape(stored.shape), replayed.name,
+                       showShape(replayed.shape));
   const size_t width = schema::sizeOf(stored.type);
   const size_t first =
       (std::ranges::mismatch(stored.bytes, replayed.bytes).in1 - stored.bytes.begin()) / width;
@@ -236,7 +236,7 @@ private:
                       showRecorded(replayed, metric.name), file);
   }
 
-  void compareValues(std::string_view what, const std::string &stored, const std::string &replayed,
+  void compareValues(std::string_view what, const auto &stored, const auto &replayed,
                      const fs::path &file) {
     if (stored != replayed)
       note(fmt::format("{} is {} in {} and {} in the replay", what, stored, file.string(),
@@ -263,8 +263,7 @@ private:
         compareTensors(readStoredTensor(*stored.tensors[position], source),
                        trainer.tensorAt(position), file);
     });
-    compareValues("the number of tensors", std::to_string(stored.tensors.size()),
-                  std::to_string(replayed.tensors.size()), file);
+    compareValues("the number of tensors", stored.tensors.size(), replayed.tensors.size(), file);
     const Facts storedFacts = factsOf(*stored.loop), replayedFacts = factsOf(*replayed.loop);
     for (size_t index = 0; index < storedFacts.size(); ++index)
       compareValues(storedFacts[index].first, storedFacts[index].second,
@@ -280,8 +279,7 @@ private:
     }
     for (size_t index = 0; index < std::min(stored.size(), replayed.size()); ++index)
       compareTensors(stored[index], replayed[index], file);
-    compareValues("the number of tensors", std::to_string(stored.size()),
-                  std::to_string(replayed.size()), file);
+    compareValues("the number of tensors", stored.size(), replayed.size(), file);
   }
 
   void compareResult() {
@@ -296,10 +294,9 @@ private:
       compareWeights(replayed.weights, files.weightsFile());
     compareValues("the fingerprint", recorded.fingerprint, fingerprint(replayed.weights),
                   files.manifestFile());
-    compareValues("`total_steps`", std::to_string(recorded.totalSteps),
-                  std::to_string(state.totalSteps), files.manifestFile());
-    compareValues("`skipped_steps`", std::to_string(recorded.skippedSteps),
-                  std::to_string(state.skippedSteps), files.manifestFile());
+    compareValues("`total_steps`", recorded.totalSteps, state.totalSteps, files.manifestFile());
+    compareValues("`skipped_steps`", recorded.skippedSteps, state.skippedSteps,
+                  files.manifestFile());
     compareMetrics(recorded.metrics, withSplitNames(replayed.metrics), files.manifestFile());
   }
 

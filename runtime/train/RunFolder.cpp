@@ -12,7 +12,6 @@
 namespace voltaic::rt {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 /// `runs list` holds the lock for a moment, and so may a child of a process that was just killed.

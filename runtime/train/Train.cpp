@@ -4,9 +4,10 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
 #include "runtime/support/Interrupts.h"
+#include "runtime/support/Json.h"
 #include "runtime/train/MetricsListener.h"
 #include "runtime/train/Progress.h"
-#include "runtime/train/Resume.h"
+#include "runtime/train/RunWriter.h"
 #include "runtime/train/StartingWeights.h"
 
 namespace voltaic::rt {
@@ -27,6 +28,57 @@ int64_t defaultInterval(int64_t stepsPerEpoch, int64_t totalSteps) {
 
 std::string explain(const std::filesystem::filesystem_error &error) {
   return fmt::format("cannot use {}: {}", error.path1().string(), error.code().message());
+}
+
+/// Throws unless the folder is new or holds this same run. `checkpoint` is the folder's newest.
+/// Returns the release that trained the run so far if that compiled its script differently, and
+/// otherwise an empty string.
+std::string requireResumable(Trainer &trainer, const RunWriter &writer,
+                             const std::optional<schema::CheckpointT> &checkpoint,
+                             const RunOptions &options) {
+  Identity &identity = trainer.identity;
+  const int64_t totalSteps = trainer.stepper.state.totalSteps;
+  std::string correctedSince;
+  // A run may go on if its script is the same and only the compiler has changed the model.
+  const auto acceptCorrections = [&](Identity &earlier) {
+    if (earlier.release == identity.release || identity.hasModelOf(earlier))
+      return;
+    if (writer.manifest.hasSourceOf(trainer.program) ||
+        (writer.manifest.earlierIdentity && options.recordsSameProgram &&
+         options.recordsSameProgram(writer.folder.path()))) {
+      earlier.adopt(Identity::kModel, identity);
+      correctedSince = earlier.release;
+    }
+  };
+
+  const std::string name = writer.folder.path().string();
+  if (checkpoint) {
+    Identity earlier = identityOf(*checkpoint);
+    acceptCorrections(earlier);
+    if (options.continuesEarlierTrain &&
+        identity.valueOf(Identity::kStart) != earlier.valueOf(Identity::kStart))
+      fail("cannot resume {}: the `train` before it now ends on other weights; move that folder "
+           "away to train on from them",
+           name);
+    // The script may since have saved the result over the weights that it loads.
+    if ((checkpoint->loop->stopped_early || checkpoint->loop->step == totalSteps) &&
+        identity.adopt(Identity::kStart, earlier))
+      warn(fmt::format("the starting weights have changed, but {} is complete, so its result "
+                       "stands",
+                       name));
+    identity.requireSameAs(earlier, name);
+    if (checkpoint->loop->step > totalSteps)
+      fail("cannot resume {}: it has reached step {}, but is now to end at step {}", name,
+           checkpoint->loop->step, totalSteps);
+  } else if (writer.folder.holdsRun()) {
+    // Starting over loses nothing only if this same run died before its first checkpoint.
+    auto earlier = writer.manifest.earlierIdentity;
+    if (!earlier || writer.manifest.earlierStep != 0)
+      fail("cannot resume {}: it has no checkpoint", name);
+    acceptCorrections(*earlier);
+    identity.requireSameAs(*earlier, name);
+  }
+  return correctedSince;
 }
 
 class RunLoop {
@@ -336,6 +388,34 @@ TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
   } catch (const std::filesystem::filesystem_error &error) {
     throw Error(explain(error));
   }
+}
+
+std::string_view statusName(Outcome outcome) {
+  constexpr std::array kNames = {"finished", "stopped_early", "paused", "interrupted"};
+  return kNames[static_cast<size_t>(outcome)];
+}
+
+void printResult(const TrainResult &result, bool json) {
+  if (result.isOfOtherRank)
+    return;
+  if (json) {
+    fmt::print("{}\n", toText(Json{{"status", statusName(result.outcome)},
+                                   {"step", result.step},
+                                   {"total_steps", result.totalSteps},
+                                   {"metrics", metricsToJson(result.metrics)},
+                                   {"fingerprint", result.fingerprint},
+                                   {"reproducible", result.isReproducible},
+                                   {"run_dir", result.folder.string()}}));
+  } else {
+    if (result.complete())
+      printMetrics(result.metrics, false);
+    else
+      fmt::print("{} after step {} of {}; continue with --resume\n", statusName(result.outcome),
+                 result.step, result.totalSteps);
+    fmt::print("fingerprint: {}{}\n", result.fingerprint,
+               result.isReproducible ? "" : " (with oneDNN, which does not promise the same bits)");
+  }
+  std::fflush(stdout);
 }
 
 } // namespace voltaic::rt

@@ -12,11 +12,6 @@
 namespace voltaic::rt {
 namespace {
 
-template <typename AnyTensor>
-std::string typeAndShape(const AnyTensor &tensor) {
-  return fmt::format("{}[{}]", schema::EnumNameDType(tensor.type), fmt::join(tensor.shape, ", "));
-}
-
 bool endsInPath(const std::string &name, const std::string &path) {
   return name == path || name.ends_with("." + path);
 }

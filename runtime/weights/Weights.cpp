@@ -34,9 +34,8 @@ const schema::StateTensorT &findPlace(const Tensor &tensor, const schema::Manife
   const schema::StateTensorT &place = **found;
   if (place.shape != tensor.shape || place.type != tensor.type ||
       byteSize(place.type, place.shape) != tensor.bytes.size())
-    fail("`{}` is {}[{}] in {}, but {}[{}] in the model", tensor.name,
-         schema::EnumNameDType(tensor.type), fmt::join(tensor.shape, ", "), origin,
-         schema::EnumNameDType(place.type), fmt::join(place.shape, ", "));
+    fail("`{}` is {} in {}, but {} in the model", tensor.name, typeAndShape(tensor), origin,
+         typeAndShape(place));
   return place;
 }
 

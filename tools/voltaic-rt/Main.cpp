@@ -2,7 +2,6 @@
 #include "runtime/cli/Flags.h"
 #include "runtime/cli/ManPage.h"
 #include "runtime/cli/OutputGuard.h"
-#include "runtime/cli/StandardStreams.h"
 #include "runtime/data/Adopt.h"
 #include "runtime/data/Outputs.h"
 #include "runtime/step/Model.h"

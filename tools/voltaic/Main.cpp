@@ -1,7 +1,6 @@
 // Declares the commands and flags of `voltaic`, and calls the command that was asked for.
 #include "compiler/driver/package/Package.h"
 #include "runtime/cli/ManPage.h"
-#include "runtime/cli/StandardStreams.h"
 #include "runtime/support/Console.h"
 #include "tools/voltaic/Commands.h"
 

@@ -49,7 +49,7 @@ BatchRing::BatchRing(GpuDevice &gpu, const GpuFeeder &data, Call &call, Receiver
   const size_t inRoom = kMaxGroupBytes / (slots.requestBytes() + slots.replyBytes());
   slotsPerGroup = std::clamp<size_t>(std::min(inTime, inRoom), 1, kMaxSlotsPerGroup);
   batches.resize(kGroups * slotsPerGroup);
-  for (Batch &batch : batches)
+  for (PendingBatch &batch : batches)
     batch.members.reserve(batchCapacity(call));
 
   surround(launches);

@@ -29,11 +29,6 @@ private:
     bool isInFlight = false;
     Event uploaded, returned;
   };
-  /// The rows of a slot, which the receiver gets with the slot's reply.
-  struct Batch {
-    const Rows *rows = nullptr;
-    std::vector<uint32_t> members;
-  };
 
   /// Allocates the slots, and puts the feed and collect kernels around the launches.
   void surround(std::vector<Launch> &launches);
@@ -49,7 +44,7 @@ private:
   Receiver receiver;
   Slots slots;
   size_t slotsPerGroup = 1;
-  std::vector<Batch> batches;
+  std::vector<PendingBatch> batches;
   std::array<SlotGroup, kGroups> groups;
   size_t filling = 0;
 

@@ -82,7 +82,6 @@ private:
   }
 
   const Artifact &artifact;
-
   GpuDevice gpu;
   CpuDevice cpu;
 };

@@ -40,8 +40,7 @@ Gpu requireGpu() {
   return gpu;
 }
 
-std::optional<MissingDriver> explainMissingDriver(const std::filesystem::path &root) {
-  namespace fs = std::filesystem;
+std::optional<MissingDriver> explainMissingDriver(const fs::path &root) {
   std::error_code absent;
   const auto has = [&](const char *file) { return fs::exists(root / file, absent); };
 

@@ -1,7 +1,7 @@
 // Finds and describes this machine's GPU, or explains why there is none.
 #pragma once
 
-#include "runtime/support/Error.h"
+#include "runtime/exec/Device.h"
 #include "runtime/support/Text.h"
 
 #include <filesystem>
@@ -9,17 +9,11 @@
 namespace voltaic::rt::cuda {
 
 /// The driver's first card. CUDA_VISIBLE_DEVICES decides which that is.
-struct Gpu {
-  std::string name;
-  /// The compute capability, such as 89.
-  unsigned architecture = 0;
+struct Gpu : GpuInfo {
   int multiprocessors = 0;
   int clockKilohertz = 0;
-  uint64_t memoryBytes = 0;
   /// The most shared memory that one block may ask for.
   unsigned sharedBytes = 0;
-  /// The newest CUDA that the driver supports, such as 12040 for 12.4.
-  int driverVersion = 0;
   /// The driver's handle for the card.
   int handle = 0;
 

@@ -47,27 +47,22 @@ std::string describeCard(const Gpu &gpu) {
                      gpu.driverVersion, describeDriverFile());
 }
 
-/// The results of this process's checks, which count even where the cache cannot be written.
-struct Verdicts {
-  std::mutex mutex;
-  std::set<fs::path> passes;
-  std::string failure;
-};
-
 /// `program` names all that `checkCard` runs.
 void runCheck(const Gpu &gpu, std::string_view program, bool useCache,
               const std::function<void(Context &)> &checkCard) {
-  static Verdicts verdicts;
-  const std::lock_guard lock(verdicts.mutex);
-  if (!verdicts.failure.empty())
-    throw WrongAnswer(verdicts.failure);
+  // The results of this process's checks count even where the cache cannot be written.
+  static std::mutex mutex;
+  static std::set<fs::path> passes;
+  static std::string failure;
+  const std::lock_guard lock(mutex);
+  if (!failure.empty())
+    throw WrongAnswer(failure);
   const fs::path folder = cacheFolder() / "gpu-passes" / digestOf(describeCard(gpu));
   const fs::path pass = folder / (VOLTAIC_VERSION "-" + digestOf(program));
   // With no home, the cache would lie in whatever folder the program is started from.
   const bool hasCache = folder.is_absolute();
   std::error_code ignored;
-  if (useCache &&
-      (verdicts.passes.contains(pass) || (hasCache && fs::is_regular_file(pass, ignored))))
+  if (useCache && (passes.contains(pass) || (hasCache && fs::is_regular_file(pass, ignored))))
     return;
 
   try {
@@ -77,12 +72,12 @@ void runCheck(const Gpu &gpu, std::string_view program, bool useCache,
   } catch (const WrongAnswer &error) {
     if (hasCache)
       fs::remove_all(folder, ignored);
-    verdicts.failure = fmt::format("{} fails the known-answer check: {}; train on the CPU, or try "
-                                   "another driver or card",
-                                   gpu.name, error.what());
-    throw WrongAnswer(verdicts.failure);
+    failure = fmt::format("{} fails the known-answer check: {}; train on the CPU, or try "
+                          "another driver or card",
+                          gpu.name, error.what());
+    throw WrongAnswer(failure);
   }
-  verdicts.passes.insert(pass);
+  passes.insert(pass);
   if (hasCache) {
     fs::create_directories(folder, ignored);
     const std::ofstream empty(pass);

@@ -14,8 +14,7 @@ struct KnownAnswersT;
 namespace voltaic::rt::cuda {
 
 /// The GPU gave other bits than the CPU, or failed. The message names the kernel.
-class WrongAnswer : public DeviceError {
-public:
+struct WrongAnswer : DeviceError {
   using DeviceError::DeviceError;
 };
 

@@ -16,7 +16,6 @@ constexpr unsigned kPlainSharedBytes = 48 << 10;
 } // namespace
 
 Context::Context(Gpu gpu) : card(std::move(gpu)) {
-
   check(driver().cuDevicePrimaryCtxRetain(&context, card.handle), "open");
   const Result result = makeCurrent();
   if (result != Result::Success)
