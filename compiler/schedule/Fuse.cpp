@@ -353,10 +353,13 @@ private:
   OpBuilder builder;
 };
 
+/// It lists what `collectNodes` knows, so that any other op is an error instead of being skipped.
 bool isPlannable(Operation &op) {
   if (auto elementwise = dyn_cast<vt::ElementwiseOp>(op))
     return vt::isBasic(elementwise.getKind());
-  return !isa<vt::SpreadOp, vt::BatchOp, vt::GradOp, vt::GroupOp>(op);
+  return isa<vt::ConstantOp, vt::IotaOp, vt::BroadcastOp, vt::TransposeOp, vt::ReshapeOp,
+             vt::WindowOp, vt::GatherOp, vt::ScatterAddOp, vt::ReduceOp, vt::ContractOp, vt::ScanOp,
+             vt::NextOp, func::ReturnOp>(op);
 }
 
 struct FusePass : impl::FusePassBase<FusePass> {

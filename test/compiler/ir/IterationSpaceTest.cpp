@@ -89,9 +89,18 @@ std::set<std::string> checkRandomOps(OpCheck check) {
   return names;
 }
 
-const auto kCoversEachKindOfOp =
-    ::testing::IsSupersetOf({"add", "select", "broadcast", "transpose", "reshape", "window",
-                             "spread", "gather", "scatter_add", "reduce", "contract"});
+/// Matches the names of all ops that have operands and maps of their own, and of two elementwise
+/// ones.
+auto coversEachKindOfOp() {
+  std::vector<std::string> names{"add", "select"};
+  mlir::MLIRContext context;
+  context.loadDialect<vt::VtDialect>();
+  for (mlir::RegisteredOperationName op : context.getRegisteredOperations())
+    if (op.hasInterface<vt::IndexedOp>() && !op.hasInterface<vt::ElementwiseOp>() &&
+        !op.hasTrait<mlir::OpTrait::ZeroOperands>())
+      names.push_back(op.stripDialect().str());
+  return ::testing::IsSupersetOf(names);
+}
 
 TEST(IterationSpace, AnElementChangesOnlyWhatTheMapsAllow) {
   auto check = [](vt::IndexedOp op, std::vector<Tensor> operands, Dice &dice) {
@@ -117,7 +126,7 @@ TEST(IterationSpace, AnElementChangesOnlyWhatTheMapsAllow) {
     }
     return hasChanged;
   };
-  EXPECT_THAT(checkRandomOps(check), kCoversEachKindOfOp);
+  EXPECT_THAT(checkRandomOps(check), coversEachKindOfOp());
 }
 
 /// Moves each of the `count` slices along `axis` to the place of the one before it.
@@ -145,7 +154,7 @@ TEST(IterationSpace, ReorderingTheSlicesOfOperandsReordersThoseOfTheResult) {
     EXPECT_TRUE(sameBits(resultOf(op, operands), expected)) << "axis " << axis;
     return true;
   };
-  EXPECT_THAT(checkRandomOps(check), kCoversEachKindOfOp);
+  EXPECT_THAT(checkRandomOps(check), coversEachKindOfOp());
 }
 
 TEST(IterationSpace, AnOuterLoopRepeatsTheOp) {
@@ -174,7 +183,7 @@ TEST(IterationSpace, AnOuterLoopRepeatsTheOp) {
         sameBits(Tensor{vt::typeOf(both), g.evaluate(both)}, Tensor{vt::typeOf(both), expected}));
     return true;
   };
-  EXPECT_THAT(checkRandomOps(check), kCoversEachKindOfOp);
+  EXPECT_THAT(checkRandomOps(check), coversEachKindOfOp());
 }
 
 } // namespace
