@@ -8,6 +8,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 #include <llvm/Support/Endian.h>
 #include <llvm/Support/SHA256.h>
+#include <mlir/Support/DebugStringHelper.h>
 
 using namespace mlir;
 
@@ -18,6 +19,8 @@ namespace {
 /// each text starts with its length, which keeps two graphs from giving the same stream.
 class GraphHasher {
 public:
+  explicit GraphHasher(HashScope scope) : isForLibrary(scope == HashScope::Library) {}
+
   void addState(vt::StateOp state) {
     addText("state");
     addNumbers(state.getKind());
@@ -25,18 +28,19 @@ public:
     addType(state.getType());
   }
 
-  void addEntry(func::FuncOp entry, bool withMessages) {
+  void addEntry(func::FuncOp entry) {
     const schema::EntryKey key = vt::keyOf(entry);
     addText("entry");
+    addAnnotations(entry);
     addNumbers(key.kind, key.length, key.form, key.rows, entry.getNumArguments());
     const std::optional<vt::Cause> obstacle = vt::causeOf(entry, vt::kPaddingObstacleAttr);
     addNumbers(obstacle.has_value());
-    addText(obstacle && withMessages ? obstacle->describe() : "");
+    addText(obstacle && isForLibrary ? obstacle->describe() : "");
     for (unsigned index : llvm::seq(entry.getNumArguments()))
       addPort(entry.getArgAttrDict(index));
     SmallVector<Value> results;
     for (OpOperand &result : vt::returnedBy(entry))
-      if (withMessages || !vt::hasRole(result, schema::isCheck)) {
+      if (isForLibrary || !vt::hasRole(result, schema::isCheck)) {
         addPort(entry.getResultAttrDict(result.getOperandNumber()));
         results.push_back(result.get());
       }
@@ -103,7 +107,16 @@ private:
           for (AffineExpr index : map.getValue().getResults())
             addIndex(index);
         })
-        .DefaultUnreachable("the graph's hash knows every kind of attribute that an op has");
+        .Default([](Attribute) {
+          llvm::reportFatalInternalError("GraphHash.cpp lacks this kind of attribute");
+        });
+  }
+
+  /// Attributes such as `vt.vmap` change no bit, but they do change the code that is generated.
+  void addAnnotations(Operation *op) {
+    if (isForLibrary)
+      for (NamedAttribute annotation : op->getDiscardableAttrs())
+        addText(annotation.getName().str() + debugString(annotation.getValue()));
   }
 
   void define(ValueRange values) {
@@ -128,6 +141,7 @@ private:
     for (Operation *op : live) {
       addText(op->getName().stripDialect());
       use(op->getOperands());
+      addAnnotations(op);
       if (auto inherent = cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute()))
         for (NamedAttribute attribute : inherent)
           addAttribute(attribute.getValue());
@@ -138,6 +152,7 @@ private:
     use(results);
   }
 
+  bool isForLibrary;
   llvm::SHA256 sha;
   DenseMap<Value, int64_t> numbers;
 };
@@ -145,14 +160,14 @@ private:
 } // namespace
 
 std::string hashGraph(ModuleOp graph, HashScope scope) {
-  GraphHasher hasher;
+  GraphHasher hasher(scope);
   for (vt::StateOp state : graph.getOps<vt::StateOp>())
     hasher.addState(state);
   for (func::FuncOp entry : graph.getOps<func::FuncOp>())
     if (const schema::EntryKey key = vt::keyOf(entry);
         (scope == HashScope::Library || key.kind != schema::EntryKind::Predict) &&
         (scope != HashScope::BitsOfFullBatches || key.form != schema::BatchForm::Short))
-      hasher.addEntry(entry, scope == HashScope::Library);
+      hasher.addEntry(entry);
   return hasher.finish();
 }
 
