@@ -141,7 +141,7 @@ PruningReport sparsify(CompilationUnit &unit, const SparsifyOptions &options, co
                          "is not measured",
                          lowered.program.model));
   }
-  rt::writeWeights(options.output, weights, preprocessing.value_or(schema::EncodingT()));
+  rt::writeWeights(options.output, weights, preprocessing.value_or(schema::PreprocessingT()));
   return report;
 }
 

@@ -158,8 +158,9 @@ void Preprocessing::chooseAxes(const InstancePtr &model, const Dataset &dataset,
       continue;
     const int64_t usual = schema::statisticsAxis(input->shape.size(), -1);
     int64_t axis = usual;
-    if (data.encoding && !data.encoding->statistics.empty())
-      axis = schema::statisticsAxis(input->shape.size(), data.encoding->statistics[index]->axis);
+    if (data.preprocessing && !data.preprocessing->statistics.empty())
+      axis =
+          schema::statisticsAxis(input->shape.size(), data.preprocessing->statistics[index]->axis);
     else if (dataset.standardizeAxis)
       axis = givenChannelAxis(*dataset.standardizeAxis, *input);
     else if (input->statistics_axis >= 0) // The host knows it from a run that has begun.

@@ -60,9 +60,10 @@ Value Datasets::member(const Dataset &dataset, const std::string &name) {
   if (classes > 0 && (name == "num_classes" || name == "vocab"))
     return {classes};
   if (name == "id_counts" && !data.id_cols.empty())
-    return makeIntegers(llvm::map_to_vector(data.encoding->ids, [](const auto &ids) -> int64_t {
-      return std::ssize(ids->values) + 1;
-    }));
+    return makeIntegers(
+        llvm::map_to_vector(data.preprocessing->ids, [](const auto &ids) -> int64_t {
+          return std::ssize(ids->values) + 1;
+        }));
   throw Error("the dataset `{}` does not tell its `{}`", data.name, name);
 }
 
@@ -91,17 +92,17 @@ const schema::DatasetT &Datasets::describeAlone(const Dataset &dataset) {
   return described_[&dataset] = std::move(data);
 }
 
-void Datasets::followLoaded(const Dataset &dataset, const FoundEncoding &saved) {
+void Datasets::followLoaded(const Dataset &dataset, const FoundPreprocessing &saved) {
   if (!saved.isLoaded || !counted_.contains(&dataset) ||
       vocabularies_.contains(dataset.declared.name))
     return;
-  const schema::EncodingT own = schema::encodingOf(describeAlone(dataset));
-  const schema::EncodingT &known = saved.known;
+  const schema::PreprocessingT own = schema::preprocessingOf(describeAlone(dataset));
+  const schema::PreprocessingT &known = saved.known;
   auto differ = [](const auto &a, const auto &b) { return !a.empty() && !b.empty() && a != b; };
   if (!differ(own.labels, known.labels) && !differ(own.characters, known.characters) &&
       !differ(own.words, known.words) && (own.ids.empty() || known.ids.empty()))
     return;
-  schema::EncodingT &vocabularies = vocabularies_[dataset.declared.name] = known;
+  schema::PreprocessingT &vocabularies = vocabularies_[dataset.declared.name] = known;
   if (!dataset.declared.standardize)
     vocabularies.statistics.clear();
   throw Error("the dataset is read again with the numberings of the weights")
@@ -138,7 +139,7 @@ schema::Fields Datasets::describeArray(const std::string &file, lang::Span span)
 
 schema::DatasetT Datasets::describeFor(const Dataset &dataset, const ModelSettings &model,
                                        const TrainSettings &settings, Lowering &lowering,
-                                       const schema::EncodingT *saved) {
+                                       const schema::PreprocessingT *saved) {
   schema::DatasetT data = dataset.declared;
   if (!saved) {
     data.test_source.clear();

@@ -7,7 +7,7 @@
 namespace voltaic::frontend {
 
 /// Maps a dataset's name to the vocabularies of the loaded weights that it is used with.
-using Vocabularies = std::map<std::string, schema::EncodingT>;
+using Vocabularies = std::map<std::string, schema::PreprocessingT>;
 
 class Datasets {
 public:
@@ -20,10 +20,10 @@ public:
   /// that is null, it describes only the training rows and gives no warnings.
   schema::DatasetT describeFor(const Dataset &dataset, const ModelSettings &model,
                                const TrainSettings &settings, Lowering &lowering,
-                               const schema::EncodingT *saved);
+                               const schema::PreprocessingT *saved);
   /// If the vocabularies of loaded weights change a size that the script has already used, such as
   /// `vocab`, this notes them and ends the evaluation, which must then begin again.
-  void followLoaded(const Dataset &dataset, const FoundEncoding &saved);
+  void followLoaded(const Dataset &dataset, const FoundPreprocessing &saved);
   /// Labels that repeat their tokens are refused, here and whenever the library reads other data,
   /// unless the script has `shift_labels` or the loss shifts them itself.
   void settleLabelShift(const Dataset &dataset, schema::DatasetT &data, const Lowering &lowering);

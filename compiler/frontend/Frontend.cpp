@@ -184,7 +184,7 @@ void ScriptBuilder::warnIfUntrained(const std::string &name, const Instance &mod
 /// Describes the dataset under the preprocessing of the model's weights, and sets `saved` to that.
 schema::DatasetT ScriptBuilder::describeForTraining(const ModelUse &use, const Dataset &dataset,
                                                     const TrainSettings &settings,
-                                                    Lowering &lowering, FoundEncoding &saved) {
+                                                    Lowering &lowering, FoundPreprocessing &saved) {
   const ModelSettings &model = *use.model->settings;
   const int64_t rows = settings.training.rows_per_step;
   saved = preprocessing_.of(use.model, [&] {
@@ -238,7 +238,7 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   llvm::SaveAndRestore<const Instance *> building(preprocessing_.lowered, use->model.get());
   Lowering lowering(interpreter_, use->model);
   interpreter_.moveTo(span);
-  FoundEncoding saved;
+  FoundPreprocessing saved;
   schema::DatasetT data = describeForTraining(*use, *dataset, settings, lowering, saved);
   use->inputs = schema::inputsOf(data);
   use->dataset = dataset;
@@ -271,8 +271,8 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
   interpreter_.moveTo(span);
   preprocessing_.noteTraining(use->model, data, *dataset, saved, rows);
   // The executor adds the statistics, since they may not have been measured yet.
-  if (data.encoding)
-    data.encoding->statistics.clear();
+  if (data.preprocessing)
+    data.preprocessing->statistics.clear();
   lowered->program.dataset = std::make_unique<schema::DatasetT>(std::move(data));
   lowered->program.training = std::make_unique<schema::TrainingT>(settings.training);
   lowered->program.settings = std::move(settings.shown);

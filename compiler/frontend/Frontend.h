@@ -17,7 +17,7 @@ struct DatasetHints {
   int64_t outputWidth = 0;
   int64_t batch = 0;
   /// The preprocessing that the model's weights were trained with, or null.
-  const schema::EncodingT *saved = nullptr;
+  const schema::PreprocessingT *saved = nullptr;
 };
 
 /// Answers the questions about files and data that come up during evaluation. A method fails by
@@ -35,8 +35,8 @@ public:
   virtual int64_t countInputRows(const LoweredProgram &program, const std::string &file) = 0;
   /// Returns the preprocessing that was saved with the weights in a file, or nothing if that is not
   /// known yet. `index` counts the calls of this method from 0.
-  virtual std::optional<schema::EncodingT> preprocessingIn(const std::string &file,
-                                                           size_t index) = 0;
+  virtual std::optional<schema::PreprocessingT> preprocessingIn(const std::string &file,
+                                                                size_t index) = 0;
 };
 
 /// `--set name=value`. The name is a top-level variable, or `train.x`, `dataset.x` or `model.x`

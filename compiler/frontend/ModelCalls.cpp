@@ -53,12 +53,14 @@ const Preprocessing::Source *Preprocessing::findStandardizing(const InstancePtr 
                                                               const Arguments &arguments) {
   for (Source &source : llvm::reverse(sources_))
     if (source.model == model ||
-        (source.encoding.statisticsFrom >= 0 && llvm::is_contained(source.layers, model.get()) &&
+        (source.preprocessing.statisticsFrom >= 0 &&
+         llvm::is_contained(source.layers, model.get()) &&
          usageIn(source, model.get(), [&] { return batchOf(arguments); }).takes))
       return &source;
   // As for `infer`, it is enough that a layer reads something that is computed from the inputs.
-  if (tensorsAmong(arguments).size() != 1 ||
-      llvm::none_of(sources_, [](const Source &it) { return it.encoding.statisticsFrom >= 0; }))
+  if (tensorsAmong(arguments).size() != 1 || llvm::none_of(sources_, [](const Source &it) {
+        return it.preprocessing.statisticsFrom >= 0;
+      }))
     return nullptr;
   const int64_t from = of(model, [&] { return batchOf(arguments); }).statisticsFrom;
   return from < 0 ? nullptr : &sources_[from];
@@ -67,13 +69,13 @@ const Preprocessing::Source *Preprocessing::findStandardizing(const InstancePtr 
 Arguments Preprocessing::standardized(const Instance &model, const Function *function,
                                       Arguments arguments, const Source &source) {
   Tape &tape = interpreter_.tape();
-  const FoundEncoding encoding = source.model.get() == &model
-                                     ? of(source.model, [&] { return batchOf(arguments); })
-                                     : source.encoding;
-  const auto &known = encoding.known.statistics;
+  const FoundPreprocessing preprocessing =
+      source.model.get() == &model ? of(source.model, [&] { return batchOf(arguments); })
+                                   : source.preprocessing;
+  const auto &known = preprocessing.known.statistics;
   auto standardize = [&](Value &argument, size_t input) {
     Value x = read(argument);
-    if (encoding.statisticsFrom < 0 || !(x.is<Tensor>() || x.isNumber()) ||
+    if (preprocessing.statisticsFrom < 0 || !(x.is<Tensor>() || x.isNumber()) ||
         (known.empty() ? dtypeOf(x, "") != DType::F32
                        : input >= known.size() || known[input]->mean.empty()))
       return;
@@ -98,7 +100,8 @@ Arguments Preprocessing::standardized(const Instance &model, const Function *fun
       Persistent &values = tape.addPersistent(vt::StateKind::ModelState,
                                               b.floatConstant(part == Deviation ? 1 : 0, row),
                                               {tape.intPlaceholder(), tape.intPlaceholder()});
-      statistics_[&values] = {"", {row.begin(), row.end()}, encoding.statisticsFrom, input, part};
+      statistics_[&values] = {
+          "", {row.begin(), row.end()}, preprocessing.statisticsFrom, input, part};
       tensor = part == Offset
                    ? lessOffset(interpreter_, tensor, values.stored)
                    : b.apply(part == Deviation ? vt::Elementwise::Div : vt::Elementwise::Sub,
@@ -153,7 +156,7 @@ Value Preprocessing::callMember(const Function &function, const Arguments &argum
   for (Source &source : llvm::reverse(sources_)) {
     auto owner = llvm::find_if(source.layers,
                                [&](const Instance *it) { return it->scope == function.scope; });
-    if (owner == source.layers.end() || source.encoding.statisticsFrom < 0)
+    if (owner == source.layers.end() || source.preprocessing.statisticsFrom < 0)
       continue;
     const bool isForward = &function == (*owner)->forward();
     // Inside a model, `part.forward(h)` takes `h` as standardized.
@@ -195,7 +198,7 @@ void Preprocessing::requireCurrentCalls(llvm::ArrayRef<mlir::Value> tensors) con
     if (llvm::none_of(call.results, [&](mlir::Value it) { return ancestors.contains(it); }))
       continue;
     for (const Source &source : llvm::drop_begin(sources_, call.sourcesBefore)) {
-      const bool standardizes = !source.encoding.known.statistics.empty();
+      const bool standardizes = !source.preprocessing.known.statistics.empty();
       if (source.model.get() == call.model && (call.isStandardized ? source.isLoad : standardizes))
         throw Error("this uses a call of a model that has got other statistics for `standardize` "
                     "since")

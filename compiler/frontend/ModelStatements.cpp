@@ -75,7 +75,7 @@ schema::Fields ScriptBuilder::likelyInputs(const ModelUse &use) {
   return layers.empty() ? schema::Fields() : oneInputOf(layers.front());
 }
 
-FoundEncoding ScriptBuilder::preprocessingOf(const ModelUse &use) {
+FoundPreprocessing ScriptBuilder::preprocessingOf(const ModelUse &use) {
   return preprocessing_.of(use.model, [&] {
     InputBatch batch;
     const Dataset *only = datasets_.only();
@@ -190,7 +190,8 @@ void ScriptBuilder::save(const lang::Save &node, const ScopePtr &scope) {
         .at(node.value->span)
         .help(value.is<InstancePtr>() ? "name it first, as in `part = net.encoder`" : "");
   UsePtr use = useModel({name->text, node.value->span}, scope);
-  const FoundEncoding &saved = savedPreprocessing_[absolutePathOf(path)] = preprocessingOf(*use);
+  const FoundPreprocessing &saved = savedPreprocessing_[absolutePathOf(path)] =
+      preprocessingOf(*use);
   addWeightsStatement(use, {span, action::Save{path}, nullptr, saved});
 }
 
@@ -202,17 +203,18 @@ void ScriptBuilder::load(const lang::Load &node, const ScopePtr &scope) {
     member.tensor->hasValue = true;
   const std::string path = inputPathOf(*node.path, scope);
   script_.loadedPaths[path] = pathOf(*node.path, scope);
-  std::optional<FoundEncoding> saved;
+  std::optional<FoundPreprocessing> saved;
   if (auto own = savedPreprocessing_.find(absolutePathOf(path)); own != savedPreprocessing_.end()) {
     saved = own->second;
   } else {
     if (auto preprocessing = host_.preprocessingIn(path, script_.loadedPreprocessing.size()))
       saved.emplace().known = std::move(*preprocessing);
-    script_.loadedPreprocessing.push_back(saved ? saved->known : schema::EncodingT());
+    script_.loadedPreprocessing.push_back(saved ? saved->known : schema::PreprocessingT());
   }
   interpreter_.moveTo(span);
   preprocessing_.noteLoad(use->model, saved);
-  addWeightsStatement(use, {span, action::Load{path}, nullptr, saved.value_or(FoundEncoding())});
+  addWeightsStatement(use,
+                      {span, action::Load{path}, nullptr, saved.value_or(FoundPreprocessing())});
 }
 
 void ScriptBuilder::inferFile(const lang::InferFile &node, const ScopePtr &scope) {
@@ -284,13 +286,13 @@ void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) 
                 use->name)
         .help("train it on a dataset with a `context`, or declare that dataset as the only one");
 
-  const FoundEncoding saved = preprocessingOf(*use);
+  const FoundPreprocessing saved = preprocessingOf(*use);
   if (!use->isTrained)
     datasets_.followLoaded(*datasets_.only(), saved);
   // The dataset gives the window, but the weights decide what the tokens are.
   schema::DatasetT text = *data;
   if (!saved.known.characters.empty()) {
-    text.encoding = std::make_unique<schema::EncodingT>(saved.known);
+    text.preprocessing = std::make_unique<schema::PreprocessingT>(saved.known);
     text.num_classes = std::max(text.num_classes, std::ssize(saved.known.characters));
   }
 
@@ -305,7 +307,7 @@ void ScriptBuilder::generate(const lang::Generate &node, const ScopePtr &scope) 
   llvm::SaveAndRestore<const Instance *> building(preprocessing_.lowered, use->model.get());
   Lowering lowering(interpreter_, use->model);
   interpreter_.moveTo(span);
-  int64_t characters = std::ssize(schema::encodingOf(text).characters);
+  int64_t characters = std::ssize(schema::preprocessingOf(text).characters);
   lowering.addGeneration(*data->inputs.front(), characters > 0 ? characters : data->num_classes,
                          temperature ? temperature->number() : 1);
   std::shared_ptr<LoweredProgram> program = programFor(*use, lowering);

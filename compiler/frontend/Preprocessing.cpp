@@ -7,9 +7,9 @@
 namespace voltaic::frontend {
 namespace {
 
-/// Whether the encoding tells if the inputs are standardized.
-bool tellsScale(const schema::EncodingT &encoding) {
-  return !encoding.statistics.empty() || encoding.raw_inputs;
+/// Whether the preprocessing tells if the inputs are standardized.
+bool tellsScale(const schema::PreprocessingT &preprocessing) {
+  return !preprocessing.statistics.empty() || preprocessing.raw_inputs;
 }
 
 mlir::Value withoutReshapes(mlir::Value tensor) {
@@ -18,22 +18,22 @@ mlir::Value withoutReshapes(mlir::Value tensor) {
   return tensor;
 }
 
-/// Adds one model's encoding to that of another, which shares layers with it.
-class EncodingMerge {
+/// Adds one model's preprocessing to that of another, which shares layers with it.
+class PreprocessingMerge {
 public:
   /// If `conflict` is given, a part that both have must be equal. Otherwise `into` keeps its own.
-  EncodingMerge(FoundEncoding &into, const FoundEncoding &from, lang::Span conflict)
+  PreprocessingMerge(FoundPreprocessing &into, const FoundPreprocessing &from, lang::Span conflict)
       : into_(into), from_(from), conflict_(conflict) {}
 
   void addInputs() {
-    add(&schema::EncodingT::characters, "characters");
-    add(&schema::EncodingT::words, "words");
+    add(&schema::PreprocessingT::characters, "characters");
+    add(&schema::PreprocessingT::words, "words");
     for (const auto &ids : from_.known.ids) {
       auto own = llvm::find_if(into_.known.ids, [&](const auto &it) {
         return it->column == ids->column && (!ids->column.empty() || it->place == ids->place);
       });
       if (own == into_.known.ids.end())
-        into_.known.ids.push_back(std::make_unique<schema::NumberingT>(*ids));
+        into_.known.ids.push_back(std::make_unique<schema::VocabularyT>(*ids));
       else
         require((*own)->values == ids->values, "ids");
     }
@@ -42,14 +42,14 @@ public:
   }
 
   void addColumns() {
-    add(&schema::EncodingT::input_names, "columns");
+    add(&schema::PreprocessingT::input_names, "columns");
     if (into_.known.column_uses.empty())
       into_.known.column_uses = from_.known.column_uses;
     into_.known.window = std::max(into_.known.window, from_.known.window);
   }
 
   void addOutputs() {
-    add(&schema::EncodingT::labels, "labels");
+    add(&schema::PreprocessingT::labels, "labels");
     if (into_.known.target_names.empty())
       into_.known.target_names = from_.known.target_names;
     into_.isLoaded |= from_.isLoaded;
@@ -65,7 +65,7 @@ private:
           .help("train the parts on one dataset, or use each as a model of its own");
   }
 
-  void add(std::vector<std::string> schema::EncodingT::*part, std::string_view what) {
+  void add(std::vector<std::string> schema::PreprocessingT::*part, std::string_view what) {
     if ((into_.known.*part).empty())
       into_.known.*part = from_.known.*part;
     require((from_.known.*part).empty() || into_.known.*part == from_.known.*part, what);
@@ -73,7 +73,7 @@ private:
 
   void addScale() {
     if (!tellsScale(into_.known)) {
-      into_.known.statistics = schema::EncodingT(from_.known).statistics;
+      into_.known.statistics = schema::PreprocessingT(from_.known).statistics;
       into_.known.raw_inputs = from_.known.raw_inputs;
       into_.measuredOn = from_.measuredOn;
       if (tellsScale(from_.known) || into_.statisticsFrom < 0)
@@ -86,8 +86,8 @@ private:
     }
   }
 
-  FoundEncoding &into_;
-  const FoundEncoding &from_;
+  FoundPreprocessing &into_;
+  const FoundPreprocessing &from_;
   lang::Span conflict_;
 };
 
@@ -101,18 +101,20 @@ std::vector<const Instance *> Preprocessing::layersOf(const Instance &model) {
   return layers;
 }
 
-Preprocessing::Source &Preprocessing::addSource(const InstancePtr &model, FoundEncoding encoding) {
-  encoding.allFrom = std::ssize(sources_);
-  encoding.statisticsFrom = encoding.known.statistics.empty() ? -1 : encoding.allFrom;
+Preprocessing::Source &Preprocessing::addSource(const InstancePtr &model,
+                                                FoundPreprocessing preprocessing) {
+  preprocessing.allFrom = std::ssize(sources_);
+  preprocessing.statisticsFrom =
+      preprocessing.known.statistics.empty() ? -1 : preprocessing.allFrom;
   return sources_.emplace_back(
-      Source{model, interpreter_.tape().here, std::move(encoding), layersOf(*model)});
+      Source{model, interpreter_.tape().here, std::move(preprocessing), layersOf(*model)});
 }
 
 void Preprocessing::noteTraining(const InstancePtr &model, const schema::DatasetT &data,
-                                 const Dataset &dataset, const FoundEncoding &before,
+                                 const Dataset &dataset, const FoundPreprocessing &before,
                                  int64_t rows) {
-  FoundEncoding after = before;
-  after.known = schema::encodingOf(data);
+  FoundPreprocessing after = before;
+  after.known = schema::preprocessingOf(data);
   if (data.standardize && after.known.statistics.empty()) {
     after.measuredOn = &dataset;
     for (const auto &input : data.inputs) {
@@ -127,12 +129,12 @@ void Preprocessing::noteTraining(const InstancePtr &model, const schema::Dataset
   addSource(model, std::move(after)).inputs = {schema::inputsOf(data), rows};
 }
 
-void Preprocessing::noteLoad(const InstancePtr &model, std::optional<FoundEncoding> saved) {
+void Preprocessing::noteLoad(const InstancePtr &model, std::optional<FoundPreprocessing> saved) {
   const bool exists = saved.has_value();
-  Source &source = addSource(model, std::move(saved).value_or(FoundEncoding()));
-  source.isLoad = source.encoding.isLoaded = true;
+  Source &source = addSource(model, std::move(saved).value_or(FoundPreprocessing()));
+  source.isLoad = source.preprocessing.isLoaded = true;
   if (!exists)
-    source.encoding.statisticsFrom = source.encoding.allFrom;
+    source.preprocessing.statisticsFrom = source.preprocessing.allFrom;
 }
 
 std::optional<Preprocessing::Probe> Preprocessing::probe(const InstancePtr &model,
@@ -206,7 +208,7 @@ Preprocessing::Usage Preprocessing::usageIn(Source &source, Callee layer,
 }
 
 void Preprocessing::requireOwnInputs(const Source &source) {
-  if (!source.encoding.known.statistics.empty())
+  if (!source.preprocessing.known.statistics.empty())
     throw Error("a model that was trained on standardized inputs is called on other values than "
                 "the inputs of the model that holds it, so its statistics cannot be applied")
         .note(source.span, "it gets its statistics here")
@@ -214,8 +216,9 @@ void Preprocessing::requireOwnInputs(const Source &source) {
               "which takes `h` as already standardized");
 }
 
-FoundEncoding Preprocessing::of(const InstancePtr &model, llvm::function_ref<InputBatch()> inputs) {
-  FoundEncoding found;
+FoundPreprocessing Preprocessing::of(const InstancePtr &model,
+                                     llvm::function_ref<InputBatch()> inputs) {
+  FoundPreprocessing found;
   if (sources_.empty())
     return found;
   std::optional<InputBatch> batch;
@@ -240,15 +243,15 @@ FoundEncoding Preprocessing::of(const InstancePtr &model, llvm::function_ref<Inp
   for (Source &source : llvm::reverse(sources_)) {
     if (source.model == model) {
       if (!hasNewerParts)
-        return source.encoding;
-      EncodingMerge merge(found, source.encoding, {});
+        return source.preprocessing;
+      PreprocessingMerge merge(found, source.preprocessing, {});
       merge.addInputs();
       merge.addColumns();
       merge.addOutputs();
       break;
     }
-    const bool saysNothing =
-        source.encoding.statisticsFrom < 0 && source.encoding.known == schema::EncodingT();
+    const bool saysNothing = source.preprocessing.statisticsFrom < 0 &&
+                             source.preprocessing.known == schema::PreprocessingT();
     Usage both;
     for (const Instance *layer : source.layers) {
       if (std::erase(open, layer) == 0 || saysNothing)
@@ -263,7 +266,7 @@ FoundEncoding Preprocessing::of(const InstancePtr &model, llvm::function_ref<Inp
       both.takes |= here->takes && there.takes;
       both.gives |= here->gives && there.gives;
     }
-    EncodingMerge merge(found, source.encoding, source.span);
+    PreprocessingMerge merge(found, source.preprocessing, source.span);
     if (both.reads)
       merge.addInputs();
     if (both.takes)

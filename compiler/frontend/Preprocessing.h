@@ -14,16 +14,16 @@ struct InputBatch {
   int64_t rows = 1;
 };
 
-/// A model's encoding, with what the compiler needs to compare it with another.
-struct FoundEncoding : ModelPreprocessing {
+/// A model's preprocessing, with what the compiler needs to compare it with another.
+struct FoundPreprocessing : ModelPreprocessing {
   /// If `known` has only the sizes of the statistics: the dataset that they are measured on.
   const Dataset *measuredOn = nullptr;
   /// Whether any of it comes from a weight file.
   bool isLoaded = false;
 };
 
-/// Each `train` and `load` gives its model an encoding. A model that shares layers with that one
-/// gets the inputs' part if a shared layer reads the inputs of both, and the labels if a shared
+/// Each `train` and `load` gives its model a preprocessing. A model that shares layers with that
+/// one gets the inputs' part if a shared layer reads the inputs of both, and the labels if a shared
 /// layer gives the output of both.
 class Preprocessing {
 public:
@@ -31,13 +31,13 @@ public:
 
   /// `data` must hold the statistics that the model brings, if any.
   void noteTraining(const InstancePtr &model, const schema::DatasetT &data, const Dataset &dataset,
-                    const FoundEncoding &before, int64_t rows);
+                    const FoundPreprocessing &before, int64_t rows);
   /// `saved` is absent if the file does not exist yet.
-  void noteLoad(const InstancePtr &model, std::optional<FoundEncoding> saved);
+  void noteLoad(const InstancePtr &model, std::optional<FoundPreprocessing> saved);
 
-  /// The encoding that the model's weights expect. It throws if the model's parts disagree, and
-  /// calls `inputs` only if layers are shared.
-  FoundEncoding of(const InstancePtr &model, llvm::function_ref<InputBatch()> inputs);
+  /// The preprocessing that the model's weights expect. It throws if the model's parts disagree,
+  /// and calls `inputs` only if layers are shared.
+  FoundPreprocessing of(const InstancePtr &model, llvm::function_ref<InputBatch()> inputs);
 
   /// Gives each f32 input of `data` the axis of its statistics. Throws if that is in doubt.
   /// `hadIntegers` says that the first input is stored as integers, as pixels are.
@@ -81,11 +81,11 @@ private:
     bool isStandardized = false;
     lang::Span span = {};
   };
-  /// A `train` or `load` that gave a model its encoding. The host knows it by its index.
+  /// A `train` or `load` that gave a model its preprocessing. The host knows it by its index.
   struct Source {
     InstancePtr model;
     lang::Span span;
-    FoundEncoding encoding;
+    FoundPreprocessing preprocessing;
     /// The model, and the layers in it that have weights.
     std::vector<const Instance *> layers;
     InputBatch inputs = {};
@@ -94,7 +94,7 @@ private:
   };
 
   // Preprocessing.cpp
-  Source &addSource(const InstancePtr &model, FoundEncoding encoding);
+  Source &addSource(const InstancePtr &model, FoundPreprocessing preprocessing);
   std::vector<const Instance *> layersOf(const Instance &model);
   /// Traces the model to see how it uses its layers. Gives nothing if it refuses such inputs.
   std::optional<Probe> probe(const InstancePtr &model, const InputBatch &inputs);

@@ -17,7 +17,7 @@ namespace voltaic::frontend {
 /// `train` or a `load` has run, so those statements are numbered together from 0 to refer to them.
 struct ModelPreprocessing {
   /// What is known at compile time. Statistics that are yet to be measured have only their sizes.
-  schema::EncodingT known = {};
+  schema::PreprocessingT known = {};
   /// The statement whose statistics replace those in `known`, or -1.
   int64_t statisticsFrom = -1;
   /// The statement whose preprocessing replaces all of `known`, or -1.
@@ -134,7 +134,7 @@ struct Script {
   /// `Print`s that came before it remain, since they help to find the cause.
   std::vector<Statement> statements;
   /// The answers of `Host::preprocessingIn`, in order.
-  std::vector<schema::EncodingT> loadedPreprocessing = {};
+  std::vector<schema::PreprocessingT> loadedPreprocessing = {};
   /// Maps each resolved path of a `load` to its spelling in the script.
   std::map<std::string, std::string> loadedPaths = {};
 };

@@ -55,7 +55,7 @@ private:
   void remember(ModelUse &use, const ProgramPtr &program);
   schema::DatasetT describeForTraining(const ModelUse &use, const Dataset &dataset,
                                        const TrainSettings &settings, Lowering &lowering,
-                                       FoundEncoding &saved);
+                                       FoundPreprocessing &saved);
   void adaptTargetToModel(schema::DatasetT &data, const TrainSettings &settings,
                           Lowering &lowering);
   void train(const lang::Train &node, const ScopePtr &scope);
@@ -72,7 +72,7 @@ private:
   ProgramPtr lowerForInference(ModelUse &use, const schema::Fields &inputs, int64_t rows = 0);
   ProgramPtr programToInfer(ModelUse &use, const schema::Fields &inputs,
                             llvm::function_ref<int64_t(const LoweredProgram &)> countRows);
-  FoundEncoding preprocessingOf(const ModelUse &use);
+  FoundPreprocessing preprocessingOf(const ModelUse &use);
   void lowerUntrained();
   void addWeightsStatement(const UsePtr &use, Statement statement);
   void save(const lang::Save &node, const ScopePtr &scope);
@@ -113,7 +113,7 @@ private:
   /// The files that the statements so far will write.
   std::set<std::string> written_;
   /// The preprocessing that each `save` of a model writes, by the file's absolute path.
-  std::map<std::string, FoundEncoding> savedPreprocessing_;
+  std::map<std::string, FoundPreprocessing> savedPreprocessing_;
 };
 
 } // namespace voltaic::frontend

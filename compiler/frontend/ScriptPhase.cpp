@@ -98,7 +98,7 @@ private:
                               model_->settings->activation,
                               output,
                               {hasLabels ? dataset_.num_classes : 0},
-                              {!schema::encodingOf(dataset_).labels.empty()}});
+                              {!schema::preprocessingOf(dataset_).labels.empty()}});
     const step::Terms loss =
         toTerms(callRowByRow(interpreter_, settings_.loss->value, output, target), rows, "a loss");
     if (loss.weights)

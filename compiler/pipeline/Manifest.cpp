@@ -101,7 +101,7 @@ void describeInterface(ModuleOp planned, schema::ManifestT &manifest) {
     entry.flops = schedule::flopsOf(function);
     entry.treats_rows_alike = function->hasAttr(vt::kRowsAlikeAttr);
     if (auto rows = function->getAttrOfType<IntegerAttr>(vt::kRowsInShardAttr))
-      entry.rows_in_share = rows.getInt();
+      entry.rows_in_shard = rows.getInt();
   }
   for (vt::StateOp state : planned.getOps<vt::StateOp>()) {
     auto &tensor = *manifest.state.emplace_back(std::make_unique<schema::StateTensorT>());

@@ -121,7 +121,7 @@ double cyclesOnGpu(ArrayRef<std::unique_ptr<schema::GpuCommandT>> commands,
   double cycles = 0;
   for (const auto &command : commands)
     cycles += command->kernel.empty()
-                  ? static_cast<double>(command->turns) * cyclesOnGpu(command->body, gpuTarget)
+                  ? static_cast<double>(command->iterations) * cyclesOnGpu(command->body, gpuTarget)
                   : cuda::kernelBoundaryCycles(command->traffic, gpuTarget) +
                         static_cast<double>(command->flops) /
                             static_cast<double>(kFlopsInCycle * gpuTarget.multiprocessors);

@@ -42,12 +42,12 @@ void embedState(func::FuncOp function, const llvm::StringMap<KnownTensor> &known
   (void)function.eraseArguments(replaced);
 }
 
-void embedStatistics(func::FuncOp function, const schema::EncodingT &encoding) {
+void embedStatistics(func::FuncOp function, const schema::PreprocessingT &preprocessing) {
   auto inputs = llvm::make_filter_range(function.getArguments(), [](BlockArgument argument) {
     return vt::hasRole(argument, schema::Role::Input);
   });
   vt::GraphBuilder b(function.getLoc(), &function.front().front());
-  for (auto [input, statistics] : llvm::zip(inputs, encoding.statistics)) {
+  for (auto [input, statistics] : llvm::zip(inputs, preprocessing.statistics)) {
     if (statistics->mean.empty())
       continue;
     auto type = vt::typeOf(input).clone(

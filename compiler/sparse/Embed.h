@@ -18,7 +18,7 @@ struct KnownTensor {
 void embedState(mlir::func::FuncOp function, const llvm::StringMap<KnownTensor> &known);
 
 /// Makes the function standardize its inputs, with the runtime's arithmetic.
-void embedStatistics(mlir::func::FuncOp function, const schema::EncodingT &encoding);
+void embedStatistics(mlir::func::FuncOp function, const schema::PreprocessingT &preprocessing);
 
 /// Gives each of `weights` a mask, as model state that starts all true. Where that is false, the
 /// gradient is 0 before any optimizer sees it, and the weight is 0 whatever the optimizer returns.

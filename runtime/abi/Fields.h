@@ -28,8 +28,8 @@ inline Fields inputsOf(const DatasetT &dataset) {
   return fields;
 }
 
-inline EncodingT encodingOf(const DatasetT &dataset) {
-  return dataset.encoding ? *dataset.encoding : EncodingT();
+inline PreprocessingT preprocessingOf(const DatasetT &dataset) {
+  return dataset.preprocessing ? *dataset.preprocessing : PreprocessingT();
 }
 
 /// Whether the dataset's rows are windows into one long sequence.

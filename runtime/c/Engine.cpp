@@ -54,14 +54,15 @@ rt::StepCalls &Engine::requireTraining() {
   return *steps;
 }
 
-void Engine::infer(schema::EntryKind kind, const Batch &batch, const schema::EncodingT &encoding,
-                   int64_t seed, const voltaic_output_t *outputs, size_t count) {
+void Engine::infer(schema::EntryKind kind, const Batch &batch,
+                   const schema::PreprocessingT &preprocessing, int64_t seed,
+                   const voltaic_output_t *outputs, size_t count) {
   const voltaic_tensors_t &parts = signature.info().outputs;
   if (parts.count == 0)
     refuse<VOLTAIC_UNSUPPORTED>("`{}` was compiled without `infer`", program().model);
   rt::Rows rows = signature.rowsOf(batch);
   signature.checkOutputs(batch.rows, outputs, count);
-  rt::standardize(rows, signature.inputFields(), encoding);
+  rt::standardize(rows, signature.inputFields(), preprocessing);
 
   const rt::Split split = rt::wholeOf(std::move(rows));
   const std::unique_ptr<rt::Feeder> feeder = device->feed({&split});

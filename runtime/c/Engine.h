@@ -33,8 +33,9 @@ public:
   bool reads(schema::Role role) const { return steps && steps->reads(role); }
 
   /// Runs `infer` on the active state, or `predict`, which needs none.
-  void infer(schema::EntryKind kind, const Batch &batch, const schema::EncodingT &encoding,
-             int64_t seed, const voltaic_output_t *outputs, size_t count);
+  void infer(schema::EntryKind kind, const Batch &batch,
+             const schema::PreprocessingT &preprocessing, int64_t seed,
+             const voltaic_output_t *outputs, size_t count);
 
 private:
   std::mutex mutex;

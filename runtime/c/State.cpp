@@ -11,8 +11,8 @@ void State::start(int64_t seed, const rt::Weights &given) {
   const schema::ProgramT &program = engine->program();
   const voltaic_model_info_t &model = engine->signature.info();
   train.seed = inRange(seed, 0, INT64_MAX, "seed");
-  encoding = std::make_shared<schema::EncodingT>(
-      program.dataset ? schema::encodingOf(*program.dataset) : schema::EncodingT());
+  preprocessing = std::make_shared<schema::PreprocessingT>(
+      program.dataset ? schema::preprocessingOf(*program.dataset) : schema::PreprocessingT());
   if (model.batch > 0) {
     const schema::DatasetT &dataset = *program.dataset;
     const int64_t rows = dataset.split_sizes.empty() ? 0 : dataset.split_sizes.front();
@@ -43,7 +43,7 @@ void State::copyFrom(State &other) {
   progress.knows_scale = other.progress.knows_scale;
   sampler = other.sampler;
   optimizerIsReady = other.optimizerIsReady;
-  encoding = other.encoding;
+  preprocessing = other.preprocessing;
   unfitToTrain = other.unfitToTrain;
   lacking = other.lacking;
   whyLacking = other.whyLacking;
@@ -133,16 +133,16 @@ void State::measure(const Batch &batch) {
   if (!signature.info().standardizes)
     refuse<VOLTAIC_UNSUPPORTED>("the dataset of `{}` has no `standardize true`",
                                 signature.info().name);
-  if (encoding->raw_inputs)
+  if (preprocessing->raw_inputs)
     requireStatistics(/*forTraining=*/true);
-  auto measured = std::make_shared<schema::EncodingT>(*encoding);
+  auto measured = std::make_shared<schema::PreprocessingT>(*preprocessing);
   measured->statistics.clear();
   rt::measureStatistics(rt::wholeOf(signature.rowsOf(batch)),
                         schema::inputsOf(*engine->program().dataset), *measured);
   for (const auto &input : measured->statistics)
     if (!std::ranges::all_of(input->mean, [](float mean) { return std::isfinite(mean); }))
       refuse("the inputs hold a NaN or an infinity, so they have no mean");
-  encoding = std::move(measured);
+  preprocessing = std::move(measured);
   progress.knows_scale = true;
 }
 
@@ -153,13 +153,13 @@ void State::requireWeights() const {
 
 void State::requireStatistics(bool forTraining) const {
   const bool wanted = engine->signature.info().standardizes;
-  if (wanted && forTraining && encoding->raw_inputs)
+  if (wanted && forTraining && preprocessing->raw_inputs)
     refuse<VOLTAIC_BAD_STATE>("the weights were trained on inputs as they are, but the dataset has "
                               "`standardize true`");
-  if (wanted && encoding->statistics.empty() && !encoding->raw_inputs)
+  if (wanted && preprocessing->statistics.empty() && !preprocessing->raw_inputs)
     refuse<VOLTAIC_BAD_STATE>("the inputs are standardized, but the state has no statistics; "
                               "measure the training inputs, or start from trained weights");
-  if (forTraining && !wanted && !encoding->statistics.empty())
+  if (forTraining && !wanted && !preprocessing->statistics.empty())
     refuse<VOLTAIC_BAD_STATE>("the weights were trained on standardized inputs, but the dataset "
                               "has no `standardize true`");
 }
@@ -168,7 +168,7 @@ rt::Split State::rowsToLearnFrom(const Batch &batch) const {
   rt::Rows rows = engine->signature.rowsOf(batch);
   requireWeights();
   requireStatistics(/*forTraining=*/true);
-  rt::subtractOffsets(rows, engine->signature.inputFields(), *encoding);
+  rt::subtractOffsets(rows, engine->signature.inputFields(), *preprocessing);
   return rt::wholeOf(std::move(rows));
 }
 
@@ -199,7 +199,7 @@ void State::step(const Batch &batch) {
   rt::Members members = split.members;
   rt::Call &call = calls.select(members, distinct);
   rt::bindBatch(call, *split.rows, members);
-  rt::bindStatistics(call, *encoding);
+  rt::bindStatistics(call, *preprocessing);
   train.bind(call);
   rt::MetricSums sums(call);
   try {
@@ -239,7 +239,7 @@ void State::evaluate(const Batch &batch) {
                        [&](const rt::Call &call, int64_t) { sums->add(call); });
   sums.emplace(entry.fullCall());
   requireCodeFor(entry, split);
-  entry.run(split, *encoding);
+  entry.run(split, *preprocessing);
   report(*sums);
 }
 
@@ -247,7 +247,7 @@ void State::infer(const Batch &batch, const voltaic_output_t *outputs, size_t co
   requireWeights();
   requireStatistics(/*forTraining=*/false);
   device();
-  engine->infer(schema::EntryKind::Infer, batch, *encoding, train.seed, outputs, count);
+  engine->infer(schema::EntryKind::Infer, batch, *preprocessing, train.seed, outputs, count);
 }
 
 } // namespace voltaic::api

@@ -69,7 +69,7 @@ private:
   std::shared_ptr<Sampler> sampler;
   bool optimizerIsReady = false;
   /// Copies of a state share the preprocessing, as a vocabulary can be large.
-  std::shared_ptr<const schema::EncodingT> encoding;
+  std::shared_ptr<const schema::PreprocessingT> preprocessing;
   /// The failure that left the tensors half updated, if any.
   std::string spoiltBy;
   /// If not empty, the reason why these weights can be used for inference only.

@@ -63,17 +63,17 @@ void State::adoptPreprocessing(rt::SavedPreprocessing saved) {
   // A file that holds only a part of the model contributes only its statistics.
   if (saved->input_names.empty() && saved->labels.empty() && saved->ids.empty() &&
       saved->characters.empty()) {
-    schema::EncodingT own = *encoding;
+    schema::PreprocessingT own = *preprocessing;
     own.statistics = std::move(saved->statistics);
     own.raw_inputs = own.statistics.empty() && (own.raw_inputs || saved->raw_inputs);
     saved = std::move(own);
   }
-  encoding = std::make_shared<schema::EncodingT>(std::move(*saved));
+  preprocessing = std::make_shared<schema::PreprocessingT>(std::move(*saved));
 }
 
 void State::create(int64_t seed) {
   rt::StartingWeights loaded = rt::readLoads(engine->artifact());
-  startWith(seed, loaded.weights, std::move(loaded.encoding));
+  startWith(seed, loaded.weights, std::move(loaded.preprocessing));
   lacking = std::move(loaded.lacking);
   whyLacking = std::move(loaded.reason);
 }
@@ -99,7 +99,8 @@ void State::saveWeights(const fs::path &file) {
   requireWeights();
   // Column names without statistics would claim that training did not use `standardize`.
   const bool isUnmeasured = engine->signature.info().standardizes && !progress.knows_scale;
-  rt::writeWeights(file, rt::getWeights(device()), isUnmeasured ? schema::EncodingT() : *encoding);
+  rt::writeWeights(file, rt::getWeights(device()),
+                   isUnmeasured ? schema::PreprocessingT() : *preprocessing);
 }
 
 void State::save(const fs::path &checkpoint) {
@@ -115,7 +116,8 @@ void State::save(const fs::path &checkpoint) {
   identity.facts.emplace_back(kStepsPerEpoch, fmt::to_string(train.stepsPerEpoch));
   if (engine->reads(schema::Role::LearningRate))
     identity.facts.emplace_back("lr", fmt::to_string(train.lr));
-  rt::writeCheckpoint(checkpoint, rt::makeCheckpointIndex(manifest, identity, *encoding, train),
+  rt::writeCheckpoint(checkpoint,
+                      rt::makeCheckpointIndex(manifest, identity, *preprocessing, train),
                       std::bind_front(rt::streamTensor, std::ref(source)));
 }
 

@@ -13,8 +13,8 @@ bool namesAlike(const std::string &left, const std::string &right) {
   return folded(left) == folded(right);
 }
 
-void adoptColumns(schema::DatasetT &dataset, const schema::EncodingT &saved) {
-  schema::EncodingT &own = *dataset.encoding;
+void adoptColumns(schema::DatasetT &dataset, const schema::PreprocessingT &saved) {
+  schema::PreprocessingT &own = *dataset.preprocessing;
   if (std::ranges::is_permutation(own.target_names, saved.target_names, namesAlike))
     own.target_names = saved.target_names;
   if (saved.input_names.empty() || dataset.kind == schema::DatasetKind::Ragged)
@@ -31,14 +31,14 @@ void adoptColumns(schema::DatasetT &dataset, const schema::EncodingT &saved) {
 }
 
 /// Columns are matched by name, or by place where a table has no header.
-void adoptIds(schema::DatasetT &dataset, const schema::EncodingT &saved) {
-  auto &own = dataset.encoding->ids;
+void adoptIds(schema::DatasetT &dataset, const schema::PreprocessingT &saved) {
+  auto &own = dataset.preprocessing->ids;
   if (saved.ids.empty() || own.empty())
     return;
   size_t matched = 0;
   for (size_t index = 0; index < own.size(); ++index) {
     for (size_t other = 0; other < saved.ids.size(); ++other) {
-      const schema::NumberingT &known = *saved.ids[other];
+      const schema::VocabularyT &known = *saved.ids[other];
       if (own[index]->column.empty() || known.column.empty()
               ? index == other
               : namesAlike(own[index]->column, known.column)) {
@@ -58,8 +58,8 @@ void adoptIds(schema::DatasetT &dataset, const schema::EncodingT &saved) {
        fmt::join(names, "`, `"), dataset.name);
 }
 
-void adoptVocabulary(schema::DatasetT &dataset, const schema::EncodingT &saved) {
-  schema::EncodingT &own = *dataset.encoding;
+void adoptVocabulary(schema::DatasetT &dataset, const schema::PreprocessingT &saved) {
+  schema::PreprocessingT &own = *dataset.preprocessing;
   if (dataset.kind == schema::DatasetKind::Table ||
       (saved.characters.empty() && saved.words.empty()))
     return;
@@ -79,22 +79,22 @@ void adoptVocabulary(schema::DatasetT &dataset, const schema::EncodingT &saved) 
 
 } // namespace
 
-bool takesRawInputs(const schema::EncodingT &saved) {
+bool takesRawInputs(const schema::PreprocessingT &saved) {
   // Files of release 0.1 lack `raw_inputs`, but have column names only if they were trained.
   return saved.statistics.empty() && (saved.raw_inputs || !saved.input_names.empty());
 }
 
-void adoptVocabularies(schema::DatasetT &dataset, const schema::EncodingT &saved) {
+void adoptVocabularies(schema::DatasetT &dataset, const schema::PreprocessingT &saved) {
   adoptColumns(dataset, saved);
   adoptIds(dataset, saved);
   adoptVocabulary(dataset, saved);
   if (!saved.labels.empty() && dataset.target_kind == schema::TargetKind::Labels) {
-    dataset.encoding->labels = saved.labels;
+    dataset.preprocessing->labels = saved.labels;
     dataset.num_classes = std::max(dataset.num_classes, std::ssize(saved.labels));
   }
 }
 
-void adoptStatistics(schema::DatasetT &dataset, const schema::EncodingT &saved) {
+void adoptStatistics(schema::DatasetT &dataset, const schema::PreprocessingT &saved) {
   if (dataset.standardize && takesRawInputs(saved))
     fail("the weights were trained on inputs as they are, but `{}` standardizes them; remove its "
          "`standardize true`",
@@ -106,19 +106,19 @@ void adoptStatistics(schema::DatasetT &dataset, const schema::EncodingT &saved) 
          "`standardize true`",
          dataset.name);
   checkStatistics(schema::inputsOf(dataset), saved);
-  dataset.encoding->statistics = schema::EncodingT(saved).statistics;
+  dataset.preprocessing->statistics = schema::PreprocessingT(saved).statistics;
 }
 
-void adoptPreprocessing(schema::DatasetT &dataset, const schema::EncodingT &saved) {
-  if (!dataset.encoding)
-    dataset.encoding = std::make_unique<schema::EncodingT>();
+void adoptPreprocessing(schema::DatasetT &dataset, const schema::PreprocessingT &saved) {
+  if (!dataset.preprocessing)
+    dataset.preprocessing = std::make_unique<schema::PreprocessingT>();
   adoptVocabularies(dataset, saved);
   adoptStatistics(dataset, saved);
   // Arrays hold ids that are already numbered, and saved weights must keep their vocabulary.
   const auto isInteger = [](const auto &input) { return input->type == schema::DType::I32; };
   if (dataset.kind == schema::DatasetKind::Arrays && saved.ids.size() <= dataset.inputs.size() &&
       std::ranges::all_of(std::span(dataset.inputs).last(saved.ids.size()), isInteger))
-    dataset.encoding->ids = schema::EncodingT(saved).ids;
+    dataset.preprocessing->ids = schema::PreprocessingT(saved).ids;
 }
 
 } // namespace voltaic::rt

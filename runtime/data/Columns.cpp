@@ -56,17 +56,17 @@ size_t findColumn(const Sheet &sheet, std::string_view property, const std::stri
   return *column;
 }
 
-Names idNames(const schema::EncodingT &encoding) {
+Names idNames(const schema::PreprocessingT &preprocessing) {
   Names names;
-  for (const auto &ids : encoding.ids)
+  for (const auto &ids : preprocessing.ids)
     if (!ids->column.empty())
       names.push_back(ids->column);
   return names;
 }
 
-bool recordsNames(const schema::EncodingT &encoding) {
-  return !encoding.input_names.empty() || !encoding.target_names.empty() ||
-         !idNames(encoding).empty();
+bool recordsNames(const schema::PreprocessingT &preprocessing) {
+  return !preprocessing.input_names.empty() || !preprocessing.target_names.empty() ||
+         !idNames(preprocessing).empty();
 }
 
 /// Fails if the sheet has a header that lacks one of the training table's `names`.
@@ -92,13 +92,14 @@ void requireNamesAt(const Sheet &sheet, const Columns &columns, const Names &nam
 
 /// Throws if the first row consists of words and could be either a header or data. `mayHaveHeader`
 /// is false if the training table has already been taken to have none.
-void checkPossibleHeader(const Sheet &sheet, const schema::EncodingT &encoding, bool mayHaveHeader,
-                         std::string_view remedy) {
+void checkPossibleHeader(const Sheet &sheet, const schema::PreprocessingT &preprocessing,
+                         bool mayHaveHeader, std::string_view remedy) {
   const std::optional<Record> &row = sheet.possibleHeader();
   const auto isKnown = [&](const std::string &cell) {
     const auto has = [&](const Names &values) { return std::ranges::count(values, cell) != 0; };
-    return has(encoding.labels) ||
-           std::ranges::any_of(encoding.ids, [&](const auto &ids) { return has(ids->values); });
+    return has(preprocessing.labels) ||
+           std::ranges::any_of(preprocessing.ids,
+                               [&](const auto &ids) { return has(ids->values); });
   };
   if (row && mayHaveHeader && std::ranges::none_of(row->cells, isKnown))
     fail("{}:{}: this row, which begins with {}, may be a header or data; {}", sheet.name(),
@@ -113,8 +114,8 @@ std::string askForHeader(Names names) {
 }
 
 void checkPossibleHeader(const Sheet &sheet, const schema::DatasetT &dataset) {
-  const schema::EncodingT &encoding = *dataset.encoding;
-  checkPossibleHeader(sheet, encoding, dataset.rows == 0 || recordsNames(encoding),
+  const schema::PreprocessingT &preprocessing = *dataset.preprocessing;
+  checkPossibleHeader(sheet, preprocessing, dataset.rows == 0 || recordsNames(preprocessing),
                       "give the file a header, and name its columns in the dataset");
 }
 
@@ -280,12 +281,12 @@ std::string usesOf(const Sheet &sheet, const Layout &layout) {
 }
 
 std::string usesOf(const schema::DatasetT &dataset) {
-  if (!dataset.encoding || dataset.inputs.empty() || !dataset.target)
+  if (!dataset.preprocessing || dataset.inputs.empty() || !dataset.target)
     return "";
-  const schema::EncodingT &encoding = *dataset.encoding;
-  if (!encoding.column_uses.empty() || dataset.kind != schema::DatasetKind::Table ||
-      recordsNames(encoding))
-    return encoding.column_uses;
+  const schema::PreprocessingT &preprocessing = *dataset.preprocessing;
+  if (!preprocessing.column_uses.empty() || dataset.kind != schema::DatasetKind::Table ||
+      recordsNames(preprocessing))
+    return preprocessing.column_uses;
 
   // With no header, every column is given by its index.
   const Names targets = dataset.label_col.empty() ? dataset.target_cols : Names{dataset.label_col};
@@ -311,22 +312,22 @@ std::string usesOf(const schema::DatasetT &dataset) {
 
 Layout chooseLayout(Sheet &sheet, const schema::DatasetT &dataset, Widths widths,
                     Warnings &warnings) {
-  const schema::EncodingT &encoding = *dataset.encoding;
+  const schema::PreprocessingT &preprocessing = *dataset.preprocessing;
   const bool labelled = !dataset.label_col.empty();
   checkPossibleHeader(sheet, dataset);
   if (dataset.context > 0 && sheet.columns() == 1)
     sheet.refuseEmptyRows();
-  requireNames(sheet, encoding.input_names);
+  requireNames(sheet, preprocessing.input_names);
   Picker picker(sheet, warnings);
   Layout layout;
-  layout.ids = takeRole(picker, sheet, idNames(encoding), "id_cols", dataset.id_cols);
+  layout.ids = takeRole(picker, sheet, idNames(preprocessing), "id_cols", dataset.id_cols);
   // A forecast sees the past of what it predicts, so there the targets are inputs too.
   const bool targetsAreInputs = dataset.context > 0 && !labelled;
   Picker spare = picker;
-  layout.targets = takeRole(targetsAreInputs ? spare : picker, sheet, encoding.target_names,
+  layout.targets = takeRole(targetsAreInputs ? spare : picker, sheet, preprocessing.target_names,
                             labelled ? "label_col" : "target_cols",
                             labelled ? Names{dataset.label_col} : dataset.target_cols);
-  const std::optional<Columns> named = picker.takeNamed(encoding.input_names);
+  const std::optional<Columns> named = picker.takeNamed(preprocessing.input_names);
   dropIgnored(picker, sheet, dataset.ignore_cols, /*mustExist=*/dataset.inputs.empty());
 
   // Unless something names them, the targets are the last columns.
@@ -347,15 +348,16 @@ Layout chooseLayout(Sheet &sheet, const schema::DatasetT &dataset, Widths widths
 
   layout.inputs = named ? *named : picker.takeLeftmost(width);
   if (!named)
-    requireNamesAt(sheet, layout.inputs, encoding.input_names);
+    requireNamesAt(sheet, layout.inputs, preprocessing.input_names);
   if (trailing > 0) {
     layout.targets = picker.takeLeftmost(trailing);
-    requireNamesAt(sheet, layout.targets, encoding.target_names);
+    requireNamesAt(sheet, layout.targets, preprocessing.target_names);
   } else if (layout.targets.empty() && targetsAreInputs) {
     layout.targets = layout.inputs;
   }
   // A library that records no columns was compiled to take the leftmost.
-  if (!named && (dataset.rows == 0 || !encoding.column_uses.empty() || recordsNames(encoding)))
+  if (!named &&
+      (dataset.rows == 0 || !preprocessing.column_uses.empty() || recordsNames(preprocessing)))
     picker.refuseSpareNumbers(layout.inputs);
   picker.warnOfUnused(width);
   return layout;
@@ -365,31 +367,31 @@ Layout chooseTextLayout(const Sheet &sheet, const schema::DatasetT &dataset, War
   const auto orElse = [](const std::string &given, const char *usual) {
     return Names{given.empty() ? usual : given};
   };
-  const schema::EncodingT &encoding = *dataset.encoding;
+  const schema::PreprocessingT &preprocessing = *dataset.preprocessing;
   checkPossibleHeader(sheet, dataset);
   Picker picker(sheet, warnings);
   Layout layout;
-  layout.inputs =
-      takeRole(picker, sheet, encoding.input_names, "text_col", orElse(dataset.text_col, "text"));
+  layout.inputs = takeRole(picker, sheet, preprocessing.input_names, "text_col",
+                           orElse(dataset.text_col, "text"));
   if (!dataset.target_cols.empty())
     layout.targets =
-        takeRole(picker, sheet, encoding.target_names, "target_cols", dataset.target_cols);
+        takeRole(picker, sheet, preprocessing.target_names, "target_cols", dataset.target_cols);
   else if (!dataset.autoencodes)
-    layout.targets = takeRole(picker, sheet, encoding.target_names, "label_col",
+    layout.targets = takeRole(picker, sheet, preprocessing.target_names, "label_col",
                               orElse(dataset.label_col, "label"));
   return layout;
 }
 
-Layout chooseInputs(Sheet &sheet, const schema::EncodingT &encoding, size_t width,
+Layout chooseInputs(Sheet &sheet, const schema::PreprocessingT &preprocessing, size_t width,
                     Warnings &warnings) {
-  const size_t total = width + encoding.ids.size();
-  Names names = encoding.input_names;
-  std::ranges::copy(idNames(encoding), std::back_inserter(names));
+  const size_t total = width + preprocessing.ids.size();
+  Names names = preprocessing.input_names;
+  std::ranges::copy(idNames(preprocessing), std::back_inserter(names));
   if (names.size() != total)
     names.clear();
   sheet.refuseEmptyRows();
-  checkPossibleHeader(sheet, encoding, !names.empty(), askForHeader(names));
-  if (const auto &row = sheet.possibleHeader(); row && names.empty() && encoding.ids.empty())
+  checkPossibleHeader(sheet, preprocessing, !names.empty(), askForHeader(names));
+  if (const auto &row = sheet.possibleHeader(); row && names.empty() && preprocessing.ids.empty())
     warnings.push_back(fmt::format("{}:{}: this row is read as data, as the training table had no "
                                    "header",
                                    sheet.name(), row->line));
@@ -402,18 +404,18 @@ Layout chooseInputs(Sheet &sheet, const schema::EncodingT &encoding, size_t widt
 
   picker.dropRowNumbers(total);
   const bool knowsPlaces =
-      std::cmp_equal(std::ranges::count(encoding.column_uses, kInputUse), total);
+      std::cmp_equal(std::ranges::count(preprocessing.column_uses, kInputUse), total);
   const bool hasSpare = picker.free.size() > total;
   if (hasSpare && !knowsPlaces && looksLikeIds(sheet, picker.free.front()))
     fail("the model takes {}, but {} has {}, and the first looks like an id; give it just the "
          "inputs",
          counted(static_cast<int64_t>(total), "input"), sheet.name(),
          counted(std::ssize(picker.free), "column"));
-  Layout layout{hasSpare && knowsPlaces ? picker.takeAsInTraining(encoding.column_uses, names)
+  Layout layout{hasSpare && knowsPlaces ? picker.takeAsInTraining(preprocessing.column_uses, names)
                                         : picker.takeLeftmost(total),
                 {},
                 {}};
-  for (const auto &ids : encoding.ids) {
+  for (const auto &ids : preprocessing.ids) {
     if (ids->place >= std::ssize(layout.inputs))
       fail("the weights were trained with ids in input column {}, but the model takes only {}",
            ids->place + 1, total);

@@ -29,7 +29,7 @@ Layout chooseLayout(Sheet &sheet, const schema::DatasetT &dataset, Widths widths
 Layout chooseTextLayout(const Sheet &sheet, const schema::DatasetT &dataset, Warnings &warnings);
 
 /// For inference, chooses the columns named as in the training table, or else placed as there.
-Layout chooseInputs(Sheet &sheet, const schema::EncodingT &encoding, size_t width,
+Layout chooseInputs(Sheet &sheet, const schema::PreprocessingT &preprocessing, size_t width,
                     Warnings &warnings);
 
 /// The `column_uses` of a table that is trained on with this layout.

@@ -60,7 +60,7 @@ Sources readSources(const schema::DatasetT &dataset, int64_t seed, ComputedArray
 Warnings describeDataset(schema::DatasetT &dataset, const DatasetHints &hints) {
   checkTestSource(dataset);
   Warnings warnings;
-  dataset.encoding = std::make_unique<schema::EncodingT>();
+  dataset.preprocessing = std::make_unique<schema::PreprocessingT>();
   describeSource(dataset, hints, warnings);
   if (dataset.standardize)
     describeStandardizing(dataset);
@@ -72,7 +72,7 @@ Warnings describeDataset(schema::DatasetT &dataset, const DatasetHints &hints) {
         (dataset.context > 0 || !input.buckets.empty()) && input.type == schema::DType::I32;
     dataset.target_kind = areTokens ? schema::TargetKind::Labels : schema::TargetKind::Values;
   }
-  dataset.encoding->raw_inputs =
+  dataset.preprocessing->raw_inputs =
       !dataset.standardize && std::ranges::any_of(dataset.inputs, [](const auto &input) {
         return input->type == schema::DType::F32;
       });
@@ -86,7 +86,7 @@ Data loadData(const schema::DatasetT &dataset, int64_t seed, ComputedArrays comp
   checkTestSource(dataset);
   Data data;
   makeSplits(dataset, readSources(dataset, seed, computed, data.warnings), data);
-  data.encoding = schema::encodingOf(dataset);
+  data.preprocessing = schema::preprocessingOf(dataset);
   if (dataset.standardize)
     prepareStandardizing(dataset, data);
   return data;

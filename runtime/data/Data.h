@@ -19,7 +19,7 @@ struct Sources {
 struct Data {
   Split train, val, test;
   /// The dataset's preprocessing, with the statistics of the training split.
-  schema::EncodingT encoding;
+  schema::PreprocessingT preprocessing;
   Warnings warnings;
 
   std::vector<const Split *> splits() const { return {&train, &val, &test}; }

@@ -13,11 +13,11 @@ struct DatasetHints {
   /// The default number of rows of synthetic and XOR data.
   int64_t batch = 0;
   /// The preprocessing of the model's weights, or null. If given, the dataset adopts it.
-  const schema::EncodingT *saved = nullptr;
+  const schema::PreprocessingT *saved = nullptr;
 };
 
-/// Fills in the fields from `rows` to `encoding`. It keeps a given `num_classes`, the `rows` and
-/// `target` of synthetic data, and what the compiler has said of computed arrays.
+/// Fills in the fields from `rows` to `preprocessing`. It keeps a given `num_classes`, the `rows`
+/// and `target` of synthetic data, and what the compiler has said of computed arrays.
 ///
 /// Reads and checks files in full, but those of a named set need not be present.
 /// Returns warnings; throws `Error` for bad data.

@@ -24,8 +24,8 @@ int64_t widthOf(Fields fields) {
 }
 
 /// Returns the inputs that are not id columns. The id columns come last.
-Fields numericFields(Fields fields, const schema::EncodingT &encoding) {
-  const size_t ids = encoding.ids.size();
+Fields numericFields(Fields fields, const schema::PreprocessingT &preprocessing) {
+  const size_t ids = preprocessing.ids.size();
   if (ids > fields.size() || !std::ranges::all_of(fields.last(ids), [](const auto &field) {
         return field.type == schema::DType::I32;
       }))
@@ -104,10 +104,10 @@ Rows readArrayInputs(const std::filesystem::path &file, Fields fields) {
 }
 
 Split finish(Rows rows, int64_t window, const schema::Fields &fields,
-             const schema::EncodingT &encoding) {
+             const schema::PreprocessingT &preprocessing) {
   if (rows.count() < window)
     fail("{} has {} rows, but the model takes windows of {}", rows.origin, rows.count(), window);
-  standardize(rows, fields, encoding);
+  standardize(rows, fields, preprocessing);
   for (Feed &input : rows.inputs)
     input.length = window;
   Split all = wholeOf(std::move(rows));
@@ -118,30 +118,30 @@ Split finish(Rows rows, int64_t window, const schema::Fields &fields,
 } // namespace
 
 Split readInputFile(const std::filesystem::path &file, const schema::Fields &fields,
-                    const schema::EncodingT &encoding, Warnings &warnings) {
+                    const schema::PreprocessingT &preprocessing, Warnings &warnings) {
   if (schema::isRagged(fields))
-    return finish(readRaggedInputs(file, fields.front(), encoding, warnings), 1, fields, {});
-  const Fields numeric = numericFields(fields, encoding);
+    return finish(readRaggedInputs(file, fields.front(), preprocessing, warnings), 1, fields, {});
+  const Fields numeric = numericFields(fields, preprocessing);
   if (namesArray(file)) {
-    if (!encoding.ids.empty())
+    if (!preprocessing.ids.empty())
       fail("the model takes ids, so its input must be a table, not {}", file.string());
-    return finish(readArrayInputs(file, fields), 1, fields, encoding);
+    return finish(readArrayInputs(file, fields), 1, fields, preprocessing);
   }
-  const int64_t window = std::max<int64_t>(encoding.window, 1);
+  const int64_t window = std::max<int64_t>(preprocessing.window, 1);
   checkWindow(fields, numeric.size(), window);
-  Rows rows = readTableInputs(file, encoding, widthOf(numeric) / window, warnings);
+  Rows rows = readTableInputs(file, preprocessing, widthOf(numeric) / window, warnings);
   if (!numeric.empty()) {
     const std::vector<Feed> feeds = splitColumns(*rows.inputs.front().array, numeric, rows.origin);
     rows.inputs.insert(rows.inputs.erase(rows.inputs.begin()), feeds.begin(), feeds.end());
   }
-  return finish(std::move(rows), window, fields, encoding);
+  return finish(std::move(rows), window, fields, preprocessing);
 }
 
 Split readInputCells(const std::vector<std::vector<std::string>> &cells,
-                     const schema::Fields &fields, const schema::EncodingT &encoding) {
+                     const schema::Fields &fields, const schema::PreprocessingT &preprocessing) {
   if (schema::isRagged(fields))
-    return finish(readRaggedCells(cells, fields.front(), encoding), 1, fields, {});
-  const size_t firstId = numericFields(fields, encoding).size();
+    return finish(readRaggedCells(cells, fields.front(), preprocessing), 1, fields, {});
+  const size_t firstId = numericFields(fields, preprocessing).size();
   Rows rows{"the `input` lines", {}};
   int64_t first = 0;
   for (size_t index = 0; index < fields.size(); ++index) {
@@ -150,7 +150,8 @@ Split readInputCells(const std::vector<std::vector<std::string>> &cells,
     for (const std::vector<std::string> &row : cells) {
       for (const std::string &cell : std::span(row).subspan(first, width)) {
         const std::optional<double> value =
-            index < firstId ? parseCell(cell) : numberOfId(*encoding.ids[index - firstId], cell);
+            index < firstId ? parseCell(cell)
+                            : numberOfId(*preprocessing.ids[index - firstId], cell);
         if (!value)
           fail("the input {} is not a number", excerpt(cell));
         values.push_back(*value);
@@ -160,7 +161,7 @@ Split readInputCells(const std::vector<std::vector<std::string>> &cells,
         feedOfNumbers(fields[index], std::ssize(cells), std::move(values), rows.origin));
     first += width;
   }
-  return finish(std::move(rows), 1, fields, encoding);
+  return finish(std::move(rows), 1, fields, preprocessing);
 }
 
 } // namespace voltaic::rt

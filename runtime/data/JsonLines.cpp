@@ -42,9 +42,9 @@ std::optional<std::string> findKey(const LineJson &object, const Keys &wanted) {
 
 class JsonLinesReader {
 public:
-  JsonLinesReader(const std::string &origin, const schema::EncodingT &encoding,
+  JsonLinesReader(const std::string &origin, const schema::PreprocessingT &preprocessing,
                   const schema::DatasetT *dataset, Tokenizing tokenizing)
-      : encoding(encoding), dataset(dataset), result{{origin, tokenizing}} {}
+      : preprocessing(preprocessing), dataset(dataset), result{{origin, tokenizing}} {}
 
   SequenceFile read(std::string_view text) {
     for (line = 1; !text.empty(); ++line) {
@@ -116,16 +116,16 @@ private:
     const auto recorded = [](const Keys &names, size_t index) {
       return index < names.size() ? names[index] : "";
     };
-    result.sequences.names = {chooseKey(first, recorded(encoding.input_names, 0),
+    result.sequences.names = {chooseKey(first, recorded(preprocessing.input_names, 0),
                                         dataset ? dataset->text_col : "",
                                         {"text", "ids", "tokens", "input_ids"}, "text_col")};
     if (!dataset || dataset->autoencodes)
       return;
     for (const std::string &key : dataset->target_cols)
-      targetKeys.push_back(chooseKey(first, recorded(encoding.target_names, targetKeys.size()), key,
-                                     {}, "target_cols"));
+      targetKeys.push_back(chooseKey(first, recorded(preprocessing.target_names, targetKeys.size()),
+                                     key, {}, "target_cols"));
     if (dataset->target_cols.empty()) {
-      targetKeys = {chooseKey(first, recorded(encoding.target_names, 0), dataset->label_col,
+      targetKeys = {chooseKey(first, recorded(preprocessing.target_names, 0), dataset->label_col,
                               {"label", "labels"}, "label_col")};
       labelsEachToken = first.at(targetKeys.front()).is_array();
     }
@@ -219,7 +219,7 @@ private:
     cellLines.push_back(line);
   }
 
-  const schema::EncodingT &encoding;
+  const schema::PreprocessingT &preprocessing;
   const schema::DatasetT *dataset;
   SequenceFile result;
   int64_t line = 0;
@@ -233,9 +233,11 @@ private:
 
 } // namespace
 
-SequenceFile readJsonLines(const std::filesystem::path &file, const schema::EncodingT &encoding,
+SequenceFile readJsonLines(const std::filesystem::path &file,
+                           const schema::PreprocessingT &preprocessing,
                            const schema::DatasetT *dataset, Tokenizing tokenizing) {
-  return JsonLinesReader(file.string(), encoding, dataset, tokenizing).read(readTextFile(file));
+  return JsonLinesReader(file.string(), preprocessing, dataset, tokenizing)
+      .read(readTextFile(file));
 }
 
 } // namespace voltaic::rt

@@ -213,7 +213,7 @@ bool describeAbsentText(schema::DatasetT &dataset) {
   dataset.rows = 1'115'394;
   for (const char character :
        std::string_view("\n !$&',-.3:;?ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"))
-    dataset.encoding->characters.emplace_back(1, character);
+    dataset.preprocessing->characters.emplace_back(1, character);
   return true;
 }
 

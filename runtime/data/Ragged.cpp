@@ -13,18 +13,19 @@ namespace voltaic::rt {
 namespace {
 
 /// The vocabulary is sorted by code point, and is empty if the tokens are ids.
-const std::vector<std::string> &vocabularyOf(const schema::EncodingT &encoding) {
-  return encoding.words.empty() ? encoding.characters : encoding.words;
+const std::vector<std::string> &vocabularyOf(const schema::PreprocessingT &preprocessing) {
+  return preprocessing.words.empty() ? preprocessing.characters : preprocessing.words;
 }
 
-Tokenizing tokenizingFor(const schema::FieldT &input, const schema::EncodingT &encoding) {
-  return {!encoding.words.empty(), input.buckets.empty() ? 0 : input.buckets.back(),
+Tokenizing tokenizingFor(const schema::FieldT &input, const schema::PreprocessingT &preprocessing) {
+  return {!preprocessing.words.empty(), input.buckets.empty() ? 0 : input.buckets.back(),
           input.truncates};
 }
 
 /// Turns the tokens from indices in `pieces` into indices in the training vocabulary.
-void numberPieces(SequenceList &list, const schema::EncodingT &encoding, Warnings &warnings) {
-  const std::vector<std::string> &known = vocabularyOf(encoding);
+void numberPieces(SequenceList &list, const schema::PreprocessingT &preprocessing,
+                  Warnings &warnings) {
+  const std::vector<std::string> &known = vocabularyOf(preprocessing);
   if (known.empty() != (list.form == SequenceList::Form::Ids))
     fail("{}:{}: this row has {}, but the model was trained on {}; give it the same kind",
          list.origin, list.lines.front(), known.empty() ? "text" : "ids",
@@ -51,13 +52,13 @@ void numberPieces(SequenceList &list, const schema::EncodingT &encoding, Warning
   warnings.push_back(fmt::format(
       "{}:{}: the {} {} is not in the training text, and gets the number for unseen ones ({} in "
       "all)",
-      list.origin, list.lines[row], encoding.words.empty() ? "character" : "word",
+      list.origin, list.lines[row], preprocessing.words.empty() ? "character" : "word",
       excerpt(list.pieces[std::ranges::find(numbers, unseen) - numbers.begin()]),
       std::ranges::count(list.tokens, unseen)));
 }
 
-Rows rowsOf(SequenceList list, const schema::EncodingT &encoding, Warnings &warnings) {
-  numberPieces(list, encoding, warnings);
+Rows rowsOf(SequenceList list, const schema::PreprocessingT &preprocessing, Warnings &warnings) {
+  numberPieces(list, preprocessing, warnings);
   return {list.origin,
           {Feed(Array{{std::ssize(list.lengths)}, std::move(list.lengths)}),
            Feed(Array{{std::ssize(list.tokens)}, std::move(list.tokens)})},
@@ -90,7 +91,7 @@ Rows rowsWithTarget(SequenceFile file, const schema::DatasetT &dataset, bool lab
          file.sequences.origin, file.sequences.lines.front(),
          labelsEachToken ? "the whole sequence" : "each token",
          labelsEachToken ? "each token" : "the whole sequence");
-  Rows rows = rowsOf(std::move(file.sequences), *dataset.encoding, warnings);
+  Rows rows = rowsOf(std::move(file.sequences), *dataset.preprocessing, warnings);
   rows.target =
       dataset.autoencodes ? rows.inputs.front() : readRaggedTarget(file, dataset, warnings);
   return rows;
@@ -99,9 +100,10 @@ Rows rowsWithTarget(SequenceFile file, const schema::DatasetT &dataset, bool lab
 /// Reads a file's rows, without sorting them into buckets yet.
 Rows readRaggedFile(const std::string &name, const schema::DatasetT &dataset, bool labelsEachToken,
                     Warnings &warnings) {
-  const Tokenizing tokenizing = tokenizingFor(*dataset.inputs.front(), *dataset.encoding);
-  return rowsWithTarget(readSequenceFile(name, *dataset.encoding, &dataset, tokenizing, warnings),
-                        dataset, labelsEachToken, warnings);
+  const Tokenizing tokenizing = tokenizingFor(*dataset.inputs.front(), *dataset.preprocessing);
+  return rowsWithTarget(
+      readSequenceFile(name, *dataset.preprocessing, &dataset, tokenizing, warnings), dataset,
+      labelsEachToken, warnings);
 }
 
 void sortSources(Sources &sources, const schema::DatasetT &dataset) {
@@ -111,12 +113,12 @@ void sortSources(Sources &sources, const schema::DatasetT &dataset) {
 }
 
 void describeVocabulary(const SequenceList &list, schema::DatasetT &dataset, Warnings &warnings) {
-  schema::EncodingT &encoding = *dataset.encoding;
-  encoding.input_names = list.names;
-  encoding.column_uses = list.columnUses;
+  schema::PreprocessingT &preprocessing = *dataset.preprocessing;
+  preprocessing.input_names = list.names;
+  preprocessing.column_uses = list.columnUses;
   std::vector<std::string> &vocabulary =
-      dataset.splits_words || list.form == SequenceList::Form::Words ? encoding.words
-                                                                     : encoding.characters;
+      dataset.splits_words || list.form == SequenceList::Form::Words ? preprocessing.words
+                                                                     : preprocessing.characters;
   std::ranges::sort(vocabulary = list.pieces);
   if (dataset.splits_words && list.form == SequenceList::Form::Ids)
     warnings.push_back(
@@ -152,8 +154,8 @@ void countBuckets(Sources sources, schema::DatasetT &dataset) {
   }
 }
 
-int64_t countVocabulary(const Sources &sources, const schema::EncodingT &encoding) {
-  if (const int64_t known = std::ssize(vocabularyOf(encoding)); known > 0)
+int64_t countVocabulary(const Sources &sources, const schema::PreprocessingT &preprocessing) {
+  if (const int64_t known = std::ssize(vocabularyOf(preprocessing)); known > 0)
     return known + 1;
   int32_t greatest = 0;
   for (const Rows *rows : {&sources.main, &sources.test})
@@ -163,9 +165,9 @@ int64_t countVocabulary(const Sources &sources, const schema::EncodingT &encodin
   return greatest + 1;
 }
 
-Rows finishInputs(SequenceList list, const schema::FieldT &input, const schema::EncodingT &encoding,
-                  Warnings &warnings) {
-  Rows rows = rowsOf(std::move(list), encoding, warnings);
+Rows finishInputs(SequenceList list, const schema::FieldT &input,
+                  const schema::PreprocessingT &preprocessing, Warnings &warnings) {
+  Rows rows = rowsOf(std::move(list), preprocessing, warnings);
   sortIntoBuckets(rows, input.buckets, RaggedTarget::None);
   return rows;
 }
@@ -179,10 +181,10 @@ void describeRagged(schema::DatasetT &dataset, const DatasetHints &hints, Warnin
   if (!input.buckets.empty() && input.buckets.back() > kMaxSequenceLength)
     fail("`buckets` has {}, but a sequence has at most {} tokens", input.buckets.back(),
          kMaxSequenceLength);
-  Tokenizing tokenizing = tokenizingFor(input, *dataset.encoding);
+  Tokenizing tokenizing = tokenizingFor(input, *dataset.preprocessing);
   tokenizing.splitsWords = dataset.splits_words;
   SequenceFile file =
-      readSequenceFile(dataset.source, *dataset.encoding, &dataset, tokenizing, warnings);
+      readSequenceFile(dataset.source, *dataset.preprocessing, &dataset, tokenizing, warnings);
   describeVocabulary(file.sequences, dataset, warnings);
   if (hints.saved)
     adoptVocabularies(dataset, *hints.saved);
@@ -196,7 +198,7 @@ void describeRagged(schema::DatasetT &dataset, const DatasetHints &hints, Warnin
     sources.test = readRaggedFile(dataset.test_source, dataset, labelsEachToken, warnings);
     dataset.test_rows = sources.test.count();
   }
-  dataset.vocabulary = countVocabulary(sources, *dataset.encoding);
+  dataset.vocabulary = countVocabulary(sources, *dataset.preprocessing);
   if (dataset.autoencodes)
     dataset.num_classes = std::max(dataset.num_classes, dataset.vocabulary);
   if (!dataset.buckets_given)
@@ -218,22 +220,23 @@ Sources readRagged(const schema::DatasetT &dataset, Warnings &warnings) {
 }
 
 Rows readRaggedInputs(const std::filesystem::path &file, const schema::FieldT &input,
-                      const schema::EncodingT &encoding, Warnings &warnings) {
+                      const schema::PreprocessingT &preprocessing, Warnings &warnings) {
   if (namesArray(file))
     fail("the model takes sequences of differing lengths, so its input must be JSON Lines or a "
          "table, not {}",
          file.string());
   return finishInputs(
-      readSequenceFile(file, encoding, nullptr, tokenizingFor(input, encoding), warnings).sequences,
-      input, encoding, warnings);
+      readSequenceFile(file, preprocessing, nullptr, tokenizingFor(input, preprocessing), warnings)
+          .sequences,
+      input, preprocessing, warnings);
 }
 
 Rows readRaggedCells(const std::vector<std::vector<std::string>> &cells,
-                     const schema::FieldT &input, const schema::EncodingT &encoding) {
-  SequenceList list("the `input` lines", tokenizingFor(input, encoding));
+                     const schema::FieldT &input, const schema::PreprocessingT &preprocessing) {
+  SequenceList list("the `input` lines", tokenizingFor(input, preprocessing));
   for (const std::vector<std::string> &row : cells) {
     const int64_t line = std::ssize(list.lines) + 1;
-    if (!vocabularyOf(encoding).empty()) {
+    if (!vocabularyOf(preprocessing).empty()) {
       if (row.size() > 1)
         fail("the model takes text, so each `input` must be one string, but one has {} values",
              row.size());
@@ -249,7 +252,7 @@ Rows readRaggedCells(const std::vector<std::vector<std::string>> &cells,
   }
   // A script may mean to try an unseen token, so that gives no warning.
   Warnings unshown;
-  return finishInputs(std::move(list), input, encoding, unshown);
+  return finishInputs(std::move(list), input, preprocessing, unshown);
 }
 
 } // namespace voltaic::rt

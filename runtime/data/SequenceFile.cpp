@@ -38,28 +38,29 @@ std::vector<std::string_view> splitCharacters(std::string_view text) {
   return characters;
 }
 
-SequenceFile readTextColumn(const std::filesystem::path &file, const schema::EncodingT &encoding,
+SequenceFile readTextColumn(const std::filesystem::path &file,
+                            const schema::PreprocessingT &preprocessing,
                             const schema::DatasetT *dataset, Tokenizing tokenizing,
                             Warnings &warnings) {
-  std::vector<std::string> expected = encoding.input_names;
+  std::vector<std::string> expected = preprocessing.input_names;
   const auto expect = [&](const std::vector<std::string> &names) {
     expected.insert(expected.end(), names.begin(), names.end());
   };
-  expect(encoding.target_names);
+  expect(preprocessing.target_names);
   if (dataset) {
     expect(dataset->target_cols);
     expect({dataset->text_col, dataset->label_col.empty() ? "label" : dataset->label_col});
     if (dataset->label_shift == schema::LabelShift::On)
       fail("`shift_labels` needs a label for each token, which a table such as {} cannot hold",
            file.string());
-  } else if (encoding.input_names.empty()) {
+  } else if (preprocessing.input_names.empty()) {
     expect({"text"});
   }
   SequenceFile result{{file.string(), tokenizing},
                       std::make_unique<Sheet>(file, expected, warnings, Sheet::Content::Text)};
   Sheet &sheet = *result.sheet;
   const Layout layout = dataset ? chooseTextLayout(sheet, *dataset, warnings)
-                                : chooseInputs(sheet, encoding, 1, warnings);
+                                : chooseInputs(sheet, preprocessing, 1, warnings);
   result.targets = layout.targets;
   result.sequences.names = namesOf(sheet, layout.inputs);
   result.sequences.columnUses = usesOf(sheet, layout);
@@ -136,12 +137,13 @@ size_t SequenceList::addIds(int64_t line, std::span<const int32_t> ids) {
   return ids.size();
 }
 
-SequenceFile readSequenceFile(const std::filesystem::path &file, const schema::EncodingT &encoding,
+SequenceFile readSequenceFile(const std::filesystem::path &file,
+                              const schema::PreprocessingT &preprocessing,
                               const schema::DatasetT *dataset, Tokenizing tokenizing,
                               Warnings &warnings) {
   SequenceFile result = namesJsonLines(file)
-                            ? readJsonLines(file, encoding, dataset, tokenizing)
-                            : readTextColumn(file, encoding, dataset, tokenizing, warnings);
+                            ? readJsonLines(file, preprocessing, dataset, tokenizing)
+                            : readTextColumn(file, preprocessing, dataset, tokenizing, warnings);
   if (result.sequences.lines.empty())
     fail("{} has no rows of data", file.string());
   return result;

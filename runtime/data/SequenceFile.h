@@ -65,14 +65,16 @@ struct SequenceFile {
   std::vector<bool> counts = {};
 };
 
-/// Finds the columns by the names in `encoding`, or else by the properties of `dataset`. Without a
-/// dataset, as in inference, it reads no targets.
-SequenceFile readSequenceFile(const std::filesystem::path &file, const schema::EncodingT &encoding,
+/// Finds the columns by the names in `preprocessing`, or else by the properties of `dataset`.
+/// Without a dataset, as in inference, it reads no targets.
+SequenceFile readSequenceFile(const std::filesystem::path &file,
+                              const schema::PreprocessingT &preprocessing,
                               const schema::DatasetT *dataset, Tokenizing tokenizing,
                               Warnings &warnings);
 
 /// The part of `readSequenceFile` that reads JSON Lines.
-SequenceFile readJsonLines(const std::filesystem::path &file, const schema::EncodingT &encoding,
+SequenceFile readJsonLines(const std::filesystem::path &file,
+                           const schema::PreprocessingT &preprocessing,
                            const schema::DatasetT *dataset, Tokenizing tokenizing);
 
 } // namespace voltaic::rt

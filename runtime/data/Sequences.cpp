@@ -20,7 +20,7 @@ std::u32string readCharacters(const std::string &file) {
   return text;
 }
 
-void requireKnownCharacters(std::u32string_view text, const schema::EncodingT &saved,
+void requireKnownCharacters(std::u32string_view text, const schema::PreprocessingT &saved,
                             const std::string &file) {
   try {
     numberCharacters(text, saved.characters, file);
@@ -42,9 +42,10 @@ Array readTokens(const std::string &file) {
 }
 
 Rows readSequence(const std::string &file, const schema::DatasetT &dataset) {
-  Array tokens = dataset.kind == schema::DatasetKind::Text
-                     ? numberCharacters(readCharacters(file), dataset.encoding->characters, file)
-                     : readTokens(file);
+  Array tokens =
+      dataset.kind == schema::DatasetKind::Text
+          ? numberCharacters(readCharacters(file), dataset.preprocessing->characters, file)
+          : readTokens(file);
   checkLabels(tokens, dataset.num_classes, /*mayBeIgnored=*/false, file);
   const Feed feed(toIntegers(std::move(tokens), file));
   return {file, {feed}, feed};
@@ -57,14 +58,14 @@ void describeSequence(schema::DatasetT &dataset, const DatasetHints &hints, Warn
   if (dataset.kind == schema::DatasetKind::Text) {
     if (!describeAbsentText(dataset)) {
       const std::u32string text = readCharacters(sourceOf(dataset, warnings));
-      dataset.encoding->characters = distinctCharacters(text);
+      dataset.preprocessing->characters = distinctCharacters(text);
       dataset.rows = std::ssize(text);
       if (hints.saved && !hints.saved->characters.empty())
         requireKnownCharacters(text, *hints.saved, sourceOf(dataset, warnings));
     }
     if (hints.saved)
       adoptVocabularies(dataset, *hints.saved);
-    vocabulary = std::ssize(dataset.encoding->characters);
+    vocabulary = std::ssize(dataset.preprocessing->characters);
     if (dataset.num_classes != 0 && dataset.num_classes < vocabulary)
       fail("`num_classes` is {}, but the text has {} different characters", dataset.num_classes,
            vocabulary);

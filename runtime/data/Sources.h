@@ -31,10 +31,10 @@ void describeRagged(schema::DatasetT &dataset, const DatasetHints &hints, Warnin
 Sources readRagged(const schema::DatasetT &dataset, Warnings &warnings);
 /// For inference, reads a file, and sorts its rows into the buckets of `input`.
 Rows readRaggedInputs(const std::filesystem::path &file, const schema::FieldT &input,
-                      const schema::EncodingT &encoding, Warnings &warnings);
+                      const schema::PreprocessingT &preprocessing, Warnings &warnings);
 /// Reads rows written in a script. Each is one text, or has a cell for each word or id.
 Rows readRaggedCells(const std::vector<std::vector<std::string>> &cells,
-                     const schema::FieldT &input, const schema::EncodingT &encoding);
+                     const schema::FieldT &input, const schema::PreprocessingT &preprocessing);
 
 /// MNIST, Fashion-MNIST and CIFAR-10 (NamedSets.cpp).
 void describeNamedImages(schema::DatasetT &dataset, Warnings &warnings);

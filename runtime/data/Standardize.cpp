@@ -108,7 +108,7 @@ void subtractFromSplits(const schema::DatasetT &dataset, Data &data) {
     if (!split->rows)
       continue;
     Rows rows = *split->rows;
-    subtractOffsets(rows, schema::inputsOf(dataset), data.encoding);
+    subtractOffsets(rows, schema::inputsOf(dataset), data.preprocessing);
     split->rows = std::make_shared<Rows>(std::move(rows));
   }
   data.val.rows = data.train.rows;
@@ -127,9 +127,10 @@ void describeStandardizing(schema::DatasetT &dataset) {
 }
 
 void measureStatistics(const Split &split, const schema::Fields &inputs,
-                       schema::EncodingT &encoding) {
+                       schema::PreprocessingT &preprocessing) {
   for (size_t index = 0; index < inputs.size(); ++index) {
-    auto &statistics = *encoding.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
+    auto &statistics =
+        *preprocessing.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
     if (!isFloat(inputs[index]))
       continue;
     statistics.axis = inputs[index].statistics_axis;
@@ -148,35 +149,36 @@ void measureStatistics(const Split &split, const schema::Fields &inputs,
 
 void prepareStandardizing(const schema::DatasetT &dataset, Data &data) {
   const schema::Fields inputs = schema::inputsOf(dataset);
-  auto &statistics = data.encoding.statistics;
+  auto &statistics = data.preprocessing.statistics;
   const bool areGiven = !statistics.empty();
   if (!areGiven)
-    measureStatistics(data.train, inputs, data.encoding);
-  checkStatistics(inputs, data.encoding);
+    measureStatistics(data.train, inputs, data.preprocessing);
+  checkStatistics(inputs, data.preprocessing);
   for (size_t index = 0; !areGiven && dataset.keeps_digits && index < inputs.size(); ++index)
     if (isFloat(inputs[index]))
       statistics[index]->offset =
           chooseOffsets(*data.train.rows->inputs[index].array,
                         Groups(inputs[index], statistics[index]->axis), *statistics[index]);
-  if (!hasOffsets(data.encoding))
+  if (!hasOffsets(data.preprocessing))
     return;
   subtractFromSplits(dataset, data);
   if (areGiven)
     return;
   const auto rounded = std::exchange(statistics, {});
-  measureStatistics(data.train, inputs, data.encoding);
+  measureStatistics(data.train, inputs, data.preprocessing);
   for (size_t index = 0; index < inputs.size(); ++index)
     statistics[index]->offset = rounded[index]->offset;
 }
 
-bool hasOffsets(const schema::EncodingT &encoding) {
-  return std::ranges::any_of(encoding.statistics,
+bool hasOffsets(const schema::PreprocessingT &preprocessing) {
+  return std::ranges::any_of(preprocessing.statistics,
                              [](const auto &input) { return !input->offset.empty(); });
 }
 
-void subtractOffsets(Rows &rows, const schema::Fields &inputs, const schema::EncodingT &encoding) {
-  for (size_t index = 0; index < encoding.statistics.size(); ++index) {
-    const schema::StatisticsT &statistics = *encoding.statistics[index];
+void subtractOffsets(Rows &rows, const schema::Fields &inputs,
+                     const schema::PreprocessingT &preprocessing) {
+  for (size_t index = 0; index < preprocessing.statistics.size(); ++index) {
+    const schema::StatisticsT &statistics = *preprocessing.statistics[index];
     if (statistics.offset.empty())
       continue;
     std::shared_ptr<const Array> &array = rows.inputs[index].array;
@@ -218,26 +220,28 @@ void visitUnrounded(const Array &array, const Array::Visit &visit) {
     array.forEach(0, array.size(), visit);
 }
 
-void checkStatistics(const schema::Fields &inputs, const schema::EncodingT &encoding) {
+void checkStatistics(const schema::Fields &inputs, const schema::PreprocessingT &preprocessing) {
   const auto fits = [](const schema::FieldT &input, const auto &statistics) {
     if (statistics->axis >= std::ssize(input.shape))
       return false;
     const int64_t count = isFloat(input) ? Groups(input, statistics->axis).count : 0;
     return std::ssize(statistics->mean) == count && std::ssize(statistics->deviation) == count;
   };
-  if (!encoding.statistics.empty() && !std::ranges::equal(inputs, encoding.statistics, fits))
+  if (!preprocessing.statistics.empty() &&
+      !std::ranges::equal(inputs, preprocessing.statistics, fits))
     fail("the weights were trained on standardized inputs of another shape or type; declare the "
          "dataset as it was then");
 }
 
-void standardize(Rows &rows, const schema::Fields &inputs, const schema::EncodingT &encoding) {
-  checkStatistics(inputs, encoding);
-  subtractOffsets(rows, inputs, encoding);
-  for (size_t index = 0; index < encoding.statistics.size(); ++index) {
+void standardize(Rows &rows, const schema::Fields &inputs,
+                 const schema::PreprocessingT &preprocessing) {
+  checkStatistics(inputs, preprocessing);
+  subtractOffsets(rows, inputs, preprocessing);
+  for (size_t index = 0; index < preprocessing.statistics.size(); ++index) {
     if (!isFloat(inputs[index]))
       continue;
-    const auto scale = [statistics = *encoding.statistics[index],
-                        groups = Groups(inputs[index], encoding.statistics[index]->axis)](
+    const auto scale = [statistics = *preprocessing.statistics[index],
+                        groups = Groups(inputs[index], preprocessing.statistics[index]->axis)](
                            double value, int64_t element) {
       const int64_t group = groups.of(element);
       return (static_cast<float>(value) - statistics.mean[group]) / statistics.deviation[group];
@@ -247,16 +251,16 @@ void standardize(Rows &rows, const schema::Fields &inputs, const schema::Encodin
   }
 }
 
-void bindStatistics(Call &call, const schema::EncodingT &encoding) {
-  for (size_t index = 0; index < encoding.statistics.size(); ++index) {
+void bindStatistics(Call &call, const schema::PreprocessingT &preprocessing) {
+  for (size_t index = 0; index < preprocessing.statistics.size(); ++index) {
     const auto bind = [&](schema::Role role, const std::vector<float> &values) {
       if (const auto port = call.findInput(role, std::to_string(index)))
-        std::ranges::copy(
-            spreadOver(call.entry().inputs[*port]->shape, values, encoding.statistics[index]->axis),
-            call.input<float>(*port).begin());
+        std::ranges::copy(spreadOver(call.entry().inputs[*port]->shape, values,
+                                     preprocessing.statistics[index]->axis),
+                          call.input<float>(*port).begin());
     };
-    bind(schema::Role::InputMean, encoding.statistics[index]->mean);
-    bind(schema::Role::InputDeviation, encoding.statistics[index]->deviation);
+    bind(schema::Role::InputMean, preprocessing.statistics[index]->mean);
+    bind(schema::Role::InputDeviation, preprocessing.statistics[index]->deviation);
   }
 }
 

@@ -118,7 +118,7 @@ int32_t readLabel(Sheet &sheet, const Record &row, size_t column, const Names &w
 }
 
 /// With `classes`, the target column holds labels.
-Rows readRows(Sheet &sheet, const Layout &layout, const schema::EncodingT &encoding,
+Rows readRows(Sheet &sheet, const Layout &layout, const schema::PreprocessingT &preprocessing,
               std::optional<int64_t> classes, Warnings &warnings, bool keepsDigits = false) {
   std::vector<float> inputs, targets;
   std::vector<double> unrounded;
@@ -135,14 +135,14 @@ Rows readRows(Sheet &sheet, const Layout &layout, const schema::EncodingT &encod
         unrounded.push_back(number);
     }
     for (size_t index = 0; index < ids.size(); ++index) {
-      const Names &known = encoding.ids.at(index)->values;
+      const Names &known = preprocessing.ids.at(index)->values;
       const std::string &id = sheet.word(row, layout.ids[index]);
       if (ids[index].emplace_back(placeIn(known, id)) == std::ssize(known) && unseen++ == 0)
         firstUnseen = fmt::format("{}:{}: the id {}", sheet.name(), row.line, excerpt(id));
     }
     for (size_t column : layout.targets) {
       if (classes)
-        labels.push_back(readLabel(sheet, row, column, encoding.labels, *classes));
+        labels.push_back(readLabel(sheet, row, column, preprocessing.labels, *classes));
       else
         targets.push_back(static_cast<float>(sheet.number(row, column)));
     }
@@ -169,17 +169,17 @@ Rows readRows(Sheet &sheet, const Layout &layout, const schema::EncodingT &encod
   return rows;
 }
 
-Names recordedNames(const schema::EncodingT &encoding) {
-  Names names = encoding.input_names;
-  names.insert(names.end(), encoding.target_names.begin(), encoding.target_names.end());
-  for (const auto &ids : encoding.ids)
+Names recordedNames(const schema::PreprocessingT &preprocessing) {
+  Names names = preprocessing.input_names;
+  names.insert(names.end(), preprocessing.target_names.begin(), preprocessing.target_names.end());
+  for (const auto &ids : preprocessing.ids)
     names.push_back(ids->column);
   return names;
 }
 
 /// Returns the names to look for in the header, if the table may consist only of words.
 Names expectedNames(const schema::DatasetT &dataset) {
-  Names names = recordedNames(*dataset.encoding);
+  Names names = recordedNames(*dataset.preprocessing);
   for (const Names *selectors : {&dataset.id_cols, &dataset.target_cols, &dataset.ignore_cols})
     names.insert(names.end(), selectors->begin(), selectors->end());
   if (!dataset.label_col.empty())
@@ -207,12 +207,13 @@ Rows readTable(const std::string &file, const schema::DatasetT &dataset, Warning
                             : 0;
   const size_t targets = dataset.target->shape.empty() ? 1 : dataset.target->shape.back();
   return readRows(sheet, chooseLayout(sheet, dataset, {inputs, targets}, warnings),
-                  *dataset.encoding, classesOf(dataset), warnings,
+                  *dataset.preprocessing, classesOf(dataset), warnings,
                   /*keepsDigits=*/dataset.standardize);
 }
 
 /// Lets the columns be found by the names that the model's weights know them by.
-void expectColumns(const Sheet &sheet, const schema::EncodingT &saved, schema::DatasetT &dataset) {
+void expectColumns(const Sheet &sheet, const schema::PreprocessingT &saved,
+                   schema::DatasetT &dataset) {
   if (sheet.header().empty())
     return;
   const auto isAbsent = [&](const std::string &name) {
@@ -223,21 +224,21 @@ void expectColumns(const Sheet &sheet, const schema::EncodingT &saved, schema::D
     fail("{} has no column {}, which the model's weights were trained on; add it, or give it that "
          "name",
          sheet.name(), excerpt(*absent));
-  dataset.encoding->input_names = saved.input_names;
+  dataset.preprocessing->input_names = saved.input_names;
   if (dataset.label_col.empty() && dataset.target_cols.empty() && !dataset.autoencodes &&
       std::ranges::none_of(saved.target_names, isAbsent))
-    dataset.encoding->target_names = saved.target_names;
+    dataset.preprocessing->target_names = saved.target_names;
 }
 
 void recordColumns(Sheet &sheet, const Layout &layout, schema::DatasetT &dataset,
                    Warnings &warnings) {
-  schema::EncodingT &encoding = *dataset.encoding;
-  encoding.input_names = namesOf(sheet, layout.inputs);
-  encoding.target_names = namesOf(sheet, layout.targets);
-  encoding.column_uses = usesOf(sheet, layout);
-  encoding.window = dataset.context;
+  schema::PreprocessingT &preprocessing = *dataset.preprocessing;
+  preprocessing.input_names = namesOf(sheet, layout.inputs);
+  preprocessing.target_names = namesOf(sheet, layout.targets);
+  preprocessing.column_uses = usesOf(sheet, layout);
+  preprocessing.window = dataset.context;
   for (const size_t column : layout.ids) {
-    auto &ids = *encoding.ids.emplace_back(std::make_unique<schema::NumberingT>());
+    auto &ids = *preprocessing.ids.emplace_back(std::make_unique<schema::VocabularyT>());
     ids.column = sheet.header().empty() ? "" : sheet.header()[column];
     const auto isBefore = [&](size_t other) { return other < column; };
     ids.place = std::ranges::count_if(layout.inputs, isBefore) +
@@ -265,12 +266,12 @@ void describeLabels(Sheet &sheet, size_t column, schema::DatasetT &dataset,
                     const DatasetHints &hints, Warnings &warnings) {
   dataset.target_kind = schema::TargetKind::Labels;
   if (hints.saved && !hints.saved->labels.empty()) {
-    dataset.encoding->labels = hints.saved->labels;
+    dataset.preprocessing->labels = hints.saved->labels;
     dataset.num_classes =
         std::max({dataset.num_classes, std::ssize(hints.saved->labels), int64_t{2}});
     return;
   }
-  const Names &labels = dataset.encoding->labels = findLabelWords(sheet, column, warnings);
+  const Names &labels = dataset.preprocessing->labels = findLabelWords(sheet, column, warnings);
   const int64_t words = std::ssize(labels);
   if (dataset.num_classes != 0 && dataset.num_classes < words)
     fail("`num_classes` is {}, but {}", dataset.num_classes, countLabels(sheet, column, labels));
@@ -307,7 +308,7 @@ void describeFields(const Layout &layout, schema::DatasetT &dataset) {
 
 } // namespace
 
-int32_t numberOfId(const schema::NumberingT &ids, const std::string &value) {
+int32_t numberOfId(const schema::VocabularyT &ids, const std::string &value) {
   return placeIn(ids.values, withPlainSpaces(composed(value)));
 }
 
@@ -323,7 +324,7 @@ void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warning
                   : dataset.context > 0  ? 0
                                          : hints.inputWidth;
   if (width == 0)
-    width = std::ssize(dataset.encoding->input_names);
+    width = std::ssize(dataset.preprocessing->input_names);
   const Layout layout =
       chooseLayout(sheet, dataset,
                    {static_cast<size_t>(width), std::max<size_t>(hints.outputWidth, 1)}, warnings);
@@ -335,7 +336,7 @@ void describeTable(schema::DatasetT &dataset, const DatasetHints &hints, Warning
   if (hints.saved)
     adoptVocabularies(dataset, *hints.saved);
 
-  const Rows rows = readRows(sheet, layout, *dataset.encoding, classesOf(dataset), warnings);
+  const Rows rows = readRows(sheet, layout, *dataset.preprocessing, classesOf(dataset), warnings);
   dataset.rows = rows.count();
   countClasses(rows.target, sheet, dataset);
   describeFields(layout, dataset);
@@ -350,7 +351,7 @@ Sources readTables(const schema::DatasetT &dataset, Warnings &warnings) {
 
 void describeTargets(Sheet &sheet, const Columns &targets, schema::DatasetT &dataset,
                      const DatasetHints &hints, Warnings &warnings) {
-  dataset.encoding->target_names = namesOf(sheet, targets);
+  dataset.preprocessing->target_names = namesOf(sheet, targets);
   if (hasLabels(dataset))
     describeLabels(sheet, targets.front(), dataset, hints, warnings);
   countClasses(readTargets(sheet, targets, dataset, warnings), sheet, dataset);
@@ -359,14 +360,15 @@ void describeTargets(Sheet &sheet, const Columns &targets, schema::DatasetT &dat
 
 Feed readTargets(Sheet &sheet, const Columns &targets, const schema::DatasetT &dataset,
                  Warnings &warnings) {
-  return readRows(sheet, {{}, {}, targets}, *dataset.encoding, classesOf(dataset), warnings).target;
+  return readRows(sheet, {{}, {}, targets}, *dataset.preprocessing, classesOf(dataset), warnings)
+      .target;
 }
 
-Rows readTableInputs(const std::filesystem::path &file, const schema::EncodingT &encoding,
+Rows readTableInputs(const std::filesystem::path &file, const schema::PreprocessingT &preprocessing,
                      int64_t width, Warnings &warnings) {
-  Sheet sheet(file, recordedNames(encoding), warnings);
-  return readRows(sheet, chooseInputs(sheet, encoding, width, warnings), encoding, std::nullopt,
-                  warnings, /*keepsDigits=*/true);
+  Sheet sheet(file, recordedNames(preprocessing), warnings);
+  return readRows(sheet, chooseInputs(sheet, preprocessing, width, warnings), preprocessing,
+                  std::nullopt, warnings, /*keepsDigits=*/true);
 }
 
 } // namespace voltaic::rt

@@ -15,10 +15,10 @@ Feed readTargets(Sheet &sheet, const Columns &targets, const schema::DatasetT &d
                  Warnings &warnings);
 
 /// For inference, reads `width` numbers a row into one array, and each id column into another.
-Rows readTableInputs(const std::filesystem::path &file, const schema::EncodingT &encoding,
+Rows readTableInputs(const std::filesystem::path &file, const schema::PreprocessingT &preprocessing,
                      int64_t width, Warnings &warnings);
 
 /// Looks a value up in an id column's vocabulary. An unseen one gets the next number.
-int32_t numberOfId(const schema::NumberingT &ids, const std::string &value);
+int32_t numberOfId(const schema::VocabularyT &ids, const std::string &value);
 
 } // namespace voltaic::rt

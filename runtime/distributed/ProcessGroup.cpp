@@ -194,7 +194,7 @@ void ProcessGroup::run(Call &call, std::span<const PendingBatch> batches) {
   if (trains(call)) {
     bindBatch(call, *batches.front().rows, batches.front().members);
     // A short batch with too few rows to shard has no shard entry, and each rank takes it whole.
-    if (call.entry().rows_in_share > 0) {
+    if (call.entry().rows_in_shard > 0) {
       ShardedStep &step = steps.try_emplace(&call, device.artifact(), call, mpi).first->second;
       step.runShard(device);
       const auto start = std::chrono::steady_clock::now();

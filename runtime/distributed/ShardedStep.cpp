@@ -13,7 +13,7 @@ constexpr size_t kPieceOfTotals = 1 << 15;
 ShardedStep::ShardedStep(const Artifact &artifact, Call &update, const Mpi &mpi)
     : update(update), shard(artifact, schema::keyOf(update.entry()).shard()) {
   const schema::EntryT &own = shard.entry();
-  shard.set(Role::FirstRow, static_cast<double>(mpi.rank * own.rows_in_share));
+  shard.set(Role::FirstRow, static_cast<double>(mpi.rank * own.rows_in_shard));
   const auto require = [&](bool holds) {
     if (!holds)
       fail("{} has a damaged manifest; compile or copy it again", artifact.name());

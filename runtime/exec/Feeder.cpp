@@ -25,7 +25,7 @@ private:
 } // namespace
 
 std::unique_ptr<BatchQueue> Feeder::open(Call &call, BatchQueue::Receiver receiver) {
-  if (call.entry().rows_in_share > 0 && ranks() == 1)
+  if (call.entry().rows_in_shard > 0 && ranks() == 1)
     fail("{0} takes its steps only under `mpirun -n {1} voltaic-rt train`; for this, compile it "
          "without `--ranks`",
          device.artifact().name(), device.artifact().ranks());

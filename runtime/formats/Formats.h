@@ -13,9 +13,9 @@ Listing listGguf(const std::filesystem::path &file);
 Listing listSafetensors(const std::filesystem::path &file);
 
 Weights readSafetensors(const std::filesystem::path &file);
-/// Writes the file atomically. `encoding` is JSON for the metadata, and may be empty.
+/// Writes the file atomically. `preprocessing` is JSON for the metadata, and may be empty.
 void writeSafetensors(const std::filesystem::path &file, const Weights &weights,
-                      const std::string &encoding);
+                      const std::string &preprocessing);
 
 /// Returns the preprocessing in the file's metadata as JSON, or an empty string.
 std::string readSafetensorsPreprocessing(const std::filesystem::path &file);

@@ -19,7 +19,7 @@ using schema::DType;
 constexpr const char *kMetadata = "__metadata__";
 constexpr const char *kWeightsVersionKey = "voltaic_weights_version";
 constexpr const char *kWeightsVersion = "1";
-constexpr const char *kEncoding = "voltaic_encoding";
+constexpr const char *kPreprocessing = "voltaic_encoding";
 
 struct Entry {
   ListedTensor listed;
@@ -140,17 +140,17 @@ Weights readSafetensors(const std::filesystem::path &path) {
 std::string readSafetensorsPreprocessing(const std::filesystem::path &path) {
   File file(path, "rb");
   json metadata = readHeader(file)[kMetadata];
-  return metadata.is_object() && metadata[kEncoding].is_string()
-             ? metadata[kEncoding].get<std::string>()
+  return metadata.is_object() && metadata[kPreprocessing].is_string()
+             ? metadata[kPreprocessing].get<std::string>()
              : "";
 }
 
 void writeSafetensors(const std::filesystem::path &path, const Weights &weights,
-                      const std::string &encoding) {
+                      const std::string &preprocessing) {
   // transformers and accelerate refuse metadata that does not name a framework's layout.
   json header = {{kMetadata, {{"format", "pt"}, {kWeightsVersionKey, kWeightsVersion}}}};
-  if (!encoding.empty())
-    header[kMetadata][kEncoding] = encoding;
+  if (!preprocessing.empty())
+    header[kMetadata][kPreprocessing] = preprocessing;
   if (!maskedNames(weights).empty())
     header[kMetadata][kMasksVersionKey] = kMasksVersion;
   uint64_t offset = 0;

@@ -41,7 +41,7 @@ void BatchEntry::prepare(const Split &split) {
     entryFor(rest);
 }
 
-void BatchEntry::run(const Split &split, const schema::EncodingT &encoding) {
+void BatchEntry::run(const Split &split, const schema::PreprocessingT &preprocessing) {
   BatchOrder order(split, capacity, /*shuffled=*/false, 0);
   Sized *current = nullptr;
   for (int64_t batch = 0; batch < order.stepsPerEpoch(); ++batch) {
@@ -50,7 +50,7 @@ void BatchEntry::run(const Split &split, const schema::EncodingT &encoding) {
       if (current)
         current->queue->finish();
       current = &sized;
-      bindStatistics(sized.call, encoding);
+      bindStatistics(sized.call, preprocessing);
     }
     current->queue->submit(*split.rows, members);
   }

@@ -22,7 +22,7 @@ public:
   /// Throws at once if `run` would lack the code for the split's last batch.
   void prepare(const Split &split);
   /// The feeder must have been made for `split`.
-  void run(const Split &split, const schema::EncodingT &encoding);
+  void run(const Split &split, const schema::PreprocessingT &preprocessing);
 
 private:
   /// The entry for batches of one size.

@@ -88,7 +88,7 @@ SplitMetrics Evaluator::evaluate(const Split &split, std::string name) {
     if (!std::exchange(part.isSurveyed, true) && part.entry->pads())
       part.repeats = findRepeats(part.rows, call.entry(), batchCapacity(call), dedup);
     terms.assign(part.repeats ? call.entry().outputs.size() : 0, {});
-    part.entry->run(part.repeats ? part.repeats->distinct : part.rows, data.encoding);
+    part.entry->run(part.repeats ? part.repeats->distinct : part.rows, data.preprocessing);
     if (part.repeats)
       addRepeated(call, *part.repeats);
   }

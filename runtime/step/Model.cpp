@@ -45,7 +45,7 @@ Weights Model::weights() { return getWeights(*device); }
 
 std::vector<SplitMetrics> Model::evaluate(schema::DatasetT dataset,
                                           const SavedPreprocessing &saved) {
-  const schema::EncodingT chosen = choosePreprocessing(saved, &dataset);
+  const schema::PreprocessingT chosen = choosePreprocessing(saved, &dataset);
   if (dataset.kind == schema::DatasetKind::Table && chosen.ids.size() != dataset.id_cols.size())
     fail("the weights were trained with other `id_cols` than `{}` has", dataset.name);
   if (saved)
@@ -64,11 +64,11 @@ std::vector<Array> Model::infer(const Split &rows) {
 }
 
 int64_t Model::inferFile(const std::filesystem::path &input, const std::filesystem::path &output,
-                         const schema::EncodingT &encoding) {
+                         const schema::PreprocessingT &preprocessing) {
   Warnings warnings;
-  const Split rows = readInputFile(input, inputs(), encoding, warnings);
+  const Split rows = readInputFile(input, inputs(), preprocessing, warnings);
   std::ranges::for_each(warnings, warn);
-  writePredictions(output, infer(rows), encoding.labels);
+  writePredictions(output, infer(rows), preprocessing.labels);
   return rows.size();
 }
 

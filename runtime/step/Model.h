@@ -30,7 +30,7 @@ public:
   std::vector<Array> infer(const Split &rows);
   /// Returns the number of predictions.
   int64_t inferFile(const std::filesystem::path &input, const std::filesystem::path &output,
-                    const schema::EncodingT &encoding);
+                    const schema::PreprocessingT &preprocessing);
 
   /// The results of the entry `compute`, in order.
   std::vector<Array> compute();

@@ -54,7 +54,7 @@ Stepper::Stepper(Feeder &feeder, const Data &data, const schema::ProgramT &progr
     Bucket &bucket =
         buckets.emplace_back(Bucket{part.split.rows.get(), {device.artifact(), key, shortRows}});
     for (Call &call : bucket.calls.calls) {
-      bindStatistics(call, data.encoding);
+      bindStatistics(call, data.preprocessing);
       queues[&call] = feeder.open(call, std::bind_front(&Stepper::receive, this));
     }
     if (shortRows > 0)

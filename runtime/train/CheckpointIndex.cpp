@@ -26,13 +26,14 @@ Identity identityOf(const schema::CheckpointT &index) {
 }
 
 schema::CheckpointT makeCheckpointIndex(const schema::ManifestT &manifest, const Identity &identity,
-                                        const schema::EncodingT &encoding, const TrainState &state,
-                                        const schema::LoopStateT &loop, const Weights &best) {
+                                        const schema::PreprocessingT &preprocessing,
+                                        const TrainState &state, const schema::LoopStateT &loop,
+                                        const Weights &best) {
   schema::CheckpointT index;
   index.model = manifest.program->model;
   index.release = manifest.compiler_version;
   index.total_steps = state.totalSteps;
-  index.encoding = preprocessingToText(encoding);
+  index.preprocessing = preprocessingToText(preprocessing);
   for (const auto &[name, value] : identity.facts)
     append(index.identity) = {{}, name, value};
   for (const auto &[name, value] : identity.settings)

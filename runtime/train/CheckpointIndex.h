@@ -14,7 +14,8 @@ Identity identityOf(const schema::CheckpointT &index);
 
 /// Describes a checkpoint of the manifest's state at that step. `best` is early stopping's copy.
 schema::CheckpointT makeCheckpointIndex(const schema::ManifestT &manifest, const Identity &identity,
-                                        const schema::EncodingT &encoding, const TrainState &state,
+                                        const schema::PreprocessingT &preprocessing,
+                                        const TrainState &state,
                                         const schema::LoopStateT &loop = {},
                                         const Weights &best = {});
 

@@ -13,7 +13,7 @@ std::string bytesOf(T value) {
   return {reinterpret_cast<const char *>(&value), sizeof value};
 }
 
-/// As much of the protocol buffer encoding as an event needs.
+/// As much of the protocol buffer preprocessing as an event needs.
 class Message {
 public:
   Message &integer(int field, uint64_t value) { return add(field, Wire::Varint, varint(value)); }

@@ -20,13 +20,13 @@ std::filesystem::path findLoaded(const schema::LoadT &load, const Artifact &arti
 }
 
 /// Serializes the part of the preprocessing that the compiled code depends on.
-std::string outlineOf(const schema::EncodingT &full) {
-  schema::EncodingT outline;
+std::string outlineOf(const schema::PreprocessingT &full) {
+  schema::PreprocessingT outline;
   outline.input_names = full.input_names;
   outline.labels = full.labels;
   outline.characters = full.characters;
   outline.words = full.words;
-  outline.ids = schema::EncodingT(full).ids;
+  outline.ids = schema::PreprocessingT(full).ids;
   outline.raw_inputs = full.statistics.empty();
   return preprocessingToText(outline);
 }
@@ -46,18 +46,20 @@ void readLoad(const schema::LoadT &load, const std::filesystem::path &file,
     if (const auto place = places.find(tensor.name); place != places.end())
       start.weights.emplace_back(std::move(tensor)).name = place->second;
 
-  schema::EncodingT saved = readPreprocessing(file).value_or(schema::EncodingT());
+  schema::PreprocessingT saved = readPreprocessing(file).value_or(schema::PreprocessingT());
   if (load.is_whole) {
-    start.encoding = std::move(saved);
+    start.preprocessing = std::move(saved);
     return;
   }
-  if (outlineOf(saved) != outlineOf(load.encoding ? *load.encoding : schema::EncodingT()))
+  if (outlineOf(saved) !=
+      outlineOf(load.preprocessing ? *load.preprocessing : schema::PreprocessingT()))
     fail("{} has other columns, numberings or statistics than the library was compiled for; "
          "compile it again with that file in its place",
          file.string());
   if (!load.gives_statistics || saved.statistics.empty())
     return;
-  schema::EncodingT &all = start.encoding ? *start.encoding : start.encoding.emplace();
+  schema::PreprocessingT &all =
+      start.preprocessing ? *start.preprocessing : start.preprocessing.emplace();
   all.statistics = std::move(saved.statistics);
 }
 
@@ -103,12 +105,12 @@ schema::ProgramT withPreprocessingOfRun(schema::ProgramT program, const RunFiles
   std::error_code absent;
   // A later `train` may have inherited the vocabularies of an earlier one.
   const bool hadWeights = std::filesystem::exists(files.startFile(), absent);
-  if (!dataset.encoding || (!dataset.standardize && !hadWeights))
+  if (!dataset.preprocessing || (!dataset.standardize && !hadWeights))
     return program;
   for (const int64_t step : files.checkpointSteps()) {
     try {
-      schema::EncodingT begun =
-          readPreprocessing(files.checkpointFile(step)).value_or(schema::EncodingT());
+      schema::PreprocessingT begun =
+          readPreprocessing(files.checkpointFile(step)).value_or(schema::PreprocessingT());
       schema::DatasetT adopted = dataset;
       if (hadWeights)
         adoptVocabularies(adopted, begun);

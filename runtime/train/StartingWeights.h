@@ -14,7 +14,7 @@ Weights readSoundWeights(const std::filesystem::path &file, const schema::Manife
 /// What the script gives the model before its `train`.
 struct StartingWeights {
   Weights weights;
-  SavedPreprocessing encoding;
+  SavedPreprocessing preprocessing;
   /// The weights whose values could not be loaded, and a message that says why.
   std::vector<std::string> lacking;
   std::string reason;

@@ -141,7 +141,7 @@ private:
   void begin() {
     const bool resumes = writer.savedStep >= 0;
     if (!resumes && !trainer.start.empty())
-      writeWeights(folder.startFile(), trainer.start, trainer.data.encoding);
+      writeWeights(folder.startFile(), trainer.start, trainer.data.preprocessing);
     folder.rewind(writer.savedStep, loop.metrics_bytes);
     // A run that is made longer is no longer described by its final weights.
     if (!trainer.complete())
@@ -306,7 +306,7 @@ private:
     result.totalSteps = state.totalSteps;
     result.folder = folder.path();
     result.isReproducible = trainer.identity.valueOf(Identity::kKernels).empty();
-    result.encoding = trainer.data.encoding;
+    result.preprocessing = trainer.data.preprocessing;
     if (trainer.group)
       progress.line(fmt::format("rank 0 spent {:.3g} s exchanging with the others",
                                 trainer.group->exchangeTime.count()));
@@ -325,7 +325,7 @@ private:
     result.fingerprint = fingerprint(result.weights);
     folder.requireInPlace();
     if (result.complete())
-      writeWeights(folder.weightsFile(), result.weights, result.encoding);
+      writeWeights(folder.weightsFile(), result.weights, result.preprocessing);
     manifest.setMetrics(result.metrics);
     manifest.setCheckpointTime(writer.stalled);
     writer.writeManifest(statusName(result.outcome), result.step, result.fingerprint);

@@ -53,7 +53,7 @@ struct TrainResult {
   /// The latest values for each split; with early stopping, those of the weights restored.
   std::vector<SplitMetrics> metrics;
   Weights weights;
-  schema::EncodingT encoding;
+  schema::PreprocessingT preprocessing;
   std::string fingerprint;
   /// This is false with oneDNN's kernels, whose bits depend on the processor and the threads.
   bool isReproducible = true;

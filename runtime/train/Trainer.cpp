@@ -81,8 +81,8 @@ schema::CheckpointT Trainer::describe() {
   loop.means.clear();
   for (const MetricSums::Mean &mean : stepper.sums->means)
     append(loop.means) = {{}, mean.name, mean.sum, mean.weight};
-  return makeCheckpointIndex(device->artifact().manifest(), identity, data.encoding, stepper.state,
-                             loop, bestWeights);
+  return makeCheckpointIndex(device->artifact().manifest(), identity, data.preprocessing,
+                             stepper.state, loop, bestWeights);
 }
 
 Tensor Trainer::tensorAt(size_t position) {

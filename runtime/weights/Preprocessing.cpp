@@ -17,9 +17,9 @@
 namespace voltaic::rt {
 namespace {
 
-Json idsToJson(const schema::EncodingT &encoding) {
+Json idsToJson(const schema::PreprocessingT &preprocessing) {
   Json all = Json::array();
-  for (const auto &ids : encoding.ids)
+  for (const auto &ids : preprocessing.ids)
     all.push_back({{"column", ids->column}, {"place", ids->place}, {"values", ids->values}});
   return all;
 }
@@ -33,60 +33,61 @@ int64_t countOf(const SortedJson &number) {
                                                                             : -1;
 }
 
-schema::EncodingT fromJson(const SortedJson &json) {
-  schema::EncodingT encoding;
+schema::PreprocessingT fromJson(const SortedJson &json) {
+  schema::PreprocessingT preprocessing;
   const auto read = [&](const char *name, auto &field) {
     if (json.contains(name))
       json.at(name).get_to(field);
   };
-  read("input_names", encoding.input_names);
-  read("target_names", encoding.target_names);
-  read("labels", encoding.labels);
-  read("characters", encoding.characters);
-  read("words", encoding.words);
-  read("column_uses", encoding.column_uses);
-  read("raw_inputs", encoding.raw_inputs);
-  read("initial", encoding.initial);
-  encoding.window = countOf(json.value("window", SortedJson(0U)));
+  read("input_names", preprocessing.input_names);
+  read("target_names", preprocessing.target_names);
+  read("labels", preprocessing.labels);
+  read("characters", preprocessing.characters);
+  read("words", preprocessing.words);
+  read("column_uses", preprocessing.column_uses);
+  read("raw_inputs", preprocessing.raw_inputs);
+  read("initial", preprocessing.initial);
+  preprocessing.window = countOf(json.value("window", SortedJson(0U)));
   for (const SortedJson &item : json.value("ids", SortedJson::array())) {
-    auto &ids = *encoding.ids.emplace_back(std::make_unique<schema::NumberingT>());
+    auto &ids = *preprocessing.ids.emplace_back(std::make_unique<schema::VocabularyT>());
     item.at("column").get_to(ids.column);
     ids.place = countOf(item.at("place"));
     item.at("values").get_to(ids.values);
   }
   for (const SortedJson &item : json.value("statistics", SortedJson::array())) {
-    auto &statistics = *encoding.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
+    auto &statistics =
+        *preprocessing.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
     item.at("mean").get_to(statistics.mean);
     item.at("deviation").get_to(statistics.deviation);
     statistics.offset = item.value("offset", std::vector<float>());
     if (item.contains("axis"))
       statistics.axis = countOf(item.at("axis")) < 0 ? INT32_MAX : countOf(item.at("axis"));
   }
-  return encoding;
+  return preprocessing;
 }
 
 /// Whether training could have produced this preprocessing.
-bool isPossible(const schema::EncodingT &encoding) {
+bool isPossible(const schema::PreprocessingT &preprocessing) {
   std::set<int64_t> places;
-  for (const auto &ids : encoding.ids)
+  for (const auto &ids : preprocessing.ids)
     if (ids->place < 0 || !places.insert(ids->place).second)
       return false;
   const auto isFinite = [](float number) { return std::isfinite(number); };
-  for (const auto &input : encoding.statistics)
+  for (const auto &input : preprocessing.statistics)
     if (!std::ranges::all_of(input->mean, isFinite) ||
         !std::ranges::all_of(input->offset, isFinite) || input->axis == INT32_MAX ||
         (!input->offset.empty() && input->offset.size() != input->mean.size()) ||
         !std::ranges::all_of(input->deviation,
                              [](float size) { return std::isnormal(size) && size > 0; }))
       return false;
-  return encoding.window >= 0;
+  return preprocessing.window >= 0;
 }
 
 } // namespace
 
-std::string preprocessingToText(const schema::EncodingT &encoding) {
+std::string preprocessingToText(const schema::PreprocessingT &preprocessing) {
   Json statistics = Json::array();
-  for (const auto &input : encoding.statistics) {
+  for (const auto &input : preprocessing.statistics) {
     Json item = {{"mean", input->mean}, {"deviation", input->deviation}};
     if (input->axis >= 0)
       item["axis"] = input->axis;
@@ -99,20 +100,20 @@ std::string preprocessingToText(const schema::EncodingT &encoding) {
     if (!field.empty())
       json[name] = std::move(field);
   };
-  write("input_names", encoding.input_names);
-  write("target_names", encoding.target_names);
-  write("labels", encoding.labels);
-  write("characters", encoding.characters);
-  write("words", encoding.words);
-  write("ids", idsToJson(encoding));
+  write("input_names", preprocessing.input_names);
+  write("target_names", preprocessing.target_names);
+  write("labels", preprocessing.labels);
+  write("characters", preprocessing.characters);
+  write("words", preprocessing.words);
+  write("ids", idsToJson(preprocessing));
   write("statistics", statistics);
-  if (encoding.window > 0)
-    json["window"] = encoding.window;
-  if (!encoding.column_uses.empty())
-    json["column_uses"] = encoding.column_uses;
-  if (encoding.raw_inputs)
+  if (preprocessing.window > 0)
+    json["window"] = preprocessing.window;
+  if (!preprocessing.column_uses.empty())
+    json["column_uses"] = preprocessing.column_uses;
+  if (preprocessing.raw_inputs)
     json["raw_inputs"] = true;
-  if (encoding.initial)
+  if (preprocessing.initial)
     json["initial"] = true;
   return json.empty() ? "" : toText(json);
 }
@@ -121,7 +122,7 @@ SavedPreprocessing readPreprocessing(const std::filesystem::path &path) {
   const std::filesystem::path file = weightFilesOf(path).front();
   if (startsWith(file, kVoltMagic) || startsWith(file, kGgufMagic))
     return std::nullopt;
-  return preprocessingFromText(isCheckpoint(file) ? readCheckpointIndex(file).encoding
+  return preprocessingFromText(isCheckpoint(file) ? readCheckpointIndex(file).preprocessing
                                                   : readSafetensorsPreprocessing(file),
                                file);
 }
@@ -142,19 +143,19 @@ SavedPreprocessing preprocessingFromText(const std::string &text,
   return saved;
 }
 
-schema::EncodingT choosePreprocessing(const SavedPreprocessing &saved,
-                                      const schema::DatasetT *dataset) {
-  schema::EncodingT known = saved.value_or(schema::EncodingT());
+schema::PreprocessingT choosePreprocessing(const SavedPreprocessing &saved,
+                                           const schema::DatasetT *dataset) {
+  schema::PreprocessingT known = saved.value_or(schema::PreprocessingT());
   if (dataset && dataset->standardize && known.statistics.empty() && !takesRawInputs(known))
     fail("`{}` is standardized, but the weights have no statistics; they get them by training on "
          "it, for which `epochs 0` is enough",
          dataset->name);
   known.raw_inputs = known.initial = false;
   if (dataset && preprocessingToText(known).empty())
-    known = schema::encodingOf(*dataset);
+    known = schema::preprocessingOf(*dataset);
   // The first release did not save the places of the columns.
   if (dataset && known.column_uses.empty() &&
-      known.input_names == schema::encodingOf(*dataset).input_names)
+      known.input_names == schema::preprocessingOf(*dataset).input_names)
     known.column_uses = usesOf(*dataset);
   return known;
 }

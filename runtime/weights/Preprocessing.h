@@ -1,5 +1,5 @@
 // A model's preprocessing: the vocabularies, column names and statistics that are saved with its
-// weights. The schema calls it `Encoding`.
+// weights.
 #pragma once
 
 #include "schema/manifest_generated.h"
@@ -9,10 +9,10 @@
 
 namespace voltaic::rt {
 
-using SavedPreprocessing = std::optional<schema::EncodingT>;
+using SavedPreprocessing = std::optional<schema::PreprocessingT>;
 
 /// Serializes to JSON. An empty preprocessing gives an empty string.
-std::string preprocessingToText(const schema::EncodingT &encoding);
+std::string preprocessingToText(const schema::PreprocessingT &preprocessing);
 
 /// Parses that JSON. Throws, naming `file`, if the text is damaged.
 SavedPreprocessing preprocessingFromText(const std::string &text,
@@ -22,7 +22,7 @@ SavedPreprocessing preprocessingFromText(const std::string &text,
 SavedPreprocessing readPreprocessing(const std::filesystem::path &file);
 
 /// Returns the preprocessing for weights that came with `saved`: that, or else the dataset's.
-schema::EncodingT choosePreprocessing(const SavedPreprocessing &saved,
-                                      const schema::DatasetT *dataset);
+schema::PreprocessingT choosePreprocessing(const SavedPreprocessing &saved,
+                                           const schema::DatasetT *dataset);
 
 } // namespace voltaic::rt

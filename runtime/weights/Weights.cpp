@@ -78,8 +78,8 @@ Weights readWeights(const std::filesystem::path &file, const schema::ManifestT &
 }
 
 void writeWeights(const std::filesystem::path &file, const Weights &weights,
-                  const schema::EncodingT &encoding) {
-  writeSafetensors(file, weights, preprocessingToText(encoding));
+                  const schema::PreprocessingT &preprocessing) {
+  writeSafetensors(file, weights, preprocessingToText(preprocessing));
 }
 
 std::string findNan(const Weights &weights) {

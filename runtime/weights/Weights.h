@@ -22,9 +22,9 @@ std::string findNan(const Weights &weights);
 /// Whether the file begins as a safetensors file, a GGUF file or one of Volta's does.
 bool isWeightsFile(const std::filesystem::path &file);
 
-/// Writes safetensors, atomically, with `encoding` in the metadata.
+/// Writes safetensors, atomically, with `preprocessing` in the metadata.
 void writeWeights(const std::filesystem::path &file, const Weights &weights,
-                  const schema::EncodingT &encoding = {});
+                  const schema::PreprocessingT &preprocessing = {});
 
 /// SHA-256 of the names, shapes and values, in hexadecimal.
 std::string fingerprint(const Weights &weights);

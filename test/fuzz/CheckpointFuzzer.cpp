@@ -45,7 +45,7 @@ std::string seed(bool stoppedEarly) {
   add(index.loop->means).name = "loss";
   add(index.loop->latest).value = 0.5;
   if (!stoppedEarly)
-    index.encoding = rt::preprocessingToText(sampleEncoding());
+    index.preprocessing = rt::preprocessingToText(samplePreprocessing());
   const rt::Weights tensors = sampleWeights();
   for (const rt::Tensor &tensor : tensors) {
     schema::StoredTensorT &stored = add(index.tensors);

@@ -31,10 +31,10 @@ bool acceptsFile(std::string_view bytes) {
 } // namespace
 
 std::vector<std::string> seeds() {
-  const MemoryFile tensors, encoding;
+  const MemoryFile tensors, preprocessing;
   rt::writeWeights(tensors.path, sampleWeights());
-  rt::writeWeights(encoding.path, {}, sampleEncoding());
-  return {tensors.content(), encoding.content()};
+  rt::writeWeights(preprocessing.path, {}, samplePreprocessing());
+  return {tensors.content(), preprocessing.content()};
 }
 
 bool accepts(std::string_view bytes) {

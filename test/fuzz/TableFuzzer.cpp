@@ -7,12 +7,12 @@ namespace {
 
 /// Reads the file as `infer` does, for a model of the columns `a` and `b` in `id,a,b,y`.
 std::vector<int64_t> linesOfRows(const std::filesystem::path &file, rt::Sheet::Content content) {
-  schema::EncodingT encoding;
-  encoding.input_names = {"a", "b"};
-  encoding.column_uses = "-iit";
+  schema::PreprocessingT preprocessing;
+  preprocessing.input_names = {"a", "b"};
+  preprocessing.column_uses = "-iit";
   rt::Warnings warnings;
-  rt::Sheet sheet(file, encoding.input_names, warnings, content);
-  const rt::Layout layout = rt::chooseInputs(sheet, encoding, 2, warnings);
+  rt::Sheet sheet(file, preprocessing.input_names, warnings, content);
+  const rt::Layout layout = rt::chooseInputs(sheet, preprocessing, 2, warnings);
   require(layout.inputs.size() == 2 && layout.inputs[0] != layout.inputs[1] &&
               std::ranges::max(layout.inputs) < sheet.columns(),
           "each input has a column of its own");

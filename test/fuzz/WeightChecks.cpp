@@ -7,21 +7,22 @@
 
 namespace voltaic::fuzz {
 
-schema::EncodingT sampleEncoding() {
-  schema::EncodingT encoding;
-  encoding.input_names = {"x", "user"};
-  encoding.target_names = {"y"};
-  encoding.labels = {"no", "yes"};
-  encoding.characters = {"\n", "é"};
-  encoding.window = 2;
-  auto &ids = *encoding.ids.emplace_back(std::make_unique<schema::NumberingT>());
+schema::PreprocessingT samplePreprocessing() {
+  schema::PreprocessingT preprocessing;
+  preprocessing.input_names = {"x", "user"};
+  preprocessing.target_names = {"y"};
+  preprocessing.labels = {"no", "yes"};
+  preprocessing.characters = {"\n", "é"};
+  preprocessing.window = 2;
+  auto &ids = *preprocessing.ids.emplace_back(std::make_unique<schema::VocabularyT>());
   ids.column = "user";
   ids.place = 1;
   ids.values = {"7", "ann"};
-  auto &statistics = *encoding.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
+  auto &statistics =
+      *preprocessing.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
   statistics.mean = {-0.5F};
   statistics.deviation = {3e10F};
-  return encoding;
+  return preprocessing;
 }
 
 rt::Weights sampleWeights() {
@@ -38,13 +39,13 @@ bool acceptsWeights(const MemoryFile &file, rt::Weights weights) {
   if (!saved)
     return false;
 
-  const schema::EncodingT encoding = saved->value_or(schema::EncodingT());
+  const schema::PreprocessingT preprocessing = saved->value_or(schema::PreprocessingT());
   const MemoryFile copy;
-  rt::writeWeights(copy.path, {}, encoding);
+  rt::writeWeights(copy.path, {}, preprocessing);
   // As text, because the generated `==` compares the addresses of nested tables.
-  require(rt::preprocessingToText(rt::readPreprocessing(copy.path).value_or(schema::EncodingT())) ==
-              rt::preprocessingToText(encoding),
-          "the encoding survives being saved");
+  require(rt::preprocessingToText(rt::readPreprocessing(copy.path).value_or(
+              schema::PreprocessingT())) == rt::preprocessingToText(preprocessing),
+          "the preprocessing survives being saved");
   return true;
 }
 

@@ -85,8 +85,8 @@ ExitCode runTrain(const Arguments &arguments) {
   Loaded loaded(arguments);
   loaded.dataset();
   const StartingWeights start = startOf(loaded, arguments.weights);
-  if (start.encoding)
-    adoptPreprocessing(*loaded.program.dataset, *start.encoding);
+  if (start.preprocessing)
+    adoptPreprocessing(*loaded.program.dataset, *start.preprocessing);
   const TrainResult result = train(loaded.artifact, loaded.program, arguments.run, start.weights);
   printResult(result, arguments.json);
   return result.outcome == Outcome::Interrupted ? kFailure : kSuccess;
@@ -119,7 +119,7 @@ ExitCode runInfer(const Arguments &arguments) {
   const Loaded loaded(arguments);
   checkOutput(arguments, loaded);
   const auto &embedded = loaded.program.embedded;
-  if (arguments.weights.empty() && !(embedded && embedded->encoding))
+  if (arguments.weights.empty() && !(embedded && embedded->preprocessing))
     fail<UsageError>("--weights is required, since {} was compiled without any",
                      arguments.artifact);
   if (arguments.weights.empty() && embedded->rounds_inputs)
@@ -128,7 +128,7 @@ ExitCode runInfer(const Arguments &arguments) {
                      arguments.artifact);
   const int64_t rows = loaded.model(arguments)->inferFile(
       arguments.input, arguments.output,
-      arguments.weights.empty() ? *embedded->encoding
+      arguments.weights.empty() ? *embedded->preprocessing
                                 : choosePreprocessing(readPreprocessing(arguments.weights),
                                                       loaded.program.dataset.get()));
   if (arguments.json)

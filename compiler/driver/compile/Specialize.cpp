@@ -56,7 +56,7 @@ LoweredProgram withEmbedded(const LoweredProgram &lowered, const fs::path &file)
   const rt::Weights weights = readAllWeights(lowered, file);
   if (const std::string name = rt::findNan(weights); !name.empty())
     rt::fail("`{}` in {} holds NaN; use the weights of an earlier checkpoint", name, file.string());
-  schema::EncodingT preprocessing =
+  schema::PreprocessingT preprocessing =
       rt::choosePreprocessing(rt::readPreprocessing(file), lowered.program.dataset.get());
   rt::checkStatistics(lowered.inputs, preprocessing);
 
@@ -75,8 +75,8 @@ LoweredProgram withEmbedded(const LoweredProgram &lowered, const fs::path &file)
   embedded.program.embedded->rounds_inputs = rt::hasOffsets(preprocessing);
   preprocessing.statistics.clear();
   embedded.program.embedded->fingerprint = rt::fingerprint(weights);
-  embedded.program.embedded->encoding =
-      std::make_unique<schema::EncodingT>(std::move(preprocessing));
+  embedded.program.embedded->preprocessing =
+      std::make_unique<schema::PreprocessingT>(std::move(preprocessing));
   return embedded;
 }
 

@@ -85,7 +85,7 @@ schema::ProgramT CompilationUnit::withRecipe(const LoweredProgram &lowered) cons
                   link.file->text());
   for (const frontend::Override &entry : options.overrides)
     rt::addOverride(*program.recipe, entry.name, entry.value);
-  for (const schema::EncodingT &preprocessing : evaluated.loadedPreprocessing)
+  for (const schema::PreprocessingT &preprocessing : evaluated.loadedPreprocessing)
     program.recipe->loaded.push_back(rt::preprocessingToText(preprocessing));
   return program;
 }

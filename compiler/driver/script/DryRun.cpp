@@ -105,7 +105,7 @@ private:
   }
 
   /// Returns nothing if the preprocessing depends on a file that the script has yet to make.
-  std::optional<schema::EncodingT> preprocessingOf(const Statement &statement) const {
+  std::optional<schema::PreprocessingT> preprocessingOf(const Statement &statement) const {
     if (statement.preprocessing.statisticsFrom >= 0 &&
         statement.preprocessing.known.statistics.empty())
       return std::nullopt;
@@ -142,7 +142,7 @@ private:
   /// The ids of the weights that a `train` or a `load` has set.
   std::set<int64_t> initialized;
   /// The preprocessing that the script has saved with the weights in each file.
-  std::map<fs::path, schema::EncodingT> saved;
+  std::map<fs::path, schema::PreprocessingT> saved;
   std::set<fs::path> written, loaded, wasRead;
 };
 

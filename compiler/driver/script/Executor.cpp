@@ -104,7 +104,7 @@ private:
       return;
     }
     store.put(lowered, std::move(trained.weights));
-    store.noteTraining(lowered, std::move(trained.encoding));
+    store.noteTraining(lowered, std::move(trained.preprocessing));
   }
 
   void execute(const action::Save &save, const Statement &statement) {
@@ -114,7 +114,7 @@ private:
     rt::Weights weights = store.weightsOf(lowered);
     if (!store.hasAllOf(lowered))
       weights = modelOf(compile(withMasks(lowered, weights)), lowered, weights)->weights();
-    schema::EncodingT preprocessing = store.savedPreprocessing(statement);
+    schema::PreprocessingT preprocessing = store.savedPreprocessing(statement);
     preprocessing.initial = store.isInitial(lowered);
     rt::writeWeights(path, weights, preprocessing);
     log.progress("saved {} to {}", lowered.program.model, path);
@@ -124,7 +124,7 @@ private:
     const LoweredProgram &lowered = *statement.program;
     const std::string path = pathToRead(load.path);
     store.put(lowered, rt::readSoundWeights(path, manifestOf(lowered)));
-    store.noteLoad(lowered, rt::readPreprocessing(path).value_or(schema::EncodingT()));
+    store.noteLoad(lowered, rt::readPreprocessing(path).value_or(schema::PreprocessingT()));
   }
 
   void execute(const action::InferRows &infer, const Statement &statement) {
@@ -152,7 +152,7 @@ private:
 
   void execute(const action::Generate &generate, const Statement &statement) {
     const LoweredProgram &lowered = *statement.program;
-    const schema::EncodingT preprocessing = store.inputPreprocessing(statement);
+    const schema::PreprocessingT preprocessing = store.inputPreprocessing(statement);
     const std::vector<int32_t> prompt =
         promptTokens(generate, preprocessing, *lowered.program.dataset);
     const auto sampler = modelToInfer(lowered);

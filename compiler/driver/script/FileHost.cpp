@@ -27,7 +27,8 @@ int64_t FileHost::countInputRows(const LoweredProgram &lowered, const std::strin
   try {
     rt::Warnings unshown;
     return rt::readInputFile(file, lowered.inputs,
-                             dataset ? schema::encodingOf(*dataset) : schema::EncodingT(), unshown)
+                             dataset ? schema::preprocessingOf(*dataset) : schema::PreprocessingT(),
+                             unshown)
         .size();
   } catch (const rt::Error &) {
     // The script may have yet to write the file. Any other fault is reported when it is read again.
@@ -35,12 +36,12 @@ int64_t FileHost::countInputRows(const LoweredProgram &lowered, const std::strin
   }
 }
 
-std::optional<schema::EncodingT> FileHost::preprocessingIn(const std::string &file, size_t) {
+std::optional<schema::PreprocessingT> FileHost::preprocessingIn(const std::string &file, size_t) {
   // Reading a pipe would empty it.
   if (std::error_code absent; fs::is_other(file, absent))
     return std::nullopt;
   try {
-    return rt::readPreprocessing(file).value_or(schema::EncodingT());
+    return rt::readPreprocessing(file).value_or(schema::PreprocessingT());
   } catch (const std::runtime_error &) {
     // Training may have yet to write the file. Any other fault is reported when it is read again.
     return std::nullopt;

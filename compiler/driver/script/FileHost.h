@@ -14,7 +14,8 @@ public:
                                     const frontend::DatasetHints &hints) override;
   int64_t countClasses(const frontend::LoweredProgram &lowered) override;
   int64_t countInputRows(const frontend::LoweredProgram &lowered, const std::string &file) override;
-  std::optional<schema::EncodingT> preprocessingIn(const std::string &file, size_t index) override;
+  std::optional<schema::PreprocessingT> preprocessingIn(const std::string &file,
+                                                        size_t index) override;
 
 private:
   bool isOfFirstRelease;

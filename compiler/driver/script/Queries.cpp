@@ -70,7 +70,7 @@ void listLoads(const frontend::Script &script, const LoweredProgram &compiled, b
   }
   for (auto &[index, names] : places) {
     const LoweredProgram &loaded = *writers[index]->program;
-    const schema::EncodingT &preprocessing = writers[index]->preprocessing.known;
+    const schema::PreprocessingT &preprocessing = writers[index]->preprocessing.known;
     const std::string &path = writers[index]->as<action::Load>()->path;
     schema::LoadT &load = *program.loads.emplace_back(std::make_unique<schema::LoadT>());
     load.file = script.loadedPaths.at(path);
@@ -86,7 +86,7 @@ void listLoads(const frontend::Script &script, const LoweredProgram &compiled, b
     load.gives_statistics = compiled.program.training ? std::cmp_equal(statisticsFrom, index)
                                                       : !preprocessing.statistics.empty();
     if (!load.is_whole)
-      load.encoding = std::make_unique<schema::EncodingT>(preprocessing);
+      load.preprocessing = std::make_unique<schema::PreprocessingT>(preprocessing);
   }
 }
 

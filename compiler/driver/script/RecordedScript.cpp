@@ -66,12 +66,12 @@ std::vector<std::string> RecordedScript::describe(schema::DatasetT &dataset,
   return {};
 }
 
-std::optional<schema::EncodingT> RecordedScript::preprocessingIn(const std::string &,
-                                                                 size_t index) {
+std::optional<schema::PreprocessingT> RecordedScript::preprocessingIn(const std::string &,
+                                                                      size_t index) {
   const std::vector<std::string> &texts = run.recipe->loaded;
   return rt::preprocessingFromText(index < texts.size() ? texts[index] : "",
                                    run.files.manifestFile())
-      .value_or(schema::EncodingT());
+      .value_or(schema::PreprocessingT());
 }
 
 fs::path RecordedScript::find(const fs::path &path, bool isNamedSet) const {

@@ -22,7 +22,8 @@ public:
 private:
   std::vector<std::string> describe(schema::DatasetT &dataset,
                                     const frontend::DatasetHints &hints) override;
-  std::optional<schema::EncodingT> preprocessingIn(const std::string &file, size_t index) override;
+  std::optional<schema::PreprocessingT> preprocessingIn(const std::string &file,
+                                                        size_t index) override;
   fs::path find(const fs::path &path, bool isNamedSet) const;
 
   const RunRecord &run;

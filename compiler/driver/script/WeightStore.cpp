@@ -45,18 +45,18 @@ rt::Tensor WeightStore::statisticsFor(const frontend::StatisticsTensor &wanted) 
   return rt::Tensor::of(wanted.name, schema::DType::F32, wanted.shape, values);
 }
 
-schema::EncodingT WeightStore::savedPreprocessing(const Statement &statement) const {
+schema::PreprocessingT WeightStore::savedPreprocessing(const Statement &statement) const {
   const frontend::ModelPreprocessing &current = statement.preprocessing;
   if (current.allFrom >= 0)
     return history.at(current.allFrom).value_or(current.known);
-  schema::EncodingT preprocessing = current.known;
+  schema::PreprocessingT preprocessing = current.known;
   if (current.statisticsFrom >= 0)
     preprocessing.statistics =
         history.at(current.statisticsFrom).value_or(current.known).statistics;
   return preprocessing;
 }
 
-schema::EncodingT WeightStore::inputPreprocessing(const Statement &statement) const {
+schema::PreprocessingT WeightStore::inputPreprocessing(const Statement &statement) const {
   return rt::choosePreprocessing(savedPreprocessing(statement),
                                  statement.program->program.dataset.get());
 }
@@ -96,9 +96,9 @@ void WeightStore::put(const LoweredProgram &lowered, rt::Weights weights) {
 }
 
 std::vector<int32_t> promptTokens(const action::Generate &generation,
-                                  const schema::EncodingT &preprocessing,
+                                  const schema::PreprocessingT &preprocessing,
                                   const schema::DatasetT &dataset) {
-  const size_t characters = schema::encodingOf(dataset).characters.size();
+  const size_t characters = schema::preprocessingOf(dataset).characters.size();
   const size_t vocabulary = characters > 0 ? characters : dataset.num_classes;
   if (!preprocessing.characters.empty() && preprocessing.characters.size() != vocabulary)
     rt::fail("the weights know {} characters, but the dataset has {}",

@@ -18,9 +18,9 @@ public:
   void put(const LoweredProgram &lowered, rt::Weights weights);
 
   /// Returns the preprocessing that belongs to the weights of the statement's model.
-  schema::EncodingT savedPreprocessing(const Statement &statement) const;
+  schema::PreprocessingT savedPreprocessing(const Statement &statement) const;
   /// Returns the preprocessing with which the statement reads its model's inputs.
-  schema::EncodingT inputPreprocessing(const Statement &statement) const;
+  schema::PreprocessingT inputPreprocessing(const Statement &statement) const;
 
   /// One of these must be called for each `train` and each `load`, in order. A dry run may not
   /// know the preprocessing.
@@ -40,7 +40,7 @@ private:
 
 /// Returns the tokens that generation starts from. An empty prompt stands for token 0.
 std::vector<int32_t> promptTokens(const action::Generate &generation,
-                                  const schema::EncodingT &preprocessing,
+                                  const schema::PreprocessingT &preprocessing,
                                   const schema::DatasetT &dataset);
 
 } // namespace voltaic::driver

@@ -36,7 +36,7 @@ public:
     for (const Task &task : tasks) {
       schema::GpuCommandT &command =
           *commands.emplace_back(std::make_unique<schema::GpuCommandT>());
-      command.turns = task.iterations;
+      command.iterations = task.iterations;
       if (task.isLoop())
         command.body = emit(task.body, depth + 1);
       else

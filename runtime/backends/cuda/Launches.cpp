@@ -14,7 +14,7 @@ double countLaunches(const Commands &commands) {
   double count = 0;
   for (const auto &command : commands)
     count += command->kernel.empty()
-                 ? static_cast<double>(command->turns) * countLaunches(command->body)
+                 ? static_cast<double>(command->iterations) * countLaunches(command->body)
                  : 1;
   return count;
 }
@@ -29,7 +29,7 @@ public:
         addLaunch(*command);
         continue;
       }
-      for (iterations.push_back(0); iterations.back() < command->turns; ++iterations.back())
+      for (iterations.push_back(0); iterations.back() < command->iterations; ++iterations.back())
         add(command->body);
       iterations.pop_back();
     }

@@ -37,7 +37,7 @@ TEST_F(Cache, TheKeyCoversEmbeddedStatistics) {
     LoweredProgram lowered = evaluated(kDeclarations + kTrain).select("").clone();
     auto predict = vt::findEntry(*lowered.graph, {schema::EntryKind::Infer});
     vt::setKey(predict, {schema::EntryKind::Predict});
-    schema::EncodingT preprocessing;
+    schema::PreprocessingT preprocessing;
     auto &input = *preprocessing.statistics.emplace_back(std::make_unique<schema::StatisticsT>());
     input.mean = {mean};
     input.deviation = {2};

@@ -50,7 +50,7 @@ public:
   }
   int64_t countClasses(const LoweredProgram &) override { return 2; }
   int64_t countInputRows(const LoweredProgram &, const std::string &) override { return 0; }
-  std::optional<schema::EncodingT> preprocessingIn(const std::string &, size_t) override {
+  std::optional<schema::PreprocessingT> preprocessingIn(const std::string &, size_t) override {
     return {};
   }
 };

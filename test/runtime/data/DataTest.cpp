@@ -99,7 +99,7 @@ TEST_F(NamedSets, ReadCifarAsItsArchiveUnpacks) {
   const Data data = loadData(dataset, 0);
   EXPECT_THAT(targetsOf(data.train), ElementsAre(1, 2, 3, 4, 5));
   EXPECT_THAT(targetsOf(data.test), ElementsAre(9, 0));
-  EXPECT_THAT(data.encoding.statistics[0]->mean, ElementsAre(1, 0.2F, 0));
+  EXPECT_THAT(data.preprocessing.statistics[0]->mean, ElementsAre(1, 0.2F, 0));
   put(folder / "test_batch.bin", image);
   EXPECT_FAILS(loadData(dataset, 0), "test_batch.bin is cut short");
 }

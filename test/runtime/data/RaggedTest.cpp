@@ -46,8 +46,8 @@ TEST_F(RaggedRows, AreTheSameDataHoweverTheyWereSaved) {
   const std::string clean = read("{\"text\": \"b, 1, \u00e9\", \"label\": \"no\"}\n"
                                  "{\"text\": \"7\", \"label\": \"yes\"}\n")
                                 .hash();
-  EXPECT_THAT(dataset.encoding->characters, ElementsAre(" ", ",", "1", "7", "b", "\u00e9"));
-  EXPECT_THAT(dataset.encoding->labels, ElementsAre("no", "yes"));
+  EXPECT_THAT(dataset.preprocessing->characters, ElementsAre(" ", ",", "1", "7", "b", "\u00e9"));
+  EXPECT_THAT(dataset.preprocessing->labels, ElementsAre("no", "yes"));
   EXPECT_EQ(dataset.vocabulary, 7);
   for (const auto &[name, content] : std::vector<std::pair<std::string, std::string>>{
            {"r.JSONL", "\uFEFF\r\n {\"Label\": \"no\", \"id\": [{}], \"Text\": \"b, 1, "
@@ -65,7 +65,7 @@ TEST_F(RaggedRows, SplitIntoWordsOrComeAsWords) {
   declared.splits_words = true;
   const Data data = read(R"({"text": " to  be\nto", "label": true})");
   EXPECT_EQ(data.hash(), listed);
-  EXPECT_THAT(data.encoding.words, ElementsAre("be", "to"));
+  EXPECT_THAT(data.preprocessing.words, ElementsAre("be", "to"));
   EXPECT_THAT(paddedRow(data.train.rows->buckets[0]->inputs[0], 0),
               ElementsAre(1, 0, 1, -1, -1, -1, -1, -1));
 }
@@ -76,7 +76,7 @@ TEST_F(RaggedRows, LoseTheLabelsOfTheTokensThatAreCut) {
   const Data data = read(R"({"ids": [4, 5, 6, 7], "labels": ["O", -100, "B", "X"]})"
                          "\n"
                          R"({"ids": [1.0], "labels": ["B"]})");
-  EXPECT_THAT(data.encoding.labels, ElementsAre("B", "O"));
+  EXPECT_THAT(data.preprocessing.labels, ElementsAre("B", "O"));
   const Rows &bucket = *data.train.rows->buckets[0];
   EXPECT_THAT(valuesOf(*bucket.inputs[0].array), ElementsAre(4, 5, 6, 1, -1, -1));
   EXPECT_THAT(valuesOf(*bucket.target.array), ElementsAre(1, -100, 0, 0, -100, -100));

@@ -27,7 +27,7 @@ protected:
 TEST_F(Sequences, NumberCharactersInSortedOrderHoweverTheFileWasSaved) {
   for (std::string_view text : {"b\u00e9\na\n", "\uFEFFb\u00e9\r\na\r\n", "be\u0301\ra\r"}) {
     const Data data = read(text);
-    EXPECT_THAT(data.encoding.characters, ElementsAre("\n", "a", "b", "\u00e9"));
+    EXPECT_THAT(data.preprocessing.characters, ElementsAre("\n", "a", "b", "\u00e9"));
     EXPECT_THAT(inputsOf(data.train), ElementsAre(2, 3, 0, 1, 0));
   }
 }

@@ -19,8 +19,8 @@ protected:
 
   /// The numbers that `infer` would give the model that was trained on the last table read.
   std::vector<double> infer(std::string_view text) {
-    return inputsOf(
-        readInputFile(put("x.csv", text), schema::inputsOf(described), data.encoding, warnings));
+    return inputsOf(readInputFile(put("x.csv", text), schema::inputsOf(described),
+                                  data.preprocessing, warnings));
   }
 
   schema::DatasetT dataset, described;
@@ -154,14 +154,14 @@ TEST_F(Tables, InferFindsColumnsByTheirPlacesInTraining) {
 TEST_F(Tables, ThePropertiesTellThePlacesThatWereNotRecorded) {
   dataset.ignore_cols = {"2", "0"};
   read("70,1,9,2,5\n");
-  EXPECT_EQ(described.encoding->column_uses, "-i-it");
-  described.encoding->column_uses.clear();
+  EXPECT_EQ(described.preprocessing->column_uses, "-i-it");
+  described.preprocessing->column_uses.clear();
   EXPECT_EQ(usesOf(described), "-i-it");
 }
 
 TEST_F(Tables, InferTakesNoIdForAnInputOfAnUnknownTable) {
   read("1,2,3\n");
-  data.encoding = {};
+  data.preprocessing = {};
   EXPECT_THAT(infer("a,b,y\n4,5,6\n"), ElementsAre(4, 5));
   EXPECT_FAILS(infer("Id,a,b\n4,5,6\n"), "the first looks like an id");
   EXPECT_FAILS(infer("11,5,6\n12,5,6\n13,5,6\n"), "the first looks like an id");
@@ -257,7 +257,7 @@ TEST_F(Tables, NumbersWordsInSortedOrder) {
   dataset.label_col = "y";
   hints = {};
   EXPECT_THAT(targetsOf(read("a,y\n1,dog\n2,cat\n3,none\n4,dog\n")), ElementsAre(1, 0, 2, 1));
-  EXPECT_THAT(described.encoding->labels, ElementsAre("cat", "dog", "none"));
+  EXPECT_THAT(described.preprocessing->labels, ElementsAre("cat", "dog", "none"));
   EXPECT_EQ(classes, 3);
   EXPECT_THAT(warnings, IsEmpty());
   read("a,y\n1,Cat\n2,cat\n");
@@ -286,7 +286,7 @@ TEST_F(Tables, PicksColumnsByRole) {
 
   // Without a header, the columns stand in the training table's order.
   const Split given = readInputFile(put("x.csv", "bob,9,7\n"), schema::inputsOf(described),
-                                    data.encoding, warnings);
+                                    data.preprocessing, warnings);
   EXPECT_THAT(inputsOf(given), ElementsAre(7));
   EXPECT_THAT(inputsOf(given, 1), ElementsAre(0));
   EXPECT_THAT(inputsOf(given, 2), ElementsAre(1));
@@ -315,10 +315,11 @@ TEST_F(Tables, AreStandardizedByTheTrainingSplitAlone) {
   dataset.standardize = true;
   dataset.val_split = 0.34;
   read("1,5,0\n5,5,0\n1000,9,0\n");
-  EXPECT_THAT(data.encoding.statistics[0]->mean, ElementsAre(3, 5));
-  EXPECT_THAT(data.encoding.statistics[0]->deviation, ElementsAre(2, 1));
-  EXPECT_THAT(inputsOf(readInputCells({{"7", "6"}}, schema::inputsOf(described), data.encoding)),
-              ElementsAre(2, 1));
+  EXPECT_THAT(data.preprocessing.statistics[0]->mean, ElementsAre(3, 5));
+  EXPECT_THAT(data.preprocessing.statistics[0]->deviation, ElementsAre(2, 1));
+  EXPECT_THAT(
+      inputsOf(readInputCells({{"7", "6"}}, schema::inputsOf(described), data.preprocessing)),
+      ElementsAre(2, 1));
 }
 
 TEST_F(Tables, HashesTheNumbersAndNotTheFile) {

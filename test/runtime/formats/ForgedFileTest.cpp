@@ -133,9 +133,9 @@ TEST_F(ForgedJson, CannotOverflowTheStack) {
   EXPECT_FALSE(RunManifest(put("manifest.json", members)).earlierIdentity);
 }
 
-class ForgedEncoding : public InScratchFolder {
+class ForgedPreprocessing : public InScratchFolder {
 protected:
-  static schema::EncodingT read(const std::string &text) {
+  static schema::PreprocessingT read(const std::string &text) {
     const Json header = {{"__metadata__", {{"voltaic_encoding", text}}}};
     return readPreprocessing(put("w", safetensors(toText(header), 0))).value();
   }
@@ -146,7 +146,7 @@ protected:
   }
 };
 
-TEST_F(ForgedEncoding, HasOnlyWhatTrainingCanGive) {
+TEST_F(ForgedPreprocessing, HasOnlyWhatTrainingCanGive) {
   const std::string ids = R"({"column":"a","values":[],"place":)";
   EXPECT_EQ(read(R"({"ids":[)" + ids + "1}]}").ids.at(0)->place, 1);
   for (const std::string &members : std::vector<std::string>{
@@ -157,7 +157,7 @@ TEST_F(ForgedEncoding, HasOnlyWhatTrainingCanGive) {
     EXPECT_FAILS(read("{" + members + "}"), "w is damaged: the numberings and statistics");
 }
 
-TEST_F(ForgedEncoding, MustFitTheModelsInput) {
+TEST_F(ForgedPreprocessing, MustFitTheModelsInput) {
   const schema::FieldT numbers = schema::makeField(schema::DType::F32, {2, 3});
   readTable(R"({"window":2})", {numbers});
   EXPECT_FAILS(readTable(R"({"window":4})", {numbers}), "windows of 4 rows, which do not fit");

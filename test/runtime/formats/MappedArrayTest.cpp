@@ -54,7 +54,7 @@ TEST_F(MappedArrays, GiveTheHashAndStatisticsOfThoseInMemory) {
 
   const auto inferenceInputs = [&](const Data &data) {
     Warnings warnings;
-    return readInputFile("x.npy", schema::inputsOf(dataset), data.encoding, warnings).rows;
+    return readInputFile("x.npy", schema::inputsOf(dataset), data.preprocessing, warnings).rows;
   };
   const Data mapped = loadData(dataset, 0);
   const auto mappedInputs = inferenceInputs(mapped);
@@ -64,9 +64,10 @@ TEST_F(MappedArrays, GiveTheHashAndStatisticsOfThoseInMemory) {
   const Data held = loadData(dataset, 0);
   ASSERT_FALSE(held.train.rows->inputs[0].array->reader);
   EXPECT_EQ(mapped.hash(), held.hash());
-  EXPECT_EQ(mapped.encoding.statistics[0]->mean, held.encoding.statistics[0]->mean);
-  EXPECT_EQ(mapped.encoding.statistics[0]->deviation, held.encoding.statistics[0]->deviation);
-  EXPECT_NEAR(mapped.encoding.statistics[0]->mean[2], 9.5, 0.01);
+  EXPECT_EQ(mapped.preprocessing.statistics[0]->mean, held.preprocessing.statistics[0]->mean);
+  EXPECT_EQ(mapped.preprocessing.statistics[0]->deviation,
+            held.preprocessing.statistics[0]->deviation);
+  EXPECT_NEAR(mapped.preprocessing.statistics[0]->mean[2], 9.5, 0.01);
   EXPECT_EQ(valuesOf(*mappedInputs->inputs[0].array),
             valuesOf(*inferenceInputs(held)->inputs[0].array));
 }

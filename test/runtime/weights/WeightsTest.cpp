@@ -114,21 +114,21 @@ TEST_F(Inference, GoesFromCsvToCsv) {
 }
 
 TEST_F(Inference, NamesTheBestLabelAsText) {
-  schema::EncodingT encoding;
-  encoding.labels = {"=1+1", "say \"yes\", twice"};
-  Model(artifact, line(1, 0, 0), 0).inferFile(put("x.csv", "-1,0\n2,0\n"), "y.csv", encoding);
+  schema::PreprocessingT preprocessing;
+  preprocessing.labels = {"=1+1", "say \"yes\", twice"};
+  Model(artifact, line(1, 0, 0), 0).inferFile(put("x.csv", "-1,0\n2,0\n"), "y.csv", preprocessing);
   EXPECT_EQ(readFile("y.csv"), "pred_0,label\n-1,\"'=1+1\"\n2,\"say \"\"yes\"\", twice\"\n");
 }
 
-TEST_F(Inference, TheEncodingTravelsWithTheWeights) {
-  schema::EncodingT encoding;
-  encoding.characters = {"\n", "\u00e9"};
-  encoding.statistics.push_back(std::make_unique<schema::StatisticsT>(
+TEST_F(Inference, ThePreprocessingTravelsWithTheWeights) {
+  schema::PreprocessingT preprocessing;
+  preprocessing.characters = {"\n", "\u00e9"};
+  preprocessing.statistics.push_back(std::make_unique<schema::StatisticsT>(
       schema::StatisticsT{{}, {0.1F, 1e-30F}, {3.4e38F, 1 / 3.0F}}));
-  writeWeights("w", line(1, 2, 3), encoding);
-  const schema::EncodingT saved = choosePreprocessing(readPreprocessing("w"), nullptr);
-  EXPECT_EQ(saved.characters, encoding.characters);
-  EXPECT_EQ(*saved.statistics.at(0), *encoding.statistics[0]);
+  writeWeights("w", line(1, 2, 3), preprocessing);
+  const schema::PreprocessingT saved = choosePreprocessing(readPreprocessing("w"), nullptr);
+  EXPECT_EQ(saved.characters, preprocessing.characters);
+  EXPECT_EQ(*saved.statistics.at(0), *preprocessing.statistics[0]);
   EXPECT_EQ(readWeights("w", artifact.manifest()), line(1, 2, 3));
 }
 

@@ -138,7 +138,7 @@ TEST_F(GpuPlans, AttentionIsOneKernelWithItsScoresInSharedMemory) {
   EXPECT_EQ(code.arena_bytes, 0);
   // The tiny GPU takes two heads at a time.
   schema::GpuCodeT inPieces = codeOf(source, tinyGpu());
-  EXPECT_EQ(commandsOf(inPieces).front()->turns, 3);
+  EXPECT_EQ(commandsOf(inPieces).front()->iterations, 3);
   EXPECT_TRUE(check(source));
 }
 
@@ -170,7 +170,7 @@ TEST_F(GpuPlans, ParallelIterationsHaveTheirOwnIdsFlagsAndLiveRows) {
     })";
   schema::GpuCodeT code = codeOf(source);
   for (const auto &command : commandsOf(code))
-    EXPECT_EQ(command->turns, 0);
+    EXPECT_EQ(command->iterations, 0);
   EXPECT_TRUE(check(source));
 }
 

@@ -92,7 +92,7 @@ protected:
 
   static Commands &addLoop(Commands &commands, int64_t turns) {
     auto &loop = *commands.emplace_back(std::make_unique<schema::GpuCommandT>());
-    loop.turns = turns;
+    loop.iterations = turns;
     return loop.body;
   }
   static schema::GpuArgumentT &addLaunch(Commands &commands, GpuSpace space, int64_t offset,
