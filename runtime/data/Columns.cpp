@@ -10,7 +10,6 @@
 
 #include <numeric>
 #include <set>
-#include <unordered_map>
 #include <utility>
 
 namespace voltaic::rt {

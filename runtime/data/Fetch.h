@@ -1,4 +1,4 @@
-// Downloads a named dataset into the cache, through libcurl and libarchive.
+// Downloads a named dataset into the cache.
 #pragma once
 
 #include "runtime/data/Catalog.h"

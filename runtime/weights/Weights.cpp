@@ -11,8 +11,6 @@
 #include "runtime/weights/Match.h"
 #include "runtime/weights/Preprocessing.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
