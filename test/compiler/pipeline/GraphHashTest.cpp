@@ -32,7 +32,8 @@ std::string hashAfterEdit(std::string_view from, std::string_view to,
 }
 
 /// Stored runs hold hashes made by this rule, so the value must never be updated.
-constexpr std::string_view kStoredHash = "PIN";
+constexpr std::string_view kStoredHash =
+    "91b0e20b678c80384fb4bcd7035f2d7e658c87acfbb0bf66cd8c019e55ed8d6c";
 
 TEST(GraphHash, IgnoresWhatCannotChangeTheBits) {
   EXPECT_EQ(hashAfterEdit("", ""), kStoredHash);
