@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-RUNTIME = """abi support formats exec backends/onednn backends/cpu backends/cuda backends data weights
-step distributed/mpi distributed runs train profile cli c"""
+RUNTIME = """abi support formats exec backends/onednn backends/cpu backends/cuda backends data
+weights step distributed/mpi distributed runs train profile cli c"""
 COMPILER = """ir math reference analysis transforms autograd step schedule tiling sparse target/cpu
 target/cuda pipeline known_answers frontend export explain driver/support driver/extract
 driver/history driver/compile driver/script driver/package driver"""
