@@ -54,12 +54,12 @@ std::string hashGraphAsAbi1(ModuleOp graph) {
   OpBuilder builder(graph.getContext());
   builder.createBlock(&copy->getBodyRegion());
   for (Operation &original : *graph.getBody()) {
-    auto entry = dyn_cast<func::FuncOp>(original);
-    if (entry && vt::keyOf(entry).kind == schema::EntryKind::Predict)
+    if (auto entry = dyn_cast<func::FuncOp>(original);
+        entry && vt::keyOf(entry).kind == schema::EntryKind::Predict)
       continue;
     Operation *op = builder.clone(original);
     op->walk([](Operation *inner) { inner->setDiscardableAttrs(ArrayRef<NamedAttribute>()); });
-    if ((entry = dyn_cast<func::FuncOp>(op))) {
+    if (auto entry = dyn_cast<func::FuncOp>(op)) {
       eraseValueChecks(entry);
       if (ArrayAttr arguments = entry.getArgAttrsAttr())
         entry.setArgAttrsAttr(respellPorts(arguments));

@@ -57,7 +57,7 @@ bool Client::attempt(Work work) {
   try {
     work();
     return true;
-  } catch (const Error &) {
+  } catch (const std::invalid_argument &) {
     return false;
   }
 }

@@ -9,6 +9,8 @@
 #include "compiler/ir/Entries.h"
 #include "compiler/ir/GraphBuilder.h"
 
+#include <stdexcept>
+
 namespace voltaic::step {
 
 using schema::DType;
@@ -69,7 +71,9 @@ public:
   virtual vt::GraphBuilder &builder() { return builder_; }
   virtual mlir::Location location() { return builder_.getLoc(); }
   virtual mlir::Value placeholder(llvm::ArrayRef<int64_t> shape, mlir::Type element);
-  [[noreturn]] virtual void fail(const Error &error) const { throw error; }
+  [[noreturn]] virtual void fail(const Error &error) const {
+    throw std::invalid_argument(error.message);
+  }
 
   mlir::Type typeOf(DType type) { return vt::elementTypeOf(type, builder_.getContext()); }
   mlir::Value intPlaceholder() { return placeholder({}, typeOf(DType::I32)); }

@@ -221,8 +221,8 @@ TEST_F(TwoPhases, RefusesAPhaseWithoutALossOrWithAnothersName) {
   auto errorOf = [&](std::vector<Phase> phases) -> std::string {
     try {
       build(std::move(phases));
-    } catch (const Error &error) {
-      return error.message;
+    } catch (const std::invalid_argument &error) {
+      return error.what();
     }
     return "";
   };
