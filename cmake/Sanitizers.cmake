@@ -32,6 +32,8 @@ foreach(target ${compiled_targets} voltaic_sanitized_headers)
   # The assertions catch an index that is beyond a container's size but within its capacity.
   target_compile_options(${target}
     PRIVATE ${sanitize} SHELL:${VOLTAIC_SANITIZED_LEVEL} -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+  # The runtime is position-independent, and all users of a precompiled header must agree on that.
+  target_compile_options(${target} PRIVATE -fPIC)
   target_link_options(${target} PRIVATE ${sanitize})
   if(NOT type STREQUAL MODULE_LIBRARY AND NOT target STREQUAL voltaic_sanitized_headers)
     target_precompile_headers(${target} REUSE_FROM voltaic_sanitized_headers)
