@@ -413,6 +413,8 @@ def test_the_interpreter_lock_is_released(state, tmp_path):
 
 
 def test_ctrl_c_hands_over_a_state_that_resumes(model, state):
+    # A background job inherits an ignored SIGINT, under which this would train for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(voltaic.Interrupted) as caught:
         model.fit(state, X, Y, steps=10**9)
