@@ -201,17 +201,27 @@ PlanExplanation explainPlan(CompilationUnit &unit, const ExplainOptions &options
   const bool predicts = embedded && (!options.weights.empty() || !lowered.program.training);
   const std::string entry =
       chooseEntry(lowered, options.entry.empty() && predicts ? "predict" : options.entry);
+  const auto explainOn = [&](const auto &plan, const std::string &variant) {
+    // With several ranks, the entry's work is in the shard that each of them computes.
+    mlir::ModuleOp module = *plan.module;
+    auto function = module.lookupSymbol<mlir::func::FuncOp>(entry);
+    auto shard = function ? vt::findEntry(module, vt::keyOf(function).shard()) : nullptr;
+    const std::string shown = shard ? shard.getName().str() : entry;
+    PlanExplanation explanation{explain::explain(shard ? shard : function, plan.target),
+                                lowered.program.model, entry, variant, plan.strategies.at(shown)};
+    llvm::append_range(explanation.axes, explainRows(lowered, module));
+    return explanation;
+  };
+  int architecture = options.cudaArchitecture;
+  if (architecture == 0 &&
+      options.target.device.value_or(deviceOf(lowered)) == schema::Device::Cuda)
+    architecture = pipeline::kDefaultCudaArchitecture;
+  if (architecture != 0)
+    return explainOn(orThrow(pipeline::planForGpu(*lowered.graph, architecture, lowered.program)),
+                     fmt::format("sm_{}", architecture));
   const pipeline::Plan plan = orThrow(pipeline::planForCpu(
       *lowered.graph, pipelineOptions(lowered, options.target, 0, log), lowered.program));
-  // With several ranks, the entry's work is in the shard that each of them computes.
-  auto function = plan.module.get().lookupSymbol<mlir::func::FuncOp>(entry);
-  auto shard = function ? vt::findEntry(*plan.module, vt::keyOf(function).shard()) : nullptr;
-  const std::string shown = shard ? shard.getName().str() : entry;
-  PlanExplanation explanation{explain::explain(shard ? shard : function, plan.target),
-                              lowered.program.model, entry, plan.target.name,
-                              plan.strategies.at(shown)};
-  llvm::append_range(explanation.axes, explainRows(lowered, *plan.module));
-  return explanation;
+  return explainOn(plan, plan.target.name);
 }
 
 } // namespace voltaic::driver

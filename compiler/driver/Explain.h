@@ -15,6 +15,8 @@ struct ExplainOptions {
   std::string entry;
   /// If given, these weights are embedded, and the default entry is `predict`.
   fs::path weights;
+  /// Unless it is 0, the plan is that of this compute capability. Otherwise the device decides.
+  int cudaArchitecture = 0;
 };
 
 struct PlanExplanation : explain::Explanation {

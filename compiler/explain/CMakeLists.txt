@@ -1,1 +1,1 @@
-voltaic_compiler_library(voltaic_explain voltaic_cpu)
+voltaic_compiler_library(voltaic_explain voltaic_cpu voltaic_cuda)

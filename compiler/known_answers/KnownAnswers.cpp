@@ -5,13 +5,13 @@
 #include "compiler/pipeline/Compile.h"
 #include "compiler/pipeline/Manifest.h"
 #include "compiler/reference/Interpreter.h"
-#include "compiler/schedule/Passes.h"
 #include "compiler/target/cuda/Emit.h"
 #include "compiler/transforms/Passes.h"
 #include "runtime/abi/KnownAnswers.h"
 
 #include <llvm/Support/xxhash.h>
 #include <mlir/Parser/Parser.h>
+#include <mlir/Pass/PassManager.h>
 
 #include <bit>
 #include <random>
@@ -128,10 +128,10 @@ llvm::Expected<std::string> compileKnownAnswers(int architecture, std::string_vi
   passes.addPass(vt::createExpandMathPass());
   passes.addPass(vt::createCsePass());
   passes.addPass(vt::createDcePass());
-  schedule::addGroupingPasses(passes);
-  if (failed(passes.run(*module)))
+  const cuda::GpuTarget gpu = smallGpu(architecture);
+  if (failed(passes.run(*module)) || failed(cuda::plan(*module, gpu)))
     llvm::reportFatalInternalError("the known-answer program does not compile");
-  cuda::EmittedCode code = cuda::emitKernels(*module, smallGpu(architecture));
+  cuda::EmittedCode code = cuda::emitKernels(*module, gpu);
   known.program = std::make_unique<schema::ManifestT>();
   describeInterface(*module, *known.program);
   if (llvm::Error error = addGpuCode(std::move(code), *known.program))

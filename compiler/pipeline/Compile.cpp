@@ -108,30 +108,21 @@ std::optional<cuda::GpuTarget> gpuTargetOf(const Options &options) {
   return gpuTarget;
 }
 
-std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, const schema::ProgramT &program,
-                                          const cuda::GpuTarget &gpuTarget) {
+/// After an error, the plan's module is null.
+GpuPlan planFor(ModuleOp optimized, const schema::ProgramT &program,
+                const cuda::GpuTarget &gpuTarget) {
   Module module = optimized.clone();
-  if (failed(applyGpuBudget(*module, program, gpuTarget)) ||
-      failed(runPasses(*module, schedule::addGroupingPasses)) ||
+  FailureOr<tiling::Strategies> strategies = applyGpuBudget(*module, program, gpuTarget);
+  if (failed(strategies) || failed(cuda::plan(*module, gpuTarget)) ||
       failed(checkSizes(*module, kGpuLimit)))
-    return std::nullopt;
-  return cuda::emitKernels(*module, gpuTarget);
+    return {nullptr, gpuTarget, {}};
+  return {std::move(module), gpuTarget, std::move(*strategies)};
 }
 
-llvm::Expected<std::string> printGpuStage(ModuleOp graph, const schema::ProgramT &program,
-                                          Stage stage, int architecture) {
-  FirstError error(graph.getContext());
-  Module optimized = prepare(graph, program);
-  auto code = optimized ? emitCuda(*optimized, program, cuda::GpuTarget::typicalOf(architecture))
-                        : std::nullopt;
-  if (!code)
-    return error.take();
-  if (stage == Stage::Cuda)
-    return std::move(code->source);
-  auto ptx = cuda::compileToPtx(code->source, architecture);
-  if (!ptx)
-    return ptx.takeError();
-  return std::move(ptx->text);
+std::optional<cuda::EmittedCode> emitCuda(ModuleOp optimized, const schema::ProgramT &program,
+                                          const cuda::GpuTarget &gpuTarget) {
+  Module module = planFor(optimized, program, gpuTarget).module;
+  return module ? std::optional(cuda::emitKernels(*module, gpuTarget)) : std::nullopt;
 }
 
 std::string print(ModuleOp module) {
@@ -139,6 +130,22 @@ std::string print(ModuleOp module) {
   llvm::raw_string_ostream stream(text);
   module.print(stream);
   return text;
+}
+
+llvm::Expected<std::string> printGpuStage(ModuleOp graph, const schema::ProgramT &program,
+                                          Stage stage, int architecture) {
+  auto planned = planForGpu(graph, architecture, program);
+  if (!planned)
+    return planned.takeError();
+  if (stage == Stage::GpuSchedule)
+    return print(*planned->module);
+  std::string source = cuda::emitKernels(*planned->module, planned->target).source;
+  if (stage == Stage::Cuda)
+    return source;
+  auto ptx = cuda::compileToPtx(source, architecture);
+  if (!ptx)
+    return ptx.takeError();
+  return std::move(ptx->text);
 }
 
 schema::VariantT &addVariant(ModuleOp planned, const schedule::Target &target,
@@ -317,9 +324,24 @@ llvm::Expected<Plan> planForCpu(ModuleOp graph, const Options &options,
   return planned;
 }
 
+llvm::Expected<GpuPlan> planForGpu(ModuleOp graph, int architecture,
+                                   const schema::ProgramT &program) {
+  FirstError error(graph.getContext());
+  tiling::Strategies sharding;
+  Module optimized = prepare(graph, program, &sharding);
+  if (!optimized)
+    return error.take();
+  GpuPlan planned = planFor(*optimized, program, cuda::GpuTarget::typicalOf(architecture));
+  if (!planned.module)
+    return error.take();
+  for (const auto &[entry, axes] : sharding)
+    planned.strategies[entry].insert(planned.strategies[entry].begin(), axes.begin(), axes.end());
+  return planned;
+}
+
 llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Options &options,
                                        const schema::ProgramT &program) {
-  if (stage >= Stage::Cuda)
+  if (stage >= Stage::GpuSchedule)
     return printGpuStage(graph, program, stage,
                          options.cudaArchitecture != 0 ? options.cudaArchitecture
                                                        : kDefaultCudaArchitecture);

@@ -15,8 +15,8 @@
 
 namespace voltaic::pipeline {
 
-/// The points at which `--emit` can print the program. `Cuda` and `Ptx` branch off after `Opt`.
-enum class Stage { Graph, Grad, Opt, Schedule, Kernels, Llvm, Asm, Cuda, Ptx };
+/// The points at which `--emit` can print the program. The last three branch off after `Opt`.
+enum class Stage { Graph, Grad, Opt, Schedule, Kernels, Llvm, Asm, GpuSchedule, Cuda, Ptx };
 
 /// The compute capability of an RTX 40-series GPU.
 inline constexpr int kDefaultCudaArchitecture = 89;
@@ -47,6 +47,12 @@ struct Plan {
   tiling::Strategies strategies;
 };
 
+struct GpuPlan {
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  cuda::GpuTarget target;
+  tiling::Strategies strategies;
+};
+
 /// A context with every dialect that the pipeline uses.
 std::unique_ptr<mlir::MLIRContext> makeContext();
 
@@ -73,6 +79,10 @@ llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> differentiate(mlir::ModuleOp g
 /// Plans one variant: the tuned one if there is one, or else the one that runs on every processor.
 llvm::Expected<Plan> planForCpu(mlir::ModuleOp graph, const Options &options,
                                 const schema::ProgramT &program = {});
+
+/// Plans for the typical card of that compute capability.
+llvm::Expected<GpuPlan> planForGpu(mlir::ModuleOp graph, int architecture,
+                                   const schema::ProgramT &program = {});
 
 llvm::Expected<std::string> printStage(mlir::ModuleOp graph, Stage stage, const Options &options,
                                        const schema::ProgramT &program = {});

@@ -6,9 +6,10 @@ namespace voltaic::cli {
 namespace {
 
 void compileWithExtension(const Flags &flags, const char *extension) {
-  if (flags.cuda && !flags.emit.empty() && flags.emit != "cuda" && flags.emit != "ptx")
-    rt::fail<rt::UsageError>("`--cuda` has no effect on `--emit {}`; the GPU's stages are `cuda` "
-                             "and `ptx`",
+  if (flags.cuda && !flags.emit.empty() && flags.emit != "gpu-schedule" && flags.emit != "cuda" &&
+      flags.emit != "ptx")
+    rt::fail<rt::UsageError>("`--cuda` has no effect on `--emit {}`; the GPU's stages are "
+                             "`gpu-schedule`, `cuda` and `ptx`",
                              flags.emit);
   PackageOptions options{.model = flags.model,
                          .target = flags.target,

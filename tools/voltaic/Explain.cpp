@@ -30,6 +30,13 @@ Json toJson(const std::vector<schedule::AxisStrategy> &axes) {
   return list;
 }
 
+Json toJson(const explain::Figures &figures) {
+  Json object = Json::object();
+  for (const auto &[name, figure] : figures)
+    object[name] = figure;
+  return object;
+}
+
 Json toJson(const std::vector<Step> &steps) {
   Json list = Json::array();
   for (const Step &step : steps) {
@@ -38,6 +45,8 @@ Json toJson(const std::vector<Step> &steps) {
                     {"file", step.file},
                     {"line", step.line},
                     {"decisions", toJson(step.decisions)}});
+    if (!step.traffic.empty())
+      list.back()["traffic"] = toJson(step.traffic);
     if (!step.body.empty())
       list.back()["body"] = toJson(step.body);
   }
@@ -62,15 +71,18 @@ void show(const std::vector<Step> &steps, const std::string &indent) {
 
 void explainCommand(const Flags &flags) {
   CompilationUnit unit = flags.readScript();
-  const PlanExplanation plan =
-      explainPlan(unit, {flags.model, flags.target, flags.entry, flags.weights}, flags.log());
-  if (flags.json)
-    return printJson({{"model", plan.model},
-                      {"entry", plan.entry},
-                      {"variant", plan.variant},
-                      {"axes", toJson(plan.axes)},
-                      {"memory", toJson(plan.memory)},
-                      {"steps", toJson(plan.steps)}});
+  const PlanExplanation plan = explainPlan(unit,
+                                           {flags.model, flags.target, flags.entry, flags.weights,
+                                            flags.cuda ? parseArchitecture(*flags.cuda) : 0},
+                                           flags.log());
+  if (flags.json) {
+    Json report{{"model", plan.model},           {"entry", plan.entry},
+                {"variant", plan.variant},       {"axes", toJson(plan.axes)},
+                {"memory", toJson(plan.memory)}, {"steps", toJson(plan.steps)}};
+    if (!plan.traffic.empty())
+      report["traffic"] = toJson(plan.traffic);
+    return printJson(report);
+  }
   printLine("{}: the plan of `{}` on {}", plan.model, plan.entry, plan.variant);
   for (const schedule::AxisStrategy &axis : plan.axes)
     show(std::vector<Decision>{{axis.axis, axis.choice, axis.reason}}, "");

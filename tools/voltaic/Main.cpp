@@ -203,12 +203,20 @@ private:
   }
 
   void addExplain() {
-    CLI::App &command =
-        addForFile("explain", "Show the CPU's plan: fusion, layouts, tiles and memory, and why",
-                   explainCommand);
+    CLI::App &command = addForFile(
+        "explain", "Show the plan: fusion, layouts, tiles and memory, and why", explainCommand);
     addTarget(command, "native");
-    addTuningThreads(command);
+    rt::addDeviceFlags(command, flags.target.threads, flags.target.device);
+    command.get_option("--threads")->description("The number to tune for")->needs("--tune");
+    command.get_option("--device")
+        ->description("Whose plan to show; it needs no GPU (default: the program's `device`)");
     rt::addRanksFlag(command, flags.ranks);
+    command
+        .add_option("--cuda", flags.cuda,
+                    "Show the launches and traffic for this GPU architecture; alone it means " +
+                        defaultArchitectureName())
+        ->type_name("[sm_NN]")
+        ->excludes("--device");
     rt::addWeightsFlag(command, flags.weights, "Show how these would infer, once embedded");
     command
         .add_option("--entry", flags.entry,
@@ -373,7 +381,7 @@ private:
     for (auto word = words.begin(); word != words.end(); ++word) {
       if (*word != "--cuda")
         continue;
-      if (command->get_option_no_throw("--device"))
+      if (command->get_option_no_throw("--device") && !command->get_option_no_throw("--cuda"))
         rt::fail<rt::UsageError>("`--cuda` is for `compile`; give `{}` `--device cuda`", words[0]);
       const auto next = std::next(word);
       if (next == words.end() || next->starts_with('-') || looksLikeFile(*next))

@@ -160,8 +160,9 @@ void writeTrainer(mlir::ModuleOp graph, const schema::ProgramT &program,
 } // namespace
 
 const std::vector<std::string> &stageNames() {
-  static const std::vector<std::string> names{"tokens",  "ast",  "graph", "grad", "opt", "schedule",
-                                              "kernels", "llvm", "asm",   "cuda", "ptx"};
+  static const std::vector<std::string> names{"tokens", "ast",          "graph",   "grad",
+                                              "opt",    "schedule",     "kernels", "llvm",
+                                              "asm",    "gpu-schedule", "cuda",    "ptx"};
   return names;
 }
 
@@ -169,7 +170,7 @@ std::string writePackage(CompilationUnit &unit, const PackageOptions &options, c
   const fs::path &output = options.output;
   const bool generatesCode = options.stage.empty();
   // A missing NVRTC, or an architecture that it lacks, should not wait for the graph passes.
-  if (options.cudaArchitecture != 0 && options.stage != "cuda")
+  if (options.cudaArchitecture != 0 && (generatesCode || options.stage == "ptx"))
     orThrow(cuda::compileToPtx("", options.cudaArchitecture));
   if (std::error_code absent; fs::equivalent(output, unit.file().name(), absent))
     rt::fail<rt::UsageError>("the output would replace the source, `{}`", output.string());

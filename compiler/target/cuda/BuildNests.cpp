@@ -138,8 +138,9 @@ private:
   }
 
   void addScan(vt::ScanOp scan, Sequence &sequence) {
-    int64_t together = parallelIterationsOf(
-        scan, gpu.maxParallelElements / ShapedType::getNumElements(parallelIterations));
+    int64_t together =
+        parallelIterationsOf(scan, gpu.maxTemporaryBytes / vt::kAccumulatorBytes /
+                                       ShapedType::getNumElements(parallelIterations));
     int64_t iterations = scan.getLengthAttr().getInt() / together;
     auto placeInside = [&](Value inside, Value outside, bool isSequence) {
       Place place = placeOf(outside);
@@ -167,7 +168,12 @@ private:
     } else {
       ++depth;
       sequence.tasks.push_back(
-          {.nests = {}, .iterations = iterations, .body = collectSequence(scan.getBody().front())});
+          {.nests = {},
+           .iterations = iterations,
+           .body = collectSequence(scan.getBody().front()),
+           .reason = scan.getCarriedCount() > 0
+                         ? "each iteration needs the one before"
+                         : "all iterations at once would take too much memory"});
       --depth;
     }
     parallelIterations.pop_back();

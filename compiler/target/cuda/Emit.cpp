@@ -1,8 +1,10 @@
 #include "compiler/target/cuda/Emit.h"
 
+#include "compiler/schedule/Passes.h"
 #include "compiler/target/cuda/Embedded.h"
 #include "compiler/target/cuda/Kernel.h"
 #include "compiler/target/cuda/Passes.h"
+#include "compiler/target/cuda/Traffic.h"
 
 #include <llvm/Support/Path.h>
 
@@ -56,11 +58,9 @@ private:
     command.shared_bytes = kernel.sharedBytes;
     for (const Use &pointer : kernel.parameters.pointers)
       command.arguments.push_back(describe(pointer, depth));
-    for (const Use &tensor : kernel.parameters.tensors)
-      if (!tensor.view.buffer->isShared)
-        command.traffic += (tensor.isRead && tensor.isWritten ? 2 : 1) * tensor.view.bytes();
-    for (const Nest &nest : task.nests)
-      command.flops += nest.flops;
+    Traffic traffic = trafficOf(task);
+    command.traffic = traffic.bytes;
+    command.flops = traffic.flops;
     if (auto place = task.main().location->findInstanceOf<FileLineColLoc>()) {
       command.file = llvm::sys::path::filename(place.getFilename()).str();
       command.line = place.getLine();
@@ -92,12 +92,22 @@ std::string deviceCode() {
   return fmt::format("{}\n{}\n{}\n{}\n", Basics, Reduce, Contract, Feed);
 }
 
-EmittedCode emitKernels(ModuleOp module, const GpuTarget &gpu) {
-  Program program;
+LogicalResult plan(ModuleOp module, const GpuTarget &) {
+  PassManager passes(module.getContext());
+  schedule::addGroupingPasses(passes);
+  return passes.run(module);
+}
+
+void buildProgram(ModuleOp module, Program &program, const GpuTarget &gpu) {
   buildNests(module, program, gpu);
   applySplitK(program, gpu);
   fuseRows(program, gpu);
   placeBuffers(program, gpu);
+}
+
+EmittedCode emitKernels(ModuleOp module, const GpuTarget &gpu) {
+  Program program;
+  buildProgram(module, program, gpu);
 
   auto code = std::make_unique<schema::GpuCodeT>();
   code->architecture = gpu.architecture;

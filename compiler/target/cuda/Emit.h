@@ -23,7 +23,10 @@ struct EmittedCode {
 /// The text of device/, with which every translation unit starts.
 std::string deviceCode();
 
-/// `module` must have been through `schedule::addGroupingPasses`. If a tensor or a sum exceeds
+/// Turns an optimized graph into the groups and regions that `emitKernels` takes.
+mlir::LogicalResult plan(mlir::ModuleOp module, const GpuTarget &gpu);
+
+/// `module` must have been through `plan`. If a tensor or a sum exceeds
 /// `kMaxElements`, the code is wrong, but the sizes that are returned still hold.
 EmittedCode emitKernels(mlir::ModuleOp module, const GpuTarget &gpu);
 

@@ -188,6 +188,29 @@ Tile chooseFusedTile(const Gemm &gemm, int64_t rows, const GpuTarget &gpu) {
   return search(gemm, gpu, accepts, /*blockTakesAllColumns=*/true);
 }
 
+int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, const GpuTarget &gpu) {
+  auto bytesOf = [&](const Factor &factor) {
+    return std::min(factor.lines.size() * gemm.terms * vt::kAccumulatorBytes,
+                    factor.operand->view.bytes());
+  };
+  // The blocks of a wave go through the terms together, and a wave spans the columns first.
+  int64_t wave = tile.occupancy * gpu.multiprocessors;
+  int64_t wavesAcross = divideCeilSigned(tile.countAcross(gemm), wave);
+  int64_t wavesDown =
+      divideCeilSigned(tile.countDown(gemm), std::max<int64_t>(wave / tile.countAcross(gemm), 1));
+  int64_t left = bytesOf(gemm.left);
+  int64_t right = bytesOf(gemm.right);
+  double again =
+      double((wavesDown - 1) * right) * missRate(right + left / wavesDown, gpu) +
+      double((wavesAcross - 1) * left) * missRate(right / wavesAcross + left / wavesDown, gpu);
+  return gemm.batch.size() * std::llround(again);
+}
+
+// Other kernels' tensors take their share of the cache, so misses begin at half its size.
+double missRate(int64_t bytes, const GpuTarget &gpu) {
+  return std::clamp(2 * double(bytes) / double(gpu.cacheBytes) - 1, 0.0, 1.0);
+}
+
 double streamCycles(int64_t bytes, const GpuTarget &gpu) {
   return double(bytes) / kCacheBytesInCycle / double(gpu.multiprocessors);
 }

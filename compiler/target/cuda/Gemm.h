@@ -71,6 +71,11 @@ int64_t fusedBlockRows(const Gemm &gemm, const GpuTarget &gpu);
 /// Chooses the tile in such a fused kernel, where a block computes all the columns of its `rows`.
 Tile chooseFusedTile(const Gemm &gemm, int64_t rows, const GpuTarget &gpu);
 
+/// The bytes of the factors that leave the cache between two waves of blocks that need them.
+int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, const GpuTarget &gpu);
+
+/// The share of a working set of `bytes` that the level-2 cache fails to keep.
+double missRate(int64_t bytes, const GpuTarget &gpu);
 /// The time in which the whole GPU moves `bytes` through its level-2 cache.
 double streamCycles(int64_t bytes, const GpuTarget &gpu);
 /// What one more kernel costs, if it has to read `bytes` that the one before it wrote.

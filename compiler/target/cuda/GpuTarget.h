@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace voltaic::cuda {
 
@@ -16,12 +17,22 @@ inline constexpr int64_t kMaxSharedBytes = int64_t{96} * 1024;
 struct GpuTarget {
   /// The compute capability, such as 89.
   int architecture;
+  /// The card whose published figures follow.
+  std::string_view card;
   int64_t multiprocessors;
   /// The shared memory and the threads of one multiprocessor.
   int64_t sharedBytes;
   int64_t threads;
-  /// The iterations of a scan run in parallel only while each temporary stays this small.
-  int64_t maxParallelElements = int64_t{1} << 24;
+  /// The size of the level-2 cache, and the bandwidth of the DRAM behind it.
+  int64_t cacheBytes;
+  double dramBytesInSecond;
+  /// The boost clock.
+  double cyclesInSecond;
+
+  /// The shared memory in which a block may keep the tiles of a region's tensors.
+  int64_t regionBytes = kMaxSharedBytes * 2 / 3;
+  /// Work is taken in serial pieces where that keeps a temporary from growing past this size.
+  int64_t maxTemporaryBytes = int64_t{64} << 20;
   /// Unless it is 0, this is the memory budget of a program that sets none.
   int64_t freeBytes = 0;
 
@@ -33,12 +44,13 @@ struct GpuTarget {
 
   /// Describes an A100 for `sm_80`, an H100 for `sm_90` and `sm_100`, and otherwise an RTX 4060.
   static GpuTarget typicalOf(int architecture) {
-    constexpr int64_t kKibibyte = 1024;
+    constexpr int64_t kKiB = 1024;
+    constexpr int64_t kMiB = kKiB * kKiB;
     if (architecture == 80)
-      return {architecture, 108, 164 * kKibibyte, 2048};
+      return {architecture, "A100 40GB", 108, 164 * kKiB, 2048, 40 * kMiB, 1555e9, 1.41e9};
     if (architecture / 10 == 9 || architecture / 10 == 10)
-      return {architecture, 132, 228 * kKibibyte, 2048};
-    return {architecture, 24, 100 * kKibibyte, 1536};
+      return {architecture, "H100 SXM", 132, 228 * kKiB, 2048, 50 * kMiB, 3350e9, 1.98e9};
+    return {architecture, "RTX 4060", 24, 100 * kKiB, 1536, 24 * kMiB, 272e9, 2.46e9};
   }
 };
 

@@ -95,6 +95,7 @@ Grid::Grid(const Task &task, const GpuTarget &gpu) : tiles(task.nests.size()) {
     threads = tile.threads();
     scratchBytes = tile.sharedBytes();
     cycles = tile.cycles;
+    rereadBytes = rereadBytesOf(gemm, tile, gpu);
     occupancy = tile.occupancy;
   } else {
     distributeRows(task, gpu);

@@ -27,6 +27,8 @@ struct Grid {
   std::vector<std::optional<Tile>> tiles;
   /// The kernel's estimated time, without its launch.
   double cycles = 0;
+  /// The bytes that a lone GEMM has to fetch from DRAM again, as its factors overflow the cache.
+  int64_t rereadBytes = 0;
 
   int64_t pointsInRow(const Nest &nest) const { return nest.points().size() / rows; }
   int64_t pointsInBlock(const Nest &nest) const { return rowsEach * pointsInRow(nest); }

@@ -26,12 +26,6 @@ std::string_view nameOf(Staging staging) {
   return kNames[static_cast<size_t>(staging)];
 }
 
-std::string describe(const Nest &nest) {
-  if (nest.sizes.empty())
-    return "scalars";
-  return fmt::format("{}_{}", nameOf(nest), fmt::join(nest.sizes, "x"));
-}
-
 /// Loads of several terms are in flight at once only if their loop is unrolled.
 int64_t unrollOf(const Nest &nest) {
   constexpr int64_t kOpsInTrip = 96;
@@ -229,7 +223,7 @@ void printNests(const Task &task, const Grid &grid, ArrayRef<View> views, Writer
     // A GEMM ends with a barrier of its own.
     if (index > 0 && phases[index] != phases[index - 1] && !grid.tiles[index - 1])
       out.line("__syncthreads();");
-    out.line("// {}", describe(nest));
+    out.line("// {}", stemOf(nest));
     out.block("", print);
   }
 }
@@ -268,6 +262,12 @@ void widen(Use &pointer, const Use &tensor) {
 }
 
 } // namespace
+
+std::string stemOf(const Nest &nest) {
+  if (nest.sizes.empty())
+    return "scalars";
+  return fmt::format("{}_{}", nameOf(nest), fmt::join(nest.sizes, "x"));
+}
 
 Parameters::Parameters(const Task &task) {
   task.forEachOperand([&](const Operand &operand, bool writes) {
@@ -321,8 +321,8 @@ Kernel::Kernel(const Task &task, const GpuTarget &gpu)
   }
   printNests(task, grid, views, out);
 
-  stem = isFused ? fmt::format("fused{}_{}", task.nests.size(), describe(task.main()))
-                 : describe(first);
+  stem =
+      isFused ? fmt::format("fused{}_{}", task.nests.size(), stemOf(task.main())) : stemOf(first);
   text = fmt::format("(\n    {}) {{\n{}}}\n",
                      fmt::join(declarePointers(parameters, isFused), ",\n    "), out.text);
 }

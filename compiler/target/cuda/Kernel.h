@@ -31,6 +31,9 @@ struct Parameters {
   bool sharesPointers = false;
 };
 
+/// The kind and the sizes of `nest`, such as `contract_64x10x128`.
+std::string stemOf(const Nest &nest);
+
 struct Kernel {
   Kernel(const Task &task, const GpuTarget &gpu);
 

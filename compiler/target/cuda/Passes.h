@@ -6,6 +6,9 @@
 
 namespace voltaic::cuda {
 
+/// Runs the steps below.
+void buildProgram(mlir::ModuleOp module, Program &program, const GpuTarget &gpu);
+
 /// Makes a task of each group. A parallel scan becomes one more loop of each group in its body.
 void buildNests(mlir::ModuleOp module, Program &program, const GpuTarget &gpu);
 

@@ -63,6 +63,17 @@ const Nest &Task::main() const {
   });
 }
 
+int64_t Task::touchedBytes(const View &view) const {
+  int64_t elements = 0;
+  for (const Nest &nest : nests)
+    nest.forEachOperand([&](const Operand &operand, bool) {
+      auto runsAlong = [&](int64_t loop) { return operand.runsAlong(loop); };
+      if (operand.view == view)
+        elements += nest.axisOf(0, std::ssize(nest.sizes), runsAlong).size();
+    });
+  return std::min(elements, view.elements) * view.buffer->elementBytes();
+}
+
 void Task::forEachOperand(llvm::function_ref<void(const Operand &, bool)> visit) const {
   for (const Nest &nest : nests)
     nest.forEachOperand(visit);

@@ -115,10 +115,14 @@ struct Task {
 
   int64_t iterations = 0;
   std::vector<Task> body = {};
+  /// Why there is a loop, in the words of `voltaic explain`.
+  std::string_view reason = {};
 
   bool isLoop() const { return iterations != 0; }
   /// The nest that does the most work.
   const Nest &main() const;
+  /// The bytes of `view` that the nests can reach, which are fewer than it has for a gather.
+  int64_t touchedBytes(const View &view) const;
   void forEachOperand(llvm::function_ref<void(const Operand &, bool writes)> visit) const;
 };
 

@@ -13,7 +13,7 @@ cuda::GpuTarget tinyGpu() {
   cuda::GpuTarget gpu = cuda::GpuTarget::typicalOf(pipeline::kDefaultCudaArchitecture);
   gpu.multiprocessors = 1;
   gpu.threads = 512;
-  gpu.maxParallelElements = 4096;
+  gpu.maxTemporaryBytes = 16384;
   return gpu;
 }
 
