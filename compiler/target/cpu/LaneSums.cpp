@@ -62,19 +62,21 @@ void emitLaneSums(Kernel &kernel, const BlockBounds &block) {
 
   kernel.forEachMicrotile(block, [&](Value row, Value column) {
     Point point = kernel.pointOf(block, row, column);
-    auto addTerm = [&](Value term, Values sums) {
-      Point at = kernel.atTerm(point, Index::anywhere(term));
-      for (auto [vector, sum] : llvm::enumerate(sums))
-        sum = kernel.accumulate(
-            sum, kernel.evaluatePrologue(at.shifted(tiling.columns.loop, vector * tiling.lanes)));
-      return sums;
+    // The terms are taken in the order of their memory, which the processor can prefetch.
+    auto addToLanes = [&](Value begin, Value end, bool isFirst) {
+      b.loop(begin, end, 1, [&](Value term) {
+        Point at = kernel.atTerm(point, Index::anywhere(term));
+        for (int64_t vector : llvm::seq(tiling.vectorsInMicrotile())) {
+          Pointer sum = slot(isFirst ? term : b.rem(term, vt::kSumLanes), vector);
+          Values value =
+              kernel.evaluatePrologue(at.shifted(tiling.columns.loop, vector * tiling.lanes));
+          b.store(kernel.accumulate(isFirst ? b.zero(type) : b.load(type, sum), value), sum);
+        }
+      });
     };
-    b.loop(b.index(0), b.index(lanes), 1, [&](Value lane) {
-      Values zeros(tiling.vectorsInMicrotile(), b.zero(type));
-      Values sums = b.loop(lane, b.index(terms), vt::kSumLanes, zeros, addTerm);
-      for (auto [vector, sum] : llvm::enumerate(sums))
-        b.store(sum, slot(lane, vector));
-    });
+    addToLanes(b.index(0), b.index(lanes), /*isFirst=*/true);
+    if (terms > lanes)
+      addToLanes(b.index(lanes), b.index(terms), /*isFirst=*/false);
 
     Values totals;
     for (int64_t vector : llvm::seq(tiling.vectorsInMicrotile())) {
