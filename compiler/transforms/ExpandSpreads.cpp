@@ -14,34 +14,46 @@ namespace voltaic::vt {
 
 namespace {
 
-/// Builds a window that stays inside `x`. It moves above the elementwise ops that only it uses, so
-/// that their results need not exist in memory.
-Value windowInside(GraphBuilder &builder, Value x, ArrayRef<int64_t> shape,
-                   ArrayRef<AffineExpr> indices, int depth = 0) {
-  constexpr int kMaxDepth = 16;
-  if (std::optional<reference::Scalar> splat = reference::matchSplat(x))
-    return reference::createSplat(builder, *splat, shape);
-  auto each = x.getDefiningOp<ElementwiseOp>();
-  if (!each || !x.hasOneUse() || depth == kMaxDepth)
-    return builder.window(x, shape, indices);
-  auto operands = llvm::map_to_vector(each->getOperands(), [&](Value operand) {
-    return windowInside(builder, operand, shape, indices, depth + 1);
-  });
-  return withOperands(builder, each, operands);
-}
-
 Value expand(SpreadOp op) {
   GraphBuilder builder(op);
   Value x = op.getInput();
   auto [indices, remainders] =
       Inverse(op.getMap().getResults(), shapeOf(x), shapeOf(op), op.getContext());
+  if (Value pieces = remainders.empty() ? splitPhases(op, indices) : Value())
+    return pieces;
   if (remainders.empty() && staysInside(indices, shapeOf(op), shapeOf(x)))
-    return windowInside(builder, x, shapeOf(op), indices);
+    return sinkWindow(builder, x, shapeOf(op), indices);
   // Along an axis of size 1, any index but 0 reads zero.
   Shape shape(shapeOf(x));
   shape.append(remainders.size(), 1);
   llvm::append_range(indices, remainders);
   return builder.window(builder.reshape(x, shape), shapeOf(op), indices);
+}
+
+bool isWindowOfSplat(Value x) {
+  auto window = x.getDefiningOp<WindowOp>();
+  return window && reference::matchSplat(window.getInput());
+}
+
+/// If `op` pads with a constant and is only sliced, as by the taps of pooling, each slice reads the
+/// tensor without its padding.
+void sliceBeforePadding(SelectOp op) {
+  auto isSlice = [&](Operation *user) {
+    auto window = dyn_cast<WindowOp>(user);
+    return window && staysInside(window.getMap().getResults(), shapeOf(window), shapeOf(op)) &&
+           typeOf(window).getNumElements() <= typeOf(op).getNumElements();
+  };
+  if (!isWindowOfSplat(op.getMask()) || !op.getChosen().getDefiningOp<WindowOp>() ||
+      !reference::matchSplat(op.getOther()) || !llvm::all_of(op->getUsers(), isSlice))
+    return;
+  for (Operation *user : op->getUsers()) {
+    auto slice = cast<WindowOp>(user);
+    GraphBuilder builder(slice);
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+      return sinkWindow(builder, operand, shapeOf(slice), slice.getMap().getResults());
+    });
+    slice.replaceAllUsesWith(builder.apply(Elementwise::Select, operands));
+  }
 }
 
 struct ExpandSpreadsPass : impl::ExpandSpreadsPassBase<ExpandSpreadsPass> {
@@ -50,7 +62,18 @@ struct ExpandSpreadsPass : impl::ExpandSpreadsPassBase<ExpandSpreadsPass> {
       if (failed(requireDifferentiated(block)))
         return failure();
       for (SpreadOp op : block.getOps<SpreadOp>())
-        op.replaceAllUsesWith(expand(op));
+        if (!gatherOverlaps(op))
+          op.replaceAllUsesWith(expand(op));
+      eraseDeadOps(block);
+      for (SelectOp op : llvm::to_vector(block.getOps<SelectOp>()))
+        sliceBeforePadding(op);
+      // The mask of a padding follows from the indices, and needs no tensor of its size.
+      for (WindowOp op : block.getOps<WindowOp>())
+        if (isWindowOfSplat(op)) {
+          GraphBuilder builder(op);
+          op.replaceAllUsesWith(
+              sinkWindow(builder, op.getInput(), shapeOf(op), op.getMap().getResults()));
+        }
       return success();
     });
     eraseDeadOps(graph);

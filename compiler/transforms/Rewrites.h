@@ -1,5 +1,5 @@
-// The rules of `vt-simplify`. Each returns a value with the same bits as the op's result, or null.
-// A rule creates ops only if it returns a value, and those are then simplified too.
+// The rules of `vt-simplify` and `vt-expand-spreads`. Each returns a value with the same bits as
+// the op's result, or null. A rule creates ops only if it returns a value.
 #pragma once
 
 #include "compiler/ir/GraphBuilder.h"
@@ -15,6 +15,24 @@ mlir::Value sinkBroadcasts(GraphBuilder &builder, ElementwiseOp op);
 
 /// Merges a view with the op before it, or a contraction with the transposes of its operands.
 mlir::Value mergeViews(GraphBuilder &builder, mlir::Operation *op);
+
+/// A contraction of so few products is bound by memory, so it is better computed where it is read.
+inline constexpr int64_t kMaxUnrolledProducts = 9;
+
+/// Builds a window of `x` that moves above the views, the elementwise ops and the contractions of
+/// at most `maxProducts` terms that only `x` uses.
+mlir::Value sinkWindow(GraphBuilder &builder, mlir::Value x, llvm::ArrayRef<int64_t> shape,
+                       llvm::ArrayRef<mlir::AffineExpr> indices,
+                       int64_t maxProducts = kMaxUnrolledProducts);
+
+/// If `op` lays overlapping patches into planes that are then summed, replaces that sum by one over
+/// the taps that reach each pixel. Returns whether it did.
+bool gatherOverlaps(SpreadOp op);
+
+/// Computes the phases of a strided convolution's gradient apart, without the taps that pad its
+/// kernel. Those differ from +0 only where they meet a NaN or an infinity. `inverse` gives the
+/// element of the input of `op` for each of its result.
+mlir::Value splitPhases(SpreadOp op, llvm::ArrayRef<mlir::AffineExpr> inverse);
 
 /// Builds an elementwise op of the same kind as `op`, on other operands.
 inline mlir::Value withOperands(GraphBuilder &builder, ElementwiseOp op,
