@@ -1,6 +1,7 @@
 // Computes cheap values again in the kernels that use them, where that moves fewer bytes than
 // storing them. Autograd leaves many such: masks, centred inputs, the slopes of an activation.
 #include "compiler/ir/GraphPass.h"
+#include "compiler/schedule/PadProducers.h"
 #include "compiler/schedule/Partition.h"
 #include "compiler/schedule/Passes.h"
 
@@ -30,11 +31,16 @@ bool isCheap(const Node &node) {
 
 int64_t sizeOf(Value tensor) { return vt::denseBytesOf(tensor.getType()); }
 
+/// Whether `read` takes the elements of its source in their own order, to make up `operand`.
+bool differsInUnitAxes(const Read &read, Value operand) {
+  auto loops = llvm::filter_to_vector(read.loops, [](int64_t loop) { return loop != vt::kNoLoop; });
+  return sizeOf(read.source) == sizeOf(operand) && llvm::is_sorted(loops);
+}
+
 class Duplicator {
 public:
   Duplicator(Block &block, const Target &target)
-      : minBytes(target.cacheBytes / kSmallTensorsInCache), parts(partition(block)),
-        readers(parts.nodes.size()) {
+      : cacheBytes(target.cacheBytes), parts(partition(block)), readers(parts.nodes.size()) {
     for (const Node &node : parts.nodes)
       for (auto [position, read] : llvm::enumerate(node.reads)) {
         if (read.producer == kNone || parts.nodes[read.producer].group != node.group)
@@ -54,7 +60,7 @@ public:
     for (int index : llvm::reverse(llvm::seq<int>(parts.nodes.size()))) {
       const Node &node = parts.nodes[index];
       if (!isCheap(node) || node.inPrologue || readers[index].empty() || deferred.contains(index) ||
-          sizeOf(node.op->getResult(0)) < minBytes ||
+          sizeOf(node.op->getResult(0)) < cacheBytes / kSmallTensorsInCache ||
           !llvm::all_of(readers[index], [&](const Reader &reader) { return canInline(reader); }))
         continue;
       if (Recipe recipe; expand(index, recipe) && isProfitable(index, recipe)) {
@@ -97,9 +103,10 @@ private:
       if (read.source.getDefiningOp<vt::ConstantOp>() || read.source.getDefiningOp<vt::IotaOp>() ||
           4 * sizeOf(read.source) <= sizeOf(operand))
         continue;
-      if (read.fromMemory || operand != read.source)
+      if (read.fromMemory || (operand != read.source && !differsInUnitAxes(read, operand)))
         return false;
-      bool isTransient = read.producer != kNone && !stored.contains(read.source);
+      bool isTransient =
+          read.producer != kNone && !stored.contains(read.source) && operand == read.source;
       if (!isTransient || !isCheap(parts.nodes[read.producer]))
         recipe.sources.insert({read.source, read.producer});
       else if (!expand(read.producer, recipe))
@@ -125,7 +132,14 @@ private:
       passes += producer != kNone && !stored.contains(source);
       passes += llvm::count_if(groups, [&](int group) { return !loads.contains({group, source}); });
     }
-    return passes < 1 + groups.size() + (recipe.sources.size() == 1);
+    // A kernel that computes nothing else goes away, and its own reads with it. That pays for the
+    // repeated arithmetic only if they would come from beyond the cache.
+    const Node &node = parts.nodes[index];
+    bool endsKernel = sizeOf(node.op->getResult(0)) > cacheBytes &&
+                      llvm::all_of(parts.groups[node.group].nodes,
+                                   [&](int member) { return recipe.steps.contains(member); });
+    size_t saved = 1 + groups.size() + (endsKernel ? recipe.sources.size() : 0);
+    return passes < saved + (recipe.sources.size() == 1);
   }
 
   void apply(int index, const Recipe &recipe) {
@@ -152,7 +166,7 @@ private:
     }
   }
 
-  int64_t minBytes;
+  int64_t cacheBytes;
   Partition parts;
   /// For each node, the reads that make it go to memory.
   std::vector<SmallVector<Reader, 2>> readers;
@@ -176,6 +190,8 @@ struct DuplicateProducersPass : impl::DuplicateProducersPassBase<DuplicateProduc
           // Partitioning leaves behind the copies that it would need.
           vt::eraseDeadOps(block);
         }
+        padProducers(block);
+        vt::eraseDeadOps(block);
         return success();
       });
     }

@@ -1,5 +1,6 @@
 // Builds the graph that fusion works on: ops that compute are its nodes, and views become indices.
 #include "compiler/ir/GraphBuilder.h"
+#include "compiler/schedule/PadProducers.h"
 #include "compiler/schedule/Partition.h"
 #include "compiler/schedule/Ports.h"
 
@@ -60,15 +61,61 @@ struct Place {
   Indices indices;
 };
 
-/// Follows `place` back through one view. It stops at an index that may be out of bounds, since
-/// that must be tested against the shape of the view.
+/// Whether an index that leaves `axis` of `view` also leaves its input, which it reads at
+/// `indices`.
+bool keepsBounds(Operation *view, ArrayRef<AffineExpr> indices, int64_t axis) {
+  Value input = view->getOperand(0);
+  int64_t size = vt::shapeOf(view->getResult(0))[axis];
+  // Repeated elements, as of upsampling, are a broadcast whose new axis is merged into another.
+  bool repeats = input.getDefiningOp<vt::BroadcastOp>() != nullptr;
+  for (auto [index, inner] : llvm::zip_equal(indices, vt::shapeOf(input)))
+    if ((inner == size || (repeats && size % inner == 0)) &&
+        index == getAffineDimExpr(axis, view->getContext()).floorDiv(size / inner))
+      return true;
+  return false;
+}
+
+/// Follows `place` back through one view. It stops at an index that may be out of bounds, if that
+/// can only be tested against the shape of the view.
 std::optional<Place> lookThrough(const Place &place, ArrayRef<int64_t> sizes) {
   Operation *view = place.tensor.getDefiningOp();
   std::optional<Indices> indices = indicesOfInput(view);
-  if (!indices || !(isa<vt::TransposeOp>(view) ||
-                    vt::staysInside(place.indices, sizes, vt::shapeOf(place.tensor))))
+  if (!indices)
     return std::nullopt;
+  for (auto [axis, index, size] : llvm::enumerate(place.indices, vt::shapeOf(place.tensor)))
+    if (!isa<vt::TransposeOp>(view) && !vt::staysInside(index, sizes, size) &&
+        (isa<AffineSymbolExpr>(index) || !keepsBounds(view, *indices, static_cast<int64_t>(axis))))
+      return std::nullopt;
   return Place{view->getOperand(0), vt::compose(*indices, place.indices, sizes)};
+}
+
+/// Whether linear `indices` touch an element at several points of the loops that they depend on.
+bool overlaps(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes) {
+  Shape moving(sizes);
+  for (auto [loop, size] : llvm::enumerate(moving))
+    if (llvm::none_of(indices, [&](AffineExpr index) { return index.isFunctionOfDim(loop); }))
+      size = 1;
+  return !vt::findTaps(indices, moving).empty();
+}
+
+/// Where a factor reads the image of a convolution, if it is one's patches.
+std::optional<Place> imageBehind(Place place, ArrayRef<int64_t> sizes) {
+  while (std::optional<Place> earlier = lookThrough(place, sizes)) {
+    auto window = place.tensor.getDefiningOp<vt::WindowOp>();
+    bool hasTaps = window && llvm::all_of(window.getMap().getResults(), vt::isLinear) &&
+                   !vt::findTaps(window.getMap().getResults(), vt::shapeOf(window)).empty();
+    if (llvm::all_of(earlier->indices, vt::isLinear) &&
+        (hasTaps || overlaps(earlier->indices, sizes)))
+      return earlier;
+    place = *earlier;
+  }
+  return std::nullopt;
+}
+
+/// Whether `tensor` lasts longer than a step, as a weight does.
+bool isPersistent(Value tensor) {
+  auto argument = dyn_cast<BlockArgument>(tensor);
+  return argument ? slotOf(argument) != nullptr : tensor.getDefiningOp<vt::ConstantOp>() != nullptr;
 }
 
 bool takesNoMemory(Value tensor) {
@@ -160,18 +207,33 @@ private:
             simplified(image.indices, sizes, builder.getContext())};
   }
 
-  /// Copies a factor, if needed, so that its summed axes lie in the order of their loops.
+  /// Copies a factor, if needed, so that its summed axes lie in the order of their loops and a
+  /// filter's terms are not far apart. A kernel's axes come first, so that one copy of a filter
+  /// serves both a convolution and its gradient.
   Place inOrderOfTerms(Place place, ArrayRef<int64_t> sizes, int64_t firstSummed) {
-    Loops loops = vt::loopsOf(place.indices, vt::shapeOf(place.tensor), sizes);
-    Shape summedAxes = llvm::filter_to_vector(
-        firstLoops(loops.size()), [&](int64_t axis) { return loops[axis] >= firstSummed; });
-    Shape sorted = summedAxes;
-    llvm::sort(sorted, [&](int64_t a, int64_t b) { return loops[a] < loops[b]; });
-    if (sorted == summedAxes)
+    ArrayRef<int64_t> shape = vt::shapeOf(place.tensor);
+    Loops loops = vt::loopsOf(place.indices, shape, sizes);
+    Shape axes = firstLoops(loops.size());
+    Shape order =
+        llvm::filter_to_vector(axes, [&](int64_t axis) { return loops[axis] >= firstSummed; });
+    auto byLoop = [&](int64_t a, int64_t b) { return loops[a] < loops[b]; };
+    if (!llvm::is_sorted(order, byLoop)) {
+      llvm::sort(order, byLoop);
+      order.pop_back();
+    } else if (order.size() == 1 && isPersistent(place.tensor)) {
+      // Of the axes behind the summed one, the longest stays there for the vectors.
+      order = llvm::filter_to_vector(
+          axes, [&, summed = order[0]](int64_t axis) { return axis > summed && shape[axis] > 1; });
+      if (order.size() < 2)
+        return place;
+      order.erase(
+          llvm::max_element(order, [&](int64_t a, int64_t b) { return shape[a] < shape[b]; }));
+    } else {
       return place;
-    Shape order = firstLoops(loops.size());
-    for (auto [to, from] : llvm::zip_equal(summedAxes, sorted))
-      order[to] = from;
+    }
+    for (int64_t axis : axes)
+      if (!llvm::is_contained(order, axis))
+        order.push_back(axis);
     auto map = AffineMap::getPermutationMap(invertPermutationVector(order), builder.getContext());
     return {copyOf(place.tensor, map, applyPermutation(vt::shapeOf(place.tensor), order)),
             Indices(applyPermutation(ArrayRef(place.indices), order))};
@@ -179,18 +241,21 @@ private:
 
   /// The inner loop of a contraction cannot afford to compute indices, so a view of a factor is
   /// materialized. The exception is a window that overlaps itself, whose copy would be an im2col.
-  Read readFactor(Place place, ArrayRef<int64_t> sizes, int64_t firstSummed) {
+  /// Beside one, the loops cannot collapse anyway, so the inside of a padded tensor is read in
+  /// place.
+  Read readFactor(Place place, ArrayRef<int64_t> sizes, int64_t firstSummed, bool isBesideImage) {
+    if (std::optional<Place> image = imageBehind(place, sizes))
+      return readAt(padImage(*image, sizes), sizes);
     Place lastPlain = place;
     while (std::optional<Place> earlier = lookThrough(place, sizes)) {
-      auto window = place.tensor.getDefiningOp<vt::WindowOp>();
-      if (window && llvm::all_of(earlier->indices, vt::isLinear) &&
-          llvm::all_of(window.getMap().getResults(), vt::isLinear) &&
-          !vt::findTaps(window.getMap().getResults(), vt::shapeOf(window)).empty())
-        return readAt(padImage(*earlier, sizes), sizes);
       place = *earlier;
       if (isPlain(place.indices, place.tensor, sizes))
         lastPlain = place;
     }
+    if (isBesideImage && place.tensor != lastPlain.tensor &&
+        place.tensor.getDefiningOp<vt::SelectOp>() && isShift(place.indices, sizes) &&
+        vt::staysInside(place.indices, sizes, vt::shapeOf(place.tensor)))
+      return readAt(place, sizes);
     Place ordered = inOrderOfTerms(lastPlain, sizes, firstSummed);
     if (indicesOfInput(ordered.tensor.getDefiningOp()))
       ordered.tensor = copyOf(ordered.tensor);
@@ -243,8 +308,9 @@ private:
                    simplified(space.operands[operand].indices, sizes, op->getContext())};
     };
     if (isa<vt::ContractOp>(op)) {
-      node.reads = {readFactor(placeOf(0), sizes, space.parallelLoops),
-                    readFactor(placeOf(1), sizes, space.parallelLoops)};
+      for (size_t factor : {0, 1})
+        node.reads.push_back(readFactor(placeOf(factor), sizes, space.parallelLoops,
+                                        imageBehind(placeOf(1 - factor), sizes).has_value()));
     } else if (isa<vt::GatherOp>(op)) {
       node.reads = {readFromMemory(placeOf(1), sizes), read(placeOf(0), sizes)};
     } else if (isa<vt::ScatterAddOp>(op)) {
