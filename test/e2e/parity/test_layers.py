@@ -162,6 +162,10 @@ CONVOLUTIONS = {
     "spaced_transposed": transposed(
         [4, 3, 4], 4, 6, 3, stride=[2, 3], padding=1, output_padding=[1, 2], dilation=2, groups=2
     ),
+    "gapped_transposed": transposed([3, 3, 2], 3, 2, 2, stride=3, output_padding=2),
+    "depthwise_transposed": transposed([4, 3, 3], 4, 4, 4, stride=2, padding=1, groups=4),
+    "one_pixel_transposed": transposed([5, 1, 1], 5, 3, 4),
+    "wide_transposed": transposed([2, 2, 3], 2, 2, 18, stride=[9, 4], padding=[4, 6]),
 }
 
 POOLS = {
