@@ -13,6 +13,8 @@
 
 #include <llvm/ADT/SetVector.h>
 
+#include <deque>
+
 using namespace mlir;
 
 namespace voltaic::schedule {
@@ -36,6 +38,8 @@ struct Demand {
   /// For `AnyPanels`, a bit for each axis that should not be cut into panels.
   uint64_t awkwardAxes = 0;
 
+  auto operator<=>(const Demand &) const = default;
+
   bool accepts(Layout offered, Value tensor) const {
     if (kind == Anything || offered == layout)
       return true;
@@ -44,6 +48,53 @@ struct Demand {
     return kind == Innermost && offered == kDense && lastNonUnitAxis(vt::shapeOf(tensor)) == layout;
   }
 };
+
+/// The distinct demands on one tensor, from the strictest on, and how many uses make each. A weight
+/// in an unrolled loop has hundreds of uses, but only a few demands.
+class Demands {
+public:
+  void add(const Demand &demand) {
+    auto *place = find(demand);
+    if (place == counts.end() || place->first != demand)
+      place = counts.insert(place, {demand, 0});
+    ++place->second;
+  }
+  void remove(const Demand &demand) {
+    if (auto *place = find(demand); --place->second == 0)
+      counts.erase(place);
+  }
+  auto distinct() const { return llvm::make_first_range(counts); }
+
+private:
+  std::pair<Demand, int> *find(const Demand &demand) {
+    return llvm::partition_point(counts, [&](const auto &one) { return one.first < demand; });
+  }
+
+  SmallVector<std::pair<Demand, int>, 2> counts;
+};
+
+/// A group, and what follows from each vector loop that it could have.
+struct GroupChoices {
+  struct Choice {
+    int64_t loop;
+    double cycles;
+    /// The demand on each of `reads`.
+    SmallVector<Demand, 4> demands;
+  };
+
+  const Choice &current() const { return choices[chosen]; }
+
+  vt::GroupOp op;
+  SmallVector<vt::Access, 0> accesses;
+  /// The operands that have more than one element. No other has a choice of layout.
+  SmallVector<OpOperand *, 4> reads = {};
+  /// The tensors whose copies depend on the choice.
+  SmallVector<Value, 4> affected = {};
+  SmallVector<Choice, 0> choices = {};
+  size_t chosen = 0;
+};
+
+bool hasLayouts(Value tensor) { return lastNonUnitAxis(vt::shapeOf(tensor)) >= 0; }
 
 RankedTensorType withLayout(RankedTensorType type, Layout layout, const Target &target) {
   if (layout == kDense)
@@ -68,8 +119,7 @@ Layout resultLayout(vt::ScanOp scan, unsigned index) {
 class LayoutChooser {
 public:
   LayoutChooser(Block &block, const Target &target, SlotLayouts &slots)
-      : block(block), target(target), slots(slots),
-        groups(llvm::to_vector(block.getOps<vt::GroupOp>())) {
+      : block(block), target(target), slots(slots) {
     DenseMap<Slot, Value> updates;
     for (OpOperand &returned : returnedBy(block))
       if (Slot slot = slotOf(returned))
@@ -79,18 +129,20 @@ public:
         updateOf[argument] = update;
         updated[update].push_back(argument);
       }
-    for (vt::GroupOp group : groups)
-      accesses[group] = group.getAccesses();
+    for (vt::GroupOp group : block.getOps<vt::GroupOp>())
+      choicesOf[group] = &groups.emplace_back(listChoices(group));
   }
 
   void run() {
     for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
       layOutBody(scan);
+    countDemands();
     // Descent stops at a local optimum, and a plan is far from its transpose, so both are tried.
     double fromFirst = descend(/*preferLast=*/false);
-    DenseMap<Operation *, int64_t> firstChoice = vectorLoops;
+    auto first = llvm::map_to_vector(groups, [](const GroupChoices &one) { return one.chosen; });
     if (fromFirst < descend(/*preferLast=*/true))
-      vectorLoops = firstChoice;
+      for (auto [group, choice] : llvm::zip_equal(groups, first))
+        choose(group, choice);
     apply();
   }
 
@@ -107,44 +159,66 @@ private:
     LayoutChooser(body, target, ports).run();
   }
 
+  GroupChoices listChoices(vt::GroupOp op) {
+    GroupChoices group{op, op.getAccesses()};
+    for (OpOperand &operand : op->getOpOperands())
+      if (hasLayouts(operand.get()))
+        group.reads.push_back(&operand);
+    llvm::SmallSetVector<Value, 8> affected;
+    for (const vt::Access &access : group.accesses)
+      if (hasLayouts(access.tensor)) {
+        affected.insert(access.tensor);
+        affected.insert_range(updated.lookup(access.tensor));
+      }
+    group.affected.assign(affected.begin(), affected.end());
+    for (int64_t loop : vectorLoopCandidates(op)) {
+      auto demands = llvm::map_to_vector<4>(group.reads, [&](OpOperand *read) {
+        return demandOf(group, read->getOperandNumber(), loop);
+      });
+      group.choices.push_back({loop, computeCycles(op, loop, target), std::move(demands)});
+    }
+    return group;
+  }
+
   Demand demandOf(OpOperand &use) {
     if (auto scan = dyn_cast<vt::ScanOp>(use.getOwner())) {
       Layout inside = layoutOf(scan.getBody().getArgument(use.getOperandNumber()));
       return {Demand::Exactly, scan.isSequence(use.getOperandNumber()) ? stacked(inside) : inside};
     }
-    auto group = dyn_cast<vt::GroupOp>(use.getOwner());
-    if (!group) {
-      Slot slot = use.getOwner() == block.getTerminator() ? slotOf(use) : nullptr;
-      if (slot && !slots.contains(slot))
-        return {};
-      return {Demand::Exactly, slot ? slots.at(slot) : kDense};
-    }
-    if (vt::rankOf(use.get()) == 0)
+    if (GroupChoices *group = choicesOf.lookup(use.getOwner()))
+      return hasLayouts(use.get()) ? demandOf(*group, use.getOperandNumber(), group->current().loop)
+                                   : Demand{};
+    Slot slot = use.getOwner() == block.getTerminator() ? slotOf(use) : nullptr;
+    if (slot && !slots.contains(slot))
       return {};
-    if (callsLibrary(group))
+    return {Demand::Exactly, slot ? slots.at(slot) : kDense};
+  }
+
+  Demand demandOf(GroupChoices &group, size_t position, int64_t loop) const {
+    if (callsLibrary(group.op))
       return {Demand::Exactly, kDense};
-    const vt::Access &access = accesses[group][use.getOperandNumber()];
+    const vt::Access &access = group.accesses[position];
     // The inner loop of a contraction can afford neither masks nor strides that thrash the cache.
     bool isFactor =
-        group.getKind() == vt::GroupKind::Contract && access.role == vt::Access::Role::Term;
-    auto [pattern, axis] = vectorAccessOf(access, vectorLoops[group], target.lanes);
+        group.op.getKind() == vt::GroupKind::Contract && access.role == vt::Access::Role::Term;
+    auto [pattern, axis] = vectorAccessOf(access, loop, target.lanes);
     if (pattern == AccessPattern::Aligned)
       return {isFactor ? Demand::Exactly : Demand::Innermost, axis};
     if (pattern == AccessPattern::Unaligned)
       return {Demand::Exactly, kDense};
-    return isFactor ? demandOfBroadcastFactor(group, use.getOperandNumber()) : Demand{};
+    return isFactor ? demandOfBroadcastFactor(group, position) : Demand{};
   }
 
   /// A microtile walks along its rows and its last summed loop, so a factor should be contiguous
   /// along one of those.
-  Demand demandOfBroadcastFactor(vt::GroupOp group, size_t position) {
-    const vt::Access &access = accesses[group][position];
-    const vt::Access &other = accesses[group][group.getTerms().size() - 1 - position];
+  static Demand demandOfBroadcastFactor(GroupChoices &group, size_t position) {
+    const vt::Access &access = group.accesses[position];
+    const vt::Access &other = group.accesses[group.op.getTerms().size() - 1 - position];
     if (access.isPlain() && llvm::count(access.loops, vt::kNoLoop) + 1 >= std::ssize(access.loops))
       return {};
     Demand demand{Demand::AnyPanels};
     for (auto [axis, loop] : llvm::enumerate(access.loops)) {
-      if (loop != vt::kNoLoop && (loop == lastSummedLoop(group) || !other.runsAlong(loop)))
+      if (loop != vt::kNoLoop && (loop == lastSummedLoop(group.op) || !other.runsAlong(loop)))
         demand.layout = static_cast<Layout>(axis);
       else
         demand.awkwardAxes |= uint64_t{1} << axis;
@@ -152,15 +226,26 @@ private:
     return demand;
   }
 
-  SmallVector<Demand> demandsOn(Value tensor) {
-    SmallVector<Demand> demands;
-    for (OpOperand &use : tensor.getUses())
-      demands.push_back(demandOf(use));
-    llvm::sort(demands, [](const Demand &a, const Demand &b) {
-      return std::pair(a.kind, a.layout) < std::pair(b.kind, b.layout);
-    });
-    return demands;
+  void countDemands() {
+    for (Value tensor : allTensors()) {
+      Demands &own = demands[tensor] = {};
+      for (OpOperand &use : tensor.getUses())
+        own.add(demandOf(use));
+    }
   }
+
+  void choose(GroupChoices &group, size_t choice) {
+    for (auto [read, before, after] :
+         llvm::zip_equal(group.reads, group.current().demands, group.choices[choice].demands))
+      if (before != after) {
+        Demands &own = demands[read->get()];
+        own.remove(before);
+        own.add(after);
+      }
+    group.chosen = choice;
+  }
+
+  auto demandsOn(Value tensor) const { return demands.at(tensor).distinct(); }
 
   /// The layout in which `tensor` comes into being.
   Layout originalLayout(Value tensor) {
@@ -170,17 +255,17 @@ private:
         return slots.lookup_or(slot, kDense);
       if (Value update = updateOf.lookup(argument))
         return originalLayout(update);
-      return tensor.use_empty() ? kDense : demandsOn(tensor).front().layout;
+      return tensor.use_empty() ? kDense : (*demandsOn(tensor).begin()).layout;
     }
     if (auto scan = tensor.getDefiningOp<vt::ScanOp>())
       return resultLayout(scan, cast<OpResult>(tensor).getResultNumber());
-    auto group = tensor.getDefiningOp<vt::GroupOp>();
+    GroupChoices *group = choicesOf.lookup(tensor.getDefiningOp());
     if (!group)
       return kDense;
     const vt::Access &access =
-        ArrayRef(accesses[group])
-            .take_back(group.getNumResults())[cast<OpResult>(tensor).getResultNumber()];
-    int64_t axis = access.axisAlong(vectorLoops[group]);
+        ArrayRef(group->accesses)
+            .take_back(group->op.getNumResults())[cast<OpResult>(tensor).getResultNumber()];
+    int64_t axis = access.axisAlong(group->current().loop);
     auto wantsDense = [](const Demand &demand) {
       return demand.kind == Demand::Exactly && demand.layout == kDense;
     };
@@ -191,7 +276,7 @@ private:
 
   /// Lists the original layout of `tensor`, and then the layout of each copy that its uses need.
   SmallVector<Layout> layoutsOf(Value tensor) {
-    if (lastNonUnitAxis(vt::shapeOf(tensor)) < 0)
+    if (!hasLayouts(tensor))
       return {kDense};
     SmallVector<Layout> layouts{originalLayout(tensor)};
     for (const Demand &demand : demandsOn(tensor))
@@ -200,109 +285,102 @@ private:
     return layouts;
   }
 
-  double cyclesOf(vt::GroupOp group, int64_t loop) {
-    auto [known, isNew] = cycles.try_emplace({group, loop});
-    if (isNew)
-      known->second = computeCycles(group, loop, target);
-    return known->second;
-  }
-
   double copyCost(Value tensor) {
-    return (layoutsOf(tensor).size() - 1) * copyCycles(vt::typeOf(tensor), target);
+    size_t copies = layoutsOf(tensor).size() - 1;
+    return copies == 0 ? 0 : copies * copyCycles(vt::typeOf(tensor), target);
   }
 
   /// The part of the total cost that depends on the choice for `group`.
-  double costAround(vt::GroupOp group) {
-    llvm::SmallSetVector<Value, 8> tensors;
-    for (const vt::Access &access : accesses[group]) {
-      tensors.insert(access.tensor);
-      tensors.insert_range(updated.lookup(access.tensor));
-    }
-    double cost = cyclesOf(group, vectorLoops[group]);
-    for (Value tensor : tensors)
+  double costAround(const GroupChoices &group) {
+    double cost = group.current().cycles;
+    for (Value tensor : group.affected)
       cost += copyCost(tensor);
     return cost;
   }
 
   /// Moves `group` to its cheapest vector loop. Returns what that saves.
-  double improve(vt::GroupOp group) {
-    int64_t best = vectorLoops[group];
+  double improve(GroupChoices &group) {
+    size_t best = group.chosen;
     double before = costAround(group);
     double least = before;
-    for (int64_t loop : vectorLoopCandidates(group)) {
-      vectorLoops[group] = loop;
+    for (auto [index, choice] : llvm::enumerate(group.choices)) {
+      if (choice.cycles >= least)
+        continue;
+      choose(group, index);
       if (double cost = costAround(group); cost < least) {
         least = cost;
-        best = loop;
+        best = index;
       }
     }
-    vectorLoops[group] = best;
+    choose(group, best);
     return before - least;
   }
 
-  /// A copy often goes away only if several groups change together. Forces `group` onto `loop`,
+  /// A copy often goes away only if several groups change together. Forces `choice` on `group`,
   /// lets those around it follow, and takes it all back unless the whole is a gain.
-  void tryWithNeighbours(vt::GroupOp group, int64_t loop) {
+  void tryWithNeighbours(GroupChoices &group, size_t choice) {
     constexpr size_t kMaxMoves = 8;
-    SmallVector<std::pair<vt::GroupOp, int64_t>> moves{{group, vectorLoops[group]}};
+    SmallVector<std::pair<GroupChoices *, size_t>> moves{{&group, group.chosen}};
     double saved = costAround(group);
-    vectorLoops[group] = loop;
+    choose(group, choice);
     saved -= costAround(group);
     for (size_t next = 0; next < moves.size() && moves.size() < kMaxMoves; ++next)
-      for (vt::GroupOp neighbour : neighboursOf(moves[next].first)) {
-        int64_t before = vectorLoops[neighbour];
-        if (double gain = neighbour == group ? 0 : improve(neighbour); gain > 0) {
+      for (GroupChoices *neighbour : neighboursOf(*moves[next].first)) {
+        size_t before = neighbour->chosen;
+        if (double gain = neighbour == &group ? 0 : improve(*neighbour); gain > 0) {
           saved += gain;
           moves.emplace_back(neighbour, before);
         }
       }
     if (saved < 1)
       for (auto [moved, before] : llvm::reverse(moves))
-        vectorLoops[moved] = before;
+        choose(*moved, before);
   }
 
   /// The groups that share a tensor of several axes with `group`, in program order.
-  SmallVector<vt::GroupOp> neighboursOf(vt::GroupOp group) {
+  SmallVector<GroupChoices *> neighboursOf(const GroupChoices &group) {
+    // Asking all the users of a tensor, on behalf of each, would take quadratic time.
+    constexpr unsigned kMaxUses = 64;
     llvm::SmallSetVector<Operation *, 8> found;
-    for (const vt::Access &access : accesses[group])
+    for (const vt::Access &access : group.accesses)
       if (vt::rankOf(access.tensor) > 1) {
         found.insert(access.tensor.getDefiningOp());
-        found.insert_range(access.tensor.getUsers());
+        if (!access.tensor.hasNUsesOrMore(kMaxUses + 1))
+          found.insert_range(access.tensor.getUsers());
       }
-    SmallVector<vt::GroupOp> neighbours;
+    SmallVector<GroupChoices *> neighbours;
     for (Operation *op : found)
-      if (op != group && isa_and_present<vt::GroupOp>(op))
-        neighbours.push_back(cast<vt::GroupOp>(op));
-    llvm::sort(neighbours, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+      if (GroupChoices *neighbour = choicesOf.lookup(op); neighbour && neighbour != &group)
+        neighbours.push_back(neighbour);
+    llvm::sort(neighbours,
+               [](GroupChoices *a, GroupChoices *b) { return a->op->isBeforeInBlock(b->op); });
     return neighbours;
   }
 
-  /// Runs coordinate descent on `vectorLoops`, and returns the total cost of the result.
+  /// Runs coordinate descent on the groups' choices, and returns the total cost of the result.
   double descend(bool preferLast) {
-    for (vt::GroupOp group : groups) {
-      SmallVector<int64_t> loops = vectorLoopCandidates(group);
+    for (GroupChoices &group : groups) {
+      auto order = llvm::to_vector(llvm::seq(group.choices.size()));
       if (preferLast)
-        std::ranges::reverse(loops);
-      vectorLoops[group] = *llvm::min_element(
-          loops, [&](int64_t a, int64_t b) { return cyclesOf(group, a) < cyclesOf(group, b); });
+        std::ranges::reverse(order);
+      choose(group, std::ranges::min(order, {},
+                                     [&](size_t choice) { return group.choices[choice].cycles; }));
     }
     constexpr int kMaxSweeps = 8;
     bool changed = true;
     for (int sweep = 0; changed && sweep < kMaxSweeps; ++sweep) {
       changed = false;
-      for (vt::GroupOp group : groups)
+      for (GroupChoices &group : groups)
         changed |= improve(group) > 0;
     }
-    for (vt::GroupOp group : groups)
-      for (int64_t loop : vectorLoopCandidates(group)) {
-        double compute = cyclesOf(group, vectorLoops[group]);
-        if (loop != vectorLoops[group] &&
-            costAround(group) > std::max(compute, cyclesOf(group, loop)))
-          tryWithNeighbours(group, loop);
-      }
+    for (GroupChoices &group : groups)
+      for (auto [index, choice] : llvm::enumerate(group.choices))
+        if (index != group.chosen &&
+            costAround(group) > std::max(group.current().cycles, choice.cycles))
+          tryWithNeighbours(group, index);
     double total = 0;
-    for (vt::GroupOp group : groups)
-      total += cyclesOf(group, vectorLoops[group]);
+    for (const GroupChoices &group : groups)
+      total += group.current().cycles;
     for (Value tensor : allTensors())
       total += copyCost(tensor);
     return total;
@@ -347,13 +425,15 @@ private:
 
   void apply() {
     settleSlots();
+    countDemands();
     auto decisions = llvm::map_to_vector(allTensors(), [&](Value one) { return decide(one); });
     OpBuilder builder(block.getTerminator());
-    for (vt::GroupOp group : groups) {
-      if (vectorLoops[group] != vt::kNoLoop)
-        group.setVectorLoop(vectorLoops[group]);
-      if (int64_t bytes = splitKBytes(group, vectorLoops[group], target))
-        group.setSplitKBytes(bytes);
+    for (GroupChoices &group : groups) {
+      int64_t loop = group.current().loop;
+      if (loop != vt::kNoLoop)
+        group.op.setVectorLoop(loop);
+      if (int64_t bytes = splitKBytes(group.op, loop, target))
+        group.op.setSplitKBytes(bytes);
     }
     for (Decision &decision : decisions) {
       RankedTensorType type = vt::typeOf(decision.tensor);
@@ -370,10 +450,10 @@ private:
   Block &block;
   const Target &target;
   SlotLayouts &slots;
-  SmallVector<vt::GroupOp> groups;
-  DenseMap<Operation *, SmallVector<vt::Access>> accesses;
-  DenseMap<Operation *, int64_t> vectorLoops;
-  DenseMap<std::pair<Operation *, int64_t>, double> cycles;
+  std::deque<GroupChoices> groups;
+  DenseMap<Operation *, GroupChoices *> choicesOf;
+  /// They follow from the groups' current choices, and `choose` keeps them up to date.
+  DenseMap<Value, Demands> demands;
   /// These map an argument to the value that replaces it in its slot, and back.
   DenseMap<Value, Value> updateOf;
   DenseMap<Value, SmallVector<Value, 1>> updated;
