@@ -5,6 +5,8 @@
 #include "compiler/schedule/Ports.h"
 #include "compiler/schedule/TopologicalSort.h"
 
+#include <llvm/ADT/SetVector.h>
+
 using namespace mlir;
 
 namespace voltaic::schedule {
@@ -53,10 +55,30 @@ private:
   void add(Operation *op) {
     indices[op] = static_cast<int>(ops.size());
     ops.push_back(op);
-    SmallVector<int> &needed = prerequisites.emplace_back();
+    prerequisites.emplace_back();
+    dependents.emplace_back();
     for (Value operand : op->getOperands())
       if (Operation *producer = operand.getDefiningOp())
-        needed.push_back(indices.at(producer));
+        waitFor(indices.at(op), indices.at(producer));
+  }
+
+  void waitFor(int op, ArrayRef<int> earlier) {
+    llvm::append_range(prerequisites[op], earlier);
+    for (int one : earlier)
+      dependents[one].push_back(op);
+  }
+
+  /// Whether any of the sorted `others` must wait for `op`. The search goes forwards, because
+  /// little depends on the update of a state, while that depends on nearly everything.
+  bool precedesAny(int op, ArrayRef<int> others) const {
+    llvm::SmallSetVector<int, 16> reached;
+    reached.insert(op);
+    for (size_t next = 0; next < reached.size() && !others.empty(); ++next) {
+      if (llvm::binary_search(others, reached[next]))
+        return true;
+      reached.insert_range(dependents[reached[next]]);
+    }
+    return false;
   }
 
   void copy(OpOperand &returned) {
@@ -98,13 +120,10 @@ private:
     SmallVector<int> readers = readersOf(old);
     SmallVector<int> others = readers;
     llvm::erase(others, writer);
-    if (readsOnlyWhatItWrites(old, returned.get()) &&
-        !llvm::is_contained(topologicalSort(prerequisites, others), writer)) {
-      llvm::append_range(prerequisites[writer], others);
-      return;
-    }
+    if (readsOnlyWhatItWrites(old, returned.get()) && !precedesAny(writer, others))
+      return waitFor(writer, others);
     copy(returned);
-    llvm::append_range(prerequisites.back(), readers);
+    waitFor(indices.at(returned.get().getDefiningOp()), readers);
   }
 
   Block &block;
@@ -112,6 +131,8 @@ private:
   std::vector<Operation *> ops;
   DenseMap<Operation *, int> indices;
   Prerequisites prerequisites;
+  /// The same edges as `prerequisites`, the other way round.
+  std::vector<SmallVector<int>> dependents;
 };
 
 struct SchedulePass : impl::SchedulePassBase<SchedulePass> {
