@@ -1,8 +1,8 @@
 // Rematerialization lowers a function's peak memory. A tensor that is live but unused at the peak
 // is dropped, and the kernels that made it run again just before its next use.
-#include "compiler/schedule/Liveness.h"
 #include "compiler/schedule/Passes.h"
 
+#include <llvm/ADT/SetVector.h>
 #include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
@@ -32,42 +32,74 @@ double workOf(Operation &op) {
   return work;
 }
 
-/// Finds the op of a block during which the live temporaries take the most bytes.
+/// Finds the op of a block during which the live temporaries take the most bytes. Every step of the
+/// search does so anew, so it takes a single backward sweep.
 struct MemoryPressure {
-  explicit MemoryPressure(Block &block) : liveness(block, /*followsAliases=*/false) {
+  /// `bytesOfType` is a cache.
+  MemoryPressure(Block &block, DenseMap<Type, int64_t> &bytesOfType) {
+    lives.reserve(2 * block.getOperations().size());
     int64_t live = 0;
-    for (Operation &op : block) {
+    int64_t time = 0;
+    auto touch = [&](Value tensor) {
+      auto [life, isLastUse] = lives.try_emplace(tensor, Life{time});
+      if (isLastUse && time < 0 && isa<OpResult>(tensor) &&
+          !tensor.getDefiningOp<vt::ConstantOp>()) {
+        auto [bytes, isNew] = bytesOfType.try_emplace(tensor.getType());
+        if (isNew)
+          bytes->second = vt::denseBytesOf(tensor.getType());
+        live += life->second.bytes = bytes->second;
+      }
+      return life->second.bytes;
+    };
+    for (Operation &op : llvm::reverse(block)) {
+      int64_t made = 0;
       for (Value result : op.getResults())
-        live += sizeOf(result);
-      auto scan = dyn_cast<vt::ScanOp>(op);
-      int64_t inside = scan ? MemoryPressure(scan.getBody().front()).peak : 0;
-      if (!peakOp || live + inside > peak)
-        std::tie(peak, peakOp) = std::pair(live + inside, &op);
-      for (Value tensor : liveness.killedBy(op))
-        live -= sizeOf(tensor);
+        made += touch(result);
+      for (Value operand : op.getOperands())
+        touch(operand);
+      std::unique_ptr<MemoryPressure> inside;
+      if (auto scan = dyn_cast<vt::ScanOp>(op))
+        inside = std::make_unique<MemoryPressure>(scan.getBody().front(), bytesOfType);
+      if (int64_t total = live + (inside ? inside->peak : 0); total >= peak) {
+        peak = total;
+        peakOp = &op;
+        peakTime = time;
+        insidePeak = std::move(inside);
+      }
+      live -= made;
+      --time;
     }
   }
 
-  /// Arguments, constants and returned tensors count as 0, since they are not in the arena.
-  int64_t sizeOf(Value tensor) const {
-    bool isTemporary = isa<OpResult>(tensor) && !tensor.getDefiningOp<vt::ConstantOp>() &&
-                       !liveness.isLiveOut(tensor);
-    return isTemporary ? vt::denseBytesOf(tensor.getType()) : 0;
-  }
+  int64_t sizeOf(Value tensor) const { return lives.at(tensor).bytes; }
   bool isAvailableAtPeak(Value tensor) const {
-    return sizeOf(tensor) == 0 || !liveness.lastUseOf(tensor)->isBeforeInBlock(peakOp);
+    const Life &life = lives.at(tensor);
+    return life.bytes == 0 || life.lastUse >= peakTime;
+  }
+  bool outlivesPeak(Value tensor) const {
+    const Life &life = lives.at(tensor);
+    return life.bytes > 0 && life.lastUse > peakTime;
   }
 
-  Liveness liveness;
+  struct Life {
+    /// Time counts ops, and reaches 0 at the terminator.
+    int64_t lastUse;
+    /// Arguments, constants and returned tensors count as 0, since they are not in the arena.
+    int64_t bytes = 0;
+  };
+  DenseMap<Value, Life> lives;
   int64_t peak = 0;
   Operation *peakOp = nullptr;
+  int64_t peakTime = 0;
+  /// The pressure in the body of `peakOp`, if that is a scan.
+  std::unique_ptr<MemoryPressure> insidePeak;
 };
 
 struct Candidate {
   Value tensor;
   Operation *nextUser = nullptr;
   /// The ops that compute the tensor again, in topological order.
-  llvm::SetVector<Operation *> recipe = {};
+  llvm::SmallSetVector<Operation *, 16> recipe = {};
   double work = 0;
   int64_t savedBytes = 0;
   double merit = 0;
@@ -87,28 +119,46 @@ public:
       allowedWork += kMaxRepeatedWork * workOf(op);
   }
 
-  /// Rematerializes up to `steps` tensors, and returns the number after which the peak was lowest.
-  size_t run(int64_t percent, size_t steps) {
-    int64_t lowest = MemoryPressure(function.front()).peak;
+  struct Outcome {
+    size_t steps = 0;
+    /// The number of steps after which the peak was lowest.
+    size_t bestSteps = 0;
+  };
+
+  /// Rematerializes up to `maxSteps` tensors.
+  Outcome run(int64_t percent, size_t maxSteps) {
+    MemoryPressure pressure(function.front(), bytesOfType);
+    int64_t lowest = pressure.peak;
     int64_t wanted = lowest * percent / 100;
-    size_t best = 0;
-    for (size_t step = 1; step <= steps && lowest > wanted; ++step) {
-      Candidate candidate = chooseIn(function.front(), 1);
+    Outcome outcome;
+    while (outcome.steps < maxSteps && lowest > wanted) {
+      Candidate candidate = chooseAt(pressure, 1);
       allowedWork -= candidate.work;
       if (!candidate.tensor || allowedWork < 0)
         break;
       apply(candidate);
-      if (int64_t peak = MemoryPressure(function.front()).peak; peak < lowest)
-        std::tie(lowest, best) = std::pair(peak, step);
+      ++outcome.steps;
+      pressure = MemoryPressure(function.front(), bytesOfType);
+      if (pressure.peak < lowest)
+        std::tie(lowest, outcome.bestSteps) = std::pair(pressure.peak, outcome.steps);
     }
-    return best;
+    return outcome;
   }
 
 private:
+  void forget(Operation &op) {
+    if (auto scan = dyn_cast<vt::ScanOp>(op))
+      for (Operation &inner : scan.getBody().front())
+        forget(inner);
+    llvm::erase(families[repeats.lookup(&op).family], &op);
+    repeats.erase(&op);
+    works.erase(&op);
+  }
+
   void eraseUnused(Block &block) {
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
       if (op.use_empty() && op.getNumResults() > 0) {
-        op.walk([&](Operation *gone) { repeats.erase(gone); });
+        forget(op);
         op.erase();
       } else if (auto scan = dyn_cast<vt::ScanOp>(op)) {
         eraseUnused(scan.getBody().front());
@@ -125,7 +175,7 @@ private:
   }
 
   bool addToRecipe(Operation *op, const MemoryPressure &pressure, Candidate &candidate,
-                   size_t depth) const {
+                   size_t depth) {
     if (candidate.recipe.contains(op))
       return true;
     if (depth + candidate.recipe.size() >= kMaxKernelsInRecipe)
@@ -140,22 +190,26 @@ private:
         return false;
     }
     candidate.recipe.insert(op);
-    candidate.work += workOf(*op);
+    auto [work, isNew] = works.try_emplace(op);
+    if (isNew || isa<vt::ScanOp>(op))
+      work->second = workOf(*op);
+    candidate.work += work->second;
     return true;
   }
 
-  Candidate chooseIn(Block &block, double iterations) const {
-    MemoryPressure pressure(block);
+  Candidate chooseAt(const MemoryPressure &pressure, double iterations) {
     Candidate best;
     if (auto scan = dyn_cast<vt::ScanOp>(pressure.peakOp))
-      best = chooseIn(scan.getBody().front(), iterations * static_cast<double>(scan.getLength()));
-    for (Operation &op : llvm::make_range(block.begin(), pressure.peakOp->getIterator()))
+      best = chooseAt(*pressure.insidePeak, iterations * static_cast<double>(scan.getLength()));
+    for (Operation &op :
+         llvm::make_range(pressure.peakOp->getBlock()->begin(), pressure.peakOp->getIterator()))
       for (Value tensor : op.getResults()) {
+        if (!pressure.outlivesPeak(tensor))
+          continue;
         Candidate candidate{.tensor = tensor,
                             .nextUser = nextUserOf(tensor, pressure.peakOp),
                             .savedBytes = pressure.sizeOf(tensor)};
-        if (candidate.savedBytes == 0 || !candidate.nextUser ||
-            candidate.nextUser == pressure.peakOp || !addToRecipe(&op, pressure, candidate, 0))
+        if (candidate.nextUser == pressure.peakOp || !addToRecipe(&op, pressure, candidate, 0))
           continue;
         candidate.work *= iterations;
         // A candidate that extends a run of repeated kernels is charged for the whole run, so that
@@ -175,33 +229,39 @@ private:
     IRMapping copies;
     for (Operation *op : candidate.recipe) {
       Repeat &own = repeats[op];
-      if (own.identity == 0)
-        own.identity = ++identities;
-      Repeat repeat{own.identity, workOfRun};
+      if (own.family == 0) {
+        own.family = families.size();
+        families.push_back({op});
+      }
+      Repeat repeat{own.family, workOfRun};
       Operation *copy = builder.clone(*op, copies);
       repeats[copy] = repeat;
       if (!isa<vt::ReshapeOp>(copy))
         copy->setDiscardableAttr(vt::kRematerializedAttr, builder.getUnitAttr());
       // All later uses of the op, or of its other copies, switch to this copy.
-      for (Operation &sibling : block)
-        if (&sibling != copy && repeats.lookup(&sibling).identity == repeat.identity)
-          sibling.replaceUsesWithIf(copy->getResults(), [&](OpOperand &use) {
-            return copy->isBeforeInBlock(use.getOwner()) && use.getOwner() != block.getTerminator();
-          });
+      for (Operation *sibling : families[repeat.family])
+        sibling->replaceUsesWithIf(copy->getResults(), [&](OpOperand &use) {
+          return copy->isBeforeInBlock(use.getOwner()) && use.getOwner() != block.getTerminator();
+        });
+      families[repeat.family].push_back(copy);
     }
     eraseUnused(block);
   }
 
   struct Repeat {
-    /// An op and all its copies share a number. It is 0 for an op without copies.
-    size_t identity = 0;
+    /// An index into `families`.
+    size_t family = 0;
     double workOfRun = 0;
   };
 
   func::FuncOp function;
   double allowedWork = 0;
   DenseMap<Operation *, Repeat> repeats;
-  size_t identities = 0;
+  /// Each family is an op and all its copies. The first is empty, and stands for having no copies.
+  std::vector<SmallVector<Operation *, 2>> families = decltype(families)(1);
+  /// These are caches. The work of a scan is not taken from one, because its body may change.
+  DenseMap<Operation *, double> works;
+  DenseMap<Type, int64_t> bytesOfType;
 };
 
 struct RematerializePass : impl::RematerializePassBase<RematerializePass> {
@@ -213,8 +273,11 @@ struct RematerializePass : impl::RematerializePassBase<RematerializePass> {
     size_t maxSteps = 0;
     getOperation().walk([&](vt::GroupOp) { maxSteps += 4; });
     OwningOpRef<func::FuncOp> dryRun = getOperation().clone();
-    size_t steps = Rematerializer(*dryRun).run(percent.getInt(), maxSteps);
-    Rematerializer(getOperation()).run(percent.getInt(), steps);
+    auto [steps, bestSteps] = Rematerializer(*dryRun).run(percent.getInt(), maxSteps);
+    if (steps == bestSteps)
+      getOperation().getBody().takeBody(dryRun->getBody());
+    else
+      Rematerializer(getOperation()).run(percent.getInt(), bestSteps);
   }
 };
 

@@ -58,9 +58,12 @@ public:
     capped = chosen;
   }
 
-  /// `known` is the footprint of the whole plan, where that was measured.
-  LogicalResult search(const Footprint &known) {
+  /// Searches for a plan of at most `limit` bytes. `known` is the footprint of the whole plan.
+  LogicalResult search(const Footprint &known, int64_t limit) {
     footprints[whole] = known;
+    auto fits = [&](const Choice &choice) {
+      return bytesOf(choice) <= limit && !footprintOf(choice).isOversize;
+    };
     while (!hasFailed && !fits(chosen))
       if (std::optional<Choice> next = nextStep())
         chosen = *next;
@@ -162,9 +165,6 @@ private:
   }
 
   int64_t bytesOf(const Choice &choice) { return footprintOf(choice).bytes() + budget.otherBytes; }
-  bool fits(const Choice &choice) {
-    return bytesOf(choice) <= budget.bytes && !footprintOf(choice).isOversize;
-  }
 
   /// The nearest choice along one dimension that needs less memory.
   std::optional<Choice> stepAlong(size_t dimension) {
@@ -267,12 +267,15 @@ FailureOr<Strategies> fitToBudget(ModuleOp module, const Budget &budget, Measure
   for (func::FuncOp entry : entries) {
     EntryPlanner planner(entry, entry == entries.front() ? nullptr : entries.front(), budget,
                          measure);
-    if (whole && failed(planner.search(whole->at(entry.getName()))))
+    // Once an entry has failed, the question is only whether another needs even more. Otherwise a
+    // budget below the state would search in vain for each of the small entries.
+    const int64_t limit = neediest ? neediest->bytesNeeded() : budget.bytes;
+    if (whole && failed(planner.search(whole->at(entry.getName()), limit)))
       return failure();
     strategies[entry.getName()] = planner.describe();
     if (failed(planner.apply()))
       return failure();
-    if (whole && planner.bytesNeeded() > (neediest ? neediest->bytesNeeded() : budget.bytes))
+    if (whole && planner.bytesNeeded() > limit)
       neediest.emplace(std::move(planner));
   }
   if (!neediest)
