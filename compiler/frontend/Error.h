@@ -16,7 +16,7 @@ inline constexpr int64_t kStepsPerOp = 10;
 inline constexpr int64_t kMaxListItems = 1'000'000;
 inline constexpr int kMaxListDepth = 64;
 inline constexpr int64_t kMaxTextBytes = 1'000'000;
-inline constexpr int64_t kMaxGraphOps = 200'000;
+inline constexpr int64_t kMaxGraphOps = 1'000'000;
 inline constexpr size_t kMaxRank = 8;
 
 /// Thrown to abandon a statement. Unless it has a span, it is shown at the user's innermost line.

@@ -12,6 +12,15 @@ vt::GraphBuilder &Tape::builder() {
   return builder_;
 }
 
+void Tape::notifyOperationInserted(mlir::Operation *op, mlir::OpBuilder::InsertPoint) {
+  ++opCount_;
+  spans_.try_emplace(op->getLoc(), located_);
+  // A comparison numbers the new op from the one before it. If MLIR met two ops without numbers, it
+  // would renumber the whole tape, and that would happen for every scan and `vmap`.
+  if (mlir::Operation *previous = op->getPrevNode(); previous && !op->getNextNode())
+    (void)previous->isBeforeInBlock(op);
+}
+
 mlir::Location Tape::location() {
   if (here && here != located_) {
     lang::LineColumn start = here.start();

@@ -63,10 +63,7 @@ public:
   void noteScriptDraw(vt::Key key) { scriptDraws_[key.word0] = here; }
 
 private:
-  void notifyOperationInserted(mlir::Operation *op, mlir::OpBuilder::InsertPoint) override {
-    ++opCount_;
-    spans_.try_emplace(op->getLoc(), located_);
-  }
+  void notifyOperationInserted(mlir::Operation *op, mlir::OpBuilder::InsertPoint) override;
 
   /// The span that the builder's location was made from.
   lang::Span located_;

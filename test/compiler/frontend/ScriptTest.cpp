@@ -188,7 +188,7 @@ TEST(Limits, StopRunawayScripts) {
       {"xs = [1]\nloop 99\n    xs = [xs, xs]", "a list may hold at most"},
       {"xs = [1]\nloop 99\n    xs = [xs]", "lists may nest at most"},
       {"s = \"a\"\nloop 99\n    s = s + s", "a string may hold at most"},
-      {"x = ones([2])\nloop 10 ** 6\n    x = x * x", "the graph has more than"},
+      {"x = ones([2])\nloop 10 ** 6\n    x = x * x * x * x", "the graph has more than"},
   };
   for (const auto &[text, expected] : cases)
     EXPECT_THAT(errorOf(text), HasSubstr(expected)) << text;
