@@ -26,7 +26,7 @@ constexpr int64_t kSmallTensorsInCache = 64;
 
 bool isCheap(const Node &node) {
   auto op = dyn_cast_if_present<vt::ElementwiseOp>(node.op);
-  return op && !isa<vt::DivOp, vt::SqrtOp, vt::CopyOp>(op);
+  return op && vt::isBasic(op.getKind()) && !isa<vt::DivOp, vt::SqrtOp, vt::CopyOp>(op);
 }
 
 int64_t sizeOf(Value tensor) { return vt::denseBytesOf(tensor.getType()); }

@@ -3,9 +3,9 @@
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Partition.h"
 #include "compiler/schedule/Passes.h"
+#include "compiler/schedule/ScalarOps.h"
 #include "compiler/schedule/TopologicalSort.h"
 
-#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
@@ -18,107 +18,6 @@ namespace voltaic::schedule {
 namespace {
 
 using vt::Loops;
-using FloatTest = arith::CmpFPredicate;
-using IntTest = arith::CmpIPredicate;
-
-Value intConstant(ImplicitLocOpBuilder &b, int32_t value) {
-  return arith::ConstantOp::create(b, b.getI32IntegerAttr(value));
-}
-
-template <typename FloatOp, typename IntOp>
-Value arithmetic(ImplicitLocOpBuilder &b, ValueRange x) {
-  if (x[0].getType().isF32())
-    return FloatOp::create(b, x[0], x[1]);
-  return IntOp::create(b, x[0], x[1]);
-}
-
-Value compare(ImplicitLocOpBuilder &b, FloatTest floatTest, IntTest intTest, ValueRange x) {
-  if (x[0].getType().isF32())
-    return arith::CmpFOp::create(b, floatTest, x[0], x[1]);
-  return arith::CmpIOp::create(b, intTest, x[0], x[1]);
-}
-
-template <typename ShiftOp>
-Value shift(ImplicitLocOpBuilder &b, ValueRange x) {
-  return ShiftOp::create(b, x[0], arith::AndIOp::create(b, x[1], intConstant(b, 31)));
-}
-
-// Processors convert values out of range differently, so those are saturated explicitly.
-Value truncate(ImplicitLocOpBuilder &b, Value x) {
-  Value result = arith::FPToSIOp::create(b, b.getI32Type(), x);
-  auto replaceWhere = [&](FloatTest test, float bound, int32_t replacement) {
-    Value limit = arith::ConstantOp::create(b, b.getF32FloatAttr(bound));
-    Value mask = arith::CmpFOp::create(b, test, x, limit);
-    result = arith::SelectOp::create(b, mask, intConstant(b, replacement), result);
-  };
-  replaceWhere(FloatTest::OGE, 0x1p31F, std::numeric_limits<int32_t>::max());
-  replaceWhere(FloatTest::OLE, -0x1p31F, std::numeric_limits<int32_t>::min());
-  replaceWhere(FloatTest::UNO, 0, 0);
-  return result;
-}
-
-Value convert(ImplicitLocOpBuilder &b, Value x, Type to) {
-  if (x.getType().isInteger(1))
-    x = arith::ExtUIOp::create(b, b.getI32Type(), x);
-  if (x.getType() == to)
-    return x;
-  return to.isF32() ? arith::SIToFPOp::create(b, to, x) : truncate(b, x);
-}
-
-/// Builds a basic elementwise primitive from scalar `arith` and `math` ops.
-Value buildScalarOp(ImplicitLocOpBuilder &b, vt::Elementwise kind, ValueRange x, Type resultType) {
-  using enum vt::Elementwise;
-  switch (kind) {
-  case Add:
-    return arithmetic<arith::AddFOp, arith::AddIOp>(b, x);
-  case Sub:
-    return arithmetic<arith::SubFOp, arith::SubIOp>(b, x);
-  case Mul:
-    return arithmetic<arith::MulFOp, arith::MulIOp>(b, x);
-  case Div:
-    return arith::DivFOp::create(b, x[0], x[1]);
-  case Fma:
-    return math::FmaOp::create(b, x[0], x[1], x[2]);
-  case Sqrt:
-    return math::SqrtOp::create(b, x[0]);
-  case Neg:
-    return arith::NegFOp::create(b, x[0]);
-  case Abs:
-    return math::AbsFOp::create(b, x[0]);
-  case Floor:
-    return math::FloorOp::create(b, x[0]);
-  case Eq:
-    return compare(b, FloatTest::OEQ, IntTest::eq, x);
-  case Ne:
-    return compare(b, FloatTest::UNE, IntTest::ne, x);
-  case Lt:
-    return compare(b, FloatTest::OLT, IntTest::slt, x);
-  case Le:
-    return compare(b, FloatTest::OLE, IntTest::sle, x);
-  case Select:
-    return arith::SelectOp::create(b, x[0], x[1], x[2]);
-  case And:
-    return arith::AndIOp::create(b, x[0], x[1]);
-  case Or:
-    return arith::OrIOp::create(b, x[0], x[1]);
-  case Xor:
-    return arith::XOrIOp::create(b, x[0], x[1]);
-  case Shl:
-    return shift<arith::ShLIOp>(b, x);
-  case Shr:
-    return shift<arith::ShRUIOp>(b, x);
-  case Sar:
-    return shift<arith::ShRSIOp>(b, x);
-  case Copy:
-    return x[0];
-  case Convert:
-    return convert(b, x[0], resultType);
-  case Bitcast:
-    return arith::BitcastOp::create(b, resultType, x[0]);
-  default:
-    llvm_unreachable("composite primitives are expanded before fusion");
-  }
-}
 
 vt::GroupKind kindOf(Operation *main) {
   if (!main)
@@ -160,17 +59,22 @@ public:
     return argumentFor(fused.lookupOrDefault(read.source), describe(node, read, id));
   }
 
-  void compute(const Node &node) {
+  void compute(const Node &node, ScalarOpBuilder &scalarOps) {
     builder.setLoc(node.op->getLoc());
+    // Each weight derives its key from constants of its own. As inputs, they let one kernel do all.
+    const bool derivesKey = node.shape.empty() && isa<vt::Threefry0Op, vt::Threefry1Op>(node.op);
     SmallVector<Value> operands;
-    for (const Read &read : node.reads)
-      operands.push_back(element(
-          node, read, isa<vt::GatherOp>(node.op) && !operands.empty() ? operands[0] : Value()));
+    for (const Read &read : node.reads) {
+      Value id = isa<vt::GatherOp>(node.op) && !operands.empty() ? operands[0] : Value();
+      operands.push_back(derivesKey && read.source.getDefiningOp<vt::ConstantOp>()
+                             ? argumentFor(read.source, describe(node, read, id))
+                             : element(node, read, id));
+    }
     Value result = node.op->getResult(0);
     auto elementwise = dyn_cast<vt::ElementwiseOp>(node.op);
-    scalars[result] =
-        elementwise ? buildScalarOp(builder, elementwise.getKind(), operands, vt::elementOf(result))
-                    : operands.back();
+    scalars[result] = elementwise ? scalarOps.build(builder, elementwise.getKind(), operands,
+                                                    vt::elementOf(result))
+                                  : operands.back();
   }
 
   void receive(Value reduced) {
@@ -295,7 +199,7 @@ private:
         continue;
       }
       if (&node != main)
-        (node.inPrologue ? prologue : epilogue).compute(node);
+        (node.inPrologue ? prologue : epilogue).compute(node, scalarOps);
       Value result = node.op->getResult(0);
       if (escapes[index])
         stores.emplace_back(
@@ -349,17 +253,16 @@ private:
   /// Whether each node is read by another group.
   std::vector<bool> escapes;
   IRMapping fused;
+  ScalarOpBuilder scalarOps;
   Block &block;
   OpBuilder builder;
 };
 
 /// It lists what `collectNodes` knows, so that any other op is an error instead of being skipped.
 bool isPlannable(Operation &op) {
-  if (auto elementwise = dyn_cast<vt::ElementwiseOp>(op))
-    return vt::isBasic(elementwise.getKind());
-  return isa<vt::ConstantOp, vt::IotaOp, vt::BroadcastOp, vt::TransposeOp, vt::ReshapeOp,
-             vt::WindowOp, vt::GatherOp, vt::ScatterAddOp, vt::ReduceOp, vt::ContractOp, vt::ScanOp,
-             vt::NextOp, func::ReturnOp>(op);
+  return isa<vt::ElementwiseOp, vt::ConstantOp, vt::IotaOp, vt::BroadcastOp, vt::TransposeOp,
+             vt::ReshapeOp, vt::WindowOp, vt::GatherOp, vt::ScatterAddOp, vt::ReduceOp,
+             vt::ContractOp, vt::ScanOp, vt::NextOp, func::ReturnOp>(op);
 }
 
 struct FusePass : impl::FusePassBase<FusePass> {

@@ -130,6 +130,7 @@ public:
       : block(block), builder(block.getTerminator()->getLoc(), block.getTerminator()) {}
 
   std::vector<Node> collect() && {
+    nodes.reserve(block.getOperations().size());
     for (Operation &op : block) {
       builder.setInsertionPoint(&op);
       builder.setLoc(op.getLoc());
@@ -294,9 +295,36 @@ private:
       producers[result] = {index, true};
   }
 
+  /// Most reads are those of elementwise ops, so each is worked out only once.
+  Read readPointwise(Value tensor) {
+    if (auto known = pointwiseReads.find(tensor); known != pointwiseReads.end())
+      return known->second;
+    ArrayRef<int64_t> shape = vt::shapeOf(tensor);
+    auto [identity, isNew] = identityReads.try_emplace(tensor.getType());
+    if (isNew) {
+      Indices indices = vt::indicesOf(firstLoops(shape.size()), builder.getContext());
+      identity->second = readAt({tensor, simplified(indices, shape, builder.getContext())}, shape);
+    }
+    Read found = identity->second;
+    if (auto produced = producers.find(tensor); produced != producers.end()) {
+      found.source = tensor;
+      std::tie(found.producer, found.fromMemory) = produced->second;
+      return found;
+    }
+    found = read({tensor, found.indices}, shape);
+    return pointwiseReads[tensor] = found;
+  }
+
   void addComputation(Operation *op) {
     Node node;
     node.op = op;
+    if (isa<vt::ElementwiseOp>(op)) {
+      llvm::append_range(node.shape, vt::shapeOf(op->getResult(0)));
+      for (Value operand : op->getOperands())
+        node.reads.push_back(readPointwise(operand));
+      producers[op->getResult(0)] = {add(std::move(node)), false};
+      return;
+    }
     bool isFlag = node.isFlag();
     const vt::IterationSpace space = cast<vt::IndexedOp>(op).getIterationSpace();
     ArrayRef<int64_t> sizes = space.sizes;
@@ -320,8 +348,7 @@ private:
         updates.tensor = copyOf(updates.tensor);
       node.reads = {readAt(updates, sizes), readFromMemory(placeOf(1), sizes)};
     } else {
-      for (size_t operand : llvm::seq(isa<vt::ReduceOp>(op) ? 1U : op->getNumOperands()))
-        node.reads.push_back(read(placeOf(operand), sizes));
+      node.reads = {read(placeOf(0), sizes)};
     }
     // The remaining operands are the count of live rows, or the bounds and start of a part.
     for (OpOperand &live : op->getOpOperands().drop_front(node.reads.size()))
@@ -335,6 +362,9 @@ private:
   /// For each tensor, the node that produces it, and whether it can only be read from memory.
   DenseMap<Value, std::pair<int, bool>> producers;
   DenseMap<std::pair<Value, Attribute>, Value> copies;
+  DenseMap<Value, Read> pointwiseReads;
+  /// For each type, a read whose indices are those of the reader's own point.
+  DenseMap<Type, Read> identityReads;
 };
 
 } // namespace

@@ -1,8 +1,9 @@
 #include "compiler/schedule/Partition.h"
 
+#include "compiler/schedule/ContractibleGraph.h"
 #include "compiler/schedule/OneDnn.h"
 
-#include <llvm/ADT/BitVector.h>
+#include <deque>
 
 using namespace mlir;
 
@@ -12,8 +13,34 @@ namespace {
 using vt::kNoLoop;
 using vt::Loops;
 
-/// Bounds the size of a kernel, as LLVM's time grows faster than its input.
-constexpr size_t kMaxNodesInGroup = 1024;
+/// These bound the size of a kernel, as LLVM's time grows faster than its input. A longer sum of
+/// tensors is cut into pieces, most of which are the same kernel.
+constexpr size_t kMaxOpsInGroup = 1024;
+constexpr size_t kMaxLoadsInGroup = 64;
+
+/// About how many scalar ops the node becomes.
+size_t scalarOpsOf(const Node &node) {
+  constexpr size_t kOpsInComposite = 64;
+  auto op = dyn_cast_if_present<vt::ElementwiseOp>(node.op);
+  return op && !vt::isBasic(op.getKind()) ? kOpsInComposite : 1;
+}
+
+/// Each load is a tensor, and a hash that tells its windows apart.
+using Loads = llvm::SmallDenseSet<std::pair<Value, uint64_t>, 8>;
+
+void addLoad(Loads &loads, const Read &read) {
+  if (read.producer != kNone ||
+      !isa_and_present<vt::ConstantOp, vt::IotaOp>(read.source.getDefiningOp()))
+    loads.insert(
+        {read.source, read.fromMemory ? size_t{llvm::hash_combine_range(read.indices)} : 0});
+}
+
+/// Whether the two nodes are the words of one Threefry, which share nearly all their work.
+bool areWordsOfOneDraw(const Node &first, const Node &second) {
+  return isa_and_present<vt::Threefry0Op>(first.op) &&
+         isa_and_present<vt::Threefry1Op>(second.op) &&
+         llvm::equal(first.op->getOperands(), second.op->getOperands());
+}
 
 SmallVector<int64_t, 4> nonUnitSizes(ArrayRef<int64_t> shape) {
   return llvm::filter_to_vector<4>(shape, [](int64_t size) { return size != 1; });
@@ -37,12 +64,13 @@ public:
 
   Partition run() && {
     for (int node : llvm::reverse(llvm::seq<int>(nodes.size())))
-      if (!joinUsers(node))
+      if (!joinOtherWord(node) && !joinUsers(node))
         startGroup(node);
+    ContractibleGraph dependences(prerequisitesOfGroups());
     for (Node &node : nodes)
       for (const Read &read : node.reads)
         if (read.producer != kNone)
-          mergeAlong({&node, &read});
+          mergeAlong({&node, &read}, dependences);
     for (Group &group : groups)
       llvm::sort(group.nodes);
     return {std::move(nodes), std::move(groups)};
@@ -57,6 +85,12 @@ private:
     Loops groupLoops() const { return user->toGroup(read->loops); }
   };
 
+  /// How much code a group has so far.
+  struct Size {
+    size_t ops = 0;
+    Loads loads;
+  };
+
   void place(int index, int group, Loops loops) {
     Node &node = nodes[index];
     node.group = group;
@@ -66,6 +100,12 @@ private:
     if (node.isMain())
       groups[group].main = index;
     groups[group].nodes.push_back(index);
+    Size &size = codeSizes[group];
+    size.ops += scalarOpsOf(node);
+    if (!uses[index].empty() && node.op && node.op->getNumResults() == 1)
+      size.loads.erase({node.op->getResult(0), 0});
+    for (const Read &read : node.reads)
+      addLoad(size.loads, read);
   }
 
   void startGroup(int index) {
@@ -74,6 +114,7 @@ private:
     for (int64_t size : nodes[index].shape)
       loops.push_back(size == 1 ? kNoLoop : next++);
     groups.emplace_back().sizes = nonUnitSizes(nodes[index].shape);
+    codeSizes.emplace_back();
     place(index, static_cast<int>(groups.size()) - 1, loops);
   }
 
@@ -87,6 +128,29 @@ private:
     return countLoops(use.read->loops) == static_cast<int64_t>(loops);
   }
 
+  /// Two words that are both stored still come from one kernel.
+  bool joinOtherWord(int index) {
+    if (index + 1 == std::ssize(nodes) || !areWordsOfOneDraw(nodes[index], nodes[index + 1]))
+      return false;
+    const Node &other = nodes[index + 1];
+    if (groups[other.group].nodes.size() > 1)
+      return false;
+    place(index, other.group, other.groupLoops);
+    return true;
+  }
+
+  static bool hasRoomFor(const Node &node, const Size &size) {
+    if (size.ops >= kMaxOpsInGroup)
+      return false;
+    if (size.loads.size() + node.reads.size() <= kMaxLoadsInGroup)
+      return true;
+    // The node's own value would not be loaded.
+    Loads loads = size.loads;
+    for (const Read &read : node.reads)
+      addLoad(loads, read);
+    return loads.size() - 1 <= kMaxLoadsInGroup;
+  }
+
   /// Moves a node into the one group and region that uses it, if there is such a place.
   bool joinUsers(int index) {
     if (uses[index].empty() || callsLibrary(nodes[index].op))
@@ -97,7 +161,8 @@ private:
              use.groupLoops() == first.groupLoops() && visitsEachPointOnce(use);
     };
     const Group &group = groups[first.user->group];
-    if (!llvm::all_of(uses[index], agrees) || group.nodes.size() >= kMaxNodesInGroup)
+    if (!llvm::all_of(uses[index], agrees) ||
+        !hasRoomFor(nodes[index], codeSizes[first.user->group]))
       return false;
     if (nodes[index].isMain() && group.main != kNone)
       return false;
@@ -109,24 +174,16 @@ private:
     return true;
   }
 
-  /// Whether `consumer` depends on `producer` through a third group, so that they cannot merge.
-  bool wouldCreateCycle(int producer, int consumer) const {
-    llvm::BitVector seen(groups.size());
-    SmallVector<int> pending{consumer};
-    while (!pending.empty()) {
-      int group = pending.pop_back_val();
-      for (int node : groups[group].nodes)
-        for (const Read &read : nodes[node].reads) {
-          int next = read.producer == kNone ? group : nodes[read.producer].group;
-          if (next == producer && group != consumer)
-            return true;
-          if (next != producer && next != group && !seen.test(next)) {
-            seen.set(next);
-            pending.push_back(next);
-          }
-        }
-    }
-    return false;
+  /// Groups were started from the last to the first, so this numbers them in a topological order.
+  int vertexOf(int group) const { return static_cast<int>(groups.size()) - 1 - group; }
+
+  Prerequisites prerequisitesOfGroups() const {
+    Prerequisites prerequisites(groups.size());
+    for (const Node &node : nodes)
+      for (const Read &read : node.reads)
+        if (read.producer != kNone && nodes[read.producer].group != node.group)
+          prerequisites[vertexOf(node.group)].push_back(vertexOf(nodes[read.producer].group));
+    return prerequisites;
   }
 
   /// For each loop of the user's group, the loop of the producer's that `use` pairs it with.
@@ -141,22 +198,27 @@ private:
   }
 
   /// Multi-output fusion: merges the groups at the two ends of `use`.
-  void mergeAlong(const Use &use) {
+  void mergeAlong(const Use &use, ContractibleGraph &dependences) {
     int producer = nodes[use.read->producer].group;
     int consumer = use.user->group;
     if (producer == consumer || callsLibrary(nodes[use.read->producer].op) ||
         (groups[producer].main != kNone && groups[consumer].main != kNone) ||
-        groups[producer].nodes.size() + groups[consumer].nodes.size() > kMaxNodesInGroup)
+        codeSizes[producer].ops + codeSizes[consumer].ops > kMaxOpsInGroup)
       return;
     std::optional<Loops> pairing = pairLoops(use);
     if (!pairing)
       return;
+    Loads loads = codeSizes[producer].loads;
     for (int node : groups[consumer].nodes)
-      for (const Read &read : nodes[node].reads)
-        if (read.producer != kNone && nodes[read.producer].group == producer &&
-            pairLoops({&nodes[node], &read}) != pairing)
+      for (const Read &read : nodes[node].reads) {
+        int source = read.producer == kNone ? kNone : nodes[read.producer].group;
+        if (source == producer && pairLoops({&nodes[node], &read}) != pairing)
           return;
-    if (wouldCreateCycle(producer, consumer))
+        if (source != producer && source != consumer)
+          addLoad(loads, read);
+      }
+    if (loads.size() > kMaxLoadsInGroup ||
+        !dependences.contract(vertexOf(producer), vertexOf(consumer)))
       return;
 
     // Summed loops keep their numbers, as both groups have equally many parallel ones.
@@ -169,11 +231,13 @@ private:
     }
     groups[producer].main = std::max(groups[producer].main, groups[consumer].main);
     groups[consumer] = {};
+    codeSizes[producer] = {codeSizes[producer].ops + codeSizes[consumer].ops, std::move(loads)};
   }
 
   std::vector<Node> nodes;
   std::vector<SmallVector<Use, 2>> uses;
   std::vector<Group> groups;
+  std::deque<Size> codeSizes;
 };
 
 } // namespace

@@ -1,4 +1,5 @@
 // Replaces each composite elementwise op with its definition.
+#include "compiler/ir/Entries.h"
 #include "compiler/ir/GraphPass.h"
 #include "compiler/math/Composites.h"
 #include "compiler/transforms/Passes.h"
@@ -12,6 +13,9 @@ namespace {
 
 struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
   mlir::LogicalResult runOnGraph(mlir::Block &graph) override {
+    if (keyOf(llvm::cast<mlir::func::FuncOp>(graph.getParentOp())).kind ==
+        schema::EntryKind::InitWeights)
+      return mlir::success();
     return forEachBlock(graph, expand);
   }
 

@@ -14,10 +14,12 @@ namespace voltaic::vt {
 /// Does what `vt-simplify` does to one graph.
 mlir::LogicalResult simplify(mlir::Block &graph);
 
-/// Runs after differentiation, and leaves no spread, composite elementwise op or dead op.
+/// Runs after differentiation. It leaves no spread and no dead op, and composite elementwise ops
+/// only in the entry that draws the weights.
 inline void addOptimizationPasses(mlir::OpPassManager &passes) {
   // Simplifying first lets the expansions see constant operands and work on the smallest shapes.
   passes.addPass(createSimplifyPass());
+  passes.addPass(createSimplifySlicesPass());
   passes.addPass(createExpandSpreadsPass());
   passes.addPass(createExpandMathPass());
   passes.addPass(createSimplifyPass());

@@ -32,6 +32,14 @@ def SimplifyPass : PerGraphPass<"vt-simplify"> {
   let description = "Each creates work for the others, so one sweep tries them all on every op.";
 }
 
+def SimplifySlicesPass : PerGraphPass<"vt-simplify-slices"> {
+  let summary = "Makes the gradients of many slices, or of many parts, as cheap as the slices";
+  let description = [{
+    A long sum of spreads becomes a tree, whose leaves add a few of them in a small part of the
+    result. The gradient of a part of a concatenation becomes a window of the whole gradient.
+  }];
+}
+
 def ExpandSpreadsPass : PerGraphPass<"vt-expand-spreads"> {
   let summary = "Rewrites spreads into windows";
   let description = [{
@@ -45,5 +53,9 @@ def ExpandMathPass : PerGraphPass<"vt-expand-math"> {
   let description = [{
     Ops such as `exp`, `tanh` and `max` are replaced by their definitions in compiler/math, which
     use only arithmetic that every processor rounds alike.
+
+    The entry that draws the weights is left to `vt-fuse`, which expands such ops inside their
+    kernels. It runs once, so simplifying their pieces would gain nothing, and it would be the
+    largest graph by far: hundreds of ops for each weight.
   }];
 }

@@ -37,8 +37,32 @@ func.func @a_flag_is_fused_with_the_value_that_it_tests(%x: !m) -> (!m, tensor<i
 
 // -----
 
-func.func @composites_are_refused(%x: tensor<3xf32>) -> tensor<3xf32> {
-  // expected-error @+1 {{must be expanded before fusion}}
+// CHECK-LABEL: func @a_composite_is_expanded_in_its_kernel
+// CHECK:         vt.group map [3]
+// CHECK-NOT:     vt.exp
+// CHECK:           math.fma
+// CHECK-NOT:     vt.group
+func.func @a_composite_is_expanded_in_its_kernel(%x: tensor<3xf32>) -> tensor<3xf32> {
   %y = vt.exp %x : tensor<3xf32>
   return %y : tensor<3xf32>
+}
+
+// -----
+
+// The constants are inputs, so all such keys share a kernel. Its 20 rounds serve both words.
+// CHECK-LABEL: func @both_words_of_a_key_come_from_one_kernel
+// CHECK:         vt.group map []
+// CHECK-NEXT:      inputs(%arg0[] : {{[^,]*}}, %arg1[] : {{[^,]*}}, %{{[0-9]+}}[] : {{[^,]*}}, %{{[0-9]+}}[] : {{[^,]*}})
+// CHECK-COUNT-20:  arith.shli
+// CHECK-NOT:       arith.shli
+!i = tensor<i32>
+func.func @both_words_of_a_key_come_from_one_kernel(%k0: !i, %k1: !i) -> tensor<4xi32> {
+  %c0 = vt.constant dense<7> : !i
+  %c1 = vt.constant dense<8> : !i
+  %w0 = vt.threefry0 %k0, %k1, %c0, %c1 : !i
+  %w1 = vt.threefry1 %k0, %k1, %c0, %c1 : !i
+  %a = vt.broadcast %w0 [] : !i to tensor<4xi32>
+  %b = vt.broadcast %w1 [] : !i to tensor<4xi32>
+  %y = vt.xor %a, %b : tensor<4xi32>
+  return %y : tensor<4xi32>
 }
