@@ -2,7 +2,7 @@
 
 Each suite prints a Markdown table. Contestants take turns for --rounds on the same cores, and each
 is given its best round, which for steps is that round's median. Voltaic is a compiled library in
-the real runtime. Each peer keeps one process for all workloads, and its compiled code between runs.
+the real runtime. Each peer keeps one process for all workloads. Compiled code is kept between runs.
 With VOLTAIC_BIN set, `voltaic` and `voltaic-rt` come from that folder, and nothing is built.
 """
 
@@ -14,15 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from .peer import PEERS, PeerFailed
-from .programs import program_source
-from .random_models import RANDOM_MODELS, find_workload
-from .rig import CORES, Rig, keep_peers_compiled_code
+from .random_layers import FAMILIES, find_layer, sweep
+from .rig import CORES, Rig, keep_peers_compiled_code, written_source
 from .suites import SUITES
 from .table import print_rows
-from .workloads import WORKLOADS
+from .workloads import CLIFFS, SETS, WORKLOADS
 
 # An idle moment of Adam needs about 800 steps to decay to a subnormal number.
 LATE_STEPS = 1000
+LAYER_COUNT = 2 * len(FAMILIES)
+NAMES = [*SETS, *WORKLOADS, "random-N", "layer-SEED-N"]
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -36,15 +37,19 @@ def make_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("workloads", nargs="*", help=f"instead of a suite's own: {', '.join(WORKLOADS)}, random-N")
-    add("--peers", type=lambda names: names.split(","), metavar="A,B", help="default: all")
+    add("workloads", nargs="*", help=f"instead of a suite's own: {', '.join(NAMES)}")
+    add("--peers", type=lambda names: names.split(","), metavar="A,B", help="or none; default: all")
+    add("--baseline", type=Path, metavar="VOLTAIC", help="also time this other build's `voltaic`")
     add("--rounds", type=int, default=5, help="default: 5")
     add("--seconds", type=float, default=0.5, help="of each round; default: 0.5")
     add("--late-steps", type=int, default=LATE_STEPS, help=f"0 skips it; default: {LATE_STEPS}")
+    add("--seed", type=int, default=0, help="of --layers; default: 0")
+    add("--count", type=int, default=LAYER_COUNT, help=f"of --layers; default: {LAYER_COUNT}")
+    add("--pretrained", type=Path, metavar="FOLDER", help="of --startup: SmolLM2-135M's files")
     add("--epochs", type=int, help="of --fashion; default: the example's")
     add("--cpu-target", default="portable", help="default: portable")
     add("--device", choices=list(PEERS), default="cpu", help="of --steps; default: cpu")
-    add("--save", type=Path, metavar="JSON", help="put the figures here, beside other suites'")
+    add("--save", type=Path, metavar="JSON", help="put the figures here, beside earlier ones")
 
     suites = parser.add_argument_group("suites, described below (default: --steps)")
     for name in SUITES:
@@ -53,8 +58,28 @@ def make_parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("instead of measuring").add_argument
     add("--chart", type=Path, nargs=2, metavar=("JSON", "SVG"), help="draw the saved --steps")
-    add("--write", type=Path, metavar="FOLDER", help="write the .vt files of random models")
+    add("--write", type=Path, metavar="FOLDER", help="write the scripts of random models or layers")
+    add("--warm", action="store_true", help="only fill the caches of compiled code")
     return parser
+
+
+def check_workload(name: str, options: argparse.Namespace) -> str | None:
+    """Why it cannot be measured, if it cannot."""
+    try:
+        is_written = written_source(name) is not None
+    except KeyError:
+        return f"no workload is called {name}; choose from {', '.join(NAMES)}"
+    if options.write:
+        return None if is_written else f"{name} is already in examples/bench"
+    if find_layer(name):
+        return (
+            None if options.suites == ["layers"] else f"{name} needs --layers, and no other suite"
+        )
+    if "layers" in options.suites:
+        return f"--layers takes names such as layer-0-7, but got {name}"
+    if name in CLIFFS and {"steps", "random"} & set(options.suites):
+        return f"{name} has a twin only in PyTorch eager, so use --cliffs"
+    return None
 
 
 def parse_options() -> argparse.Namespace:
@@ -62,21 +87,33 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_intermixed_args()
     options.suites = list(dict.fromkeys(options.suites or ["steps"]))
     known_peers = PEERS[options.device]
-    options.peers = list(dict.fromkeys(options.peers or known_peers))
+    peers = [] if options.peers == ["none"] else options.peers or known_peers
+    options.peers = list(dict.fromkeys(peers))
+    names = (name for word in options.workloads for name in SETS.get(word, [word]))
+    options.workloads = list(dict.fromkeys(names))
     for name in options.workloads:
-        try:
-            workload = find_workload(name)
-        except KeyError:
-            parser.error(f"no workload is called {name}; choose from {', '.join(WORKLOADS)}")
-        if options.write and workload.program:
-            parser.error(f"{name} is already in examples/bench")
+        if problem := check_workload(name, options):
+            parser.error(problem)
     if unknown := [peer for peer in options.peers if peer not in known_peers]:
         parser.error(f"no peer is called {unknown[0]}; choose from {', '.join(known_peers)}")
-    if options.rounds < 1 or not options.seconds > 0:
-        parser.error("--rounds and --seconds must be above 0")
+    if not options.peers and {"random", "fashion"} & set(options.suites):
+        parser.error("--random and --fashion need a peer")
+    if options.rounds < 1 or options.count < 1 or not options.seconds > 0:
+        parser.error("--rounds, --count and --seconds must be above 0")
+    if options.seed < 0:
+        parser.error("--seed must not be negative")
+    if options.baseline and not options.baseline.is_file():
+        parser.error(f"--baseline takes another build's `voltaic`, but got {options.baseline}")
+    if options.pretrained and not options.pretrained.exists():
+        parser.error(f"{options.pretrained} does not exist")
     if options.device != "cpu" and options.suites != ["steps"]:
         parser.error("only --steps runs on a GPU")
     return options
+
+
+def workloads_of(suite: str, options: argparse.Namespace) -> list[str]:
+    own = sweep(options.seed, options.count) if suite == "layers" else SUITES[suite].workloads
+    return options.workloads or own
 
 
 def read_saved(path: Path) -> dict[str, Any]:
@@ -90,7 +127,7 @@ def run_suite(rig: Rig, name: str) -> dict[str, Any]:
     suite, options = SUITES[name], rig.options
     rig.notes.clear()
     print(f"\n{suite.method.splitlines()[0]}\n", flush=True)
-    rows = print_rows(suite.measure(rig, options.workloads or suite.workloads))
+    rows = print_rows(suite.measure(rig, workloads_of(name, options)))
     notes = [f"{CORES} cores" if options.device == "cpu" else "On the GPU", *sorted(rig.notes)]
     verdicts = [target.met for row in rows for target in row.targets]
     score = f" {sum(verdicts)} of {len(verdicts)} targets met." if verdicts else ""
@@ -103,6 +140,22 @@ def run_suite(rig: Rig, name: str) -> dict[str, Any]:
     }
 
 
+def merged(earlier: dict[str, Any] | None, suite: dict[str, Any]) -> dict[str, Any]:
+    """Keeps the rows that were not measured again, unless they come from another device."""
+    if not earlier or earlier["device"] != suite["device"]:
+        return suite
+    rows = {row["name"]: row for row in earlier["rows"] + suite["rows"]}
+    return suite | {"rows": list(rows.values())}
+
+
+def fill_caches(rig: Rig, suite: str) -> None:
+    for name in workloads_of(suite, rig.options):
+        print(name, flush=True)
+        rig.prepare_twins(name, rig.options.peers if suite in ("steps", "random") else [])
+        if rig.options.baseline:
+            rig.library(name, voltaic=rig.options.baseline)
+
+
 def measure(options: argparse.Namespace) -> None:
     keep_peers_compiled_code()
     saved = read_saved(options.save) if options.save and options.save.exists() else {}
@@ -110,7 +163,10 @@ def measure(options: argparse.Namespace) -> None:
         options.save.parent.mkdir(parents=True, exist_ok=True)
     with Rig(options) as rig:
         for name in options.suites:
-            saved[name] = run_suite(rig, name)
+            if options.warm:
+                fill_caches(rig, name)
+                continue
+            saved[name] = merged(saved.get(name), run_suite(rig, name))
             if options.save:
                 options.save.write_text(json.dumps(saved, indent=1, ensure_ascii=False) + "\n")
 
@@ -118,7 +174,7 @@ def measure(options: argparse.Namespace) -> None:
 def write_programs(folder: Path, names: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
-        (folder / f"{name}.vt").write_text(program_source(find_workload(name)))
+        (folder / f"{name}.vt").write_text(str(written_source(name)))
 
 
 def chart(saved: Path, picture: Path) -> None:
@@ -133,7 +189,8 @@ def main() -> None:
     if options.chart:
         chart(*options.chart)
     elif options.write:
-        write_programs(options.write, options.workloads or RANDOM_MODELS)
+        suite = "layers" if "layers" in options.suites else "random"
+        write_programs(options.write, workloads_of(suite, options))
     else:
         measure(options)
 

@@ -3,32 +3,42 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle, pairwise
-from math import prod
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np  # type: ignore[import-not-found, unused-ignore]
 import optax
 
+from . import jax_real
+from .batches import draw_batches
+from .jax_layers import (
+    CHANNELS_TO_LAST,
+    Layer,
+    bias,
+    conv,
+    embedding,
+    linear,
+    norm,
+    plain,
+    residual,
+    sequential,
+    zeros,
+)
 from .workloads import (
-    BATCHES_IN_DATASET,
     MOMENTUM,
-    NORM_GROUPS,
     Activation,
     Cnn,
     Gpt,
     Lstm,
     Mlp,
     Model,
+    Script,
     Stage,
     Twin,
     Workload,
 )
 
 VERSION = f"JAX {jax.__version__}"
-# JAX's own generator would be compiled for each shape.
-RANDOM = np.random.default_rng(0)
 ACTIVATIONS = {
     "relu": jax.nn.relu,
     "leaky_relu": jax.nn.leaky_relu,
@@ -48,76 +58,6 @@ OPTIMIZERS = {
     "adagrad": partial(optax.adagrad, initial_accumulator_value=0, eps=1e-16),
 }
 
-# Weights, and a function of them and an input.
-Layer = tuple[Any, Callable[[Any, Any], Any]]
-
-
-def uniform(*shape: int, limit: float = 1) -> Any:
-    return RANDOM.uniform(-limit, limit, shape).astype("f4")
-
-
-def weight(*shape: int) -> Any:
-    return uniform(*shape, limit=prod(shape[:-1]) ** -0.5)
-
-
-def zeros(*shape: int) -> Any:
-    return np.zeros(shape, "f4")
-
-
-def plain(function: Callable[[Any], Any]) -> Layer:
-    return (), lambda _, x: function(x)
-
-
-def sequential(*layers: Layer) -> Layer:
-    def apply(weights: Any, x: Any) -> Any:
-        for own, (_, layer) in zip(weights, layers, strict=True):
-            x = layer(own, x)
-        return x
-
-    return [weights for weights, _ in layers], apply
-
-
-def residual(*layers: Layer) -> Layer:
-    weights, apply = sequential(*layers)
-    return weights, lambda w, x: x + apply(w, x)
-
-
-def bias(width: int) -> Layer:
-    return zeros(width), jnp.add
-
-
-def scale(width: int) -> Layer:
-    return zeros(width) + 1, jnp.multiply
-
-
-def linear(inputs: int, outputs: int) -> Layer:
-    return (weight(inputs, outputs), zeros(outputs)), lambda w, x: x @ w[0] + w[1]
-
-
-def embedding(entries: int, width: int) -> Layer:
-    return weight(entries, width), lambda table, ids: table[ids]
-
-
-def divide_by_rms(x: Any) -> Any:
-    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + np.finfo("f4").eps)
-
-
-def standardize_groups(x: Any) -> Any:
-    grouped = x.reshape(*x.shape[:3], NORM_GROUPS, -1)
-    return jax.nn.standardize(grouped, (1, 2, 4)).reshape(x.shape)
-
-
-def norm(kind: str, width: int) -> Layer:
-    if kind == "rmsnorm":
-        return sequential(plain(divide_by_rms), scale(width))
-    standardize = {
-        "layernorm": jax.nn.standardize,
-        # JAX is spared the running statistics, which only evaluation would read.
-        "batchnorm": partial(jax.nn.standardize, axis=(0, 1, 2)),
-        "groupnorm": standardize_groups,
-    }
-    return sequential(plain(standardize[kind]), scale(width), bias(width))
-
 
 def pool(kind: str) -> Layer:
     windows = ((1, 2, 2, 1), (1, 2, 2, 1), "VALID")
@@ -127,13 +67,8 @@ def pool(kind: str) -> Layer:
 
 
 def convolution(stage: Stage, inputs: int, activation: Activation) -> Layer:
-    def convolve(kernel: Any, x: Any) -> Any:
-        strides, padding = [stage.stride] * 2, [(stage.padding, stage.padding)] * 2
-        layout = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=layout)
-
     return sequential(
-        (weight(stage.kernel, stage.kernel, inputs, stage.channels), convolve),
+        conv(inputs, stage.channels, stage.kernel, stage.stride, stage.padding),
         *([bias(stage.channels)] if stage.has_bias else []),
         *([norm(stage.norm, stage.channels)] if stage.norm else []),
         plain(ACTIVATIONS[activation]),
@@ -184,7 +119,7 @@ def make_layers(model: Model, classes: int) -> list[Layer]:
         case Cnn():
             stages = model.stages_with_inputs()
             return [
-                plain(lambda x: x.transpose(0, 2, 3, 1)),
+                CHANNELS_TO_LAST,
                 *(convolution(stage, inputs, model.activation) for stage, inputs, _ in stages),
                 plain(lambda x: x.reshape(len(x), -1)),
                 dense(model.head(classes)),
@@ -199,7 +134,15 @@ def make_layers(model: Model, classes: int) -> list[Layer]:
 
 
 def make_model(workload: Workload) -> Layer:
+    if isinstance(workload.model, Script):
+        return jax_real.MODELS[workload.model.name]()
     return sequential(*make_layers(workload.model, workload.classes))
+
+
+def loss_of(workload: Workload, output: Any, y: Any) -> Any:
+    if workload.classes:
+        return optax.softmax_cross_entropy_with_integer_labels(output, y).mean()
+    return jnp.mean((output - y) ** 2)
 
 
 def make_update(workload: Workload, weights: Any, model: Any) -> Callable[[Any, Any], Any]:
@@ -207,18 +150,27 @@ def make_update(workload: Workload, weights: Any, model: Any) -> Callable[[Any, 
     optimizer = OPTIMIZERS[workload.optimizer](workload.learning_rate)
     state = (jax.device_put(weights), jax.jit(optimizer.init)(weights))
 
-    def compute_loss(weights: Any, x: Any, y: Any) -> Any:
-        if workload.classes:
-            return optax.softmax_cross_entropy_with_integer_labels(model(weights, x), y).mean()
-        return jnp.mean((model(weights, x) - y) ** 2)
-
     def advance(state: Any, x: Any, y: Any) -> Any:
         weights, moments = state
-        loss, gradients = jax.value_and_grad(compute_loss)(weights, x, y)
+        loss, gradients = jax.value_and_grad(lambda w: loss_of(workload, model(w, x), y))(weights)
         changes, moments = optimizer.update(gradients, moments, weights)
         return (optax.apply_updates(weights, changes), moments), loss
 
-    compiled = jax.jit(advance, donate_argnums=0)
+    def advance_by_rows(state: Any, ids: Any, y: Any) -> Any:
+        """SGD that differentiates by the rows that were read, and changes only those."""
+        (tables, dense), moments = state
+        rows = [table[column] for table, column in zip(tables, ids.T, strict=True)]
+        differentiate = jax.value_and_grad(lambda *w: loss_of(workload, model(*w), y), (0, 1))
+        loss, gradients = differentiate(dense, rows)
+        (changes, row_changes), moments = optimizer.update(gradients, moments)
+        tables = [
+            table.at[column].add(change)
+            for table, column, change in zip(tables, ids.T, row_changes, strict=True)
+        ]
+        return (jax_real.WithTables(tables, optax.apply_updates(dense, changes)), moments), loss
+
+    has_tables = isinstance(weights, jax_real.WithTables)
+    compiled = jax.jit(advance_by_rows if has_tables else advance, donate_argnums=0)
 
     def update(x: Any, y: Any) -> Any:
         nonlocal state
@@ -232,21 +184,7 @@ def make_step(workload: Workload, device: str) -> Twin:
     jax.config.update("jax_platforms", device)
     # A GPU would otherwise use TF32.
     jax.config.update("jax_default_matmul_precision", "highest")
-
-    def draw(shape: tuple[int, ...], labels: bool) -> Any:
-        shape = (workload.batch, *shape)
-        batch = RANDOM.integers(0, workload.classes, shape, "i4") if labels else uniform(*shape)
-        return jax.device_put(batch)
-
-    batches = cycle(
-        [
-            (
-                draw(workload.input_shape, workload.takes_tokens),
-                draw(workload.target_shape, workload.classes > 0),
-            )
-            for _ in range(BATCHES_IN_DATASET)
-        ]
-    )
+    batches = cycle(jax.device_put(draw_batches(workload)))
     weights, model = make_model(workload)
     update = make_update(workload, weights, model)
     return lambda: update(*next(batches)), sum(leaf.size for leaf in jax.tree.leaves(weights))

@@ -2,6 +2,7 @@
 
 It loads a workload and introduces it in a line of JSON. Then it answers each line of JSON on its
 input: a number of seconds with the time of a step, and a name by loading that workload instead.
+Where a twin can be written in several forms, the first round tries each and keeps the fastest.
 """
 
 import json
@@ -14,8 +15,9 @@ import time
 from itertools import chain
 from typing import Any
 
+from .random_layers import find_layer
 from .random_models import find_workload
-from .workloads import Step, Workload
+from .workloads import CHANNELS_FIRST, CHANNELS_LAST, Step
 
 EAGER = "PyTorch"
 # On a GPU, `torch.compile` is replayed as a CUDA graph too.
@@ -29,6 +31,8 @@ WARMUP_STEPS = 10
 # Fewer are enough where they take this long.
 WARMUP_SECONDS = 0.1
 FEWEST_SAMPLES = 8
+# Long steps vary little, so a few are enough once they have taken this many rounds' time.
+FEWEST_LONG_SAMPLES, LONGEST_ROUND = 3, 2
 
 
 class PeerFailed(Exception):
@@ -37,8 +41,9 @@ class PeerFailed(Exception):
 
 class Peer:
     @staticmethod
-    def command(name: str, workload: str, device: str, threads: int) -> list[str]:
-        return [sys.executable, "-m", "benchmark.peer", name, workload, device, str(threads)]
+    def command(name: str, workload: str, device: str, threads: int, *only_form: str) -> list[str]:
+        arguments = [name, workload, device, str(threads), *only_form]
+        return [sys.executable, "-m", "benchmark.peer", *arguments]
 
     def __init__(self, name: str, process: "subprocess.Popen[str]") -> None:
         """Waits until `process`, which runs `command` on pipes, is ready."""
@@ -73,22 +78,40 @@ class Peer:
         return float(self.ask(seconds))
 
 
-def load(peer: str, workload: Workload, device: str, threads: int) -> tuple[Step, dict[str, Any]]:
+def forms_of(peer: str, name: str) -> list[str]:
+    """The ways of writing this twin of which any may be the fastest."""
+    layer = find_layer(name)
+    if layer and layer.kind == "embedding":
+        return ["sparse", "dense"]
+    if layer:
+        has_images = len(layer.shape) == 4 and layer.kind != "attention"
+        return [CHANNELS_FIRST, CHANNELS_LAST] if has_images else [CHANNELS_FIRST]
+    # The compilers choose their own layouts.
+    if find_workload(name).takes_images and peer not in ("torch.compile", "JAX"):
+        return [CHANNELS_LAST, CHANNELS_FIRST]
+    return [CHANNELS_LAST]
+
+
+def load(peer: str, name: str, form: str, device: str, threads: int) -> tuple[Step, dict[str, Any]]:
     # Only one library is imported, so that the other starts no threads.
     if peer == "JAX":
         # It would take three quarters of a GPU's memory from the other contestants.
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         from . import jax_twin
 
-        step, weight_count = jax_twin.make_step(workload, device)
+        step, weight_count = jax_twin.make_step(find_workload(name), device)
         float(step())
         return step, {"version": jax_twin.VERSION, "weight_count": weight_count}
-    from . import torch_twin
+    from . import torch_layers, torch_twin
 
+    torch_twin.configure(threads)
     graphed = device == "cuda" and peer != EAGER
-    step, weight_count = torch_twin.make_step(
-        workload, device, threads, compiled=peer == "torch.compile", graphed=graphed
-    )
+    if layer := find_layer(name):
+        step, weight_count = torch_layers.make_step(layer, form)
+    else:
+        step, weight_count = torch_twin.make_step(
+            find_workload(name), device, form, compiled=peer == "torch.compile", graphed=graphed
+        )
     float(step())
     introduction = {"version": torch_twin.VERSION, "weight_count": weight_count}
     if device == "cuda" and not graphed:
@@ -114,24 +137,38 @@ def warm_up(step: Step) -> None:
 def median_milliseconds(step: Step, steps_in_sample: int, seconds: float) -> float:
     warm_up(step)
     times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(times) < FEWEST_SAMPLES:
+    begun = time.perf_counter()
+
+    def has_enough(spent: float) -> bool:
+        fewest = FEWEST_LONG_SAMPLES if spent > LONGEST_ROUND * seconds else FEWEST_SAMPLES
+        return spent >= seconds and len(times) >= fewest
+
+    while not has_enough((start := time.perf_counter()) - begun):
         finish_steps(step, steps_in_sample)
         times.append((time.perf_counter() - start) / steps_in_sample)
     return 1e3 * statistics.median(times)
 
 
 def main() -> None:
-    peer, name, device, threads = sys.argv[1:]
+    peer, name, device, threads, *only_form = sys.argv[1:]
     # What the libraries and their compilers print must not be taken for an answer.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
+    twins: dict[str, tuple[Step, dict[str, Any]]] = {}
     for request in chain([name], map(json.loads, sys.stdin)):
         if isinstance(request, str):
-            step, introduction = load(peer, find_workload(request), device, int(threads))
-            print(json.dumps(introduction), file=answers)
+            twins.clear()
+            forms = only_form or forms_of(peer, request)
+            twins = {form: load(peer, request, form, device, int(threads)) for form in forms}
+            # The first form was measured while it had the GPU's memory to itself.
+            print(json.dumps(twins[forms[0]][1]), file=answers)
         else:
-            print(median_milliseconds(step, STEPS_IN_SAMPLE[device], request), file=answers)
+            milliseconds, form = min(
+                (median_milliseconds(step, STEPS_IN_SAMPLE[device], request), form)
+                for form, (step, _) in twins.items()
+            )
+            twins = {form: twins[form]}
+            print(milliseconds, file=answers)
 
 
 if __name__ == "__main__":

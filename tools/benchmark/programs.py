@@ -107,7 +107,9 @@ def dataset_source(workload: Workload) -> str:
 
 def training_source(workload: Workload) -> str:
     optimizer = workload.optimizer.replace("momentum", f"sgd(momentum={MOMENTUM})")
-    lines = ["steps 1_000_000", f"optimizer {optimizer}", f"lr {workload.learning_rate}"]
+    lines = ["steps 1_000_000", f"optimizer {optimizer}"]
+    lines += [f"clip_grad {workload.clip_grad}"] if workload.clip_grad else []
+    lines.append(f"lr {workload.learning_rate}")
     return block("train net on noise", lines)
 
 

@@ -73,11 +73,14 @@ def print_line(*cells: str) -> None:
 
 
 def print_rows(rows: Iterable[Row]) -> list[Row]:
-    """Prints each as soon as it is measured. The first has every column."""
+    """Prints each as soon as it is measured. A row with a new column begins a new table."""
     printed: list[Row] = []
+    columns: list[str] = []
     for row in rows:
-        columns = (printed[0] if printed else row).figures
-        if not printed:
+        if not row.figures.keys() <= set(columns):
+            columns = list(row.figures)
+            if printed:
+                print()
             print_line("Case", *columns, "Target", "Met")
             print_line(*["---"] * (len(columns) + 3))
         print_line(

@@ -9,8 +9,11 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from . import torch_cliffs, torch_real
+from .batches import draw_batches
 from .workloads import (
-    BATCHES_IN_DATASET,
+    CHANNELS_FIRST,
+    CHANNELS_LAST,
     MOMENTUM,
     NORM_GROUPS,
     Activation,
@@ -19,6 +22,7 @@ from .workloads import (
     Lstm,
     Mlp,
     Model,
+    Script,
     Stage,
     Step,
     Twin,
@@ -41,6 +45,7 @@ NORMS = {
     "batchnorm": nn.BatchNorm2d,
     "groupnorm": partial(nn.GroupNorm, NORM_GROUPS),
 }
+LAYOUTS = {CHANNELS_LAST: torch.channels_last, CHANNELS_FIRST: torch.contiguous_format}
 POOLS = {"max": nn.MaxPool2d, "avg": nn.AvgPool2d}
 OPTIMIZERS = {
     "sgd": partial(torch.optim.SGD, fused=True),
@@ -140,63 +145,68 @@ def as_cuda_graph(update: Callable[..., Any], example: tuple[Any, ...]) -> Calla
     return replay
 
 
-def make_model(workload: Workload, device: str) -> Any:
-    layers = make_layers(workload.model, workload.classes)
-    return nn.Sequential(*layers).to(device, memory_format=torch.channels_last)
+def make_model(workload: Workload, device: str, layout: str = CHANNELS_LAST) -> Any:
+    if isinstance(workload.model, Script):
+        layers = (torch_real.MODELS | torch_cliffs.MODELS)[workload.model.name]()
+    else:
+        layers = make_layers(workload.model, workload.classes)
+    return nn.Sequential(*layers).to(device, memory_format=LAYOUTS[layout])
 
 
 def make_update(
     workload: Workload, model: Any, compiled: bool = False, graphed: bool = False
 ) -> Callable[[Any, Any], Any]:
     """A function that trains `model` on a batch, and gives the loss."""
+    # Neither the compiler nor the fused optimizers take sparse gradients, so tables stand apart.
+    tables = model[0] if isinstance(model[0], torch_real.SparseTables) else None
+    dense = model[1:] if tables else model
+    weights = list(dense.parameters())
     # SGD counts no steps, so it can be recorded as it is.
-    options = {"capturable": True} if graphed and workload.optimizer != "sgd" else {}
-    optimizer = OPTIMIZERS[workload.optimizer](
-        model.parameters(), lr=workload.learning_rate, **options
-    )
+    is_sgd = workload.optimizer in ("sgd", "momentum")
+    options = {"capturable": True} if graphed and not is_sgd else {}
+    optimizers = [OPTIMIZERS[workload.optimizer](weights, lr=workload.learning_rate, **options)]
+    if tables:
+        optimizers.append(torch.optim.SGD(tables.parameters(), lr=workload.learning_rate))
 
     def eager_loss(x: Any, y: Any) -> Any:
         if workload.classes:
-            return functional.cross_entropy(model(x).flatten(0, -2), y.flatten())
-        return functional.mse_loss(model(x), y)
+            return functional.cross_entropy(dense(x).flatten(0, -2), y.flatten())
+        return functional.mse_loss(dense(x), y)
 
     compute_loss = torch.compile(eager_loss) if compiled else eager_loss
 
     def update(x: Any, y: Any) -> Any:
-        loss = compute_loss(x, y)
+        loss = compute_loss(tables(x) if tables else x, y)
         loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
+        if workload.clip_grad:
+            nn.utils.clip_grad_norm_(weights, workload.clip_grad, foreach=True)
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
         return loss.detach()
 
     return update
 
 
-def make_step(workload: Workload, device: str, threads: int, compiled: bool, graphed: bool) -> Twin:
+def configure(threads: int) -> None:
     torch.set_num_threads(threads)
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
+
+
+def make_step(workload: Workload, device: str, layout: str, compiled: bool, graphed: bool) -> Twin:
     if compiled:
         # After an earlier workload, it would compile for sizes that vary, and in the end give up.
         torch.compiler.reset()
 
-    def draw(shape: tuple[int, ...], labels: bool) -> Any:
-        shape = (workload.batch, *shape)
-        batch = torch.randint(workload.classes, shape) if labels else torch.rand(shape) * 2 - 1
-        return batch.to(device, memory_format=torch.channels_last if batch.ndim == 4 else None)
+    def place(array: Any) -> Any:
+        memory_format = LAYOUTS[layout] if array.ndim == 4 else None
+        return torch.tensor(array).to(device, memory_format=memory_format)
 
-    batches = cycle(
-        [
-            (
-                draw(workload.input_shape, workload.takes_tokens),
-                draw(workload.target_shape, workload.classes > 0),
-            )
-            for _ in range(BATCHES_IN_DATASET)
-        ]
-    )
-    model = make_model(workload, device)
+    batches = cycle([(place(x), place(y)) for x, y in draw_batches(workload)])
+    model = make_model(workload, device, layout)
     update = make_update(workload, model, compiled, graphed)
     run = as_cuda_graph(update, next(batches)) if graphed else update
     return lambda: run(*next(batches)), sum(weight.numel() for weight in model.parameters())

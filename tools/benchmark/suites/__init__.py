@@ -7,12 +7,14 @@ from inspect import getmodule
 from ..random_models import RANDOM_MODELS
 from ..rig import Rig
 from ..table import Row
-from ..workloads import SAMPLE, STANDARD
+from ..workloads import CLIFFS, REAL, SAMPLE, STANDARD
 from . import (
     budget,
+    cliffs,
     crowding,
     fashion,
     kernels,
+    layers,
     memory,
     python,
     ranks,
@@ -37,13 +39,15 @@ class Suite:
 
 
 SUITES = {
-    "steps": Suite(steps.measure, list(STANDARD)),
+    "steps": Suite(steps.measure, [*REAL, *STANDARD]),
+    "cliffs": Suite(cliffs.measure, list(CLIFFS)),
+    "layers": Suite(layers.measure, []),
     "random": Suite(untuned.measure, RANDOM_MODELS),
     "scaling": Suite(scaling.measure, list(STANDARD)),
     "crowding": Suite(crowding.measure, SAMPLE),
     "tiles": Suite(tiles.measure, list(STANDARD)),
     "startup": Suite(startup.measure, ["mlp-m", "gpt"]),
-    "memory": Suite(memory.measure, list(STANDARD)),
+    "memory": Suite(memory.measure, [*REAL, *STANDARD]),
     "budget": Suite(budget.measure, ["cnn"]),
     "ranks": Suite(ranks.measure, ["cnn", "mlp-m"]),
     "fashion": Suite(fashion.measure, []),

@@ -12,10 +12,12 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from ..rig import BINARIES, CORES, SETTLING_SECONDS, Rig
+from ..rig import BINARIES, CORES, Rig
 from ..table import Row, milliseconds, ratio
 from ..workloads import BATCHES_IN_DATASET
 
+# Idle threads spin for a while, which would slow the next contestant.
+SETTLING_SECONDS = 0.3
 WARMUP_STEPS = 10
 
 

@@ -16,7 +16,7 @@ from .steps import MEAN
 
 
 def measure_model(rig: Rig, name: str) -> Row:
-    peers = rig.prepare_twins(name)
+    peers = rig.prepare_twins(name, rig.options.peers)
     ours = {
         target: partial(rig.median_ms, rig.library(name, target=target))
         for target in ("portable", "native")
