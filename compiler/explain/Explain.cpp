@@ -26,7 +26,7 @@ using schedule::arenaOffsetOf;
 using vt::GroupKind;
 using vt::GroupOp;
 
-int64_t bytesOf(Value tensor) { return schedule::storageOf(vt::typeOf(tensor)).bytes; }
+int64_t bytesOf(Value tensor) { return schedule::storageOf(vt::storedTypeOf(tensor)).bytes; }
 
 std::string showLayout(Value tensor) {
   schedule::Storage storage = schedule::storageOf(vt::typeOf(tensor));
@@ -74,7 +74,7 @@ public:
       : module(function->getParentOfType<ModuleOp>()), function(function), target(target),
         sites(cpu::numberLaunches(module)) {
     function.walk<WalkOrder::PreOrder>([&](Operation *op) {
-      if (isa<GroupOp, vt::ScanOp>(op))
+      if (isa<GroupOp, vt::ScanOp, vt::RegionOp>(op))
         numbers.try_emplace(op, numbers.size() + 1);
     });
   }
@@ -85,7 +85,7 @@ private:
   std::string refer(Operation *op) const { return fmt::format("#{}", numbers.at(op)); }
 
   std::string nameOf(Value tensor) const {
-    tensor = schedule::aliasRootOf(tensor);
+    tensor = vt::producedAs(schedule::aliasRootOf(tensor));
     std::string shape = fmt::format("[{}]", fmt::join(vt::shapeOf(tensor), ", "));
     if (auto argument = dyn_cast<BlockArgument>(tensor)) {
       if (auto scan = dyn_cast<vt::ScanOp>(argument.getOwner()->getParentOp()))
@@ -117,6 +117,8 @@ private:
       }
       if (auto scan = dyn_cast<vt::ScanOp>(op))
         explainScan(scan, step);
+      else if (auto region = dyn_cast<vt::RegionOp>(op))
+        explainRegion(region, liveness, step);
       else
         explainGroup(cast<GroupOp>(op), liveness, step);
     }
@@ -124,21 +126,39 @@ private:
   }
 
   void explainScan(vt::ScanOp scan, Step &step) {
-    step.name = fmt::format("turns_{}", scan.getLength());
-    std::string temporaries =
-        showBytes(scan->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt());
-    if (cpu::isParallelScan(scan))
-      step.decisions.push_back(
-          {"fusion", "one kernel, with an iteration for each tile",
-           fmt::format("no iteration needs another, so each keeps its {} of temporaries in its "
-                       "worker's cache",
-                       temporaries)});
-    else
-      step.decisions.push_back({"fusion", "a loop over the steps below",
-                                scan.getCarriedCount() > 0
-                                    ? "each iteration needs the one before"
-                                    : "the threads are better spent inside each iteration"});
+    step.name = fmt::format("scan_{}", scan.getLength());
+    step.decisions.push_back({"fusion", "a loop over the steps below",
+                              scan.getCarriedCount() > 0
+                                  ? "each iteration needs the one before"
+                                  : "one of them cannot be part of a region"});
     step.body = stepsOf(scan.getBody().front());
+  }
+
+  void explainRegion(vt::RegionOp region, const schedule::Liveness &liveness, Step &step) {
+    step.name = cpu::kernelStem(region);
+    std::string tiles =
+        fmt::format("{} of {}", counted(cpu::tileCountOf(region, region.getExtent()), "tile"),
+                    fmt::join(region.getTile(), " x "));
+    std::string temporaries =
+        showBytes(region->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt());
+    if (region.isParallel())
+      step.decisions.push_back(
+          {"fusion", "the steps below are one kernel, with " + tiles,
+           fmt::format(
+               "no tile needs another, so each keeps its {} of temporaries in its worker's cache",
+               temporaries)});
+    else
+      step.decisions.push_back({"fusion", fmt::format("the steps below run on {} in turn", tiles),
+                                fmt::format("their temporaries then take only {}", temporaries)});
+    if (vt::BandAttr band = region.getBandAttr())
+      step.decisions.push_back(
+          {"mask",
+           fmt::format("a tile skips what its rows cannot see along loop {}", band.getColumns()),
+           fmt::format("a mask hides all but the diagonals from {} to {}; if a value is not "
+                       "finite, the tile runs again whole",
+                       band.getLowest(), band.getHighest())});
+    explainResults(region, liveness, step.decisions);
+    step.body = stepsOf(region.getBody().front());
   }
 
   void explainGroup(GroupOp group, const schedule::Liveness &liveness, Step &step) {
@@ -166,6 +186,8 @@ private:
   std::string whyStored(OpOperand &use) const {
     Operation *user = use.getOwner();
     if (user->hasTrait<OpTrait::IsTerminator>()) {
+      if (isa<vt::RegionYieldOp>(user))
+        return vt::yieldedAs(use.get()) ? "the region hands it on" : "it guards the region's band";
       if (isa<vt::NextOp>(user))
         return "the iteration hands it on";
       StringAttr state = schedule::stateOf(use);
@@ -182,7 +204,7 @@ private:
     bool isTerm = access.role == vt::Access::Role::Term;
     int64_t points = ShapedType::getNumElements(isTerm ? ArrayRef<int64_t>(group.getLoopSizes())
                                                        : group.getSizes());
-    auto producer = use.get().getDefiningOp<GroupOp>();
+    auto producer = vt::producedAs(use.get()).getDefiningOp<GroupOp>();
     std::string_view cause = "needs other kernels' results first";
     if (isCopy(group))
       cause = "copies it";
@@ -279,10 +301,10 @@ private:
              : fmt::format("`--tune` measured that {} ran faster", tactic.name)});
   }
 
-  void explainResults(GroupOp group, const schedule::Liveness &liveness,
+  void explainResults(Operation *op, const schedule::Liveness &liveness,
                       std::vector<Decision> &decisions) const {
-    for (OpResult result : group.getResults()) {
-      if (vt::rankOf(result) == 0)
+    for (OpResult result : op->getResults()) {
+      if (vt::rankOf(result) == 0 || vt::yieldedAs(result))
         continue;
       std::string size = showBytes(bytesOf(result));
       Operation *last = liveness.lastUseOf(result);

@@ -66,10 +66,11 @@ constexpr std::array kAttributeRules{
     allow<StringAttr, ConstantOp>(kWeightAttr),
     allow<UnitAttr, ConstantOp>(kPrunedAttr),
     allow<UnitAttr, GroupOp, ScanOp>(kRematerializedAttr),
+    allow<DenseI64ArrayAttr, GroupOp, ReshapeOp>(kAlongAttr),
     allow<IntegerAttr, ModuleOp>(kStateBytesAttr),
-    allow<IntegerAttr, ModuleOp, FuncOp, ScanOp>(kArenaBytesAttr),
+    allow<IntegerAttr, ModuleOp, FuncOp, ScanOp, RegionOp>(kArenaBytesAttr),
     allow<IntegerAttr, StateOp>(kOffsetAttr),
-    allow<PlacementAttr, GroupOp, ScanOp>(kPlacementAttr)};
+    allow<PlacementAttr, GroupOp, ScanOp, RegionOp>(kPlacementAttr)};
 
 /// What the runtime assumes of the ports that have one role.
 struct RoleRule {

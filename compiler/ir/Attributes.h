@@ -49,9 +49,11 @@ inline constexpr llvm::StringLiteral kPrunedAttr = "vt.pruned";
 
 /// This group or scan computes again what an earlier one did, to save memory.
 inline constexpr llvm::StringLiteral kRematerializedAttr = "vt.rematerialized";
+/// On a group or a reshape in a `vt.region`: its own loop for each loop of the region.
+inline constexpr llvm::StringLiteral kAlongAttr = "vt.along";
 /// The size of all the state, on the module.
 inline constexpr llvm::StringLiteral kStateBytesAttr = "vt.state_bytes";
-/// The size of the temporaries, on the module, on each function and on each scan.
+/// The size of the temporaries, on the module, on each function, scan and region.
 inline constexpr llvm::StringLiteral kArenaBytesAttr = "vt.arena_bytes";
 /// Where a `vt.state` lies in the state, in bytes.
 inline constexpr llvm::StringLiteral kOffsetAttr = "vt.offset";

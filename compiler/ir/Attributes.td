@@ -98,11 +98,22 @@ def Vt_SparseAttr : Vt_Attr<"Sparse", "sparse"> {
   let assemblyFormat = "`<` $name `,` struct($loop, $starts, $terms, $values) `>`";
 }
 
+def Vt_BandAttr : Vt_Attr<"Band", "band"> {
+  let summary = "The diagonals that a causal or sliding mask leaves visible";
+  let description = [{
+    `rows` and `columns` are loops of a region. Column `c` is visible from row `r` if `c - r` is at
+    least `lowest` and at most `highest`.
+  }];
+  let parameters = (ins "int64_t":$rows, "int64_t":$columns, "int64_t":$lowest, "int64_t":$highest);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 def Vt_PlacementAttr : Vt_Attr<"Placement", "placement"> {
-  let summary = "The offsets in the arena of the results and the workspace of a group or a scan";
+  let summary = "The offsets in the arena of the results and the workspace of an op of a plan";
   let description = [{
     A workspace is only live while the op runs. It holds the partial sums of split-K, or the arena
-    of a scan's body. -1 stands for no workspace, and for a result that is returned or carried.
+    of a body. That of a sum which a serial region cuts is live as long as the region. -1 stands for
+    no workspace, and for a result that is returned or carried.
   }];
   let parameters = (ins "::mlir::DenseI64ArrayAttr":$results,
                         DefaultValuedParameter<"int64_t", "-1">:$workspace);

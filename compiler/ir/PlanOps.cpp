@@ -122,7 +122,9 @@ bool hasSignature(Region &region, TypeRange arguments, TypeRange yielded) {
 
 namespace voltaic::vt {
 
-void VtDialect::registerPlanOps() { addOperations<GroupOp, YieldOp, IndexOp>(); }
+void VtDialect::registerPlanOps() {
+  addOperations<GroupOp, YieldOp, IndexOp, RegionOp, RegionYieldOp>();
+}
 
 ArrayAttr getLoopsAttr(Builder &builder, ArrayRef<Loops> loops) {
   return builder.getArrayAttr(llvm::map_to_vector(

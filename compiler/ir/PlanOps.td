@@ -77,4 +77,58 @@ def Vt_IndexOp : Vt_Op<"index", [Pure, HasParent<"GroupOp">]> {
   let assemblyFormat = "$loop attr-dict";
 }
 
+def Vt_RegionKind : Vt_Enum<"RegionKind", "how the tiles of a region run",
+    [["Parallel", "parallel"], ["Serial", "serial"]]>;
+
+def Vt_RegionOp : Vt_Op<"region", [Pure]> {
+  let summary = "Groups that are tiled together, so that what they pass on exists a tile at a time";
+  let description = [{
+    The body holds groups, reshapes and further regions, all with their whole shapes, and it gives
+    what they would give if they ran one after another. The rest of the op is a schedule.
+
+    The region has loops of `sizes`, each cut into pieces of `tile`. The `vt.along` of a group names
+    its own loop for each of them, and that of a reshape names an axis of its result. The entry may
+    be -1 for a loop that is not cut. In each tile, every op runs only that piece of its loops. A
+    tensor that the body does not yield has memory for just one tile.
+
+    The tiles of a `parallel` region are independent, and the whole region is one kernel. Those of a
+    `serial` region run in row-major order. Only a serial region may cut a summed loop. The sum is
+    then *carried*: it takes its terms tile by tile, in their usual order, and its epilogue runs
+    after the last of them. No other op of the region may read its results.
+
+    The loops of an inner region begin with those of the outer, whose tile it cuts further.
+
+    With a `band`, a tile may leave out the columns that none of its rows can see. That changes no
+    result unless one of the terminator's `guards` is true. If one is true once the tile has run,
+    the tile has to run again with all its columns, and in a serial region so do all the others.
+  }];
+  let arguments = (ins Vt_RegionKind:$kind, DenseI64ArrayAttr:$sizes, DenseI64ArrayAttr:$tile,
+                       OptionalAttr<Vt_BandAttr>:$band);
+  let results = (outs Variadic<Vt_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $kind $sizes `tile` $tile (`band` $band^)? (`:` type($results)^)? attr-dict-with-keyword $body
+  }];
+  let extraClassDeclaration = [{
+    bool isParallel() { return getKind() == RegionKind::Parallel; }
+    bool cuts(size_t loop) { return getTile()[loop] < getSizes()[loop]; }
+    /// The sizes of what the tiles divide: one tile of the enclosing region, and the whole of the
+    /// loops that it lacks.
+    ::llvm::SmallVector<int64_t> getExtent();
+    ::mlir::OperandRange getYielded();
+    ::mlir::OperandRange getGuards();
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Vt_RegionYieldOp : Vt_Op<"region_yield",
+    [Pure, Terminator, AttrSizedOperandSegments, HasParent<"RegionOp">]> {
+  let summary = "Ends a region";
+  let description = "`values` are the region's results, and `guards` the flags that lift its band.";
+  let arguments = (ins Variadic<Vt_Tensor>:$values, Variadic<Vt_BoolTensor>:$guards);
+  let assemblyFormat = [{
+    ($values^ `:` type($values))? (`guards` $guards^ `:` type($guards))? attr-dict
+  }];
+}
+
 #endif

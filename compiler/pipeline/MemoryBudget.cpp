@@ -22,8 +22,8 @@ using Footprints = llvm::StringMap<tiling::Footprint>;
 constexpr int64_t kRuntimeBytes = 16 << 20;
 /// Scratch memory for about sixteen threads.
 constexpr int64_t kScratchBytes = 4 << 20;
-/// The budget leaves room for at least this many threads to run a scan's iterations in parallel.
-constexpr int64_t kThreadsInScans = 4;
+/// The budget leaves room for at least this many threads to run the tiles of a parallel region.
+constexpr int64_t kThreadsInRegions = 4;
 
 /// True for the shards of a training step as well.
 bool trains(func::FuncOp entry) { return vt::keyOf(entry).kind == schema::EntryKind::Train; }
@@ -90,6 +90,8 @@ double cyclesOnCpu(Block &block, const schedule::Target &target) {
   for (vt::GroupOp group : block.getOps<vt::GroupOp>())
     cycles += kLaunchCycles + static_cast<double>(cpu::trafficOf(group)) / kBytesInCycle +
               schedule::computeCycles(group, group.getVectorLoop(), target);
+  for (vt::RegionOp region : block.getOps<vt::RegionOp>())
+    cycles += cyclesOnCpu(region.getBody().front(), target);
   for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
     cycles += static_cast<double>(scan.getLength()) * cyclesOnCpu(scan.getBody().front(), target);
   return cycles;
@@ -102,14 +104,14 @@ std::optional<Footprints> measureOnCpu(ModuleOp module, const schedule::Target &
     return std::nullopt;
   Footprints footprints;
   for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
-    int64_t iterationBytes = 0;
-    entry.walk([&](vt::ScanOp scan) {
-      if (cpu::isParallelScan(scan))
-        iterationBytes = std::max(iterationBytes, integerOf(scan, vt::kArenaBytesAttr));
+    int64_t tileBytes = 0;
+    entry.walk([&](vt::RegionOp region) {
+      if (region.isParallel())
+        tileBytes = std::max(tileBytes, integerOf(region, vt::kArenaBytesAttr));
     });
     footprints[entry.getName()] = {integerOf(module, vt::kStateBytesAttr),
                                    integerOf(entry, vt::kArenaBytesAttr) +
-                                       kThreadsInScans * iterationBytes,
+                                       kThreadsInRegions * tileBytes,
                                    cyclesOnCpu(entry.front(), target), exceeds(entry, kCpuLimit)};
   }
   return footprints;

@@ -1,6 +1,6 @@
 #include "compiler/pipeline/Sizes.h"
 
-#include "compiler/ir/PlanOps.h"
+#include "compiler/ir/Tiles.h"
 #include "compiler/tiling/Sum.h"
 
 using namespace mlir;
@@ -21,12 +21,12 @@ std::pair<Operation *, int64_t> findLargest(Operation *fused) {
         largest = {op, elements};
     };
     if (auto group = dyn_cast<vt::GroupOp>(op)) {
-      count(group.getSizes());
+      count(ArrayRef<int64_t>(vt::tileSizesOf(group)).take_front(group.getSizes().size()));
       count(group.getSummed());
     }
     if (isa<vt::GroupOp, vt::ScanOp>(op))
       for (Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
-        count(vt::shapeOf(tensor));
+        count(vt::storedTypeOf(tensor).getShape());
   });
   return largest;
 }

@@ -1,5 +1,6 @@
 #include "compiler/schedule/AccessPattern.h"
 
+#include "compiler/ir/Tiles.h"
 #include "compiler/schedule/Storage.h"
 
 #include <numeric>
@@ -63,7 +64,7 @@ VectorAccess vectorAccessOf(const vt::Access &access, int64_t loop, int64_t lane
 
 Addressing::Addressing(const vt::Access &access, ArrayRef<int64_t> loopSizes)
     : strides(loopSizes.size(), 0) {
-  Storage storage = storageOf(vt::typeOf(access.tensor));
+  Storage storage = storageOf(vt::storedTypeOf(access.tensor));
   for (auto [axis, index, size, stride] :
        llvm::enumerate(access.indices, vt::shapeOf(access.tensor), storage.strides)) {
     bool isInnermost = std::cmp_equal(axis, storage.innermostAxis);

@@ -13,24 +13,36 @@ public:
   explicit Liveness(mlir::Block &block, bool followsAliases = true)
       : followsAliases(followsAliases) {
     for (mlir::Operation &op : block)
-      for (mlir::Value tensor : llvm::concat<mlir::Value>(op.getOperands(), op.getResults()))
-        lastUses[followsAliases ? aliasRootOf(tensor) : tensor] = &op;
+      for (mlir::Value tensor : touchedBy(op))
+        lastUses[tensor] = &op;
   }
 
   mlir::Operation *lastUseOf(mlir::Value tensor) const { return lastUses.at(tensor); }
   bool isLiveOut(mlir::Value tensor) const {
-    return lastUseOf(tensor) == tensor.getParentBlock()->getTerminator();
+    mlir::Operation *last = lastUseOf(tensor);
+    // The end of a region also reads its guards, which stay inside.
+    return llvm::isa<vt::RegionYieldOp>(last) ? vt::yieldedAs(tensor) != nullptr
+                                              : last == tensor.getParentBlock()->getTerminator();
   }
   /// The tensors that are dead once `op` has run.
   llvm::SmallSetVector<mlir::Value, 8> killedBy(mlir::Operation &op) const {
-    llvm::SmallSetVector<mlir::Value, 8> killed;
-    for (mlir::Value tensor : llvm::concat<mlir::Value>(op.getOperands(), op.getResults()))
-      if (tensor = followsAliases ? aliasRootOf(tensor) : tensor; lastUseOf(tensor) == &op)
-        killed.insert(tensor);
+    llvm::SmallSetVector<mlir::Value, 8> killed = touchedBy(op);
+    killed.remove_if([&](mlir::Value tensor) { return lastUseOf(tensor) != &op; });
     return killed;
   }
 
 private:
+  /// The body of a region also reads tensors from outside, which outlive it.
+  llvm::SmallSetVector<mlir::Value, 8> touchedBy(mlir::Operation &op) const {
+    llvm::SmallSetVector<mlir::Value, 8> all = vt::tensorsReadBy(&op), own;
+    all.insert_range(op.getResults());
+    for (mlir::Value tensor : all)
+      if (tensor = followsAliases ? aliasRootOf(tensor) : tensor;
+          tensor.getParentBlock() == op.getBlock())
+        own.insert(tensor);
+    return own;
+  }
+
   bool followsAliases;
   llvm::DenseMap<mlir::Value, mlir::Operation *> lastUses;
 };

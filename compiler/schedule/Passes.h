@@ -28,6 +28,7 @@ namespace voltaic::schedule {
 #include "compiler/schedule/Passes.h.inc"
 
 inline void addPlanningPasses(mlir::OpPassManager &passes, const Target &target) {
+  passes.addNestedPass<mlir::func::FuncOp>(createSinkMasksPass());
   passes.addPass(createDuplicateProducersPass({target}));
   passes.addNestedPass<mlir::func::FuncOp>(createFusePass());
   passes.addNestedPass<mlir::func::FuncOp>(createRematerializePass());
@@ -35,6 +36,8 @@ inline void addPlanningPasses(mlir::OpPassManager &passes, const Target &target)
   passes.addPass(createChooseLayoutsPass({target}));
   passes.addNestedPass<mlir::func::FuncOp>(createHoistPass());
   passes.addNestedPass<mlir::func::FuncOp>(createSchedulePass());
+  passes.addNestedPass<mlir::func::FuncOp>(createLiftScansPass());
+  passes.addPass(createFormRegionsPass({target}));
   passes.addPass(createPlanMemoryPass());
 }
 

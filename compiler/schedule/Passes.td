@@ -6,6 +6,10 @@ class TargetPass<string argument> : Pass<argument, "::mlir::ModuleOp"> {
   let options = [Option<"target", "target", "Target", [{*findTarget("x86-64-v3")}], "The CPU">];
 }
 
+def SinkMasksPass : FunctionPass<"vt-sink-masks"> {
+  let summary = "Moves large, cheap captures such as a causal mask into scans without a carry";
+}
+
 def DuplicateProducersPass : TargetPass<"vt-duplicate-producers"> {
   let summary = "Copies cheap ops into their consumers, where that saves storing a tensor";
 }
@@ -33,6 +37,14 @@ def HoistPass : FunctionPass<"vt-hoist"> {
 
 def SchedulePass : FunctionPass<"vt-schedule"> {
   let summary = "Orders groups so that state is updated in place";
+}
+
+def LiftScansPass : FunctionPass<"vt-lift-scans"> {
+  let summary = "Turns each scan without a carry into a parallel region over its iterations";
+}
+
+def FormRegionsPass : TargetPass<"vt-form-regions"> {
+  let summary = "Tiles groups together where that keeps their tensors in a CPU's caches";
 }
 
 def PlanMemoryPass : Pass<"vt-plan-memory", "::mlir::ModuleOp"> {

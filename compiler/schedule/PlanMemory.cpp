@@ -19,9 +19,13 @@ void placeInSequences(vt::ScanOp scan) {
     RankedTensorType type = vt::typeOf(inside);
     auto panels = dyn_cast_if_present<vt::PanelsAttr>(type.getEncoding());
     int64_t stride = storageOf(vt::typeOf(outside)).panelStride;
-    if (panels && stride != storageOf(type).panelStride)
-      inside.setType(type.cloneWithEncoding(
-          vt::PanelsAttr::get(type.getContext(), panels.getAxis(), panels.getWidth(), stride)));
+    if (!panels || stride == storageOf(type).panelStride)
+      return;
+    type = type.cloneWithEncoding(
+        vt::PanelsAttr::get(type.getContext(), panels.getAxis(), panels.getWidth(), stride));
+    for (Value same = vt::producedAs(inside); same; same = vt::yieldedAs(same))
+      same.setType(type);
+    inside.setType(type);
   };
   for (auto [argument, operand] :
        llvm::zip_equal(scan.getBody().getArguments(), scan.getOperands()))
@@ -30,30 +34,51 @@ void placeInSequences(vt::ScanOp scan) {
     inherit(yielded, result);
 }
 
+/// The memory in which a carried sum keeps its totals and its open chain from tile to tile.
+int64_t carriedBytesOf(vt::GroupOp group) {
+  if (group.getSplitKBytes() > 0)
+    return group.getSplitKBytes();
+  SmallVector<int64_t> sizes = vt::tileSizesOf(group);
+  sizes.truncate(group.getSizes().size());
+  if (group.getVectorLoop() != vt::kNoLoop)
+    sizes[group.getVectorLoop()] = llvm::alignTo(sizes[group.getVectorLoop()], vt::kBlockOutputs);
+  int64_t bytes = ShapedType::getNumElements(sizes) * vt::kAccumulatorBytes;
+  return llvm::alignTo(vt::leavesChainsOpen(group) ? 2 * bytes : bytes, kCacheLineBytes);
+}
+
 /// Places the temporaries of `block`, and returns the size of the arena that they need.
 int64_t planArena(Block &block) {
   Liveness liveness(block);
   Arena arena;
   Builder builder(block.getParentOp());
+  DenseMap<Operation *, int64_t> carried;
+  for (vt::GroupOp group : block.getOps<vt::GroupOp>())
+    if (vt::isCarried(group))
+      carried[group] = arena.allocate(carriedBytesOf(group));
   for (Operation &op : block) {
-    if (!isa<vt::GroupOp, vt::ScanOp>(op))
+    if (!isa<vt::GroupOp, vt::ScanOp, vt::RegionOp>(op))
       continue;
     auto offsets = llvm::map_to_vector(op.getResults(), [&](Value result) {
       bool isTemporary = aliasRootOf(result) == result && !liveness.isLiveOut(result);
-      return isTemporary ? arena.allocate(storageOf(vt::typeOf(result)).bytes) : vt::kElsewhere;
+      return isTemporary ? arena.allocate(storageOf(vt::storedTypeOf(result)).bytes)
+                         : vt::kElsewhere;
     });
     int64_t workspaceBytes = 0;
-    if (auto scan = dyn_cast<vt::ScanOp>(op)) {
-      placeInSequences(scan);
-      workspaceBytes = std::max(planArena(scan.getBody().front()), kCacheLineBytes);
-      scan->setDiscardableAttr(vt::kArenaBytesAttr, builder.getI64IntegerAttr(workspaceBytes));
+    if (auto group = dyn_cast<vt::GroupOp>(op)) {
+      workspaceBytes = carried.contains(group) ? 0 : group.getSplitKBytes();
     } else {
-      workspaceBytes = cast<vt::GroupOp>(op).getSplitKBytes();
+      if (auto scan = dyn_cast<vt::ScanOp>(op))
+        placeInSequences(scan);
+      int64_t inside = std::max(planArena(op.getRegion(0).front()), kCacheLineBytes);
+      op.setDiscardableAttr(vt::kArenaBytesAttr, builder.getI64IntegerAttr(inside));
+      // A region that is a kernel of its own has its arena in each worker's scratch memory.
+      auto region = dyn_cast<vt::RegionOp>(op);
+      workspaceBytes = region && region.isParallel() && !vt::kernelRegionOf(region) ? 0 : inside;
     }
     int64_t workspace = workspaceBytes > 0 ? arena.allocate(workspaceBytes) : vt::kElsewhere;
-    op.setDiscardableAttr(
-        vt::kPlacementAttr,
-        builder.getAttr<vt::PlacementAttr>(builder.getDenseI64ArrayAttr(offsets), workspace));
+    op.setDiscardableAttr(vt::kPlacementAttr,
+                          builder.getAttr<vt::PlacementAttr>(builder.getDenseI64ArrayAttr(offsets),
+                                                             carried.lookup_or(&op, workspace)));
     arena.release(workspace);
     for (Value dead : liveness.killedBy(op))
       arena.release(arenaOffsetOf(dead));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/ir/Entries.h"
-#include "compiler/ir/PlanOps.h"
+#include "compiler/ir/Tiles.h"
 
 namespace voltaic::schedule {
 
@@ -40,6 +40,16 @@ inline Slot slotOf(mlir::OpOperand &returned) {
       index < scan.getCarriedCount() ? index : scan.getNumOperands() + index);
 }
 
+/// The slot that the result of an op is written to, or null.
+inline Slot slotTakenBy(mlir::Value result) {
+  while (mlir::Value outside = vt::yieldedAs(result))
+    result = outside;
+  for (mlir::OpOperand &use : result.getUses())
+    if (llvm::isa<mlir::func::ReturnOp, vt::NextOp>(use.getOwner()))
+      return slotOf(use);
+  return {};
+}
+
 /// The value outside a scan that `tensor` captures, or null if it is not a capture.
 inline mlir::Value capturedAs(mlir::Value tensor) {
   auto argument = llvm::dyn_cast<mlir::BlockArgument>(tensor);
@@ -63,8 +73,8 @@ inline mlir::Value aliasRootOf(mlir::Value tensor) {
   return scan && index < scan.getCarriedCount() ? scan.getInitial()[index] : tensor;
 }
 
-inline vt::PlacementAttr placementOf(mlir::Operation *groupOrScan) {
-  return groupOrScan->getAttrOfType<vt::PlacementAttr>(vt::kPlacementAttr);
+inline vt::PlacementAttr placementOf(mlir::Operation *op) {
+  return op->getAttrOfType<vt::PlacementAttr>(vt::kPlacementAttr);
 }
 /// Returns `vt::kElsewhere` for a tensor that has no memory of its own in the arena.
 inline int64_t arenaOffsetOf(mlir::Value tensor) {
@@ -73,10 +83,17 @@ inline int64_t arenaOffsetOf(mlir::Value tensor) {
   return placement ? placement.getResults()[result.getResultNumber()] : vt::kElsewhere;
 }
 
+/// The operations that are really done, which leaves out those that a band hides.
+inline int64_t flopsOf(vt::GroupOp group) {
+  return std::llround(static_cast<double>(group.getFlops()) * vt::visibleShareOf(group));
+}
+
 inline int64_t flopsOf(mlir::Block &block) {
   int64_t flops = 0;
   for (vt::GroupOp group : block.getOps<vt::GroupOp>())
-    flops += group.getFlops();
+    flops += flopsOf(group);
+  for (vt::RegionOp region : block.getOps<vt::RegionOp>())
+    flops += flopsOf(region.getBody().front());
   for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
     flops += scan.getLengthAttr().getInt() * flopsOf(scan.getBody().front());
   return flops;

@@ -25,6 +25,8 @@ struct Target {
   int64_t panelWidth;
   /// The smallest level-2 cache of one core among the processors with this instruction set.
   int64_t cacheBytes;
+  /// The part of a desktop processor's level-3 cache that a step can count on.
+  int64_t sharedCacheBytes = 12 << 20;
   /// For each launch site, the tactic that measurements have found best. May be empty.
   std::vector<uint8_t> tactics = {};
 

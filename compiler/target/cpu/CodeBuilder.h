@@ -36,6 +36,7 @@ public:
   /// Division is unsigned, so `a` must not be negative.
   mlir::Value div(mlir::Value a, int64_t b);
   mlir::Value rem(mlir::Value a, int64_t b);
+  mlir::Value alignDown(mlir::Value a, int64_t b) { return mul(div(a, b), b); }
   mlir::Value min(mlir::Value a, mlir::Value b);
   mlir::Value max(mlir::Value a, mlir::Value b);
   mlir::Value less(mlir::Value a, mlir::Value b);

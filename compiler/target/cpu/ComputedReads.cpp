@@ -36,7 +36,7 @@ private:
     }
     if (auto dimension = dyn_cast<AffineDimExpr>(index)) {
       int64_t which = dimension.getPosition();
-      return along == vt::kNoLoop ? kernel.valueOf(point[which])
+      return along == vt::kNoLoop ? kernel.wholeIndexOf(point, which)
                                   : kernel.indexOf(point, which, along);
     }
 
@@ -48,7 +48,7 @@ private:
     if (index.getKind() == AffineExprKind::Mul)
       return arith::MulIOp::create(b, lhs, rhs);
     int64_t divisor = cast<AffineConstantExpr>(binary.getRHS()).getValue();
-    int64_t lift = vt::liftOf(binary, kernel.nest.sizes);
+    int64_t lift = vt::liftOf(binary, kernel.nest.wholeSizes);
     lhs = b.add(lhs, number(integer, lift * divisor));
     if (index.getKind() == AffineExprKind::Mod)
       return arith::RemUIOp::create(b, lhs, rhs);
@@ -110,7 +110,7 @@ private:
     auto widened = [&](Value index) {
       return index.getType() == offsetType ? index : arith::ExtSIOp::create(b, offsetType, index);
     };
-    Value lanes = widened(kernel.indexOf(Point(kernel.nest.sizes.size()), loop, loop));
+    Value lanes = widened(kernel.countFrom(b.index(0)));
     Value offsets = arith::MulIOp::create(b, lanes, number(offsetType, operand.strides[loop]));
     Value mask = both(kernel.lanesInside(point, loop),
                       b.constant(kernel.typeAlong(loop, b.getI1Type()), b.getBoolAttr(true)));

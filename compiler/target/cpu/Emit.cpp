@@ -2,11 +2,9 @@
 
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Ports.h"
-#include "compiler/schedule/Storage.h"
-#include "compiler/target/cpu/Symbols.h"
+#include "compiler/target/cpu/Sequencer.h"
 #include "runtime/abi/voltaic_abi.h"
 
-#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
@@ -19,125 +17,34 @@ namespace voltaic::cpu {
 
 namespace {
 
-/// Writes the code that runs a block's groups in order.
-class Sequencer {
+/// The tensors of a region's kernel, which are followed by the position of what its tiles divide.
+SmallVector<Value> portsOf(vt::RegionOp region) {
+  auto ports = llvm::to_vector(vt::tensorsReadBy(region));
+  llvm::append_range(ports, region.getResults());
+  return ports;
+}
+
+/// Writes the kernel of a parallel region. A tile's temporaries, such as the scores of a block of
+/// queries, exist only in the worker's scratch memory.
+class RegionKernel : Sequencer {
 public:
-  Sequencer(Block &function, Location location, Symbols &symbols)
-      : symbols(symbols), b(location, &function, function.end()) {}
-  virtual ~Sequencer() = default;
-
-protected:
-  struct Launch {
-    LLVM::LLVMFuncOp kernel;
-    int64_t tiles;
-    int64_t scratchBytes;
-    int64_t flops;
-    int64_t traffic;
-  };
-  /// Runs a kernel on the pointers that `pass` has left in `arguments`.
-  virtual void launch(const Launch &launch) = 0;
-  virtual void runScan(vt::ScanOp scan) {
-    b.loop(b.index(0), b.index(scan.getLengthAttr().getInt()), 1, [&](Value iteration) {
-      runIteration(scan, iteration, schedule::placementOf(scan).getWorkspace());
-    });
-  }
-
-  void reserveArguments(Operation *root) {
-    int64_t count = 0;
-    root->walk([&](Operation *op) {
-      if (isa<vt::GroupOp, vt::ScanOp>(op))
-        count = std::max<int64_t>(count, op->getNumOperands() + op->getNumResults() + 1);
-    });
-    arguments = b.stackSlots(b.pointerType(), count);
-  }
-
-  void pass(ValueRange tensors) {
-    for (auto [position, tensor] : llvm::enumerate(tensors))
-      b.storePointer(placeOf(tensor), arguments, position);
-  }
-
-  void runBlock(Block &block) {
-    for (Operation &op : block) {
-      b.setLoc(op.getLoc());
-      if (auto scan = dyn_cast<vt::ScanOp>(op))
-        runScan(scan);
-      else if (auto group = dyn_cast<vt::GroupOp>(op))
-        runGroup(group);
-    }
-  }
-
-  /// Runs a scan's body once. It reads and writes its items in place, inside their sequences.
-  void runIteration(vt::ScanOp scan, Value iteration, int64_t arenaOffset) {
-    if (scan.getReverse())
-      iteration = b.sub(b.index(scan.getLengthAttr().getInt() - 1), iteration);
-    auto placeIn = [&](Value outside, bool isSequence) {
-      int64_t stride = isSequence ? schedule::storageOf(vt::typeOf(outside)).strides.front() : 0;
-      return b.advance(placeOf(outside), b.mul(iteration, stride));
-    };
-    for (auto [index, argument] : llvm::enumerate(scan.getBody().getArguments()))
-      places[argument] = placeIn(scan.getOperand(index), scan.isSequence(index));
-    for (auto [index, yielded] : llvm::enumerate(scan.getYield()->getOperands()))
-      places[yielded] = placeIn(scan.getResult(index), index >= scan.getCarriedCount());
-    llvm::SaveAndRestore inBody(arena, b.advance(arena, arenaOffset));
-    runBlock(scan.getBody().front());
-  }
-
-  virtual void runGroup(vt::GroupOp group) {
-    auto [kernel, tiling] = symbols.kernelFor(group);
-    Values tensors;
-    for (const vt::Access &access : group.getAccesses())
-      tensors.push_back(access.tensor);
-    if (group.getLive())
-      tensors.push_back(group.getLive());
-    pass(tensors);
-    if (tiling.isSplitK) {
-      Pointer workspace = b.advance(arena, schedule::placementOf(group).getWorkspace());
-      b.storePointer(workspace, arguments, tensors.size());
-      b.store(b.zero(b.getI32Type()), workspace.as(vt::DType::I32));
-    }
-    for (Value result : group.getResults())
-      if (group.isFlag(result))
-        b.store(b.zero(b.getI32Type()), placeOf(result));
-    launch({kernel, tiling.launchTiles(), tiling.scratchBytes, group.getFlops(), trafficOf(group)});
-  }
-
-  Pointer placeOf(Value tensor) {
-    vt::DType type = vt::dtypeOf(tensor);
-    if (auto known = places.find(tensor); known != places.end())
-      return known->second.as(type);
-    if (auto offset = stateOffsetOf.find(tensor); offset != stateOffsetOf.end())
-      return b.advance(state, offset->second).as(type);
-    if (Value root = schedule::aliasRootOf(tensor); root != tensor)
-      return placeOf(root);
-    if (auto constant = tensor.getDefiningOp<vt::ConstantOp>())
-      return symbols.addressOf(b, schedule::contentsOf(constant), type);
-    return b.advance(arena, schedule::arenaOffsetOf(tensor)).as(type);
-  }
-
-  Symbols &symbols;
-  CodeBuilder b;
-  Pointer arena;
-  Value arguments;
-  DenseMap<Value, Pointer> places;
-  /// A state's address is computed at each use, as thousands of live values would stall LLVM.
-  Pointer state;
-  DenseMap<Value, int64_t> stateOffsetOf;
-};
-
-/// Writes the kernel of a parallel scan, in which a tile is one iteration. Its temporaries, such as
-/// one head's attention scores, exist only in the worker's scratch memory.
-class ParallelScanKernel : Sequencer {
-public:
-  ParallelScanKernel(Block &entry, vt::ScanOp scan, Symbols &symbols)
-      : Sequencer(entry, scan.getLoc(), symbols),
-        temporaries(scan->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt()) {
-    for (auto [position, tensor] :
-         llvm::enumerate(llvm::concat<Value>(scan.getOperands(), scan.getResults())))
-      places[tensor] = b.loadPointer(entry.getArgument(0), position);
-    arena = {entry.getArgument(2)};
+  RegionKernel(Block &entry, vt::RegionOp region, ArrayRef<int64_t> extent, Symbols &symbols)
+      : Sequencer(entry, region.getLoc(), symbols),
+        temporaries(region->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt()) {
+    int64_t position = 0;
+    for (Value tensor : portsOf(region))
+      places[tensor] = b.loadPointer(entry.getArgument(0), position++);
+    Tile whole{TilePosition::load(b, b.loadPointer(entry.getArgument(0), position), extent.size()),
+               vt::Shape(extent)};
+    Pointer arena{entry.getArgument(2)};
     innerScratch = b.advance(arena, temporaries);
-    reserveArguments(scan);
-    runIteration(scan, entry.getArgument(1), 0);
+    reserveArguments(region);
+    Value number = entry.getArgument(1);
+    // Under a causal mask the last rows take longest, and they should not be left until the end.
+    if (region.getBand())
+      number = b.sub(b.index(tileCountOf(region, extent) - 1), number);
+    runGuarded(region,
+               [&](Value ignoresBand) { runTile(region, whole, number, arena, ignoresBand); });
     LLVM::ReturnOp::create(b, ValueRange());
   }
 
@@ -180,9 +87,8 @@ public:
     for (OpOperand &returned : schedule::returnedBy(graph))
       place(returned.get(), schedule::stateOf(returned), outputs, nextOutput);
 
-    arena = field(offsetof(voltaic_call_v1_t, arena));
     reserveArguments(graph);
-    runBlock(graph.front());
+    runBlock(graph.front(), {field(offsetof(voltaic_call_v1_t, arena)), {}});
     LLVM::ReturnOp::create(b, ValueRange());
   }
 
@@ -190,18 +96,19 @@ private:
   /// Every field of `voltaic_call_v1_t` is a pointer.
   Pointer field(size_t offset) { return b.loadPointer(call, offset / sizeof(void *)); }
 
-  void runScan(vt::ScanOp scan) override {
-    if (!isParallelScan(scan))
-      return Sequencer::runScan(scan);
-    int64_t iterations = scan.getLengthAttr().getInt();
+  void runRegion(vt::RegionOp region) override {
+    if (!region.isParallel())
+      return Sequencer::runRegion(region);
+    Tile whole = wholeOf(region);
     int64_t scratchBytes = 0;
     LLVM::LLVMFuncOp kernel =
-        symbols.addKernel(fmt::format("turns_{}", iterations), scan.getLoc(), [&](Block &body) {
-          scratchBytes = ParallelScanKernel(body, scan, symbols).scratchBytes();
+        symbols.addKernel(kernelStem(region), region.getLoc(), [&](Block &body) {
+          scratchBytes = RegionKernel(body, region, whole.sizes, symbols).scratchBytes();
         });
-    pass(llvm::to_vector(llvm::concat<Value>(scan.getOperands(), scan.getResults())));
-    launch({kernel, iterations, scratchBytes,
-            iterations * schedule::flopsOf(scan.getBody().front()), trafficOf(scan)});
+    auto pointers = llvm::map_to_vector(portsOf(region), [&](Value port) { return placeOf(port); });
+    pointers.push_back(share(whole.position));
+    pass(pointers);
+    launch({region, kernel, tileCountOf(region, whole.sizes), scratchBytes});
   }
 
   void runGroup(vt::GroupOp group) override {
@@ -218,29 +125,37 @@ private:
       int64_t rows = group.getSummed().front();
       sumLength = b.mul(b.loadCount(placeOf(group.getLive()), rows), library.sumLength / rows);
     }
-    callRuntime(LLVM::ZeroOp::create(b, b.pointerType()), sumLength,
+    callRuntime(group, LLVM::ZeroOp::create(b, b.pointerType()), sumLength,
                 {entry, kernelStem(group), b.getLoc(), group.getFlops(), trafficOf(group),
                  std::move(library.description)});
   }
 
   void launch(const Launch &launch) override {
     LLVM::LLVMFuncOp kernel = launch.kernel;
-    callRuntime(LLVM::AddressOfOp::create(b, kernel), b.index(launch.tiles),
-                {entry, kernel.getName().str(), b.getLoc(), launch.flops, launch.traffic, {}});
+    auto group = dyn_cast<vt::GroupOp>(launch.op);
+    int64_t flops =
+        group ? schedule::flopsOf(group) : schedule::flopsOf(launch.op->getRegion(0).front());
+    int64_t runs = runsOf(launch.op);
+    callRuntime(
+        launch.op, LLVM::AddressOfOp::create(b, kernel), b.index(launch.tiles),
+        {entry, kernel.getName().str(), b.getLoc(), flops / runs, trafficOf(launch.op) / runs, {}});
     code.scratchBytes = std::max(code.scratchBytes, launch.scratchBytes);
   }
 
-  void callRuntime(Value kernel, Value tiles, LaunchSite site) {
+  /// The launches of an op for whole tiles of its region and for those at the edge share a site.
+  void callRuntime(Operation *op, Value kernel, Value tiles, LaunchSite site) {
+    size_t number = symbols.siteOf(op);
     Values operands{field(offsetof(voltaic_call_v1_t, launch)).address,
                     field(offsetof(voltaic_call_v1_t, launcher)).address,
-                    b.constant(b.getI32Type(), b.getI32IntegerAttr(code.launches.size())),
+                    b.constant(b.getI32Type(), b.getI32IntegerAttr(number)),
                     kernel,
                     arguments,
                     tiles};
     auto parameters = llvm::to_vector(ValueRange(operands).drop_front().getTypes());
     auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), parameters);
     LLVM::CallOp::create(b, type, operands);
-    code.launches.push_back(std::move(site));
+    if (number == code.launches.size())
+      code.launches.push_back(std::move(site));
   }
 
   func::FuncOp graph;

@@ -25,18 +25,30 @@ Point Point::shifted(int64_t loop, int64_t distance) const {
   return point;
 }
 
-Kernel::Kernel(vt::GroupOp group, const schedule::Target &target, const Tactic &tactic,
+Kernel::Kernel(vt::GroupOp group, Nest loops, const schedule::Target &target, const Tactic &tactic,
                Block &entry)
-    : group(group), target(target), nest(group, target.lanes), tiling(group, nest, target, tactic),
+    : group(group), target(target), nest(std::move(loops)), tiling(group, nest, target, tactic),
       part(vt::Part::of(group)), b(group.getLoc(), &entry, entry.end()),
       tileNumber(entry.getArgument(1)), scratch{entry.getArgument(2), vt::kAccumulatorBytes} {
-  auto nextArgument = [&] { return b.loadPointer(entry.getArgument(0), std::ssize(pointers)); };
+  int64_t arguments = 0;
+  auto nextArgument = [&] { return b.loadPointer(entry.getArgument(0), arguments++); };
   for (const Operand &operand : nest.operands)
     pointers.push_back(nextArgument().as(operand.type));
   if (group.getLive())
     pointers.push_back(nextArgument().as(vt::dtypeOf(group.getLive().getType())));
-  if (tiling.isSplitK)
+  if (tiling.isSplitK || nest.isCarried)
     workspace = nextArgument();
+  if (nest.isInRegion) {
+    TilePosition position = TilePosition::load(b, nextArgument(), nest.sizes.size());
+    origins = position.begins;
+    visible = position.visible;
+    // From here on, the loops count from the tile's corner.
+    Point corner(nest.sizes.size());
+    for (int64_t loop : nest.cutLoops)
+      corner = corner.with(loop, Index::aligned(origins[loop]));
+    for (auto [index, operand] : llvm::enumerate(nest.operands))
+      pointers[index] = b.advance(address(index, corner), -operand.start);
+  }
   Type flagLanes = typeAlong(tiling.columns.loop, b.getI32Type());
   for (auto [position, operand] : llvm::enumerate(nest.operands))
     if (operand.isFlag) {
@@ -57,10 +69,34 @@ Value Kernel::valueOf(const Index &index) {
 
 // ---- Loops ----
 
-Range Kernel::liveTerms() {
+Value Kernel::wholeIndexOf(const Point &point, int64_t loop) {
+  return origins.empty() ? valueOf(point[loop]) : b.add(origins[loop], valueOf(point[loop]));
+}
+
+Value Kernel::allLiveTerms() {
+  int64_t terms = ShapedType::getNumElements(group.getSummed());
   int64_t rows = group.getLive() ? group.getSummed().front() : 0;
-  Value count = rows ? b.mul(b.loadCount(pointers.back(), rows), nest.termCount() / rows)
-                     : b.index(nest.termCount());
+  return rows ? b.mul(b.loadCount(pointers.back(), rows), terms / rows) : b.index(terms);
+}
+
+Value Kernel::earlierTerms() {
+  Value count = b.index(0);
+  for (int64_t loop : llvm::seq(nest.parallelLoops, std::ssize(nest.sizes)))
+    count = b.add(b.mul(count, nest.wholeSizes[loop]), origins[loop]);
+  return count;
+}
+
+Value Kernel::isLastTile() {
+  return b.less(b.index(ShapedType::getNumElements(group.getSummed()) - nest.termCount() - 1),
+                earlierTerms());
+}
+
+Range Kernel::liveTerms() {
+  Value count = allLiveTerms();
+  if (nest.isCarried)
+    count = b.max(b.min(b.sub(count, earlierTerms()), b.index(nest.termCount())), b.index(0));
+  if (nest.bandedLoop >= nest.parallelLoops)
+    return visible;
   if (!part)
     return {b.index(0), count};
   auto bound = [&](size_t operand) {
@@ -136,7 +172,21 @@ void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
   }
 }
 
-void Kernel::forEachMicrotile(const BlockBounds &block, function_ref<void(Value, Value)> visit) {
+void Kernel::forEachMicrotile(const BlockBounds &block, MicrotileVisitor visit) {
+  int64_t loop = nest.bandedLoop;
+  if (loop == kNoLoop || loop >= nest.parallelLoops)
+    return forAllMicrotiles(block, visit);
+  if (loop != tiling.rows.loop && loop != tiling.columns.loop)
+    return b.when(visible.contains(b, valueOf(block.point[loop])),
+                  [&] { forAllMicrotiles(block, visit); });
+  BlockBounds narrowed = block;
+  Range &range = loop == tiling.rows.loop ? narrowed.rows : narrowed.columns;
+  int64_t step = (loop == tiling.rows.loop ? tiling.rows : tiling.columns).microtile;
+  range = {b.max(range.begin, b.alignDown(visible.begin, step)), b.min(range.end, visible.end)};
+  forAllMicrotiles(narrowed, visit);
+}
+
+void Kernel::forAllMicrotiles(const BlockBounds &block, MicrotileVisitor visit) {
   const Range &outer = tiling.rowsAreInner ? block.columns : block.rows;
   const Range &inner = tiling.rowsAreInner ? block.rows : block.columns;
   b.loop(outer.begin, outer.end, tiling.outer().microtile, [&](Value slow) {
@@ -201,8 +251,8 @@ Pointer Kernel::address(size_t position, const Point &point) {
   return b.advance(pointer, constant);
 }
 
-Value Kernel::laneNumbers(const Point &point, int64_t loop) {
-  Value first = arith::TruncIOp::create(b, b.getI32Type(), valueOf(point[loop]));
+Value Kernel::countFrom(Value first) {
+  first = arith::TruncIOp::create(b, b.getI32Type(), first);
   auto steps = llvm::to_vector(llvm::seq<int32_t>(target.lanes));
   Value lanes = arith::ConstantOp::create(b, b.getI32VectorAttr(steps));
   return b.add(b.splat(lanes.getType(), first), lanes);
@@ -210,15 +260,15 @@ Value Kernel::laneNumbers(const Point &point, int64_t loop) {
 
 Value Kernel::indexOf(const Point &point, int64_t loop, int64_t along) {
   if (loop == along)
-    return laneNumbers(point, loop);
+    return countFrom(wholeIndexOf(point, loop));
   return b.splat(typeAlong(along, b.getI32Type()),
-                 arith::TruncIOp::create(b, b.getI32Type(), valueOf(point[loop])));
+                 arith::TruncIOp::create(b, b.getI32Type(), wholeIndexOf(point, loop)));
 }
 
 Value Kernel::lanesInside(const Point &point, int64_t loop) {
   if (loop == kNoLoop || nest.sizes[loop] % target.panelWidthFor(nest.sizes[loop]) == 0)
     return {};
-  Value lanes = laneNumbers(point, loop);
+  Value lanes = countFrom(valueOf(point[loop]));
   Value size = b.constant(lanes.getType(), b.getI32IntegerAttr(nest.sizes[loop]));
   return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, lanes, size);
 }

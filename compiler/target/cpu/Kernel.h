@@ -2,7 +2,7 @@
 // vectorized prologue and epilogue.
 #pragma once
 
-#include "compiler/target/cpu/CodeBuilder.h"
+#include "compiler/target/cpu/TilePosition.h"
 #include "compiler/target/cpu/Tiling.h"
 
 #include <map>
@@ -38,12 +38,6 @@ private:
   llvm::SmallVector<Index, 4> indices;
 };
 
-/// The elements of one dimension that a block covers.
-struct Range {
-  mlir::Value begin;
-  mlir::Value end;
-};
-
 struct BlockBounds {
   /// The indices of the loops other than rows and columns.
   Point point;
@@ -56,7 +50,7 @@ class Symbols;
 class Kernel {
 public:
   /// `entry` has the arguments of a `voltaic_kernel_t`; code goes to its end.
-  Kernel(vt::GroupOp group, const schedule::Target &target, const Tactic &tactic,
+  Kernel(vt::GroupOp group, Nest loops, const schedule::Target &target, const Tactic &tactic,
          mlir::Block &entry);
 
   vt::GroupOp group;
@@ -69,16 +63,25 @@ public:
   const mlir::Value tileNumber;
   /// The worker's private memory, which holds accumulators.
   const Pointer scratch;
-  /// The memory that all tiles of a split-K launch share.
+  /// The memory that all tiles of a split-K launch share, or that holds a carried sum.
   Pointer workspace;
+  /// The range of `nest.bandedLoop` that has to run, if there is such a loop.
+  Range visible;
 
   /// Returns a vector of `element`, or `element` itself if `loop` is `kNoLoop`.
   mlir::Type typeAlong(int64_t loop, mlir::Type element) const;
   /// The type of a vector of accumulators along the columns.
   mlir::Type sumType() { return typeAlong(tiling.columns.loop, b.getF32Type()); }
   mlir::Value valueOf(const Index &index);
-  /// The terms that the reduction takes, given the live rows or the bounds of its part.
+  /// The index of `loop` in the whole group, of which the nest may be one tile.
+  mlir::Value wholeIndexOf(const Point &point, int64_t loop);
+  /// The terms that the reduction takes, given the live rows, a band or the bounds of its part.
   Range liveTerms();
+  /// For a carried sum: the terms of earlier tiles, the live terms of all tiles, and whether this
+  /// tile is the last.
+  mlir::Value earlierTerms();
+  mlir::Value allLiveTerms();
+  mlir::Value isLastTile();
   bool hasStart() const { return part && part->hasStart; }
   /// Loads the value from which a part of a sum starts, as a vector along the columns.
   mlir::Value loadStart(const Point &point) {
@@ -88,14 +91,19 @@ public:
   Point atTerm(const Point &point, Index term);
   /// Moves to term `within` of run number `run`. A run is one pass of the last summed loop.
   Point atTerm(const Point &point, mlir::Value run, Index within);
-  /// The i32 index of `loop` in each lane of a vector along `along`.
+  /// The `wholeIndexOf` as an i32, in each lane of a vector along `along`.
   mlir::Value indexOf(const Point &point, int64_t loop, int64_t along);
+  /// An i32 vector that counts up from `first`.
+  mlir::Value countFrom(mlir::Value first);
 
   /// Visits the blocks of this tile. Under split-K, every tile visits all blocks.
   void forEachBlock(llvm::function_ref<void(const BlockBounds &)> visit);
-  /// Visits the corner of each microtile of a block. The last may reach past the last row.
-  void forEachMicrotile(const BlockBounds &block,
-                        llvm::function_ref<void(mlir::Value row, mlir::Value column)> visit);
+  using MicrotileVisitor = llvm::function_ref<void(mlir::Value row, mlir::Value column)>;
+  /// Visits the corner of each microtile of a block that a band does not hide. The last may reach
+  /// past the last row, and those at the band's edges may have hidden rows.
+  void forEachMicrotile(const BlockBounds &block, MicrotileVisitor visit);
+  /// The same, with the hidden ones.
+  void forAllMicrotiles(const BlockBounds &block, MicrotileVisitor visit);
   Point pointOf(const BlockBounds &block, mlir::Value row, mlir::Value column) const;
   /// Emits code for a whole microtile at `row`, and again for the shorter one at the edge.
   void withRowCount(mlir::Value row, llvm::function_ref<void(int64_t rows)> emitFor);
@@ -127,10 +135,11 @@ public:
   void publishFlags();
 
 private:
-  mlir::Value laneNumbers(const Point &point, int64_t loop);
   void raiseFlag(size_t operand, const Point &point, mlir::Value raised);
 
   llvm::SmallVector<Pointer> pointers;
+  /// In a region, the index at which the tile begins in each loop.
+  Values origins;
   /// For each flag, a stack slot with the lanes that have raised it.
   std::map<size_t, Pointer> flagSlots;
 };

@@ -53,8 +53,8 @@ void emitLaneSums(Kernel &kernel, const BlockBounds &block) {
   CodeBuilder &b = kernel.b;
   const Tiling &tiling = kernel.tiling;
   Type type = kernel.sumType();
-  int64_t terms = kernel.nest.termCount();
-  int64_t lanes = std::min(terms, vt::kSumLanes);
+  Range live = kernel.liveTerms();
+  int64_t lanes = std::min(kernel.nest.termCount(), vt::kSumLanes);
   auto slot = [&](Value lane, int64_t vector) {
     Pointer first = b.advance(kernel.scratch, b.mul(lane, tiling.columns.microtile));
     return b.advance(first, vector * tiling.lanes);
@@ -74,9 +74,14 @@ void emitLaneSums(Kernel &kernel, const BlockBounds &block) {
         }
       });
     };
-    addToLanes(b.index(0), b.index(lanes), /*isFirst=*/true);
-    if (terms > lanes)
-      addToLanes(b.index(lanes), b.index(terms), /*isFirst=*/false);
+    if (kernel.nest.bandedLoop >= kernel.nest.parallelLoops) {
+      kernel.clearScratch(lanes * tiling.columns.microtile);
+      addToLanes(live.begin, live.end, /*isFirst=*/false);
+    } else {
+      addToLanes(b.index(0), b.index(lanes), /*isFirst=*/true);
+      if (kernel.nest.termCount() > lanes)
+        addToLanes(b.index(lanes), live.end, /*isFirst=*/false);
+    }
 
     Values totals;
     for (int64_t vector : llvm::seq(tiling.vectorsInMicrotile())) {
@@ -94,15 +99,21 @@ void emitRowReduction(Kernel &kernel, const BlockBounds &block) {
   Type type = kernel.typeAlong(kernel.nest.vectorLoop, b.getF32Type());
   int64_t terms = kernel.nest.termCount();
   int64_t whole = llvm::alignDown(terms, vt::kSumLanes);
+  Range live = kernel.liveTerms();
 
   kernel.forEachMicrotile(block, [&](Value row, Value column) {
     Point point = kernel.pointOf(block, row, column);
     Values sums(vt::kSumLanes / kernel.target.lanes, kernel.identity(type));
     if (whole > 0)
-      sums = b.loop(b.index(0), b.index(whole), vt::kSumLanes, sums, [&](Value first, Values open) {
-        return addTerms(kernel, point, first, vt::kSumLanes, std::move(open));
+      sums = b.loop(live.begin, b.min(live.end, b.index(whole)), vt::kSumLanes, sums,
+                    [&](Value first, Values open) {
+                      return addTerms(kernel, point, first, vt::kSumLanes, std::move(open));
+                    });
+    // This runs once, unless a band hides the last terms.
+    if (whole < terms)
+      sums = b.loop(b.index(whole), live.end, vt::kSumLanes, sums, [&](Value first, Values open) {
+        return addTerms(kernel, point, first, terms - whole, std::move(open));
       });
-    sums = addTerms(kernel, point, b.index(whole), terms - whole, sums);
     Value total = foldVector(kernel, foldHalves(kernel, sums));
     if (kernel.group.getKind() == vt::GroupKind::Max)
       total = arith::AddFOp::create(b, total, b.zero(b.getF32Type()));

@@ -1,5 +1,6 @@
 #include "compiler/target/cpu/Launches.h"
 
+#include "compiler/ir/Tiles.h"
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Storage.h"
 
@@ -9,18 +10,12 @@ using namespace mlir;
 
 namespace voltaic::cpu {
 
-bool isParallelScan(vt::ScanOp scan) {
-  // With fewer independent iterations than this, threads are better spent inside each.
-  constexpr uint64_t kMinParallelIterations = 16;
-  return scan.getCarriedCount() == 0 && scan.getLength() >= kMinParallelIterations;
-}
-
 DenseMap<Operation *, size_t> numberLaunches(ModuleOp planned) {
   DenseMap<Operation *, size_t> sites;
   size_t next = 0;
   planned.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    auto scan = dyn_cast<vt::ScanOp>(op);
-    if (!isa<vt::GroupOp>(op) && !(scan && isParallelScan(scan)))
+    auto region = dyn_cast<vt::RegionOp>(op);
+    if (!isa<vt::GroupOp>(op) && !(region && region.isParallel()))
       return WalkResult::advance();
     sites[op] = next;
     op->walk([&](vt::GroupOp inside) { sites[inside] = next; });
@@ -44,12 +39,33 @@ std::string kernelStem(vt::GroupOp group) {
   return fmt::format("{}_{}", kind.str(), fmt::join(sizes, "x"));
 }
 
+std::string kernelStem(vt::RegionOp region) {
+  return fmt::format("{}_{}", vt::stringifyRegionKind(region.getKind()).str(),
+                     fmt::join(region.getSizes(), "x"));
+}
+
+int64_t tileCountOf(vt::RegionOp region, ArrayRef<int64_t> extent) {
+  int64_t count = 1;
+  for (auto [size, tile] : llvm::zip_equal(extent, region.getTile()))
+    count *= llvm::divideCeilSigned(size, tile);
+  return count;
+}
+
+int64_t runsOf(Operation *op) {
+  vt::RegionOp region = vt::regionOf(op);
+  return region ? tileCountOf(region, region.getExtent()) * runsOf(region) : 1;
+}
+
 int64_t trafficOf(Operation *op) {
   // A slice or a lookup reads no more elements than the kernel has points.
   auto group = dyn_cast<vt::GroupOp>(op);
   int64_t points = group ? ShapedType::getNumElements(group.getLoopSizes()) : INT64_MAX;
   int64_t bytes = 0;
-  for (Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
+  SmallVector<Value> tensors(group ? ValueRange(op->getOperands()) : ValueRange());
+  if (!group)
+    llvm::append_range(tensors, vt::tensorsReadBy(op));
+  llvm::append_range(tensors, op->getResults());
+  for (Value tensor : tensors)
     bytes +=
         std::min(vt::typeOf(tensor).getNumElements(), points) * schedule::elementBytesOf(tensor);
   return bytes;

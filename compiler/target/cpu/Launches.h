@@ -7,18 +7,22 @@
 
 namespace voltaic::cpu {
 
-/// Whether the scan is one launch with an iteration in each tile, and not a loop of launches.
-bool isParallelScan(vt::ScanOp scan);
-
-/// Numbers the launch sites. The groups inside a parallel scan get the number of the scan.
+/// Numbers the launch sites. The groups inside a parallel region get the number of the region.
 llvm::DenseMap<mlir::Operation *, size_t> numberLaunches(mlir::ModuleOp planned);
 
 const Tactic &tacticAt(size_t site, const schedule::Target &target);
 
 /// Names a kernel after its kind and its loops, as in `contract_64x10x128`.
 std::string kernelStem(vt::GroupOp group);
+/// Names a region after its kind and its loops, as in `parallel_24x197`.
+std::string kernelStem(vt::RegionOp region);
 
-/// The bytes that a group or a scan reads and writes, each counted once.
+/// The number of tiles into which `region` divides loops of `extent`.
+int64_t tileCountOf(vt::RegionOp region, llvm::ArrayRef<int64_t> extent);
+/// How often `op` runs in one pass of the regions around it.
+int64_t runsOf(mlir::Operation *op);
+
+/// The bytes that a group or a region reads and writes, each counted once.
 int64_t trafficOf(mlir::Operation *op);
 
 } // namespace voltaic::cpu

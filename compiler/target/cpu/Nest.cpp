@@ -9,23 +9,28 @@ namespace {
 bool isUpdatedInPlace(vt::GroupOp group, mlir::Value tensor) {
   auto argument = llvm::dyn_cast<mlir::BlockArgument>(tensor);
   schedule::Slot slot = argument ? schedule::slotOf(argument) : nullptr;
-  auto replacesIt = [&](mlir::OpOperand &use) {
-    return use.getOwner() == group->getBlock()->getTerminator() && schedule::slotOf(use) == slot;
-  };
-  return slot && llvm::any_of(group->getUses(), replacesIt);
+  return slot && llvm::any_of(group.getResults(), [&](mlir::Value result) {
+           return schedule::slotTakenBy(result) == slot;
+         });
 }
 
 } // namespace
 
-Operand::Operand(vt::GroupOp group, const vt::Access &access, int64_t lanes)
+Operand::Operand(vt::GroupOp group, const vt::Access &access, llvm::ArrayRef<int64_t> tileSizes,
+                 int64_t lanes)
     : Addressing(access, group.getLoopSizes()), role(access.role), type(vt::dtypeOf(access.tensor)),
       isFlag(role == vt::Access::Role::Result && group.isFlag(access.tensor)),
       isOverwritten(isUpdatedInPlace(group, access.tensor)),
       firstOfRegion(role == vt::Access::Role::Term ? 0 : group.getTerms().size()) {
-  schedule::Storage storage = schedule::storageOf(vt::typeOf(access.tensor));
+  schedule::Storage storage = schedule::storageOf(vt::storedTypeOf(access.tensor));
   bytes = storage.bytes;
-  for (int64_t loop : llvm::seq(std::ssize(strides)))
-    loopsUsed |= uint64_t{access.runsAlong(loop)} << loop;
+  touchedBytes = schedule::storageOf(vt::typeOf(access.tensor)).bytes;
+  for (auto [loop, whole, tile] : llvm::enumerate(group.getLoopSizes(), tileSizes))
+    if (access.runsAlong(static_cast<int64_t>(loop))) {
+      loopsUsed |= uint64_t{1} << loop;
+      if (tile < whole)
+        touchedBytes = touchedBytes / whole * tile;
+    }
   auto [best, axis] = schedule::vectorAccessOf(access, group.getVectorLoop(), lanes);
   bool isContiguous =
       axis == storage.innermostAxis && (best == AccessPattern::Aligned || storage.panelWidth == 0);
@@ -37,14 +42,22 @@ int64_t Nest::runLength() const {
   return last < 0 ? 1 : summed()[last];
 }
 
-Nest::Nest(vt::GroupOp group, int64_t lanes)
-    : sizes(group.getLoopSizes()), parallelLoops(std::ssize(group.getSizes())),
-      vectorLoop(group.getVectorLoop()) {
+Nest::Nest(vt::GroupOp group, int64_t lanes, llvm::ArrayRef<int64_t> tileSizes)
+    : sizes(tileSizes), parallelLoops(std::ssize(group.getSizes())),
+      vectorLoop(group.getVectorLoop()), wholeSizes(group.getLoopSizes()),
+      isInRegion(vt::regionOf(group)), bandedLoop(vt::bandedLoopOf(group)),
+      isCarried(vt::isCarried(group)), leavesChainsOpen(vt::leavesChainsOpen(group)),
+      isInKernel(vt::kernelRegionOf(group)) {
+  for (int64_t loop : llvm::seq(std::ssize(sizes)))
+    if (sizes[loop] < wholeSizes[loop]) {
+      cutLoops.push_back(loop);
+      share *= static_cast<double>(sizes[loop]) / wholeSizes[loop];
+    }
   for (const vt::Access &access : group.getAccesses())
-    operands.emplace_back(group, access, lanes);
+    operands.emplace_back(group, access, tileSizes, lanes);
 
   // A loop whose own index is needed cannot be collapsed.
-  llvm::SmallVector<int64_t> kept{vectorLoop};
+  llvm::SmallVector<int64_t> kept{vectorLoop, bandedLoop};
   group->walk([&](vt::IndexOp index) { kept.push_back(index.getLoop()); });
   for (const Operand &operand : operands) {
     if (operand.panelStride != 0 || group.getKind() == vt::GroupKind::Relayout)

@@ -25,7 +25,7 @@ void emitBlock(Kernel &kernel, const BlockBounds &block) {
 }
 
 /// Whether the two would get the same kernel, which is quicker to see than to emit it.
-bool haveSameKernel(vt::GroupOp a, vt::GroupOp b, int64_t lanes) {
+bool haveSameKernel(vt::GroupOp a, vt::GroupOp b) {
   auto areEqual = [](Region &first, Region &second) {
     return OperationEquivalence::isRegionEquivalentTo(&first, &second,
                                                       OperationEquivalence::IgnoreLocations);
@@ -34,9 +34,20 @@ bool haveSameKernel(vt::GroupOp a, vt::GroupOp b, int64_t lanes) {
          a->getDiscardableAttr(vt::kPartAttr) == b->getDiscardableAttr(vt::kPartAttr) &&
          llvm::equal(a.getOperandTypes(), b.getOperandTypes()) &&
          llvm::equal(a.getResultTypes(), b.getResultTypes()) &&
-         areEqual(a.getPrologue(), b.getPrologue()) && areEqual(a.getEpilogue(), b.getEpilogue()) &&
-         std::ranges::equal(Nest(a, lanes).operands, Nest(b, lanes).operands, {},
-                            &Operand::isOverwritten, &Operand::isOverwritten);
+         areEqual(a.getPrologue(), b.getPrologue()) && areEqual(a.getEpilogue(), b.getEpilogue());
+}
+
+/// Whether equal groups also have equal surroundings, which their regions and ports decide.
+bool haveSameNest(const Nest &a, const Nest &b) {
+  auto loopsOf = [](const Nest &nest) {
+    return std::tie(nest.sizes, nest.cutLoops, nest.isInRegion, nest.bandedLoop,
+                    nest.leavesChainsOpen, nest.isInKernel);
+  };
+  auto storageOf = [](const Operand &operand) {
+    return std::tie(operand.strides, operand.bytes, operand.isOverwritten);
+  };
+  return loopsOf(a) == loopsOf(b) &&
+         std::ranges::equal(a.operands, b.operands, {}, storageOf, storageOf);
 }
 
 } // namespace
@@ -68,15 +79,18 @@ LLVM::LLVMFuncOp Symbols::addKernel(const std::string &stem, Location location,
   return alike.emplace_back(function);
 }
 
-std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
+std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group,
+                                                       ArrayRef<int64_t> tileSizes) {
+  Nest nest(group, target.lanes, tileSizes);
   std::string stem = kernelStem(group);
   const Tactic &tactic = tacticAt(sites.at(group), target);
   for (const Emitted &known : groups[stem])
-    if (known.tactic == &tactic && haveSameKernel(known.group, group, target.lanes))
+    if (known.tactic == &tactic && haveSameNest(known.nest, nest) &&
+        haveSameKernel(known.group, group))
       return {known.kernel, known.tiling};
   std::optional<Tiling> tiling;
   LLVM::LLVMFuncOp function = addKernel(stem, group.getLoc(), [&](Block &entry) {
-    Kernel kernel(group, target, tactic, entry);
+    Kernel kernel(group, nest, target, tactic, entry);
     if (group.getSparse())
       emitSparseProduct(kernel, *this);
     else if (kernel.tiling.isSplitK)
@@ -87,7 +101,7 @@ std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group) {
     LLVM::ReturnOp::create(kernel.b, ValueRange());
     tiling = kernel.tiling;
   });
-  groups[stem].push_back({group, function, *tiling, &tactic});
+  groups[stem].push_back({group, std::move(nest), function, *tiling, &tactic});
   return {function, *tiling};
 }
 

@@ -20,13 +20,17 @@ public:
   /// equal kernel exists, that is returned instead.
   mlir::LLVM::LLVMFuncOp addKernel(const std::string &stem, mlir::Location location,
                                    llvm::function_ref<void(mlir::Block &)> fill);
-  std::pair<mlir::LLVM::LLVMFuncOp, Tiling> kernelFor(vt::GroupOp group);
+  std::pair<mlir::LLVM::LLVMFuncOp, Tiling> kernelFor(vt::GroupOp group,
+                                                      llvm::ArrayRef<int64_t> tileSizes);
+  /// The number of the launch site that `op` is, or is a part of.
+  size_t siteOf(mlir::Operation *op) const { return sites.at(op); }
   /// Returns the address of a constant array with these contents. Equal arrays share a global.
   Pointer addressOf(CodeBuilder &b, llvm::ArrayRef<char> contents, vt::DType type);
 
 private:
   struct Emitted {
     vt::GroupOp group;
+    Nest nest;
     mlir::LLVM::LLVMFuncOp kernel;
     Tiling tiling;
     const Tactic *tactic;

@@ -26,6 +26,8 @@ public:
         terms(kernel.liveTerms()), prefetcher(kernel, block, terms.end) {}
 
   void emit() {
+    if (kernel.nest.isCarried)
+      return emitCarried();
     if (!tiling.keepsTotals)
       return emitChain(terms);
     if (kernel.hasStart() && !startsChain())
@@ -33,9 +35,9 @@ public:
     else
       kernel.clearScratch(tiling.rows.block * tiling.columns.block);
     // With no live rows there is still one chain, which runs the epilogue.
-    b.loop(
-        terms.begin, b.max(terms.end, b.add(terms.begin, 1)), vt::kChainLength,
-        [&](Value first) { emitChain({first, b.min(b.add(first, vt::kChainLength), terms.end)}); });
+    Value start = part ? terms.begin : b.alignDown(terms.begin, vt::kChainLength);
+    b.loop(start, b.max(terms.end, b.add(start, 1)), vt::kChainLength,
+           [&](Value first) { emitChain(liveOfChain(first)); });
   }
 
   /// Adds a part's start to the sums that `emitChainAlone` has left at `sums`.
@@ -43,13 +45,18 @@ public:
     emitStarts([&](Value row, Value column) { return sumsOf(sums, row, column); }, /*adds=*/true);
   }
 
-  /// Leaves one chain's sums for the whole block at `sums`.
-  void emitChainAlone(Range chain, Pointer sums) {
+  /// Leaves the sums of the chain from term `first` for the whole block at `sums`. If that term
+  /// lies in an earlier tile of a region, they continue from what is there.
+  void emitChainAlone(Value first, Pointer sums) {
     kernel.forEachMicrotile(block, [&](Value row, Value column) {
-      Pointer first = sumsOf(sums, row, column);
+      Pointer slots = sumsOf(sums, row, column);
       kernel.withRowCount(row, [&](int64_t rows) {
-        for (auto [position, sum] : llvm::enumerate(sum({row, column, rows, chain})))
-          b.store(sum, b.advance(first, position * tiling.lanes));
+        Microtile micro{row, column, rows, liveOfChain(first)};
+        Values initial = initialSums(micro);
+        if (kernel.nest.leavesChainsOpen)
+          for (auto [start, open] : llvm::zip_equal(initial, loadSums(slots, rows)))
+            start = b.select(b.less(first, b.index(0)), open, start);
+        storeSums(sum(micro, initial), slots);
       });
     });
   }
@@ -62,6 +69,86 @@ public:
 
 private:
   bool startsChain() const { return part && part->hasStart && part->isOneChain; }
+
+  Range liveOfChain(Value first) {
+    Value begin = b.max(first, terms.begin);
+    return {begin, b.max(begin, b.min(b.add(first, vt::kChainLength), terms.end))};
+  }
+
+  Values loadSums(Pointer slots, int64_t rows) {
+    return llvm::map_to_vector(
+        llvm::seq(rows * tiling.vectorsInMicrotile()),
+        [&](int64_t position) { return b.load(type, b.advance(slots, position * tiling.lanes)); });
+  }
+
+  void storeSums(const Values &sums, Pointer slots) {
+    for (auto [position, sum] : llvm::enumerate(sums))
+      b.store(sum, b.advance(slots, position * tiling.lanes));
+  }
+
+  /// Adds the terms of one tile of a serial region. Between the tiles, the workspace holds the
+  /// totals, and then the sums of the chain that is still open, which are zero if none is.
+  void emitCarried() {
+    Pointer totals = kernel.workspace.as(vt::kAccumulatorType);
+    Pointer open = b.advance(totals, tiling.paddedResults());
+    bool hasOpen = kernel.nest.leavesChainsOpen;
+    auto forEachVector = [&](Value row, Value column, function_ref<void(Pointer, Pointer)> visit) {
+      forEachRow(row, column, sumsOf(totals, row, column), [&](const Point &, Pointer slots) {
+        for (int64_t offset = 0; offset < tiling.columns.microtile; offset += tiling.lanes)
+          visit(b.advance(slots, offset), b.advance(slots, tiling.paddedResults() + offset));
+      });
+    };
+    auto clear = [&](Value row, Value column) {
+      forEachVector(row, column, [&](Pointer total, Pointer chain) {
+        b.store(b.zero(type), total);
+        if (hasOpen)
+          b.store(b.zero(type), chain);
+      });
+    };
+    Value earlier = kernel.earlierTerms();
+    b.when(b.less(earlier, b.index(1)), [&] { kernel.forAllMicrotiles(block, clear); });
+
+    Value start = hasOpen ? b.sub(b.index(0), b.rem(earlier, vt::kChainLength)) : b.index(0);
+    b.loop(start, terms.end, vt::kChainLength, [&](Value first) {
+      kernel.forEachMicrotile(block, [&](Value row, Value column) {
+        kernel.withRowCount(row, [&](int64_t rows) {
+          Microtile micro{row, column, rows, liveOfChain(first)};
+          Pointer slots = sumsOf(open, row, column);
+          Values initial = hasOpen ? loadSums(slots, rows) : initialSums(micro);
+          Values sums = withoutHiddenRows(micro, sum(micro, initial), initial);
+          auto close = [&] { addToTotals(sums, sumsOf(totals, row, column)); };
+          if (!hasOpen)
+            return close();
+          b.when(
+              b.less(terms.end, b.add(first, vt::kChainLength)), [&] { storeSums(sums, slots); },
+              [&] {
+                close();
+                storeSums(initialSums(micro), slots);
+              });
+        });
+      });
+    });
+
+    b.when(kernel.isLastTile(), [&] {
+      kernel.forAllMicrotiles(block, [&](Value row, Value column) {
+        if (hasOpen)
+          forEachVector(row, column,
+                        [&](Pointer total, Pointer chain) { b.addTo(total, b.load(type, chain)); });
+        finish(row, column, sumsOf(totals, row, column));
+      });
+    });
+  }
+
+  /// A microtile may straddle the edge of a band, beyond which its factors were never computed.
+  Values withoutHiddenRows(const Microtile &micro, Values sums, const Values &initial) {
+    if (tiling.rows.loop == vt::kNoLoop || kernel.nest.bandedLoop != tiling.rows.loop)
+      return sums;
+    for (auto [position, sum] : llvm::enumerate(sums)) {
+      Value row = b.add(micro.row, static_cast<int64_t>(position) / tiling.vectorsInMicrotile());
+      sum = b.select(kernel.visible.contains(b, row), sum, initial[position]);
+    }
+    return sums;
+  }
 
   void emitStarts(function_ref<Pointer(Value row, Value column)> placeOfMicrotile, bool adds) {
     kernel.forEachMicrotile(block, [&](Value firstRow, Value column) {
@@ -80,8 +167,10 @@ private:
   void emitChain(Range chain) {
     kernel.forEachMicrotile(block, [&](Value row, Value column) {
       Pointer totals = totalsOf(row, column);
-      kernel.withRowCount(
-          row, [&](int64_t rows) { addToTotals(sum({row, column, rows, chain}), totals); });
+      kernel.withRowCount(row, [&](int64_t rows) {
+        Microtile micro{row, column, rows, chain};
+        addToTotals(sum(micro, initialSums(micro)), totals);
+      });
       auto finishMicrotile = [&] { finish(row, column, totals); };
       if (tiling.keepsTotals)
         b.when(b.less(b.add(terms.end, -1), chain.end), finishMicrotile);
@@ -97,7 +186,7 @@ private:
       point = b.mul(point, kernel.nest.sizes[loop]);
       point = b.add(point, kernel.valueOf(block.point[loop]));
     }
-    Value panel = b.mul(b.add(b.mul(point, tiling.columns.block), column), tiling.rows.size);
+    Value panel = b.mul(b.add(b.mul(point, tiling.columns.paddedSize()), column), tiling.rows.size);
     return b.advance(sums, b.add(panel, b.mul(row, tiling.columns.microtile)));
   }
 
@@ -157,9 +246,8 @@ private:
 
   /// The sums of one chain, row by row. Terms are taken a panel at a time, since a factor may be
   /// cut into panels along the summed loop, and then one at a time.
-  Values sum(const Microtile &micro) {
+  Values sum(const Microtile &micro, Values sums) {
     int64_t width = kernel.target.panelWidth;
-    Values sums = initialSums(micro);
     int64_t run = kernel.nest.runLength();
     bool takesPanels =
         isContraction() && run >= width && (run == kernel.nest.termCount() || run % width == 0);
@@ -168,7 +256,7 @@ private:
     if (!takesPanels && run != kernel.nest.termCount())
       return addRuns(micro, sums);
     Value rest = micro.chain.begin;
-    if (part && part->grain % width != 0) {
+    if (kernel.nest.leavesChainsOpen || (part && part->grain % width != 0)) {
       if (!takesPanels)
         return addTerms(micro, micro.chain, sums);
       rest = b.mul(b.div(b.add(rest, width - 1), width), width);
@@ -177,13 +265,13 @@ private:
     if (takesPanels) {
       Value begin = rest;
       rest = b.mul(b.div(micro.chain.end, width), width);
-      if (part)
+      if (isPartial())
         rest = b.max(rest, begin);
       sums = b.loop(begin, rest, width, sums, [&](Value first, const Values &open) {
         prefetcher.beforePanelOfTerms(micro, first);
         return addPanelOfTerms(micro, first, open);
       });
-      if (!kernel.group.getLive() && !part && kernel.nest.termCount() % width == 0)
+      if (!kernel.group.getLive() && !isPartial() && kernel.nest.termCount() % width == 0)
         return sums;
     }
     if (!isContraction())
@@ -204,7 +292,7 @@ private:
       auto addAt = [&](Index within, Values before) {
         return addTerm(kernel.atTerm(cornerOf(micro), run, within), std::move(before));
       };
-      if (length <= kUnroll && !tiling.keepsTotals && !part) {
+      if (length <= kUnroll && !tiling.keepsTotals && !isPartial()) {
         for (Index within; within.offset < length; ++within.offset)
           open = addAt(within, std::move(open));
         return open;
@@ -228,6 +316,8 @@ private:
     });
   }
 
+  /// Whether a chain may begin or end at any term.
+  bool isPartial() const { return part || kernel.nest.leavesChainsOpen; }
   bool isContraction() const { return kernel.group.getKind() == vt::GroupKind::Contract; }
   Point cornerOf(const Microtile &micro) const {
     return kernel.pointOf(block, micro.row, micro.column);
@@ -284,30 +374,37 @@ void emitTiledReduction(Kernel &kernel, const BlockBounds &block) {
 void emitSplitK(Kernel &kernel) {
   CodeBuilder &b = kernel.b;
   const Tiling &tiling = kernel.tiling;
-  int64_t results = tiling.otherPoints * tiling.rows.size * tiling.columns.block;
+  int64_t results = tiling.paddedResults();
   Range live = kernel.liveTerms();
-  Value termCount = b.sub(live.end, live.begin);
+  // The chains of a carried sum are numbered across the tiles of its region.
+  bool isCarried = kernel.nest.isCarried;
+  Value earlier = isCarried ? kernel.earlierTerms() : b.index(0);
+  Value termCount = isCarried ? kernel.allLiveTerms() : b.sub(live.end, live.begin);
   // With no live rows there is still one chain, of no terms.
   Value chains = b.div(b.add(b.max(termCount, b.index(1)), vt::kChainLength - 1), vt::kChainLength);
   Pointer totals = b.advance(kernel.workspace, schedule::kCacheLineBytes).as(vt::kAccumulatorType);
   auto sumsOf = [&](Value chain) { return b.advance(totals, b.mul(chain, results)); };
 
-  Value firstChain = b.mul(kernel.tileNumber, tiling.chainsInTile);
-  b.loop(firstChain, b.min(b.add(firstChain, tiling.chainsInTile), chains), 1, [&](Value chain) {
-    Value first = b.add(live.begin, b.mul(chain, vt::kChainLength));
-    Range terms{first, b.min(b.add(first, vt::kChainLength), live.end)};
+  Value firstChain =
+      b.add(b.div(earlier, vt::kChainLength), b.mul(kernel.tileNumber, tiling.chainsInTile));
+  Value endChain =
+      b.min(chains, b.div(b.add(earlier, kernel.nest.termCount() + vt::kChainLength - 1),
+                          vt::kChainLength));
+  b.loop(firstChain, b.min(b.add(firstChain, tiling.chainsInTile), endChain), 1, [&](Value chain) {
+    Value first = b.add(live.begin, b.sub(b.mul(chain, vt::kChainLength), earlier));
     kernel.forEachBlock([&](const BlockBounds &block) {
-      TiledReduction(kernel, block).emitChainAlone(terms, sumsOf(chain));
+      TiledReduction(kernel, block).emitChainAlone(first, sumsOf(chain));
     });
   });
 
   // The last tile to finish adds up all the chains in order, so the schedule cannot change a bit.
   Type i32 = b.getI32Type();
-  Value earlier = LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, kernel.workspace.address,
-                                            b.constant(i32, b.getI32IntegerAttr(1)),
-                                            LLVM::AtomicOrdering::acq_rel);
+  Value finished = LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, kernel.workspace.address,
+                                             b.constant(i32, b.getI32IntegerAttr(1)),
+                                             LLVM::AtomicOrdering::acq_rel);
   Value others = b.constant(i32, b.getI32IntegerAttr(tiling.launchTiles() - 1));
-  b.when(arith::CmpIOp::create(b, arith::CmpIPredicate::eq, earlier, others), [&] {
+  Value isLast = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, finished, others);
+  b.when(isCarried ? arith::AndIOp::create(b, isLast, kernel.isLastTile()) : isLast, [&] {
     // The totals take the first chain's place. Adding it to +0 turns a product's -0 into +0.
     Type type = kernel.sumType();
     auto addEach = [&](function_ref<Value(Value)> termAt) {

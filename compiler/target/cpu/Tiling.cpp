@@ -91,8 +91,10 @@ int64_t rowsInMicrotile(vt::GroupOp group, const Nest &nest, int64_t size, int64
 
 /// The largest operand should be walked once, in the order of its memory.
 bool chooseRowsInner(const Nest &nest, int64_t rowLoop, int64_t columnLoop) {
-  const Operand &largest = *llvm::max_element(
-      nest.operands, [](const Operand &a, const Operand &b) { return a.bytes < b.bytes; });
+  const Operand &largest =
+      *llvm::max_element(nest.operands, [](const Operand &a, const Operand &b) {
+        return a.touchedBytes < b.touchedBytes;
+      });
   if (!largest.runsAlong(columnLoop))
     return false;
   return !largest.runsAlong(rowLoop) || largest.isPadded;
@@ -142,7 +144,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   Dimension &slow = rowsAreInner ? columns : rows;
   bool isChained = group.sumsInChains();
   std::optional<vt::Part> part = vt::Part::of(group);
-  keepsTotals = isChained && (part ? !part->isOneChain : nest.termCount() > vt::kChainLength);
+  keepsTotals = isChained &&
+                (part ? !part->isOneChain : nest.isCarried || nest.termCount() > vt::kChainLength);
 
   // What a chain reads across the inner dimension is read again for each outer step, so it has to
   // stay in the cache, beside the totals.
@@ -170,10 +173,13 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   if (keepsTotals || scatters)
     slowBlocks = blocksOfAtMost(slow, cachedElements / 4 / fast.block);
 
-  double cycles = schedule::computeCycles(group, nest.vectorLoop, target);
+  double cycles = nest.share * schedule::computeCycles(group, nest.vectorLoop, target);
   for (const Operand &operand : nest.operands)
-    cycles += static_cast<double>(operand.bytes) / schedule::kCacheLineBytes * kCyclesPerLine;
+    cycles +=
+        static_cast<double>(operand.touchedBytes) / schedule::kCacheLineBytes * kCyclesPerLine;
   auto wanted = static_cast<int64_t>(std::clamp<double>(cycles / kMinCyclesInTile, 1, kMaxTiles));
+  if (nest.isInKernel)
+    wanted = 1;
   if (group.getSplitKBytes() > 0) {
     cutSplitK(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
     return;
@@ -181,7 +187,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   if (keepsTotals)
     wanted =
         std::min(wanted, std::max(kMinTiles, otherPoints * rows.size * columns.size / kMinInBlock));
-  reason = wanted == 1           ? "there is too little work to share"
+  reason = nest.isInKernel       ? "one thread runs all of this tile of the region"
+           : wanted == 1         ? "there is too little work to share"
            : wanted == kMaxTiles ? "that is enough for twenty threads to balance their load"
                                  : "a smaller tile would cost more to hand over than it saves";
   if (fastBlocks * slowBlocks * otherPoints > wanted && fastBlocks * slowBlocks > 1)
@@ -192,8 +199,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   cut(slow, std::max(slowBlocks, divideCeilSigned(wanted, fast.blocks())));
   cut(fast, std::max(fastBlocks, wanted / slow.blocks()));
 
-  int64_t scratchElements =
-      keepsTotals ? rows.block * columns.block : rows.microtile * columns.microtile;
+  int64_t scratchElements = keepsTotals && !nest.isCarried ? rows.block * columns.block
+                                                           : rows.microtile * columns.microtile;
   if (group.getKind() == vt::GroupKind::SumLanes)
     scratchElements *= vt::kSumLanes;
   if (scatters)
@@ -203,7 +210,7 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
 
 void Tiling::cutSplitK(const Nest &nest, int64_t tiles) {
   isSplitK = true;
-  chains = divideCeilSigned(nest.termCount(), vt::kChainLength);
+  chains = divideCeilSigned(nest.termCount(), vt::kChainLength) + (nest.leavesChainsOpen ? 1 : 0);
   chainsInTile = divideCeilSigned(chains, tiles);
   cut(rows, 1);
   cut(columns, 1);

@@ -20,6 +20,7 @@ struct Dimension {
   int64_t block = 1;
 
   int64_t microtiles() const { return llvm::divideCeilSigned(size, microtile); }
+  int64_t paddedSize() const { return microtiles() * microtile; }
   int64_t blocks() const { return llvm::divideCeilSigned(size, block); }
 };
 
@@ -54,6 +55,8 @@ public:
   std::string_view reason;
 
   int64_t vectorsInMicrotile() const { return columns.microtile / lanes; }
+  /// The accumulators that hold all the results at once.
+  int64_t paddedResults() const { return otherPoints * rows.size * columns.paddedSize(); }
   const Dimension &inner() const { return rowsAreInner ? rows : columns; }
   const Dimension &outer() const { return rowsAreInner ? columns : rows; }
   int64_t launchTiles() const {

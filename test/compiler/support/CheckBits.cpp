@@ -1,5 +1,6 @@
 // Reads what `voltaic compile --emit graph` prints, and checks that a compiled training step gives
-// the interpreter's bits. The step starts from the model's initial weights, on random data.
+// the interpreter's bits. The step starts from the model's initial weights, on random data. With
+// `VOLTAIC_TEST_TARGETS=all`, it is compiled for all of the device's targets.
 #include "compiler/pipeline/Compile.h"
 #include "compiler/schedule/Ports.h"
 #include "test/compiler/support/Dice.h"
@@ -65,7 +66,10 @@ TEST(TrainingStep, GivesTheInterpretersBits) {
       if (StringAttr name = schedule::stateOf(returned))
         state[name] = result;
     }
-    EXPECT_TRUE(deviceGivesBits(*module, arguments, results, Coverage::Usual)) << entry.str();
+    bool takesAll = entry == "train" && std::getenv("VOLTAIC_TEST_TARGETS");
+    EXPECT_TRUE(
+        deviceGivesBits(*module, arguments, results, takesAll ? Coverage::Every : Coverage::Usual))
+        << entry.str();
   }
 }
 

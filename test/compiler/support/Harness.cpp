@@ -91,6 +91,7 @@ std::vector<schedule::Target> runnableTargets() {
   schedule::Target &cramped = targets.emplace_back(best);
   cramped.name += "-with-a-tiny-cache";
   cramped.cacheBytes = 4096;
+  cramped.sharedCacheBytes = 32768;
   // Each call moves every site on to its next tactic.
   static size_t shift = 0;
   constexpr size_t kSites = 1000;

@@ -1,0 +1,81 @@
+// Writes the code that runs the ops of a plan in order: loops for scans and regions, and a launch
+// for each group. The host code and the kernel of a region are both made of it.
+#pragma once
+
+#include "compiler/target/cpu/Symbols.h"
+#include "compiler/target/cpu/TilePosition.h"
+
+namespace voltaic::cpu {
+
+class Sequencer {
+public:
+  Sequencer(mlir::Block &function, mlir::Location location, Symbols &symbols)
+      : symbols(symbols), b(location, &function, function.end()) {}
+  virtual ~Sequencer() = default;
+
+protected:
+  /// One tile of a region. Each size of tile gets code of its own.
+  struct Tile {
+    TilePosition position;
+    vt::Shape sizes = {};
+  };
+  /// The memory of a block's temporaries, and for a region's body the tile that is running.
+  struct Scope {
+    Pointer arena;
+    Tile tile;
+  };
+
+  struct Launch {
+    mlir::Operation *op;
+    mlir::LLVM::LLVMFuncOp kernel;
+    int64_t tiles;
+    int64_t scratchBytes;
+  };
+  /// Runs a kernel on the pointers that `pass` has left in `arguments`.
+  virtual void launch(const Launch &launch) = 0;
+  virtual void runGroup(vt::GroupOp group);
+  /// Runs the tiles one after another.
+  virtual void runRegion(vt::RegionOp region);
+
+  void runBlock(mlir::Block &block, Scope scope);
+  /// Runs tile `number` of those into which `region` divides `whole`. If the region has a band,
+  /// `ignoresBand` says whether the tile takes all its columns anyway.
+  void runTile(vt::RegionOp region, const Tile &whole, mlir::Value number, Pointer arena,
+               mlir::Value ignoresBand);
+  /// Runs `attempt`, and runs it again without the band if one of its tiles has raised a guard.
+  void runGuarded(vt::RegionOp region, llvm::function_ref<void(mlir::Value ignoresBand)> attempt);
+  /// What the tiles of `region` divide: the running tile of the region around it, if any.
+  Tile wholeOf(vt::RegionOp region);
+
+  /// Makes room for the arguments of any kernel that `root` launches.
+  void reserveArguments(mlir::Operation *root);
+  void pass(llvm::ArrayRef<Pointer> pointers);
+  /// Stores `position` where a kernel can read it, and returns that place.
+  Pointer share(const TilePosition &position);
+  /// The address of a tensor's first element. If only a tile of it exists, that address may lie
+  /// before the tile's memory.
+  Pointer placeOf(mlir::Value tensor);
+  Pointer workspaceOf(mlir::Operation *op);
+
+  Symbols &symbols;
+  CodeBuilder b;
+  mlir::Value arguments;
+  llvm::DenseMap<mlir::Value, Pointer> places;
+  /// A state's address is computed at each use, as thousands of live values would stall LLVM.
+  Pointer state;
+  llvm::DenseMap<mlir::Value, int64_t> stateOffsetOf;
+
+private:
+  void runScan(vt::ScanOp scan);
+  /// Emits `visit` for each size that `tile` can have along the loops from `loop` on.
+  void forEachSize(vt::RegionOp region, const Tile &whole, Tile tile, size_t loop,
+                   llvm::function_ref<void(Tile)> visit);
+  Range visibleColumns(vt::RegionOp region, const Tile &tile, mlir::Value ignoresBand);
+
+  llvm::DenseMap<mlir::Block *, Scope> scopes;
+  Pointer positionSlots;
+  /// A stack slot for each region with a band, which tells whether a guard was raised.
+  llvm::DenseMap<mlir::Operation *, Pointer> raisedSlots;
+};
+
+} // namespace voltaic::cpu
