@@ -99,12 +99,17 @@ uint64_t tensorBytes(const schema::CheckpointT &index) {
 
 void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
                      const TensorWriter &write) {
+  AtomicFile file(path);
+  writeCheckpoint(file, index, write);
+  file.commit();
+}
+
+void writeCheckpoint(File &file, const schema::CheckpointT &index, const TensorWriter &write) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::Checkpoint::Pack(builder, &index));
   CheckpointHeader header{{}, kCheckpointVersion, builder.GetSize()};
   kMagic.copy(header.magic.data(), header.magic.size());
 
-  AtomicFile file(path);
   Checksum checksum;
   const auto put = [&](const void *data, size_t bytes) {
     file.write(data, bytes);
@@ -123,7 +128,6 @@ void writeCheckpoint(const fs::path &path, const schema::CheckpointT &index,
   }
   const uint64_t sum = checksum.value();
   file.write(&sum, sizeof sum);
-  file.commit();
 }
 
 schema::CheckpointT readCheckpointIndex(const fs::path &path) {

@@ -15,6 +15,8 @@ struct StoredTensorT;
 
 namespace voltaic::rt {
 
+class File;
+
 /// Whether the file begins as a checkpoint does.
 bool isCheckpoint(const std::filesystem::path &file);
 
@@ -32,6 +34,8 @@ using TensorWriter = std::function<void(size_t, const ByteSink &)>;
 /// Writes the file atomically, and calls `write` for each tensor of `index` in order.
 void writeCheckpoint(const std::filesystem::path &file, const schema::CheckpointT &index,
                      const TensorWriter &write);
+/// The same for an empty file, which the caller commits.
+void writeCheckpoint(File &file, const schema::CheckpointT &index, const TensorWriter &write);
 
 /// Checks the whole file. Throws an `Error` that names the damage.
 schema::CheckpointT readCheckpointIndex(const std::filesystem::path &file);

@@ -5,6 +5,8 @@
 
 namespace voltaic::rt {
 
+class File;
+
 constexpr uint64_t kMaxWeightsHeaderBytes = 100'000'000;
 constexpr std::string_view kGgufMagic = "GGUF";
 
@@ -16,6 +18,8 @@ Weights readSafetensors(const std::filesystem::path &file);
 /// Writes the file atomically. `preprocessing` is JSON for the metadata, and may be empty.
 void writeSafetensors(const std::filesystem::path &file, const Weights &weights,
                       const std::string &preprocessing);
+/// The same for an empty file, which the caller commits.
+void writeSafetensors(File &file, const Weights &weights, const std::string &preprocessing);
 
 /// Returns the preprocessing in the file's metadata as JSON, or an empty string.
 std::string readSafetensorsPreprocessing(const std::filesystem::path &file);

@@ -6,11 +6,16 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
 #include "runtime/support/Json.h"
+#include "runtime/support/Processor.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/ranges.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <set>
 
 namespace voltaic::rt {
@@ -90,9 +95,19 @@ void requireAllGgufShards(const Listing &listing) {
          listing.files.front().string(), *count, *count);
 }
 
+/// Asks for all the pages at once, since a fault for each takes longer than decoding its numbers.
+void allocateValues(Tensor &tensor) {
+  const size_t bytes = byteSize(tensor.type, tensor.shape);
+  tensor.bytes.reserve(bytes);
+  void *start = tensor.bytes.data();
+  if (size_t length = bytes; std::align(getpagesize(), 1, start, length))
+    madvise(start, length, MADV_POPULATE_WRITE);
+  tensor.bytes.resize(bytes);
+}
+
 void readListedValues(File &file, const NumberFormat &format, Tensor &tensor) {
   constexpr size_t kBlocksAtOnce = 1 << 14;
-  tensor.bytes.resize(byteSize(tensor.type, tensor.shape));
+  allocateValues(tensor);
   std::vector<uint8_t> blocks;
   for (size_t first = 0; first < tensor.size(); first += kBlocksAtOnce * format.blockElements) {
     const size_t count = std::min(tensor.size() - first, kBlocksAtOnce * format.blockElements);
@@ -152,21 +167,37 @@ void requireReadable(const Listing &listing) {
 Weights readListed(const Listing &listing) {
   requireReadable(listing);
   uint64_t bytes = 0;
-  std::vector<std::vector<size_t>> inFile(listing.files.size());
-  for (size_t index = 0; index < listing.tensors.size(); ++index) {
-    bytes += byteSize(listing.tensors[index].tensor.type, listing.tensors[index].tensor.shape);
-    inFile[listing.tensors[index].file].push_back(index);
-  }
+  for (const ListedTensor &listed : listing.tensors)
+    bytes += byteSize(listed.tensor.type, listed.tensor.shape);
   requireMemory(bytes, listing.files.front().string());
 
   Weights weights = listing.outline();
-  for (size_t shard = 0; shard < inFile.size(); ++shard) {
-    File file(listing.files[shard], "rb");
-    for (const size_t index : inFile[shard]) {
-      file.seek(listing.tensors[index].offset);
-      readListedValues(file, *listing.tensors[index].format, weights[index]);
+  std::vector<std::exception_ptr> faults(weights.size());
+  std::atomic<size_t> next = 0;
+  const auto readSome = [&] {
+    for (size_t index = next++; index < weights.size(); index = next++) {
+      const ListedTensor &listed = listing.tensors[index];
+      try {
+        File file(listing.files[listed.file], "rb");
+        file.seek(listed.offset);
+        readListedValues(file, *listed.format, weights[index]);
+      } catch (...) {
+        faults[index] = std::current_exception();
+        next = weights.size();
+      }
     }
-  }
+  };
+  constexpr uint64_t kMinBytesOfThread = uint64_t{32} << 20;
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < bytes / kMinBytesOfThread &&
+         std::ssize(helpers) + 1 < defaultThreadCount())
+    helpers.push_back(std::async(readSome));
+  readSome();
+  helpers.clear();
+  // The tensors are begun in order, so the first fault is the same on any number of threads.
+  for (const std::exception_ptr &fault : faults)
+    if (fault)
+      std::rethrow_exception(fault);
   return weights;
 }
 

@@ -147,6 +147,12 @@ std::string readSafetensorsPreprocessing(const std::filesystem::path &path) {
 
 void writeSafetensors(const std::filesystem::path &path, const Weights &weights,
                       const std::string &preprocessing) {
+  AtomicFile file(path);
+  writeSafetensors(file, weights, preprocessing);
+  file.commit();
+}
+
+void writeSafetensors(File &file, const Weights &weights, const std::string &preprocessing) {
   // transformers and accelerate refuse metadata that does not name a framework's layout.
   json header = {{kMetadata, {{"format", "pt"}, {kWeightsVersionKey, kWeightsVersion}}}};
   if (!preprocessing.empty())
@@ -165,7 +171,6 @@ void writeSafetensors(const std::filesystem::path &path, const Weights &weights,
   // Readers that map the file want the values aligned.
   text.resize(roundUp(text.size(), 8), ' ');
 
-  AtomicFile file(path);
   const uint64_t length = text.size();
   file.write(&length, sizeof length);
   file.write(text);
@@ -175,7 +180,6 @@ void writeSafetensors(const std::filesystem::path &path, const Weights &weights,
     else
       file.write(tensor.bytes.data(), tensor.bytes.size());
   }
-  file.commit();
 }
 
 } // namespace voltaic::rt

@@ -6,6 +6,12 @@
 
 namespace voltaic::rt {
 
+void CheckpointQueue::beginWith(std::function<void()> first) {
+  const std::scoped_lock lock(mutex);
+  startThread(std::move(first));
+  ++heldCount;
+}
+
 void CheckpointQueue::makeRoom(const schema::CheckpointT &index) {
   const uint64_t bytes = tensorBytes(index);
   std::unique_lock lock(mutex);
@@ -15,12 +21,8 @@ void CheckpointQueue::makeRoom(const schema::CheckpointT &index) {
 }
 
 void CheckpointQueue::push(Snapshot snapshot) {
-  try {
-    if (!writer.joinable())
-      writer = std::jthread([this](const std::stop_token &stop) { serve(stop); });
-  } catch (const std::system_error &error) {
-    fail("cannot start a thread to write checkpoints: {}", error.what());
-  }
+  if (!writer.joinable())
+    startThread();
   const std::scoped_lock lock(mutex);
   const uint64_t bytes = tensorBytes(snapshot.index);
   waiting.push_back(std::move(snapshot));
@@ -48,26 +50,41 @@ void CheckpointQueue::dropSuperseded() {
   waiting.erase(older);
 }
 
-void CheckpointQueue::serve(const std::stop_token &stop) {
+void CheckpointQueue::startThread(std::function<void()> first) {
+  try {
+    writer = std::jthread(
+        [this, first = std::move(first)](const std::stop_token &stop) { serve(stop, first); });
+  } catch (const std::system_error &error) {
+    fail("cannot start a thread to write checkpoints: {}", error.what());
+  }
+}
+
+void CheckpointQueue::serve(const std::stop_token &stop, const std::function<void()> &first) {
   std::unique_lock lock(mutex);
+  if (first)
+    perform(lock, first, 0);
   while (!failure && changed.wait(lock, stop, [&] { return !waiting.empty(); })) {
     Snapshot snapshot = std::move(waiting.front());
     waiting.pop_front();
-    const uint64_t bytes = tensorBytes(snapshot.index);
-    lock.unlock();
-    std::exception_ptr thrown;
-    try {
-      write(std::move(snapshot));
-    } catch (...) {
-      thrown = std::current_exception();
-    }
-    lock.lock();
-    failure = thrown;
-    failed = failure != nullptr;
-    --heldCount;
-    heldBytes -= bytes;
-    changed.notify_all();
+    perform(lock, [&] { write(std::move(snapshot)); }, tensorBytes(snapshot.index));
   }
+}
+
+void CheckpointQueue::perform(std::unique_lock<std::mutex> &lock, const std::function<void()> &work,
+                              uint64_t bytes) {
+  lock.unlock();
+  std::exception_ptr thrown;
+  try {
+    work();
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  lock.lock();
+  failure = thrown;
+  failed = failure != nullptr;
+  --heldCount;
+  heldBytes -= bytes;
+  changed.notify_all();
 }
 
 } // namespace voltaic::rt

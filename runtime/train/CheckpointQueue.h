@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/step/Metrics.h"
+#include "runtime/support/File.h"
 #include "runtime/weights/Weights.h"
 #include "schema/checkpoint_generated.h"
 
@@ -20,6 +21,8 @@ struct Snapshot {
   std::vector<SplitMetrics> metrics;
   /// The tensors, in the order of the index.
   std::vector<Tensor> tensors;
+  /// In place of `tensors`: the whole checkpoint, which has yet to be committed.
+  std::unique_ptr<AtomicFile> file = nullptr;
 };
 
 /// Once a write has thrown, no other begins, and `makeRoom` and `finish` throw the same error.
@@ -30,6 +33,8 @@ public:
 
   explicit CheckpointQueue(std::function<void(Snapshot)> write) : write(std::move(write)) {}
 
+  /// Starts a write on which all checkpoints depend. It must be called before any other function.
+  void beginWith(std::function<void()> first);
   /// Waits until a snapshot with this index may be taken.
   void makeRoom(const schema::CheckpointT &index);
   /// Never waits. If snapshots arrive faster than the disk takes them, it drops those that pruning
@@ -42,7 +47,11 @@ public:
 
 private:
   void dropSuperseded();
-  void serve(const std::stop_token &stop);
+  void startThread(std::function<void()> first = nullptr);
+  void serve(const std::stop_token &stop, const std::function<void()> &first);
+  /// Runs a write that the counts include, with the mutex unlocked.
+  void perform(std::unique_lock<std::mutex> &lock, const std::function<void()> &work,
+               uint64_t bytes);
 
   std::function<void(Snapshot)> write;
   std::mutex mutex;

@@ -325,12 +325,12 @@ private:
 
 ReplayResult replay(const Artifact &artifact, const schema::ProgramT &program,
                     const RecordedRun &recorded, const ReplayOptions &options) {
-  const Weights start = readStart(recorded);
+  Weights start = readStart(recorded);
   const schema::ProgramT begun = withPreprocessingOfRun(program, recorded.files);
   const int trainIndex = trainIndexOf(recorded);
   Trainer trainer(
       openDevice(artifact, threadsWithinBudget(artifact, options.threads), options.device), begun,
-      start, trainIndex, options.threads);
+      std::move(start), trainIndex, options.threads);
   return Replay(trainer, recorded, options).run();
 }
 

@@ -1,6 +1,10 @@
 #include "runtime/train/RunWriter.h"
 
+#include "runtime/formats/Formats.h"
 #include "runtime/support/Console.h"
+#include "runtime/weights/Preprocessing.h"
+
+#include <malloc.h>
 
 namespace voltaic::rt {
 
@@ -29,17 +33,33 @@ void RunWriter::writeManifest(std::string_view status, int64_t step, std::string
   manifest.write(status, step, fingerprint, error);
 }
 
+void RunWriter::saveStart() {
+  queue.beginWith([this, preprocessing = preprocessingToText(trainer.data.preprocessing)] {
+    AtomicFile file(folder.startFile());
+    writeSafetensors(file, trainer.start, preprocessing);
+    trainer.start.clear();
+    malloc_trim(0);
+    file.commit();
+  });
+  // A budget has no room for them beside the temporaries of a step.
+  if (trainer.program.memory > 0)
+    queue.finish();
+}
+
 void RunWriter::saveInBackground(bool askedFor) {
   const auto start = Clock::now();
   // A budget has room for one copy of the state at most.
   if (askedFor || trainer.program.memory > 0)
     queue.finish();
-  schema::CheckpointT index = describe();
-  queue.makeRoom(index);
-  if (std::optional<std::vector<Tensor>> tensors = trainer.copyTensors(index))
-    queue.push({std::move(index), trainer.latestMetrics(), std::move(*tensors)});
+  Snapshot snapshot = describe();
+  queue.makeRoom(snapshot.index);
+  if (auto tensors = tensorBytes(snapshot.index) <= CheckpointQueue::kMaxBytes
+                         ? trainer.copyTensors(snapshot.index)
+                         : std::nullopt)
+    snapshot.tensors = std::move(*tensors);
   else
-    saveWithoutCopy();
+    writeWithoutCopy(snapshot);
+  queue.push(std::move(snapshot));
   savedAt = Clock::now();
   stalled += savedAt - start;
 }
@@ -47,37 +67,44 @@ void RunWriter::saveInBackground(bool askedFor) {
 void RunWriter::saveAndWait(bool again) {
   const auto start = Clock::now();
   queue.finish();
-  if (again || savedStep != trainer.stepper.state.step)
-    saveWithoutCopy();
+  if (again || savedStep != trainer.stepper.state.step) {
+    Snapshot snapshot = describe();
+    writeWithoutCopy(snapshot);
+    store(std::move(snapshot));
+  }
   stalled += Clock::now() - start;
 }
 
-void RunWriter::saveWithoutCopy() {
+/// The operating system's cache holds the bytes until the file is committed, and can give that
+/// memory up when it is needed.
+void RunWriter::writeWithoutCopy(Snapshot &snapshot) {
   queue.finish();
-  store(describe(), trainer.latestMetrics(),
-        [this](size_t position, const ByteSink &sink) { trainer.streamTensorAt(position, sink); });
-}
-
-schema::CheckpointT RunWriter::describe() {
-  trainer.loop.metrics_bytes = folder.logBytes();
-  return trainer.describe();
-}
-
-/// This runs on the queue's thread.
-void RunWriter::store(Snapshot snapshot) {
-  store(snapshot.index, snapshot.metrics, [&](size_t position, const ByteSink &sink) {
-    sink(std::exchange(snapshot.tensors[position].bytes, {}));
+  folder.requireInPlace();
+  snapshot.file = std::make_unique<AtomicFile>(folder.checkpointFile(snapshot.index.loop->step));
+  writeCheckpoint(*snapshot.file, snapshot.index, [this](size_t position, const ByteSink &sink) {
+    trainer.streamTensorAt(position, sink);
   });
 }
 
+Snapshot RunWriter::describe() {
+  trainer.loop.metrics_bytes = folder.logBytes();
+  return {trainer.describe(), trainer.latestMetrics(), {}};
+}
+
 /// Each file is on the disk before the one that relies on it: log, checkpoint, manifest.
-void RunWriter::store(const schema::CheckpointT &index, const std::vector<SplitMetrics> &metrics,
-                      const TensorWriter &writeTensor) {
+void RunWriter::store(Snapshot snapshot) {
+  const schema::CheckpointT &index = snapshot.index;
   folder.syncLog();
   folder.requireInPlace();
-  writeCheckpoint(folder.checkpointFile(index.loop->step), index, writeTensor);
+  if (snapshot.file)
+    snapshot.file->commit();
+  else
+    writeCheckpoint(folder.checkpointFile(index.loop->step), index,
+                    [&](size_t position, const ByteSink &sink) {
+                      sink(std::exchange(snapshot.tensors[position].bytes, {}));
+                    });
   savedStep = index.loop->step;
-  manifest.setMetrics(metrics);
+  manifest.setMetrics(snapshot.metrics);
   manifest.setSkippedSteps(index.loop->skipped_steps);
   writeManifest("running", savedStep);
   folder.prune(index.loop->kept_step);

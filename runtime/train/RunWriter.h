@@ -16,8 +16,11 @@ public:
   RunWriter(Trainer &trainer, const std::filesystem::path &path, bool resume)
       : folder(path, resume), manifest(folder.manifestFile()), trainer(trainer) {}
 
-  /// Copies the state and writes it on another thread, if memory allows. A checkpoint that the user
-  /// `askedFor` first waits for all earlier ones, so that a kill loses two intervals at most.
+  /// Writes the trainer's starting weights on another thread, before any checkpoint, and frees
+  /// them.
+  void saveStart();
+  /// Leaves the wait for the disk to another thread. A checkpoint that the user `askedFor` first
+  /// waits for all earlier ones, so that a kill loses two intervals at most.
   void saveInBackground(bool askedFor);
   /// Returns once this step is on the disk. `again` replaces a checkpoint that it already has.
   void saveAndWait(bool again = false);
@@ -42,11 +45,9 @@ public:
   Clock::duration stalled{};
 
 private:
-  schema::CheckpointT describe();
-  void saveWithoutCopy();
+  Snapshot describe();
+  void writeWithoutCopy(Snapshot &snapshot);
   void store(Snapshot snapshot);
-  void store(const schema::CheckpointT &index, const std::vector<SplitMetrics> &metrics,
-             const TensorWriter &writeTensor);
 
   Trainer &trainer;
   CheckpointQueue queue{[this](Snapshot snapshot) { store(std::move(snapshot)); }};

@@ -1,5 +1,6 @@
 #include "runtime/train/Train.h"
 
+#include "runtime/formats/Formats.h"
 #include "runtime/runs/RecordedDefaults.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Counted.h"
@@ -140,9 +141,9 @@ private:
 
   void begin() {
     const bool resumes = writer.savedStep >= 0;
-    if (!resumes && !trainer.start.empty())
-      writeWeights(folder.startFile(), trainer.start, trainer.data.preprocessing);
     folder.rewind(writer.savedStep, loop.metrics_bytes);
+    if (!trainer.start.empty())
+      writer.saveStart();
     // A run that is made longer is no longer described by its final weights.
     if (!trainer.complete())
       std::filesystem::remove(folder.weightsFile());
@@ -263,10 +264,14 @@ private:
     writer.finish();
     folder.requireInPlace();
     const std::filesystem::path file = writer.savedFile();
-    if (writer.savedStep >= 0)
+    if (writer.savedStep >= 0) {
       trainer.restore(file, readCheckpointIndex(file));
-    else
+    } else {
+      if (!trainer.identity.valueOf(Identity::kStart).empty())
+        trainer.start = readSafetensors(folder.startFile());
       trainer.restart();
+      trainer.start.clear();
+    }
     folder.rewind(writer.savedStep, loop.metrics_bytes);
     if (!trainUntil(divergence.step - 1))
       writer.saveAndWait();
@@ -353,7 +358,7 @@ private:
 } // namespace
 
 TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
-                  const RunOptions &options, const Weights &start, int trainIndex) {
+                  const RunOptions &options, Weights start, int trainIndex) {
   const schema::Device wanted = options.device.value_or(requireTraining(program, artifact).device);
   requireMasksKept(start, artifact);
   const std::unique_ptr<World> world = World::join(artifact);
@@ -371,8 +376,9 @@ TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
   }
   // The device is opened before the data is read, so that the lack of a GPU is reported at once.
   Trainer trainer(options.openDevice(artifact, threadsWithinBudget(artifact, threads), wanted),
-                  resolved, start, trainIndex, threads, world.get());
+                  resolved, std::move(start), trainIndex, threads, world.get());
   if (world && !world->leads()) {
+    trainer.start.clear();
     trainer.group->serve();
     TrainResult none;
     none.isOfOtherRank = true;

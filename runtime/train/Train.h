@@ -76,7 +76,7 @@ std::filesystem::path chooseRunFolder(const RunOptions &options, const std::stri
 /// `train` statements: each gets its own key, and from 1 on the subfolder `train-<index + 1>`.
 /// Resuming a complete run returns its result again.
 TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
-                  const RunOptions &options, const Weights &start = {}, int trainIndex = 0);
+                  const RunOptions &options, Weights start = {}, int trainIndex = 0);
 
 /// Prints the final metrics and `fingerprint: ...` to stdout, or one line of JSON.
 void printResult(const TrainResult &result, bool json = false);

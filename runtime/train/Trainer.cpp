@@ -53,9 +53,9 @@ double minGain(const schema::TrainingT &training, const schema::LoopStateT &loop
 
 } // namespace
 
-Trainer::Trainer(std::unique_ptr<Device> opened, const schema::ProgramT &program,
-                 const Weights &start, int trainIndex, int threads, World *world)
-    : program(program), start(start), device(std::move(opened)),
+Trainer::Trainer(std::unique_ptr<Device> opened, const schema::ProgramT &program, Weights start,
+                 int trainIndex, int threads, World *world)
+    : program(program), start(std::move(start)), device(std::move(opened)),
       data(loadData(device->artifact(), *program.dataset, program.training->seed, threads)),
       group(world ? std::make_shared<ProcessGroup>(*world, *device, data) : nullptr),
       feeder(group ? std::shared_ptr<Feeder>(group) : device->feed(data.splits())),
@@ -125,7 +125,8 @@ void Trainer::restore(const std::filesystem::path &file, const schema::Checkpoin
       index.loop->records.size() != stepper.sums->records.size())
     fail("{} does not hold the tensors and metrics of this model", file.string());
 
-  // Initialising first gives any padding in the private layout the values of an unbroken run.
+  // Initialising first clears what a diverged step may have left in the layout's padding.
+  start.clear();
   restart();
   readCheckpointTensors(file, index, [&](size_t position, const ByteSource &source) {
     if (position < state.size())

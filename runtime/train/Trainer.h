@@ -9,11 +9,11 @@
 namespace voltaic::rt {
 
 struct Trainer {
-  /// The arguments must outlive it, and `program` must pass `requireTraining`.
-  Trainer(std::unique_ptr<Device> opened, const schema::ProgramT &program, const Weights &start,
+  /// `program` and `world` must outlive it, and `program` must pass `requireTraining`.
+  Trainer(std::unique_ptr<Device> opened, const schema::ProgramT &program, Weights start,
           int trainIndex, int threads, World *world = nullptr);
 
-  /// Goes to step 0.
+  /// Goes to step 0, with the weights that `start` holds.
   void restart();
   /// Makes the index of a checkpoint of this step. No step may be in flight.
   schema::CheckpointT describe();
@@ -57,7 +57,8 @@ struct Trainer {
   Result concludeFrom(const std::filesystem::path &checkpoint);
 
   const schema::ProgramT &program;
-  const Weights &start;
+  /// The starting weights. A run frees them once its folder has them.
+  Weights start;
   const std::unique_ptr<Device> device;
   Data data;
   /// The group is null for a single process.

@@ -81,9 +81,10 @@ void writeWeights(const std::filesystem::path &file, const Weights &weights,
 }
 
 std::string findNan(const Weights &weights) {
+  // Unlike a search, a count is vectorized.
+  const auto isNan = [](float value) { return std::isnan(value); };
   for (const Tensor &tensor : weights)
-    if (tensor.type == schema::DType::F32 &&
-        std::ranges::any_of(tensor.as<float>(), [](float value) { return std::isnan(value); }))
+    if (tensor.type == schema::DType::F32 && std::ranges::count_if(tensor.as<float>(), isNan) > 0)
       return tensor.name;
   return "";
 }

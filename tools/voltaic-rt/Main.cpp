@@ -84,10 +84,11 @@ StartingWeights startOf(const Loaded &loaded, const std::filesystem::path &given
 ExitCode runTrain(const Arguments &arguments) {
   Loaded loaded(arguments);
   loaded.dataset();
-  const StartingWeights start = startOf(loaded, arguments.weights);
+  StartingWeights start = startOf(loaded, arguments.weights);
   if (start.preprocessing)
     adoptPreprocessing(*loaded.program.dataset, *start.preprocessing);
-  const TrainResult result = train(loaded.artifact, loaded.program, arguments.run, start.weights);
+  const TrainResult result =
+      train(loaded.artifact, loaded.program, arguments.run, std::move(start.weights));
   printResult(result, arguments.json);
   return result.outcome == Outcome::Interrupted ? kFailure : kSuccess;
 }

@@ -21,6 +21,7 @@ public:
   void check(const action::PrintTensors &, const Statement &) {}
 
   void check(const action::Train &, const Statement &statement) {
+    hasTrained = true;
     markInitialized(*statement.program);
     store.noteTraining(*statement.program, std::nullopt);
   }
@@ -92,9 +93,13 @@ public:
                             own == saved.end() ? std::nullopt : std::optional(own->second));
     }
     store.noteLoad(lowered, FileHost().preprocessingIn(load.path, 0));
-    rt::readSoundWeights(load.path, manifestOf(lowered));
+    rt::Weights weights = rt::readSoundWeights(load.path, manifestOf(lowered));
     rt::readPreprocessing(load.path);
+    if (!firstLoad.statement && !hasTrained)
+      firstLoad = {&statement, std::move(weights)};
   }
+
+  FirstLoad firstLoad;
 
 private:
   static fs::path resolved(const fs::path &path) { return rt::OutputGuard::canonicalPath(path); }
@@ -138,6 +143,7 @@ private:
   lang::Diagnostics &diagnostics;
   rt::OutputGuard guard;
   bool replacesFiles;
+  bool hasTrained = false;
   WeightStore store;
   /// The ids of the weights that a `train` or a `load` has set.
   std::set<int64_t> initialized;
@@ -148,7 +154,7 @@ private:
 
 } // namespace
 
-void dryRun(CompilationUnit &unit, const fs::path &runDir, bool replacesFiles) {
+FirstLoad dryRun(CompilationUnit &unit, const fs::path &runDir, bool replacesFiles) {
   StatementChecker checker(unit, runDir, replacesFiles);
   for (const Statement &statement : unit.script().statements) {
     try {
@@ -157,6 +163,7 @@ void dryRun(CompilationUnit &unit, const fs::path &runDir, bool replacesFiles) {
       unit.diagnostics().error(statement.span, error.what());
     }
   }
+  return std::move(checker.firstLoad);
 }
 
 void checkScript(CompilationUnit &unit) {

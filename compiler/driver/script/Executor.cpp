@@ -52,6 +52,8 @@ public:
     return ScriptOutcome::Finished;
   }
 
+  FirstLoad firstLoad;
+
 private:
   void execute(const action::Print &print, const Statement &) { handle(result::Line{print.text}); }
 
@@ -70,7 +72,8 @@ private:
 
   void execute(const action::Train &, const Statement &statement) {
     const LoweredProgram &unmasked = *statement.program;
-    const rt::Weights start = store.weightsOf(unmasked);
+    // The script goes on only if training completes, which gives all these tensors new values.
+    rt::Weights start = store.take(unmasked);
     std::optional<LoweredProgram> masked;
     if (!rt::maskedNames(start).empty())
       masked = withMasks(unmasked, start);
@@ -95,8 +98,8 @@ private:
         log.progress("replaying the step that diverged, one operation at a time");
         unit.diagnostics().add(findNonFiniteOperation(lowered, unit, device, step));
       };
-    rt::TrainResult trained =
-        rt::train(artifact, program, placed, start, static_cast<int>(lowered.trainIndex));
+    rt::TrainResult trained = rt::train(artifact, program, placed, std::move(start),
+                                        static_cast<int>(lowered.trainIndex));
     handle(result::Training{trained});
     if (!trained.complete()) {
       suspension = trained.outcome == rt::Outcome::Paused ? ScriptOutcome::Paused
@@ -123,7 +126,9 @@ private:
   void execute(const action::Load &load, const Statement &statement) {
     const LoweredProgram &lowered = *statement.program;
     const std::string path = pathToRead(load.path);
-    store.put(lowered, rt::readSoundWeights(path, manifestOf(lowered)));
+    store.put(lowered, &statement == firstLoad.statement
+                           ? std::move(firstLoad.weights)
+                           : rt::readSoundWeights(path, manifestOf(lowered)));
     store.noteLoad(lowered, rt::readPreprocessing(path).value_or(schema::PreprocessingT()));
   }
 
@@ -284,7 +289,8 @@ ScriptOutcome runScript(CompilationUnit &unit, const ScriptOptions &options,
   FileHost host(resumesFirstRelease(options, unit.file().name()));
   if (unit.evaluate(host)) {
     warnOfUnusedOptions(unit, options);
-    dryRun(unit, options.runDir, /*replacesFiles=*/options.outputFolder.empty());
+    executor.firstLoad =
+        dryRun(unit, options.runDir, /*replacesFiles=*/options.outputFolder.empty());
   } else {
     // A faulty script keeps only its prints, which help to find the cause.
     executor.run();

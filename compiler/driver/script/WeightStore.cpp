@@ -21,6 +21,18 @@ rt::Weights WeightStore::weightsOf(const LoweredProgram &lowered) const {
   return weights;
 }
 
+rt::Weights WeightStore::take(const LoweredProgram &lowered) {
+  std::map<int64_t, std::vector<std::byte>> values;
+  for (const auto &[name, identity] : lowered.identities)
+    if (const auto found = tensors.find(identity); found != tensors.end())
+      values.try_emplace(identity, std::move(found->second.bytes));
+  rt::Weights weights = weightsOf(lowered);
+  for (rt::Tensor &tensor : weights)
+    if (const auto found = lowered.identities.find(tensor.name); found != lowered.identities.end())
+      tensor.bytes = std::move(values.at(found->second));
+  return weights;
+}
+
 bool WeightStore::hasAllOf(const LoweredProgram &lowered) const {
   return llvm::all_of(llvm::make_second_range(lowered.identities),
                       [&](int64_t identity) { return tensors.contains(identity); });

@@ -14,6 +14,8 @@ class WeightStore {
 public:
   /// Returns the model's tensors that have a value, and their masks, under the model's names.
   rt::Weights weightsOf(const LoweredProgram &lowered) const;
+  /// The same, for a caller that will `put` them all again. It saves a copy.
+  rt::Weights take(const LoweredProgram &lowered);
   bool hasAllOf(const LoweredProgram &lowered) const;
   void put(const LoweredProgram &lowered, rt::Weights weights);
 
