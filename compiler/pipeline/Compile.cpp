@@ -1,9 +1,11 @@
 #include "compiler/pipeline/Compile.h"
 
 #include "compiler/autograd/Passes.h"
+#include "compiler/pipeline/CodeGenerator.h"
 #include "compiler/pipeline/Link.h"
 #include "compiler/pipeline/Manifest.h"
 #include "compiler/pipeline/MemoryBudget.h"
+#include "compiler/pipeline/Places.h"
 #include "compiler/pipeline/Sizes.h"
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Passes.h"
@@ -15,8 +17,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Path.h>
-
-#include <future>
+#include <mlir/IR/Verifier.h>
 
 using namespace mlir;
 
@@ -28,11 +29,14 @@ using Module = OwningOpRef<ModuleOp>;
 /// Turns the first error that MLIR reports into one line for the user.
 class FirstError : ScopedDiagnosticHandler {
 public:
-  explicit FirstError(MLIRContext *context) : ScopedDiagnosticHandler(context) {
-    setHandler([this](Diagnostic &diagnostic) {
+  explicit FirstError(MLIRContext *context, const Places *places = nullptr)
+      : ScopedDiagnosticHandler(context) {
+    setHandler([this, places](Diagnostic &diagnostic) {
       if (!message.empty() || diagnostic.getSeverity() != DiagnosticSeverity::Error)
         return;
-      if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
+      Location location = diagnostic.getLocation();
+      if (auto place =
+              (places ? places->resolve(location) : location)->findInstanceOf<FileLineColLoc>())
         message = fmt::format("{}:{}:{}: ", place.getFilename().str(), place.getLine(),
                               place.getColumn());
       message += diagnostic.str();
@@ -45,27 +49,29 @@ private:
   std::string message;
 };
 
+/// Verifying after each pass would add a third to their time, so only a finished plan is verified.
 LogicalResult runPasses(ModuleOp module, function_ref<void(OpPassManager &)> addPasses) {
   PassManager passes(module.getContext());
+  passes.enableVerifier(false);
   addPasses(passes);
   return passes.run(module);
 }
 
-/// A copy of `graph` after the target-independent stages, up to `last`. Null after an error.
-Module optimize(ModuleOp graph, Stage last) {
-  Module module = graph.clone();
-  PassManager passes(graph.getContext());
-  if (last >= Stage::Grad)
-    vt::addDifferentiationPasses(passes);
-  if (last >= Stage::Opt)
-    vt::addOptimizationPasses(passes);
-  return succeeded(passes.run(*module)) ? std::move(module) : nullptr;
+/// Runs the target-independent stages, up to `last`. Returns null after an error.
+Module optimize(Module module, Stage last) {
+  auto addPasses = [&](OpPassManager &passes) {
+    if (last >= Stage::Grad)
+      vt::addDifferentiationPasses(passes);
+    if (last >= Stage::Opt)
+      vt::addOptimizationPasses(passes);
+  };
+  return succeeded(runPasses(*module, addPasses)) ? std::move(module) : nullptr;
 }
 
 /// The optimised graph with all the entries of an artifact. Every back end starts from this.
-Module prepare(ModuleOp graph, const schema::ProgramT &program,
+Module prepare(Module graph, const schema::ProgramT &program,
                tiling::Strategies *sharding = nullptr) {
-  Module module = optimize(graph, Stage::Opt);
+  Module module = optimize(std::move(graph), Stage::Opt);
   if (!module || failed(checkSums(*module)))
     return nullptr;
   completeEntryPoints(*module);
@@ -75,6 +81,11 @@ Module prepare(ModuleOp graph, const schema::ProgramT &program,
   if (sharding)
     *sharding = std::move(*strategies);
   return module;
+}
+
+Module prepare(ModuleOp graph, const schema::ProgramT &program,
+               tiling::Strategies *sharding = nullptr) {
+  return prepare(Module(graph.clone()), program, sharding);
 }
 
 llvm::Expected<std::vector<schedule::Target>> targetsOf(const Options &options) {
@@ -179,31 +190,84 @@ void describeCode(const cpu::EmittedCode &code, schema::VariantT &variant) {
   }
 }
 
-schema::ManifestT startManifest(ModuleOp graph, const schema::ProgramT &program) {
-  schema::ManifestT manifest;
+void identify(ModuleOp graph, schema::ManifestT &manifest) {
   manifest.compiler_version = VOLTAIC_VERSION;
   manifest.graph_hash = hashGraph(graph);
-  if (program.training)
+  if (manifest.program->training)
     manifest.abi1_graph_hash = hashGraphAsAbi1(graph);
-  manifest.program = std::make_unique<schema::ProgramT>(program);
-  return manifest;
 }
 
-using PendingObjects = std::future<std::vector<std::string>>;
+/// All of a program that decides its code. The passes see no more, so the key cannot miss anything.
+schema::ProgramT planningInputsOf(const schema::ProgramT &program) {
+  schema::ProgramT inputs;
+  inputs.memory = program.memory;
+  inputs.ranks = program.ranks;
+  if (program.training) {
+    inputs.training = std::make_unique<schema::TrainingT>();
+    inputs.training->accumulation = program.training->accumulation;
+    inputs.training->patience = program.training->patience > 0;
+  }
+  return inputs;
+}
 
-/// Lowers `kernels` now, and leaves the slow part, in LLVM, to other threads.
-FailureOr<PendingObjects> startCodeGeneration(ModuleOp kernels, const schedule::Target &target) {
-  struct Job {
-    llvm::LLVMContext context;
-    std::unique_ptr<llvm::Module> module;
-  };
-  auto job = std::make_unique<Job>();
-  job->module = cpu::lowerToLlvm(kernels, job->context);
-  if (!job->module)
-    return failure();
-  return std::async(std::launch::async, [job = std::move(job), target] {
-    return cpu::generateObjects(*job->module, target);
-  });
+llvm::Expected<UnlinkedCode> generate(ModuleOp graph, const schema::ProgramT &program,
+                                      ArrayRef<schedule::Target> targets,
+                                      const std::optional<cuda::GpuTarget> &gpuTarget,
+                                      const Options &options) {
+  CodeGenerator generator(options);
+  const Places places(graph);
+  FirstError error(graph.getContext(), &places);
+  const schema::ProgramT inputs = planningInputsOf(program);
+  Module optimized = prepare(places.numberedCopy(), inputs);
+  if (!optimized)
+    return error.take();
+
+  schema::ManifestT manifest;
+  manifest.kernels = options.kernels;
+  manifest.program = std::make_unique<schema::ProgramT>(inputs);
+  for (const schedule::Target &target : targets) {
+    Module module = planFor(*optimized, inputs, target, options.kernels).module;
+    if (!module || failed(verify(*module)))
+      return error.take();
+    schema::VariantT &variant = addVariant(*module, target, manifest);
+    describeCode(cpu::emitKernels(*module, target), variant);
+    generator.startObjects(*module, target);
+  }
+  if (gpuTarget) {
+    auto code = emitCuda(*optimized, inputs, *gpuTarget);
+    if (!code)
+      return error.take();
+    manifest.gpu = std::move(code->description);
+    if (llvm::Error failure =
+            generator.startPtx(code->source, static_cast<int>(manifest.gpu->architecture)))
+      return std::move(failure);
+  }
+  // This is left until the other threads have work.
+  identify(graph, manifest);
+
+  auto generated = generator.finish();
+  if (!generated)
+    return generated.takeError();
+  if (gpuTarget) {
+    manifest.gpu->ptx = std::move(generated->ptx);
+    manifest.gpu->cuda_version = llvm::cantFail(cuda::nvrtcVersion());
+  }
+  return UnlinkedCode(std::move(manifest), generated->objects);
+}
+
+/// Gives the code the description of the script at hand, and links the two.
+llvm::Expected<Artifact> complete(UnlinkedCode code, ModuleOp graph,
+                                  const schema::ProgramT &program,
+                                  ArrayRef<schedule::Target> targets,
+                                  std::string_view knownAnswers) {
+  code.manifest.program = std::make_unique<schema::ProgramT>(program);
+  Places(graph).resolve(code.manifest);
+  if (code.manifest.gpu)
+    code.manifest.gpu->known_answers.assign(knownAnswers.begin(), knownAnswers.end());
+  auto library = linkLibrary(code, targets);
+  if (!library)
+    return library.takeError();
+  return Artifact{std::move(*library), std::move(code.manifest)};
 }
 
 } // namespace
@@ -221,45 +285,11 @@ std::unique_ptr<MLIRContext> makeContext() {
 
 llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT &program,
                                          ArrayRef<schedule::Target> targets,
-                                         const std::optional<cuda::GpuTarget> &gpuTarget,
-                                         schema::Kernels kernels, std::string_view knownAnswers) {
-  FirstError error(graph.getContext());
-  Module optimized = prepare(graph, program);
-  if (!optimized)
-    return error.take();
-
-  Artifact artifact{{}, startManifest(graph, program)};
-  artifact.manifest.kernels = kernels;
-  std::vector<PendingObjects> pending;
-  for (const schedule::Target &target : targets) {
-    Module module = planFor(*optimized, program, target, kernels).module;
-    if (!module)
-      return error.take();
-    schema::VariantT &variant = addVariant(*module, target, artifact.manifest);
-    describeCode(cpu::emitKernels(*module, target), variant);
-    auto object = startCodeGeneration(*module, target);
-    if (failed(object))
-      return error.take();
-    pending.push_back(std::move(*object));
-  }
-
-  // NVRTC runs here, while LLVM's threads are still generating the CPU's code.
-  if (gpuTarget) {
-    auto code = emitCuda(*optimized, program, *gpuTarget);
-    if (!code)
-      return error.take();
-    if (llvm::Error failure = addGpuCode(std::move(*code), artifact.manifest))
-      return std::move(failure);
-    artifact.manifest.gpu->known_answers.assign(knownAnswers.begin(), knownAnswers.end());
-  }
-
-  std::vector<std::string> objects{
-      buildLibraryObject(targets, artifact.manifest.entries.size(), serialize(artifact.manifest))};
-  for (PendingObjects &parts : pending)
-    llvm::append_range(objects, parts.get());
-  if (llvm::Error failure = linkSharedObject(objects).moveInto(artifact.sharedObject))
-    return std::move(failure);
-  return artifact;
+                                         const std::optional<cuda::GpuTarget> &gpuTarget) {
+  auto code = generate(graph, program, targets, gpuTarget, {});
+  if (!code)
+    return code.takeError();
+  return complete(std::move(*code), graph, program, targets, {});
 }
 
 llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program,
@@ -267,8 +297,49 @@ llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program
   auto targets = targetsOf(options);
   if (!targets)
     return targets.takeError();
-  return compileVariants(graph, program, *targets, gpuTargetOf(options), options.kernels,
-                         options.knownAnswers);
+  // Embedded weights would fill the cache with copies that are hardly ever used again.
+  CodeCache *cache = program.embedded ? nullptr : options.cache;
+  std::string key;
+  if (cache) {
+    if (llvm::Error failure = libraryKey(graph, program, options).moveInto(key))
+      return std::move(failure);
+    if (std::optional<std::string> packed = cache->find(key))
+      return complete(UnlinkedCode(*packed), graph, program, *targets, options.knownAnswers);
+  }
+  auto code = generate(graph, program, *targets, gpuTargetOf(options), options);
+  if (!code)
+    return code.takeError();
+  if (cache)
+    cache->keep(key, code->pack());
+  return complete(std::move(*code), graph, program, *targets, options.knownAnswers);
+}
+
+llvm::Expected<std::string> libraryKey(ModuleOp graph, const schema::ProgramT &program,
+                                       const Options &options) {
+  auto targets = targetsOf(options);
+  if (!targets)
+    return targets.takeError();
+  auto nvrtc = identifyNvrtc(options.cudaArchitecture);
+  if (!nvrtc)
+    return nvrtc.takeError();
+  schema::ManifestT wanted;
+  wanted.kernels = options.kernels;
+  wanted.program = std::make_unique<schema::ProgramT>(planningInputsOf(program));
+  std::string key = fmt::format("library {} {} {} {}", hashGraph(graph, HashScope::Library),
+                                digest(serialize(wanted)), *nvrtc, options.gpuFreeBytes);
+  for (const schedule::Target &target : *targets)
+    key += fmt::format(" {} {} {}", target.name, target.tuneCpu, llvm::toHex(target.tactics));
+  return key;
+}
+
+llvm::Expected<std::string> identifyNvrtc(int architecture) {
+  if (architecture == 0)
+    return "";
+  // The PTX of an empty source names the architecture, and NVRTC's version and build.
+  auto ptx = cuda::compileToPtx("", architecture);
+  if (!ptx)
+    return ptx.takeError();
+  return std::move(ptx->text);
 }
 
 llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::ProgramT &program,
@@ -280,7 +351,8 @@ llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::Program
   Module optimized = prepare(graph, program);
   if (!optimized)
     return error.take();
-  schema::ManifestT manifest = startManifest(graph, program);
+  schema::ManifestT manifest;
+  manifest.program = std::make_unique<schema::ProgramT>(program);
   for (const schedule::Target &target : *targets) {
     Module planned = planFor(*optimized, program, target, options.kernels).module;
     if (!planned)
@@ -298,7 +370,7 @@ llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::Program
 
 llvm::Expected<Module> differentiate(ModuleOp graph) {
   FirstError error(graph.getContext());
-  Module module = optimize(graph, Stage::Grad);
+  Module module = optimize(graph.clone(), Stage::Grad);
   if (!module)
     return error.take();
   return module;
@@ -347,7 +419,7 @@ llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Option
                                                        : kDefaultCudaArchitecture);
   FirstError error(graph.getContext());
   if (stage < Stage::Schedule) {
-    Module module = optimize(graph, stage);
+    Module module = optimize(graph.clone(), stage);
     if (!module)
       return error.take();
     return print(*module);

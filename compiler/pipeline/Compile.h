@@ -1,6 +1,7 @@
 // From a graph, as the front end leaves it, to a loadable shared object.
 #pragma once
 
+#include "compiler/pipeline/CodeCache.h"
 #include "compiler/pipeline/GraphHash.h"
 #include "compiler/schedule/Target.h"
 #include "compiler/target/cuda/GpuTarget.h"
@@ -10,6 +11,7 @@
 #include <llvm/Support/Error.h>
 #include <mlir/IR/BuiltinOps.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -20,6 +22,13 @@ enum class Stage { Graph, Grad, Opt, Schedule, Kernels, Llvm, Asm, GpuSchedule, 
 
 /// The compute capability of an RTX 40-series GPU.
 inline constexpr int kDefaultCudaArchitecture = 89;
+
+/// How far a compilation has come, in kernels. Each target adds its own once it is planned.
+struct Progress {
+  size_t reused = 0;
+  size_t toGenerate = 0;
+  size_t generated = 0;
+};
 
 struct Options {
   /// `portable`, `native`, `x86-64-v3`, `x86-64-v4` or `aarch64`.
@@ -34,6 +43,11 @@ struct Options {
   int64_t gpuFreeBytes = 0;
   /// The result of `compileKnownAnswers`, to embed beside the PTX. The caller caches it.
   std::string_view knownAnswers = {};
+  /// Keeps the code of whole libraries and of single kernels. It changes no byte of the result.
+  CodeCache *cache = nullptr;
+  /// It is called when planning begins, and then as the counts change, by one thread at a time. If
+  /// the cache has the whole library's code, it is never called.
+  std::function<void(const Progress &)> onProgress = nullptr;
 };
 
 struct Artifact {
@@ -65,11 +79,17 @@ llvm::Expected<Artifact> compile(mlir::ModuleOp graph, const schema::ProgramT &p
 /// `targets` must have one architecture and distinct names. The runtime takes the first it can run.
 llvm::Expected<Artifact> compileVariants(mlir::ModuleOp graph, const schema::ProgramT &program,
                                          llvm::ArrayRef<schedule::Target> targets,
-                                         const std::optional<cuda::GpuTarget> &gpuTarget = {},
-                                         schema::Kernels kernels = schema::Kernels::Voltaic,
-                                         std::string_view knownAnswers = {});
+                                         const std::optional<cuda::GpuTarget> &gpuTarget = {});
 
-/// The manifest that `compile` would embed, without its launches. This generates no machine code.
+/// The cache's key for the code of a library. It leaves out what only the manifest holds, such as
+/// the source text, its lines, the seed, the length of training and a constant rate.
+llvm::Expected<std::string> libraryKey(mlir::ModuleOp graph, const schema::ProgramT &program,
+                                       const Options &options);
+
+/// Names the architecture and this machine's NVRTC, for the cache's keys. It is empty for 0.
+llvm::Expected<std::string> identifyNvrtc(int architecture);
+
+/// The manifest that `compile` would embed, less its hashes and launches. This generates no code.
 llvm::Expected<schema::ManifestT> describe(mlir::ModuleOp graph, const schema::ProgramT &program,
                                            const Options &options);
 

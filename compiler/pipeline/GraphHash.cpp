@@ -3,11 +3,10 @@
 #include "compiler/ir/DType.h"
 #include "compiler/ir/Entries.h"
 #include "compiler/ir/Scan.h"
+#include "runtime/support/Sha256.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <llvm/Support/Endian.h>
-#include <llvm/Support/SHA256.h>
 #include <mlir/Support/DebugStringHelper.h>
 
 using namespace mlir;
@@ -33,9 +32,8 @@ public:
     addText("entry");
     addAnnotations(entry);
     addNumbers(key.kind, key.length, key.form, key.rows, entry.getNumArguments());
-    const std::optional<vt::Cause> obstacle = vt::causeOf(entry, vt::kPaddingObstacleAttr);
-    addNumbers(obstacle.has_value());
-    addText(obstacle && isForLibrary ? obstacle->describe() : "");
+    addNumbers(entry->hasAttr(vt::kPaddingObstacleAttr));
+    addText("");
     for (unsigned index : llvm::seq(entry.getNumArguments()))
       addPort(entry.getArgAttrDict(index));
     SmallVector<Value> results;
@@ -47,17 +45,17 @@ public:
     addBlock(entry.front(), results);
   }
 
-  std::string finish() { return llvm::toHex(sha.final(), /*LowerCase=*/true); }
+  std::string finish() { return sha.finishAsHex(); }
 
 private:
   void addNumbers(auto... numbers) {
     const std::array all{llvm::support::little64_t(static_cast<int64_t>(numbers))...};
-    sha.update(StringRef(reinterpret_cast<const char *>(all.data()), sizeof all));
+    sha.add(all.data(), sizeof all);
   }
 
   void addText(StringRef text) {
     addNumbers(text.size());
-    sha.update(text);
+    sha.add(text.data(), text.size());
   }
 
   void addType(Type type) {
@@ -70,7 +68,8 @@ private:
     auto port = attributes ? attributes.getAs<vt::PortAttr>(vt::kPortAttr) : nullptr;
     auto state = attributes ? attributes.getAs<StringAttr>(vt::kStateAttr) : nullptr;
     addNumbers(port ? static_cast<int>(port.getRole()) : -1);
-    addText(port ? port.getName() : state ? state.getValue() : "");
+    if (!port || !schema::isCheck(port.getRole()))
+      addText(port ? port.getName() : state ? state.getValue() : "");
   }
 
   void addIndex(AffineExpr index) {
@@ -115,8 +114,25 @@ private:
   /// Attributes such as `vt.vmap` change no bit, but they do change the code that is generated.
   void addAnnotations(Operation *op) {
     if (isForLibrary)
-      for (NamedAttribute annotation : op->getDiscardableAttrs())
-        addText(annotation.getName().str() + debugString(annotation.getValue()));
+      for (NamedAttribute annotation : op->getDiscardableAttrs()) {
+        addText(annotation.getName());
+        addAnnotation(annotation.getValue());
+      }
+  }
+
+  void addAnnotation(Attribute annotation) {
+    llvm::TypeSwitch<Attribute>(annotation)
+        .Case([&](ArrayAttr list) {
+          addNumbers(list.size());
+          for (Attribute item : list)
+            addAnnotation(item);
+        })
+        .Case([&](vt::CauseAttr cause) { addText(cause.getHow()); })
+        // Its place only tells it from the other axes.
+        .Case([&](vt::MappedAxisAttr axis) {
+          addNumbers(axis.getCount(), axes.try_emplace(axis, axes.size()).first->second);
+        })
+        .Default([&](Attribute other) { addText(debugString(other)); });
   }
 
   void define(ValueRange values) {
@@ -135,16 +151,22 @@ private:
 
   /// The order of the ops counts, since gradients are added up in it.
   void addBlock(Block &block, ValueRange results) {
-    SmallVector<Operation *> live = vt::findProducers(results, [](Value) { return false; });
+    SmallVector<Operation *> ops =
+        isForLibrary
+            ? llvm::to_vector_of<Operation *>(llvm::make_pointer_range(block.without_terminator()))
+            : vt::findProducers(results, [](Value) { return false; });
     define(block.getArguments());
-    addNumbers(live.size());
-    for (Operation *op : live) {
+    addNumbers(ops.size());
+    for (Operation *op : ops) {
       addText(op->getName().stripDialect());
       use(op->getOperands());
       addAnnotations(op);
       if (auto inherent = cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute()))
-        for (NamedAttribute attribute : inherent)
+        for (NamedAttribute attribute : inherent) {
+          if (isForLibrary)
+            addText(attribute.getName());
           addAttribute(attribute.getValue());
+        }
       for (Region &body : op->getRegions())
         addBlock(body.front(), body.front().getTerminator()->getOperands());
       define(op->getResults());
@@ -153,8 +175,9 @@ private:
   }
 
   bool isForLibrary;
-  llvm::SHA256 sha;
+  rt::Sha256 sha;
   DenseMap<Value, int64_t> numbers;
+  DenseMap<Attribute, int64_t> axes;
 };
 
 } // namespace

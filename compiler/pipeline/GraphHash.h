@@ -13,7 +13,8 @@ enum class HashScope {
   Bits,
   /// The same without the entries for short batches, which exist only where the data has such.
   BitsOfFullBatches,
-  /// Also the checks, the messages and what is embedded, so that no stale library is taken.
+  /// All that decides the code: also the checks, what is embedded and the ops that nothing needs.
+  /// The places and messages that `Places` fills in are left out.
   Library,
 };
 

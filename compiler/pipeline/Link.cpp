@@ -1,5 +1,6 @@
 #include "compiler/pipeline/Link.h"
 
+#include "compiler/pipeline/Manifest.h"
 #include "compiler/target/cpu/Emit.h"
 #include "compiler/target/cpu/Machine.h"
 #include "runtime/abi/ManifestSection.h"
@@ -8,6 +9,7 @@
 #include <lld/Common/Driver.h>
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Support/Endian.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -52,8 +54,7 @@ llvm::Constant *addEntryTable(llvm::Module &module, llvm::ArrayRef<schedule::Tar
   return addConstant(module, "entries", llvm::ConstantArray::get(table, entries));
 }
 
-} // namespace
-
+/// An object file that defines the query symbol and the `voltaic_library_v1_t` behind it.
 std::string buildLibraryObject(llvm::ArrayRef<schedule::Target> variants, size_t entryCount,
                                llvm::StringRef manifest) {
   llvm::LLVMContext context;
@@ -75,20 +76,55 @@ std::string buildLibraryObject(llvm::ArrayRef<schedule::Target> variants, size_t
   return cpu::generateCode(module, baseline, cpu::Output::Object);
 }
 
-llvm::Expected<std::string> linkSharedObject(llvm::ArrayRef<std::string> objects) {
+} // namespace
+
+UnlinkedCode::UnlinkedCode(schema::ManifestT manifest, llvm::ArrayRef<std::string> objects)
+    : manifest(std::move(manifest)) {
+  std::vector<llvm::NewArchiveMember> members;
+  for (const std::string &object : objects)
+    members.emplace_back(llvm::MemoryBufferRef(object, "part.o"));
+  archive = llvm::cantFail(llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NoSymtab,
+                                                      llvm::object::Archive::K_GNU,
+                                                      /*Deterministic=*/true, /*Thin=*/false))
+                ->getBuffer();
+}
+
+/// The manifest comes first, where it is aligned, and the archive's size last.
+std::string UnlinkedCode::pack() const {
+  char size[sizeof(uint64_t)];
+  llvm::support::endian::write64le(size, archive.size());
+  return serialize(manifest).append(archive).append(size, sizeof size);
+}
+
+UnlinkedCode::UnlinkedCode(llvm::StringRef packed) {
+  packed = packed.drop_back(sizeof(uint64_t));
+  archive = packed.take_back(llvm::support::endian::read64le(packed.end()));
+  schema::GetManifest(packed.data())->UnPackTo(&manifest);
+}
+
+llvm::Expected<std::string> linkLibrary(const UnlinkedCode &code,
+                                        llvm::ArrayRef<schedule::Target> variants) {
+  const std::string table =
+      buildLibraryObject(variants, code.manifest.entries.size(), serialize(code.manifest));
   llvm::SmallString<128> folder;
   if (std::error_code error = llvm::sys::fs::createUniqueDirectory("voltaic", folder))
     return llvm::createStringError("cannot make a temporary folder to link in: " + error.message());
   llvm::scope_exit cleanUp([&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
 
   std::string output = (folder + "/artifact.so").str();
-  std::vector<std::string> arguments{
-      "ld.lld", "-shared", "--no-undefined", "--threads=1", "--eh-frame-hdr", "-znoexecstack",
-      "-o",     output};
-  for (const std::string &object : objects) {
-    arguments.push_back((folder + "/" + llvm::Twine(arguments.size()) + ".o").str());
+  std::vector<std::string> arguments{"ld.lld",
+                                     "-shared",
+                                     "--no-undefined",
+                                     "--threads=1",
+                                     "--eh-frame-hdr",
+                                     "-znoexecstack",
+                                     "--whole-archive",
+                                     "-o",
+                                     output};
+  for (const auto &[name, bytes] : {std::pair("/table.o", &table), {"/code.a", &code.archive}}) {
+    arguments.push_back((folder + name).str());
     if (llvm::Error error = llvm::writeToOutput(arguments.back(), [&](llvm::raw_ostream &file) {
-          file << object;
+          file << *bytes;
           return llvm::Error::success();
         }))
       return std::move(error);

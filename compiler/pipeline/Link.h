@@ -2,17 +2,26 @@
 #pragma once
 
 #include "compiler/schedule/Target.h"
+#include "schema/manifest_generated.h"
 
 #include <llvm/ADT/ArrayRef.h>
 #include <llvm/Support/Error.h>
 
 namespace voltaic::pipeline {
 
-/// An object file that defines the query symbol and the `voltaic_library_v1_t` behind it.
-std::string buildLibraryObject(llvm::ArrayRef<schedule::Target> variants, size_t entryCount,
-                               llvm::StringRef manifest);
+struct UnlinkedCode {
+  UnlinkedCode(schema::ManifestT manifest, llvm::ArrayRef<std::string> objects);
+  /// These convert from and to the bytes that a cache keeps.
+  explicit UnlinkedCode(llvm::StringRef packed);
+  std::string pack() const;
 
-/// Links with LLD, in this process.
-llvm::Expected<std::string> linkSharedObject(llvm::ArrayRef<std::string> objects);
+  schema::ManifestT manifest;
+  /// The object files of all the variants.
+  std::string archive;
+};
+
+/// Links with LLD, in this process, and returns the shared object.
+llvm::Expected<std::string> linkLibrary(const UnlinkedCode &code,
+                                        llvm::ArrayRef<schedule::Target> variants);
 
 } // namespace voltaic::pipeline

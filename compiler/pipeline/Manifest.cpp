@@ -83,6 +83,15 @@ void completeEntryPoints(ModuleOp module) {
   }
 }
 
+void describeState(ModuleOp module, schema::ManifestT &manifest) {
+  for (vt::StateOp state : module.getOps<vt::StateOp>()) {
+    auto &tensor = *manifest.state.emplace_back(std::make_unique<schema::StateTensorT>());
+    tensor.name = state.getName().str();
+    tensor.kind = kindOf(state);
+    describeTensor(state.getType(), tensor);
+  }
+}
+
 void describeInterface(ModuleOp planned, schema::ManifestT &manifest) {
   DenseMap<StringAttr, uint32_t> imports, exports;
   for (func::FuncOp function : planned.getOps<func::FuncOp>()) {
@@ -103,13 +112,10 @@ void describeInterface(ModuleOp planned, schema::ManifestT &manifest) {
     if (auto rows = function->getAttrOfType<IntegerAttr>(vt::kRowsInShardAttr))
       entry.rows_in_shard = rows.getInt();
   }
-  for (vt::StateOp state : planned.getOps<vt::StateOp>()) {
-    auto &tensor = *manifest.state.emplace_back(std::make_unique<schema::StateTensorT>());
-    tensor.name = state.getName().str();
-    tensor.kind = kindOf(state);
-    describeTensor(state.getType(), tensor);
-    tensor.import_entry = imports.at(state.getNameAttr());
-    tensor.export_entry = exports.at(state.getNameAttr());
+  describeState(planned, manifest);
+  for (auto [state, tensor] : llvm::zip(planned.getOps<vt::StateOp>(), manifest.state)) {
+    tensor->import_entry = imports.at(state.getNameAttr());
+    tensor->export_entry = exports.at(state.getNameAttr());
   }
 }
 

@@ -14,6 +14,9 @@ schema::PortT describePort(mlir::Type type, vt::PortAttr attribute);
 /// entry point for each state tensor.
 void completeEntryPoints(mlir::ModuleOp module);
 
+/// Lists the state's tensors, without their entries. No pass changes that list.
+void describeState(mlir::ModuleOp module, schema::ManifestT &manifest);
+
 /// Fills in the entries and the state of a planned module.
 void describeInterface(mlir::ModuleOp planned, schema::ManifestT &manifest);
 

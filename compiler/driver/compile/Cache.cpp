@@ -4,17 +4,19 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/Support/CachePruning.h>
+#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
-#include <llvm/Support/xxhash.h>
+
+#include <atomic>
 
 namespace voltaic::driver {
 namespace {
 
 namespace fs = std::filesystem;
+using pipeline::digest;
 
 /// An entry is its content followed by its digest. Its name covers the compiler's own bytes, so
 /// this format needs no version.
@@ -30,49 +32,77 @@ std::string digestOfCompiler() {
 
 /// Returns an empty path if the user has no cache folder.
 fs::path entryFor(const std::string &key) {
+  static const std::string compiler = digestOfCompiler();
   llvm::SmallString<128> folder;
   if (!llvm::sys::path::cache_directory(folder))
     return {};
   // `pruneCache` touches only files with this prefix.
-  return fs::path(folder.c_str()) / "voltaic" / "compiled" / ("llvmcache-" + key);
+  return fs::path(folder.c_str()) / "voltaic" / "compiled" /
+         ("llvmcache-" + digest(fmt::format("{} {} {}", compiler, LLVM_VERSION_STRING, key)));
 }
 
-std::optional<std::string> readEntry(const fs::path &entry) {
-  auto buffer = llvm::MemoryBuffer::getFile(entry.string());
-  if (!buffer || (*buffer)->getBufferSize() < kDigestLength)
-    return std::nullopt;
-  const llvm::StringRef content = (*buffer)->getBuffer().drop_back(kDigestLength);
-  if (!(*buffer)->getBuffer().ends_with(digest(content)))
-    return std::nullopt;
-  return content.str();
-}
-
+/// Each writer has a draft of its own. Nothing is synced, since the digest shows a lost write.
 void writeEntry(const fs::path &entry, const std::string &content) {
+  fs::create_directories(entry.parent_path());
+  llvm::SmallString<16> suffix;
+  llvm::sys::fs::createUniquePath(".%%%%%%%%%%%%", suffix, /*MakeAbsolute=*/false);
+  const fs::path draft = fs::path(entry).concat(suffix.c_str());
   try {
-    fs::create_directories(entry.parent_path());
-    rt::writeFile(entry, content + digest(content));
-    // The default policy drops the entries that have not been used for a week.
-    llvm::pruneCache(entry.parent_path().string(), {});
-  } catch (const std::runtime_error &error) {
-    rt::warn(fmt::format("the compiled model cannot be cached: {}", error.what()));
+    rt::File file(draft, "wbe");
+    file.write(content);
+    file.write(digest(content));
+    file.flush();
+    fs::rename(draft, entry);
+  } catch (const std::runtime_error &) {
+    std::ignore = llvm::sys::fs::remove(draft.string());
+    throw;
   }
 }
 
+class UserCache : public pipeline::CodeCache {
+public:
+  std::optional<std::string> find(const std::string &key) override {
+    auto buffer = llvm::MemoryBuffer::getFile(entryFor(key).string(), /*IsText=*/false,
+                                              /*RequiresNullTerminator=*/false,
+                                              /*IsVolatile=*/true);
+    if (!buffer || (*buffer)->getBufferSize() < kDigestLength)
+      return std::nullopt;
+    const llvm::StringRef content = (*buffer)->getBuffer().drop_back(kDigestLength);
+    if (!(*buffer)->getBuffer().ends_with(digest(content)))
+      return std::nullopt;
+    return content.str();
+  }
+
+  void keep(const std::string &key, const std::string &content) override {
+    const fs::path entry = entryFor(key);
+    try {
+      // The default policy drops the entries that have not been used for a week. Pruning comes
+      // first, since it may be what makes room.
+      if (!hasPruned.exchange(true))
+        llvm::pruneCache(entry.parent_path().string(), {});
+      writeEntry(entry, content);
+    } catch (const std::runtime_error &error) {
+      if (!hasWarned.exchange(true))
+        rt::warn(fmt::format("the compiled model cannot be cached: {}", error.what()));
+    }
+  }
+
+private:
+  std::atomic<bool> hasPruned = false, hasWarned = false;
+};
+
 } // namespace
 
-std::string digest(llvm::StringRef bytes) {
-  const llvm::XXH128_hash_t hash = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(bytes));
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+pipeline::CodeCache &userCache() {
+  static UserCache cache;
+  return cache;
 }
 
 std::string cached(const std::string &key, llvm::function_ref<std::string()> make) {
-  static const std::string compiler = digestOfCompiler();
-  const fs::path entry =
-      entryFor(digest(fmt::format("{} {} {}", compiler, LLVM_VERSION_STRING, key)));
-  if (std::optional<std::string> content = readEntry(entry))
+  if (std::optional<std::string> content = userCache().find(key))
     return std::move(*content);
   std::string content = make();
-  writeEntry(entry, content);
+  userCache().keep(key, content);
   return content;
 }
 

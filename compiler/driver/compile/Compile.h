@@ -23,16 +23,18 @@ struct TargetOptions {
 pipeline::Options pipelineOptions(const LoweredProgram &lowered, const TargetOptions &options,
                                   int cudaArchitecture, const Log &log);
 
-/// Returns the cache key of a library, which changes with anything that would change its bytes.
-std::string libraryKey(const LoweredProgram &lowered, const pipeline::Options &options);
+/// Compiles through the cache. A terminal shows the progress meanwhile, and keeps nothing of it.
+pipeline::Artifact compileLibrary(mlir::ModuleOp graph, const schema::ProgramT &program,
+                                  pipeline::Options options, const Log &log);
 
 /// Compiles again under a memory budget if the first plan does not fit in the GPU's free memory.
 rt::Artifact compileToRun(const LoweredProgram &lowered, const TargetOptions &options = {},
                           const Placement &placement = {}, const Log &log = {.quiet = true});
 
-/// Runs the graph passes to describe a program, without generating code.
+/// Returns a manifest that lists only the state, which is all that weights are matched against.
 schema::ManifestT manifestOf(const LoweredProgram &lowered);
-/// As `manifestOf`, with the plan for the default GPU unless the program's `device` is the CPU.
+/// Runs the graph passes to describe a program, without generating code. It includes the plan for
+/// the default GPU unless the program's `device` is the CPU.
 schema::ManifestT manifestForDeviceOf(const LoweredProgram &lowered);
 
 } // namespace voltaic::driver

@@ -13,16 +13,11 @@ schema::Device deviceOf(const LoweredProgram &lowered) {
   return lowered.program.training ? lowered.program.training->device : schema::Device::Cpu;
 }
 
-std::string gpuKeyOf(int architecture) {
-  // The PTX of an empty source names the architecture, and NVRTC's version and build.
-  return architecture == 0 ? "" : orThrow(cuda::compileToPtx("", architecture)).text;
-}
-
 std::string_view cachedKnownAnswers(int architecture) {
   static std::map<int, std::string> programs;
   std::string &program = programs[architecture];
   if (program.empty())
-    program = cached("known answers " + gpuKeyOf(architecture),
+    program = cached("known answers " + orThrow(pipeline::identifyNvrtc(architecture)),
                      [&] { return orThrow(pipeline::compileKnownAnswers(architecture)); });
   return program;
 }

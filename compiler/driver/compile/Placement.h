@@ -30,9 +30,6 @@ int nativeArchitecture();
 /// Returns the compute capability that `name` stands for: `sm_89`, or `native` for this machine's.
 int parseArchitecture(const std::string &name);
 
-/// Identifies the architecture and this machine's NVRTC, for cache keys. It is empty for 0.
-std::string gpuKeyOf(int architecture);
-
 /// Returns the known-answer program for that architecture, as this machine's NVRTC compiles it.
 std::string_view cachedKnownAnswers(int architecture);
 

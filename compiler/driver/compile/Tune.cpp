@@ -51,7 +51,7 @@ private:
   rt::Artifact compile(Tactics tactics) {
     target.tactics = std::move(tactics);
     return rt::Artifact::fromBytes(
-        orThrow(pipeline::compile(*lowered.graph, lowered.program, target)).sharedObject,
+        compileLibrary(*lowered.graph, lowered.program, target, log).sharedObject,
         lowered.program.source_name);
   }
 

@@ -87,7 +87,7 @@ int impliedArchitecture(const LoweredProgram &lowered) {
 }
 
 void writeLibrary(const LoweredProgram &lowered, const schema::ProgramT &program,
-                  const pipeline::Options &target, const fs::path &library) {
+                  const pipeline::Options &target, const fs::path &library, const Log &log) {
   const fs::path header = fs::path(library).replace_extension(".h");
   if (header == library || (fs::exists(library) && !fs::is_regular_file(library)))
     rt::fail<rt::UsageError>("`-o {}` must name the library's file, such as `model.so`",
@@ -97,7 +97,7 @@ void writeLibrary(const LoweredProgram &lowered, const schema::ProgramT &program
              "choose another name with `-o`",
              header.string());
 
-  const pipeline::Artifact built = orThrow(pipeline::compile(*lowered.graph, program, target));
+  const pipeline::Artifact built = compileLibrary(*lowered.graph, program, target, log);
   // Both are written before either appears, so that a failure leaves the old pair.
   rt::AtomicFile libraryFile(library);
   rt::AtomicFile headerFile(header);
@@ -127,7 +127,7 @@ std::string_view machineOf(std::string_view file) {
 
 /// Writes an executable that holds the runtime and `program`. It first refuses what needs a plugin.
 void writeTrainer(mlir::ModuleOp graph, const schema::ProgramT &program,
-                  const pipeline::Options &target, const fs::path &output) {
+                  const pipeline::Options &target, const fs::path &output, const Log &log) {
   if (fs::exists(output) && !fs::is_regular_file(output))
     rt::fail<rt::UsageError>("{} is no file, and is in the way of the program; name that with `-o`",
                              output.string());
@@ -139,7 +139,7 @@ void writeTrainer(mlir::ModuleOp graph, const schema::ProgramT &program,
   if (program.ranks > 1)
     rt::fail<rt::UsageError>("`--exe` cannot hold MPI; for `--ranks`, compile a library");
   std::string trainer = readBareTrainer();
-  const std::string library = orThrow(pipeline::compile(graph, program, target)).sharedObject;
+  const std::string library = compileLibrary(graph, program, target, log).sharedObject;
   if (machineOf(library) != machineOf(trainer))
     rt::fail<rt::UsageError>("`--exe` copies this machine's runtime, so it cannot be for `{}`; "
                              "compile a library, and use `voltaic-rt` there",
@@ -223,9 +223,9 @@ std::string writePackage(CompilationUnit &unit, const PackageOptions &options, c
   if (!options.weights.empty())
     program.embedded->file = options.weights.filename();
   if (options.makesProgram)
-    writeTrainer(*lowered.graph, program, target, output);
+    writeTrainer(*lowered.graph, program, target, output, log);
   else
-    writeLibrary(lowered, program, target, output);
+    writeLibrary(lowered, program, target, output, log);
   return "";
 }
 

@@ -3,8 +3,6 @@
 #include "runtime/abi/DType.h"
 
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Bitcode/BitcodeReader.h>
-#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -12,11 +10,10 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/StandardInstrumentations.h>
 #include <llvm/Support/TargetSelect.h>
-#include <llvm/Support/ThreadPool.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
-#include <llvm/Transforms/Utils/SplitModule.h>
 
+#include <map>
 #include <mutex>
 
 namespace voltaic::cpu {
@@ -48,6 +45,17 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const schedule::Target &targe
     features += ",+prfchw";
   return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
       triple, triple.isX86() ? "x86-64" : "generic", features, options, llvm::Reloc::PIC_));
+}
+
+/// Setting up a machine takes as long as compiling a small kernel, and one serves only one thread.
+llvm::TargetMachine &machineFor(const schedule::Target &target) {
+  thread_local std::map<std::pair<std::string, std::vector<std::string>>,
+                        std::unique_ptr<llvm::TargetMachine>>
+      machines;
+  std::unique_ptr<llvm::TargetMachine> &machine = machines[{target.triple, target.features}];
+  if (!machine)
+    machine = createMachine(target);
+  return *machine;
 }
 
 // The kernels arrive tiled, vectorised and unrolled, so they only need tidying. No pass here can
@@ -93,7 +101,7 @@ bool runsHere(const schedule::Target &target) {
 } // namespace
 
 std::string generateCode(llvm::Module &module, const schedule::Target &target, Output output) {
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
+  llvm::TargetMachine *machine = &machineFor(target);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   std::string vectorBits = std::to_string(8 * schema::sizeOf(schema::DType::F32) * target.lanes);
@@ -122,36 +130,6 @@ std::string generateCode(llvm::Module &module, const schedule::Target &target, O
     passes.run(module);
   }
   return std::string(bytes);
-}
-
-std::vector<std::string> generateObjects(llvm::Module &module, const schedule::Target &target) {
-  // The split depends on the module alone, so that every machine writes the same bytes.
-  constexpr unsigned kInstructionsInPart = 8000;
-  constexpr unsigned kMaxParts = 16;
-  unsigned count = std::min(module.getInstructionCount() / kInstructionsInPart + 1, kMaxParts);
-  if (count == 1)
-    return {generateCode(module, target, Output::Object)};
-  // Splitting exposes local symbols to the linker, so they must differ from other variants'.
-  for (llvm::GlobalValue &symbol : module.global_values())
-    if (symbol.hasLocalLinkage())
-      symbol.setName(target.name + "." + symbol.getName());
-
-  std::vector<std::string> parts;
-  parts.reserve(count);
-  llvm::DefaultThreadPool pool;
-  auto start = [&](std::unique_ptr<llvm::Module> part) {
-    // An LLVM context serves one thread, so each part moves to a context of its own as bitcode.
-    llvm::raw_string_ostream stream(parts.emplace_back());
-    llvm::WriteBitcodeToFile(*part, stream);
-    pool.async([&bytes = parts.back(), &target] {
-      llvm::LLVMContext context;
-      auto own = llvm::cantFail(llvm::parseBitcodeFile({bytes, "voltaic"}, context));
-      bytes = generateCode(*own, target, Output::Object);
-    });
-  };
-  llvm::SplitModule(module, count, start, /*PreserveLocals=*/false, /*RoundRobin=*/true);
-  pool.wait();
-  return parts;
 }
 
 llvm::Expected<std::vector<schedule::Target>> selectTargets(llvm::StringRef name) {

@@ -18,8 +18,6 @@ enum class Output { LlvmIr, Assembly, Object };
 
 /// Optimises `module` in place and compiles it. Safe to call from several threads at once.
 std::string generateCode(llvm::Module &module, const schedule::Target &target, Output output);
-/// Compiles the module on all cores, into several object files.
-std::vector<std::string> generateObjects(llvm::Module &module, const schedule::Target &target);
 
 /// The variants that a `--cpu-target` stands for, best first.
 llvm::Expected<std::vector<schedule::Target>> selectTargets(llvm::StringRef name);

@@ -11,20 +11,27 @@ namespace {
 
 using Cache = Workspace;
 
-TEST_F(Cache, AProgramHasTheSameKeyEveryTime) {
-  EXPECT_EQ(libraryKey(evaluated(kDeclarations + kTrain).select(""), {}),
-            libraryKey(evaluated(kDeclarations + kTrain).select(""), {}));
+std::string libraryKeyOf(const LoweredProgram &lowered, const pipeline::Options &target = {}) {
+  return orThrow(pipeline::libraryKey(*lowered.graph, lowered.program, target));
+}
+
+TEST_F(Cache, TheKeyLeavesOutWhatOnlyTheManifestHolds) {
+  const std::string key = libraryKeyOf(evaluated(kDeclarations + kTrain).select(""));
+  EXPECT_EQ(libraryKeyOf(evaluated("# A comment.\n" + kDeclarations + kTrain).select("")), key);
+  const frontend::Options others{.overrides = {{"train.steps", "9"}, {"train.lr", "0.3"}},
+                                 .seed = 7};
+  EXPECT_EQ(libraryKeyOf(evaluated(kDeclarations + kTrain, others).select("")), key);
 }
 
 TEST_F(Cache, TheKeyCoversAllThatDecidesTheLibrary) {
   std::set<std::string> keys;
   const auto isNew = [&](const frontend::Options &options, const pipeline::Options &target) {
-    return keys.insert(libraryKey(evaluated(kDeclarations + kTrain, options).select(""), target))
+    return keys.insert(libraryKeyOf(evaluated(kDeclarations + kTrain, options).select(""), target))
         .second;
   };
   EXPECT_TRUE(isNew({}, {}));
   EXPECT_TRUE(isNew({.overrides = {{"net.layers", "2 3 1"}}}, {}));
-  EXPECT_TRUE(isNew({.seed = 7}, {}));
+  EXPECT_TRUE(isNew({.overrides = {{"train.early_stopping", "3"}}}, {}));
   EXPECT_TRUE(isNew({.memory = 1 << 20}, {}));
   EXPECT_TRUE(isNew({}, {.cpuTarget = "x86-64-v3"}));
   EXPECT_TRUE(isNew({}, {.kernels = schema::Kernels::OneDnn}));
@@ -42,7 +49,7 @@ TEST_F(Cache, TheKeyCoversEmbeddedStatistics) {
     input.mean = {mean};
     input.deviation = {2};
     sparse::embedStatistics(predict, preprocessing);
-    return libraryKey(lowered, {});
+    return libraryKeyOf(lowered);
   };
   EXPECT_EQ(keyWith(1), keyWith(1));
   EXPECT_NE(keyWith(1), keyWith(3));

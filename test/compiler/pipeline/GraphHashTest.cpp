@@ -53,9 +53,9 @@ TEST(GraphHash, SeesWhatCanChangeTheBits) {
   EXPECT_NE(hashAfterEdit("entry<train>", "entry<evaluate>"), kStoredHash);
 }
 
-TEST(GraphHash, ALibraryIsAlsoToldApartByItsChecksAndAnnotations) {
+TEST(GraphHash, ALibraryIsAlsoToldApartByItsChecksAndAnnotationsButNotItsMessages) {
   constexpr auto kScope = pipeline::HashScope::Library;
-  EXPECT_NE(hashAfterEdit("too far", "another message", kScope), hashAfterEdit("", "", kScope));
+  EXPECT_EQ(hashAfterEdit("too far", "another message", kScope), hashAfterEdit("", "", kScope));
   EXPECT_NE(hashAfterEdit("dense<0> ", "dense<1> ", kScope), hashAfterEdit("", "", kScope));
   EXPECT_NE(hashAfterEdit("{vt.entry", "{vt.rows_alike, vt.entry", kScope),
             hashAfterEdit("", "", kScope));
