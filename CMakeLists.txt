@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Voltaic VERSION 0.2.0 LANGUAGES C CXX)
+project(Voltaic VERSION 0.3.0 LANGUAGES C CXX)
 
 option(VOLTAIC_COMPILER "Build the compiler, which needs LLVM and MLIR" ON)
 option(VOLTAIC_TESTS "Build the test suites" ON)

@@ -14,7 +14,7 @@ extern "C" {
 /* Changes when this header or manifest.fbs changes incompatibly. */
 #define VOLTAIC_ABI_VERSION 2
 /* Changes when the same program and seed would give other bits. See docs/numerics.md. */
-#define VOLTAIC_NUMERICS_VERSION 1
+#define VOLTAIC_NUMERICS_VERSION 2
 /* The alignment of `state`, `arena` and each worker's `scratch`. */
 #define VOLTAIC_ALIGNMENT 64
 #define VOLTAIC_QUERY_SYMBOL "voltaic_query"

@@ -17,8 +17,9 @@ namespace fs = std::filesystem;
 constexpr const char *kStepsPerEpoch = "steps per epoch";
 
 void requireSameCode(const fs::path &file, const schema::CheckpointT &index,
-                     const schema::ManifestT &manifest) {
-  const rt::Identity own = rt::identityOfCode(manifest);
+                     const rt::Artifact &artifact) {
+  const schema::ManifestT &manifest = artifact.manifest();
+  const rt::Identity own = rt::identityOfCode(artifact);
   rt::Identity saved{rt::identityOf(index).facts, {}};
   std::erase_if(saved.facts, [&](const auto &fact) {
     return own.valueOf(fact.first).empty() && fact.first != rt::Identity::kKernels;
@@ -111,7 +112,7 @@ void State::save(const fs::path &checkpoint) {
   prepareOptimizer();
   rt::Device &source = device();
 
-  rt::Identity identity = rt::identityOfCode(manifest);
+  rt::Identity identity = rt::identityOfCode(engine->artifact());
   identity.facts.emplace_back("seed", fmt::to_string(train.seed));
   identity.facts.emplace_back(kStepsPerEpoch, fmt::to_string(train.stepsPerEpoch));
   if (engine->reads(schema::Role::LearningRate))
@@ -127,7 +128,7 @@ void State::restore(const fs::path &checkpoint) {
     rt::fail("{} is not a checkpoint; if it holds weights, a new state can start from them",
              checkpoint.string());
   const schema::CheckpointT index = rt::readCheckpointIndex(checkpoint);
-  requireSameCode(checkpoint, index, manifest);
+  requireSameCode(checkpoint, index, engine->artifact());
 
   const rt::Identity identity = rt::identityOf(index);
   int64_t seed = -1;

@@ -126,7 +126,7 @@ typedef struct voltaic_state_info_t {
 
 /* The loaded library's VOLTAIC_API_MINOR. */
 int voltaic_api_minor(void);
-/* Voltaic's release, such as `0.2.0`. */
+/* Voltaic's release, such as `0.3.0`. */
 const char *voltaic_version(void);
 /* The message of this thread's latest failure, valid until its next. Never null. */
 const char *voltaic_error(void);

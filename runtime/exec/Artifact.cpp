@@ -69,7 +69,8 @@ void checkVersions(ArtifactVersions versions, const std::string &name) {
            name, what, found, expected, VOLTAIC_VERSION);
   };
   require("ABI", versions.abi, schema::kOldestAbiVersion, VOLTAIC_ABI_VERSION);
-  require("numerics", versions.numerics, VOLTAIC_NUMERICS_VERSION, VOLTAIC_NUMERICS_VERSION);
+  // A library holds its own arithmetic, and that of the runtime is the same in every version.
+  require("numerics", versions.numerics, 1, VOLTAIC_NUMERICS_VERSION);
 }
 
 /// A library loaded from a private copy, so that compiling again cannot disturb a running job.
@@ -181,6 +182,8 @@ Artifact Artifact::fromBytes(std::string_view bytes, const std::string &name,
 const std::string &Artifact::name() const { return library->name; }
 
 const schema::ManifestT &Artifact::manifest() const { return library->manifest; }
+
+uint32_t Artifact::numericsVersion() const { return library->table.numerics_version; }
 
 const schema::VariantT &Artifact::variant() const { return *manifest().variants[library->variant]; }
 

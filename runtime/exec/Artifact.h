@@ -24,6 +24,8 @@ public:
 
   const std::string &name() const;
   const schema::ManifestT &manifest() const;
+  /// The version of docs/numerics.md that the code was compiled for.
+  uint32_t numericsVersion() const;
   const schema::VariantT &variant() const;
   /// The number of processes that the artifact trains on.
   int64_t ranks() const { return manifest().program ? manifest().program->ranks : 1; }

@@ -1,6 +1,8 @@
 #include "runtime/runs/Identity.h"
 
+#include "runtime/abi/voltaic_abi.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
 
 #include <fmt/format.h>
 
@@ -61,6 +63,11 @@ std::vector<std::string> Identity::changesSince(const Identity &earlier) const {
   Changes changes = compare(earlier.facts, facts);
   if (hasModelOf(earlier))
     changes.erase(kModel);
+  // The known versions differ only in the graphs that they record, so the model's hash tells
+  // whether this program is affected. Nothing is known of a later version.
+  if (const auto numerics = parseNumber<uint32_t>(earlier.valueOf(kNumerics));
+      numerics && *numerics >= 1 && *numerics <= VOLTAIC_NUMERICS_VERSION)
+    changes.erase(kNumerics);
   if (earlier.valueOf(kDropLast).empty())
     changes.erase(kDropLast);
   if (changes.contains(kModel)) {

@@ -18,6 +18,8 @@ struct Identity {
   static constexpr const char *kModel = "compiled model";
   static constexpr const char *kData = "data";
   static constexpr const char *kStart = "starting weights";
+  /// The version of the numerics contract that the code was compiled for.
+  static constexpr const char *kNumerics = "numerics version";
   /// The number of the `train` statement, from 1, which decides the run's key.
   static constexpr const char *kStatement = "train statement";
   /// The library that computes contractions. This fact is absent with Voltaic's own kernels.

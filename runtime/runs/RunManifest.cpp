@@ -129,7 +129,7 @@ Json describeProcess(const Device &device) {
            {{"compiler", device.artifact().manifest().compiler_version},
             {"runtime", VOLTAIC_VERSION},
             {"abi", VOLTAIC_ABI_VERSION},
-            {"numerics", VOLTAIC_NUMERICS_VERSION}}},
+            {"numerics", device.artifact().numericsVersion()}}},
           {"host", describeHost(device)},
           {"git", describeGit()}};
 }

@@ -5,8 +5,9 @@
 
 namespace voltaic::rt {
 
-Identity identityOfCode(const schema::ManifestT &manifest) {
-  Identity identity{{{"numerics version", std::to_string(VOLTAIC_NUMERICS_VERSION)},
+Identity identityOfCode(const Artifact &artifact) {
+  const schema::ManifestT &manifest = artifact.manifest();
+  Identity identity{{{Identity::kNumerics, std::to_string(artifact.numericsVersion())},
                      {Identity::kModel, manifest.graph_hash}},
                     {},
                     manifest.compiler_version,

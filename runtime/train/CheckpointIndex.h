@@ -9,7 +9,7 @@
 namespace voltaic::rt {
 
 /// The part of a run's identity that depends on neither its data nor its settings.
-Identity identityOfCode(const schema::ManifestT &manifest);
+Identity identityOfCode(const Artifact &artifact);
 Identity identityOf(const schema::CheckpointT &index);
 
 /// Describes a checkpoint of the manifest's state at that step. `best` is early stopping's copy.

@@ -8,7 +8,7 @@ namespace {
 
 Identity identify(const Trainer &trainer, int trainIndex) {
   const schema::TrainingT &training = *trainer.program.training;
-  Identity identity = identityOfCode(trainer.device->artifact().manifest());
+  Identity identity = identityOfCode(trainer.device->artifact());
   const auto add = [&](const char *name, const auto &value) {
     identity.facts.emplace_back(name, fmt::to_string(value));
   };

@@ -25,7 +25,7 @@ from ._fit import Callback
 from ._model import Model
 from ._state import Metrics, State
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ArgumentError",
