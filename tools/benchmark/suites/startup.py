@@ -88,7 +88,7 @@ def measure_pretrained(rig: Rig, weights: Path) -> Iterator[Row]:
     script.write_text(f"# A new comment.\n{script.read_text()}")
     edits = ("--seed=7", "--set=train.steps=300", "--set=train.lr=3e-4")
     yield timed_row("`run`, with a new comment, seed, length and rate", until_first_step(*edits), 2)
-    yield timed_row("`run`, with one layer changed", until_first_step("--set=changed=15"))
+    yield timed_row("`run`, with one layer changed", until_first_step("--set=changed=1"))
 
 
 def measure(rig: Rig, names: list[str]) -> Iterator[Row]:
