@@ -5,6 +5,7 @@
 #include "compiler/driver/script/Queries.h"
 #include "compiler/ir/Entries.h"
 #include "compiler/schedule/Ports.h"
+#include "compiler/schedule/RowUpdates.h"
 #include "compiler/step/Training.h"
 #include "runtime/abi/Entries.h"
 #include "runtime/data/Buckets.h"
@@ -209,6 +210,7 @@ PlanExplanation explainPlan(CompilationUnit &unit, const ExplainOptions &options
     const std::string shown = shard ? shard.getName().str() : entry;
     PlanExplanation explanation{explain::explain(shard ? shard : function, plan.target),
                                 lowered.program.model, entry, variant, plan.strategies.at(shown)};
+    llvm::append_range(explanation.axes, schedule::describeTables(function));
     llvm::append_range(explanation.axes, explainRows(lowered, module));
     return explanation;
   };

@@ -1,5 +1,6 @@
 #include "compiler/explain/Explain.h"
 
+#include "compiler/ir/Tables.h"
 #include "compiler/schedule/Cost.h"
 #include "compiler/schedule/Liveness.h"
 #include "compiler/schedule/OneDnn.h"
@@ -221,7 +222,12 @@ private:
 
   Decision explainFusion(GroupOp group) const {
     std::string work = counted(operationsIn(group.getEpilogue()), "elementwise operation");
-    if (isCopy(group)) {
+    if (vt::addressesLists(group.getKind())) {
+      work = group.getKind() == GroupKind::Put ? "rows are written into their table"
+                                               : "one digit of a radix sort of ids";
+    } else if (vt::isSweep(group)) {
+      work += " on a whole table, skipped unless the step is the first or its scalars are unusual";
+    } else if (isCopy(group)) {
       work = "a copy of " + nameOf(group.getInputs().front());
     } else if (group.reduces()) {
       int64_t before = operationsIn(group.getPrologue());
@@ -307,7 +313,7 @@ private:
       if (vt::rankOf(result) == 0 || vt::yieldedAs(result))
         continue;
       std::string size = showBytes(bytesOf(result));
-      Operation *last = liveness.lastUseOf(result);
+      Operation *last = liveness.lastUseOf(schedule::aliasRootOf(result));
       if (arenaOffsetOf(result) == vt::kElsewhere)
         decisions.push_back({"memory", size + " written straight to its final place",
                              "all readers of what was there have run"});

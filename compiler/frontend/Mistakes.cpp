@@ -68,7 +68,8 @@ void requireFreeMetricName(const std::string &name) {
 void refuseRateAsArgument(const Function &function, const Arguments &arguments) {
   const bool isInLibrary = function.scope && !function.scope->parent;
   if (!isInLibrary || arguments.positional.empty() ||
-      !llvm::is_contained({"sgd", "adam", "adamw", "rmsprop", "adagrad", "lion"}, function.name))
+      !llvm::is_contained({"sgd", "adam", "adamw", "sparse_adam", "rmsprop", "adagrad", "lion"},
+                          function.name))
     return;
   // The usual rates lie between the usual values of `eps` and those of a momentum.
   const auto *number = arguments.positional.front().as<double>();

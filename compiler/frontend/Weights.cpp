@@ -3,6 +3,7 @@
 #include "compiler/frontend/Members.h"
 #include "compiler/frontend/Mistakes.h"
 #include "compiler/step/Dependence.h"
+#include "compiler/step/Lookups.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/IR/IRMapping.h>
@@ -158,6 +159,26 @@ Value globalNorm(Interpreter &in, Values x) {
   return wrap(trace->globalNorm(in.tape(), toTensor(in.tape(), x[0], DType::F32, "global_norm")));
 }
 
+Value lookedUp(Interpreter &in, Values x) {
+  Trace *trace = in.trace();
+  if (!trace || !trace->update)
+    throw Error("`looked_up` works only inside an optimizer's `update`");
+  const auto *tensor = x[0].as<Tensor>();
+  auto isGiven = [&](const step::NamedVariable &it) {
+    return it.variable->current == tensor->value;
+  };
+  if (!tensor || llvm::none_of(trace->update->parameters, isGiven))
+    throw Error("`looked_up` takes a weight that is being trained, but got {}", describe(x[0]))
+        .help("pass the `weight` of `update` as it is");
+  vt::GraphBuilder &b = in.tape().builder();
+  mlir::Value marks = step::markLookedUpRows(b, tensor->value, *trace->update->reached);
+  if (!marks)
+    return wrap(b.boolConstant(true));
+  vt::Shape shape(vt::rankOf(tensor->value), 1);
+  shape.front() = vt::shapeOf(marks).front();
+  return wrap(b.broadcast(marks, shape, 0));
+}
+
 Value record(Interpreter &in, Values x) {
   const std::string &name = toText(x[0], "the name of a record");
   requireFreeMetricName(name);
@@ -183,6 +204,7 @@ void addWeights(Scope &scope) {
   });
   add(scope, "call", {{"model"}, {"inputs"}, {"weights", Value{}}, {"training", Value{}}}, call);
   add(scope, "global_norm", {{"grad"}}, globalNorm);
+  add(scope, "looked_up", {{"weight"}}, lookedUp);
   add(scope, "record", {{"name"}, {"scalar"}}, record);
 }
 

@@ -67,6 +67,8 @@ constexpr std::array kAttributeRules{
     allow<UnitAttr, ConstantOp>(kPrunedAttr),
     allow<UnitAttr, GroupOp, ScanOp>(kRematerializedAttr),
     allow<DenseI64ArrayAttr, GroupOp, ReshapeOp>(kAlongAttr),
+    allow<FloatAttr, StateOp>(kInitialAttr),
+    allow<DictionaryAttr, FuncOp>(kTablesAttr),
     allow<IntegerAttr, ModuleOp>(kStateBytesAttr),
     allow<IntegerAttr, ModuleOp, FuncOp, ScanOp, RegionOp>(kArenaBytesAttr),
     allow<IntegerAttr, StateOp>(kOffsetAttr),

@@ -51,6 +51,10 @@ inline constexpr llvm::StringLiteral kPrunedAttr = "vt.pruned";
 inline constexpr llvm::StringLiteral kRematerializedAttr = "vt.rematerialized";
 /// On a group or a reshape in a `vt.region`: its own loop for each loop of the region.
 inline constexpr llvm::StringLiteral kAlongAttr = "vt.along";
+/// On optimizer state: the f32 that all its elements start as.
+inline constexpr llvm::StringLiteral kInitialAttr = "vt.initial";
+/// On a training step: for each table, the most rows that it updates, or why it updates them all.
+inline constexpr llvm::StringLiteral kTablesAttr = "vt.tables";
 /// The size of all the state, on the module.
 inline constexpr llvm::StringLiteral kStateBytesAttr = "vt.state_bytes";
 /// The size of the temporaries, on the module, on each function, scan and region.

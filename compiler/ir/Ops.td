@@ -303,6 +303,59 @@ def Vt_ScatterAddOp : Vt_Sum<"scatter_add"> {
   }]>];
 }
 
+// ---- What planning makes of scatter-adds ----
+
+def Vt_SortOp : Vt_Op<"sort", [Pure, AllTypesMatch<["input", "keys", "places"]>]> {
+  let summary = "Sorts along the last axis by the low `bits` bits, and keeps ties in their order";
+  let description = [{
+    `keys` are the sorted elements, and `places` the index that each had along that axis.
+    `[5, 2, 5, 0]` gives the keys `[0, 2, 5, 5]` and the places `[3, 1, 0, 2]`.
+  }];
+  let arguments = (ins Vt_IntTensor:$input, I64Attr:$bits);
+  let results = (outs Vt_IntTensor:$keys, Vt_IntTensor:$places);
+  let assemblyFormat = "$input `bits` $bits attr-dict `:` type($input)";
+  let hasVerifier = 1;
+}
+
+def Vt_SegmentSumOp : Vt_Sum<"segment_sum", [Vt_Indexed<["getIterationSpace"]>,
+    AllShapesMatch<["segments", "sources", "places"]>]> {
+  let summary = "A `scatter_add` whose terms are listed entry by entry";
+  let description = [{
+    `updates` and the result are as for `scatter_add`. The three lists are [shared..., terms].
+
+    An i32 `segments` ascends, and has each term's entry. A bool one is true at the first term of
+    each segment, term 0 among them, and the segment that starts at term `k` is entry `k`.
+
+    Term `k` is update number `sources[k]`, or zero if there is none, or if `live` or `part` leaves
+    it out. A segment's terms are added in order, and a new chain starts wherever
+    `places[k] floordiv 256` changes. A `part` is not one chain.
+  }];
+  let arguments = (ins Vt_FloatTensor:$updates, Vt_BitsTensor:$segments, Vt_IntTensor:$sources,
+                       Vt_IntTensor:$places, Optional<Vt_Count>:$live,
+                       Variadic<Vt_NumberTensor>:$part);
+  let results = (outs Vt_FloatTensor:$result);
+  let assemblyFormat = "$updates `,` $segments `,` $sources `,` $places" # extent # [{
+    `:` type($updates) `,` type($segments) `,` type($sources) `,` type($places) `to` type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// The number of operands before `live` and `part`.
+    static constexpr size_t kTermOperands = 4;
+  }];
+}
+
+def Vt_PutOp : Vt_Op<"put", [Pure, AllTypesMatch<["table", "result"]>,
+                             AllElementTypesMatch<["table", "rows"]>]> {
+  let summary = "The table, with row `ids[i]` replaced by `rows[i]`";
+  let description = [{
+    An id out of range replaces nothing, and the others are distinct. A plan keeps the result in the
+    table's memory, so its cost is that of the rows.
+  }];
+  let arguments = (ins Vt_Tensor:$table, Vt_IntTensor:$ids, Vt_Tensor:$rows);
+  let results = (outs Vt_Tensor:$result);
+  let assemblyFormat = "operands attr-dict `:` type($table) `,` type($ids) `,` type($rows)";
+  let hasVerifier = 1;
+}
+
 // ---- Loops ----
 
 def Vt_ScanOp : Vt_Op<"scan", [Pure, IsolatedFromAbove, AttrSizedOperandSegments]> {

@@ -1,5 +1,7 @@
 #include "compiler/ir/PlanOps.h"
 
+#include "compiler/ir/Tables.h"
+
 #include <mlir/IR/DialectImplementation.h>
 
 using namespace mlir;
@@ -207,8 +209,14 @@ int64_t GroupOp::getFlops() {
 }
 
 LogicalResult GroupOp::verifyRegions() {
+  if (addressesLists(getKind())) {
+    Type key = IntegerType::get(getContext(), 32);
+    return !reduces() && hasSignature(getEpilogue(), key, key)
+               ? success()
+               : emitOpError("needs no prologue, and an epilogue from an i32 to an i32");
+  }
   bool needsPrologue = getKind() != GroupKind::Map && getKind() != GroupKind::Relayout;
-  if (reduces() != needsPrologue || (!needsPrologue && (!getSummed().empty() || getLive())))
+  if (reduces() != needsPrologue || (!needsPrologue && !getSummed().empty()))
     return emitOpError("has a prologue and summed loops only if its kind reduces");
   for (const Access &access : getAccesses())
     if (failed(verifyAccess(*this, access)))
@@ -226,7 +234,11 @@ LogicalResult GroupOp::verifyRegions() {
   if (reduces()) {
     SmallVector<Type> factors(getKind() == GroupKind::Contract ? 2 : 1, f32);
     if (getKind() == GroupKind::Scatter)
-      factors.push_back(IntegerType::get(getContext(), 32));
+      factors.resize(sumsSegments(*this) ? SegmentSumOp::kTermOperands : 2,
+                     IntegerType::get(getContext(), 32));
+    // Segments may also be marked by bools.
+    if (sumsSegments(*this) && getPrologue().front().back().getOperand(1).getType().isInteger(1))
+      factors[1] = IntegerType::get(getContext(), 1);
     if (!hasSignature(getPrologue(), elementsOf(getTerms()), factors))
       return emitOpError("has a prologue that does not match its terms");
     arguments.insert(arguments.begin(), f32);

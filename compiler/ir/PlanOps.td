@@ -6,7 +6,8 @@ include "compiler/ir/Attributes.td"
 def Vt_GroupKind : Vt_Enum<"GroupKind", "the main op of a fused group", [
   ["Map", "map"], ["Relayout", "relayout"], ["Contract", "contract"],
   ["SumChains", "sum_chains"], ["SumLanes", "sum_lanes"], ["Max", "max"],
-  ["Scatter", "scatter"]]>;
+  ["Scatter", "scatter"], ["CountDigits", "count_digits"], ["SortByDigit", "sort_by_digit"],
+  ["Put", "put"]]>;
 
 def Vt_GroupOp : Vt_Op<"group", [Pure, IsolatedFromAbove, AttrSizedOperandSegments]> {
   let summary = "One kernel: a main op, with a fused prologue and epilogue";
@@ -23,6 +24,12 @@ def Vt_GroupOp : Vt_Op<"group", [Pure, IsolatedFromAbove, AttrSizedOperandSegmen
 
     A result runs over every parallel loop, or else is a flag: a scalar bool that is true if any
     point yields true. A `relayout` is a copy between layouts whose innermost axes differ.
+
+    A `scatter` whose prologue yields four values is a `vt.segment_sum`. A `map` with `live` is a
+    *sweep*: while that is 0, it changes nothing and may be skipped. A `put` is a `vt.put`.
+    `count_digits` and `sort_by_digit` are one pass of a `vt.sort`, whose last parallel loop numbers
+    the blocks of keys, whose summed loop numbers the digits, and whose epilogue gives a key's digit.
+    These last three find their own way along each axis that has no loop.
 
     The optional attributes record decisions for the CPU. SIMD lanes run along `vector_loop`. With
     `split_k_bytes`, threads divide the sum among them, and keep their partial sums in a workspace

@@ -185,6 +185,24 @@ func.func @scatters(%narrow: tensor<300x9xf32>, %wide: tensor<300x36xf32>,
   return
 }
 
+func.func @scatters_of_few_ids(%narrow: tensor<40x9xf32>, %wide: tensor<40x36xf32>,
+                               %ids: tensor<40xi32> {trial.values = array<i32: 2, 0, 2, -1, 3, 5>}) {
+  vt.scatter_add %narrow, %ids shared 0 : tensor<40x9xf32>, tensor<40xi32> to tensor<5x9xf32>
+  vt.scatter_add %wide, %ids shared 0 : tensor<40x36xf32>, tensor<40xi32> to tensor<5x36xf32>
+  return
+}
+
+func.func @sort_in_blocks(%keys: tensor<8200xi32>) {
+  %sorted, %places = vt.sort %keys bits 2 : tensor<8200xi32>
+  return
+}
+
+func.func @put(%table: tensor<5x3xf32>, %rows: tensor<3x3xf32>,
+               %ids: tensor<3xi32> {trial.values = array<i32: 4, -1, 1>}) {
+  vt.put %table, %ids, %rows : tensor<5x3xf32>, tensor<3xi32>, tensor<3x3xf32>
+  return
+}
+
 // ---- Products: each tile of a thread, and each way to read a factor ----
 
 func.func @tile_1x1(%a: tensor<7x300xf32>, %b: tensor<7x300xf32>) {

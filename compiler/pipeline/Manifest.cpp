@@ -2,6 +2,7 @@
 
 #include "compiler/ir/DType.h"
 #include "compiler/schedule/Ports.h"
+#include "compiler/schedule/RowUpdates.h"
 #include "compiler/schedule/Storage.h"
 #include "compiler/target/cuda/Nvrtc.h"
 
@@ -41,10 +42,12 @@ schema::StateKind kindOf(vt::StateOp state) {
 
 void dropUnreadArguments(func::FuncOp function) {
   llvm::BitVector unread(function.getNumArguments());
+  const bool needsStep = schedule::mayUpdateRows(function);
   // The batch's ports stay even if unread, because the runtime learns the shapes from them.
   for (BlockArgument argument : function.getArguments())
-    unread[argument.getArgNumber()] =
-        argument.use_empty() && !vt::hasRole(argument, schema::isBatch);
+    unread[argument.getArgNumber()] = argument.use_empty() &&
+                                      !vt::hasRole(argument, schema::isBatch) &&
+                                      !(needsStep && vt::hasRole(argument, schema::Role::Step));
   (void)function.eraseArguments(unread);
 }
 
@@ -75,6 +78,7 @@ schema::PortT describePort(Type type, vt::PortAttr attribute) {
 }
 
 void completeEntryPoints(ModuleOp module) {
+  schedule::noteInitialValues(module);
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     dropUnreadArguments(function);
   for (vt::StateOp state : llvm::to_vector(module.getOps<vt::StateOp>())) {

@@ -4,6 +4,7 @@
 #include "compiler/ir/Indices.h"
 #include "compiler/ir/Part.h"
 #include "compiler/math/Composites.h"
+#include "compiler/reference/Tables.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
@@ -328,6 +329,8 @@ std::optional<Tensor> evaluate(mlir::Operation *op, Operands operands, Precision
       .Case([&](vt::WindowOp view) { return window(view, *operands[0]); })
       .Case([&](vt::SpreadOp view) { return spread(view, *operands[0]); })
       .Case([&](vt::GatherOp lookup) { return gather(lookup, *operands[0], *operands[1]); })
+      .Case([&](vt::SegmentSumOp sum) { return evaluateSegmentSum(sum, operands); })
+      .Case([&](vt::PutOp) { return evaluatePut(*operands[0], *operands[1], *operands[2]); })
       .Case<vt::ScatterAddOp, vt::ReduceOp, vt::ContractOp>([&](auto sum) {
         return precision == Precision::Single ? evaluateSum<float>(sum, operands)
                                               : evaluateSum<double>(sum, operands);
@@ -398,6 +401,8 @@ Results evaluateAll(mlir::Operation *op, Operands operands, Precision precision,
                     Inspector inspect) {
   if (auto loop = llvm::dyn_cast<vt::ScanOp>(op))
     return scan(loop, operands, precision, inspect);
+  if (auto sort = llvm::dyn_cast<vt::SortOp>(op))
+    return evaluateSort(sort, *operands[0]);
   std::optional<Tensor> result = evaluate(op, operands, precision);
   if (!result)
     return llvm::createStringError("cannot interpret `" + op->getName().getStringRef() + "`");

@@ -3,6 +3,7 @@
 // A group writes its results in panels along its vector loop, and needs whatever it reads along
 // that loop to have it innermost; other operands are broadcast from any layout. A tensor needed in
 // a layout that it lacks is copied. The search trades those copies against lanes left empty.
+#include "compiler/ir/Tables.h"
 #include "compiler/schedule/AccessPattern.h"
 #include "compiler/schedule/Copies.h"
 #include "compiler/schedule/Cost.h"
@@ -195,7 +196,9 @@ private:
   }
 
   Demand demandOf(GroupChoices &group, size_t position, int64_t loop) const {
-    if (callsLibrary(group.op))
+    const bool isList =
+        vt::sumsSegments(group.op) && position > 0 && position < group.op.getTerms().size();
+    if (callsLibrary(group.op) || vt::addressesLists(group.op.getKind()) || isList)
       return {Demand::Exactly, kDense};
     const vt::Access &access = group.accesses[position];
     // The inner loop of a contraction can afford neither masks nor strides that thrash the cache.
@@ -469,6 +472,12 @@ struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
       functions.emplace_back(-flopsOf(function), function);
     llvm::stable_sort(functions, llvm::less_first());
     SlotLayouts slots;
+    // A table that is updated by rows keeps each row in one place.
+    for (auto [work, function] : functions)
+      for (OpOperand &returned : returnedBy(function))
+        if (auto put = returned.get().getDefiningOp<vt::GroupOp>();
+            put && put.getKind() == vt::GroupKind::Put && slotOf(returned))
+          slots[slotOf(returned)] = kDense;
     for (auto [work, function] : functions)
       LayoutChooser(function.front(), target, slots).run();
 

@@ -1,5 +1,6 @@
 #include "compiler/schedule/Cost.h"
 
+#include "compiler/ir/Tables.h"
 #include "compiler/schedule/AccessPattern.h"
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Storage.h"
@@ -85,8 +86,11 @@ int64_t lastSummedLoop(vt::GroupOp group) {
 }
 
 SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
-  if (callsLibrary(group))
+  if (callsLibrary(group) || vt::addressesLists(group.getKind()))
     return {vt::kNoLoop};
+  // A table is dense, and a copy of it would not be skipped with its sweep.
+  if (vt::isSweep(group))
+    return {std::ssize(group.getSizes()) - 1};
   if (vt::SparseAttr weight = group.getSparseAttr())
     return {weight.getLoop()};
   int64_t parallel = std::ssize(group.getSizes());

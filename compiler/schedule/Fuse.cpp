@@ -4,6 +4,7 @@
 #include "compiler/schedule/Partition.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/ScalarOps.h"
+#include "compiler/schedule/Segments.h"
 #include "compiler/schedule/TopologicalSort.h"
 
 #include <mlir/IR/IRMapping.h>
@@ -24,7 +25,7 @@ vt::GroupKind kindOf(Operation *main) {
     return vt::GroupKind::Map;
   if (isa<vt::ContractOp>(main))
     return vt::GroupKind::Contract;
-  if (isa<vt::ScatterAddOp>(main))
+  if (isa<vt::ScatterAddOp, vt::SegmentSumOp>(main))
     return vt::GroupKind::Scatter;
   vt::Reduction kind = cast<vt::ReduceOp>(main).getKind();
   if (kind == vt::Reduction::Max)
@@ -180,8 +181,8 @@ private:
 
   void build(const Group &group) {
     const Node &anchor = parts.nodes[anchorOf(group)];
-    if (auto scan = dyn_cast_if_present<vt::ScanOp>(anchor.op))
-      return scan->moveBefore(block.getTerminator());
+    if (isa_and_present<vt::ScanOp, vt::SortOp, vt::PutOp>(anchor.op))
+      return anchor.op->moveBefore(block.getTerminator());
     Location location = anchor.op ? anchor.op->getLoc() : anchor.stored->get().getLoc();
     const Node *main = group.main == kNone ? nullptr : &parts.nodes[group.main];
     RegionBuilder prologue(location, fused, group.sizes.size() + (main ? main->summed.size() : 0));
@@ -210,7 +211,9 @@ private:
     Value live;
     std::optional<vt::Part> part = main ? vt::Part::of(main->op) : std::nullopt;
     if (main) {
-      size_t count = main->hasFactors() ? 2 : 1;
+      size_t count = isa<vt::SegmentSumOp>(main->op) ? vt::SegmentSumOp::kTermOperands
+                     : main->hasFactors()            ? 2
+                                                     : 1;
       for (const Read &read : ArrayRef(main->reads).take_front(count))
         factors.push_back(prologue.element(*main, read));
       for (Value operand : main->op->getOperands().drop_front(count)) {
@@ -262,7 +265,8 @@ private:
 bool isPlannable(Operation &op) {
   return isa<vt::ElementwiseOp, vt::ConstantOp, vt::IotaOp, vt::BroadcastOp, vt::TransposeOp,
              vt::ReshapeOp, vt::WindowOp, vt::GatherOp, vt::ScatterAddOp, vt::ReduceOp,
-             vt::ContractOp, vt::ScanOp, vt::NextOp, func::ReturnOp>(op);
+             vt::ContractOp, vt::ScanOp, vt::NextOp, vt::SortOp, vt::SegmentSumOp, vt::PutOp,
+             func::ReturnOp>(op);
 }
 
 struct FusePass : impl::FusePassBase<FusePass> {
@@ -277,6 +281,7 @@ struct FusePass : impl::FusePassBase<FusePass> {
       if (!isPlannable(op))
         return op.emitOpError("must be expanded before fusion");
     Fuser(block).run();
+    planTableKernels(block);
     return success();
   }
 };

@@ -134,12 +134,13 @@ public:
     for (Operation &op : block) {
       builder.setInsertionPoint(&op);
       builder.setLoc(op.getLoc());
-      if (isa<vt::ElementwiseOp, vt::ReduceOp, vt::ContractOp, vt::GatherOp, vt::ScatterAddOp>(op))
+      if (isa<vt::ElementwiseOp, vt::ReduceOp, vt::ContractOp, vt::GatherOp, vt::ScatterAddOp,
+              vt::SegmentSumOp>(op))
         addComputation(&op);
       else if (isa<vt::ReshapeOp>(op) && !indicesOfInput(&op))
         producers[op.getResult(0)] = {addStore(op.getOpOperand(0)), true};
-      else if (isa<vt::ScanOp>(op))
-        addScan(&op);
+      else if (isa<vt::ScanOp, vt::SortOp, vt::PutOp>(op))
+        addUnfused(&op);
       else if (&op == block.getTerminator())
         for (OpOperand &result : op.getOpOperands())
           addStore(result);
@@ -272,7 +273,8 @@ private:
     Value tensor = operand.get();
     if (isa<BlockArgument>(tensor))
       return kNone;
-    if (tensor.getDefiningOp<vt::ScanOp>() && isa<vt::ScanOp>(operand.getOwner()))
+    if (tensor.getDefiningOp<vt::PutOp>() ||
+        (tensor.getDefiningOp<vt::ScanOp>() && isa<vt::ScanOp>(operand.getOwner())))
       return producers.at(tensor).first;
     Node node;
     node.stored = &operand;
@@ -285,13 +287,13 @@ private:
 
   Read readWhole(OpOperand &operand) { return {operand.get(), {}, {}, addStore(operand), true}; }
 
-  void addScan(Operation *scan) {
+  void addUnfused(Operation *op) {
     Node node;
-    node.op = scan;
-    for (OpOperand &operand : scan->getOpOperands())
+    node.op = op;
+    for (OpOperand &operand : op->getOpOperands())
       node.reads.push_back(readWhole(operand));
     int index = add(std::move(node));
-    for (Value result : scan->getResults())
+    for (Value result : op->getResults())
       producers[result] = {index, true};
   }
 
@@ -341,12 +343,14 @@ private:
                                         imageBehind(placeOf(1 - factor), sizes).has_value()));
     } else if (isa<vt::GatherOp>(op)) {
       node.reads = {readFromMemory(placeOf(1), sizes), read(placeOf(0), sizes)};
-    } else if (isa<vt::ScatterAddOp>(op)) {
+    } else if (isa<vt::ScatterAddOp, vt::SegmentSumOp>(op)) {
       // The kernel finds the loop over the table's entries as the one that the updates lack.
       Place updates = placeOf(0);
       if (takesNoMemory(updates.tensor))
         updates.tensor = copyOf(updates.tensor);
       node.reads = {readAt(updates, sizes), readFromMemory(placeOf(1), sizes)};
+      if (isa<vt::SegmentSumOp>(op))
+        node.reads.append({readFromMemory(placeOf(2), sizes), readFromMemory(placeOf(3), sizes)});
     } else {
       node.reads = {read(placeOf(0), sizes)};
     }

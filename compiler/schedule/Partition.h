@@ -43,7 +43,9 @@ struct Node {
   /// Whether the node is an `any` reduction, which a group computes beside its main op.
   bool isFlag() const;
   /// Whether the node is a contraction or a scatter, whose two operands must be in memory.
-  bool hasFactors() const { return llvm::isa_and_present<vt::ContractOp, vt::ScatterAddOp>(op); }
+  bool hasFactors() const {
+    return llvm::isa_and_present<vt::ContractOp, vt::ScatterAddOp, vt::SegmentSumOp>(op);
+  }
   /// Whether the node is a sum or a maximum, of which a group has at most one.
   bool isMain() const { return !summed.empty() || hasFactors(); }
 };

@@ -27,7 +27,13 @@ namespace voltaic::schedule {
 #define GEN_PASS_REGISTRATION
 #include "compiler/schedule/Passes.h.inc"
 
+inline void addTablePasses(mlir::OpPassManager &passes) {
+  passes.addPass(createUpdateRowsPass());
+  passes.addNestedPass<mlir::func::FuncOp>(createSortScattersPass());
+}
+
 inline void addPlanningPasses(mlir::OpPassManager &passes, const Target &target) {
+  addTablePasses(passes);
   passes.addNestedPass<mlir::func::FuncOp>(createSinkMasksPass());
   passes.addPass(createDuplicateProducersPass({target}));
   passes.addNestedPass<mlir::func::FuncOp>(createFusePass());
@@ -43,6 +49,7 @@ inline void addPlanningPasses(mlir::OpPassManager &passes, const Target &target)
 
 /// Adds the passes that a GPU needs too. They leave every tensor dense and without an address.
 inline void addGroupingPasses(mlir::OpPassManager &passes) {
+  addTablePasses(passes);
   for (auto *create :
        {createFusePass, createRematerializePass, createHoistPass, createSchedulePass})
     passes.addNestedPass<mlir::func::FuncOp>(create());

@@ -6,6 +6,14 @@ class TargetPass<string argument> : Pass<argument, "::mlir::ModuleOp"> {
   let options = [Option<"target", "target", "Target", [{*findTarget("x86-64-v3")}], "The CPU">];
 }
 
+def UpdateRowsPass : Pass<"vt-update-rows", "::mlir::ModuleOp"> {
+  let summary = "Updates only the looked-up rows of a table, where the others provably stay";
+}
+
+def SortScattersPass : FunctionPass<"vt-sort-scatters"> {
+  let summary = "Turns scatter-adds into sorts of their ids and sums of segments";
+}
+
 def SinkMasksPass : FunctionPass<"vt-sink-masks"> {
   let summary = "Moves large, cheap captures such as a causal mask into scans without a carry";
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/ir/Entries.h"
+#include "compiler/ir/Tables.h"
 #include "compiler/ir/Tiles.h"
 
 namespace voltaic::schedule {
@@ -44,6 +45,8 @@ inline Slot slotOf(mlir::OpOperand &returned) {
 inline Slot slotTakenBy(mlir::Value result) {
   while (mlir::Value outside = vt::yieldedAs(result))
     result = outside;
+  if (vt::GroupOp put = vt::putInto(result))
+    result = put.getResult(0);
   for (mlir::OpOperand &use : result.getUses())
     if (llvm::isa<mlir::func::ReturnOp, vt::NextOp>(use.getOwner()))
       return slotOf(use);
@@ -63,11 +66,13 @@ inline llvm::MutableArrayRef<mlir::OpOperand> returnedBy(mlir::Block &block) {
   return block.getTerminator()->getOpOperands();
 }
 
-/// The tensor whose memory `tensor` shares: a reshape moves nothing, and a scan carries its values
-/// in the place of their initial ones.
+/// The tensor whose memory `tensor` shares: a reshape moves nothing, a put changes its table in
+/// place, and a scan carries its values in the place of their initial ones.
 inline mlir::Value aliasRootOf(mlir::Value tensor) {
   if (auto reshape = tensor.getDefiningOp<vt::ReshapeOp>())
     return aliasRootOf(reshape.getInput());
+  if (auto put = tensor.getDefiningOp<vt::GroupOp>(); put && put.getKind() == vt::GroupKind::Put)
+    return put.getInputs().front();
   auto scan = tensor.getDefiningOp<vt::ScanOp>();
   unsigned index = scan ? llvm::cast<mlir::OpResult>(tensor).getResultNumber() : 0;
   return scan && index < scan.getCarriedCount() ? scan.getInitial()[index] : tensor;

@@ -1,5 +1,6 @@
 #include "compiler/schedule/Regions.h"
 
+#include "compiler/ir/Tables.h"
 #include "compiler/schedule/OneDnn.h"
 
 #include <llvm/ADT/MapVector.h>
@@ -66,7 +67,7 @@ bool canJoinRegion(Operation *op) {
   if (!group)
     return isa_and_present<vt::ReshapeOp>(op);
   return group.getKind() != vt::GroupKind::Scatter && !group.getSparse() && !callsLibrary(group) &&
-         !vt::Part::of(group);
+         !vt::Part::of(group) && !vt::addressesLists(group.getKind()) && !vt::isSweep(group);
 }
 
 SmallVector<vt::GroupOp> groupsOf(ArrayRef<Operation *> ops) {

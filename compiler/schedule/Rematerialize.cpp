@@ -1,5 +1,6 @@
 // Rematerialization lowers a function's peak memory. A tensor that is live but unused at the peak
 // is dropped, and the kernels that made it run again just before its next use.
+#include "compiler/ir/Tables.h"
 #include "compiler/schedule/Passes.h"
 
 #include <llvm/ADT/SetVector.h>
@@ -43,7 +44,7 @@ struct MemoryPressure {
     auto touch = [&](Value tensor) {
       auto [life, isLastUse] = lives.try_emplace(tensor, Life{time});
       if (isLastUse && time < 0 && isa<OpResult>(tensor) &&
-          !tensor.getDefiningOp<vt::ConstantOp>()) {
+          !tensor.getDefiningOp<vt::ConstantOp>() && !vt::putInto(tensor)) {
         auto [bytes, isNew] = bytesOfType.try_emplace(tensor.getType());
         if (isNew)
           bytes->second = vt::denseBytesOf(tensor.getType());

@@ -1,5 +1,6 @@
 // Orders a function's groups so that each result can be written straight to its final place, and
 // state updated in place. Where no order allows that, the result is copied at the end.
+#include "compiler/ir/Tables.h"
 #include "compiler/schedule/Copies.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Ports.h"
@@ -20,7 +21,10 @@ class Scheduler {
 public:
   explicit Scheduler(Block &block) : block(block), builder(block.getTerminator()) {
     for (vt::ScanOp scan : block.getOps<vt::ScanOp>())
-      giveOwnMemory(scan);
+      giveOwnMemory(scan, scan.getInitialMutable());
+    for (vt::GroupOp group : block.getOps<vt::GroupOp>())
+      if (group.getKind() == vt::GroupKind::Put)
+        giveOwnMemory(group, group.getInputsMutable().slice(0, 1));
     for (Operation &op : block.without_terminator())
       add(&op);
   }
@@ -44,10 +48,11 @@ public:
   }
 
 private:
-  /// A scan overwrites its initial values, so it gets a copy of any that it does not own.
-  static void giveOwnMemory(vt::ScanOp scan) {
-    OpBuilder before(scan);
-    for (OpOperand &initial : scan.getInitialMutable())
+  /// A scan overwrites its initial values and a put its table, so each gets a copy of any that it
+  /// does not own.
+  static void giveOwnMemory(Operation *op, MutableOperandRange overwritten) {
+    OpBuilder before(op);
+    for (OpOperand &initial : overwritten)
       if (!initial.get().getDefiningOp<vt::GroupOp>() || !initial.get().hasOneUse())
         initial.set(buildCopy(before, initial.get(), vt::typeOf(initial.get())));
   }
@@ -116,12 +121,16 @@ private:
 
   /// Makes the writer of `returned` wait for every other reader of `old`.
   void overwrite(Value old, OpOperand &returned) {
-    int writer = indices.at(returned.get().getDefiningOp());
+    Value written = aliasRootOf(returned.get());
+    int writer = indices.at(written.getDefiningOp());
     SmallVector<int> readers = readersOf(old);
     SmallVector<int> others = readers;
     llvm::erase(others, writer);
-    if (readsOnlyWhatItWrites(old, returned.get()) && !precedesAny(writer, others))
+    if (readsOnlyWhatItWrites(old, written) && !precedesAny(writer, others))
       return waitFor(writer, others);
+    // A sweep that writes to other memory cannot be skipped.
+    if (auto sweep = written.getDefiningOp<vt::GroupOp>(); vt::isSweep(sweep))
+      sweep.getLiveMutable().clear();
     copy(returned);
     waitFor(indices.at(returned.get().getDefiningOp()), readers);
   }

@@ -32,6 +32,8 @@ struct Trace {
   struct Update {
     /// All the parameters of the phase.
     llvm::ArrayRef<NamedVariable> parameters;
+    /// The tensors that the gradient of the phase's loss reaches.
+    const llvm::DenseSet<mlir::Value> *reached = nullptr;
     std::vector<Variable *> state = {};
     size_t normsTaken = 0;
   };

@@ -73,8 +73,7 @@ private:
     entry_.outputs.push_back({rate, Role::Record, phase.qualify("lr")});
 
     for (auto [parameter, gradient] : llvm::zip_equal(phase.parameters, gradients))
-      addResult(parameter, applyOptimizer(phase, {parameter, gradient, rate, step},
-                                          reached.contains(parameter.variable->current)));
+      addResult(parameter, applyOptimizer(phase, {parameter, gradient, rate, step}, reached));
     defineNorms();
     // The optimizer of one parameter may read the others, so they all change at once.
     for (const auto &[name, variable] : phase.parameters)
@@ -112,8 +111,9 @@ private:
     });
   }
 
-  mlir::Value applyOptimizer(const Phase &phase, const UpdateRequest &request, bool hasGradient) {
-    entry_.trace.update = Trace::Update{phase.parameters};
+  mlir::Value applyOptimizer(const Phase &phase, const UpdateRequest &request,
+                             const llvm::DenseSet<mlir::Value> &reached) {
+    entry_.trace.update = Trace::Update{phase.parameters, &reached};
     mlir::Value change = phase.optimizer(entry_, request);
     llvm::StringMap<int> uses;
     for (Variable *state : entry_.trace.update->state) {
@@ -129,7 +129,7 @@ private:
     // As in PyTorch, a weight that the loss cannot reach is left alone, and does not even decay. An
     // update that ignores the gradient, such as an average, still acts.
     mlir::Value before = request.parameter.variable->current;
-    if (!hasGradient) {
+    if (!reached.contains(before)) {
       const llvm::SetVector<mlir::Value> used = ancestorsOf(
           change, [&](mlir::Operation *op) { return op == request.gradient.getDefiningOp(); });
       if (used.contains(request.gradient) && used.contains(before))

@@ -132,7 +132,10 @@ void dropUnreadInputs(func::FuncOp entry) {
 /// Leaves in `region` what crosses from the shard to the update.
 void settle(SlicedRegion &region, const Sharding &sharding) {
   region.settle([&](const Sum &sum) {
-    return overlapOf(sum, region.count, sharding.rows) > sharding.overlap;
+    // The gradient of a large table is far larger than the rows that it is summed from.
+    const bool isSparse = isa<vt::ScatterAddOp>(sum.op) &&
+                          region.elementsBefore(sum) <= vt::typeOf(sum.result()).getNumElements();
+    return isSparse || overlapOf(sum, region.count, sharding.rows) > sharding.overlap;
   });
 }
 

@@ -23,7 +23,7 @@ support_library(on_cpu OBJECT support/OnCpu.cpp backend_harness)
 support_library(on_gpu OBJECT support/OnGpu.cpp backend_harness)
 # Each of these is linked once with `on_cpu` and once with `on_gpu`.
 support_library(chunk_tests OBJECT tiling/ChunkTest.cpp backend_harness)
-support_library(kernel_tests OBJECT target/KernelTest.cpp backend_harness)
+support_library(kernel_tests OBJECT "target/KernelTest.cpp;target/ScatterTest.cpp" backend_harness)
 support_library(check_bits OBJECT support/CheckBits.cpp backend_harness)
 
 voltaic_test(backend_test MLIR

@@ -85,7 +85,8 @@ public:
     Pointer outputs = field(offsetof(voltaic_call_v1_t, outputs));
     int64_t nextOutput = 0;
     for (OpOperand &returned : schedule::returnedBy(graph))
-      place(returned.get(), schedule::stateOf(returned), outputs, nextOutput);
+      place(schedule::aliasRootOf(returned.get()), schedule::stateOf(returned), outputs,
+            nextOutput);
 
     reserveArguments(graph);
     runBlock(graph.front(), {field(offsetof(voltaic_call_v1_t, arena)), {}});

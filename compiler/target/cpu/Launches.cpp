@@ -1,5 +1,6 @@
 #include "compiler/target/cpu/Launches.h"
 
+#include "compiler/ir/Tables.h"
 #include "compiler/ir/Tiles.h"
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Storage.h"
@@ -60,6 +61,11 @@ int64_t trafficOf(Operation *op) {
   // A slice or a lookup reads no more elements than the kernel has points.
   auto group = dyn_cast<vt::GroupOp>(op);
   int64_t points = group ? ShapedType::getNumElements(group.getLoopSizes()) : INT64_MAX;
+  if (group && vt::isSweep(group))
+    return 0;
+  if (group && vt::addressesLists(group.getKind()))
+    points = vt::typeOf(group.getInputs()[group.getKind() == vt::GroupKind::Put ? 2 : 0])
+                 .getNumElements();
   int64_t bytes = 0;
   SmallVector<Value> tensors(group ? ValueRange(op->getOperands()) : ValueRange());
   if (!group)

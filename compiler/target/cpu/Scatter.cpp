@@ -1,6 +1,6 @@
-// Ordered scatter-add. A block owns some entries and walks through all the ids, so no two threads
-// ever add to one place.
-#include "compiler/target/cpu/Kernel.h"
+// Ordered scatter-add. A block owns some entries, so no two threads ever add to one place. It takes
+// its segments of the sorted ids or, if they are few, walks through them all.
+#include "compiler/target/cpu/Tables.h"
 
 using namespace mlir;
 
@@ -18,7 +18,8 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
 
   // Scratch memory holds the total of each entry, and then each entry's sum in the current chain.
   int64_t openSums = rows.block * columns.block;
-  kernel.clearScratch(2 * openSums);
+  const bool isSorted = vt::sumsSegments(kernel.group);
+  kernel.clearScratch(isSorted ? openSums : 2 * openSums);
   auto totalAt = [&](Value row, Value column) {
     Value first = b.mul(b.sub(row, block.rows.begin), columns.block);
     return b.advance(kernel.scratch, b.add(first, b.sub(column, block.columns.begin)));
@@ -50,7 +51,7 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
       });
     });
   };
-  b.loop(terms.begin, terms.end, vt::kChainLength, [&](Value first) {
+  auto addChain = [&](Value first) {
     Range chain{first, b.min(b.add(first, vt::kChainLength), terms.end)};
     if (kernel.part && kernel.part->isOneChain)
       return forEachOwned(chain, [&](const Point &point, Pointer total) {
@@ -64,7 +65,11 @@ void emitScatter(Kernel &kernel, const BlockBounds &block) {
       b.addTo(total, b.load(type, b.advance(total, openSums)));
       b.store(b.zero(type), b.advance(total, openSums));
     });
-  });
+  };
+  if (isSorted)
+    sumSegments(kernel, block, totalAt);
+  else
+    b.loop(terms.begin, terms.end, vt::kChainLength, addChain);
 
   kernel.forEachMicrotile(block, [&](Value row, Value column) {
     Values totals;

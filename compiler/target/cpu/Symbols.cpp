@@ -1,6 +1,7 @@
 #include "compiler/target/cpu/Symbols.h"
 
 #include "compiler/target/cpu/Kernel.h"
+#include "compiler/target/cpu/Tables.h"
 #include "runtime/abi/voltaic_abi.h"
 
 using namespace mlir;
@@ -93,6 +94,12 @@ std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group,
     Kernel kernel(group, nest, target, tactic, entry);
     if (group.getSparse())
       emitSparseProduct(kernel, *this);
+    else if (group.getKind() == vt::GroupKind::Put)
+      emitPut(kernel);
+    else if (vt::addressesLists(group.getKind()))
+      emitSortPass(kernel);
+    else if (vt::isSweep(group))
+      emitSweep(kernel);
     else if (kernel.tiling.isSplitK)
       emitSplitK(kernel);
     else

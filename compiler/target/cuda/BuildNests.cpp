@@ -76,7 +76,7 @@ public:
     for (OpOperand &returned : schedule::returnedBy(function)) {
       StringAttr state = schedule::stateOf(returned);
       Place place = portFor(returned.get(), state, GpuSpace::Output, outputs);
-      places[returned.get()] = place;
+      places[schedule::aliasRootOf(returned.get())] = place;
       if (Value flag = flagCopiedTo(returned.get());
           flag && !state && places.try_emplace(flag, place).second)
         elidedCopies.insert(returned.get().getDefiningOp());

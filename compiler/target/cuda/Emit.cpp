@@ -89,7 +89,7 @@ private:
 
 std::string deviceCode() {
   using namespace embedded;
-  return fmt::format("{}\n{}\n{}\n{}\n", Basics, Reduce, Contract, Feed);
+  return fmt::format("{}\n{}\n{}\n{}\n{}\n", Basics, Reduce, Tables, Contract, Feed);
 }
 
 LogicalResult plan(ModuleOp module, const GpuTarget &) {

@@ -3,6 +3,7 @@
 #include "compiler/schedule/TopologicalSort.h"
 #include "compiler/target/cuda/Grid.h"
 #include "compiler/target/cuda/Passes.h"
+#include "compiler/target/cuda/Tables.h"
 
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/SetVector.h>
@@ -50,7 +51,7 @@ bool fallsIntoRows(ArrayRef<Nest> nests, int64_t rows) {
   int64_t period = 0;
   for (const Nest &nest : nests) {
     std::optional<Axis> axis = rowsOf(nest, rows);
-    if (!axis || nest.kind == GroupKind::Scatter ||
+    if (!axis || nest.kind == GroupKind::Scatter || isTableKernel(nest) ||
         (nest.isGemm && !gemmHasRows(nest, *axis, period)))
       return false;
     nest.forEachOperand([&](const Operand &operand, bool writes) {

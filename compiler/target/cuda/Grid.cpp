@@ -1,6 +1,7 @@
 #include "compiler/target/cuda/Grid.h"
 
 #include "compiler/target/cuda/Indexing.h"
+#include "compiler/target/cuda/Tables.h"
 
 using namespace mlir;
 using llvm::divideCeilSigned;
@@ -88,6 +89,8 @@ Grid::Grid(const Task &task, const GpuTarget &gpu) : tiles(task.nests.size()) {
   const Nest &first = task.nests.front();
   if (first.kind == GroupKind::Scatter) {
     blocks = divideCeilSigned(Scatter(first).warps(), threads / kWarp);
+  } else if (isTableKernel(first)) {
+    planTableKernel(first, gpu, *this);
   } else if (first.isGemm && task.nests.size() == 1) {
     Gemm gemm = *Gemm::of(first);
     const Tile &tile = tiles.front().emplace(chooseTile(gemm, gpu));

@@ -1,6 +1,7 @@
 #include "compiler/target/cuda/Kernel.h"
 
 #include "compiler/target/cuda/Elements.h"
+#include "compiler/target/cuda/Tables.h"
 
 #include <fmt/ranges.h>
 
@@ -82,9 +83,6 @@ public:
     out.line("const int key = quot(warp, {});", scatter.warpsInKey());
     out.line("const int column = (rem(warp, {}) * kWarp + rem(threadIdx.x, kWarp)) * {};",
              scatter.warpsInKey(), scatter.width);
-    out.lambda("id_of", "int term", [&] {
-      out.line("return {};", elements.read(nest.terms.back(), {nest, {key, term}}));
-    });
     out.lambda("update_of", "int term", [&] {
       const Operand &updates = nest.terms.front();
       Point at(nest, {key, term, column});
@@ -100,10 +98,17 @@ public:
                [&] { elements.finishPack(own, "total", scatter.width); });
     std::string_view start =
         defineStart("int lane", {nest, {key, {scatter.columns, "(column + lane)"}}});
+    if (vt::sumsSegments(nest.epilogue->getParentOfType<vt::GroupOp>()))
+      return printSegmentSum(nest, scatter, elements, out);
+    out.lambda("id_of", "int term", [&] {
+      out.line("return {};", elements.read(nest.terms.back(), {nest, {key, term}}));
+    });
     out.line("scatter_add<{}, {}>({}, column < {}, {}, start, id_of, update_of, finish);",
              scatter.width, start, own.indexOf(nest.entryLoop), scatter.columns.size(),
              termsAt(own));
   }
+
+  void printOnTable() { printTableKernel(nest, grid, elements, out); }
 
   void printLoneGemm(const Tile &tile) {
     Gemm gemm = *Gemm::of(nest);
@@ -213,6 +218,8 @@ void printNests(const Task &task, const Grid &grid, ArrayRef<View> views, Writer
         task.nests.size() == 1 ? printer.printLoneGemm(*tile) : printer.printFusedGemm(*tile);
       else if (nest.kind == GroupKind::Scatter)
         printer.printScatter();
+      else if (isTableKernel(nest))
+        printer.printOnTable();
       else if (nest.kind == GroupKind::Map)
         printer.printMap();
       else
@@ -297,7 +304,7 @@ Kernel::Kernel(const Task &task, const GpuTarget &gpu)
   Writer out;
   bool isFused = task.nests.size() > 1;
   const Nest &first = task.nests.front();
-  if (isFused || (!first.isGemm && first.kind != GroupKind::Scatter))
+  if (isFused || (!first.isGemm && first.kind != GroupKind::Scatter && !isTableKernel(first)))
     defineRows(grid, out);
 
   SmallVector<View> views;

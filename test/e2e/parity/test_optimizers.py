@@ -95,7 +95,56 @@ def chain_twins(optimizer, lr, *stages):
     )
 
 
+class Lookups(nn.Module):
+    """The ids in the last column are looked up, but get a gradient of zero."""
+
+    def __init__(self, count):
+        super().__init__()
+        self.table, self.head = nn.Embedding(count, 4, sparse=True), nn.Linear(4, 3)
+
+    def forward(self, ids):
+        return self.head(self.table(ids[:, 0]) * self.table(ids[:, 1]) + 0 * self.table(ids[:, 2]))
+
+
+class SparseAdamForAll(optim.SparseAdam):
+    """Takes a dense gradient as one that names every row."""
+
+    def step(self):
+        for weight in self.param_groups[0]["params"]:
+            if not weight.grad.is_sparse:
+                rows = torch.arange(len(weight))[None]
+                weight.grad = torch.sparse_coo_tensor(rows, weight.grad, check_invariants=True)
+        super().step()
+
+
+def sparse_adam_twins(count):
+    source = f"""
+model net
+    table = embedding({count}, 4)
+    head = linear(4, 3)
+
+    fn forward(ids)
+        return head(table(ids[:, 0]) * table(ids[:, 1]) + 0 * table(ids[:, 2]))
+"""
+    return Twins(
+        source,
+        Lookups(count),
+        torch.randint(30, (21, 3), dtype=torch.int32),
+        normal(21, 3),
+        "mse",
+        F.mse_loss,
+        optimizer="sparse_adam(0.8, 0.9, 0.01)",
+        lr=str(LR),
+        torch_optimizers=lambda module: [
+            SparseAdamForAll(list(module.parameters()), LR, (0.8, 0.9), 0.01)
+        ],
+    )
+
+
 TRAININGS = {
+    # The small table is updated whole, and the large one by rows.
+    "sparse_adam_small": lambda: sparse_adam_twins(30),
+    "sparse_adam_large": lambda: sparse_adam_twins(10_000),
     "groups": one_optimizer_for_each_head,
     # The gradient's norm lies on both sides of this limit.
     "clip_then_adamw": lambda: chain_twins(

@@ -164,7 +164,9 @@ def train_torch(twins: Twins) -> Outcome:
     for inputs, targets in islice(cycle(zip(x.split(BATCH), y.split(BATCH), strict=True)), STEPS):
         module.zero_grad()
         twins.torch_loss(module(inputs), targets).backward()
-        gradients = gradients or arrays((n, w.grad) for n, w in module.named_parameters())
+        gradients = gradients or arrays(
+            (name, weight.grad.to_dense()) for name, weight in module.named_parameters()
+        )
         for optimizer in optimizers:
             optimizer.step()
     after = predict()

@@ -189,7 +189,7 @@ TEST_F(GpuPlans, AScatterAddsWideRowsOverSeveralChains) {
       }})",
                                      columns);
     EXPECT_THAT(codeOf(source).ptx,
-                HasSubstr(columns == 132 ? "scatter_add<4, " : "scatter_add<1, "));
+                HasSubstr(columns == 132 ? "segment_sum<4, " : "segment_sum<1, "));
     EXPECT_TRUE(check(source, 141));
   }
 }
