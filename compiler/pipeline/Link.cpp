@@ -13,6 +13,7 @@
 #include <llvm/Support/Endian.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/Signals.h>
 #include <llvm/Support/xxhash.h>
 
 LLD_HAS_DRIVER(elf)
@@ -109,7 +110,12 @@ llvm::Expected<std::string> linkLibrary(const UnlinkedCode &code,
   llvm::SmallString<128> folder;
   if (std::error_code error = llvm::sys::fs::createUniqueDirectory("voltaic", folder))
     return llvm::createStringError("cannot make a temporary folder to link in: " + error.message());
-  llvm::scope_exit cleanUp([&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
+  llvm::scope_exit cleanUp([&] {
+    std::ignore = llvm::sys::fs::remove_directories(folder);
+    // LLVM's temporary files bring handlers for signals. Even on a SIGHUP that `nohup` ignores,
+    // those would later remove the handlers with which training saves before it stops.
+    llvm::sys::unregisterHandlers();
+  });
 
   std::string output = (folder + "/artifact.so").str();
   std::vector<std::string> arguments{"ld.lld",

@@ -3,6 +3,8 @@
 
 #include "runtime/formats/Listing.h"
 
+#include <functional>
+
 namespace voltaic::rt {
 
 class File;
@@ -18,8 +20,10 @@ Weights readSafetensors(const std::filesystem::path &file);
 /// Writes the file atomically. `preprocessing` is JSON for the metadata, and may be empty.
 void writeSafetensors(const std::filesystem::path &file, const Weights &weights,
                       const std::string &preprocessing);
-/// The same for an empty file, which the caller commits.
-void writeSafetensors(File &file, const Weights &weights, const std::string &preprocessing);
+/// The same for an empty file, which the caller commits. `onWritten` gets each tensor's index as
+/// soon as its values are not needed any more.
+void writeSafetensors(File &file, const Weights &weights, const std::string &preprocessing,
+                      const std::function<void(size_t)> &onWritten);
 
 /// Returns the preprocessing in the file's metadata as JSON, or an empty string.
 std::string readSafetensorsPreprocessing(const std::filesystem::path &file);

@@ -148,11 +148,12 @@ std::string readSafetensorsPreprocessing(const std::filesystem::path &path) {
 void writeSafetensors(const std::filesystem::path &path, const Weights &weights,
                       const std::string &preprocessing) {
   AtomicFile file(path);
-  writeSafetensors(file, weights, preprocessing);
+  writeSafetensors(file, weights, preprocessing, [](size_t) {});
   file.commit();
 }
 
-void writeSafetensors(File &file, const Weights &weights, const std::string &preprocessing) {
+void writeSafetensors(File &file, const Weights &weights, const std::string &preprocessing,
+                      const std::function<void(size_t)> &onWritten) {
   // transformers and accelerate refuse metadata that does not name a framework's layout.
   json header = {{kMetadata, {{"format", "pt"}, {kWeightsVersionKey, kWeightsVersion}}}};
   if (!preprocessing.empty())
@@ -174,11 +175,13 @@ void writeSafetensors(File &file, const Weights &weights, const std::string &pre
   const uint64_t length = text.size();
   file.write(&length, sizeof length);
   file.write(text);
-  for (const Tensor &tensor : weights) {
+  for (size_t index = 0; index < weights.size(); ++index) {
+    const Tensor &tensor = weights[index];
     if (tensor.type == DType::Bool)
       file.write(std::string(tensor.as<int32_t>().begin(), tensor.as<int32_t>().end()));
     else
       file.write(tensor.bytes.data(), tensor.bytes.size());
+    onWritten(index);
   }
 }
 

@@ -36,7 +36,16 @@ void RunWriter::writeManifest(std::string_view status, int64_t step, std::string
 void RunWriter::saveStart() {
   queue.beginWith([this, preprocessing = preprocessingToText(trainer.data.preprocessing)] {
     AtomicFile file(folder.startFile());
-    writeSafetensors(file, trainer.start, preprocessing);
+    // The first step is filling the arena meanwhile, so memory is given back along the way.
+    constexpr size_t kBytesBetweenTrims = size_t{16} << 20;
+    size_t freed = 0;
+    writeSafetensors(file, trainer.start, preprocessing, [&](size_t index) {
+      freed += std::exchange(trainer.start[index].bytes, {}).size();
+      if (freed >= kBytesBetweenTrims) {
+        malloc_trim(0);
+        freed = 0;
+      }
+    });
     trainer.start.clear();
     malloc_trim(0);
     file.commit();

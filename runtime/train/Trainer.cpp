@@ -125,7 +125,7 @@ void Trainer::restore(const std::filesystem::path &file, const schema::Checkpoin
       index.loop->records.size() != stepper.sums->records.size())
     fail("{} does not hold the tensors and metrics of this model", file.string());
 
-  // Initialising first clears what a diverged step may have left in the layout's padding.
+  // The checkpoint replaces all the starting weights.
   start.clear();
   restart();
   readCheckpointTensors(file, index, [&](size_t position, const ByteSource &source) {

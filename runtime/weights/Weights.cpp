@@ -110,10 +110,17 @@ std::string fingerprint(const Weights &weights) {
 }
 
 void setWeights(Device &device, const Weights &given, int64_t seed) {
-  Call initialise(device.artifact(), schema::EntryKind::InitWeights);
-  initialise.setKey(streamKey(seed, Stream::Weights));
-  device.run(initialise);
   const schema::ManifestT &model = device.artifact().manifest();
+  std::set<std::string_view> names;
+  for (const Tensor &tensor : given)
+    names.insert(tensor.name);
+  if (std::ranges::any_of(model.state, [&](const auto &place) {
+        return belongsToModel(*place) && !names.contains(place->name);
+      })) {
+    Call initialise(device.artifact(), schema::EntryKind::InitWeights);
+    initialise.setKey(streamKey(seed, Stream::Weights));
+    device.run(initialise);
+  }
   // A mask that the model lacks is skipped. Only training needs it, as the weight has the zeros.
   for (const Tensor &tensor : given)
     if (!namesMask(tensor.name, model) ||
