@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchmark.workloads import STANDARD
+from benchmark.workloads import REAL, STANDARD
 
 CONTRACTION_SIZE = 4096
 CONTRACTION_FORMS = ("nn", "nt", "tn")
@@ -26,13 +26,18 @@ class Case:
 
     @property
     def is_workload(self) -> bool:
-        return self.name in STANDARD
+        return self.name in STANDARD or self.name in REAL
 
 
 def workload(name: str) -> Case:
     # Twenty steps cross the end of an epoch.
     moves = name in ("mlp-m-adam", "gpt", "lstm")
     return Case(name, f"examples/bench/{name}.vt", 20, moves_checkpoint=moves)
+
+
+def real_model(name: str) -> Case:
+    # Three steps reach every kernel and all the optimizer's state, and the CPU needs only seconds.
+    return Case(name, f"examples/bench/{name}.vt", 3)
 
 
 def example(name: str, steps: int, *flags: str, **options: Any) -> Case:
@@ -51,7 +56,10 @@ EDGE_VALUES = Case("edge-values", "tools/gpu_check/edge-values.vt", 1)
 ALL = [
     example("xor", 500),
     EDGE_VALUES,
-    *map(workload, STANDARD),
+    workload("mlp-s"),
+    # The driver takes longest to compile these, so they start early and run beside the others.
+    *map(real_model, REAL),
+    *(workload(name) for name in STANDARD if name != "mlp-s"),
     *(contraction(form, CONTRACTION_SIZE) for form in CONTRACTION_FORMS),
     example("spirals", 1000, moves_checkpoint=True, streams_data=True, infers_on="spirals.csv"),
     example("custom", 15, IMAGES),

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.peer import PEERS
+from benchmark.workloads import REAL
 
 from . import report, speed
 from .agreement import Check, move_checks, run_checks, stream_checks
@@ -22,6 +23,8 @@ from .findings import CUBLAS, PASSED, VOLTAIC, Findings, Measurement, Verdict
 
 # How long a process that a hung GPU keeps from dying is waited for.
 SECONDS_OF_GRACE = 10
+# The peers of more real models than this might not fit together on a card of 8 GB.
+REAL_PEERS_AT_ONCE = 3
 
 
 def default_jobs() -> int:
@@ -107,11 +110,13 @@ class Inspection:
         if self.contractions:
             say(f"measuring {CUBLAS}")
             self.record(CUBLAS, speed.measure_cublas(budget, self.contractions))
+        small = [case for case in self.workloads if case.name not in REAL]
+        real = [case for case in self.workloads if case.name in REAL]
         for peer in PEERS["cuda"]:
-            for first in range(0, len(self.workloads), self.jobs):
-                say(f"measuring {peer}")
-                together = self.workloads[first : first + self.jobs]
-                self.record(peer, speed.measure_peer(budget, peer, together))
+            for cases, jobs in ((small, self.jobs), (real, min(self.jobs, REAL_PEERS_AT_ONCE))):
+                for first in range(0, len(cases), jobs):
+                    say(f"measuring {peer}")
+                    self.record(peer, speed.measure_peer(budget, peer, cases[first : first + jobs]))
 
 
 def select(expected: list[tuple[Case, Outcome]], names: list[str]) -> list[tuple[Case, Outcome]]:

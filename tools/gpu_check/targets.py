@@ -44,7 +44,7 @@ def judge_all(findings: Findings) -> list[Judgement]:
     small = {
         name: row
         for name, row in findings.workloads.items()
-        if STANDARD[name].batch <= LARGEST_SMALL_BATCH
+        if name in STANDARD and STANDARD[name].batch <= LARGEST_SMALL_BATCH
     }
     return [
         judge(f"2x PyTorch eager at batches of up to {LARGEST_SMALL_BATCH}", small, (EAGER,), 2),
