@@ -62,7 +62,7 @@ struct ExpandSpreadsPass : impl::ExpandSpreadsPassBase<ExpandSpreadsPass> {
       if (failed(requireDifferentiated(block)))
         return failure();
       for (SpreadOp op : block.getOps<SpreadOp>())
-        if (!gatherOverlaps(op))
+        if (!gatherOverlaps(op) && !skipUnreachedPixels(op))
           op.replaceAllUsesWith(expand(op));
       eraseDeadOps(block);
       for (SelectOp op : llvm::to_vector(block.getOps<SelectOp>()))

@@ -34,6 +34,11 @@ bool gatherOverlaps(SpreadOp op);
 /// element of the input of `op` for each of its result.
 mlir::Value splitPhases(SpreadOp op, llvm::ArrayRef<mlir::AffineExpr> inverse);
 
+/// If `op` puts gaps into a dilated convolution's image, and the stride and the dilation have a
+/// common divisor, most pixels of the result read only gaps. This replaces the convolution by one
+/// over the other pixels, with the same reservation. Returns whether it did.
+bool skipUnreachedPixels(SpreadOp op);
+
 /// Builds an elementwise op of the same kind as `op`, on other operands.
 inline mlir::Value withOperands(GraphBuilder &builder, ElementwiseOp op,
                                 mlir::ValueRange operands) {

@@ -7,6 +7,8 @@
 
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace voltaic::vt {
@@ -177,6 +179,57 @@ Value splitPhases(SpreadOp op, ArrayRef<AffineExpr> inverse) {
     total = total ? b.apply(Elementwise::Add, {total, pixels}) : pixels;
   }
   return total;
+}
+
+bool skipUnreachedPixels(SpreadOp op) {
+  auto onlyUserOf = [](Operation *user) {
+    return user && user->hasOneUse() ? *user->user_begin() : nullptr;
+  };
+  auto window = dyn_cast_if_present<WindowOp>(onlyUserOf(op));
+  auto contract = dyn_cast_if_present<ContractOp>(onlyUserOf(window));
+  if (!contract || contract.getLhs() != window.getResult() || contract.getLive() ||
+      !contract.getPart().empty() || rankOf(op) != rankOf(op.getInput()) ||
+      !llvm::all_of(window.getMap().getResults(), isLinear))
+    return false;
+
+  GraphBuilder b(contract);
+  Indices gaps(op.getMap().getResults());
+  Indices reads(window.getMap().getResults());
+  Indices placement(b.getMultiDimIdentityMap(rankOf(contract)).getResults());
+  Shape gapped(shapeOf(op));
+  Shape patches(shapeOf(window));
+  for (int64_t axis : llvm::seq(rankOf(op))) {
+    int64_t stride = LinearIndex(gaps[axis], gaps.size()).steps[axis];
+    LinearIndex read(reads[axis], patches.size());
+    int64_t pixel = llvm::find(read.steps, 1) - read.steps.begin();
+    if (stride < 2 || gaps[axis] != b.getAffineDimExpr(axis) * stride ||
+        pixel == std::ssize(patches))
+      continue;
+    int64_t loop = contract.getLhsLoops()[pixel];
+    int64_t common = stride;
+    for (int64_t other : llvm::seq(std::ssize(patches)))
+      common = other == pixel ? common : std::gcd(common, read.steps[other]);
+    int64_t first = llvm::mod(-read.start, common);
+    auto movesWithPixel = [&](AffineExpr index) { return index.isFunctionOfDim(pixel); };
+    if (common == 1 || first >= patches[pixel] || llvm::count_if(reads, movesWithPixel) > 1 ||
+        llvm::is_contained(contract.getRhsLoops(), loop))
+      continue;
+
+    reads[axis] = b.getAffineConstantExpr((read.start + first) / common);
+    for (auto [other, step] : llvm::enumerate(read.steps))
+      reads[axis] = reads[axis] + b.getAffineDimExpr(other) * (step == 1 ? 1 : step / common);
+    gaps[axis] = b.getAffineDimExpr(axis) * (stride / common);
+    gapped[axis] = llvm::divideCeilSigned(gapped[axis], common);
+    patches[pixel] = llvm::divideCeilSigned(patches[pixel] - first, common);
+    placement[loop] = placement[loop] * common + first;
+  }
+  if (ArrayRef(patches) == shapeOf(window))
+    return false;
+  Value reached = b.contract(b.window(b.spread(op.getInput(), gapped, gaps), patches, reads),
+                             contract.getLhsLoops(), contract.getRhs(), contract.getRhsLoops(),
+                             rankOf(contract));
+  contract.replaceAllUsesWith(b.spread(reached, shapeOf(contract), placement));
+  return true;
 }
 
 } // namespace voltaic::vt

@@ -74,12 +74,12 @@ TEST(OverlapAdd, KeepsTheBitsOfAnyGeometry) {
 }
 
 TEST(SplitPhases, KeepsTheBitsOfAnyGeometry) {
-  for (uint64_t seed = 0; seed < 100; ++seed) {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
     Slide down(dice);
     Slide across(dice);
-    if (seed % 8 != 0)
+    if (seed % 3 != 0)
       down.dilation = across.dilation = 1;
     // With more than 64 outputs, the sums have several chains.
     const int64_t outputs[] = {1, 2, 17, 64, 100, 128, 256};
@@ -93,6 +93,13 @@ TEST(SplitPhases, MultipliesOnlyTheTapsOfTheKernel) {
   EXPECT_EQ(productsOfGradient(256, halves, halves), 4 * 4 * 9);
   // Without the two taps that pad one phase, its two chains would become one.
   EXPECT_EQ(productsOfGradient(128, halves, halves), 4 * 4 * 11);
+}
+
+TEST(SplitPhases, SkipsThePixelsThatADilatedKernelMisses) {
+  Slide even(8, 3, 2, 2, /*dilation=*/2);
+  EXPECT_EQ(productsOfGradient(100, even, even), 4 * 4 * 9);
+  // A stride of 4 leaves gaps between the pixels that are reached.
+  EXPECT_EQ(productsOfGradient(100, {12, 3, 4, 1, 2}, {9, 2, 3, 0, 3}), 6 * 3 * 6);
 }
 
 } // namespace
