@@ -112,6 +112,15 @@ std::optional<Place> imageBehind(Place place, ArrayRef<int64_t> sizes) {
   return std::nullopt;
 }
 
+/// Whether `view` merges axes, and each of its elements is read many times, as a group norm's means
+/// are. A small copy then spares every read a division, which vectors could not follow.
+bool isWorthStoring(const Place &view, const Place &input, ArrayRef<int64_t> sizes) {
+  constexpr int64_t kMinReads = 16;
+  return view.tensor.getDefiningOp<vt::ReshapeOp>() && llvm::all_of(view.indices, vt::isLinear) &&
+         !llvm::all_of(input.indices, vt::isLinear) &&
+         kMinReads * vt::typeOf(view.tensor).getNumElements() <= llvm::product_of(sizes);
+}
+
 /// Whether `tensor` lasts longer than a step, as a weight does.
 bool isPersistent(Value tensor) {
   auto argument = dyn_cast<BlockArgument>(tensor);
@@ -158,7 +167,8 @@ private:
 
   Read read(Place place, ArrayRef<int64_t> sizes) {
     while (std::optional<Place> earlier = lookThrough(place, sizes))
-      place = *earlier;
+      place = isWorthStoring(place, *earlier, sizes) ? Place{copyOf(place.tensor), place.indices}
+                                                     : *earlier;
     if (vt::staysInside(place.indices, sizes, vt::shapeOf(place.tensor))) {
       if (auto iota = place.tensor.getDefiningOp<vt::IotaOp>())
         place = {builder.iota(vt::shapeOf(iota)[iota.getAxis()], 0),
@@ -223,10 +233,11 @@ private:
       llvm::sort(order, byLoop);
       order.pop_back();
     } else if (order.size() == 1 && isPersistent(place.tensor)) {
-      // Of the axes behind the summed one, the longest stays there for the vectors.
+      // A transposed convolution's filter has its outputs and its kernel behind the summed axis.
+      // The longest of those stays there, for the vectors.
       order = llvm::filter_to_vector(
           axes, [&, summed = order[0]](int64_t axis) { return axis > summed && shape[axis] > 1; });
-      if (order.size() < 2)
+      if (order.size() < 3)
         return place;
       order.erase(
           llvm::max_element(order, [&](int64_t a, int64_t b) { return shape[a] < shape[b]; }));
