@@ -176,19 +176,24 @@ func.func @maximum_in_two_steps(%x: tensor<9x2x920xf32>, %y: tensor<9x2x920xf32>
   return
 }
 
-func.func @scatters(%narrow: tensor<300x9xf32>, %wide: tensor<300x36xf32>,
-                    %ids: tensor<300xi32> {trial.values = array<i32: 2, 0, 2, -1, 3, 5, 2>},
-                    %live: tensor<i32> {trial.values = array<i32: 290>}) {
-  vt.scatter_add %narrow, %ids shared 0 : tensor<300x9xf32>, tensor<300xi32> to tensor<5x9xf32>
+func.func @scatters(%narrow: tensor<200x9xf32>, %wide: tensor<200x36xf32>,
+                    %ids: tensor<200xi32> {trial.values = array<i32: 2, 0, 2, -1, 3, 5, 2>},
+                    %live: tensor<i32> {trial.values = array<i32: 190>}) {
+  vt.scatter_add %narrow, %ids shared 0 : tensor<200x9xf32>, tensor<200xi32> to tensor<5x9xf32>
   vt.scatter_add %wide, %ids shared 0 live %live
-      : tensor<300x36xf32>, tensor<300xi32> to tensor<5x36xf32>
+      : tensor<200x36xf32>, tensor<200xi32> to tensor<5x36xf32>
   return
 }
 
-func.func @scatters_of_few_ids(%narrow: tensor<40x9xf32>, %wide: tensor<40x36xf32>,
-                               %ids: tensor<40xi32> {trial.values = array<i32: 2, 0, 2, -1, 3, 5>}) {
-  vt.scatter_add %narrow, %ids shared 0 : tensor<40x9xf32>, tensor<40xi32> to tensor<5x9xf32>
-  vt.scatter_add %wide, %ids shared 0 : tensor<40x36xf32>, tensor<40xi32> to tensor<5x36xf32>
+!list = tensor<300xi32>
+func.func @segments(%narrow: tensor<300x9xf32>, %wide: tensor<300x36xf32>,
+                    %ids: !list {trial.values = array<i32: 2, 0, 2, 4, 3, 2>},
+                    %heads: tensor<300xi1> {trial.values = array<i32: 1, 0, 0, 1, 1, 0, 0>}) {
+  %keys, %places = vt.sort %ids bits 3 : !list
+  vt.segment_sum %wide, %keys, %places, %places
+      : tensor<300x36xf32>, !list, !list, !list to tensor<5x36xf32>
+  vt.segment_sum %narrow, %heads, %places, %places
+      : tensor<300x9xf32>, tensor<300xi1>, !list, !list to tensor<300x9xf32>
   return
 }
 
@@ -198,7 +203,7 @@ func.func @sort_in_blocks(%keys: tensor<8200xi32>) {
 }
 
 func.func @put(%table: tensor<5x3xf32>, %rows: tensor<3x3xf32>,
-               %ids: tensor<3xi32> {trial.values = array<i32: 4, -1, 1>}) {
+               %ids: tensor<3xi32> {trial.values = array<i32: 3, -1, 1>}) {
   vt.put %table, %ids, %rows : tensor<5x3xf32>, tensor<3xi32>, tensor<3x3xf32>
   return
 }
@@ -287,13 +292,15 @@ func.func @part_of_a_chain(%x: !terms, %y: !terms, %row: !row, %square: !square,
 func.func @part_of_a_total(%x: !terms, %y: !terms, %row: !row, %square: !square,
                            %ids: !ids {trial.values = array<i32: 7, 1, 1, 4, 0>},
                            %begin: !n {trial.values = array<i32: 256>},
-                           %end: !n {trial.values = array<i32: 590>}) {
+                           %end: !n {trial.values = array<i32: 598>}) {
   vt.reduce sum_chains %x [0] part(%begin, %end, %row : !n, !n, !row)
       {vt.part = #vt.part<terms = 512, grain = 256, has_start = true>} : !terms to !row
   vt.contract %x [2, 0], %y [2, 1] part(%begin, %end, %square : !n, !n, !square)
       {vt.part = #vt.part<terms = 512, grain = 256, has_start = true>} : !terms, !terms to !square
-  vt.scatter_add %x, %ids shared 0 part(%begin, %end, %square : !n, !n, !square)
-      {vt.part = #vt.part<terms = 512, grain = 256, has_start = true>} : !terms, !ids to !square
+  %keys, %places = vt.sort %ids bits 4 : !ids
+  vt.segment_sum %x, %keys, %places, %places part(%begin, %end, %square : !n, !n, !square)
+      {vt.part = #vt.part<terms = 512, grain = 256, has_start = true>}
+      : !terms, !ids, !ids, !ids to !square
   return
 }
 

@@ -157,6 +157,11 @@ private:
       if (auto earlier = operand.getDefiningOp<vt::ScanOp>(); earlier && scan.isSequence(index))
         if (Layout layout = originalLayout(operand); layout != 0)
           ports[slotOf(body.getArgument(index))] = layout == kDense ? kDense : layout - 1;
+    // State that has to be dense, as a large table does, would otherwise be copied whole.
+    for (BlockArgument inside : body.getArguments())
+      if (auto state = dyn_cast_if_present<BlockArgument>(capturedAs(inside));
+          state && slotOf(state) && slots.lookup_or(slotOf(state), 0) == kDense)
+        ports[slotOf(inside)] = kDense;
     LayoutChooser(body, target, ports).run();
   }
 

@@ -368,7 +368,11 @@ private:
     // The remaining operands are the count of live rows, or the bounds and start of a part.
     for (OpOperand &live : op->getOpOperands().drop_front(node.reads.size()))
       node.reads.push_back(readWhole(live));
-    producers[op->getResult(0)] = {add(std::move(node)), isFlag};
+    // A scatter of single numbers is scalar code, which would slow whatever is fused after it.
+    const bool isScalarScatter = isa<vt::ScatterAddOp, vt::SegmentSumOp>(op) &&
+                                 space.positionalLoops.front() + 1 == space.parallelLoops &&
+                                 llvm::product_of(node.summed) > 1;
+    producers[op->getResult(0)] = {add(std::move(node)), isFlag || isScalarScatter};
   }
 
   Block &block;

@@ -262,7 +262,8 @@ bool isLookedUp(Value table) {
   return llvm::any_of(table.getUses(), [](OpOperand &use) {
     if (auto scan = dyn_cast<vt::ScanOp>(use.getOwner()))
       return isLookedUp(scan.getBody().getArgument(use.getOperandNumber()));
-    return isa<vt::GatherOp>(use.getOwner()) && use.getOperandNumber() == 0;
+    auto lookup = dyn_cast<vt::GatherOp>(use.getOwner());
+    return lookup && lookup.getShared() == 0 && use.getOperandNumber() == 0;
   });
 }
 

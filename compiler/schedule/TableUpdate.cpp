@@ -59,7 +59,9 @@ private:
       tensors.insert_range(op->getOperands());
     } else if (op ? !reference::matchSplat(tensor) && !repeatedScalarOf(tensor)
                   : !stateOf(cast<BlockArgument>(tensor))) {
-      refuse(tensor.getLoc(), "gives a value for every row, and is no lookup");
+      refuse(tensor.getLoc(), isa_and_present<vt::ScanOp>(op)
+                                  ? "sums its gradient in a loop"
+                                  : "gives a value for every row, and is no lookup");
     }
   }
 

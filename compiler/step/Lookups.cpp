@@ -52,6 +52,19 @@ std::optional<IdTensors> findIds(vt::GraphBuilder &b, mlir::Value table,
   return found;
 }
 
+/// The count is the gradient of a lookup. A marker on its seed makes it pass for one of the loss,
+/// whose sum over the batch is no interaction. That is on a new axis, since the ids may have the
+/// batch on any of theirs.
+mlir::Value countLookups(vt::GraphBuilder &b, mlir::Value ids, int64_t rows) {
+  vt::Shape shape{1};
+  llvm::append_range(shape, vt::shapeOf(ids));
+  mlir::Value table = b.floatConstant(0, rows);
+  mlir::Value found = b.broadcastTo(b.gather(table, ids), shape);
+  mlir::Value ones = b.floatConstant(1, shape);
+  mlir::Value seed = vt::BatchOp::create(b, ones.getType(), ones, b.intConstant(1));
+  return vt::GradOp::create(b, table.getType(), found, seed, table).getResult(0);
+}
+
 } // namespace
 
 mlir::Value markLookedUpRows(vt::GraphBuilder &b, mlir::Value weight,
@@ -59,9 +72,8 @@ mlir::Value markLookedUpRows(vt::GraphBuilder &b, mlir::Value weight,
   using enum vt::Elementwise;
   mlir::Value marks;
   for (mlir::Value ids : findIds(b, weight, reached).value_or(IdTensors())) {
-    mlir::Value counts =
-        b.scatterAdd(b.floatConstant(1, vt::shapeOf(ids)), ids, vt::shapeOf(weight).front());
-    mlir::Value isNamed = b.apply(Lt, {b.floatConstant(0), counts});
+    mlir::Value isNamed =
+        b.apply(Lt, {b.floatConstant(0), countLookups(b, ids, vt::shapeOf(weight).front())});
     marks = marks ? b.apply(Or, {marks, isNamed}) : isNamed;
   }
   return marks;

@@ -101,12 +101,20 @@ void takeWholeBatches(FuncOp entry, int64_t rows, const std::optional<vt::Cause>
 }
 
 void maskPadding(FuncOp step) {
+  vt::BatchAnalysis batch(step.front());
   for (vt::GradOp grad : step.getOps<vt::GradOp>()) {
     if (!vt::isLossGradient(grad))
       continue;
     vt::GraphBuilder b(grad.getLoc(), grad);
-    grad.getSeedMutable().set(
-        vt::zeroBeyond(b, grad.getSeed(), 0, vt::findArgument(step, schema::Role::LiveRows)));
+    mlir::Value live = vt::findArgument(step, schema::Role::LiveRows);
+    int64_t axis = 0;
+    // A count of lookups has its rows where its ids do.
+    if (auto rows = batch.rowsOf(grad.getOutput()); rows && !batch.rowsOf(grad.getSeed())) {
+      axis = rows->axis;
+      const int64_t perRow = vt::shapeOf(grad.getSeed())[axis] / rows->count;
+      live = b.apply(Elementwise::Mul, {live, b.intConstant(static_cast<int32_t>(perRow))});
+    }
+    grad.getSeedMutable().set(vt::zeroBeyond(b, grad.getSeed(), axis, live));
   }
   eraseMarkers(step);
 }

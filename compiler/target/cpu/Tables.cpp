@@ -10,6 +10,9 @@ using namespace mlir;
 namespace voltaic::cpu {
 namespace {
 
+/// The updates of this many terms are fetched ahead, which hides a miss in another core on Zen 3.
+constexpr int64_t kTermsAhead = 16;
+
 /// An array of i32 or bool, whose elements are read and written as indices.
 struct IndexArray {
   Value operator[](Value at) const {
@@ -236,13 +239,17 @@ void sumSegments(Kernel &kernel, const BlockBounds &block,
   }
 
   const Dimension &columns = kernel.tiling.columns;
-  const int64_t vectors = kernel.tiling.vectorsInMicrotile();
+  // Two microtiles share the work on a term's indices, if every block has them in pairs.
+  const bool takesPairs =
+      columns.microtiles() % 2 == 0 && columns.block % (2 * columns.microtile) == 0;
+  const int64_t width = (takesPairs ? 2 : 1) * columns.microtile;
+  const int64_t vectors = width / kernel.tiling.lanes;
   const Range live = kernel.liveTerms();
   Gate gate(b, kernel.typeAlong(columns.loop, b.getI32Type()));
   // The loop carries the last term's row and chain, and each vector's total and open chain.
   Values initial{b.index(-1), b.index(0)};
   initial.append(2 * vectors, b.zero(kernel.sumType()));
-  b.loop(block.columns.begin, block.columns.end, columns.microtile, [&](Value column) {
+  b.loop(block.columns.begin, block.columns.end, width, [&](Value column) {
     b.loop(own.begin, own.end, 1, initial, [&](Value term, Values carried) {
       Value row = segments[term];
       if (lists.hasHeads)
@@ -259,6 +266,11 @@ void sumSegments(Kernel &kernel, const BlockBounds &block,
       const Point point =
           kernel.atTerm(block.point, Index::anywhere(b.select(counts, source, b.index(0))))
               .with(columns.loop, Index::aligned(column));
+      Value later = sources[b.min(b.add(term, kTermsAhead), b.index(lists.length - 1))];
+      const Point ahead = kernel.atTerm(point, Index::anywhere(later));
+      for (int64_t offset = 0; offset < width; offset += columns.microtile)
+        LLVM::Prefetch::create(b, kernel.address(0, ahead.shifted(columns.loop, offset)).address,
+                               /*rw=*/0U, /*hint=*/3U, /*cache=*/1U);
       auto plus = [&](Value x, Value y) -> Value { return arith::AddFOp::create(b, x, y); };
       for (int64_t vector : llvm::seq(vectors)) {
         Value &total = carried[2 + 2 * vector], &open = carried[3 + 2 * vector];

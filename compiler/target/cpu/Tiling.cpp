@@ -140,6 +140,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
     return;
   }
 
+  // A scatter reads the indices of a term once for as many columns as its block has.
+  rowsAreInner &= group.getKind() != vt::GroupKind::Scatter;
   Dimension &fast = rowsAreInner ? rows : columns;
   Dimension &slow = rowsAreInner ? columns : rows;
   bool isChained = group.sumsInChains();

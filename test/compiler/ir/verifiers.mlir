@@ -297,6 +297,40 @@ func.func @part_without_its_start(%x: tensor<600xf32>, %i: tensor<i32>) {
 
 // -----
 
+func.func @sort_without_bits(%x: tensor<6xi32>) {
+  // expected-error @+1 {{needs an axis, and from 1 to 31 bits}}
+  %keys, %places = vt.sort %x bits 0 : tensor<6xi32>
+  return
+}
+
+// -----
+
+func.func @put_of_other_rows(%table: tensor<6x2xf32>, %ids: tensor<3xi32>, %rows: tensor<4x2xf32>) {
+  // expected-error @+1 {{needs a list of ids, and one row of the table for each}}
+  %y = vt.put %table, %ids, %rows : tensor<6x2xf32>, tensor<3xi32>, tensor<4x2xf32>
+  return
+}
+
+// -----
+
+func.func @segments_of_other_width(%x: tensor<6x2xf32>, %i: tensor<6xi32>) {
+  // expected-error @+1 {{needs operands and a result that agree in their other axes}}
+  %y = vt.segment_sum %x, %i, %i, %i
+      : tensor<6x2xf32>, tensor<6xi32>, tensor<6xi32>, tensor<6xi32> to tensor<4x3xf32>
+  return
+}
+
+// -----
+
+func.func @heads_without_their_entries(%x: tensor<6xf32>, %heads: tensor<6xi1>, %i: tensor<6xi32>) {
+  // expected-error @+1 {{needs an entry for each term if `segments` is bool}}
+  %y = vt.segment_sum %x, %heads, %i, %i
+      : tensor<6xf32>, tensor<6xi1>, tensor<6xi32>, tensor<6xi32> to tensor<4xf32>
+  return
+}
+
+// -----
+
 func.func @vmap_without_axes(%x: tensor<6xf32>) {
   // expected-error @+1 {{has a value of the wrong type for "vt.vmap"}}
   %y = vt.neg %x {vt.vmap = [6]} : tensor<6xf32>

@@ -167,7 +167,9 @@ TEST_F(KnownAnswersOnACard, NameAnyKernelThatGetsOneBitWrong) {
       if (!tried.insert(kernel).second)
         continue;
       // A later kernel may round away the last bit of a temporary.
-      plant(writesResults ? "low-bit" : "high-bit", kernel);
+      const char *defect = writesResults ? "low-bit" : "high-bit";
+      // The stand-in would flip the count of the last digit, which no key comes after.
+      plant(kernel.starts_with("count_digits") ? "idle" : defect, kernel);
       EXPECT_THAT(verdictOf(entry), HasSubstr("`" + kernel + "`"));
     }
   }
