@@ -9,9 +9,8 @@ namespace voltaic::schedule {
 
 class Liveness {
 public:
-  /// With `followsAliases`, the use of an alias counts as a use of its `aliasRootOf` instead.
-  explicit Liveness(mlir::Block &block, bool followsAliases = true)
-      : followsAliases(followsAliases) {
+  /// The use of an alias counts as a use of its `aliasRootOf` instead.
+  explicit Liveness(mlir::Block &block) {
     for (mlir::Operation &op : block)
       for (mlir::Value tensor : touchedBy(op))
         lastUses[tensor] = &op;
@@ -33,17 +32,15 @@ public:
 
 private:
   /// The body of a region also reads tensors from outside, which outlive it.
-  llvm::SmallSetVector<mlir::Value, 8> touchedBy(mlir::Operation &op) const {
+  static llvm::SmallSetVector<mlir::Value, 8> touchedBy(mlir::Operation &op) {
     llvm::SmallSetVector<mlir::Value, 8> all = vt::tensorsReadBy(&op), own;
     all.insert_range(op.getResults());
     for (mlir::Value tensor : all)
-      if (tensor = followsAliases ? aliasRootOf(tensor) : tensor;
-          tensor.getParentBlock() == op.getBlock())
+      if (tensor = aliasRootOf(tensor); tensor.getParentBlock() == op.getBlock())
         own.insert(tensor);
     return own;
   }
 
-  bool followsAliases;
   llvm::DenseMap<mlir::Value, mlir::Operation *> lastUses;
 };
 

@@ -35,6 +35,17 @@ Operand::Operand(vt::GroupOp group, const vt::Access &access, llvm::ArrayRef<int
   bool isContiguous =
       axis == storage.innermostAxis && (best == AccessPattern::Aligned || storage.panelWidth == 0);
   pattern = best == AccessPattern::Broadcast || isContiguous ? best : AccessPattern::Gather;
+
+  // For a slice across panels, `start` takes the whole panels before it, or all of a single index.
+  for (schedule::ComputedAxis &across : computed) {
+    if (across.panelStride == 0 || across.mayBeOutOfBounds || !vt::isLinear(across.index))
+      continue;
+    auto [lowest, highest] = vt::rangeOf(across.index, group.getLoopSizes());
+    int64_t within = lowest == highest ? lowest % storage.panelWidth : 0;
+    int64_t panels = lowest / storage.panelWidth;
+    start += panels * across.panelStride + within;
+    across.index = across.index - (panels * storage.panelWidth + within);
+  }
 }
 
 int64_t Nest::runLength() const {

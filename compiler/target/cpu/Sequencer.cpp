@@ -85,9 +85,10 @@ void Sequencer::runGroup(vt::GroupOp group) {
       position.begins[own] = tile.position.begins[loop];
     }
 
-  auto [kernel, tiling] = symbols.kernelFor(group, sizes);
-  auto pointers = llvm::map_to_vector(
-      group.getAccesses(), [&](const vt::Access &access) { return placeOf(access.tensor); });
+  auto [kernel, tiling, starts] = symbols.kernelFor(group, sizes);
+  SmallVector<Pointer> pointers;
+  for (auto [access, start] : llvm::zip_equal(group.getAccesses(), starts))
+    pointers.push_back(b.advance(placeOf(access.tensor), start));
   if (group.getLive())
     pointers.push_back(placeOf(group.getLive()));
   if (tiling.isSplitK || vt::isCarried(group))

@@ -25,13 +25,47 @@ void emitBlock(Kernel &kernel, const BlockBounds &block) {
     emitTiledReduction(kernel, block);
 }
 
+/// Whether the two lists of reads differ at most in where each begins.
+bool differByOffsets(ArrayAttr a, ArrayAttr b) {
+  return a == b || llvm::all_of_zip(a, b, [](Attribute first, Attribute second) {
+           auto one = dyn_cast<AffineMapAttr>(first);
+           auto other = dyn_cast<AffineMapAttr>(second);
+           if (first == second || !one || !other)
+             return first == second;
+           return llvm::all_of_zip(
+               one.getValue().getResults(), other.getValue().getResults(),
+               [loops = one.getValue().getNumDims()](AffineExpr x, AffineExpr y) {
+                 return x == y ||
+                        (vt::isLinear(x) && vt::isLinear(y) &&
+                         vt::LinearIndex(x, loops).steps == vt::LinearIndex(y, loops).steps);
+               });
+         });
+}
+
+/// Whether a kernel addresses the two alike, once it has a pointer to the start of each.
+bool isAddressedAlike(const Operand &a, const Operand &b) {
+  auto fieldsOf = [](const Operand &operand) {
+    return std::tie(operand.strides, operand.innermostLoop, operand.isPadded, operand.panelStride,
+                    operand.pattern, operand.bytes, operand.isOverwritten);
+  };
+  auto fieldsOfAxis = [](const schedule::ComputedAxis &axis) {
+    return std::tie(axis.index, axis.size, axis.stride, axis.isInnermost);
+  };
+  return fieldsOf(a) == fieldsOf(b) &&
+         std::ranges::equal(a.computed, b.computed, {}, fieldsOfAxis, fieldsOfAxis);
+}
+
 /// Whether the two would get the same kernel, which is quicker to see than to emit it.
 bool haveSameKernel(vt::GroupOp a, vt::GroupOp b) {
   auto areEqual = [](Region &first, Region &second) {
     return OperationEquivalence::isRegionEquivalentTo(&first, &second,
                                                       OperationEquivalence::IgnoreLocations);
   };
-  return a.getProperties() == b.getProperties() &&
+  vt::GroupOp::Properties others = b.getProperties();
+  others.setTermLoops(a.getTermLoops());
+  others.setInputLoops(a.getInputLoops());
+  return a.getProperties() == others && differByOffsets(a.getTermLoops(), b.getTermLoops()) &&
+         differByOffsets(a.getInputLoops(), b.getInputLoops()) &&
          a->getDiscardableAttr(vt::kPartAttr) == b->getDiscardableAttr(vt::kPartAttr) &&
          llvm::equal(a.getOperandTypes(), b.getOperandTypes()) &&
          llvm::equal(a.getResultTypes(), b.getResultTypes()) &&
@@ -44,11 +78,7 @@ bool haveSameNest(const Nest &a, const Nest &b) {
     return std::tie(nest.sizes, nest.cutLoops, nest.isInRegion, nest.bandedLoop,
                     nest.leavesChainsOpen, nest.isInKernel);
   };
-  auto storageOf = [](const Operand &operand) {
-    return std::tie(operand.strides, operand.bytes, operand.isOverwritten);
-  };
-  return loopsOf(a) == loopsOf(b) &&
-         std::ranges::equal(a.operands, b.operands, {}, storageOf, storageOf);
+  return loopsOf(a) == loopsOf(b) && std::ranges::equal(a.operands, b.operands, isAddressedAlike);
 }
 
 } // namespace
@@ -80,15 +110,17 @@ LLVM::LLVMFuncOp Symbols::addKernel(const std::string &stem, Location location,
   return alike.emplace_back(function);
 }
 
-std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group,
-                                                       ArrayRef<int64_t> tileSizes) {
+Symbols::SharedKernel Symbols::kernelFor(vt::GroupOp group, ArrayRef<int64_t> tileSizes) {
   Nest nest(group, target.lanes, tileSizes);
+  SmallVector<int64_t> starts;
+  for (Operand &operand : nest.operands)
+    starts.push_back(std::exchange(operand.start, 0));
   std::string stem = kernelStem(group);
   const Tactic &tactic = tacticAt(sites.at(group), target);
   for (const Emitted &known : groups[stem])
     if (known.tactic == &tactic && haveSameNest(known.nest, nest) &&
         haveSameKernel(known.group, group))
-      return {known.kernel, known.tiling};
+      return {known.kernel, known.tiling, starts};
   std::optional<Tiling> tiling;
   LLVM::LLVMFuncOp function = addKernel(stem, group.getLoc(), [&](Block &entry) {
     Kernel kernel(group, nest, target, tactic, entry);
@@ -109,7 +141,7 @@ std::pair<LLVM::LLVMFuncOp, Tiling> Symbols::kernelFor(vt::GroupOp group,
     tiling = kernel.tiling;
   });
   groups[stem].push_back({group, std::move(nest), function, *tiling, &tactic});
-  return {function, *tiling};
+  return {function, *tiling, starts};
 }
 
 Pointer Symbols::addressOf(CodeBuilder &b, ArrayRef<char> contents, vt::DType type) {

@@ -20,8 +20,14 @@ public:
   /// equal kernel exists, that is returned instead.
   mlir::LLVM::LLVMFuncOp addKernel(const std::string &stem, mlir::Location location,
                                    llvm::function_ref<void(mlir::Block &)> fill);
-  std::pair<mlir::LLVM::LLVMFuncOp, Tiling> kernelFor(vt::GroupOp group,
-                                                      llvm::ArrayRef<int64_t> tileSizes);
+  /// All slices of one shape share a kernel, because its caller adds their offsets.
+  struct SharedKernel {
+    mlir::LLVM::LLVMFuncOp function;
+    Tiling tiling;
+    /// For each of the group's accesses, the elements by which to advance the tensor's pointer.
+    llvm::SmallVector<int64_t> starts;
+  };
+  SharedKernel kernelFor(vt::GroupOp group, llvm::ArrayRef<int64_t> tileSizes);
   /// The number of the launch site that `op` is, or is a part of.
   size_t siteOf(mlir::Operation *op) const { return sites.at(op); }
   /// Returns the address of a constant array with these contents. Equal arrays share a global.
