@@ -1,7 +1,11 @@
 #include "runtime/backends/cpu/CpuDevice.h"
 
+#include "runtime/abi/Pieces.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Environment.h"
 #include "runtime/support/LazyLibrary.h"
 #include "runtime/support/Processor.h"
+#include "runtime/support/Text.h"
 
 #include <cstring>
 
@@ -12,6 +16,14 @@ namespace {
 constexpr size_t kPage = 4096;
 
 using Clock = std::chrono::steady_clock;
+
+int slowThreads() {
+  const std::string given = environmentValue("VOLTAIC_SLOW_THREADS");
+  const auto count = given.empty() ? 0 : parseNumber<int>(given);
+  if (!count)
+    fail("VOLTAIC_SLOW_THREADS is {}, but must be a whole number", excerpt(given));
+  return *count;
+}
 
 std::unique_ptr<OneDnn> openOneDnn(int threads) {
   static const LazyLibrary plugin(
@@ -38,7 +50,7 @@ void runOnOneDnnThreads(OneDnn &threads, const ThreadPool::Job &job, int64_t til
 } // namespace
 
 CpuDevice::CpuDevice(const Artifact &artifact, int threads)
-    : Device(artifact), pool(threads),
+    : Device(artifact), pool(threads, slowThreads()),
       scratchStride(roundUp(artifact.variant().scratch_bytes, kPage)),
       state(artifact.variant().state_bytes), arena(artifact.variant().arena_bytes),
       scratch(scratchStride * pool.size()) {
@@ -73,7 +85,9 @@ void CpuDevice::invoke(uint32_t entry, const void *const *inputs, void *const *o
 void CpuDevice::launch(void *self, uint32_t site, voltaic_kernel_t kernel, void *const *arguments,
                        int64_t tiles) {
   CpuDevice &device = *static_cast<CpuDevice *>(self);
-  const ThreadPool::Job job{kernel, arguments, device.scratch.data(), device.scratchStride};
+  const ThreadPool::Job job{kernel, arguments, device.scratch.data(), device.scratchStride,
+                            site >> schema::kHalvingsBit};
+  site %= 1U << schema::kHalvingsBit;
   if (device.observer)
     device.observer(site, device.timeJob(site, job, tiles));
   else
@@ -111,7 +125,7 @@ LaunchTime CpuDevice::timeJob(uint32_t site, const ThreadPool::Job &job, int64_t
   // The waiting time of oneDNN's own threads cannot be measured.
   if (!job.kernel)
     return {1, elapsed};
-  return {tiles, elapsed, elapsed - Clock::duration(timed.busy / pool.size())};
+  return {tiles << job.halvings, elapsed, elapsed - Clock::duration(timed.busy / pool.size())};
 }
 
 } // namespace voltaic::rt
