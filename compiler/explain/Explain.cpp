@@ -298,10 +298,13 @@ private:
                        counted(tiling.rows.microtiles(), "tile"))});
     decisions.push_back(
         {"tiles",
-         fmt::format("{} of {} x {} x {}, {} first", counted(tiling.launchTiles(), "tile"),
+         fmt::format("{} of {} x {} x {}, {} first{}", counted(tiling.launchTiles(), "tile"),
                      tiling.otherPointsInTile, std::min(tiling.rows.block, tiling.rows.size),
                      std::min(tiling.columns.block, tiling.columns.size),
-                     tiling.rowsAreInner ? "rows" : "columns"),
+                     tiling.rowsAreInner ? "rows" : "columns",
+                     tiling.halvings.empty()
+                         ? ""
+                         : fmt::format(", in up to {} pieces", tiling.launchPieces())),
          &tactic == cpu::kTactics.data()
              ? std::string(tiling.reason)
              : fmt::format("`--tune` measured that {} ran faster", tactic.name)});

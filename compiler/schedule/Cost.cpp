@@ -51,6 +51,26 @@ bool hasLargeTermStride(vt::GroupOp group, int64_t vectorLoop) {
   });
 }
 
+/// Whether vectors are loaded from a convolution's patches, while the other factor is broadcast.
+/// The other way round, the rows of a microtile are neighbouring patches, which share cache lines.
+bool loadsVectorsOfPatches(vt::GroupOp group, int64_t vectorLoop) {
+  bool loadsPatches = false;
+  bool broadcasts = false;
+  for (const vt::Access &access : group.getAccesses()) {
+    if (access.role != vt::Access::Role::Term)
+      continue;
+    auto slides = [&](AffineExpr index) {
+      return llvm::count_if(llvm::seq(group.getLoopSizes().size()),
+                            [&](size_t loop) { return index.isFunctionOfDim(loop); }) > 1;
+    };
+    if (access.runsAlong(vectorLoop))
+      loadsPatches |= llvm::any_of(access.indices, slides);
+    else
+      broadcasts = true;
+  }
+  return loadsPatches && broadcasts;
+}
+
 double termCycles(vt::GroupOp group, int64_t vectorLoop, double vectors) {
   if (group.getKind() != vt::GroupKind::Contract)
     return cyclesOf(group.getPrologue());
@@ -59,6 +79,8 @@ double termCycles(vt::GroupOp group, int64_t vectorLoop, double vectors) {
   double loadBound = vectors > 1 ? kCyclesPerOp : 1.2 * kCyclesPerOp;
   if (hasLargeTermStride(group, vectorLoop))
     loadBound *= 2;
+  else if (loadsVectorsOfPatches(group, vectorLoop))
+    loadBound *= 1.2;
   return std::max(loadBound, kLatency / independentSums);
 }
 
@@ -138,7 +160,7 @@ double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target
 
 int64_t splitKBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
   // Without split-K each tile reads all the terms, which is wasteful while the results are few.
-  constexpr int64_t kMaxResults = 8192;
+  constexpr int64_t kMaxResults = 16384;
   constexpr int64_t kResultsInTile = 512;
   constexpr int64_t kMinChains = 4;
   std::optional<vt::Part> part = vt::Part::of(group);

@@ -3,6 +3,7 @@
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Ports.h"
 #include "compiler/target/cpu/Sequencer.h"
+#include "runtime/abi/Pieces.h"
 #include "runtime/abi/voltaic_abi.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -139,19 +140,21 @@ private:
     int64_t runs = runsOf(launch.op);
     callRuntime(
         launch.op, LLVM::AddressOfOp::create(b, kernel), b.index(launch.tiles),
-        {entry, kernel.getName().str(), b.getLoc(), flops / runs, trafficOf(launch.op) / runs, {}});
+        {entry, kernel.getName().str(), b.getLoc(), flops / runs, trafficOf(launch.op) / runs, {}},
+        launch.halvings);
     code.scratchBytes = std::max(code.scratchBytes, launch.scratchBytes);
   }
 
   /// The launches of an op for whole tiles of its region and for those at the edge share a site.
-  void callRuntime(Operation *op, Value kernel, Value tiles, LaunchSite site) {
+  void callRuntime(Operation *op, Value kernel, Value tiles, LaunchSite site, size_t halvings = 0) {
     size_t number = symbols.siteOf(op);
-    Values operands{field(offsetof(voltaic_call_v1_t, launch)).address,
-                    field(offsetof(voltaic_call_v1_t, launcher)).address,
-                    b.constant(b.getI32Type(), b.getI32IntegerAttr(number)),
-                    kernel,
-                    arguments,
-                    tiles};
+    Values operands{
+        field(offsetof(voltaic_call_v1_t, launch)).address,
+        field(offsetof(voltaic_call_v1_t, launcher)).address,
+        b.constant(b.getI32Type(), b.getI32IntegerAttr(number | halvings << schema::kHalvingsBit)),
+        kernel,
+        arguments,
+        tiles};
     auto parameters = llvm::to_vector(ValueRange(operands).drop_front().getTypes());
     auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), parameters);
     LLVM::CallOp::create(b, type, operands);

@@ -1,5 +1,7 @@
 #include "compiler/target/cpu/Kernel.h"
 
+#include "runtime/abi/Pieces.h"
+
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
@@ -25,11 +27,25 @@ Point Point::shifted(int64_t loop, int64_t distance) const {
   return point;
 }
 
+Point Point::displaced(Value elements) const {
+  Point point = *this;
+  point.moved = elements;
+  return point;
+}
+
 Kernel::Kernel(vt::GroupOp group, Nest loops, const schedule::Target &target, const Tactic &tactic,
                Block &entry)
     : group(group), target(target), nest(std::move(loops)), tiling(group, nest, target, tactic),
       part(vt::Part::of(group)), b(group.getLoc(), &entry, entry.end()),
       tileNumber(entry.getArgument(1)), scratch{entry.getArgument(2), vt::kAccumulatorBytes} {
+  if (!tiling.halvings.empty()) {
+    auto piecesAt = [&](uint32_t bit) {
+      return b.rem(b.div(tileNumber, int64_t{1} << bit), int64_t{1} << tiling.halvings.size());
+    };
+    piecesBefore = piecesAt(schema::kPiecesBeforeBit);
+    piecesAfter = piecesAt(schema::kPiecesAfterBit);
+    tileNumber = b.rem(tileNumber, int64_t{1} << schema::kPiecesBeforeBit);
+  }
   int64_t arguments = 0;
   auto nextArgument = [&] { return b.loadPointer(entry.getArgument(0), arguments++); };
   for (const Operand &operand : nest.operands)
@@ -139,7 +155,29 @@ Point Kernel::atTerm(const Point &point, Value run, Index within) {
   return result;
 }
 
-void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
+Range Kernel::ownPieces(Range range, Halving kind, int64_t step) {
+  int64_t piecesInHalf = int64_t{1} << tiling.halvings.size();
+  for (Halving halving : tiling.halvings) {
+    piecesInHalf /= 2;
+    if (halving != kind)
+      continue;
+    auto omitsHalf = [&](Value omitted) {
+      return b.less(b.index(0), b.rem(b.div(omitted, piecesInHalf), 2));
+    };
+    Value steps = b.div(b.add(b.sub(range.end, range.begin), 2 * step - 1), 2 * step);
+    Value middle = b.min(b.add(range.begin, b.mul(steps, step)), range.end);
+    range = {b.select(omitsHalf(piecesBefore), middle, range.begin),
+             b.select(omitsHalf(piecesAfter), middle, range.end)};
+  }
+  return range;
+}
+
+Value Kernel::ownPieceCount() {
+  Value all = b.index(int64_t{1} << tiling.halvings.size());
+  return tiling.halvings.empty() ? all : b.sub(all, b.add(piecesBefore, piecesAfter));
+}
+
+void Kernel::forEachBlock(BlockVisitor visit, bool isWhole) {
   Value rest = tiling.isSplitK ? b.index(0) : tileNumber;
   auto takeRange = [&](const Dimension &dimension) {
     Value begin = b.mul(b.rem(rest, dimension.blocks()), dimension.block);
@@ -156,13 +194,19 @@ void Kernel::forEachBlock(function_ref<void(const BlockBounds &)> visit) {
     std::swap(outer, inner);
   BlockBounds block{Point(nest.sizes.size()), tiling.rowsAreInner ? inner : outer,
                     tiling.rowsAreInner ? outer : inner};
+  if (!isWhole) {
+    block.rows = ownPieces(block.rows, Halving::Rows, tiling.rows.microtile);
+    block.columns = ownPieces(block.columns, Halving::Columns, tiling.columns.microtile);
+  }
 
   if (tiling.otherPoints == 1) {
     visit(block);
   } else {
     Value first = b.mul(rest, tiling.otherPointsInTile);
-    Value last = b.min(b.add(first, tiling.otherPointsInTile), b.index(tiling.otherPoints));
-    b.loop(first, last, 1, [&](Value number) {
+    Range points{first, b.min(b.add(first, tiling.otherPointsInTile), b.index(tiling.otherPoints))};
+    if (!isWhole)
+      points = ownPieces(points, Halving::Points, 1);
+    b.loop(points.begin, points.end, 1, [&](Value number) {
       for (int64_t loop : llvm::reverse(tiling.otherLoops)) {
         block.point = block.point.with(loop, Index::anywhere(b.rem(number, nest.sizes[loop])));
         number = b.div(number, nest.sizes[loop]);
@@ -195,9 +239,31 @@ void Kernel::forAllMicrotiles(const BlockBounds &block, MicrotileVisitor visit) 
   });
 }
 
-Point Kernel::pointOf(const BlockBounds &block, Value row, Value column) const {
-  return block.point.with(tiling.rows.loop, Index::anywhere(row))
-      .with(tiling.columns.loop, Index::aligned(column));
+Point Kernel::pointOf(const BlockBounds &block, Value row, Value column) {
+  Point point = block.point.with(tiling.columns.loop, Index::aligned(column));
+  int64_t loop = tiling.rows.loop;
+  for (int64_t around : llvm::reverse(tiling.rows.foldedLoops)) {
+    Value above;
+    if (tiling.rows.size <= INT32_MAX) {
+      // A 32-bit division by a constant is one multiplication and a shift.
+      Type i32 = b.getI32Type();
+      above = arith::DivUIOp::create(b, arith::TruncIOp::create(b, i32, row),
+                                     b.constant(i32, b.getI32IntegerAttr(nest.sizes[loop])));
+      above = arith::ExtUIOp::create(b, b.getI64Type(), above);
+    } else {
+      above = b.div(row, nest.sizes[loop]);
+    }
+    point = point.with(loop, Index::anywhere(b.sub(row, b.mul(above, nest.sizes[loop]))));
+    row = above;
+    loop = around;
+  }
+  return point.with(loop, Index::anywhere(row));
+}
+
+Point Kernel::pointBelow(const BlockBounds &block, Value row, Value column, int64_t distance) {
+  if (tiling.rows.foldedLoops.empty())
+    return pointOf(block, row, column).shifted(tiling.rows.loop, distance);
+  return pointOf(block, b.add(row, distance), column);
 }
 
 void Kernel::withRowCount(Value row, function_ref<void(int64_t)> emitFor) {
@@ -231,7 +297,7 @@ Pointer Kernel::address(size_t position, const Point &point) {
   for (int64_t loop : llvm::seq(std::ssize(nest.sizes))) {
     const Index &index = point[loop];
     int64_t stride = operand.strides[loop];
-    bool crossesPanels = loop == operand.innermostLoop && operand.panelStride != 0;
+    bool crossesPanels = operand.crossesPanels(loop);
     if (stride == 0)
       continue;
     if (crossesPanels && !index.isAligned) {
@@ -248,6 +314,8 @@ Pointer Kernel::address(size_t position, const Point &point) {
     constant += crossesPanels ? index.offset / width * operand.panelStride + index.offset % width
                               : index.offset * stride;
   }
+  if (point.displacement())
+    pointer = b.advance(pointer, point.displacement());
   return b.advance(pointer, constant);
 }
 
@@ -315,22 +383,31 @@ void Kernel::store(size_t position, const Point &point, int64_t loop, Value valu
 
 // ---- Regions ----
 
-Values Kernel::evaluate(Region &region, ValueRange arguments, const Point &point, int64_t loop) {
-  IRMapping widened;
-  widened.map(region.getArguments(), arguments);
+SmallVector<Values, 4> Kernel::evaluateTogether(Region &region, ArrayRef<Values> arguments,
+                                                ArrayRef<Point> points, int64_t loop) {
+  SmallVector<IRMapping, 4> mappings(points.size());
+  for (auto [widened, values] : llvm::zip_equal(mappings, arguments))
+    widened.map(region.getArguments(), values);
   for (Operation &op : region.front().without_terminator()) {
     Value scalar = op.getResult(0);
     Type type = typeAlong(loop, scalar.getType());
-    if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
-      widened.map(scalar, b.constant(type, constant.getValue()));
-    } else if (auto index = dyn_cast<vt::IndexOp>(op)) {
-      widened.map(scalar, indexOf(point, index.getLoopAttr().getInt(), loop));
-    } else {
-      b.clone(op, widened)->getResult(0).setType(type);
+    for (auto [widened, point] : llvm::zip_equal(mappings, points)) {
+      if (auto constant = dyn_cast<arith::ConstantOp>(op))
+        widened.map(scalar, b.constant(type, constant.getValue()));
+      else if (auto index = dyn_cast<vt::IndexOp>(op))
+        widened.map(scalar, indexOf(point, index.getLoopAttr().getInt(), loop));
+      else
+        b.clone(op, widened)->getResult(0).setType(type);
     }
   }
-  return llvm::map_to_vector(region.front().getTerminator()->getOperands(),
-                             [&](Value yielded) { return widened.lookup(yielded); });
+  return llvm::map_to_vector<4>(mappings, [&](const IRMapping &widened) -> Values {
+    return llvm::map_to_vector(region.front().getTerminator()->getOperands(),
+                               [&](Value yielded) { return widened.lookup(yielded); });
+  });
+}
+
+Values Kernel::evaluate(Region &region, ValueRange arguments, const Point &point, int64_t loop) {
+  return evaluateTogether(region, Values(arguments.begin(), arguments.end()), point, loop).front();
 }
 
 Values Kernel::evaluatePrologue(const Point &point) {
@@ -360,15 +437,19 @@ void Kernel::emitEpilogue(const Point &row, ValueRange reduced) {
   int64_t loop = tiling.columns.loop;
   size_t firstInput = group.getTerms().size();
   size_t firstResult = firstInput + group.getInputs().size();
+  SmallVector<Point, 4> points;
+  SmallVector<Values, 4> arguments(tiling.vectorsInMicrotile());
   for (int64_t vector : llvm::seq(tiling.vectorsInMicrotile())) {
-    Point point = row.shifted(loop, vector * tiling.lanes);
-    Values arguments;
+    points.push_back(row.shifted(loop, vector * tiling.lanes));
     if (!reduced.empty())
-      arguments.push_back(reduced[vector]);
+      arguments[vector].push_back(reduced[vector]);
     for (size_t position : llvm::seq(firstInput, firstResult))
-      arguments.push_back(load(position, point, loop));
+      arguments[vector].push_back(load(position, points.back(), loop));
+  }
+  SmallVector<Values, 4> results = evaluateTogether(group.getEpilogue(), arguments, points, loop);
+  for (auto [point, values] : llvm::zip_equal(points, results)) {
     size_t position = firstResult;
-    for (Value result : evaluate(group.getEpilogue(), arguments, point, loop)) {
+    for (Value result : values) {
       if (nest.operands[position].isFlag)
         raiseFlag(position, point, result);
       else

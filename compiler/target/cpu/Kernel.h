@@ -33,9 +33,13 @@ public:
   /// These two return the point unchanged if `loop` is `kNoLoop`.
   Point with(int64_t loop, Index index) const;
   Point shifted(int64_t loop, int64_t distance) const;
+  /// A point for one factor may leave the summed loops at 0, and give its distance from there.
+  Point displaced(mlir::Value elements) const;
+  mlir::Value displacement() const { return moved; }
 
 private:
   llvm::SmallVector<Index, 4> indices;
+  mlir::Value moved;
 };
 
 struct BlockBounds {
@@ -59,8 +63,8 @@ public:
   const Tiling tiling;
   const std::optional<vt::Part> part;
   CodeBuilder b;
-  /// The number of the tile that this call of the kernel computes.
-  const mlir::Value tileNumber;
+  /// The tile of which this call of the kernel computes some pieces, or all.
+  mlir::Value tileNumber;
   /// The worker's private memory, which holds accumulators.
   const Pointer scratch;
   /// The memory that all tiles of a split-K launch share, or that holds a carried sum.
@@ -96,15 +100,22 @@ public:
   /// An i32 vector that counts up from `first`.
   mlir::Value countFrom(mlir::Value first);
 
-  /// Visits the blocks of this tile. Under split-K, every tile visits all blocks.
-  void forEachBlock(llvm::function_ref<void(const BlockBounds &)> visit);
+  /// Narrows one of the tile's ranges, which goes in steps of `step`, to the pieces of this call.
+  Range ownPieces(Range range, Halving kind, int64_t step);
+  mlir::Value ownPieceCount();
+  using BlockVisitor = llvm::function_ref<void(const BlockBounds &)>;
+  /// Visits the blocks of this tile, narrowed to this call's pieces unless `isWhole`. Under
+  /// split-K, every tile has all blocks.
+  void forEachBlock(BlockVisitor visit, bool isWhole = false);
   using MicrotileVisitor = llvm::function_ref<void(mlir::Value row, mlir::Value column)>;
   /// Visits the corner of each microtile of a block that a band does not hide. The last may reach
   /// past the last row, and those at the band's edges may have hidden rows.
   void forEachMicrotile(const BlockBounds &block, MicrotileVisitor visit);
   /// The same, with the hidden ones.
   void forAllMicrotiles(const BlockBounds &block, MicrotileVisitor visit);
-  Point pointOf(const BlockBounds &block, mlir::Value row, mlir::Value column) const;
+  Point pointOf(const BlockBounds &block, mlir::Value row, mlir::Value column);
+  /// The point `distance` rows below that one.
+  Point pointBelow(const BlockBounds &block, mlir::Value row, mlir::Value column, int64_t distance);
   /// Emits code for a whole microtile at `row`, and again for the shorter one at the edge.
   void withRowCount(mlir::Value row, llvm::function_ref<void(int64_t rows)> emitFor);
   void clearScratch(int64_t accumulators);
@@ -135,9 +146,16 @@ public:
   void publishFlags();
 
 private:
+  /// Runs a region at several points, op by op, so that the processor overlaps their latencies.
+  llvm::SmallVector<Values, 4> evaluateTogether(mlir::Region &region,
+                                                llvm::ArrayRef<Values> arguments,
+                                                llvm::ArrayRef<Point> points, int64_t loop);
   void raiseFlag(size_t operand, const Point &point, mlir::Value raised);
 
   llvm::SmallVector<Pointer> pointers;
+  /// The pieces that this call leaves out at the front of its tile, and at the back.
+  mlir::Value piecesBefore;
+  mlir::Value piecesAfter;
   /// In a region, the index at which the tile begins in each loop.
   Values origins;
   /// For each flag, a stack slot with the lanes that have raised it.

@@ -48,9 +48,9 @@ Operand::Operand(vt::GroupOp group, const vt::Access &access, llvm::ArrayRef<int
   }
 }
 
-int64_t Nest::runLength() const {
+int64_t Nest::runLoop() const {
   int64_t last = schedule::lastNonUnitAxis(summed());
-  return last < 0 ? 1 : summed()[last];
+  return last < 0 ? vt::kNoLoop : parallelLoops + last;
 }
 
 Nest::Nest(vt::GroupOp group, int64_t lanes, llvm::ArrayRef<int64_t> tileSizes)

@@ -29,6 +29,7 @@ struct Operand : schedule::Addressing {
   AccessPattern pattern;
 
   bool runsAlong(int64_t loop) const { return loop != vt::kNoLoop && (loopsUsed >> loop & 1); }
+  bool crossesPanels(int64_t loop) const { return loop == innermostLoop && panelStride != 0; }
 };
 
 struct Nest {
@@ -61,8 +62,9 @@ struct Nest {
   int64_t sizeOf(int64_t loop) const { return loop == vt::kNoLoop ? 1 : sizes[loop]; }
   llvm::ArrayRef<int64_t> summed() const { return llvm::ArrayRef(sizes).drop_front(parallelLoops); }
   int64_t termCount() const { return mlir::ShapedType::getNumElements(summed()); }
-  /// The size of the last summed loop that is longer than 1.
-  int64_t runLength() const;
+  /// The last summed loop that is longer than 1, if there is one, and its size.
+  int64_t runLoop() const;
+  int64_t runLength() const { return sizeOf(runLoop()); }
   bool vectorizesSum() const { return vectorLoop >= parallelLoops; }
 };
 

@@ -16,6 +16,23 @@ void prefetchLine(CodeBuilder &b, Pointer line, Locality locality, bool writes =
   LLVM::Prefetch::create(b, line.address, static_cast<unsigned>(writes), locality, /*cache=*/1U);
 }
 
+/// Whether the operand's panels lie along `dimension`.
+bool liesAlong(const Operand &operand, const Dimension &dimension) {
+  return operand.innermostLoop == dimension.loop ||
+         llvm::is_contained(dimension.foldedLoops, operand.innermostLoop);
+}
+
+/// Whether the nest reads each element at several points, as it does in a convolution's patches.
+/// Most of those are in the cache already, and prefetching them only crowds out the rest.
+bool overlapsItself(const Operand &operand, const Nest &nest) {
+  constexpr double kMinVisits = 3;
+  auto bytesRead = static_cast<double>(schema::sizeOf(operand.type));
+  for (auto [loop, size] : llvm::enumerate(nest.sizes))
+    if (operand.runsAlong(static_cast<int64_t>(loop)))
+      bytesRead *= static_cast<double>(size);
+  return bytesRead >= kMinVisits * static_cast<double>(operand.touchedBytes);
+}
+
 } // namespace
 
 void Prefetcher::beforePanelOfTerms(const Microtile &micro, Value term) {
@@ -25,104 +42,122 @@ void Prefetcher::beforePanelOfTerms(const Microtile &micro, Value term) {
   const Dimension &outer = tiling.outer();
   for (size_t factor : llvm::seq(kernel.group.getTerms().size())) {
     const Operand &operand = kernel.nest.operands[factor];
-    if (!operand.computed.empty() || operand.runsAlong(inner.loop) == operand.runsAlong(outer.loop))
+    if (!operand.computed.empty() || overlapsItself(operand, kernel.nest) ||
+        operand.runsAlong(inner.loop) == operand.runsAlong(outer.loop))
       continue;
     if (operand.runsAlong(outer.loop) && operand.bytes >= kernel.target.cacheBytes) {
-      // The rows of a microtile may straddle two panels, of which only the later is new.
-      int64_t lastRow = operand.innermostLoop == tiling.rows.loop ? tiling.rows.microtile - 1 : 0;
-      prefetchPart(factor, nextOuterStep(micro, term).shifted(tiling.rows.loop, lastRow), outer,
-                   inner, micro);
+      prefetchPart(factor, nextOuterStep(factor, micro, term), outer, inner, micro);
     } else if (operand.runsAlong(inner.loop) && !tiling.innerStaysCached) {
-      Point corner = kernel.pointOf(block, micro.row, micro.column);
-      prefetchPart(factor, kernel.atTerm(corner, Index::aligned(inNextChain(micro, term))), inner,
+      Value always = b.constant(b.getI1Type(), b.getBoolAttr(true));
+      prefetchPart(factor, micro.tables.atPanel(factor, micro.rows.front(), term, always), inner,
                    outer, micro);
     }
   }
-  if (!tiling.keepsTotals)
+  if (!tiling.keepsTotals && !hasPanelForEachRow())
     return;
-  // During the last chain, each of the first panels of terms prefetches one row for the epilogue.
-  Value lastChain = b.div(b.max(b.add(termCount, -1), b.index(0)), vt::kChainLength);
-  Value row = b.div(b.sub(term, b.mul(lastChain, vt::kChainLength)), kernel.target.panelWidth);
-  b.when(b.less(row, b.index(micro.rows)), [&] {
-    prefetchEpilogueRows(kernel.pointOf(block, b.add(micro.row, row), micro.column), 1);
+  // During the last chain, each of the first panels of terms prefetches one row for an epilogue.
+  Value lastChain = b.alignDown(b.max(b.add(termCount, -1), b.index(0)), vt::kChainLength);
+  Value row = b.div(b.sub(term, lastChain), kernel.target.panelWidth);
+  b.when(b.less(row, b.index(std::ssize(micro.rows))), [&] {
+    if (tiling.keepsTotals)
+      prefetchEpilogueRow(kernel.pointOf(block, b.add(micro.row, row), micro.column));
+    else
+      prefetchNextEpilogue(micro, row, 1);
   });
 }
 
-/// A short sum ends too soon to prefetch for its own epilogue, so it prefetches for the next one.
+bool Prefetcher::hasPanelForEachRow() const {
+  return kernel.nest.termCount() / kernel.target.panelWidth >= tiling.rows.microtile;
+}
+
 void Prefetcher::beforeUnrolledTerms(const Microtile &micro, Value term) {
-  if (!tiling.prefetches || tiling.keepsTotals)
+  if (!tiling.prefetches || tiling.keepsTotals || hasPanelForEachRow())
     return;
   int64_t trips = llvm::alignDown(kernel.nest.termCount(), kernel.target.panelWidth) / kUnroll;
   int64_t rowsInTrip = llvm::divideCeilSigned(tiling.rows.microtile, trips);
   Value rowsDone =
       b.min(b.mul(b.div(term, kUnroll), rowsInTrip), b.index(tiling.rows.microtile - rowsInTrip));
-  prefetchEpilogueRows(kernel.pointOf(block, b.add(micro.row, rowsDone), micro.column)
-                           .shifted(tiling.inner().loop, tiling.inner().microtile),
-                       rowsInTrip);
+  auto prefetch = [&] { prefetchNextEpilogue(micro, rowsDone, rowsInTrip); };
+  // To prefetch the last rows again is cheaper than a branch, unless finding them takes divisions.
+  if (tiling.rows.foldedLoops.empty())
+    prefetch();
+  else
+    b.when(b.less(b.mul(b.div(term, kUnroll), rowsInTrip), b.index(tiling.rows.microtile)),
+           prefetch);
 }
 
 void Prefetcher::beforeSum(const Microtile &micro) {
   if (tiling.prefetches && !tiling.keepsTotals)
-    prefetchEpilogueRows(kernel.pointOf(block, micro.row, micro.column)
-                             .shifted(tiling.inner().loop, tiling.inner().microtile),
-                         micro.rows);
+    prefetchNextEpilogue(micro, b.index(0), std::ssize(micro.rows));
 }
 
 /// The outer loop's next step is further along the block, in its next chain, or in the next block.
-Point Prefetcher::nextOuterStep(const Microtile &micro, Value term) {
+Point Prefetcher::nextOuterStep(size_t factor, const Microtile &micro, Value term) {
   const Range &range = tiling.rowsAreInner ? block.columns : block.rows;
   Value next = b.add(tiling.rowsAreInner ? micro.column : micro.row, tiling.outer().microtile);
+  Value leavesChain;
   if (tiling.keepsTotals) {
-    Value staysInChain = b.less(next, range.end);
-    term = b.select(staysInChain, term, inNextChain(micro, term));
+    leavesChain = b.less(b.add(range.end, -1), next);
     Value afterChain = b.select(b.less(micro.chain.end, termCount), range.begin, next);
-    next = b.select(staysInChain, next, afterChain);
+    next = b.select(leavesChain, afterChain, next);
   }
-  Point point = tiling.rowsAreInner ? kernel.pointOf(block, micro.row, next)
-                                    : kernel.pointOf(block, next, micro.column);
-  return kernel.atTerm(point, Index::aligned(term));
-}
-
-/// Returns the same term of the next chain. After the last chain comes the next block's first.
-Value Prefetcher::inNextChain(const Microtile &micro, Value term) {
-  Value hasNext = b.less(micro.chain.end, termCount);
-  Value ahead = b.add(term, vt::kChainLength);
-  return b.select(hasNext, ahead, b.sub(term, micro.chain.begin));
+  // The rows of a microtile may straddle two panels, of which only the later is new.
+  int64_t lastRow =
+      liesAlong(kernel.nest.operands[factor], tiling.rows) ? tiling.rows.microtile - 1 : 0;
+  Point point = tiling.rowsAreInner ? kernel.pointBelow(block, micro.row, next, lastRow)
+                                    : kernel.pointBelow(block, next, micro.column, lastRow);
+  return micro.tables.atPanel(factor, point, term, leavesChain);
 }
 
 /// Prefetches a part of `piece`, which is one panel of terms of a microtile along `own`. All the
 /// microtiles along `sharing` use that piece, so they divide the work.
 void Prefetcher::prefetchPart(size_t factor, const Point &piece, const Dimension &own,
                               const Dimension &sharing, const Microtile &micro) {
+  const Operand &operand = kernel.nest.operands[factor];
   int64_t width = kernel.target.panelWidth;
-  int64_t across = kernel.nest.operands[factor].innermostLoop == own.loop ? width : own.microtile;
-  int64_t lineElements =
-      schedule::kCacheLineBytes / schema::sizeOf(kernel.nest.operands[factor].type);
-  int64_t share =
-      llvm::divideCeilSigned(across * width / lineElements, sharing.block / sharing.microtile);
+  // The piece has a row of a panel for each term, or else for each of the microtile's rows.
+  bool hasRowPerTerm = liesAlong(operand, own);
+  int64_t lineElements = schedule::kCacheLineBytes / schema::sizeOf(operand.type);
+  int64_t linesInRow = width / lineElements;
+  int64_t share = llvm::divideCeilSigned((hasRowPerTerm ? width : own.microtile) * linesInRow,
+                                         sharing.block / sharing.microtile);
+  // A strided convolution skips rows.
+  int64_t stride =
+      std::max(operand.strides[hasRowPerTerm ? kernel.nest.runLoop() : own.loop], width);
   Value along = &sharing == &tiling.rows ? b.sub(micro.row, block.rows.begin)
                                          : b.sub(micro.column, block.columns.begin);
-  Pointer start = kernel.address(factor, piece);
-  Pointer first = b.advance(start, b.mul(b.div(along, sharing.microtile), share * lineElements));
-  for (int64_t line : llvm::seq(share))
-    prefetchLine(b, b.advance(first, line * lineElements), kLevel2);
+  Value line = b.mul(b.div(along, sharing.microtile), share);
+  Pointer first =
+      b.advance(kernel.address(factor, piece), b.add(b.mul(b.div(line, linesInRow), stride),
+                                                     b.mul(b.rem(line, linesInRow), lineElements)));
+  for (int64_t next : llvm::seq(share)) {
+    int64_t distance = next / linesInRow * stride + next % linesInRow * lineElements;
+    prefetchLine(b, b.advance(first, distance), kLevel2);
+  }
+}
+
+/// A short sum ends too soon to prefetch for its own epilogue, so it prefetches for the next one.
+void Prefetcher::prefetchNextEpilogue(const Microtile &micro, Value firstRow, int64_t count) {
+  int64_t down = tiling.rowsAreInner ? tiling.rows.microtile : 0;
+  int64_t across = tiling.rowsAreInner ? 0 : tiling.columns.microtile;
+  for (int64_t row : llvm::seq(count))
+    prefetchEpilogueRow(
+        kernel.pointBelow(block, b.add(micro.row, firstRow), micro.column, down + row)
+            .shifted(tiling.columns.loop, across));
 }
 
 /// The epilogue touches its tensors, such as a weight and its moments, once and in a burst. Those
 /// that it writes are prefetched for ownership.
-void Prefetcher::prefetchEpilogueRows(const Point &first, int64_t count) {
+void Prefetcher::prefetchEpilogueRow(const Point &row) {
   for (auto [index, operand] : llvm::enumerate(kernel.nest.operands)) {
     if (operand.role == vt::Access::Role::Term || operand.isOverwritten ||
         !operand.computed.empty() || !operand.runsAlong(tiling.rows.loop) ||
         !operand.runsAlong(tiling.columns.loop))
       continue;
     int64_t lineElements = schedule::kCacheLineBytes / schema::sizeOf(operand.type);
-    for (int64_t row : llvm::seq(count))
-      for (int64_t column = 0; column < tiling.columns.microtile; column += lineElements) {
-        Point point = first.shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, column);
-        prefetchLine(b, kernel.address(index, point), kLevel1,
-                     operand.role == vt::Access::Role::Result);
-      }
+    for (int64_t column = 0; column < tiling.columns.microtile; column += lineElements)
+      prefetchLine(b, kernel.address(index, row.shifted(tiling.columns.loop, column)), kLevel1,
+                   operand.role == vt::Access::Role::Result);
   }
 }
 

@@ -2,19 +2,18 @@
 // short, and too far apart, for the hardware prefetcher to detect.
 #pragma once
 
-#include "compiler/target/cpu/Kernel.h"
+#include "compiler/target/cpu/TermTables.h"
 
 namespace voltaic::cpu {
-
-/// The unroll factor of a contraction's innermost loop.
-inline constexpr int64_t kUnroll = 4;
 
 /// One chain of one microtile.
 struct Microtile {
   mlir::Value row;
   mlir::Value column;
-  int64_t rows;
+  /// The first column of each row.
+  llvm::SmallVector<Point, 0> rows;
   Range chain;
+  const TermTables &tables;
 };
 
 class Prefetcher {
@@ -28,11 +27,12 @@ public:
   void beforeSum(const Microtile &micro);
 
 private:
-  Point nextOuterStep(const Microtile &micro, mlir::Value term);
-  mlir::Value inNextChain(const Microtile &micro, mlir::Value term);
+  Point nextOuterStep(size_t factor, const Microtile &micro, mlir::Value term);
+  bool hasPanelForEachRow() const;
   void prefetchPart(size_t factor, const Point &piece, const Dimension &own,
                     const Dimension &sharing, const Microtile &micro);
-  void prefetchEpilogueRows(const Point &first, int64_t count);
+  void prefetchNextEpilogue(const Microtile &micro, mlir::Value firstRow, int64_t count);
+  void prefetchEpilogueRow(const Point &row);
 
   Kernel &kernel;
   CodeBuilder &b;

@@ -98,7 +98,7 @@ void Sequencer::runGroup(vt::GroupOp group) {
   if (vt::regionOf(group))
     pointers.push_back(share(position));
   pass(pointers);
-  launch({group, kernel, tiling.launchTiles(), tiling.scratchBytes});
+  launch({group, kernel, tiling.launchTiles(), tiling.scratchBytes, tiling.halvings.size()});
 }
 
 // ---- Regions ----

@@ -30,6 +30,8 @@ protected:
     mlir::LLVM::LLVMFuncOp kernel;
     int64_t tiles;
     int64_t scratchBytes;
+    /// How often the kernel can halve a tile.
+    size_t halvings = 0;
   };
   /// Runs a kernel on the pointers that `pass` has left in `arguments`.
   virtual void launch(const Launch &launch) = 0;

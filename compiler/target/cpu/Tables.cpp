@@ -211,7 +211,7 @@ void emitPut(Kernel &kernel) {
 void emitSweep(Kernel &kernel) {
   CodeBuilder &b = kernel.b;
   // The operand `live` comes after the results among the kernel's arguments.
-  Value arguments = cast<BlockArgument>(kernel.tileNumber).getOwner()->getArgument(0);
+  Value arguments = b.getBlock()->getArgument(0);
   Pointer live = b.loadPointer(arguments, std::ssize(kernel.nest.operands)).as(vt::DType::I32);
   b.when(compareIndices(b, arith::CmpIPredicate::ne, IndexArray{b, live}[b.index(0)], b.index(0)),
          [&] { kernel.forEachBlock([&](const BlockBounds &block) { emitMap(kernel, block); }); });

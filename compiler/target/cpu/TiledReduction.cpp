@@ -10,7 +10,7 @@
 //
 // Factors are not packed: their panels already are, and packing the rest gained nothing on Zen 3.
 #include "compiler/schedule/Storage.h"
-#include "compiler/target/cpu/Prefetcher.h"
+#include "compiler/target/cpu/ChainSum.h"
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
@@ -33,7 +33,7 @@ public:
     if (kernel.hasStart() && !startsChain())
       emitStarts([&](Value row, Value column) { return totalsOf(row, column); }, /*adds=*/false);
     else
-      kernel.clearScratch(tiling.rows.block * tiling.columns.block);
+      clearTotals();
     // With no live rows there is still one chain, which runs the epilogue.
     Value start = part ? terms.begin : b.alignDown(terms.begin, vt::kChainLength);
     b.loop(start, b.max(terms.end, b.add(start, 1)), vt::kChainLength,
@@ -48,10 +48,12 @@ public:
   /// Leaves the sums of the chain from term `first` for the whole block at `sums`. If that term
   /// lies in an earlier tile of a region, they continue from what is there.
   void emitChainAlone(Value first, Pointer sums) {
+    Range chain = liveOfChain(first);
+    TermTables tables(kernel, chain, terms.end);
     kernel.forEachMicrotile(block, [&](Value row, Value column) {
       Pointer slots = sumsOf(sums, row, column);
       kernel.withRowCount(row, [&](int64_t rows) {
-        Microtile micro{row, column, rows, liveOfChain(first)};
+        Microtile micro{row, column, rowsOf(row, column, rows), chain, tables};
         Values initial = initialSums(micro);
         if (kernel.nest.leavesChainsOpen)
           for (auto [start, open] : llvm::zip_equal(initial, loadSums(slots, rows)))
@@ -110,9 +112,11 @@ private:
 
     Value start = hasOpen ? b.sub(b.index(0), b.rem(earlier, vt::kChainLength)) : b.index(0);
     b.loop(start, terms.end, vt::kChainLength, [&](Value first) {
+      Range chain = liveOfChain(first);
+      TermTables tables(kernel, chain, terms.end);
       kernel.forEachMicrotile(block, [&](Value row, Value column) {
         kernel.withRowCount(row, [&](int64_t rows) {
-          Microtile micro{row, column, rows, liveOfChain(first)};
+          Microtile micro{row, column, rowsOf(row, column, rows), chain, tables};
           Pointer slots = sumsOf(open, row, column);
           Values initial = hasOpen ? loadSums(slots, rows) : initialSums(micro);
           Values sums = withoutHiddenRows(micro, sum(micro, initial), initial);
@@ -164,11 +168,19 @@ private:
     });
   }
 
+  void clearTotals() {
+    kernel.forEachMicrotile(block, [&](Value row, Value column) {
+      storeSums(Values(tiling.rows.microtile * tiling.vectorsInMicrotile(), b.zero(type)),
+                totalsOf(row, column));
+    });
+  }
+
   void emitChain(Range chain) {
+    TermTables tables(kernel, chain, terms.end);
     kernel.forEachMicrotile(block, [&](Value row, Value column) {
       Pointer totals = totalsOf(row, column);
       kernel.withRowCount(row, [&](int64_t rows) {
-        Microtile micro{row, column, rows, chain};
+        Microtile micro{row, column, rowsOf(row, column, rows), chain, tables};
         addToTotals(sum(micro, initialSums(micro)), totals);
       });
       auto finishMicrotile = [&] { finish(row, column, totals); };
@@ -229,130 +241,22 @@ private:
   /// The values of a chain's sums before its first term.
   Values initialSums(const Microtile &micro) {
     if (!startsChain())
-      return Values(micro.rows * tiling.vectorsInMicrotile(), kernel.identity(type));
+      return Values(micro.rows.size() * tiling.vectorsInMicrotile(), kernel.identity(type));
     Values sums;
-    for (int64_t row : llvm::seq(micro.rows))
+    for (const Point &row : micro.rows)
       for (int64_t offset = 0; offset < tiling.columns.microtile; offset += tiling.lanes)
-        sums.push_back(kernel.loadStart(
-            cornerOf(micro).shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, offset)));
+        sums.push_back(kernel.loadStart(row.shifted(tiling.columns.loop, offset)));
     return sums;
   }
 
-  Values addTerms(const Microtile &micro, Range range, const Values &sums) {
-    return b.loop(range.begin, range.end, 1, sums, [&](Value term, Values open) {
-      return addTerm(kernel.atTerm(cornerOf(micro), Index::anywhere(term)), std::move(open));
+  SmallVector<Point, 0> rowsOf(Value first, Value column, int64_t count) {
+    return llvm::map_to_vector<0>(llvm::seq(count), [&](int64_t row) {
+      return kernel.pointBelow(block, first, column, row);
     });
   }
 
-  /// The sums of one chain, row by row. Terms are taken a panel at a time, since a factor may be
-  /// cut into panels along the summed loop, and then one at a time.
-  Values sum(const Microtile &micro, Values sums) {
-    int64_t width = kernel.target.panelWidth;
-    int64_t run = kernel.nest.runLength();
-    bool takesPanels =
-        isContraction() && run >= width && (run == kernel.nest.termCount() || run % width == 0);
-    if (!takesPanels && isContraction())
-      prefetcher.beforeSum(micro);
-    if (!takesPanels && run != kernel.nest.termCount())
-      return addRuns(micro, sums);
-    Value rest = micro.chain.begin;
-    if (kernel.nest.leavesChainsOpen || (part && part->grain % width != 0)) {
-      if (!takesPanels)
-        return addTerms(micro, micro.chain, sums);
-      rest = b.mul(b.div(b.add(rest, width - 1), width), width);
-      sums = addTerms(micro, {micro.chain.begin, b.min(rest, micro.chain.end)}, sums);
-    }
-    if (takesPanels) {
-      Value begin = rest;
-      rest = b.mul(b.div(micro.chain.end, width), width);
-      if (isPartial())
-        rest = b.max(rest, begin);
-      sums = b.loop(begin, rest, width, sums, [&](Value first, const Values &open) {
-        prefetcher.beforePanelOfTerms(micro, first);
-        return addPanelOfTerms(micro, first, open);
-      });
-      if (!kernel.group.getLive() && !isPartial() && kernel.nest.termCount() % width == 0)
-        return sums;
-    }
-    if (!isContraction())
-      return addTerms(micro, {rest, micro.chain.end}, sums);
-    return b.loop(b.index(0), b.sub(micro.chain.end, rest), 1, sums,
-                  [&](Value within, Values open) {
-                    return addTerm(kernel.atTerm(cornerOf(micro), Index::aligned(rest, within)),
-                                   std::move(open));
-                  });
-  }
-
-  /// Handles summed loops that could not be collapsed. A chain may start or end inside a run.
-  Values addRuns(const Microtile &micro, const Values &sums) {
-    int64_t length = kernel.nest.runLength();
-    int64_t width = kernel.target.panelWidth;
-    Value endRun = b.div(b.add(micro.chain.end, length - 1), length);
-    return b.loop(b.div(micro.chain.begin, length), endRun, 1, sums, [&](Value run, Values open) {
-      auto addAt = [&](Index within, Values before) {
-        return addTerm(kernel.atTerm(cornerOf(micro), run, within), std::move(before));
-      };
-      if (length <= kUnroll && !tiling.keepsTotals && !isPartial()) {
-        for (Index within; within.offset < length; ++within.offset)
-          open = addAt(within, std::move(open));
-        return open;
-      }
-      Value first = b.mul(run, length);
-      Value begin = b.max(b.sub(micro.chain.begin, first), b.index(0));
-      Value end = b.min(b.sub(micro.chain.end, first), b.index(length));
-      if (length <= width || !isContraction())
-        return b.loop(begin, end, 1, open, [&](Value within, Values before) {
-          return addAt(Index::anywhere(within), std::move(before));
-        });
-      // Taking a panel at a time lets the innermost loop merely increment its addresses.
-      Value firstPanel = b.mul(b.div(begin, width), width);
-      return b.loop(firstPanel, end, width, open, [&](Value panel, const Values &earlier) {
-        Value from = b.max(b.sub(begin, panel), b.index(0));
-        Value to = b.min(b.sub(end, panel), b.index(width));
-        return b.loop(from, to, 1, earlier, [&](Value within, Values before) {
-          return addAt(Index::aligned(panel, within), std::move(before));
-        });
-      });
-    });
-  }
-
-  /// Whether a chain may begin or end at any term.
-  bool isPartial() const { return part || kernel.nest.leavesChainsOpen; }
-  bool isContraction() const { return kernel.group.getKind() == vt::GroupKind::Contract; }
-  Point cornerOf(const Microtile &micro) const {
-    return kernel.pointOf(block, micro.row, micro.column);
-  }
-
-  Values addPanelOfTerms(const Microtile &micro, Value first, const Values &sums) {
-    return b.loop(b.index(0), b.index(kernel.target.panelWidth), kUnroll, sums,
-                  [&](Value within, Values open) {
-                    prefetcher.beforeUnrolledTerms(micro, b.add(first, within));
-                    for (Index term = Index::aligned(first, within); term.offset < kUnroll;
-                         ++term.offset)
-                      open = addTerm(kernel.atTerm(cornerOf(micro), term), std::move(open));
-                    return open;
-                  });
-  }
-
-  Values addTerm(const Point &corner, Values sums) {
-    std::map<std::tuple<size_t, int64_t, int64_t>, Value> loaded;
-    for (auto [position, sum] : llvm::enumerate(sums)) {
-      int64_t row = position / tiling.vectorsInMicrotile();
-      int64_t column = position % tiling.vectorsInMicrotile() * tiling.lanes;
-      Point point = corner.shifted(tiling.rows.loop, row).shifted(tiling.columns.loop, column);
-      Values factors;
-      for (size_t index : llvm::seq(kernel.group.getTerms().size())) {
-        const Operand &operand = kernel.nest.operands[index];
-        Value &value = loaded[{index, operand.runsAlong(tiling.rows.loop) ? row : 0,
-                               operand.runsAlong(tiling.columns.loop) ? column : 0}];
-        if (!value)
-          value = kernel.load(index, point, tiling.columns.loop);
-        factors.push_back(value);
-      }
-      sum = kernel.accumulate(
-          sum, kernel.evaluate(kernel.group.getPrologue(), factors, point, tiling.columns.loop));
-    }
-    return sums;
+  Values sum(const Microtile &micro, Values initial) {
+    return sumChain(kernel, prefetcher, micro, std::move(initial));
   }
 
   Kernel &kernel;
@@ -390,7 +294,9 @@ void emitSplitK(Kernel &kernel) {
   Value endChain =
       b.min(chains, b.div(b.add(earlier, kernel.nest.termCount() + vt::kChainLength - 1),
                           vt::kChainLength));
-  b.loop(firstChain, b.min(b.add(firstChain, tiling.chainsInTile), endChain), 1, [&](Value chain) {
+  endChain = b.max(firstChain, b.min(b.add(firstChain, tiling.chainsInTile), endChain));
+  Range own = kernel.ownPieces({firstChain, endChain}, Halving::Chains, 1);
+  b.loop(own.begin, own.end, 1, [&](Value chain) {
     Value first = b.add(live.begin, b.sub(b.mul(chain, vt::kChainLength), earlier));
     kernel.forEachBlock([&](const BlockBounds &block) {
       TiledReduction(kernel, block).emitChainAlone(first, sumsOf(chain));
@@ -399,10 +305,10 @@ void emitSplitK(Kernel &kernel) {
 
   // The last tile to finish adds up all the chains in order, so the schedule cannot change a bit.
   Type i32 = b.getI32Type();
+  Value pieces = arith::TruncIOp::create(b, i32, kernel.ownPieceCount());
   Value finished = LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, kernel.workspace.address,
-                                             b.constant(i32, b.getI32IntegerAttr(1)),
-                                             LLVM::AtomicOrdering::acq_rel);
-  Value others = b.constant(i32, b.getI32IntegerAttr(tiling.launchTiles() - 1));
+                                             pieces, LLVM::AtomicOrdering::acq_rel);
+  Value others = b.sub(b.constant(i32, b.getI32IntegerAttr(tiling.launchPieces())), pieces);
   Value isLast = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, finished, others);
   b.when(isCarried ? arith::AndIOp::create(b, isLast, kernel.isLastTile()) : isLast, [&] {
     // The totals take the first chain's place. Adding it to +0 turns a product's -0 into +0.
@@ -416,14 +322,16 @@ void emitSplitK(Kernel &kernel) {
     };
     if (kernel.hasStart())
       kernel.forEachBlock(
-          [&](const BlockBounds &block) { TiledReduction(kernel, block).addStarts(totals); });
+          [&](const BlockBounds &block) { TiledReduction(kernel, block).addStarts(totals); },
+          /*isWhole=*/true);
     else
       addEach([&](Value) { return b.zero(type); });
     b.loop(b.index(1), chains, 1, [&](Value chain) {
       addEach([&](Value at) { return b.load(type, b.advance(sumsOf(chain), at)); });
     });
     kernel.forEachBlock(
-        [&](const BlockBounds &block) { TiledReduction(kernel, block).emitEpilogues(totals); });
+        [&](const BlockBounds &block) { TiledReduction(kernel, block).emitEpilogues(totals); },
+        /*isWhole=*/true);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/schedule/Cost.h"
 #include "compiler/schedule/Storage.h"
+#include "runtime/abi/Pieces.h"
 
 using llvm::divideCeilSigned;
 
@@ -17,6 +18,11 @@ constexpr int64_t kMaxTiles = 64;
 /// A long sum is bound by its loads in a smaller block, so it gets one only to occupy threads.
 constexpr int64_t kMinInBlock = 1024;
 constexpr int64_t kMinTiles = 16;
+/// If a block fetches both factors for itself, it has to be larger, and its pieces occupy threads.
+constexpr int64_t kMinInStreamedBlock = 8192;
+constexpr int64_t kMinStreamedTiles = 8;
+/// Finding the rows of a microtile in several loops takes as long as this many terms, on Zen 3.
+constexpr int64_t kTermsForFolding = 10;
 /// With a narrower block, the other factor would stream past faster than memory can bring it.
 constexpr int64_t kMinStaying = 48;
 /// More rows than this need more address registers than x86-64 has.
@@ -61,13 +67,18 @@ int64_t chooseRowLoop(vt::GroupOp group, const Nest &nest, int64_t columnLoop) {
   return best;
 }
 
+/// The time that `size` rows take in microtiles of `rows`, counted in FMAs for each term.
+int64_t slotsOfRows(int64_t size, int64_t rows, int64_t vectors) {
+  auto slots = [&](int64_t count) {
+    return count == 0 ? 0 : std::max(count * vectors, kIndependentSums);
+  };
+  return size / rows * slots(rows) + slots(size % rows);
+}
+
 /// Takes as many rows as fit in registers, or a few less if the last microtile would be too short.
 int64_t rowsInContraction(int64_t size, int64_t vectors, const schedule::Target &target) {
-  auto slots = [&](int64_t rows) {
-    return rows == 0 ? 0 : std::max(rows * vectors, kIndependentSums);
-  };
   auto waste = [&](int64_t rows) {
-    return (size / rows * slots(rows) + slots(size % rows)) * 16 / (size * vectors);
+    return slotsOfRows(size, rows, vectors) * 16 / (size * vectors);
   };
   int64_t limit = std::min(target.accumulators / vectors, kMaxRowsInMicrotile);
   int64_t best = limit;
@@ -100,6 +111,13 @@ bool chooseRowsInner(const Nest &nest, int64_t rowLoop, int64_t columnLoop) {
   return !largest.runsAlong(rowLoop) || largest.isPadded;
 }
 
+/// Whether a step along the rows is a step along a panel in every operand that takes one.
+bool readsOnlyPanels(const Nest &nest, int64_t rowLoop, int64_t columnLoop) {
+  return llvm::all_of(nest.operands, [&](const Operand &operand) {
+    return !operand.runsAlong(rowLoop) || operand.crossesPanels(columnLoop);
+  });
+}
+
 /// Cuts `dimension` into about `count` blocks of equal size.
 void cut(Dimension &dimension, int64_t count) {
   dimension.block = divideCeilSigned(dimension.microtiles(), count) * dimension.microtile;
@@ -109,6 +127,18 @@ void cut(Dimension &dimension, int64_t count) {
 int64_t blocksOfAtMost(const Dimension &dimension, int64_t elements) {
   return divideCeilSigned(dimension.microtiles(),
                           divideCeilSigned(std::max<int64_t>(elements, 1), dimension.microtile));
+}
+
+/// Makes at least `count` blocks, as nearly square as may be, which read the least for their work.
+void cutIntoSquares(Dimension &rows, Dimension &columns, int64_t count) {
+  while (rows.blocks() * columns.blocks() < count) {
+    bool cutsRows = rows.block > rows.microtile &&
+                    (rows.block > columns.block || columns.block == columns.microtile);
+    Dimension &longer = cutsRows ? rows : columns;
+    if (longer.block == longer.microtile)
+      return;
+    cut(longer, blocksOfAtMost(longer, longer.block - longer.microtile));
+  }
 }
 
 } // namespace
@@ -124,14 +154,17 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   }
   rows.loop = chooseRowLoop(group, nest, columns.loop);
   rows.size = nest.sizeOf(rows.loop);
+  bool isContraction = group.getKind() == vt::GroupKind::Contract;
+  if (isContraction && !group.getSparse() && rows.loop != vt::kNoLoop)
+    foldRows(nest, target);
   rows.microtile = rowsInMicrotile(group, nest, rows.size, vectorsInMicrotile(), target);
-  if (group.getKind() == vt::GroupKind::Contract)
+  if (isContraction)
     rows.microtile = std::max<int64_t>(rows.microtile - tactic.fewerRows, 1);
   if (group.getKind() != vt::GroupKind::Relayout)
     rows.microtile = std::min(rows.microtile, rows.size);
   rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop) != tactic.interchangesLoops;
   for (int64_t loop : llvm::seq(nest.parallelLoops))
-    if (loop != rows.loop && loop != columns.loop) {
+    if (loop != rows.loop && loop != columns.loop && !llvm::is_contained(rows.foldedLoops, loop)) {
       otherLoops.push_back(loop);
       otherPoints *= nest.sizes[loop];
     }
@@ -142,12 +175,72 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
 
   // A scatter reads the indices of a term once for as many columns as its block has.
   rowsAreInner &= group.getKind() != vt::GroupKind::Scatter;
+  std::optional<vt::Part> part = vt::Part::of(group);
+  keepsTotals = group.sumsInChains() &&
+                (part ? !part->isOneChain : nest.isCarried || nest.termCount() > vt::kChainLength);
+
+  double cycles = nest.share * schedule::computeCycles(group, nest.vectorLoop, target);
+  for (const Operand &operand : nest.operands)
+    cycles +=
+        static_cast<double>(operand.touchedBytes) / schedule::kCacheLineBytes * kCyclesPerLine;
+  auto wanted = static_cast<int64_t>(std::clamp<double>(cycles / kMinCyclesInTile, 1, kMaxTiles));
+  if (nest.isInKernel)
+    wanted = 1;
+  if (group.getSplitKBytes() > 0)
+    cutSplitK(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
+  else
+    cutBlocks(group, nest, static_cast<int64_t>(tactic.cache * target.cacheBytes), wanted,
+              tactic.tiles);
+  // Each tile of a scatter reads all the ids, however small it is.
+  if (launchTiles() > 1 && !nest.isInKernel && group.getKind() != vt::GroupKind::Scatter)
+    chooseHalvings(cycles / static_cast<double>(launchTiles()), isContraction);
+  if (isContraction)
+    placeTables(group, nest, target);
+}
+
+/// Lets the rows run over all the loops that the factors use as they use the row loop. Only the
+/// last microtile is then short, and a block can have many rows, however narrow an image is.
+void Tiling::foldRows(const Nest &nest, const schedule::Target &target) {
+  // The tiles of a region hand a carried sum on in the order of its rows, so all of them must fold
+  // alike, however many terms each has.
+  auto summed = llvm::ArrayRef(nest.wholeSizes).drop_front(nest.parallelLoops);
+  int64_t terms = llvm::product_of(summed);
+  int64_t vectors = vectorsInMicrotile();
+  int64_t height = std::min(rowsInContraction(rows.size, vectors, target), rows.size);
+  int64_t busy = rows.size * vectors;
+  int64_t idle = slotsOfRows(rows.size, height, vectors) - busy;
+  if (nest.bandedLoop != vt::kNoLoop ||
+      (terms <= vt::kChainLength && idle * terms <= busy * kTermsForFolding))
+    return;
+  for (int64_t loop : llvm::seq(nest.parallelLoops))
+    if (loop != columns.loop && nest.sizes[loop] > 1 &&
+        llvm::all_of(nest.operands, [&](const Operand &operand) {
+          return !isTerm(operand) || operand.runsAlong(loop) == operand.runsAlong(rows.loop);
+        }))
+      rows.foldedLoops.push_back(loop);
+  // The row loop is the one with the closest elements, so it goes innermost. But the taps of a
+  // window that slides by one element for each term share cache lines too, and the result is in
+  // their order.
+  int64_t last = rows.foldedLoops.back();
+  int64_t run = schedule::lastNonUnitAxis(summed);
+  bool slides = run >= 0 && llvm::any_of(nest.operands, [&](const Operand &operand) {
+                  return isTerm(operand) && operand.runsAlong(last) &&
+                         operand.strides[last] == operand.strides[nest.parallelLoops + run];
+                });
+  if (!slides)
+    std::ranges::stable_partition(rows.foldedLoops,
+                                  [&](int64_t loop) { return loop != rows.loop; });
+  rows.size = 1;
+  for (int64_t loop : rows.foldedLoops)
+    rows.size *= nest.sizes[loop];
+  rows.loop = rows.foldedLoops.pop_back_val();
+}
+
+/// Cuts blocks for the cache, and further to make about `wanted` times `tileFactor` tiles.
+void Tiling::cutBlocks(vt::GroupOp group, const Nest &nest, int64_t cacheBytes, int64_t wanted,
+                       double tileFactor) {
   Dimension &fast = rowsAreInner ? rows : columns;
   Dimension &slow = rowsAreInner ? columns : rows;
-  bool isChained = group.sumsInChains();
-  std::optional<vt::Part> part = vt::Part::of(group);
-  keepsTotals = isChained &&
-                (part ? !part->isOneChain : nest.isCarried || nest.termCount() > vt::kChainLength);
 
   // What a chain reads across the inner dimension is read again for each outer step, so it has to
   // stay in the cache, beside the totals.
@@ -156,8 +249,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   int64_t elementBytes = 1;
   for (const Operand &operand : nest.operands)
     elementBytes = std::max(elementBytes, schema::sizeOf(operand.type));
-  auto cachedElements = static_cast<int64_t>(tactic.cache * target.cacheBytes) / elementBytes;
-  if (isChained)
+  int64_t cachedElements = cacheBytes / elementBytes;
+  if (group.sumsInChains())
     fastBlocks =
         blocksOfAtMost(fast, cachedElements / 2 / std::min(nest.termCount(), vt::kChainLength));
   // If all the chains stay in the cache, the next block can use them too.
@@ -175,31 +268,32 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   if (keepsTotals || scatters)
     slowBlocks = blocksOfAtMost(slow, cachedElements / 4 / fast.block);
 
-  double cycles = nest.share * schedule::computeCycles(group, nest.vectorLoop, target);
-  for (const Operand &operand : nest.operands)
-    cycles +=
-        static_cast<double>(operand.touchedBytes) / schedule::kCacheLineBytes * kCyclesPerLine;
-  auto wanted = static_cast<int64_t>(std::clamp<double>(cycles / kMinCyclesInTile, 1, kMaxTiles));
-  if (nest.isInKernel)
-    wanted = 1;
-  if (group.getSplitKBytes() > 0) {
-    cutSplitK(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
-    return;
-  }
-  if (keepsTotals)
-    wanted =
-        std::min(wanted, std::max(kMinTiles, otherPoints * rows.size * columns.size / kMinInBlock));
+  int64_t results = otherPoints * rows.size * columns.size;
+  if (!innerStaysCached)
+    wanted = std::min(wanted, std::max(kMinStreamedTiles, results / kMinInStreamedBlock));
+  else if (keepsTotals)
+    wanted = std::min(wanted, std::max(kMinTiles, results / kMinInBlock));
   reason = nest.isInKernel       ? "one thread runs all of this tile of the region"
            : wanted == 1         ? "there is too little work to share"
            : wanted == kMaxTiles ? "that is enough for twenty threads to balance their load"
                                  : "a smaller tile would cost more to hand over than it saves";
   if (fastBlocks * slowBlocks * otherPoints > wanted && fastBlocks * slowBlocks > 1)
     reason = "what a block reads again has to stay in the level-2 cache";
-  wanted = std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1);
-  otherPointsInTile = divideCeilSigned(otherPoints, wanted);
+  wanted = std::max<int64_t>(static_cast<int64_t>(tileFactor * wanted), 1);
+  // One panel at many points is one long stream of memory, where many panels would be short ones.
+  int64_t strips = 1;
+  if (rowsAreInner && !keepsTotals && !scatters && otherPoints > 1 &&
+      readsOnlyPanels(nest, rows.loop, columns.loop))
+    slowBlocks = strips = std::min(columns.microtiles(), wanted);
+  otherPointsInTile = divideCeilSigned(otherPoints, divideCeilSigned(wanted, strips));
   wanted = divideCeilSigned(wanted, otherPoints);
-  cut(slow, std::max(slowBlocks, divideCeilSigned(wanted, fast.blocks())));
-  cut(fast, std::max(fastBlocks, wanted / slow.blocks()));
+  if (innerStaysCached) {
+    cut(slow, std::max(slowBlocks, divideCeilSigned(wanted, fast.blocks())));
+    cut(fast, std::max(fastBlocks, wanted / slow.blocks()));
+  } else {
+    cut(slow, slowBlocks);
+    cutIntoSquares(rows, columns, wanted);
+  }
 
   int64_t scratchElements = keepsTotals && !nest.isCarried ? rows.block * columns.block
                                                            : rows.microtile * columns.microtile;
@@ -221,6 +315,54 @@ void Tiling::cutSplitK(const Nest &nest, int64_t tiles) {
   scratchBytes = rows.microtile * columns.microtile * vt::kAccumulatorBytes;
   reason = "the sum is long and has few results, so a tile is some of its chains, and the last to "
            "end adds them up in order";
+}
+
+void Tiling::chooseHalvings(double cyclesInTile, bool rereadsFactors) {
+  // The size of a piece so far, in chains, points and microtiles.
+  int64_t ownChains = chainsInTile;
+  int64_t points = otherPointsInTile;
+  int64_t down = rows.block / rows.microtile;
+  int64_t across = columns.block / columns.microtile;
+  auto halve = [&](Halving what, int64_t &count) {
+    halvings.push_back(what);
+    count = divideCeilSigned(count, 2);
+  };
+  for (double cycles = cyclesInTile / 2;
+       cycles >= kMinCyclesInTile && halvings.size() < schema::kMaxHalvings; cycles /= 2) {
+    // A contraction's pieces should be square, and others should leave the inner dimension whole.
+    bool prefersRows =
+        rereadsFactors ? down * rows.microtile > across * columns.microtile : !rowsAreInner;
+    if (ownChains > 1)
+      halve(Halving::Chains, ownChains);
+    else if (points > 1)
+      halve(Halving::Points, points);
+    else if (down > 1 && (prefersRows || across == 1))
+      halve(Halving::Rows, down);
+    else if (across > 1)
+      halve(Halving::Columns, across);
+  }
+}
+
+void Tiling::placeTables(vt::GroupOp group, const Nest &nest, const schedule::Target &target) {
+  // A table holds offsets as i32, and says nothing of the loops' own indices.
+  bool fits =
+      group.getPrologue().getOps<vt::IndexOp>().empty() &&
+      llvm::all_of(nest.operands, [](const Operand &operand) {
+        return !isTerm(operand) || (operand.computed.empty() &&
+                                    operand.bytes / schema::sizeOf(operand.type) <= INT32_MAX);
+      });
+  if (!fits || nest.runLength() == nest.termCount() || nest.termCount() < target.panelWidth)
+    return;
+  tables.start = llvm::alignTo(scratchBytes, schedule::kCacheLineBytes);
+  tables.grain = nest.runLength() % kUnroll == 0 ? kUnroll : 1;
+  // A table begins with a panel of terms, and a chain may begin inside that.
+  bool startsAnywhere = vt::Part::of(group) || nest.leavesChainsOpen;
+  tables.terms = llvm::alignTo(std::min(nest.termCount(), vt::kChainLength) +
+                                   (startsAnywhere ? target.panelWidth : 0),
+                               tables.grain * target.lanes);
+  tables.chains = prefetches && keepsTotals ? 2 : 1;
+  scratchBytes = tables.start + static_cast<int64_t>(group.getTerms().size()) * tables.entries() *
+                                    schema::sizeOf(vt::DType::I32);
 }
 
 } // namespace voltaic::cpu

@@ -3,7 +3,8 @@
 // Two loops are special. Columns run along the vector loop, and rows along the loop over which the
 // vectors can best be reused. A microtile is what the registers hold: some rows by one panel of
 // columns. A block is a rectangle of microtiles that is sized for the cache. A tile is what one
-// thread takes from a launch: one block, at a few points of the remaining loops.
+// thread takes from a launch: one block, at a few points of the remaining loops. Toward the end of
+// a launch, threads take pieces of tiles instead, which are halves of halves.
 #pragma once
 
 #include "compiler/schedule/Target.h"
@@ -12,8 +13,14 @@
 
 namespace voltaic::cpu {
 
+/// The unroll factor of a contraction's innermost loop.
+inline constexpr int64_t kUnroll = 4;
+
 struct Dimension {
   int64_t loop = vt::kNoLoop;
+  /// A contraction's rows may run over several loops, such as all the pixels of a batch. These are
+  /// the loops around `loop`, outermost first, and `size` counts the points of them all.
+  llvm::SmallVector<int64_t, 2> foldedLoops;
   int64_t size = 1;
   /// The elements in a microtile, and in a block, which is a whole number of microtiles.
   int64_t microtile = 1;
@@ -23,6 +30,23 @@ struct Dimension {
   int64_t paddedSize() const { return microtiles() * microtile; }
   int64_t blocks() const { return llvm::divideCeilSigned(size, block); }
 };
+
+/// Where the tables of TermTables.h lie in scratch memory, one for each factor.
+struct TableLayout {
+  /// The first byte.
+  int64_t start = 0;
+  /// The terms that a table lists of each chain, and how many of them share an entry.
+  int64_t terms = 0;
+  int64_t grain = 1;
+  /// The next chain is listed too if it is to be prefetched.
+  int64_t chains = 1;
+
+  bool isUsed() const { return terms > 0; }
+  int64_t entries() const { return chains * terms / grain; }
+};
+
+/// What is cut in two to make pieces of a tile.
+enum class Halving { Chains, Points, Rows, Columns };
 
 class Tiling {
 public:
@@ -49,6 +73,9 @@ public:
   bool isSplitK = false;
   int64_t chains = 1;
   int64_t chainsInTile = 1;
+  /// The cuts that make a tile's pieces, the largest first.
+  llvm::SmallVector<Halving, 4> halvings;
+  TableLayout tables;
   int64_t scratchBytes = 0;
   bool prefetches = true;
   /// What decided the size of a block, for `voltaic explain`.
@@ -65,9 +92,15 @@ public:
     return llvm::divideCeilSigned(otherPoints, otherPointsInTile) * rows.blocks() *
            columns.blocks();
   }
+  int64_t launchPieces() const { return launchTiles() << halvings.size(); }
 
 private:
+  void foldRows(const Nest &nest, const schedule::Target &target);
+  void cutBlocks(vt::GroupOp group, const Nest &nest, int64_t cacheBytes, int64_t wanted,
+                 double tileFactor);
   void cutSplitK(const Nest &nest, int64_t tiles);
+  void chooseHalvings(double cyclesInTile, bool rereadsFactors);
+  void placeTables(vt::GroupOp group, const Nest &nest, const schedule::Target &target);
   /// SparseProduct.cpp defines this, beside the loops that it sizes.
   void cutSparse(vt::GroupOp group, const schedule::Target &target);
 };
