@@ -71,6 +71,21 @@ private:
       step.decisions.push_back(
           {"fusion", fmt::to_string(fmt::join(llvm::map_range(task.nests, cuda::stemOf), ", ")),
            "a block needs no other block's results, so it runs these in turn"});
+    if (task.blocks() > 1)
+      step.decisions.push_back(
+          {"tiles",
+           fmt::format("{} of {}", fmt::join(task.tile, " x "), fmt::join(task.sizes, " x ")),
+           fmt::format("what the steps pass on in a tile takes {}",
+                       rt::showBytes(task.tileBytes))});
+    if (task.columnsInTrip != 0)
+      step.decisions.push_back(
+          {"sweeps",
+           fmt::format("each sum takes {} of the {} columns at a time", task.columnsInTrip,
+                       task.columns),
+           "whole rows would not fit in shared memory, so each sweep computes them again"});
+    if (task.band)
+      step.decisions.push_back({"band", "a tile skips the columns that a mask hides from its rows",
+                                "their terms are zeros, as long as the guards find no huge value"});
     step.decisions.push_back(
         {"blocks",
          fmt::format("{} of {} threads", rt::counted(kernel.grid.blocks, "block"),

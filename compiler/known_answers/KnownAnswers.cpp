@@ -29,6 +29,8 @@ cuda::GpuTarget smallGpu(int architecture) {
   cuda::GpuTarget gpuTarget = cuda::GpuTarget::typicalOf(kDefaultCudaArchitecture);
   gpuTarget.architecture = architecture;
   gpuTarget.multiprocessors = 1;
+  // A few hundred keys then need sweeps.
+  gpuTarget.regionBytes = 16 << 10;
   return gpuTarget;
 }
 

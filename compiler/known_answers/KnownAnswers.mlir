@@ -346,6 +346,31 @@ func.func @attention(%qs: !heads, %ks: !heads, %vs: !heads) {
   return
 }
 
+!few = tensor<128x4xf32>
+!many = tensor<262x4xf32>
+!plane = tensor<128x262xf32>
+!places = tensor<128x262xi32>
+
+func.func @attention_in_sweeps_of_a_band(%qs: tensor<1x128x4xf32>, %ks: tensor<1x262x4xf32>) {
+  vt.scan 1 from() over(%qs, %ks) with() : (tensor<1x128x4xf32>, tensor<1x262x4xf32>) -> tensor<1x128x4xf32> {
+  ^bb0(%q: !few, %k: !many):
+    %scores = vt.contract %q [0, 2], %k [1, 2] : !few, !many to !plane
+    %row = vt.iota axis 0 : !places
+    %column = vt.iota axis 1 : !places
+    %ahead = vt.constant dense<150> : !places
+    %reach = vt.add %row, %ahead : !places
+    %seen = vt.le %column, %reach : !places
+    %zero = vt.constant dense<0.0> : !plane
+    %masked = vt.select %seen, %scores, %zero : !plane
+    %total = vt.reduce sum_lanes %masked [1] : !plane to tensor<128xf32>
+    %totals = vt.broadcast %total [0] : tensor<128xf32> to !plane
+    %shares = vt.mul %masked, %totals : !plane
+    %mixed = vt.contract %shares [0, 2], %k [2, 1] : !plane, !many to !few
+    vt.next %mixed : !few
+  }
+  return
+}
+
 func.func @recurrence(%first: !row, %items: tensor<3x8xf32>) {
   %last, %all = vt.scan 3 reverse from(%first) over(%items) with()
       : (!row, tensor<3x8xf32>) -> (!row, tensor<3x8xf32>) {

@@ -6,8 +6,8 @@
 #include "compiler/schedule/Cost.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/target/cpu/Launches.h"
+#include "compiler/target/cuda/Cost.h"
 #include "compiler/target/cuda/Emit.h"
-#include "compiler/target/cuda/Gemm.h"
 #include "compiler/tiling/Ranks.h"
 #include "compiler/tiling/SlicedRegion.h"
 
@@ -131,9 +131,7 @@ double cyclesOnGpu(ArrayRef<std::unique_ptr<schema::GpuCommandT>> commands,
 }
 
 std::optional<Footprints> measureOnGpu(ModuleOp module, const cuda::GpuTarget &gpuTarget) {
-  PassManager passes(module.getContext());
-  schedule::addGroupingPasses(passes);
-  if (failed(passes.run(module)))
+  if (failed(cuda::plan(module, gpuTarget)))
     return std::nullopt;
   cuda::EmittedCode code = cuda::emitKernels(module, gpuTarget);
   const schema::GpuCodeT &gpu = *code.description;

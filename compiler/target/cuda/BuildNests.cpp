@@ -1,6 +1,6 @@
-// Gives every tensor a buffer, and turns each group into a loop nest over those buffers.
-#include "compiler/schedule/Ports.h"
+// Gives every tensor a buffer, and turns a plan into launches and the loops around them.
 #include "compiler/schedule/Storage.h"
+#include "compiler/target/cuda/Nests.h"
 #include "compiler/target/cuda/Passes.h"
 
 using namespace mlir;
@@ -13,46 +13,57 @@ using schema::GpuSpace;
 /// The flags that one kernel clears are limited, because each may need a parameter of its own.
 constexpr size_t kMaxFlagsInTask = 256;
 
-int64_t elementsOf(Value tensor) { return vt::typeOf(tensor).getNumElements(); }
-
-/// Where a tensor lies in the first of the iterations that run in parallel.
-struct Place {
-  View view;
-  /// For each enclosing scan, outermost first, the distance between the tensors of two parallel
-  /// iterations. Missing distances are 0.
-  SmallVector<int64_t, 2> parallelStrides;
-};
-
-Place wholeOf(Buffer &buffer) { return {{&buffer, 0, buffer.elements, {}}, {}}; }
+View wholeOf(Buffer &buffer) { return {&buffer, 0, buffer.elements, {}}; }
 
 /// The flag that `tensor` is a mere copy of, or null.
 Value flagCopiedTo(Value tensor) {
   auto copy = tensor.getDefiningOp<vt::GroupOp>();
-  if (!copy || !copy.isCopy() || !copy.getSizes().empty())
-    return {};
-  auto raiser = copy.getOperand(0).getDefiningOp<vt::GroupOp>();
-  return raiser && raiser.isFlag(copy.getOperand(0)) ? copy.getOperand(0) : Value();
+  bool copiesFlag =
+      copy && copy.isCopy() && copy.getSizes().empty() && vt::isFlag(copy.getOperand(0));
+  return copiesFlag ? copy.getOperand(0) : Value();
 }
 
-/// How many iterations of `scan` run in parallel, if a temporary may have `maxElements` for all.
-int64_t parallelIterationsOf(vt::ScanOp scan, int64_t maxElements) {
-  if (scan.getCarriedCount() > 0)
-    return 1;
-  int64_t largest = 1;
-  scan.walk([&](vt::GroupOp group) {
-    largest = std::max(largest, ShapedType::getNumElements(group.getSizes()));
+/// Whether an iteration has done with `carried` by the time that it writes `next`.
+bool canOverwrite(Value carried, Value next) {
+  next = vt::producedAs(next);
+  auto writer = next.getDefiningOp<vt::GroupOp>();
+  auto isCarried = [&](Value tensor) { return storageRootOf(tensor) == carried; };
+  SmallVector<vt::Access> accesses = writer.getAccesses();
+  vt::Indices written = std::ranges::find(accesses, next, &vt::Access::tensor)->indices;
+  bool isSafe = !(writer.getLive() && isCarried(writer.getLive())) &&
+                llvm::all_of(accesses, [&](const vt::Access &access) {
+                  return !isCarried(access.tensor) ||
+                         (access.tensor == carried && access.role == vt::Access::Role::Input &&
+                          access.indices == written && !writer.isFlag(next));
+                });
+  bool isWritten = false;
+  carried.getParentBlock()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    isSafe &= !isWritten || llvm::none_of(op->getOperands(), isCarried);
+    isWritten |= op == writer;
   });
-  int64_t length = scan.getLengthAttr().getInt();
-  int64_t iterations = std::clamp<int64_t>(maxElements / largest, 1, length);
-  while (length % iterations != 0)
-    --iterations;
-  return iterations;
+  return isSafe;
+}
+
+/// Starts the view of a slice where the slice does, so that all slices can share one kernel.
+void moveViewsToSlices(Nest &nest) {
+  for (Operand &operand : llvm::concat<Operand>(nest.terms, nest.inputs)) {
+    int64_t uses = 0;
+    nest.forEachOperand(
+        [&](const Operand &other, bool) { uses += other.view.buffer == operand.view.buffer; });
+    if (uses > 1 || operand.start < kVector || !operand.computed.empty() ||
+        llvm::any_of(operand.strides, [](int64_t stride) { return stride < 0; }))
+      continue;
+    operand.view.start += operand.start / kVector * kVector;
+    operand.start %= kVector;
+    operand.view.elements = operand.start + 1;
+    for (auto [stride, size] : llvm::zip_equal(operand.strides, nest.sizes))
+      operand.view.elements += stride * (size - 1);
+  }
 }
 
 class NestBuilder {
 public:
-  NestBuilder(ModuleOp module, Program &program, const GpuTarget &gpu)
-      : program(program), gpu(gpu) {
+  NestBuilder(ModuleOp module, Program &program) : program(program) {
     for (vt::StateOp state : module.getOps<vt::StateOp>()) {
       Buffer &buffer = addBuffer(GpuSpace::State, cast<RankedTensorType>(state.getType()));
       buffer.offset = program.stateBytes;
@@ -71,209 +82,312 @@ public:
     };
     uint32_t inputs = 0;
     for (BlockArgument argument : function.getArguments())
-      places[argument] = portFor(argument, schedule::stateOf(argument), GpuSpace::Input, inputs);
+      views[argument] = portFor(argument, schedule::stateOf(argument), GpuSpace::Input, inputs);
     uint32_t outputs = 0;
     for (OpOperand &returned : schedule::returnedBy(function)) {
       StringAttr state = schedule::stateOf(returned);
-      Place place = portFor(returned.get(), state, GpuSpace::Output, outputs);
-      places[schedule::aliasRootOf(returned.get())] = place;
+      View view = portFor(returned.get(), state, GpuSpace::Output, outputs);
+      views[schedule::aliasRootOf(returned.get())] = view;
       if (Value flag = flagCopiedTo(returned.get());
-          flag && !state && places.try_emplace(flag, place).second)
+          flag && !state && views.try_emplace(flag, view).second)
         elidedCopies.insert(returned.get().getDefiningOp());
     }
-    return collectSequence(function.front());
+    std::vector<Task> tasks;
+    addSequence(function.front(), tasks);
+    return tasks;
   }
 
 private:
-  struct Sequence {
-    /// The kernels that clear all flags, which run before anything else.
-    std::vector<Task> resets;
-    std::vector<Task> tasks;
+  /// The flags of a function, or of one iteration of a scan.
+  struct Resets {
+    size_t depth;
+    /// The kernels that clear them, which run before anything else.
+    std::vector<Task> tasks = {};
+    DenseSet<const Buffer *> cleared = {};
+  };
+
+  /// The tile that an enclosing serial region has reached along one of its loops.
+  struct Piece {
+    vt::RegionOp region;
+    size_t loop;
+    /// The size of a whole tile, the number of tiles, and the number of this one.
+    int64_t tile, count, index;
+    int64_t size;
+    /// The depth of the loop of launches that goes on to the next tiles, if there is one.
+    std::optional<size_t> depth;
+
+    /// Moves `view` by `distance` for each tile before this one.
+    void advance(View &view, int64_t distance) const {
+      view.start += index * distance;
+      if (!depth || distance == 0)
+        return;
+      view.iterationStrides.resize(std::max(view.iterationStrides.size(), *depth + 1));
+      view.iterationStrides[*depth] += distance;
+    }
   };
 
   Buffer &addBuffer(GpuSpace space, RankedTensorType type) {
     return program.buffers.emplace_back(Buffer{space, vt::dtypeOf(type), type.getNumElements()});
   }
 
-  std::vector<Task> collectSequence(Block &block) {
-    Sequence sequence;
-    addBlock(block, sequence);
-    llvm::move(sequence.tasks, std::back_inserter(sequence.resets));
-    return std::move(sequence.resets);
+  void addSequence(Block &block, std::vector<Task> &tasks) {
+    Resets own{depth};
+    Resets *outer = std::exchange(resets, &own);
+    std::vector<Task> body;
+    addBlock(block, body);
+    resets = outer;
+    llvm::move(llvm::concat<Task>(own.tasks, body), std::back_inserter(tasks));
   }
 
-  void addBlock(Block &block, Sequence &sequence) {
+  void addBlock(Block &block, std::vector<Task> &tasks) {
+    depths[&block] = depth;
     for (Operation &op : block) {
-      if (auto scan = dyn_cast<vt::ScanOp>(op))
-        addScan(scan, sequence);
-      else if (isa<vt::GroupOp>(op) && !elidedCopies.contains(&op))
-        addGroup(cast<vt::GroupOp>(op), sequence);
+      auto region = dyn_cast<vt::RegionOp>(op);
+      if (auto scan = dyn_cast<vt::ScanOp>(op)) {
+        addScan(scan, tasks);
+      } else if (region && region.isParallel()) {
+        placeTiles(tasks.emplace_back(describeKernel(
+            region, [&](vt::GroupOp group) { return nestOf(group); },
+            [&](Value tensor) { return viewOf(tensor); }, program)));
+      } else if (region) {
+        addPieces(region, 0, tasks);
+      } else if (isa<vt::GroupOp>(op) && !elidedCopies.contains(&op)) {
+        moveViewsToSlices(tasks.emplace_back().nests.emplace_back(nestOf(cast<vt::GroupOp>(op))));
+      }
     }
   }
 
-  Place placeOf(Value tensor) {
-    if (auto known = places.find(tensor); known != places.end())
-      return known->second;
-    if (Value root = schedule::aliasRootOf(tensor); root != tensor)
-      return placeOf(root);
-    if (auto constant = tensor.getDefiningOp<vt::ConstantOp>())
-      return wholeOf(bufferFor(constant));
-    int64_t elements = elementsOf(tensor);
-    SmallVector<int64_t, 2> steps(parallelIterations.size());
-    for (auto [step, iterations] : llvm::reverse(llvm::zip_equal(steps, parallelIterations)))
-      step = std::exchange(elements, elements * iterations);
-    Buffer *buffer = program.addTemporary(vt::dtypeOf(tensor), elements, depth);
-    return places[tensor] = {wholeOf(*buffer).view, steps};
+  /// Calls `fill` for the body of a loop of launches, or for `tasks` if there is one iteration.
+  void addLoop(int64_t iterations, std::string_view reason, std::vector<Task> &tasks,
+               function_ref<void(std::vector<Task> &, std::optional<size_t> depth)> fill) {
+    if (iterations == 1)
+      fill(tasks, std::nullopt);
+    if (iterations <= 1)
+      return;
+    Task loop{.nests = {}, .iterations = iterations, .reason = reason};
+    fill(loop.body, depth++);
+    --depth;
+    tasks.push_back(std::move(loop));
   }
 
-  Buffer &bufferFor(vt::ConstantOp constant) {
-    Buffer *&buffer = constants[constant.getValue()];
+  /// Each copy of a body gets temporaries of its own, whose live ranges then stay short.
+  void forgetTemporaries(Operation *owner) {
+    owner->getRegion(0).walk<WalkOrder::PreOrder>([&](Operation *op) {
+      for (Value result : op->getResults())
+        views.erase(result);
+      return isa<vt::GroupOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    });
+  }
+
+  View viewOf(Value tensor) {
+    tensor = storageRootOf(tensor);
+    if (auto known = views.find(tensor); known != views.end())
+      return known->second;
+    if (auto constant = tensor.getDefiningOp<vt::ConstantOp>())
+      return wholeOf(constantFor(constant.getValue(), vt::typeOf(constant),
+                                 [&] { return schedule::contentsOf(constant); }));
+    if (Value root = schedule::aliasRootOf(tensor); root != tensor)
+      return viewOf(root);
+    size_t own = vt::isFlag(tensor) ? resets->depth : depths.lookup(tensor.getParentBlock());
+    return views[tensor] = wholeOf(*addBufferFor(tensor, own, program));
+  }
+
+  Buffer &constantFor(Attribute value, RankedTensorType type, auto contents) {
+    Buffer *&buffer = constants[value];
     if (buffer)
       return *buffer;
-    buffer = &addBuffer(GpuSpace::Constants, vt::typeOf(constant));
+    buffer = &addBuffer(GpuSpace::Constants, type);
     buffer->offset = std::ssize(program.constants);
-    llvm::append_range(program.constants, schedule::contentsOf(constant));
+    llvm::append_range(program.constants, contents());
     program.constants.resize(llvm::alignTo(program.constants.size(), kLineBytes));
     return *buffer;
   }
 
-  void addScan(vt::ScanOp scan, Sequence &sequence) {
-    int64_t together =
-        parallelIterationsOf(scan, gpu.maxTemporaryBytes / vt::kAccumulatorBytes /
-                                       ShapedType::getNumElements(parallelIterations));
-    int64_t iterations = scan.getLengthAttr().getInt() / together;
-    auto placeInside = [&](Value inside, Value outside, bool isSequence) {
-      Place place = placeOf(outside);
-      if (isSequence) {
-        int64_t stride = together * elementsOf(inside);
-        place.parallelStrides.resize(parallelIterations.size());
-        place.parallelStrides.push_back(elementsOf(inside));
-        if (iterations > 1) {
-          place.view.elements -= (iterations - 1) * stride;
-          place.view.start += scan.getReverse() ? (iterations - 1) * stride : 0;
-          place.view.iterationStrides.resize(depth);
-          place.view.iterationStrides.push_back(scan.getReverse() ? -stride : stride);
+  // ---- Scans ----
+
+  /// A carried value that cannot be updated in place alternates between two buffers, so no
+  /// iteration has to copy it. The loop then takes two iterations at a time.
+  void addScan(vt::ScanOp scan, std::vector<Task> &tasks) {
+    std::array<SmallVector<View>, 2> carried;
+    for (auto [index, initial] : llvm::enumerate(scan.getInitial())) {
+      bool isInPlace =
+          canOverwrite(scan.getBody().getArgument(index), scan.getYield()->getOperand(index));
+      carried[0].push_back(viewOf(initial));
+      carried[1].push_back(isInPlace ? viewOf(initial)
+                                     : wholeOf(*addBufferFor(initial, depth, program)));
+    }
+    const int64_t length = scan.getLengthAttr().getInt();
+    const int64_t unroll = carried[0] == carried[1] ? 1 : 2;
+    auto addIteration = [&](int64_t number, std::vector<Task> &into, std::optional<size_t> loop) {
+      forgetTemporaries(scan);
+      auto itemOf = [&](Value sequence, Value item) {
+        View view = viewOf(sequence);
+        view.elements = vt::typeOf(item).getNumElements();
+        view.start += (scan.getReverse() ? length - 1 - number : number) * view.elements;
+        if (loop) {
+          view.iterationStrides.resize(*loop);
+          view.iterationStrides.push_back((scan.getReverse() ? -unroll : unroll) * view.elements);
         }
-      }
-      places[inside] = place;
+        return view;
+      };
+      auto place = [&](Value inside, View view) { views[inside] = std::move(view); };
+      for (auto [index, argument] : llvm::enumerate(scan.getBody().getArguments()))
+        place(argument, index < scan.getCarriedCount() ? carried[number % 2][index]
+                        : scan.isSequence(index)       ? itemOf(scan.getOperand(index), argument)
+                                                       : viewOf(scan.getOperand(index)));
+      for (auto [index, yielded] : llvm::enumerate(scan.getYield()->getOperands()))
+        place(yielded, index < scan.getCarriedCount() ? carried[1 - number % 2][index]
+                                                      : itemOf(scan.getResult(index), yielded));
+      addSequence(scan.getBody().front(), into);
     };
-    for (auto [index, argument] : llvm::enumerate(scan.getBody().getArguments()))
-      placeInside(argument, scan.getOperand(index), scan.isSequence(index));
-    for (auto [index, yielded] : llvm::enumerate(scan.getYield()->getOperands()))
-      placeInside(yielded, scan.getResult(index), index >= scan.getCarriedCount());
-
-    parallelIterations.push_back(together);
-    if (iterations == 1) {
-      addBlock(scan.getBody().front(), sequence);
-    } else {
-      ++depth;
-      sequence.tasks.push_back(
-          {.nests = {},
-           .iterations = iterations,
-           .body = collectSequence(scan.getBody().front()),
-           .reason = scan.getCarriedCount() > 0
-                         ? "each iteration needs the one before"
-                         : "all iterations at once would take too much memory"});
-      --depth;
-    }
-    parallelIterations.pop_back();
+    addLoop(length / unroll,
+            scan.getCarriedCount() > 0 ? "each iteration needs the one before"
+                                       : "each iteration has flags, ids or loops of its own",
+            tasks, [&](std::vector<Task> &into, std::optional<size_t> loop) {
+              for (int64_t number : llvm::seq(unroll))
+                addIteration(number, into, loop);
+            });
+    if (length % unroll != 0)
+      addIteration(length - 1, tasks, std::nullopt);
+    for (auto [result, view] : llvm::zip(scan.getResults(), carried[length % 2]))
+      views[result] = view;
   }
 
-  Operand describe(const vt::Access &access, ArrayRef<int64_t> sizes) {
-    Operand operand(access, sizes);
-    operand.view = placeOf(access.tensor).view;
-    for (auto [loop, size] : llvm::enumerate(sizes)) {
-      if (size == 1)
-        operand.strides[loop] = 0;
-      for (const ComputedAxis &axis : operand.computed)
-        if (axis.index.isFunctionOfDim(loop) || llvm::is_contained(access.lookupLoops, loop))
-          operand.computedLoops |= uint64_t{1} << loop;
+  // ---- Serial regions ----
+
+  /// The first and the last tile of a carried sum need kernels of their own, and so does a last
+  /// tile that is short. The tiles between them are a loop.
+  void addPieces(vt::RegionOp region, size_t loop, std::vector<Task> &tasks) {
+    if (loop == region.getSizes().size()) {
+      forgetTemporaries(region);
+      return addBlock(region.getBody().front(), tasks);
     }
-    return operand;
+    int64_t extent = region.getSizes()[loop];
+    for (const Piece &outer : pieces)
+      extent = outer.loop == loop ? outer.size : extent;
+    const int64_t tile = region.getTile()[loop];
+    const int64_t count = llvm::divideCeilSigned(extent, tile);
+    if (count == 1)
+      return addPieces(region, loop + 1, tasks);
+
+    bool carries = llvm::any_of(region.getOps<vt::GroupOp>(), [&](vt::GroupOp group) {
+      return vt::alongOf(group)[loop] >= std::ssize(group.getSizes());
+    });
+    auto addRun = [&](int64_t begin, int64_t end) {
+      addLoop(end - begin, "the tensors that these steps pass on exist one piece at a time", tasks,
+              [&](std::vector<Task> &into, std::optional<size_t> own) {
+                pieces.push_back(
+                    {region, loop, tile, count, begin, std::min(tile, extent - begin * tile), own});
+                addPieces(region, loop + 1, into);
+                pieces.pop_back();
+              });
+    };
+    const int64_t begin = carries ? 1 : 0;
+    const int64_t end = carries || extent % tile != 0 ? count - 1 : count;
+    addRun(0, begin);
+    addRun(begin, end);
+    addRun(end, count);
   }
 
-  void addGroup(vt::GroupOp group, Sequence &sequence) {
-    Nest nest{.kind = group.getKind(),
-              .location = group.getLoc(),
-              .sizes = SmallVector<int64_t, 8>(group.getLoopSizes()),
-              .parallelLoops = std::ssize(group.getSizes()),
-              .prologue = group.reduces() ? &group.getPrologue() : nullptr,
-              .epilogue = &group.getEpilogue(),
-              .flops = group.getFlops() * ShapedType::getNumElements(parallelIterations)};
-    for (const vt::Access &access : group.getAccesses()) {
-      bool isResult = access.role == vt::Access::Role::Result;
-      auto &list = isResult                                ? nest.results
-                   : access.role == vt::Access::Role::Term ? nest.terms
-                                                           : nest.inputs;
-      list.push_back(describe(access, nest.sizes));
-      list.back().isFlag = isResult && group.isFlag(access.tensor);
+  /// The nest of `group` for the current pieces.
+  Nest nestOf(vt::GroupOp group) {
+    Nest nest = describeGroup(group, [&](Value tensor) { return viewOf(tensor); });
+    bool isFirst = true;
+    bool isLast = true;
+    for (const Piece &piece : pieces) {
+      int64_t loop = vt::alongOf(group)[piece.loop];
+      narrowToPiece(nest, group, loop, piece);
+      isFirst &= loop < nest.parallelLoops || piece.index == 0;
+      isLast &= loop < nest.parallelLoops || piece.index == piece.count - 1;
     }
-    if (group.getLive())
-      nest.bounds = {describe({group.getLive(), {}, {}}, nest.sizes)};
-    if (nest.kind == GroupKind::Scatter)
-      for (int64_t loop : nest.points().loops)
-        if (!nest.terms.front().runsAlong(loop))
-          nest.entryLoop = loop;
-
-    for (size_t scan : llvm::reverse(llvm::seq(parallelIterations.size())))
-      if (parallelIterations[scan] > 1)
-        addParallelLoop(nest, group, scan);
-    nest.part = vt::Part::of(group);
-    if (nest.part) {
-      ArrayRef<Operand> operands = ArrayRef(nest.inputs).take_back(nest.part->operandCount());
-      nest.bounds = operands.take_front(vt::Part::kStart);
-      if (nest.part->hasStart)
-        nest.start = operands.back();
-    }
+    if (isFirst && !isLast)
+      carries[group] = program.addTemporary(vt::kAccumulatorType, nest.points().size(), depth);
+    if (!isLast)
+      nest.storeSums(carries.at(group));
+    if (!isFirst)
+      nest.start = denseOperand(carries.at(group), nest.points(), nest.sizes.size());
     for (const Operand &result : nest.results)
-      if (result.isFlag)
-        addReset(result.view, nest.location, sequence);
-    sequence.tasks.push_back({{std::move(nest)}});
+      if (result.isFlag && !result.view.buffer->isShared)
+        addReset(result.view, nest.location);
+    return nest;
   }
 
-  void addParallelLoop(Nest &nest, vt::GroupOp group, size_t scan) {
-    nest.prependLoop(parallelIterations[scan]);
-    auto advance = [&](MutableArrayRef<Operand> operands, ValueRange tensors) {
-      for (auto [operand, tensor] : llvm::zip_equal(operands, tensors)) {
-        Place place = placeOf(tensor);
-        operand.strides.front() =
-            scan < place.parallelStrides.size() ? place.parallelStrides[scan] : 0;
-        for (const ComputedAxis &axis : operand.computed)
-          if (auto id = dyn_cast<AffineSymbolExpr>(axis.index))
-            operand.computedLoops |= uint64_t{operands[id.getPosition()].runsAlong(0)};
+  /// The views of tensors from outside the region move with the piece. So a kernel needs to know
+  /// where its piece begins only if it computes with the index.
+  void narrowToPiece(Nest &nest, vt::GroupOp group, int64_t loop, const Piece &piece) {
+    bool needsOrigin = group.getLive() && loop == nest.parallelLoops;
+    group.walk([&](vt::IndexOp index) { needsOrigin |= index.getLoopAttr().getInt() == loop; });
+    SmallVector<vt::Access> accesses = group.getAccesses();
+    for (auto [operand, access] :
+         llvm::zip(llvm::concat<Operand>(nest.terms, nest.inputs, nest.results), accesses)) {
+      needsOrigin |= operand.computesWith(loop);
+      if (piece.tile % kVector != 0)
+        operand.alignedLoops &= ~(uint64_t{1} << loop);
+      if (piece.region->isAncestor(storageRootOf(access.tensor).getParentBlock()->getParentOp()))
+        continue;
+      int64_t stride = operand.strides[loop];
+      int64_t unused = (nest.sizes[loop] - piece.size) * std::abs(stride);
+      operand.view.elements -= unused;
+      if (stride < 0) {
+        operand.start -= unused;
+        operand.view.start += unused;
       }
-    };
-    advance(nest.terms, group.getTerms());
-    advance(nest.inputs, group.getInputs());
-    advance(nest.results, group.getResults());
-    if (group.getLive())
-      advance(nest.bounds, group.getLive());
+      piece.advance(operand.view, piece.tile * stride);
+    }
+    if (needsOrigin) {
+      nest.cut(Cut::Piece, loop, nest.origins.size(), piece.size, piece.size);
+      nest.origins.push_back(originOf(piece, nest.sizes.size()));
+    }
+    nest.flops = std::llround(double(nest.flops) * double(piece.size) /
+                              double(needsOrigin ? nest.cuts.back().whole : nest.sizes[loop]));
+    nest.sizes[loop] = piece.size;
   }
 
-  static void addReset(const View &flag, Location location, Sequence &sequence) {
-    if (sequence.resets.empty() || sequence.resets.back().nests.size() == kMaxFlagsInTask)
-      sequence.resets.emplace_back();
-    Nest reset{GroupKind::Map, location, {flag.elements}, 1};
+  /// A launch takes only pointers, so it finds the origin of its piece in a table.
+  Operand originOf(const Piece &piece, size_t loops) {
+    SmallVector<int32_t> origins;
+    for (int64_t index : llvm::seq(piece.count))
+      origins.push_back(static_cast<int32_t>(index * piece.tile));
+    auto type =
+        RankedTensorType::get(piece.count, IntegerType::get(piece.region->getContext(), 32));
+    Buffer &table = constantFor(DenseElementsAttr::get(type, ArrayRef(origins)), type, [&] {
+      return ArrayRef(reinterpret_cast<const char *>(origins.data()), origins.size_in_bytes());
+    });
+    Operand origin = denseOperand(&table, {}, loops);
+    origin.view.elements = 1;
+    piece.advance(origin.view, 1);
+    return origin;
+  }
+
+  void addReset(const View &flag, Location location) {
+    if (!resets->cleared.insert(flag.buffer).second)
+      return;
+    if (resets->tasks.empty() || resets->tasks.back().nests.size() == kMaxFlagsInTask)
+      resets->tasks.emplace_back();
+    Nest reset{GroupKind::Map, location, {1}, 1};
     reset.results.push_back(denseOperand(flag.buffer, reset.points(), 1));
-    sequence.resets.back().nests.push_back(std::move(reset));
+    reset.results.back().view = flag;
+    resets->tasks.back().nests.push_back(std::move(reset));
   }
 
   Program &program;
-  const GpuTarget &gpu;
   DenseMap<StringAttr, Buffer *> states;
   DenseMap<Attribute, Buffer *> constants;
-  DenseMap<Value, Place> places;
+  DenseMap<Value, View> views;
   DenseSet<Operation *> elidedCopies;
-  /// For each enclosing scan, the iterations that run in parallel.
-  SmallVector<int64_t> parallelIterations;
-  /// The number of enclosing loops.
+  /// The running totals of the sums that serial regions carry.
+  DenseMap<Operation *, Buffer *> carries;
+  SmallVector<Piece> pieces;
+  Resets *resets = nullptr;
+  /// The number of enclosing loops, now and where each block was entered.
   size_t depth = 0;
+  DenseMap<Block *, size_t> depths;
 };
 
 } // namespace
 
-void buildNests(ModuleOp module, Program &program, const GpuTarget &gpu) {
-  NestBuilder builder(module, program, gpu);
+void buildNests(ModuleOp module, Program &program) {
+  NestBuilder builder(module, program);
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     program.entries.push_back(builder.collect(function));
 }

@@ -20,6 +20,19 @@ std::string Elements::read(const Operand &operand, const Point &point, ArrayRef<
   return inside.empty() ? value : fmt::format("{} ? {} : {}", inside, value, zero);
 }
 
+std::string Elements::readFirstInside(ArrayRef<const Operand *> pieces, const Point &point,
+                                      bool asVector) const {
+  std::string value = read(*pieces.back(), point, {}, asVector);
+  for (const Operand *piece : llvm::reverse(pieces.drop_back())) {
+    Operand unchecked = *piece;
+    for (ComputedAxis &axis : unchecked.computed)
+      axis.mayBeOutOfBounds = false;
+    value = fmt::format("{} ? {} : {}", point.isInside(*piece),
+                        read(unchecked, point, {}, asVector), value);
+  }
+  return value;
+}
+
 std::string Elements::firstTerm(const Point &point) const {
   return nest.part ? fmt::format("max(0, {})", read(nest.bounds.front(), point)) : "0";
 }
@@ -27,10 +40,13 @@ std::string Elements::firstTerm(const Point &point) const {
 std::string Elements::endOfTerms(const Point &point) const {
   int64_t terms = nest.summed().size();
   if (nest.bounds.empty())
-    return std::to_string(terms);
+    return endOf(nest, nest.summed());
   int64_t units = nest.part ? terms : nest.sizes[nest.parallelLoops];
-  return fmt::format("max(0, min({}, {})) * {}", read(nest.bounds.back(), point), units,
-                     terms / units);
+  std::string bound = read(nest.bounds.back(), point);
+  for (const Cut &cut : nest.cuts)
+    if (cut.loop == nest.parallelLoops)
+      bound = fmt::format("max({}, 0) - {}", bound, Cut::originOf(cut.level, cut.number));
+  return fmt::format("max(0, min({}, {})) * {}", bound, units, terms / units);
 }
 
 Expressions Elements::readAll(ArrayRef<Operand> operands, const Point &point, Expressions known) {
@@ -45,7 +61,7 @@ Expressions Elements::readAll(ArrayRef<Operand> operands, const Point &point, Ex
 }
 
 Expressions Elements::run(Region &region, ArrayRef<std::string> arguments, const Point &point) {
-  auto indexOf = [&](int64_t loop) { return point.indexOf(nest.firstLoop + loop); };
+  auto indexOf = [&](int64_t loop) { return point.positionOf(nest.firstLoop + loop); };
   return printRegion(region, arguments, indexOf, out);
 }
 

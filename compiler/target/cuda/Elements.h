@@ -29,6 +29,9 @@ public:
   /// Returns an expression that loads an element or an aligned vector, or zero out of bounds.
   std::string read(const Operand &operand, const Point &point, llvm::ArrayRef<std::string> ids = {},
                    bool asVector = false) const;
+  /// Reads the one of `pieces` that is not out of bounds at `point`, if any.
+  std::string readFirstInside(llvm::ArrayRef<const Operand *> pieces, const Point &point,
+                              bool asVector) const;
   /// Where the terms of the sum at `point` begin and end, given the live rows or its part's bounds.
   std::string firstTerm(const Point &point) const;
   std::string endOfTerms(const Point &point) const;

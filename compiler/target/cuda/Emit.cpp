@@ -1,6 +1,5 @@
 #include "compiler/target/cuda/Emit.h"
 
-#include "compiler/schedule/Passes.h"
 #include "compiler/target/cuda/Embedded.h"
 #include "compiler/target/cuda/Kernel.h"
 #include "compiler/target/cuda/Passes.h"
@@ -92,17 +91,10 @@ std::string deviceCode() {
   return fmt::format("{}\n{}\n{}\n{}\n{}\n", Basics, Reduce, Tables, Contract, Feed);
 }
 
-LogicalResult plan(ModuleOp module, const GpuTarget &) {
-  PassManager passes(module.getContext());
-  schedule::addGroupingPasses(passes);
-  return passes.run(module);
-}
-
 void buildProgram(ModuleOp module, Program &program, const GpuTarget &gpu) {
-  buildNests(module, program, gpu);
+  buildNests(module, program);
   applySplitK(program, gpu);
-  fuseRows(program, gpu);
-  placeBuffers(program, gpu);
+  placeBuffers(program);
 }
 
 EmittedCode emitKernels(ModuleOp module, const GpuTarget &gpu) {

@@ -5,6 +5,8 @@
 
 #include "compiler/target/cuda/Indexing.h"
 
+#include <mlir/Dialect/Arith/IR/Arith.h>
+
 using namespace mlir;
 using llvm::divideCeilSigned;
 
@@ -26,22 +28,37 @@ constexpr int64_t kLoopInstructions = 24;
 constexpr double kUsableSharedPasses = 0.7;
 constexpr double kLoadLatency = 500;
 constexpr double kBarrierLatency = 80;
-constexpr double kLaunchCycles = 4000;
-/// What one multiprocessor can draw from the level-2 cache in a cycle, while all others do.
-constexpr double kCacheBytesInCycle = 24;
 constexpr int64_t kMinLines = 4;
 
-Staging stagingOf(const Nest &nest, const Operand &operand, const Axis &lines) {
+Staging stagingOf(const Nest &nest, const Factor &factor) {
   Axis terms = nest.summed();
   bool endsOnVector =
       nest.bounds.empty() || (terms.size() / nest.sizes[nest.parallelLoops] % kVector == 0 &&
                               (!nest.part || nest.part->grain % kVector == 0));
-  if (accessPatternOf(operand, lines) == AccessPattern::Aligned)
+  auto hasVectors = [&](const Axis &axis) {
+    return llvm::all_of(factor.pieces, [&](const Operand *piece) {
+      return accessPatternOf(*piece, axis) == AccessPattern::Aligned;
+    });
+  };
+  if (hasVectors(factor.lines))
     return Staging::VectorsOfLines;
-  if (endsOnVector && accessPatternOf(operand, terms) == AccessPattern::Aligned)
+  if (endsOnVector && hasVectors(terms))
     return Staging::VectorsOfTerms;
-  return densityAlong(operand, terms) > densityAlong(operand, lines) ? Staging::ScalarsAlongTerms
-                                                                     : Staging::ScalarsAlongLines;
+  const Operand &operand = *factor.pieces.front();
+  return densityAlong(operand, terms) > densityAlong(operand, factor.lines)
+             ? Staging::ScalarsAlongTerms
+             : Staging::ScalarsAlongLines;
+}
+
+/// Adds the terms of which `value` is the sum, and returns false if it is anything else. Only
+/// `inlineProducers` gives a contraction a prologue that adds.
+bool findPieces(const Nest &nest, Value value, Factor &factor) {
+  if (auto sum = value.getDefiningOp<arith::AddFOp>())
+    return findPieces(nest, sum.getLhs(), factor) && findPieces(nest, sum.getRhs(), factor);
+  auto term = dyn_cast<BlockArgument>(value);
+  if (term)
+    factor.pieces.push_back(&nest.terms[term.getArgNumber()]);
+  return term != nullptr;
 }
 
 /// The floats of a factor that a thread holds on their way to shared memory.
@@ -55,8 +72,9 @@ int64_t registersOf(const Tile &tile, const Gemm &gemm) {
   int64_t sums = tile.threadRows * tile.threadColumns;
   // Each load also needs registers for its address, and most of all a load through a window.
   auto held = [&](const Factor &factor, int64_t lines) {
-    bool isWindow = !factor.lines.uniformStride(*factor.operand);
-    return heldFloats(tile, lines) * (factor.takesVectors() ? 3 : isWindow ? 16 : 6) / 2;
+    bool isWindow = !factor.lines.uniformStride(*factor.pieces.front());
+    int64_t forAddresses = factor.takesVectors() ? 1 : isWindow ? 14 : 4;
+    return heldFloats(tile, lines) * (2 + forAddresses * std::ssize(factor.pieces)) / 2;
   };
   int64_t inLoop = sums * (gemm.chains() > tile.splitK ? 2 : 1) +
                    2 * (tile.threadRows + tile.threadColumns) + held(gemm.left, tile.rows()) +
@@ -81,7 +99,7 @@ int64_t occupancyOf(const Tile &tile, const Gemm &gemm, const GpuTarget &gpu) {
 /// The time in which a multiprocessor finishes one tile for each of `blocks` blocks.
 double tileCycles(const Tile &tile, const Gemm &gemm, int64_t blocks) {
   auto stagingWork = [&](const Factor &factor, int64_t lines) {
-    return heldFloats(tile, lines) * (factor.takesVectors() ? 3 : 7);
+    return heldFloats(tile, lines) * (factor.takesVectors() ? 3 : 7) * std::ssize(factor.pieces);
   };
   int64_t warps = blocks * tile.threads() / kWarp;
   int64_t loads =
@@ -91,12 +109,18 @@ double tileCycles(const Tile &tile, const Gemm &gemm, int64_t blocks) {
                          stagingWork(gemm.right, tile.columns()) + kLoopInstructions;
   int64_t issue = divideCeilSigned(warps, kSchedulers) * instructions + tile.depth * kStallsInTerm;
   int64_t staged = blocks * tile.splitK * tile.depth * (tile.rows() + tile.columns());
+  auto fetchedLines = [](const Factor &factor, int64_t lines) {
+    return factor.pieces.front()->view.buffer->isShared ? 0 : lines;
+  };
+  int64_t fetched =
+      blocks * tile.splitK * tile.depth *
+      (fetchedLines(gemm.left, tile.rows()) + fetchedLines(gemm.right, tile.columns()));
   int64_t sharedPasses =
       warps * tile.depth *
           (divideCeilSigned(tile.threadRows, 2) + divideCeilSigned(tile.threadColumns, 2)) +
       staged / kWarp;
   double busy = std::max({double(issue), double(sharedPasses) / kUsableSharedPasses,
-                          double(staged * vt::kAccumulatorBytes) / kCacheBytesInCycle});
+                          double(fetched * vt::kAccumulatorBytes) / kCacheBytesInCycle});
   // Other blocks fill the gaps that a barrier and the end of a tile leave in one.
   double step = std::max(busy + kBarrierLatency / double(blocks), kLoadLatency);
   int64_t steps = divideCeilSigned(tile.splitK > 1 ? vt::kChainLength : gemm.terms, tile.depth);
@@ -104,94 +128,97 @@ double tileCycles(const Tile &tile, const Gemm &gemm, int64_t blocks) {
   return 2 * kLoadLatency + double(steps) * step + finish * (1 + double(blocks)) / 2;
 }
 
-/// Returns the fastest of the tiles for which `accepts` holds.
-Tile search(const Gemm &gemm, const GpuTarget &gpu, function_ref<bool(const Tile &)> accepts,
-            bool blockTakesAllColumns) {
+/// Returns the fastest of the possible tiles that `accepts`, given the time of each.
+std::optional<Tile> search(const Gemm &gemm, const GpuTarget &gpu,
+                           function_ref<bool(const Tile &)> accepts,
+                           function_ref<std::optional<double>(const Tile &)> cyclesOf) {
   constexpr std::pair<int64_t, int64_t> kThreadTiles[] = {{8, 8}, {8, 4}, {4, 4}, {2, 4},
                                                           {4, 2}, {2, 2}, {1, 2}, {1, 1}};
   std::optional<Tile> best;
   auto consider = [&](Tile tile) {
-    int64_t occupancy = accepts(tile) ? occupancyOf(tile, gemm, gpu) : 0;
-    if (occupancy == 0 || tile.rows() < 2 * kVector)
-      return;
-    int64_t across = tile.countAcross(gemm);
-    int64_t blocks = gemm.batch.size() * tile.countDown(gemm) * (blockTakesAllColumns ? 1 : across);
-    int64_t each = divideCeilSigned(blocks, gpu.multiprocessors);
-    int64_t fullRounds = each / occupancy;
-    tile.cycles = double(fullRounds) * tileCycles(tile, gemm, occupancy) +
-                  (each % occupancy == 0 ? 0 : tileCycles(tile, gemm, each % occupancy));
-    tile.cycles *= blockTakesAllColumns ? double(across) : 1;
-    tile.occupancy = occupancy;
-    if (!best || tile.cycles < best->cycles)
+    tile.occupancy = tile.rows() >= 2 * kVector && accepts(tile) ? occupancyOf(tile, gemm, gpu) : 0;
+    std::optional<double> cycles = tile.occupancy > 0 ? cyclesOf(tile) : std::nullopt;
+    if (cycles && (!best || *cycles < best->cycles)) {
       best = tile;
+      best->cycles = *cycles;
+    }
   };
+  const int64_t chains = gemm.chains();
   for (auto [threadRows, threadColumns] : kThreadTiles)
     for (int64_t down : {1, 2, 4, 8})
       for (int64_t across : {1, 2, 4, 8})
-        for (int64_t depth : {8, 16, 32})
-          for (int64_t splitK : {int64_t{1}, gemm.chains()})
-            consider({threadRows, threadColumns, down, across, depth, splitK});
-  return *best;
+        for (int64_t depth : {8, 16, 32}) {
+          consider({threadRows, threadColumns, down, across, depth, 1});
+          if (chains > 1)
+            consider({threadRows, threadColumns, down, across, depth, chains});
+        }
+  return best;
 }
 
 } // namespace
 
 std::optional<Gemm> Gemm::of(const Nest &nest) {
-  if (nest.kind != GroupKind::Contract || nest.terms.size() != 2)
+  if (nest.kind != GroupKind::Contract)
     return std::nullopt;
-  const Operand *left = &nest.terms.front();
-  const Operand *right = &nest.terms.back();
-  auto isLineOf = [&](const Operand *own, const Operand *other, int64_t loop) {
-    return own->runsAlong(loop) && !other->runsAlong(loop) && !nest.boundsRunAlong(loop);
+  Factor left{};
+  Factor right{};
+  Operation *factors = nest.prologue->front().getTerminator();
+  if (!findPieces(nest, factors->getOperand(0), left) ||
+      !findPieces(nest, factors->getOperand(1), right))
+    return std::nullopt;
+  auto isLineOf = [&](const Factor &own, const Factor &other, int64_t loop) {
+    return own.runsAlong(loop) && !other.runsAlong(loop) && !nest.boundsRunAlong(loop);
   };
-  auto linesOf = [&](const Operand *own, const Operand *other) {
+  auto linesOf = [&](const Factor &own, const Factor &other) {
     return nest.axisOf(0, nest.parallelLoops,
                        [&](int64_t loop) { return isLineOf(own, other, loop); });
   };
-  Axis rows = linesOf(left, right);
-  Axis columns = linesOf(right, left);
-  if (std::min(rows.size(), columns.size()) < kMinLines)
+  left.lines = linesOf(left, right);
+  right.lines = linesOf(right, left);
+  if (std::min(left.lines.size(), right.lines.size()) < kMinLines)
     return std::nullopt;
-  if (densityAlong(nest.results.back(), rows) > densityAlong(nest.results.back(), columns) ||
-      (nest.results.back().isFlag && rows.loops.back() > columns.loops.back())) {
+  const Operand &result = nest.results.back();
+  if (densityAlong(result, left.lines) > densityAlong(result, right.lines) ||
+      (result.isFlag && left.lines.loops.back() > right.lines.loops.back()))
     std::swap(left, right);
-    std::swap(rows, columns);
-  }
+  left.staging = stagingOf(nest, left);
+  right.staging = stagingOf(nest, right);
   Axis batch = nest.axisOf(0, nest.parallelLoops, [&](int64_t loop) {
     return !isLineOf(left, right, loop) && !isLineOf(right, left, loop);
   });
-  return Gemm{batch,
-              {left, rows, stagingOf(nest, *left, rows)},
-              {right, columns, stagingOf(nest, *right, columns)},
-              nest.isSplitK ? vt::kChainLength : nest.maxTerms()};
+  return Gemm{batch, left, right, nest.isSplitK ? vt::kChainLength : nest.maxTerms()};
 }
 
 Tile chooseTile(const Gemm &gemm, const GpuTarget &gpu) {
   auto accepts = [](const Tile &tile) { return tile.sliceThreads() <= kBlockThreads; };
-  return search(gemm, gpu, accepts, /*blockTakesAllColumns=*/false);
+  return *search(gemm, gpu, accepts, [&](const Tile &tile) {
+    int64_t each = divideCeilSigned(tile.count(gemm), gpu.multiprocessors);
+    int64_t fullRounds = each / tile.occupancy;
+    int64_t rest = each % tile.occupancy;
+    return double(fullRounds) * tileCycles(tile, gemm, tile.occupancy) +
+           (rest == 0 ? 0 : tileCycles(tile, gemm, rest));
+  });
 }
 
-int64_t fusedBlockRows(const Gemm &gemm, const GpuTarget &gpu) {
-  constexpr int64_t kFew = 16;
-  constexpr int64_t kMany = 32;
-  bool fillsGpu = gemm.batch.size() * gemm.rows() >= 2 * kMany * gpu.multiprocessors;
-  bool fits =
-      kMany * std::max(gemm.columns(), gemm.terms) * vt::kAccumulatorBytes <= kMaxSharedBytes / 4;
-  return fillsGpu && fits && gemm.rows() >= kMany ? kMany : kFew;
-}
-
-Tile chooseFusedTile(const Gemm &gemm, int64_t rows, const GpuTarget &gpu) {
+std::optional<Tile> chooseFusedTile(const Gemm &gemm, int64_t blocks, int64_t sharedBytes,
+                                    const GpuTarget &gpu) {
+  // The kernel's other nests keep some addresses in registers throughout.
+  constexpr int64_t kRegistersOfOthers = 16;
   auto accepts = [&](const Tile &tile) {
-    return tile.rows() == rows && tile.splitK == 1 && tile.threads() == kBlockThreads &&
-           tile.sharedBytes() <= kMaxSharedBytes / 3;
+    return tile.splitK == 1 && tile.threads() == kBlockThreads &&
+           tile.sharedBytes() <= sharedBytes &&
+           registersOf(tile, gemm) + kRegistersOfOthers <=
+               std::min(kMaxRegistersInThread, kRegisters / kBlockThreads / blocks);
   };
-  return search(gemm, gpu, accepts, /*blockTakesAllColumns=*/true);
+  return search(gemm, gpu, accepts, [&](const Tile &tile) {
+    return double(tile.count(gemm)) * tileCycles(tile, gemm, blocks);
+  });
 }
 
 int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, const GpuTarget &gpu) {
   auto bytesOf = [&](const Factor &factor) {
     return std::min(factor.lines.size() * gemm.terms * vt::kAccumulatorBytes,
-                    factor.operand->view.bytes());
+                    std::ssize(factor.pieces) * factor.pieces.front()->view.bytes());
   };
   // The blocks of a wave go through the terms together, and a wave spans the columns first.
   int64_t wave = tile.occupancy * gpu.multiprocessors;
@@ -204,19 +231,6 @@ int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, const GpuTarget &gpu) 
       double((wavesDown - 1) * right) * missRate(right + left / wavesDown, gpu) +
       double((wavesAcross - 1) * left) * missRate(right / wavesAcross + left / wavesDown, gpu);
   return gemm.batch.size() * std::llround(again);
-}
-
-// Other kernels' tensors take their share of the cache, so misses begin at half its size.
-double missRate(int64_t bytes, const GpuTarget &gpu) {
-  return std::clamp(2 * double(bytes) / double(gpu.cacheBytes) - 1, 0.0, 1.0);
-}
-
-double streamCycles(int64_t bytes, const GpuTarget &gpu) {
-  return double(bytes) / kCacheBytesInCycle / double(gpu.multiprocessors);
-}
-
-double kernelBoundaryCycles(int64_t bytes, const GpuTarget &gpu) {
-  return kLaunchCycles + streamCycles(bytes, gpu);
 }
 
 } // namespace voltaic::cuda

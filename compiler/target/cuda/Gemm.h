@@ -1,7 +1,7 @@
 // A contraction as a GEMM (a batch of matrix products), and the choice of its tile.
 #pragma once
 
-#include "compiler/target/cuda/GpuTarget.h"
+#include "compiler/target/cuda/Cost.h"
 #include "compiler/target/cuda/Program.h"
 
 namespace voltaic::cuda {
@@ -10,12 +10,17 @@ namespace voltaic::cuda {
 enum class Staging { VectorsOfTerms, VectorsOfLines, ScalarsAlongTerms, ScalarsAlongLines };
 
 struct Factor {
-  const Operand *operand;
+  /// A factor is one tensor, or a concatenation: a sum of several, of which all but one are out of
+  /// bounds at each point.
+  llvm::SmallVector<const Operand *, 1> pieces;
   /// The rows of the left factor, or the columns of the right.
   Axis lines;
   Staging staging;
 
   bool takesVectors() const { return staging <= Staging::VectorsOfLines; }
+  bool runsAlong(int64_t loop) const {
+    return llvm::any_of(pieces, [&](const Operand *piece) { return piece->runsAlong(loop); });
+  }
 };
 
 struct Gemm {
@@ -46,7 +51,7 @@ struct Tile {
   int64_t splitK;
   /// The blocks that a multiprocessor can hold at once.
   int64_t occupancy = 0;
-  /// The estimated time of the whole GEMM.
+  /// The estimated time of the whole GEMM or, in a fused kernel, of one round of blocks.
   double cycles = 0;
 
   int64_t rows() const { return warpsDown * 4 * threadRows; }
@@ -54,6 +59,9 @@ struct Tile {
   int64_t countDown(const Gemm &gemm) const { return llvm::divideCeilSigned(gemm.rows(), rows()); }
   int64_t countAcross(const Gemm &gemm) const {
     return llvm::divideCeilSigned(gemm.columns(), columns());
+  }
+  int64_t count(const Gemm &gemm) const {
+    return gemm.batch.size() * countDown(gemm) * countAcross(gemm);
   }
   int64_t sliceThreads() const { return warpsDown * warpsAcross * kWarp; }
   int64_t threads() const { return splitK * sliceThreads(); }
@@ -66,19 +74,12 @@ struct Tile {
 /// Chooses the tile of a GEMM that has a kernel to itself, with a block for each tile.
 Tile chooseTile(const Gemm &gemm, const GpuTarget &gpu);
 
-/// The rows that a block should own in a kernel that `gemm` shares with other nests.
-int64_t fusedBlockRows(const Gemm &gemm, const GpuTarget &gpu);
-/// Chooses the tile in such a fused kernel, where a block computes all the columns of its `rows`.
-Tile chooseFusedTile(const Gemm &gemm, int64_t rows, const GpuTarget &gpu);
+/// Chooses the tile of a GEMM that a block of a fused kernel computes by itself, while its
+/// multiprocessor holds `blocks` blocks. There is none if no tile fits `sharedBytes`.
+std::optional<Tile> chooseFusedTile(const Gemm &gemm, int64_t blocks, int64_t sharedBytes,
+                                    const GpuTarget &gpu);
 
 /// The bytes of the factors that leave the cache between two waves of blocks that need them.
 int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, const GpuTarget &gpu);
-
-/// The share of a working set of `bytes` that the level-2 cache fails to keep.
-double missRate(int64_t bytes, const GpuTarget &gpu);
-/// The time in which the whole GPU moves `bytes` through its level-2 cache.
-double streamCycles(int64_t bytes, const GpuTarget &gpu);
-/// What one more kernel costs, if it has to read `bytes` that the one before it wrote.
-double kernelBoundaryCycles(int64_t bytes, const GpuTarget &gpu);
 
 } // namespace voltaic::cuda

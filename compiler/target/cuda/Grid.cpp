@@ -9,8 +9,6 @@ using llvm::divideCeilSigned;
 namespace voltaic::cuda {
 namespace {
 
-/// A longer epilogue is bound by arithmetic, and four copies of it would only slow the compiler.
-constexpr int64_t kMaxOpsInVectorEpilogue = 160;
 /// A sector of 32 bytes is the least that memory delivers.
 constexpr int64_t kSumsInSector = 32 / vt::kAccumulatorBytes;
 
@@ -43,15 +41,24 @@ int64_t pointsInLoneBlock(const Nest &nest, const GpuTarget &gpu) {
                   liesAlongSum(nest) ? 1 : kSumsInSector);
 }
 
-/// A block gets enough rows to keep its threads busy, and more only if there are blocks to spare.
-int64_t rowsInFusedBlock(const Task &task, const GpuTarget &gpu) {
-  constexpr int64_t kMaxWork = 16 * kBlockThreads;
-  int64_t work = 1;
-  for (const Nest &nest : task.nests)
-    work = std::max(work, nest.points().size() / task.rows * nest.summed().size());
-  int64_t spare = std::min(kMaxWork / work, task.rows / (4 * gpu.multiprocessors));
-  return static_cast<int64_t>(
-      llvm::bit_floor<uint64_t>(std::max({int64_t{1}, kBlockThreads / work, spare})));
+/// How often a block runs `nest`.
+double tripsOf(const Nest &nest) {
+  for (const Cut &cut : nest.cuts)
+    if (cut.level == Cut::Sweep)
+      return double(divideCeilSigned(cut.whole, nest.sizes[cut.loop]));
+  return 1;
+}
+
+/// The bytes that memory delivers for `operand`, which are more than it has if the tile of a block
+/// is narrower than a sector.
+double sectorBytesOf(const Nest &nest, const Operand &operand) {
+  auto bytes = double(nest.touchedBytes(operand));
+  for (const Cut &cut : nest.cuts)
+    if (cut.level == Cut::Block && operand.strides[cut.loop] != 0 &&
+        operand.view.elements > cut.whole)
+      bytes *= std::max(1.0, double(kSumsInSector) / double(nest.sizes[cut.loop] *
+                                                            std::abs(operand.strides[cut.loop])));
+  return bytes;
 }
 
 } // namespace
@@ -91,52 +98,58 @@ Grid::Grid(const Task &task, const GpuTarget &gpu) : tiles(task.nests.size()) {
     blocks = divideCeilSigned(Scatter(first).warps(), threads / kWarp);
   } else if (isTableKernel(first)) {
     planTableKernel(first, gpu, *this);
-  } else if (first.isGemm && task.nests.size() == 1) {
-    Gemm gemm = *Gemm::of(first);
-    const Tile &tile = tiles.front().emplace(chooseTile(gemm, gpu));
-    blocks = gemm.batch.size() * tile.countDown(gemm) * tile.countAcross(gemm);
+  } else if (task.isFused()) {
+    blocks = task.blocks();
+    Grid alone = *this;
+    bool isShared = blocks > gpu.multiprocessors && planTiles(task, 2, gpu);
+    if (alone.planTiles(task, 1, gpu) && (!isShared || alone.cycles < cycles))
+      *this = alone;
+  } else if (std::optional<Gemm> gemm = Gemm::of(first)) {
+    const Tile &tile = tiles.front().emplace(chooseTile(*gemm, gpu));
+    blocks = tile.count(*gemm);
     threads = tile.threads();
     scratchBytes = tile.sharedBytes();
     cycles = tile.cycles;
-    rereadBytes = rereadBytesOf(gemm, tile, gpu);
+    rereadBytes = rereadBytesOf(*gemm, tile, gpu);
     occupancy = tile.occupancy;
   } else {
-    distributeRows(task, gpu);
+    pointsEach = std::min(pointsInLoneBlock(first, gpu), first.points().size());
+    blocks = divideCeilSigned(first.points().size(), pointsEach);
+    scratchBytes = scratchBytesOf(first);
+    cycles = cyclesOf(first, gpu.threads / threads, gpu);
   }
   occupancy = std::min(occupancy, divideCeilSigned(blocks, gpu.multiprocessors));
 }
 
-void Grid::distributeRows(const Task &task, const GpuTarget &gpu) {
-  bool isLone = task.nests.size() == 1;
-  period = rows = isLone ? task.nests.front().points().size() : task.rows;
-  std::optional<int64_t> gemmRows;
-  for (const Nest &nest : task.nests)
-    if (nest.isGemm) {
-      Gemm gemm = *Gemm::of(nest);
-      gemmRows = std::min(gemmRows.value_or(INT64_MAX), fusedBlockRows(gemm, gpu));
-      period = gemm.rows();
-    }
-  rowsEach = gemmRows ? *gemmRows
-             : isLone ? pointsInLoneBlock(task.nests.front(), gpu)
-                      : rowsInFusedBlock(task, gpu);
-  rowsEach = std::min(rowsEach, period);
-  blocks = rows / period * divideCeilSigned(period, rowsEach);
-
+bool Grid::planTiles(const Task &task, int64_t resident, const GpuTarget &gpu) {
+  constexpr int64_t kDriverBytes = 1024 + kLineBytes;
+  int64_t room =
+      std::min(kMaxSharedBytes, gpu.sharedBytes / resident - kDriverBytes) - task.tileBytes;
+  occupancy = resident;
   for (auto [nest, tile] : llvm::zip_equal(task.nests, tiles)) {
-    if (nest.isGemm)
-      tile = chooseFusedTile(*Gemm::of(nest), *gemmRows, gpu);
-    int64_t scratch = tile                 ? tile->sharedBytes()
-                      : splitKOf(nest) > 1 ? threads * vt::kAccumulatorBytes
-                                           : 0;
-    scratchBytes = std::max(scratchBytes, scratch);
-    cycles += tile ? tile->cycles : cyclesOf(nest, gpu);
+    std::optional<Gemm> gemm = Gemm::of(nest);
+    tile = gemm ? chooseFusedTile(*gemm, resident, room, gpu) : std::nullopt;
+    scratchBytes = std::max(scratchBytes, tile ? tile->sharedBytes() : scratchBytesOf(nest));
+    if ((gemm && !tile) || scratchBytes > room)
+      return false;
   }
+  auto rounds = double(divideCeilSigned(blocks, resident * gpu.multiprocessors));
+  // Without a GEMM, registers leave room for more blocks than the kernel asks for.
+  if (resident > 1 && llvm::none_of(tiles, [](const auto &tile) { return tile.has_value(); }))
+    resident = std::min(gpu.threads / threads, gpu.blocksThatFit(scratchBytes + task.tileBytes));
+  for (auto [nest, tile] : llvm::zip_equal(task.nests, tiles))
+    cycles += tile ? tile->cycles * rounds * tripsOf(nest) : cyclesOf(nest, resident, gpu);
+  return true;
+}
+
+int64_t Grid::scratchBytesOf(const Nest &nest) const {
+  return splitKOf(nest) > 1 ? threads * vt::kAccumulatorBytes : 0;
 }
 
 int64_t Grid::widthOf(const Nest &map) const {
-  bool startsOnVectors =
-      pointsInBlock(map) % kVector == 0 && period * pointsInRow(map) % kVector == 0;
-  return startsOnVectors && pointsInBlock(map) > threads ? widthAlong(map, map.points()) : 1;
+  return pointsInBlock(map) % kVector == 0 && pointsInBlock(map) > threads
+             ? widthAlong(map, map.points())
+             : 1;
 }
 
 int64_t Grid::splitKOf(const Nest &sum) const {
@@ -146,22 +159,29 @@ int64_t Grid::splitKOf(const Nest &sum) const {
                              powerOfTwoAbove(chainsOf(sum)));
 }
 
-/// A nest that is no GEMM is bound by memory: by its latency in each pass, or by its bandwidth.
-double Grid::cyclesOf(const Nest &nest, const GpuTarget &gpu) const {
+/// A nest that is no GEMM is bound by the latency of each pass, by the bandwidth of the cache, or
+/// by its instructions.
+double Grid::cyclesOf(const Nest &nest, int64_t resident, const GpuTarget &gpu) const {
   constexpr int64_t kLoadsInFlight = 8;
   constexpr double kPassCycles = 300;
+  constexpr double kSharedPassCycles = 100;
+  int64_t points = pointsInBlock(nest);
   int64_t terms = nest.summed().size();
   int64_t sharing = std::max(lanesOf(nest), splitKOf(nest));
   int64_t width = nest.kind == GroupKind::Map ? widthOf(nest) : 1;
-  int64_t passes = divideCeilSigned(pointsInBlock(nest) * sharing, threads * width) *
+  int64_t passes = divideCeilSigned(points * sharing, threads * width) *
                    divideCeilSigned(terms, sharing * kLoadsInFlight);
-  int64_t elementBytes = 1;
+  double bytes = 0;
   nest.forEachOperand([&](const Operand &operand, bool) {
-    elementBytes = std::max(elementBytes, schema::sizeOf(operand.type()));
+    bytes += operand.view.buffer->isShared ? 0 : sectorBytesOf(nest, operand);
   });
-  double waves = double(blocks * threads) / double(gpu.multiprocessors * gpu.threads);
-  return std::max(kPassCycles * double(passes) * std::max(1.0, waves),
-                  streamCycles(nest.points().size() * terms * elementBytes, gpu));
+  double waves = std::max(1.0, double(blocks) / double(gpu.multiprocessors * resident));
+  int64_t instructions = points * (terms * (countOps(nest.prologue) + std::ssize(nest.terms)) +
+                                   countOps(nest.epilogue) + std::ssize(nest.inputs));
+  double issue =
+      double(instructions * divideCeilSigned(blocks, gpu.multiprocessors)) / kLanesInCycle;
+  double latency = (bytes == 0 ? kSharedPassCycles : kPassCycles) * double(passes) * waves;
+  return std::max(tripsOf(nest) * std::max(latency, issue), cacheCycles(bytes, gpu));
 }
 
 SmallVector<int64_t> phasesOf(const Task &task) {
@@ -169,8 +189,9 @@ SmallVector<int64_t> phasesOf(const Task &task) {
   int64_t phase = 0;
   // Whether each buffer that has been touched since the last barrier was written.
   DenseMap<const Buffer *, bool> touched;
+  const Operation *sweep = task.nests.front().sweep;
   for (const Nest &nest : task.nests) {
-    bool clashes = false;
+    bool clashes = std::exchange(sweep, nest.sweep) != nest.sweep;
     nest.forEachOperand([&](const Operand &operand, bool writes) {
       auto earlier = touched.find(operand.view.buffer);
       clashes |= earlier != touched.end() && (writes || earlier->second);

@@ -5,8 +5,8 @@
 
 namespace voltaic::cuda {
 
-/// A lone GEMM has a block for each tile, and a scatter has a warp for each piece of an entry. In
-/// any other kernel, a block owns `rowsEach` rows of each nest. A lone nest's rows are its points.
+/// A lone GEMM has a block for each tile, and a scatter has a warp for each piece of an entry. Any
+/// other lone nest gives each block a run of its points, and a fused kernel gives it a tile.
 struct Grid {
   Grid(const Task &task, const GpuTarget &gpu);
 
@@ -18,28 +18,29 @@ struct Grid {
   /// The shared memory that each nest may use for itself while it runs.
   int64_t scratchBytes = 0;
 
-  int64_t rows = 1;
-  int64_t rowsEach = 1;
-  /// No block's rows cross a multiple of this.
-  int64_t period = 1;
+  /// The length of that run, or 0.
+  int64_t pointsEach = 0;
 
   /// The tile of each nest that is a GEMM.
   std::vector<std::optional<Tile>> tiles;
-  /// The kernel's estimated time, without its launch.
+  /// The kernel's estimated time, without its launch and without DRAM.
   double cycles = 0;
   /// The bytes that a lone GEMM has to fetch from DRAM again, as its factors overflow the cache.
   int64_t rereadBytes = 0;
 
-  int64_t pointsInRow(const Nest &nest) const { return nest.points().size() / rows; }
-  int64_t pointsInBlock(const Nest &nest) const { return rowsEach * pointsInRow(nest); }
+  int64_t pointsInBlock(const Nest &nest) const {
+    return pointsEach != 0 ? pointsEach : nest.points().size();
+  }
   /// The elements that a thread of a map takes at once.
   int64_t widthOf(const Nest &map) const;
   /// The split-K factor: the number of threads that each take some chains of one point.
   int64_t splitKOf(const Nest &sum) const;
 
 private:
-  void distributeRows(const Task &task, const GpuTarget &gpu);
-  double cyclesOf(const Nest &nest, const GpuTarget &gpu) const;
+  /// Plans a fused kernel for `resident` blocks on a multiprocessor, if that is possible.
+  bool planTiles(const Task &task, int64_t resident, const GpuTarget &gpu);
+  int64_t scratchBytesOf(const Nest &nest) const;
+  double cyclesOf(const Nest &nest, int64_t resident, const GpuTarget &gpu) const;
 };
 
 /// The threads of a warp that share one point of a sum or a maximum, or 0 if it is taken in chains.
@@ -63,6 +64,8 @@ struct Scatter {
 /// For each nest, the number of barriers that precede it in its kernel.
 llvm::SmallVector<int64_t> phasesOf(const Task &task);
 
+/// A longer epilogue is bound by arithmetic, and four copies of it would only slow the compiler.
+inline constexpr int64_t kMaxOpsInVectorEpilogue = 160;
 int64_t countOps(mlir::Region *region);
 
 } // namespace voltaic::cuda

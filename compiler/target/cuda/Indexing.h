@@ -12,6 +12,9 @@ AccessPattern accessPatternOf(const Operand &operand, const Axis &axis);
 /// About how many of a warp's elements share a cache line, when its lanes run along `axis`.
 double densityAlong(const Operand &operand, const Axis &axis);
 
+/// The number of points of `axis` in the current tile, as far as its first loop decides that.
+std::string endOf(const Nest &nest, const Axis &axis);
+
 /// The index along an axis is `base`, plus `within` if there is one. Then `base` is a multiple of
 /// `alignment` and `within` is less than that, which often keeps divisions out of inner loops.
 struct Coordinate {
@@ -32,7 +35,11 @@ public:
   /// The point of the vector's element number `lane`.
   Point atLane(const std::string &lane) const;
 
+  /// The index of `loop` within the nest, and within the whole group.
   std::string indexOf(int64_t loop) const;
+  std::string positionOf(int64_t loop) const;
+  /// Returns the test that `endOf` leaves to be made in a short tile, which may be empty.
+  std::string isInTile() const;
   /// In both of these, symbol `i` of a computed axis is `ids[i]`.
   std::string offsetOf(const Operand &operand, llvm::ArrayRef<std::string> ids = {}) const;
   /// Returns the bounds check, which is empty if the element is always inside its tensor.

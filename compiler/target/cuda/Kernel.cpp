@@ -1,6 +1,7 @@
 #include "compiler/target/cuda/Kernel.h"
 
 #include "compiler/target/cuda/Elements.h"
+#include "compiler/target/cuda/PrintTile.h"
 #include "compiler/target/cuda/Tables.h"
 
 #include <fmt/ranges.h>
@@ -12,7 +13,7 @@ namespace voltaic::cuda {
 namespace {
 
 std::string_view nameOf(const Nest &nest) {
-  if (nest.isGemm)
+  if (Gemm::of(nest))
     return nest.isSplitK ? "contract_chains" : "contract";
   if (nest.addsChains)
     return "add_chains";
@@ -35,15 +36,22 @@ int64_t unrollOf(const Nest &nest) {
       std::clamp<int64_t>(kOpsInTrip / std::max<int64_t>(ops, 1), 1, 16)));
 }
 
-/// Prints one nest. If a block owns rows, the kernel has already defined `first_row` and `end_row`.
+/// Prints one nest. In a fused kernel, `printTile` has already defined the variables of its cuts.
 class NestPrinter {
 public:
   NestPrinter(const Nest &nest, const Grid &grid, ArrayRef<View> views, Writer &out)
-      : nest(nest), grid(grid), elements(nest, views, out), out(out) {}
+      : nest(nest), grid(grid), elements(nest, views, out), out(out) {
+    for (auto [number, origin] : llvm::enumerate(nest.origins))
+      out.line("const int {} = {};", Cut::originOf(Cut::Piece, number),
+               elements.read(origin, {nest, {}}));
+  }
 
   void printMap() {
     int64_t width = grid.widthOf(nest);
-    out.lambda("finish", "int point", [&] { elements.finishPack(point(), "", width); });
+    out.lambda("finish", "int point", [&] {
+      leaveOutsideTile(point());
+      elements.finishPack(point(), "", width);
+    });
     out.line("for_each<{}, {}, {}>({}, finish);", grid.threads, grid.pointsInBlock(nest), width,
              pointsOfBlock());
   }
@@ -51,21 +59,35 @@ public:
   void printReduction() {
     std::string_view op = nest.kind == GroupKind::Max ? "Max" : "Sum";
     out.lambda("add_term", "int point, int term, float total", [&] {
-      Expressions term =
-          elements.runPrologue({nest, {{nest.points(), "point"}, {nest.summed(), "term"}}});
+      Point at(nest, {{nest.points(), "point"}, {nest.summed(), "term"}});
+      leaveOutsideTile(at, " total");
+      if (Axis terms = nest.summed(); lanesOf(nest) != 0 && terms.grains != terms.sizes)
+        out.line("if (term >= {}) return total;", endOf(nest, terms));
+      Expressions term = elements.runPrologue(at);
       if (term.size() == 2)
         out.line("return __fmaf_rn({}, {}, total);", term[0], term[1]);
       else
         out.line("return {}::join(total, {});", op, term[0]);
     });
-    out.lambda("finish", "int point, float total", [&] { elements.finish(point(), "total"); });
+    out.lambda("finish", "int point, float total", [&] {
+      leaveOutsideTile(point());
+      if (nest.carry && lanesOf(nest) == 0)
+        out.block("if (!is_last)", [&] {
+          out.line("{} = total;", elements.read(*nest.carry, point()));
+          out.line("return;");
+        });
+      elements.finish(point(), "total");
+    });
 
     int64_t terms = nest.maxTerms();
     std::string shape =
         fmt::format("{}, {}, {}, {}", op, grid.threads, grid.pointsInBlock(nest), terms);
     if (int64_t lanes = lanesOf(nest))
-      return out.line("reduce_in_lanes<{}, {}, {}>({}, add_term, finish);", shape, lanes,
-                      unrollOf(nest), pointsOfBlock());
+      return out.line("reduce_in_lanes<{}, {}, {}>({}, add_term, finish{});", shape, lanes,
+                      unrollOf(nest), pointsOfBlock(),
+                      nest.carry ? fmt::format(", Carry{{&{}, is_first, is_last}}",
+                                               elements.read(*nest.carry, {nest, {}}))
+                                 : "");
     out.lambda("terms_of", "int point", [&] { out.line("return {};", termsAt(point())); });
     std::string_view start = defineStart("int point", point());
     out.line("reduce_in_chains<{}, {}, {}, {}, {}>({}, terms_of, start, add_term, finish);", shape,
@@ -123,20 +145,32 @@ public:
 
   void printFusedGemm(const Tile &tile) {
     Gemm gemm = *Gemm::of(nest);
-    out.line("const int batch = quot(first_row, {});", grid.period);
-    out.line("const Range rows{{first_row - batch * {0}, end_row - batch * {0}}};", grid.period);
-    std::string call = defineGemm(gemm, tile);
-    out.line("#pragma unroll 1");
-    out.block(fmt::format("for (int first_column = 0; first_column < {}; first_column += {})",
-                          gemm.columns(), tile.columns()),
-              [&] {
-                out.line("{}", call);
-                out.line("__syncthreads();");
-              });
+    auto loop = [&](std::string_view index, const Axis &axis, int64_t step, auto fill) {
+      out.line("#pragma unroll 1");
+      out.block(
+          fmt::format("for (int {0} = 0; {0} < {1}; {0} += {2})", index, endOf(nest, axis), step),
+          fill);
+    };
+    loop("batch", gemm.batch, 1, [&] {
+      std::string call = defineGemm(gemm, tile);
+      loop("first_row", gemm.left.lines, tile.rows(), [&] {
+        out.line("const Range rows{{first_row, {}}};", endOf(nest, gemm.left.lines));
+        loop("first_column", gemm.right.lines, tile.columns(), [&] {
+          out.line("{}", call);
+          out.line("__syncthreads();");
+        });
+      });
+    });
   }
 
 private:
   Point point() const { return {nest, {{nest.points(), "point"}}}; }
+
+  /// Returns `value` from the current lambda at the points that a short tile lacks.
+  void leaveOutsideTile(const Point &at, std::string_view value = {}) {
+    if (std::string inside = at.isInTile(); !inside.empty())
+      out.line("if (!({})) return{};", inside, value);
+  }
 
   std::string termsAt(const Point &at) const {
     return fmt::format("Range{{{}, {}}}", elements.firstTerm(at), elements.endOfTerms(at));
@@ -145,13 +179,25 @@ private:
   /// Defines the lambda `start`, and returns the name of the constant that says how it is used.
   std::string_view defineStart(std::string_view parameters, const Point &at) {
     out.lambda("start", parameters, [&] {
+      if (nest.carry)
+        return out.line("return is_first ? {}::neutral() : {};",
+                        nest.kind == GroupKind::Max ? "Max" : "Sum",
+                        elements.read(*nest.carry, at));
       out.line("return {};", nest.start ? elements.read(*nest.start, at) : "0.0f");
     });
-    return !nest.start ? "kFromZero" : nest.isOneChain() ? "kStartsChain" : "kStartsTotal";
+    if (!nest.start && !nest.carry)
+      return "kFromZero";
+    return nest.isOneChain() ? "kStartsChain" : "kStartsTotal";
   }
 
   std::string pointsOfBlock() const {
-    return fmt::format("{{first_row * {0}, end_row * {0}}}", grid.pointsInRow(nest));
+    if (grid.pointsEach == 0 || grid.blocks == 1)
+      return fmt::format("{{0, {}}}", endOf(nest, nest.points()));
+    int64_t points = nest.points().size();
+    std::string first = fmt::format("int(blockIdx.x) * {}", grid.pointsEach);
+    return fmt::format(fmt::runtime(points % grid.pointsEach == 0 ? "{{{0}, {0} + {1}}}"
+                                                                  : "{{{0}, min({0} + {1}, {2})}}"),
+                       first, grid.pointsEach, points);
   }
 
   /// Defines the lambdas, and returns the statement that computes the tile at `first_column`.
@@ -163,15 +209,26 @@ private:
     auto defineRead = [&](std::string_view name, const Factor &factor) {
       out.lambda(name, "int line, int first, int term", [&] {
         Point at(nest, {batch, {factor.lines, "line"}, term});
-        out.line("return {};", elements.read(*factor.operand, at, {}, factor.takesVectors()));
+        leaveOutsideTile(at, factor.takesVectors() ? " Pack<float, 4>()" : " 0.0f");
+        out.line("return {};", elements.readFirstInside(factor.pieces, at, factor.takesVectors()));
       });
     };
     defineRead("read_left", gemm.left);
     defineRead("read_right", gemm.right);
     Point own(nest, {batch, {gemm.left.lines, "row"}, {gemm.right.lines, "column"}});
     int64_t width = widthAlong(nest, gemm.right.lines);
-    out.lambda("finish", fmt::format("int row, int column, Pack<float, {}> total", width),
-               [&] { elements.finishPack(own, "total", width); });
+    out.lambda("finish", fmt::format("int row, int column, Pack<float, {}> total", width), [&] {
+      leaveOutsideTile(own);
+      if (nest.carry)
+        out.block("if (!is_last)", [&] {
+          for (int64_t lane : llvm::seq(width))
+            out.line("{} = total[{}];",
+                     elements.read(*nest.carry, lane == 0 ? own : own.atLane(std::to_string(lane))),
+                     lane);
+          out.line("return;");
+        });
+      elements.finishPack(own, "total", width);
+    });
 
     out.line("using Shape = Tile<{}, {}, {}, {}, {}, {}>; // {} x {}", tile.threadRows,
              tile.threadColumns, tile.warpsDown, tile.warpsAcross, tile.depth, tile.splitK,
@@ -183,7 +240,7 @@ private:
     return fmt::format("contract<Shape, {}, {}, {}, {}, {}>(rows, {{first_column, {}}}, terms, "
                        "start, read_left, read_right, finish);",
                        nameOf(gemm.left.staging), nameOf(gemm.right.staging),
-                       gemm.chains() > tile.splitK, width, start, gemm.columns());
+                       gemm.chains() > tile.splitK, width, start, endOf(nest, gemm.right.lines));
   }
 
   const Nest &nest;
@@ -192,47 +249,30 @@ private:
   Writer &out;
 };
 
-void defineRows(const Grid &grid, Writer &out) {
-  if (grid.blocks == 1)
-    return out.line("constexpr int first_row = 0, end_row = {};", grid.rows);
-  if (grid.period % grid.rowsEach == 0)
-    return out.line("const int first_row = blockIdx.x * {0}, end_row = first_row + {0};",
-                    grid.rowsEach);
-  if (grid.period == grid.rows)
-    return out.line("const int first_row = blockIdx.x * {0}, end_row = min(first_row + {0}, {1});",
-                    grid.rowsEach, grid.rows);
-  int64_t blocksInPeriod = divideCeilSigned(grid.period, grid.rowsEach);
-  out.line("const int period = quot(blockIdx.x, {}) * {};", blocksInPeriod, grid.period);
-  out.line("const int first_row = period + rem(blockIdx.x, {}) * {};", blocksInPeriod,
-           grid.rowsEach);
-  out.line("const int end_row = min(first_row + {}, period + {});", grid.rowsEach, grid.period);
-}
-
 void printNests(const Task &task, const Grid &grid, ArrayRef<View> views, Writer &out) {
-  SmallVector<int64_t> phases = phasesOf(task);
-  for (auto [index, nest] : llvm::enumerate(task.nests)) {
+  auto print = [&](size_t index) {
+    const Nest &nest = task.nests[index];
     NestPrinter printer(nest, grid, views, out);
-    const std::optional<Tile> &tile = grid.tiles[index];
-    auto print = [&] {
-      if (tile)
-        task.nests.size() == 1 ? printer.printLoneGemm(*tile) : printer.printFusedGemm(*tile);
-      else if (nest.kind == GroupKind::Scatter)
-        printer.printScatter();
-      else if (isTableKernel(nest))
-        printer.printOnTable();
-      else if (nest.kind == GroupKind::Map)
-        printer.printMap();
-      else
-        printer.printReduction();
-    };
-    if (task.nests.size() == 1)
-      return print();
-    // A GEMM ends with a barrier of its own.
-    if (index > 0 && phases[index] != phases[index - 1] && !grid.tiles[index - 1])
-      out.line("__syncthreads();");
-    out.line("// {}", stemOf(nest));
-    out.block("", print);
-  }
+    if (const std::optional<Tile> &tile = grid.tiles[index])
+      task.isFused() ? printer.printFusedGemm(*tile) : printer.printLoneGemm(*tile);
+    else if (nest.kind == GroupKind::Scatter)
+      printer.printScatter();
+    else if (isTableKernel(nest))
+      printer.printOnTable();
+    else if (nest.kind == GroupKind::Map)
+      printer.printMap();
+    else
+      printer.printReduction();
+  };
+  if (!task.isFused())
+    return print(0);
+  printTile(
+      task, views,
+      [&](size_t index) {
+        out.line("// {}", stemOf(task.nests[index]));
+        out.block("", [&] { print(index); });
+      },
+      out);
 }
 
 std::string typeOf(const Use &use) {
@@ -273,7 +313,7 @@ void widen(Use &pointer, const Use &tensor) {
 std::string stemOf(const Nest &nest) {
   if (nest.sizes.empty())
     return "scalars";
-  return fmt::format("{}_{}", nameOf(nest), fmt::join(nest.sizes, "x"));
+  return fmt::format("{}_{}", nameOf(nest), fmt::join(nest.sizesAbove(Cut::Block), "x"));
 }
 
 Parameters::Parameters(const Task &task) {
@@ -300,36 +340,28 @@ Parameters::Parameters(const Task &task) {
 }
 
 Kernel::Kernel(const Task &task, const GpuTarget &gpu)
-    : grid(task, gpu), parameters(task), sharedBytes(grid.scratchBytes) {
+    : grid(task, gpu), parameters(task), sharedBytes(grid.scratchBytes + task.tileBytes) {
   Writer out;
-  bool isFused = task.nests.size() > 1;
-  const Nest &first = task.nests.front();
-  if (isFused || (!first.isGemm && first.kind != GroupKind::Scatter && !isTableKernel(first)))
-    defineRows(grid, out);
-
+  bool isFused = task.isFused();
   SmallVector<View> views;
   for (auto [index, tensor] : llvm::enumerate(parameters.tensors)) {
     const View &view = views.emplace_back(tensor.view);
     if (view.buffer->isShared) {
-      int64_t inRow = view.elements / grid.rows;
       // `shared_at` counts in floats, and a pointer that tensors share counts in ints.
-      out.line("const Tensor<{0}, {1}> t{2}{{shared_at<{0}>({3}), first_row * {4}}};",
-               typeOf(tensor), inRow * grid.rowsEach, index,
-               view.buffer->offset / schema::sizeOf(vt::DType::F32), inRow);
-      sharedBytes = std::max(sharedBytes, view.buffer->offset +
-                                              inRow * grid.rowsEach * view.buffer->elementBytes());
+      out.line("const Tensor<{0}, {1}> t{2}{{shared_at<{0}>({3})}};", typeOf(tensor), view.elements,
+               index, (grid.scratchBytes + view.buffer->offset) / schema::sizeOf(vt::DType::F32));
       continue;
     }
     std::string data = fmt::format("p{}", tensor.pointer);
     if (parameters.sharesPointers)
       data = fmt::format("reinterpret_cast<{} *>({} + {})", typeOf(tensor), data,
                          tensor.distance / schema::sizeOf(vt::DType::I32));
-    out.line("const Tensor<{}, {}> t{}{{{}, 0}};", typeOf(tensor), view.elements, index, data);
+    out.line("const Tensor<{}, {}> t{}{{{}}};", typeOf(tensor), view.elements, index, data);
   }
   printNests(task, grid, views, out);
 
-  stem =
-      isFused ? fmt::format("fused{}_{}", task.nests.size(), stemOf(task.main())) : stemOf(first);
+  stem = isFused ? fmt::format("fused{}_{}", task.nests.size(), stemOf(task.main()))
+                 : stemOf(task.main());
   text = fmt::format("(\n    {}) {{\n{}}}\n",
                      fmt::join(declarePointers(parameters, isFused), ",\n    "), out.text);
 }

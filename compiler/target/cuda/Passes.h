@@ -1,4 +1,4 @@
-// The steps from a fused and scheduled module to the GPU's kernels, in the order in which they run.
+// The steps from a planned module to the GPU's kernels, in the order in which they run.
 #pragma once
 
 #include "compiler/target/cuda/GpuTarget.h"
@@ -9,17 +9,24 @@ namespace voltaic::cuda {
 /// Runs the steps below.
 void buildProgram(mlir::ModuleOp module, Program &program, const GpuTarget &gpu);
 
-/// Makes a task of each group. A parallel scan becomes one more loop of each group in its body.
-void buildNests(mlir::ModuleOp module, Program &program, const GpuTarget &gpu);
+/// Makes a kernel of each parallel region and of each group outside one, and a loop of launches of
+/// each scan and each serial region around those.
+void buildNests(mlir::ModuleOp module, Program &program);
 
-/// Marks the contractions that are GEMMs. A GEMM or a maximum with too few results to fill the GPU
-/// is split along its reduction, and a second kernel combines the partial results.
+/// A GEMM or a maximum that has a kernel to itself, and too few results to fill the GPU, is split
+/// along its reduction. A second kernel combines the partial results.
 void applySplitK(Program &program, const GpuTarget &gpu);
 
-/// Joins nests that hand each other data only within a row, as those of a softmax or a norm do.
-void fuseRows(Program &program, const GpuTarget &gpu);
+/// Gives the temporaries that are not in shared memory their offsets in the arena.
+void placeBuffers(Program &program);
 
-/// Puts what lives and dies in one kernel into its shared memory, and the rest into the arena.
-void placeBuffers(Program &program, const GpuTarget &gpu);
+/// Gives the tiles of a fused kernel their offsets in shared memory, and sets its `tileBytes`.
+/// Returns the buffers that do not fit below `limit`, which are no longer shared.
+llvm::SmallVector<Buffer *> placeTiles(Task &kernel, int64_t limit = INT64_MAX);
+
+/// The estimated time of `kernel`, or of its two halves if split-K pays. Without `dramBytes`, they
+/// follow from the kernel's own working set.
+double estimateCycles(const Task &kernel, const GpuTarget &gpu,
+                      std::optional<double> dramBytes = {});
 
 } // namespace voltaic::cuda

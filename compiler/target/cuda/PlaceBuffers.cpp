@@ -1,4 +1,4 @@
-// Allocates temporaries by their live ranges, in shared memory or else in the arena.
+// Allocates temporaries by their live ranges, in the arena and in shared memory.
 #include "compiler/schedule/Arena.h"
 #include "compiler/target/cuda/Grid.h"
 #include "compiler/target/cuda/Passes.h"
@@ -10,9 +10,6 @@ using namespace mlir;
 namespace voltaic::cuda {
 namespace {
 
-/// Two blocks with this much fit into a multiprocessor of any GPU.
-constexpr int64_t kSharedBytesToFill = kMaxSharedBytes / 2;
-
 /// A kernel that reuses memory must wait for its last reader, which could otherwise run beside it.
 /// So the memory of a small buffer is reused only after a few more launches.
 constexpr int64_t kMaxDelayedBytes = int64_t{4} << 20;
@@ -22,8 +19,6 @@ constexpr int64_t kReuseDelay = 6;
 struct LiveRange {
   int64_t first = INT64_MAX;
   int64_t last = 0;
-  /// The number of nests that use the buffer.
-  int64_t users = 0;
 
   void cover(int64_t from, int64_t to) {
     first = std::min(first, from);
@@ -33,10 +28,9 @@ struct LiveRange {
 
 using LiveRanges = llvm::MapVector<Buffer *, LiveRange>;
 
-/// Allocates `sizeOf` bytes for each buffer that fits below `limit`, and passes the offset to
-/// `place`. Returns the bytes that are needed in all.
-int64_t pack(const LiveRanges &ranges, int64_t limit, function_ref<int64_t(const Buffer &)> sizeOf,
-             function_ref<void(Buffer &, int64_t offset)> place) {
+/// Gives an offset to each buffer that fits below `limit`, and adds the others to `misfits`.
+/// Returns the bytes that are needed in all.
+int64_t pack(const LiveRanges &ranges, int64_t limit, SmallVectorImpl<Buffer *> &misfits) {
   auto byStart = llvm::to_vector(ranges);
   llvm::stable_sort(byStart,
                     [](const auto &a, const auto &b) { return a.second.first < b.second.first; });
@@ -45,23 +39,13 @@ int64_t pack(const LiveRanges &ranges, int64_t limit, function_ref<int64_t(const
   for (auto [buffer, range] : byStart) {
     while (!offsetsByEnd.empty() && offsetsByEnd.begin()->first < range.first)
       arena.release(offsetsByEnd.extract(offsetsByEnd.begin()).mapped());
-    auto size = static_cast<int64_t>(llvm::alignTo(sizeOf(*buffer), kLineBytes));
+    auto size = static_cast<int64_t>(llvm::alignTo(buffer->bytes(), kLineBytes));
     if (arena.firstFit(size) > limit - size)
-      continue;
-    place(*buffer, offsetsByEnd.emplace(range.last, arena.allocate(size))->second);
+      misfits.push_back(buffer);
+    else
+      buffer->offset = offsetsByEnd.emplace(range.last, arena.allocate(size))->second;
   }
   return arena.peak();
-}
-
-/// Each temporary that `nest` uses, once.
-SmallVector<Buffer *> temporariesOf(const Nest &nest) {
-  SmallVector<Buffer *> buffers;
-  nest.forEachOperand([&](const Operand &operand, bool) {
-    if (Buffer *buffer = operand.view.buffer;
-        buffer->space == schema::GpuSpace::Arena && !llvm::is_contained(buffers, buffer))
-      buffers.push_back(buffer);
-  });
-  return buffers;
 }
 
 int64_t countLaunches(ArrayRef<Task> tasks) {
@@ -73,17 +57,14 @@ int64_t countLaunches(ArrayRef<Task> tasks) {
 
 class Placer {
 public:
-  Placer(ArrayRef<Task> entry, const GpuTarget &gpu) : entry(entry), gpu(gpu) { observe(entry); }
+  explicit Placer(ArrayRef<Task> entry) { observe(entry); }
 
   /// Returns the size of the arena.
   int64_t run() && {
-    placeInSharedMemory(entry);
-    ranges.remove_if([](const auto &range) { return range.first->isShared; });
     for (auto &[buffer, range] : ranges)
       range.last += buffer->bytes() <= kMaxDelayedBytes ? kReuseDelay : 0;
-    return pack(
-        ranges, INT64_MAX, [](const Buffer &buffer) { return buffer.bytes(); },
-        [](Buffer &buffer, int64_t offset) { buffer.offset = offset; });
+    SmallVector<Buffer *> none;
+    return pack(ranges, INT64_MAX, none);
   }
 
 private:
@@ -95,50 +76,18 @@ private:
         loops.pop_back();
         continue;
       }
-      for (const Nest &nest : task.nests)
-        for (Buffer *buffer : temporariesOf(nest)) {
-          // What comes from outside a loop has to last through all its iterations.
-          auto [from, to] =
-              buffer->depth < loops.size() ? loops[buffer->depth] : std::pair(now, now);
-          ranges[buffer].cover(from, to);
-          ++ranges[buffer].users;
-        }
+      task.forEachOperand([&](const Operand &operand, bool) {
+        Buffer *buffer = operand.view.buffer;
+        if (buffer->space != schema::GpuSpace::Arena || buffer->isShared)
+          return;
+        // What comes from outside a loop has to last through all its iterations.
+        auto [from, to] = buffer->depth < loops.size() ? loops[buffer->depth] : std::pair(now, now);
+        ranges[buffer].cover(from, to);
+      });
       ++now;
     }
   }
 
-  void placeInSharedMemory(ArrayRef<Task> tasks, size_t depth = 0) {
-    for (const Task &task : tasks) {
-      placeInSharedMemory(task.body, depth + 1);
-      if (task.nests.size() < 2)
-        continue;
-      LiveRanges inside;
-      for (auto [nest, phase] : llvm::zip_equal(task.nests, phasesOf(task)))
-        for (Buffer *buffer : temporariesOf(nest)) {
-          inside[buffer].cover(phase, phase);
-          ++inside[buffer].users;
-        }
-      // A buffer qualifies if only this kernel uses it. If several nests do, one of them writes it,
-      // so fusion has proved that each block keeps to its own rows.
-      inside.remove_if([&](const auto &range) {
-        const auto &[buffer, own] = range;
-        return own.users < 2 || own.users != ranges[buffer].users || buffer->depth != depth;
-      });
-      Grid grid(task, gpu);
-      pack(
-          inside, kSharedBytesToFill - grid.scratchBytes,
-          [&](const Buffer &buffer) {
-            return buffer.elements / grid.rows * grid.rowsEach * buffer.elementBytes();
-          },
-          [&](Buffer &buffer, int64_t offset) {
-            buffer.isShared = true;
-            buffer.offset = grid.scratchBytes + offset;
-          });
-    }
-  }
-
-  ArrayRef<Task> entry;
-  const GpuTarget &gpu;
   LiveRanges ranges;
   /// Time counts launches, with one iteration of each loop.
   int64_t now = 0;
@@ -146,11 +95,79 @@ private:
   SmallVector<std::pair<int64_t, int64_t>> loops;
 };
 
+/// The live ranges of a kernel's tiles. Time counts its barriers.
+LiveRanges tileRangesOf(const Task &kernel, ArrayRef<int64_t> phases) {
+  DenseMap<const Operation *, LiveRange> sweeps;
+  for (auto [nest, phase] : llvm::zip_equal(kernel.nests, phases))
+    sweeps[nest.sweep].cover(phase, phase);
+  LiveRanges ranges;
+  for (auto [nest, phase] : llvm::zip_equal(kernel.nests, phases))
+    nest.forEachOperand([&](const Operand &operand, bool) {
+      Buffer *buffer = operand.view.buffer;
+      if (!buffer->isShared)
+        return;
+      ranges[buffer].cover(phase, phase);
+      if (nest.sweep && !buffer->isInSweep)
+        ranges[buffer].cover(sweeps[nest.sweep].first, sweeps[nest.sweep].last);
+      if (operand.isFlag)
+        ranges[buffer].cover(0, phases.back());
+    });
+  return ranges;
+}
+
+/// Whether `result` of nest number `index` can replace the tile of `input` element by element.
+bool canReplace(const Task &kernel, ArrayRef<int64_t> phases, size_t index, const Operand &input,
+                const Operand &result) {
+  const Buffer &old = *input.view.buffer;
+  const Buffer &fresh = *result.view.buffer;
+  if (!old.isShared || !fresh.isShared || result.isFlag || old.type != fresh.type ||
+      old.elements != fresh.elements || old.isInSweep != fresh.isInSweep ||
+      (kernel.nests[index].sweep && !old.isInSweep) || input.strides != result.strides ||
+      input.start != 0 || !input.computed.empty())
+    return false;
+  bool isLastUse = true;
+  for (auto [nest, phase] : llvm::zip_equal(kernel.nests, phases))
+    if (phase >= phases[index])
+      nest.forEachOperand([&](const Operand &other, bool) {
+        isLastUse &= other.view.buffer != &old || &other == &input;
+      });
+  return isLastUse;
+}
+
 } // namespace
 
-void placeBuffers(Program &program, const GpuTarget &gpu) {
+SmallVector<Buffer *> placeTiles(Task &kernel, int64_t limit) {
+  const SmallVector<int64_t> phases = phasesOf(kernel);
+  LiveRanges ranges = tileRangesOf(kernel, phases);
+  // For each tile that takes over the memory of others, the first of them.
+  llvm::MapVector<Buffer *, Buffer *> owners;
+  for (auto [index, nest] : llvm::enumerate(kernel.nests))
+    for (const Operand &input : nest.inputs)
+      for (const Operand &result : nest.results)
+        if (Buffer *fresh = result.view.buffer;
+            !owners.contains(fresh) && canReplace(kernel, phases, index, input, result)) {
+          Buffer *earlier = owners.lookup(input.view.buffer);
+          Buffer *owner = owners[fresh] = earlier ? earlier : input.view.buffer;
+          ranges[owner].cover(ranges[fresh].first, ranges[fresh].last);
+          ranges.erase(fresh);
+          break;
+        }
+
+  SmallVector<Buffer *> misfits;
+  kernel.tileBytes = pack(ranges, limit, misfits);
+  for (auto [buffer, owner] : owners) {
+    buffer->offset = owner->offset;
+    if (llvm::is_contained(misfits, owner))
+      misfits.push_back(buffer);
+  }
+  for (Buffer *buffer : misfits)
+    buffer->isShared = false;
+  return misfits;
+}
+
+void placeBuffers(Program &program) {
   for (const std::vector<Task> &entry : program.entries)
-    program.arenaBytes.push_back(Placer(entry, gpu).run());
+    program.arenaBytes.push_back(Placer(entry).run());
 }
 
 } // namespace voltaic::cuda

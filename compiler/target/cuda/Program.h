@@ -19,9 +19,11 @@ struct Buffer {
   vt::DType type;
   int64_t elements;
   uint32_t port = 0;
-  /// The offset in bytes within its space or, with `isShared`, its kernel's shared memory.
+  /// The offset in bytes within its space or, with `isShared`, among its kernel's tiles.
   int64_t offset = 0;
+  /// Whether this is a block's tile in shared memory, and whether only that of one trip of a sweep.
   bool isShared = false;
+  bool isInSweep = false;
   /// The number of loops that enclose its whole live range.
   size_t depth = 0;
 
@@ -48,6 +50,8 @@ struct Operand : schedule::Addressing {
   View view;
   /// A bit for each loop on which the computed axes depend.
   uint64_t computedLoops = 0;
+  /// Those of them along which the operand can be read in aligned vectors all the same.
+  uint64_t alignedLoops = 0;
 
   /// Whether this is a flag, which threads only ever set to true.
   bool isFlag = false;
@@ -61,10 +65,35 @@ struct Operand : schedule::Addressing {
 struct Axis {
   llvm::SmallVector<int64_t, 4> loops;
   llvm::SmallVector<int64_t, 4> sizes;
+  /// For each loop, a number that divides its size in every tile. It is less than the size if some
+  /// tiles are short.
+  llvm::SmallVector<int64_t, 4> grains;
 
   int64_t size() const { return mlir::ShapedType::getNumElements(sizes); }
+  /// The length of the runs of points, along the loops from `first` on, that no short tile ends in.
+  int64_t grainFrom(size_t first) const;
   /// The stride of `operand` from one point to the next, if that is the same for all points.
   std::optional<int64_t> uniformStride(const Operand &operand) const;
+};
+
+/// Says that a loop of a nest runs over only a part of its group's loop, which begins at a
+/// variable.
+struct Cut {
+  /// The part is that of one launch, of one block, or of one trip of a sweep within a block. A
+  /// sweep is a serial region inside a kernel.
+  enum Level { Piece, Block, Sweep };
+
+  Level level;
+  int64_t loop;
+  /// Tells the variables of one level apart.
+  size_t number;
+  /// The size of the loop before this cut, and the `Axis::grains` entry after it.
+  int64_t whole;
+  int64_t grain;
+
+  /// The variables that hold where the part begins, and how long it is if that varies.
+  static std::string originOf(Level level, size_t number);
+  static std::string extentOf(Level level, size_t number);
 };
 
 /// The loop nest of one group, or of one half of a group that split-K has divided.
@@ -81,13 +110,18 @@ struct Nest {
   std::vector<Operand> bounds = {};
   std::optional<vt::Part> part = {};
   std::optional<Operand> start = {};
+  llvm::SmallVector<Cut, 2> cuts = {};
+  /// The origin of each cut into pieces, by its number.
+  std::vector<Operand> origins = {};
+  /// The serial region of its kernel that the nest is in, and the totals that it carries through
+  /// it.
+  const mlir::Operation *sweep = nullptr;
+  std::optional<Operand> carry = {};
   /// Without a prologue, the one term is used as it is. Without an epilogue, the one result is the
   /// reduced value, or zero in a map.
   mlir::Region *prologue = nullptr, *epilogue = nullptr;
   /// In a scatter, the loop whose index the ids give.
   int64_t entryLoop = vt::kNoLoop;
-  /// Whether this is a contraction with enough rows and columns for tiles.
-  bool isGemm = false;
   /// Whether this is the first half of split-K. Its first loop then numbers the chains.
   bool isSplitK = false;
   /// Whether this is the second half, which adds up in order the chains that the first has stored.
@@ -105,13 +139,26 @@ struct Nest {
   void forEachOperand(llvm::function_ref<void(const Operand &, bool writes)> visit) const;
   /// Adds an outermost parallel loop, in which every operand has stride 0.
   void prependLoop(int64_t size);
+  void cut(Cut::Level level, int64_t loop, size_t number, int64_t size, int64_t grain);
+  /// The sizes of the loops before any cut at `level` or below.
+  llvm::SmallVector<int64_t, 8> sizesAbove(Cut::Level level) const;
+  /// The bytes of `operand` that one launch can reach, which for a gather are not all of its view.
+  int64_t touchedBytes(const Operand &operand) const;
+  /// Removes the epilogue, so that the nest stores each reduced value in `sums`.
+  void storeSums(Buffer *sums);
 };
 
 /// A task is one kernel, whose nests run in order in each block, or else a loop around `body`.
 struct Task {
   std::vector<Nest> nests;
-  /// Fused nests are divided into this many rows, and no row depends on another.
-  int64_t rows = 1;
+  /// The loops of a parallel region, of which each block takes a tile.
+  vt::Shape sizes = {}, tile = {};
+  /// The shared memory that the tiles of its inner tensors take.
+  int64_t tileBytes = 0;
+  /// The size of the loop that a band narrows or that sweeps cut, and a sweep's tile; or else 0.
+  int64_t columns = 0, columnsInTrip = 0;
+  vt::BandAttr band = {};
+  std::vector<Operand> guards = {};
 
   int64_t iterations = 0;
   std::vector<Task> body = {};
@@ -119,9 +166,12 @@ struct Task {
   std::string_view reason = {};
 
   bool isLoop() const { return iterations != 0; }
+  bool isFused() const { return nests.size() > 1 || !sizes.empty(); }
+  /// The number of tiles of a fused kernel.
+  int64_t blocks() const;
   /// The nest that does the most work.
   const Nest &main() const;
-  /// The bytes of `view` that the nests can reach, which are fewer than it has for a gather.
+  /// The bytes of `view` that the nests can reach together.
   int64_t touchedBytes(const View &view) const;
   void forEachOperand(llvm::function_ref<void(const Operand &, bool writes)> visit) const;
 };

@@ -1,6 +1,6 @@
 // Split-K across blocks. The split falls between chains, which are then added in order, so the
 // result keeps its bits.
-#include "compiler/target/cuda/Gemm.h"
+#include "compiler/target/cuda/Grid.h"
 #include "compiler/target/cuda/Passes.h"
 
 namespace voltaic::cuda {
@@ -9,39 +9,55 @@ namespace {
 /// The limit on the memory in which the chains' sums wait for the second kernel.
 constexpr int64_t kMaxPartialBytes = int64_t{64} << 20;
 
-/// Removes the epilogue of `nest`, so that it stores each reduced value in `partials`.
-void storePartials(Nest &nest, Buffer *partials) {
-  nest.inputs.clear();
-  nest.start.reset();
-  nest.epilogue = nullptr;
-  nest.results = {denseOperand(partials, nest.points(), nest.sizes.size())};
-}
-
 /// Returns a nest that reduces `count` partial results, whose terms the caller has to set.
 Nest finishPartials(Nest nest, GroupKind kind, int64_t count) {
   nest.kind = kind;
-  nest.isGemm = false;
   nest.prologue = nullptr;
   nest.bounds.clear();
   nest.part.reset();
   nest.flops = 0;
+  llvm::erase_if(nest.cuts, [&](const Cut &cut) { return cut.loop >= nest.parallelLoops; });
   nest.sizes.resize(nest.parallelLoops);
   nest.sizes.push_back(count);
-  for (Operand &operand : llvm::concat<Operand>(nest.inputs, nest.results))
+  for (Operand &operand : llvm::concat<Operand>(nest.inputs, nest.origins, nest.results))
     operand.strides.resize(nest.sizes.size());
   if (nest.start)
     nest.start->strides.resize(nest.sizes.size());
   return nest;
 }
 
-bool gainsFromSplit(const Gemm &gemm, int64_t bytes, const GpuTarget &gpu) {
-  if (gemm.chains() == 1 || bytes > kMaxPartialBytes)
-    return false;
-  Gemm split = gemm;
-  split.batch.sizes.push_back(gemm.chains());
-  split.terms = vt::kChainLength;
-  return chooseTile(split, gpu).cycles + kernelBoundaryCycles(bytes, gpu) <
-         chooseTile(gemm, gpu).cycles;
+int64_t workingSetOf(const Task &kernel) {
+  llvm::SmallDenseMap<const Buffer *, int64_t> touched;
+  for (const Nest &nest : kernel.nests)
+    nest.forEachOperand([&](const Operand &operand, bool) {
+      if (int64_t &bytes = touched[operand.view.buffer]; !operand.view.buffer->isShared)
+        bytes = std::min(bytes + nest.touchedBytes(operand), operand.view.bytes());
+    });
+  return llvm::sum_of(llvm::make_second_range(touched), int64_t{0});
+}
+
+double ownDramBytesOf(const Task &kernel, const GpuTarget &gpu) {
+  int64_t bytes = workingSetOf(kernel);
+  return double(bytes) * missRate(bytes, gpu);
+}
+
+double wholeCycles(const Task &kernel, double dramBytes, const GpuTarget &gpu) {
+  Grid grid(kernel, gpu);
+  return launchCycles(grid.cycles, dramBytes + double(grid.rereadBytes), gpu);
+}
+
+/// The time of both halves, which is infinite unless `kernel` is a GEMM that can be split.
+double splitCycles(const Task &kernel, double dramBytes, const GpuTarget &gpu) {
+  const Nest &nest = kernel.nests.front();
+  std::optional<Gemm> gemm = kernel.isFused() ? std::nullopt : Gemm::of(nest);
+  int64_t bytes = gemm ? gemm->chains() * nest.points().size() * vt::kAccumulatorBytes : 0;
+  if (!gemm || gemm->chains() == 1 || bytes > kMaxPartialBytes)
+    return std::numeric_limits<double>::infinity();
+  gemm->batch.sizes.push_back(gemm->chains());
+  gemm->terms = vt::kChainLength;
+  double spilled = double(bytes) * missRate(bytes + workingSetOf(kernel), gpu);
+  return launchCycles(chooseTile(*gemm, gpu).cycles, dramBytes + spilled, gpu) +
+         launchCycles(cacheCycles(double(bytes), gpu), spilled, gpu);
 }
 
 // Each of these returns the second half, if it has cut `nest` in two.
@@ -50,10 +66,11 @@ std::optional<Nest> splitGemm(Nest &nest, size_t depth, Program &program, const 
   std::optional<Gemm> gemm = Gemm::of(nest);
   if (!gemm)
     return std::nullopt;
-  nest.isGemm = true;
   int64_t count = gemm->chains();
   int64_t points = nest.points().size();
-  if (!gainsFromSplit(*gemm, count * points * vt::kAccumulatorBytes, gpu))
+  const Task whole{{nest}};
+  const double dramBytes = ownDramBytesOf(whole, gpu);
+  if (splitCycles(whole, dramBytes, gpu) >= wholeCycles(whole, dramBytes, gpu))
     return std::nullopt;
 
   Buffer *chains = program.addTemporary(vt::kAccumulatorType, count * points, depth);
@@ -63,7 +80,7 @@ std::optional<Nest> splitGemm(Nest &nest, size_t depth, Program &program, const 
   totals.terms.front().strides.back() = points;
   nest.prependLoop(count);
   nest.isSplitK = true;
-  storePartials(nest, chains);
+  nest.storeSums(chains);
   return totals;
 }
 
@@ -81,7 +98,7 @@ std::optional<Nest> splitMaximum(Nest &nest, size_t depth, Program &program, con
   Nest rest = finishPartials(nest, GroupKind::Max, count);
   rest.terms = {denseOperand(peaks, rest.axisOf(0, std::ssize(rest.sizes)), rest.sizes.size())};
   nest.parallelLoops = summed.loops.front() + 1;
-  storePartials(nest, peaks);
+  nest.storeSums(peaks);
   return rest;
 }
 
@@ -89,7 +106,7 @@ void splitIn(std::vector<Task> &tasks, size_t depth, Program &program, const Gpu
   for (Task &task : std::exchange(tasks, {})) {
     splitIn(task.body, depth + 1, program, gpu);
     std::optional<Nest> rest;
-    if (!task.isLoop()) {
+    if (!task.isLoop() && !task.isFused()) {
       Nest &nest = task.nests.front();
       rest = (nest.kind == GroupKind::Max ? splitMaximum : splitGemm)(nest, depth, program, gpu);
     }
@@ -100,6 +117,11 @@ void splitIn(std::vector<Task> &tasks, size_t depth, Program &program, const Gpu
 }
 
 } // namespace
+
+double estimateCycles(const Task &kernel, const GpuTarget &gpu, std::optional<double> dramBytes) {
+  double bytes = dramBytes ? *dramBytes : ownDramBytesOf(kernel, gpu);
+  return std::min(wholeCycles(kernel, bytes, gpu), splitCycles(kernel, bytes, gpu));
+}
 
 void applySplitK(Program &program, const GpuTarget &gpu) {
   for (std::vector<Task> &entry : program.entries)

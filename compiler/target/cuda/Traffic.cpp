@@ -5,6 +5,7 @@
 #include "compiler/target/cuda/Traffic.h"
 
 #include "compiler/target/cuda/Kernel.h"
+#include "compiler/target/cuda/Tables.h"
 
 #include <list>
 
@@ -134,10 +135,20 @@ Traffic &Traffic::operator+=(const Traffic &other) {
 }
 
 Traffic trafficOf(const Task &kernel) {
+  // Of a table, only the rows that are looked up count.
+  DenseSet<const Buffer *> tables;
+  for (const Nest &nest : kernel.nests)
+    nest.forEachOperand([&](const Operand &operand, bool) {
+      auto isLookup = [](const ComputedAxis &axis) { return isa<AffineSymbolExpr>(axis.index); };
+      if (isTableKernel(nest) || llvm::any_of(operand.computed, isLookup))
+        tables.insert(operand.view.buffer);
+    });
   Traffic traffic{.launches = 1};
   for (const Use &tensor : Parameters(kernel).tensors)
     if (!tensor.view.buffer->isShared)
-      traffic.bytes += (tensor.isRead && tensor.isWritten ? 2 : 1) * tensor.view.bytes();
+      traffic.bytes += (tensor.isRead && tensor.isWritten ? 2 : 1) *
+                       (tables.contains(tensor.view.buffer) ? kernel.touchedBytes(tensor.view)
+                                                            : tensor.view.bytes());
   for (const Nest &nest : kernel.nests)
     traffic.flops += nest.flops;
   return traffic;

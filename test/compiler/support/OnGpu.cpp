@@ -13,7 +13,10 @@ cuda::GpuTarget tinyGpu() {
   cuda::GpuTarget gpu = cuda::GpuTarget::typicalOf(pipeline::kDefaultCudaArchitecture);
   gpu.multiprocessors = 1;
   gpu.threads = 512;
-  gpu.maxTemporaryBytes = 16384;
+  gpu.cacheBytes = 64 << 10;
+  gpu.dramBytesInSecond /= 24;
+  gpu.regionBytes = 18 << 10;
+  gpu.maxTemporaryBytes = 16 << 10;
   return gpu;
 }
 

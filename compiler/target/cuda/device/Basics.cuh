@@ -16,23 +16,22 @@ struct alignas(4 * kWidth) Pack {
   __device__ __forceinline__ T operator[](int lane) const { return lanes[lane]; }
 };
 
-// `kSize` elements of a tensor, from number `first` on.
+// `kSize` elements of a tensor.
 template <typename Stored, int kSize>
 struct Tensor {
   Stored *data;
-  int first;
   using Element = decltype(+*data);
 
   __device__ __forceinline__ Stored &operator[](int index) const {
-    assert(first <= index && index - first < kSize);
-    return data[index - first];
+    assert(0 <= index && index < kSize);
+    return data[index];
   }
   __device__ __forceinline__ Pack<Element, 4> load4(int index) const {
-    assert(index - first + 4 <= kSize);
+    assert(index + 4 <= kSize);
     return reinterpret_cast<const Pack<Element, 4> &>((*this)[index]);
   }
   __device__ __forceinline__ void store4(int index, Pack<Element, 4> pack) const {
-    assert(index - first + 4 <= kSize);
+    assert(index + 4 <= kSize);
     reinterpret_cast<Pack<Element, 4> &>((*this)[index]) = pack;
   }
 };
@@ -52,6 +51,15 @@ __device__ __forceinline__ int quot(int a, int b) { return unsigned(a) / unsigne
 __device__ __forceinline__ int rem(int a, int b) { return unsigned(a) % unsigned(b); }
 __device__ __forceinline__ bool below(int index, int size) {
   return unsigned(index) < unsigned(size);
+}
+
+// The columns that a tile has to compute, if its rows see only those from `begin` up to `end`. They
+// are rounded outward, and there are always some, so that every sum still reaches its epilogue.
+template <int kColumns, int kBeginGrain, int kEndGrain>
+__device__ __forceinline__ Range visible_columns(bool is_banded, int begin, int end) {
+  begin = quot(min(max(begin, 0), kColumns - 1), kBeginGrain) * kBeginGrain;
+  end = min(quot(max(end, begin + 1) + kEndGrain - 1, kEndGrain) * kEndGrain, kColumns);
+  return is_banded ? Range{begin, end} : Range{0, kColumns};
 }
 
 // NVRTC would turn some of these into `min.f32` or `max.f32`, which give zeros of another sign.

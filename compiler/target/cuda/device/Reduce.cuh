@@ -69,23 +69,36 @@ __device__ __forceinline__ void reduce_in_chains(Range points, Terms terms_of, E
   }
 }
 
+// Where the lanes of each point wait for more terms, if a sum takes them in several calls.
+struct Carry {
+  float *lanes;
+  bool is_first, is_last;
+};
+
 // The contract's 32 lanes are those of a warp. A short row takes only `kLanes` of them, since the
 // rest would hold +0.
 template <typename Op, int kThreads, int kMostPoints, int kTerms, int kLanes, int kUnroll,
           typename Add, typename Finish>
-__device__ __forceinline__ void reduce_in_lanes(Range points, Add add_term, Finish finish) {
+__device__ __forceinline__ void reduce_in_lanes(Range points, Add add_term, Finish finish,
+                                                Carry carry = {nullptr, true, true}) {
   const int lane = rem(threadIdx.x, kLanes);
 #pragma unroll 1
   for (int done = 0; done < kMostPoints; done += kThreads / kLanes) {
     const int point = points.begin + done + quot(threadIdx.x, kLanes);
     float total = Op::neutral();
     if (point < points.end) {
+      if (!carry.is_first)
+        total = carry.lanes[point * kLanes + lane];
 #pragma unroll kUnroll
       for (int first = 0; first < kTerms / kLanes * kLanes; first += kLanes)
         total = add_term(point, first + lane, total);
       if (lane < kTerms % kLanes)
         total = add_term(point, kTerms / kLanes * kLanes + lane, total);
+      if (!carry.is_last)
+        carry.lanes[point * kLanes + lane] = total;
     }
+    if (!carry.is_last)
+      continue;
 #pragma unroll
     for (int half = kLanes / 2; half > 0; half /= 2)
       total = Op::join(total, __shfl_xor_sync(kWholeWarp, total, half));
