@@ -99,6 +99,7 @@ double cyclesOnCpu(Block &block, const schedule::Target &target) {
 
 std::optional<Footprints> measureOnCpu(ModuleOp module, const schedule::Target &target) {
   PassManager passes(module.getContext());
+  passes.enableVerifier(false);
   schedule::addPlanningPasses(passes, target);
   if (failed(passes.run(module)))
     return std::nullopt;

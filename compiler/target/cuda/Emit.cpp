@@ -94,6 +94,7 @@ std::string deviceCode() {
 void buildProgram(ModuleOp module, Program &program, const GpuTarget &gpu) {
   buildNests(module, program);
   applySplitK(program, gpu);
+  alternateDirections(program, gpu);
   placeBuffers(program);
 }
 

@@ -215,21 +215,24 @@ std::optional<Tile> chooseFusedTile(const Gemm &gemm, int64_t blocks, int64_t sh
   });
 }
 
-int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, const GpuTarget &gpu) {
+int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, bool runsDownFirst,
+                      const GpuTarget &gpu) {
   auto bytesOf = [&](const Factor &factor) {
     return std::min(factor.lines.size() * gemm.terms * vt::kAccumulatorBytes,
                     std::ssize(factor.pieces) * factor.pieces.front()->view.bytes());
   };
-  // The blocks of a wave go through the terms together, and a wave spans the columns first.
+  // The blocks of a wave go through the terms together. The inner factor is the one along whose
+  // lines they advance first.
   int64_t wave = tile.occupancy * gpu.multiprocessors;
-  int64_t wavesAcross = divideCeilSigned(tile.countAcross(gemm), wave);
-  int64_t wavesDown =
-      divideCeilSigned(tile.countDown(gemm), std::max<int64_t>(wave / tile.countAcross(gemm), 1));
-  int64_t left = bytesOf(gemm.left);
-  int64_t right = bytesOf(gemm.right);
+  int64_t innerTiles = runsDownFirst ? tile.countDown(gemm) : tile.countAcross(gemm);
+  int64_t outerTiles = runsDownFirst ? tile.countAcross(gemm) : tile.countDown(gemm);
+  int64_t innerWaves = divideCeilSigned(innerTiles, wave);
+  int64_t outerWaves = divideCeilSigned(outerTiles, std::max<int64_t>(wave / innerTiles, 1));
+  int64_t inner = bytesOf(runsDownFirst ? gemm.left : gemm.right);
+  int64_t outer = bytesOf(runsDownFirst ? gemm.right : gemm.left);
   double again =
-      double((wavesDown - 1) * right) * missRate(right + left / wavesDown, gpu) +
-      double((wavesAcross - 1) * left) * missRate(right / wavesAcross + left / wavesDown, gpu);
+      double((outerWaves - 1) * inner) * missRate(inner + outer / outerWaves, gpu) +
+      double((innerWaves - 1) * outer) * missRate(inner / innerWaves + outer / outerWaves, gpu);
   return gemm.batch.size() * std::llround(again);
 }
 

@@ -80,6 +80,6 @@ std::optional<Tile> chooseFusedTile(const Gemm &gemm, int64_t blocks, int64_t sh
                                     const GpuTarget &gpu);
 
 /// The bytes of the factors that leave the cache between two waves of blocks that need them.
-int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, const GpuTarget &gpu);
+int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, bool runsDownFirst, const GpuTarget &gpu);
 
 } // namespace voltaic::cuda

@@ -110,7 +110,9 @@ Grid::Grid(const Task &task, const GpuTarget &gpu) : tiles(task.nests.size()) {
     threads = tile.threads();
     scratchBytes = tile.sharedBytes();
     cycles = tile.cycles;
-    rereadBytes = rereadBytesOf(*gemm, tile, gpu);
+    int64_t acrossFirst = rereadBytesOf(*gemm, tile, /*runsDownFirst=*/false, gpu);
+    rereadBytes = std::min(acrossFirst, rereadBytesOf(*gemm, tile, /*runsDownFirst=*/true, gpu));
+    runsDownFirst = rereadBytes < acrossFirst;
     occupancy = tile.occupancy;
   } else {
     pointsEach = std::min(pointsInLoneBlock(first, gpu), first.points().size());

@@ -27,6 +27,9 @@ struct Grid {
   double cycles = 0;
   /// The bytes that a lone GEMM has to fetch from DRAM again, as its factors overflow the cache.
   int64_t rereadBytes = 0;
+  /// Whether its blocks go down the rows before they go across the columns, which makes those
+  /// fewer.
+  bool runsDownFirst = false;
 
   int64_t pointsInBlock(const Nest &nest) const {
     return pointsEach != 0 ? pointsEach : nest.points().size();

@@ -39,8 +39,10 @@ int64_t unrollOf(const Nest &nest) {
 /// Prints one nest. In a fused kernel, `printTile` has already defined the variables of its cuts.
 class NestPrinter {
 public:
-  NestPrinter(const Nest &nest, const Grid &grid, ArrayRef<View> views, Writer &out)
-      : nest(nest), grid(grid), elements(nest, views, out), out(out) {
+  NestPrinter(const Task &task, const Nest &nest, const Grid &grid, ArrayRef<View> views,
+              Writer &out)
+      : nest(nest), grid(grid), block(task.blockIndex(grid.blocks)), elements(nest, views, out),
+        out(out) {
     for (auto [number, origin] : llvm::enumerate(nest.origins))
       out.line("const int {} = {};", Cut::originOf(Cut::Piece, number),
                elements.read(origin, {nest, {}}));
@@ -136,10 +138,11 @@ public:
     Gemm gemm = *Gemm::of(nest);
     int64_t down = tile.countDown(gemm);
     int64_t across = tile.countAcross(gemm);
-    out.line("const int batch = quot(blockIdx.x, {});", down * across);
-    out.line("const Range rows{{rem(quot(blockIdx.x, {}), {}) * {}, {}}};", across, down,
-             tile.rows(), gemm.rows());
-    out.line("const int first_column = rem(blockIdx.x, {}) * {};", across, tile.columns());
+    out.line("const int batch = quot({}, {});", block, down * across);
+    out.line("const Range rows{{rem(quot({}, {}), {}) * {}, {}}};", block,
+             grid.runsDownFirst ? 1 : across, down, tile.rows(), gemm.rows());
+    out.line("const int first_column = rem(quot({}, {}), {}) * {};", block,
+             grid.runsDownFirst ? down : 1, across, tile.columns());
     out.line("{}", defineGemm(gemm, tile));
   }
 
@@ -194,7 +197,7 @@ private:
     if (grid.pointsEach == 0 || grid.blocks == 1)
       return fmt::format("{{0, {}}}", endOf(nest, nest.points()));
     int64_t points = nest.points().size();
-    std::string first = fmt::format("int(blockIdx.x) * {}", grid.pointsEach);
+    std::string first = fmt::format("{} * {}", block, grid.pointsEach);
     return fmt::format(fmt::runtime(points % grid.pointsEach == 0 ? "{{{0}, {0} + {1}}}"
                                                                   : "{{{0}, min({0} + {1}, {2})}}"),
                        first, grid.pointsEach, points);
@@ -245,6 +248,7 @@ private:
 
   const Nest &nest;
   const Grid &grid;
+  std::string block;
   Elements elements;
   Writer &out;
 };
@@ -252,7 +256,7 @@ private:
 void printNests(const Task &task, const Grid &grid, ArrayRef<View> views, Writer &out) {
   auto print = [&](size_t index) {
     const Nest &nest = task.nests[index];
-    NestPrinter printer(nest, grid, views, out);
+    NestPrinter printer(task, nest, grid, views, out);
     if (const std::optional<Tile> &tile = grid.tiles[index])
       task.isFused() ? printer.printFusedGemm(*tile) : printer.printLoneGemm(*tile);
     else if (nest.kind == GroupKind::Scatter)

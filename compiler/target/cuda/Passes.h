@@ -17,6 +17,9 @@ void buildNests(mlir::ModuleOp module, Program &program);
 /// along its reduction. A second kernel combines the partial results.
 void applySplitK(Program &program, const GpuTarget &gpu);
 
+/// Lets each large kernel begin where the one before it ended, which is what the cache still holds.
+void alternateDirections(Program &program, const GpuTarget &gpu);
+
 /// Gives the temporaries that are not in shared memory their offsets in the arena.
 void placeBuffers(Program &program);
 

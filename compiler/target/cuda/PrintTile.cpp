@@ -48,7 +48,8 @@ private:
         continue;
       inner /= count;
       std::string origin = Cut::originOf(Cut::Block, number);
-      out.line("const int {} = rem(quot(blockIdx.x, {}), {}) * {};", origin, inner, count, tile);
+      out.line("const int {} = rem(quot({}, {}), {}) * {};", origin,
+               kernel.blockIndex(kernel.blocks()), inner, count, tile);
       if (size % tile != 0)
         out.line("const int {} = min({}, {} - {});", Cut::extentOf(Cut::Block, number), tile, size,
                  origin);

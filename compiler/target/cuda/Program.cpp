@@ -128,6 +128,10 @@ int64_t Task::blocks() const {
   return count;
 }
 
+std::string Task::blockIndex(int64_t count) const {
+  return isReversed ? fmt::format("({} - int(blockIdx.x))", count - 1) : "int(blockIdx.x)";
+}
+
 const Nest &Task::main() const {
   return *std::ranges::max_element(nests, {}, [](const Nest &nest) {
     return std::pair(mlir::ShapedType::getNumElements(nest.sizesAbove(Cut::Block)),

@@ -159,6 +159,8 @@ struct Task {
   int64_t columns = 0, columnsInTrip = 0;
   vt::BandAttr band = {};
   std::vector<Operand> guards = {};
+  /// Whether the first block takes the last part of the work.
+  bool isReversed = false;
 
   int64_t iterations = 0;
   std::vector<Task> body = {};
@@ -169,6 +171,8 @@ struct Task {
   bool isFused() const { return nests.size() > 1 || !sizes.empty(); }
   /// The number of tiles of a fused kernel.
   int64_t blocks() const;
+  /// The expression for the part of the work that a block takes, out of `count`.
+  std::string blockIndex(int64_t count) const;
   /// The nest that does the most work.
   const Nest &main() const;
   /// The bytes of `view` that the nests can reach together.

@@ -1,10 +1,11 @@
 // The model of the cache evicts what was used least recently, and writes back only what it evicts.
-// A launch sweeps all its tensors side by side from start to end, as its blocks do. A tensor larger
-// than the cache is therefore gone from it before the next launch reads it, while a temporary that
-// is overwritten soon never reaches DRAM.
+// A launch sweeps all its tensors side by side from one end to the other, as its blocks do. Of a
+// tensor larger than the cache, the next launch therefore finds only that end there, while a
+// temporary that is overwritten soon never reaches DRAM.
 #include "compiler/target/cuda/Traffic.h"
 
 #include "compiler/target/cuda/Kernel.h"
+#include "compiler/target/cuda/Passes.h"
 #include "compiler/target/cuda/Tables.h"
 
 #include <list>
@@ -106,7 +107,8 @@ private:
       int64_t count = llvm::divideCeilSigned(offset + bytes, lineBytes) - first;
       for (int64_t line : llvm::seq(count))
         touches.push_back({double(line) / double(count),
-                           {static_cast<unsigned>(buffer.space), buffer.port, first + line},
+                           {static_cast<unsigned>(buffer.space), buffer.port,
+                            first + (task.isReversed ? count - 1 - line : line)},
                            &use});
     }
     std::ranges::stable_sort(touches, {}, &Touch::progress);
@@ -124,7 +126,29 @@ private:
   SmallVector<int64_t> iterations;
 };
 
+/// Returns the direction of the last large kernel, given that of the one before `tasks`.
+bool alternateIn(MutableArrayRef<Task> tasks, bool wasReversed, const GpuTarget &gpu) {
+  for (Task &task : tasks) {
+    if (task.isLoop()) {
+      wasReversed = alternateIn(task.body, wasReversed, gpu);
+    } else if (missRate(trafficOf(task).bytes, gpu) > 0) {
+      // The order matters only if the blocks take several waves.
+      const Nest &first = task.nests.front();
+      Grid grid(task, gpu);
+      wasReversed = task.isReversed = !wasReversed && first.kind != GroupKind::Scatter &&
+                                      !isTableKernel(first) && !grid.runsDownFirst &&
+                                      grid.blocks > 2 * grid.occupancy * gpu.multiprocessors;
+    }
+  }
+  return wasReversed;
+}
+
 } // namespace
+
+void alternateDirections(Program &program, const GpuTarget &gpu) {
+  for (std::vector<Task> &entry : program.entries)
+    alternateIn(entry, /*wasReversed=*/false, gpu);
+}
 
 Traffic &Traffic::operator+=(const Traffic &other) {
   launches += other.launches;

@@ -28,6 +28,27 @@ protected:
     code.ptx.erase(0, code.ptx.find(cuda::deviceCode()) + cuda::deviceCode().size());
     return code;
   }
+
+  /// These plans are slow on the stand-in, so they run on one card and in one order.
+  ::testing::AssertionResult checkOnTinyGpu(const std::string &source, int live = 0) {
+    auto module = mlir::parseSourceString<mlir::ModuleOp>(source, context.get());
+    std::vector<reference::Tensor> arguments;
+    for (mlir::Type type : (*module->getOps<mlir::func::FuncOp>().begin()).getArgumentTypes()) {
+      reference::Tensor &tensor = arguments.emplace_back(reference::Tensor::zeros(type));
+      for (double &value : tensor.values)
+        value =
+            tensor.type.getRank() == 0 ? live : static_cast<double>(random() >> 8) * 0x1p-23 - 1;
+    }
+    auto compiled = llvm::cantFail(pipeline::compileVariants(
+        *module, {}, llvm::cantFail(cpu::selectTargets("native")), tinyGpu()));
+    setenv("VOLTAIC_STANDIN_ORDER", "shuffle", /*overwrite=*/1);
+    auto artifact = rt::Artifact::fromBytes(compiled.sharedObject, "test");
+    std::string difference = findDifference(artifact, *module, arguments,
+                                            interpret(*module, arguments), schema::Device::Cuda, 1);
+    return difference.empty() ? ::testing::AssertionSuccess()
+                              : ::testing::AssertionFailure() << difference << "\n"
+                                                              << source;
+  }
 };
 
 /// Spells out `IN` and `OUT`, the attributes of the ports.
@@ -115,23 +136,23 @@ TEST_F(GpuRegions, ScoresStayOutOfDeviceMemoryAtAnyContext) {
 TEST_F(GpuRegions, LongRowsAndColumnsAreSweptAChainAtATime) {
   for (const Attention &attention : {Attention{2, 21, 555, 4}, Attention{1, 520, 18, 5}}) {
     EXPECT_THAT(planOf(attention.source()).ptx, HasSubstr("is_last"));
-    EXPECT_TRUE(check(attention.source()));
+    EXPECT_TRUE(checkOnTinyGpu(attention.source()));
   }
 }
 
 TEST_F(GpuRegions, ABandSkipsWhatAMaskHides) {
   const Attention causal{1, 131, 131, 4, -100'000, 0};
   EXPECT_THAT(planOf(causal.source()).ptx, HasSubstr("visible_columns<131, 32"));
-  EXPECT_TRUE(check(causal.source()));
+  EXPECT_TRUE(checkOnTinyGpu(causal.source()));
   const Attention sliding{1, 130, 340, 4, 190, 215};
   EXPECT_THAT(planOf(sliding.source()).ptx, HasSubstr("visible_columns<340, 256"));
-  EXPECT_TRUE(check(sliding.source()));
+  EXPECT_TRUE(checkOnTinyGpu(sliding.source()));
 }
 
 TEST_F(GpuRegions, GuardsLiftTheBand) {
   // A hidden infinity makes every output NaN. Huge scores raise the guards within a block.
-  EXPECT_TRUE(check(Attention{1, 128, 128, 4, -100'000, 0, "1.0", "0x7F800000"}.source()));
-  EXPECT_TRUE(check(Attention{1, 128, 128, 4, -100'000, 0, "1.0e7"}.source()));
+  EXPECT_TRUE(checkOnTinyGpu(Attention{1, 128, 128, 4, -100'000, 0, "1.0", "0x7F800000"}.source()));
+  EXPECT_TRUE(checkOnTinyGpu(Attention{1, 128, 128, 4, -100'000, 0, "1.0e7"}.source()));
 }
 
 TEST_F(GpuRegions, RandomAttention) {
@@ -142,7 +163,7 @@ TEST_F(GpuRegions, RandomAttention) {
     if (dice.oneIn(2))
       std::swap(attention.queries, attention.keys);
     attention.highest = dice.pick({0, 5, 100'000});
-    EXPECT_TRUE(check(attention.source())) << "seed " << seed;
+    EXPECT_TRUE(checkOnTinyGpu(attention.source())) << "seed " << seed;
   }
 }
 
@@ -177,8 +198,25 @@ TEST_F(GpuRegions, LogitsExistAPieceAtATime) {
     EXPECT_THAT(planOf(source).ptx, HasSubstr("kStartsTotal"));
     EXPECT_THAT(planOf(source).ptx, HasSubstr("const int piece0"));
     for (int live : {batch, batch / 2})
-      EXPECT_TRUE(check(source, live)) << batch << " " << live;
+      EXPECT_TRUE(checkOnTinyGpu(source, live)) << batch << " " << live;
   }
+}
+
+TEST_F(GpuRegions, LargeKernelsFollowTheCache) {
+  std::string source = withPorts(R"(
+    !a = tensor<140x60xf32>
+    !b = tensor<60x530xf32>
+    !c = tensor<140x530xf32>
+    !t = tensor<530x140xf32>
+    func.func @infer(%a: !a IN, %b: !b IN, %x: !t IN) -> (!c OUT, !t OUT) {
+      %c = vt.contract %a [0, 2], %b [2, 1] : !a, !b to !c
+      %y = vt.neg %x : !t
+      return %c, %y : !c, !t
+    })");
+  // The product goes down its rows first, and the map after it begins at its end.
+  EXPECT_THAT(planOf(source).ptx, HasSubstr("rows{rem(quot(int(blockIdx.x), 1), "));
+  EXPECT_THAT(planOf(source).ptx, HasSubstr(" - int(blockIdx.x))"));
+  EXPECT_TRUE(checkOnTinyGpu(source));
 }
 
 TEST_F(GpuRegions, ARecurrentStepLaunchesNoCopies) {
@@ -207,7 +245,7 @@ TEST_F(GpuRegions, ARecurrentStepLaunchesNoCopies) {
     EXPECT_EQ((*loop)->iterations, length / 2);
     ASSERT_EQ((*loop)->body.size(), 2);
     EXPECT_THAT((*loop)->body.front()->kernel, HasSubstr("contract_6x8x8"));
-    EXPECT_TRUE(check(source));
+    EXPECT_TRUE(checkOnTinyGpu(source));
   }
 }
 
@@ -234,7 +272,7 @@ TEST_F(GpuRegions, ProductsReadHeadsAndConcatenationsInPlace) {
     schema::GpuCodeT code = planOf(source);
     EXPECT_EQ(code.arena_bytes, 0);
     EXPECT_THAT(code.ptx, Not(HasSubstr("map_")));
-    EXPECT_TRUE(check(source));
+    EXPECT_TRUE(checkOnTinyGpu(source));
   }
 }
 
