@@ -7,10 +7,10 @@
 #include "test/compiler/support/OnGpu.h"
 
 #include <gmock/gmock.h>
+#include <llvm/ADT/StringExtras.h>
 
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
-using ::testing::Not;
 
 namespace voltaic::testing {
 namespace {
@@ -225,23 +225,33 @@ TEST_F(GpuPlans, AMaximumOfFewResultsIsTakenInTwoSteps) {
 }
 
 TEST_F(GpuPlans, TensorsSharePointersIfTheyAreTooManyForTheParameters) {
+  // One group reads the first weights, and writes all the others.
+  constexpr int kRead = 58;
   constexpr int kWeights = 520;
   std::string states;
-  std::string arguments = R"(%sum0: !x {vt.port = #vt.port<input>})";
+  std::string arguments = R"(%sum58: !x {vt.port = #vt.port<input>})";
   std::string sums;
+  std::vector<std::string> results, returned;
   for (int index : llvm::seq(kWeights)) {
     states += fmt::format("vt.state weight \"w{}\" : !x\n", index);
-    arguments += fmt::format(R"(, %w{0}: !x {{vt.state = "w{0}"}})", index);
-    sums += fmt::format("%sum{1} = vt.add %sum{0}, %w{0} : !x\n", index, index + 1);
+    if (index < kRead) {
+      arguments += fmt::format(R"(, %w{0}: !x {{vt.state = "w{0}"}})", index);
+      continue;
+    }
+    sums += fmt::format("%sum{1} = vt.add %sum{0}, %w{2} : !x\n", index, index + 1, index % kRead);
+    results.push_back(fmt::format(R"(!x {{vt.state = "w{}"}})", index));
+    returned.push_back(fmt::format("%sum{}", index + 1));
   }
-  std::string source = fmt::format(R"(
+  std::string source =
+      fmt::format(R"(
     !x = tensor<3xf32>
     {0}
-    func.func @train({1}) -> (!x {{vt.state = "w7"}}) {{
-      {2}
-      return %sum{3} : !x
+    func.func @train({1}) -> ({2}) {{
+      {3}
+      return {4} : {5}
     }})",
-                                   states, arguments, sums, kWeights);
+                  states, arguments, llvm::join(results, ", "), sums, llvm::join(returned, ", "),
+                  llvm::join(std::vector<std::string>(results.size(), "!x"), ", "));
   schema::GpuCodeT code = codeOf(source);
   EXPECT_EQ(commandsOf(code).front()->arguments.size(), 2);
   EXPECT_TRUE(check(source));
@@ -260,9 +270,9 @@ TEST_F(GpuPlans, ASumDownColumnsIsNotFusedWithTheRowsThatMakeThem) {
       return %y : !x
     })";
   schema::GpuCodeT code = codeOf(source);
-  ASSERT_EQ(commandsOf(code).size(), 3);
-  EXPECT_THAT(commandsOf(code)[0]->kernel, HasSubstr("fused2"));
-  EXPECT_THAT(commandsOf(code)[1]->kernel, Not(HasSubstr("fused")));
+  ASSERT_EQ(commandsOf(code).size(), 2);
+  EXPECT_THAT(commandsOf(code)[0]->kernel, HasSubstr("sum_lanes_600x40"));
+  EXPECT_THAT(commandsOf(code)[1]->kernel, HasSubstr("fused2_sum_chains_40x600"));
   EXPECT_TRUE(check(source));
 }
 
