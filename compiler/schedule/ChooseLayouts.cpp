@@ -224,9 +224,15 @@ private:
     const vt::Access &other = group.accesses[group.op.getTerms().size() - 1 - position];
     if (access.isPlain() && llvm::count(access.loops, vt::kNoLoop) + 1 >= std::ssize(access.loops))
       return {};
+    // In panels along the batch, a convolution's channels lie a whole image apart, and more than a
+    // few of them overfill one set of the cache.
+    constexpr int64_t kCacheWays = 8;
+    int64_t term = lastSummedLoop(group.op);
+    int64_t channels = access.isPlain() ? -1 : access.axisAlong(term);
+    bool needsTerms = channels >= 0 && vt::shapeOf(access.tensor)[channels] > kCacheWays;
     Demand demand{Demand::AnyPanels};
     for (auto [axis, loop] : llvm::enumerate(access.loops)) {
-      if (loop != vt::kNoLoop && (loop == lastSummedLoop(group.op) || !other.runsAlong(loop)))
+      if (loop != vt::kNoLoop && (loop == term || (!needsTerms && !other.runsAlong(loop))))
         demand.layout = static_cast<Layout>(axis);
       else
         demand.awkwardAxes |= uint64_t{1} << axis;
