@@ -22,12 +22,14 @@ extern "C" {
 #define VOLTAIC_CHECKSUM_MARK "VT-XXH3."
 
 /* Computes one tile. The tiles of a launch are independent: any worker may take any of them, in
- * any order. Neighbouring tiles share data, so runs of them are best kept on one worker. */
+ * any order. Neighbouring tiles share data, so runs of them are best kept on one worker. With
+ * bits set above its lowest 32, `tile` asks for a piece of a tile, as Pieces.h describes. */
 typedef void (*voltaic_kernel_t)(void *const *arguments, int64_t tile, void *scratch);
 
-/* Runs `kernel` on every tile in [0, tiles) and returns when all are done. `site` indexes the
- * variant's `launches` in the manifest. With `--kernels onednn`, a null `kernel` asks for that
- * site's call of oneDNN, and `tiles` is then the number of terms to add. */
+/* Runs `kernel` on every tile in [0, tiles) and returns when all are done. The lowest 28 bits of
+ * `site` index the variant's `launches` in the manifest, and the rest say how often the kernel can
+ * halve a tile. With `--kernels onednn`, a null `kernel` asks for that site's call of oneDNN, and
+ * `tiles` is then the number of terms to add. */
 typedef void (*voltaic_launch_t)(void *launcher, uint32_t site, voltaic_kernel_t kernel,
                                  void *const *arguments, int64_t tiles);
 
