@@ -190,7 +190,7 @@ def test_losses_of_scripted_models(name, tmp_path):
         with jax.enable_x64(False), jax.default_matmul_precision("highest"):
             losses.append(train_jax(workload, weights, x, y))
     # MobileNet amplifies rounding so much that PyTorch and JAX soon differ from each other too.
-    compared = 1 if name == "mobilenet" else STEPS
+    compared = 2 if name == "mobilenet" else STEPS
     for twin in losses:
         assert twin[:compared] == pytest.approx(ours[:compared], rel=LOSS_TOLERANCE)
 
