@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+import lzma
 import os
 import tempfile
 from dataclasses import asdict, dataclass
@@ -45,6 +46,12 @@ def library_of(bundle: Path, case: Case) -> Path:
     return bundle / PROGRAMS / f"{case.name}.so"
 
 
+def pack(library: Path) -> None:
+    """PTX shrinks to a small fraction, which keeps the bundle easy to copy."""
+    library.with_suffix(".xz").write_bytes(lzma.compress(library.read_bytes(), preset=1))
+    library.unlink()
+
+
 def search_path(variable: str, *folders: Path) -> str:
     """The user's own folders stay, since the driver or a peer may be in one."""
     return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
@@ -82,15 +89,25 @@ class Runtime:
         command = [*self.command, *map(str, arguments), "--json"]
         return json.loads(self.budget.run(command, self.environment, SECONDS_FOR_ONE_COMMAND))
 
+    def library(self, case: Case) -> Path:
+        """A packed library is unpacked into `scratch`, so it can have no data beside it."""
+        stored = library_of(self.bundle, case)
+        if stored.exists():
+            return stored
+        unpacked = self.scratch / stored.name
+        if not unpacked.exists():
+            with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
+                file.write(lzma.decompress(stored.with_suffix(".xz").read_bytes()))
+            Path(file.name).replace(unpacked)
+        return unpacked
+
     def new_folder(self) -> "tempfile.TemporaryDirectory[str]":
         return tempfile.TemporaryDirectory(dir=self.scratch)
 
     def train(self, case: Case, device: str, folder: Path, *flags: str) -> Any:
         settings = [f"--set=train.steps={case.steps}", "--set=train.log_every=5"]
         place = [f"--device={device}", f"--run-dir={folder}"]
-        return self.ask(
-            "train", library_of(self.bundle, case), *settings, *place, "--quiet", *flags
-        )
+        return self.ask("train", self.library(case), *settings, *place, "--quiet", *flags)
 
     def outcome(self, case: Case, device: str, starts_on: str | None = None) -> Outcome:
         """Of a run on `device`, which with `starts_on` takes over from that device halfway."""
@@ -110,7 +127,7 @@ class Runtime:
         output = folder.parent / "predictions.npy"
         self.ask(
             "infer",
-            library_of(self.bundle, case),
+            self.library(case),
             f"--device={device}",
             f"--weights={folder / 'weights.safetensors'}",
             f"--input={self.bundle / PROGRAMS / case.infers_on}",

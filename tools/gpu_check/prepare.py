@@ -9,6 +9,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmark.workloads import REAL
+
 from .budget import Budget, Failed
 from .bundle import (
     C_LIBRARY,
@@ -18,6 +20,7 @@ from .bundle import (
     Outcome,
     Runtime,
     library_of,
+    pack,
     write_index,
 )
 from .cases import Case
@@ -80,6 +83,8 @@ def build(case: Case, compiler: Path, architecture: str, runtime: Runtime) -> tu
     source = REPOSITORY / case.source
     output_of(compiler, "compile", source, "-o", library, *flags, folder=library.parent)
     library.with_suffix(".h").unlink()
+    if case.name in REAL:
+        pack(library)
     outcome = runtime.outcome(case, "cpu")
     print(f"{case.name}: {outcome.fingerprint[:16]}", file=sys.stderr)
     return case, outcome

@@ -10,7 +10,7 @@ from typing import Any
 from benchmark.peer import Peer, PeerFailed
 
 from .budget import NO_TIME, Budget, Failed, Job, Skipped
-from .bundle import Runtime, library_of, search_path
+from .bundle import Runtime, search_path
 from .cases import Case
 from .findings import PASSED, Measurement, Verdict
 
@@ -31,7 +31,7 @@ RIVAL_ENVIRONMENT = {
 
 
 def profile(runtime: Runtime, case: Case, length: str) -> Any:
-    return runtime.ask("profile", library_of(runtime.bundle, case), "--device=cuda", length)
+    return runtime.ask("profile", runtime.library(case), "--device=cuda", length)
 
 
 def product_ms(kernels: list[dict[str, Any]]) -> float:

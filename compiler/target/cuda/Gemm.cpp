@@ -73,8 +73,11 @@ int64_t registersOf(const Tile &tile, const Gemm &gemm) {
   // Each load also needs registers for its address, and most of all a load through a window.
   auto held = [&](const Factor &factor, int64_t lines) {
     bool isWindow = !factor.lines.uniformStride(*factor.pieces.front());
-    int64_t forAddresses = factor.takesVectors() ? 1 : isWindow ? 14 : 4;
-    return heldFloats(tile, lines) * (2 + forAddresses * std::ssize(factor.pieces)) / 2;
+    int64_t floats = heldFloats(tile, lines);
+    // With the `ptxas` of CUDA 13.0, more than eight such loads take a little more each.
+    int64_t forWindow = floats > 8 ? 16 : 14;
+    int64_t forAddresses = factor.takesVectors() ? 1 : isWindow ? forWindow : 4;
+    return floats * (2 + forAddresses * std::ssize(factor.pieces)) / 2;
   };
   int64_t inLoop = sums * (gemm.chains() > tile.splitK ? 2 : 1) +
                    2 * (tile.threadRows + tile.threadColumns) + held(gemm.left, tile.rows()) +

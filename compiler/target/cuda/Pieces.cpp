@@ -166,9 +166,10 @@ private:
     return {double(count) * cycles, workingSet <= gpu.cacheBytes};
   }
 
-  /// Whether the inner tensors dwarf all that enters and leaves, as logits do. Pieces then lower
-  /// the peak of memory so much that they are taken at any price.
-  bool savesMemory() const {
+  /// If the inner tensors dwarf all that enters and leaves, as logits do, pieces lower the peak of
+  /// memory so much that they are taken at any price. Returns how many there should be, or else 0.
+  int64_t neededPieces() const {
+    constexpr int64_t kMinPieceCount = 4;
     int64_t largestInner = 0;
     int64_t largestOuter = 0;
     for (Operation *op : ops)
@@ -178,18 +179,19 @@ private:
                                    : largestOuter;
             !staysInKernel(tensor))
           largest = std::max(largest, bytesOfTensor(tensor));
-    return largestInner > gpu.cacheBytes && largestInner >= 2 * largestOuter;
+    if (largestInner <= gpu.cacheBytes || largestInner < 2 * largestOuter)
+      return 0;
+    // Each piece reads the weights again, so it may well be larger than other temporaries.
+    return std::max(kMinPieceCount, largestInner / (kMinPieceCount * gpu.maxTemporaryBytes));
   }
 
   std::optional<vt::Shape> chooseTile() const {
     // The estimates are too rough to act on a smaller gain.
     constexpr double kMinGain = 0.05;
-    // Fewer pieces would save little memory, so they are the last resort.
-    constexpr int64_t kMinPieceCount = 4;
     vt::Shape tile = llvm::map_to_vector(loops, [](const auto &loop) { return loop.size; });
-    const bool isNeeded = savesMemory();
-    std::pair<int64_t, double> least{isNeeded ? kMinPieceCount : 0,
-                                     (1 - kMinGain) * estimate(tile).cycles};
+    const int64_t needed = neededPieces();
+    // A tile is judged by the pieces that it lacks, and then by its time.
+    std::pair<int64_t, double> least{needed, (1 - kMinGain) * estimate(tile).cycles};
     std::optional<vt::Shape> best;
     for (int64_t &size : tile)
       while (size > 1) {
@@ -199,8 +201,8 @@ private:
         if (!cutsBetweenChains(tile))
           continue;
         auto [cycles, fitsCache] = estimate(tile);
-        std::pair own{isNeeded ? std::max<int64_t>(kMinPieceCount - countOf(tile), 0) : 0, cycles};
-        if ((isNeeded || fitsCache) && own < least)
+        std::pair own{std::max<int64_t>(needed - countOf(tile), 0), cycles};
+        if ((needed > 0 || fitsCache) && own < least)
           std::tie(least, best) = std::pair(own, tile);
       }
     return best;
