@@ -239,7 +239,8 @@ private:
     Cluster cluster(former, core, seed, target);
     if (cluster.loops.size() != 2)
       return false;
-    const int64_t iterations = cluster.extent[0];
+    // The new region may take the place of the scan's, and then has all its iterations.
+    const int64_t iterations = cluster.extent[0] = scan.getSizes().front();
     const int64_t rows = cluster.extent[1];
     std::optional<Band> band;
     for (CommonLoop &columns : cluster.uncut)
@@ -255,12 +256,11 @@ private:
 
     Shape tile = cluster.extent;
     tile[0] = 1;
-    // The diagonal tiles of a band are computed whole, so there have to be several.
-    int64_t parallelRows = std::min({2 * target.cacheBytes / rowBytes,
-                                     rows * iterations / kWantedTiles, band ? rows / 8 : rows});
-    parallelRows = cluster.pieceOf(1, std::max(parallelRows, kMinProductRows));
     if (!cluster.hasSums()) {
-      tile[1] = parallelRows;
+      // The diagonal tiles of a band are computed whole, so there have to be several.
+      int64_t wanted = std::min({2 * target.cacheBytes / rowBytes, rows * iterations / kWantedTiles,
+                                 band ? rows / 8 : rows});
+      tile[1] = cluster.pieceOf(1, std::max(wanted, kMinProductRows));
     } else {
       // A tile of whole chains leaves none open.
       int64_t wanted =
@@ -282,20 +282,8 @@ private:
         core, cluster.hasSums() ? RegionKind::Serial : RegionKind::Parallel, cluster.loops, tile);
     if (band)
       addBand(region, *band, 1, 2);
-    if (vt::kernelRegionOf(&region.getBody().front().front()))
-      return true;
-
-    // Within a serial tile, only the carried sums need all of its rows at once.
-    Ops rowwise = opsOf(region);
-    llvm::erase_if(rowwise, [&](Operation *op) {
-      auto group = dyn_cast<vt::GroupOp>(op);
-      return group && vt::alongOf(group)[1] >= std::ssize(group.getSizes());
-    });
-    SmallVector<CommonLoop> loops = former.enclosingLoops(rowwise);
-    tile[0] = 1;
-    tile[1] = std::min(parallelRows, tile[1]);
-    if (former.convexHull(rowwise) == rowwise && loops[1].isCuttable)
-      former.wrap(rowwise, RegionKind::Parallel, loops, tile);
+    if (!vt::kernelRegionOf(&region.getBody().front().front()))
+      fuseRows(region.getBody().front());
     return true;
   }
 
@@ -325,7 +313,9 @@ private:
   void takeInPieces(const Cluster &cluster) {
     const int64_t rows = cluster.rows(RegionKind::Serial);
     const int64_t innerBytes = innerBytesOf(cluster.ops);
-    if (rows == 1 || innerBytes < 2 * target.sharedCacheBytes)
+    // Only about half of a piece's temporaries are live at once.
+    const int64_t pieceBytes = 2 * target.sharedCacheBytes;
+    if (rows == 1 || innerBytes < 2 * pieceBytes)
       return;
     // Each piece reads the weights again, and reads and writes the totals of the carried sums.
     DenseSet<Value> shared;
@@ -341,7 +331,7 @@ private:
     int64_t sharedBytes =
         carriedBytes + llvm::sum_of(llvm::map_range(shared, tensorBytes), int64_t{0});
     auto wanted = static_cast<int64_t>(static_cast<double>(rows) *
-                                       std::max(target.sharedCacheBytes, sharedBytes) / innerBytes);
+                                       std::max(pieceBytes, sharedBytes) / innerBytes);
     // With large weights, a piece needs the rows of a whole chain to keep the products fast.
     if (2 * sharedBytes > target.sharedCacheBytes)
       wanted = llvm::alignTo(std::max<int64_t>(wanted, 1), vt::kChainLength);
