@@ -203,14 +203,19 @@ Tile chooseTile(const Gemm &gemm, const GpuTarget &gpu) {
   });
 }
 
-std::optional<Tile> chooseFusedTile(const Gemm &gemm, int64_t blocks, int64_t sharedBytes,
-                                    const GpuTarget &gpu) {
+std::optional<Tile> chooseFusedTile(const Gemm &gemm, int64_t otherGemms, int64_t blocks,
+                                    int64_t sharedBytes, const GpuTarget &gpu) {
   // The kernel's other nests keep some addresses in registers throughout.
   constexpr int64_t kRegistersOfOthers = 16;
+  // Products with like tiles stage their factors at the same addresses. If those are many, the
+  // `ptxas` of CUDA 13.0 holds them from one product to the next.
+  constexpr int64_t kFewFloats = 8;
   auto accepts = [&](const Tile &tile) {
+    int64_t staged = heldFloats(tile, tile.rows()) + heldFloats(tile, tile.columns());
+    int64_t shared = otherGemms * std::max<int64_t>(staged - kFewFloats, 0);
     return tile.splitK == 1 && tile.threads() == kBlockThreads &&
            tile.sharedBytes() <= sharedBytes &&
-           registersOf(tile, gemm) + kRegistersOfOthers <=
+           registersOf(tile, gemm) + kRegistersOfOthers + shared <=
                std::min(kMaxRegistersInThread, kRegisters / kBlockThreads / blocks);
   };
   return search(gemm, gpu, accepts, [&](const Tile &tile) {

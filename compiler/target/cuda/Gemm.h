@@ -74,10 +74,10 @@ struct Tile {
 /// Chooses the tile of a GEMM that has a kernel to itself, with a block for each tile.
 Tile chooseTile(const Gemm &gemm, const GpuTarget &gpu);
 
-/// Chooses the tile of a GEMM that a block of a fused kernel computes by itself, while its
-/// multiprocessor holds `blocks` blocks. There is none if no tile fits `sharedBytes`.
-std::optional<Tile> chooseFusedTile(const Gemm &gemm, int64_t blocks, int64_t sharedBytes,
-                                    const GpuTarget &gpu);
+/// Chooses the tile of a GEMM that a block of a fused kernel computes beside `otherGemms`, while
+/// its multiprocessor holds `blocks` blocks. There is none if no tile fits `sharedBytes`.
+std::optional<Tile> chooseFusedTile(const Gemm &gemm, int64_t otherGemms, int64_t blocks,
+                                    int64_t sharedBytes, const GpuTarget &gpu);
 
 /// The bytes of the factors that leave the cache between two waves of blocks that need them.
 int64_t rereadBytesOf(const Gemm &gemm, const Tile &tile, bool runsDownFirst, const GpuTarget &gpu);

@@ -128,9 +128,11 @@ bool Grid::planTiles(const Task &task, int64_t resident, const GpuTarget &gpu) {
   int64_t room =
       std::min(kMaxSharedBytes, gpu.sharedBytes / resident - kDriverBytes) - task.tileBytes;
   occupancy = resident;
+  int64_t gemms =
+      llvm::count_if(task.nests, [](const Nest &nest) { return Gemm::of(nest).has_value(); });
   for (auto [nest, tile] : llvm::zip_equal(task.nests, tiles)) {
     std::optional<Gemm> gemm = Gemm::of(nest);
-    tile = gemm ? chooseFusedTile(*gemm, resident, room, gpu) : std::nullopt;
+    tile = gemm ? chooseFusedTile(*gemm, gemms - 1, resident, room, gpu) : std::nullopt;
     scratchBytes = std::max(scratchBytes, tile ? tile->sharedBytes() : scratchBytesOf(nest));
     if ((gemm && !tile) || scratchBytes > room)
       return false;

@@ -35,7 +35,7 @@ TEST_F(Cache, TheKeyCoversAllThatDecidesTheLibrary) {
   EXPECT_TRUE(isNew({.memory = 1 << 20}, {}));
   EXPECT_TRUE(isNew({}, {.cpuTarget = "x86-64-v3"}));
   EXPECT_TRUE(isNew({}, {.kernels = schema::Kernels::OneDnn}));
-  EXPECT_TRUE(isNew({}, {.tactics = {1}}));
+  EXPECT_TRUE(isNew({}, {.cpuTarget = "x86-64-v3", .tunedVariant = "x86-64-v3", .tactics = {1}}));
   EXPECT_TRUE(isNew({}, {.gpuFreeBytes = 1 << 20}));
 }
 

@@ -90,14 +90,16 @@ std::set<std::string> checkRandomOps(OpCheck check) {
 }
 
 /// Matches the names of all ops that have operands and maps of their own, and of two elementwise
-/// ones.
+/// ones. A `segment_sum` is left out: planning makes it after the last analysis, and its maps say
+/// only where its lists begin.
 auto coversEachKindOfOp() {
   std::vector<std::string> names{"add", "select"};
   mlir::MLIRContext context;
   context.loadDialect<vt::VtDialect>();
   for (mlir::RegisteredOperationName op : context.getRegisteredOperations())
     if (op.hasInterface<vt::IndexedOp>() && !op.hasInterface<vt::ElementwiseOp>() &&
-        !op.hasTrait<mlir::OpTrait::ZeroOperands>())
+        !op.hasTrait<mlir::OpTrait::ZeroOperands>() &&
+        op.getStringRef() != vt::SegmentSumOp::getOperationName())
       names.push_back(op.stripDialect().str());
   return ::testing::IsSupersetOf(names);
 }
