@@ -102,6 +102,7 @@ func.func @sums_of_edges(%x: !f, %y: !f, %a: tensor<51x2xf32>, %b: tensor<2x53xf
 
 func.func @edges_with_themselves(%x: tensor<2x49xf32>) attributes {trial.edges} {
   vt.reduce sum_chains %x [0] : tensor<2x49xf32> to tensor<49xf32>
+  vt.reduce sum_lanes %x [0] : tensor<2x49xf32> to tensor<49xf32>
   vt.reduce max %x [0] : tensor<2x49xf32> to tensor<49xf32>
   return
 }
@@ -366,6 +367,30 @@ func.func @attention_in_sweeps_of_a_band(%qs: tensor<1x128x4xf32>, %ks: tensor<1
     %totals = vt.broadcast %total [0] : tensor<128xf32> to !plane
     %shares = vt.mul %masked, %totals : !plane
     %mixed = vt.contract %shares [0, 2], %k [2, 1] : !plane, !many to !few
+    vt.next %mixed : !few
+  }
+  return
+}
+
+!keys = tensor<1x262x4xf32>
+
+// The last key is hidden from the first queries, but its infinity has to reach their results.
+func.func @a_guard_lifts_the_band(%qs: tensor<1x128x4xf32>, %flat: tensor<1048xf32>) {
+  %place = vt.iota axis 0 : tensor<1048xi32>
+  %last = vt.constant dense<1047> : tensor<1048xi32>
+  %is_last = vt.eq %place, %last : tensor<1048xi32>
+  %infinity = vt.constant dense<0x7F800000> : tensor<1048xf32>
+  %spiked = vt.select %is_last, %infinity, %flat : tensor<1048xf32>
+  %ks = vt.reshape %spiked : tensor<1048xf32> to !keys
+  vt.scan 1 from() over(%qs, %ks) with() : (tensor<1x128x4xf32>, !keys) -> tensor<1x128x4xf32> {
+  ^bb0(%q: !few, %k: !many):
+    %scores = vt.contract %q [0, 2], %k [1, 2] : !few, !many to !plane
+    %row = vt.iota axis 0 : !places
+    %column = vt.iota axis 1 : !places
+    %seen = vt.le %column, %row : !places
+    %zero = vt.constant dense<0.0> : !plane
+    %masked = vt.select %seen, %scores, %zero : !plane
+    %mixed = vt.contract %masked [0, 2], %k [2, 1] : !plane, !many to !few
     vt.next %mixed : !few
   }
   return

@@ -243,10 +243,13 @@ private:
     const int64_t iterations = cluster.extent[0] = scan.getSizes().front();
     const int64_t rows = cluster.extent[1];
     std::optional<Band> band;
-    for (CommonLoop &columns : cluster.uncut)
-      if (!band && rows >= 4 * kMinProductRows &&
-          (band = findBand(core, cluster.loops[1], columns)))
+    for (CommonLoop &columns : cluster.uncut) {
+      band = rows >= 4 * kMinProductRows ? findBand(core, cluster.loops[1], columns) : std::nullopt;
+      if (band) {
         cluster.add(std::move(columns));
+        break;
+      }
+    }
 
     const int64_t rowBytes = std::max<int64_t>(innerBytesOf(core) / iterations / rows, 1);
     const bool hasEnough = iterations >= kMinParallelTiles;

@@ -29,7 +29,9 @@ bool isTotal(Operation *op) {
 
 class UpdateFinder {
 public:
-  UpdateFinder(TableUpdate &update, vt::ScatterAddOp gradient) : update(update) {
+  explicit UpdateFinder(TableUpdate &update) : update(update) {}
+
+  void run(vt::ScatterAddOp gradient) {
     for (BlockArgument argument : gradient->getBlock()->getArguments())
       if (StringAttr name = stateOf(argument))
         states[name] = argument;
@@ -97,7 +99,7 @@ Value repeatedScalarOf(Value tensor) {
 }
 
 TableUpdate::TableUpdate(vt::ScatterAddOp gradient) : rows(vt::shapeOf(gradient).front()) {
-  UpdateFinder(*this, gradient);
+  UpdateFinder(*this).run(gradient);
   auto comesFirst = [](Operation *a, Operation *b) { return b && (!a || a->isBeforeInBlock(b)); };
   llvm::stable_sort(
       tensors, [&](Value a, Value b) { return comesFirst(a.getDefiningOp(), b.getDefiningOp()); });

@@ -327,8 +327,8 @@ void Tiling::chooseHalvings(double cyclesInTile, bool rereadsFactors) {
     halvings.push_back(what);
     count = divideCeilSigned(count, 2);
   };
-  for (double cycles = cyclesInTile / 2;
-       cycles >= kMinCyclesInTile && halvings.size() < schema::kMaxHalvings; cycles /= 2) {
+  for (uint32_t times = 1;
+       times <= schema::kMaxHalvings && cyclesInTile >= kMinCyclesInTile * (1U << times); ++times) {
     // A contraction's pieces should be square, and others should leave the inner dimension whole.
     bool prefersRows =
         rereadsFactors ? down * rows.microtile > across * columns.microtile : !rowsAreInner;

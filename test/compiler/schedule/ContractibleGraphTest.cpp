@@ -50,7 +50,7 @@ TEST(ContractibleGraph, RefusesJustTheContractionsThatCloseACycle) {
 TEST(ContractibleGraph, VisitsFewVerticesInATrainingStep) {
   // The backward pass of each layer needs the one after it, and its own forward pass.
   constexpr int kLayers = 2000;
-  Prerequisites prerequisites(2 * kLayers);
+  Prerequisites prerequisites(size_t{2} * kLayers);
   for (int vertex : llvm::seq(1, 2 * kLayers))
     prerequisites[vertex].push_back(vertex - 1);
   for (int layer : llvm::seq(kLayers))

@@ -66,7 +66,7 @@ TEST(Slices, EachElementOfAGradientTakesAFewAdditions) {
   g.setResults(g.grad(total, g.random({2, 1}), x).getResult(0));
   g.transform("vt-differentiate,vt-simplify-slices");
   // A leaf adds 8 slices, and 6 levels join the 64 leaves.
-  EXPECT_EQ(workOf<vt::AddOp>(g), (7 + 6) * 2 * kSlices);
+  EXPECT_EQ(workOf<vt::AddOp>(g), kSlices * (7 + 6) * 2);
 }
 
 TEST(Slices, TheGradientOfAPartIsAWindow) {
