@@ -352,7 +352,9 @@ func.func @attention(%qs: !heads, %ks: !heads, %vs: !heads) {
 !plane = tensor<128x262xf32>
 !places = tensor<128x262xi32>
 
-func.func @attention_in_sweeps_of_a_band(%qs: tensor<1x128x4xf32>, %ks: tensor<1x262x4xf32>) {
+func.func @attention_in_sweeps_of_a_band(%qs: tensor<1x128x4xf32>, %keys: tensor<1x262x4xf32>) {
+  // The band's guard joins this kernel. Alone it would write nothing that could be checked.
+  %ks = vt.neg %keys : tensor<1x262x4xf32>
   vt.scan 1 from() over(%qs, %ks) with() : (tensor<1x128x4xf32>, tensor<1x262x4xf32>) -> tensor<1x128x4xf32> {
   ^bb0(%q: !few, %k: !many):
     %scores = vt.contract %q [0, 2], %k [1, 2] : !few, !many to !plane
@@ -387,10 +389,15 @@ func.func @a_guard_lifts_the_band(%qs: tensor<1x128x4xf32>, %flat: tensor<1048xf
     %scores = vt.contract %q [0, 2], %k [1, 2] : !few, !many to !plane
     %row = vt.iota axis 0 : !places
     %column = vt.iota axis 1 : !places
-    %seen = vt.le %column, %row : !places
+    %ahead = vt.constant dense<150> : !places
+    %reach = vt.add %row, %ahead : !places
+    %seen = vt.le %column, %reach : !places
     %zero = vt.constant dense<0.0> : !plane
     %masked = vt.select %seen, %scores, %zero : !plane
-    %mixed = vt.contract %masked [0, 2], %k [2, 1] : !plane, !many to !few
+    %total = vt.reduce sum_lanes %masked [1] : !plane to tensor<128xf32>
+    %totals = vt.broadcast %total [0] : tensor<128xf32> to !plane
+    %shares = vt.mul %masked, %totals : !plane
+    %mixed = vt.contract %shares [0, 2], %k [2, 1] : !plane, !many to !few
     vt.next %mixed : !few
   }
   return

@@ -75,7 +75,7 @@ int64_t registersOf(const Tile &tile, const Gemm &gemm) {
     bool isWindow = !factor.lines.uniformStride(*factor.pieces.front());
     int64_t floats = heldFloats(tile, lines);
     // With the `ptxas` of CUDA 13.0, more than eight such loads take a little more each.
-    int64_t forWindow = floats > 8 ? 16 : 14;
+    int64_t forWindow = floats >= 16 ? 18 : floats > 8 ? 16 : 14;
     int64_t forAddresses = factor.takesVectors() ? 1 : isWindow ? forWindow : 4;
     return floats * (2 + forAddresses * std::ssize(factor.pieces)) / 2;
   };

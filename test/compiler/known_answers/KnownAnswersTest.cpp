@@ -156,8 +156,7 @@ TEST_F(KnownAnswersOnACard, AreRightInEveryOrder) {
 }
 
 TEST_F(KnownAnswersOnACard, NameAnyKernelThatGetsOneBitWrong) {
-  // A guard does nothing in most trials, so one trial that notices a kernel is enough.
-  Names tried, named;
+  Names tried;
   for (size_t entry = 0; entry <= known.trials.size(); ++entry) {
     std::map<std::string, bool> kernels;
     if (entry == known.trials.size())
@@ -165,20 +164,15 @@ TEST_F(KnownAnswersOnACard, NameAnyKernelThatGetsOneBitWrong) {
     else
       list(known.program->gpu->entries[entry]->commands, kernels);
     for (const auto &[kernel, writesResults] : kernels) {
-      tried.insert(kernel);
-      if (named.contains(kernel))
+      if (!tried.insert(kernel).second)
         continue;
       // A later kernel may round away the last bit of a temporary.
       const char *defect = writesResults ? "low-bit" : "high-bit";
-      // The stand-in would flip the count of the last digit, which no key comes after, or a bit
-      // of the keys' guard, which would stay true.
-      bool hidesBit = kernel.starts_with("count_digits") || kernel.starts_with("map_1x262x4");
-      plant(hidesBit ? "idle" : defect, kernel);
-      if (llvm::StringRef(verdictOf(entry)).contains("`" + kernel + "`"))
-        named.insert(kernel);
+      // The stand-in would flip the count of the last digit, which no key comes after.
+      plant(kernel.starts_with("count_digits") ? "idle" : defect, kernel);
+      EXPECT_THAT(verdictOf(entry), HasSubstr("`" + kernel + "`"));
     }
   }
-  EXPECT_EQ(named, tried);
 }
 
 TEST_F(KnownAnswersOnACard, NoticeFlushedSubnormalsInEachFamilyOfKernels) {
