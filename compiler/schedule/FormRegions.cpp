@@ -9,8 +9,6 @@
 #include "compiler/schedule/Regions.h"
 #include "compiler/schedule/Storage.h"
 
-#include <numeric>
-
 using namespace mlir;
 
 namespace voltaic::schedule {
@@ -174,7 +172,7 @@ private:
     return llvm::to_vector(llvm::make_pointer_range(region.getBody().front().without_terminator()));
   }
 
-  /// The groups of `scope` that tensors of at least `minBytes` connect with `tensor`, as long as
+  /// The groups of its block that tensors of at least `minBytes` connect with `tensor`, as long as
   /// they follow its `axis`, and all that has to run between them.
   Ops gather(Value tensor, int64_t axis, int64_t minBytes) const {
     llvm::SetVector<Operation *> found;
@@ -232,10 +230,6 @@ private:
   bool tileRows(vt::RegionOp scan, Value largest) {
     auto seed = largest.getDefiningOp<vt::GroupOp>();
     Ops core = gather(largest, 0, tensorBytes(largest));
-    for (int64_t axis = 1; axis < vt::rankOf(largest) && core.empty(); ++axis)
-      core = gather(largest, axis, tensorBytes(largest));
-    if (core.empty())
-      return false;
     Cluster cluster(former, core, seed, target);
     if (cluster.loops.size() != 2)
       return false;
