@@ -347,6 +347,9 @@ llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::Program
   auto targets = cpu::selectTargets(options.cpuTarget);
   if (!targets)
     return targets.takeError();
+  // The variants differ only in their layouts and tiles, which may decide whether a budget is met.
+  if (program.memory == 0)
+    targets->resize(1);
   FirstError error(graph.getContext());
   Module optimized = prepare(graph, program);
   if (!optimized)

@@ -30,7 +30,7 @@ void initializeBackEnds() {
   LLVMInitializeAArch64AsmPrinter();
 }
 
-std::unique_ptr<llvm::TargetMachine> createMachine(const schedule::Target &target) {
+std::unique_ptr<llvm::TargetMachine> createMachine(const schedule::Target &target, bool optimizes) {
   static std::once_flag initialized;
   std::call_once(initialized, initializeBackEnds);
 
@@ -43,18 +43,23 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const schedule::Target &targe
   // Every processor with AVX2 accepts PREFETCHW, though Haswell does not say so and ignores it.
   if (triple.isX86())
     features += ",+prfchw";
-  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
-      triple, triple.isX86() ? "x86-64" : "generic", features, options, llvm::Reloc::PIC_));
+  std::unique_ptr<llvm::TargetMachine> machine(backEnd->createTargetMachine(
+      triple, triple.isX86() ? "x86-64" : "generic", features, options, llvm::Reloc::PIC_,
+      std::nullopt, optimizes ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
+  // ARM64 would take this selector for unoptimised code, and it is slower than the usual one.
+  machine->setGlobalISel(false);
+  return machine;
 }
 
 /// Setting up a machine takes as long as compiling a small kernel, and one serves only one thread.
-llvm::TargetMachine &machineFor(const schedule::Target &target) {
-  thread_local std::map<std::pair<std::string, std::vector<std::string>>,
+llvm::TargetMachine &machineFor(const schedule::Target &target, bool optimizes) {
+  thread_local std::map<std::tuple<std::string, std::vector<std::string>, bool>,
                         std::unique_ptr<llvm::TargetMachine>>
       machines;
-  std::unique_ptr<llvm::TargetMachine> &machine = machines[{target.triple, target.features}];
+  std::unique_ptr<llvm::TargetMachine> &machine =
+      machines[{target.triple, target.features, optimizes}];
   if (!machine)
-    machine = createMachine(target);
+    machine = createMachine(target, optimizes);
   return *machine;
 }
 
@@ -101,7 +106,12 @@ bool runsHere(const schedule::Target &target) {
 } // namespace
 
 std::string generateCode(llvm::Module &module, const schedule::Target &target, Output output) {
-  llvm::TargetMachine *machine = &machineFor(target);
+  // `optnone` alone leaves a function to the optimising register coalescer and allocator, whose
+  // time grows with the square of a host function's launches.
+  const bool optimizes = llvm::any_of(module, [](const llvm::Function &function) {
+    return !function.isDeclaration() && !function.hasOptNone();
+  });
+  llvm::TargetMachine *machine = &machineFor(target, optimizes);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   std::string vectorBits = std::to_string(8 * schema::sizeOf(schema::DType::F32) * target.lanes);
@@ -114,7 +124,8 @@ std::string generateCode(llvm::Module &module, const schedule::Target &target, O
     // An exception from `launch` has to pass through the host code.
     function.setUWTableKind(llvm::UWTableKind::Sync);
   }
-  tidy(module, *machine);
+  if (optimizes)
+    tidy(module, *machine);
   if (machine->getTargetTriple().isAArch64())
     llvm::for_each(module, keepFloatSelects);
 
