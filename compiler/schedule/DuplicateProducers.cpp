@@ -24,12 +24,16 @@ constexpr size_t kMaxOperations = 8;
 /// The level-2 cache holds this many tensors that are small enough to stay in the level-1 cache.
 constexpr int64_t kSmallTensorsInCache = 64;
 
-bool isCheap(const Node &node) {
-  auto op = dyn_cast_if_present<vt::ElementwiseOp>(node.op);
+bool isCheap(Operation *operation) {
+  auto op = dyn_cast_if_present<vt::ElementwiseOp>(operation);
   return op && vt::isBasic(op.getKind()) && !isa<vt::DivOp, vt::SqrtOp, vt::CopyOp>(op);
 }
 
 int64_t sizeOf(Value tensor) { return vt::denseBytesOf(tensor.getType()); }
+
+bool isCandidate(Operation *op, int64_t cacheBytes) {
+  return isCheap(op) && sizeOf(op->getResult(0)) >= cacheBytes / kSmallTensorsInCache;
+}
 
 /// Whether `read` takes the elements of its source in their own order, to make up `operand`.
 bool differsInUnitAxes(const Read &read, Value operand) {
@@ -59,8 +63,8 @@ public:
     bool changed = false;
     for (int index : llvm::reverse(llvm::seq<int>(parts.nodes.size()))) {
       const Node &node = parts.nodes[index];
-      if (!isCheap(node) || node.inPrologue || readers[index].empty() || deferred.contains(index) ||
-          sizeOf(node.op->getResult(0)) < cacheBytes / kSmallTensorsInCache ||
+      if (readers[index].empty() || node.inPrologue || !isCandidate(node.op, cacheBytes) ||
+          deferred.contains(index) ||
           !llvm::all_of(readers[index], [&](const Reader &reader) { return canInline(reader); }))
         continue;
       if (Recipe recipe; expand(index, recipe) && isProfitable(index, recipe)) {
@@ -107,7 +111,7 @@ private:
         return false;
       bool isTransient =
           read.producer != kNone && !stored.contains(read.source) && operand == read.source;
-      if (!isTransient || !isCheap(parts.nodes[read.producer]))
+      if (!isTransient || !isCheap(parts.nodes[read.producer].op))
         recipe.sources.insert({read.source, read.producer});
       else if (!expand(read.producer, recipe))
         return false;
@@ -184,7 +188,9 @@ struct DuplicateProducersPass : impl::DuplicateProducersPassBase<DuplicateProduc
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
       vt::eraseDeadOps(function.front());
       (void)vt::forEachBlock(function.front(), [&](Block &block) {
-        bool changed = true;
+        // Partitioning takes long, so a block without candidates is spared it.
+        bool changed =
+            llvm::any_of(block, [&](Operation &op) { return isCandidate(&op, target.cacheBytes); });
         for (int round = 0; changed && round < kMaxRounds; ++round) {
           changed = Duplicator(block, target).run();
           // Partitioning leaves behind the copies that it would need.

@@ -133,6 +133,18 @@ private:
   std::vector<SmallVector<Reader, 2>> readers;
 };
 
+/// Whether `tensor` is a view with padding.
+bool showsPadding(Value tensor) {
+  for (Operation *view = tensor.getDefiningOp();
+       isa_and_present<vt::WindowOp, vt::TransposeOp, vt::BroadcastOp, vt::ReshapeOp>(view);
+       view = view->getOperand(0).getDefiningOp())
+    if (auto window = dyn_cast<vt::WindowOp>(view);
+        window && !vt::staysInside(window.getMap().getResults(), vt::shapeOf(window),
+                                   vt::shapeOf(view->getOperand(0))))
+      return true;
+  return false;
+}
+
 } // namespace
 
 bool isShift(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes) {
@@ -148,6 +160,12 @@ bool isShift(ArrayRef<AffineExpr> indices, ArrayRef<int64_t> sizes) {
   });
 }
 
-void padProducers(Block &block) { ProducerPadder(block).run(); }
+void padProducers(Block &block) {
+  // Partitioning takes long, and only a convolution's image can gain.
+  if (llvm::any_of(block.getOps<vt::ContractOp>(), [](vt::ContractOp contract) {
+        return llvm::any_of(contract->getOperands(), showsPadding);
+      }))
+    ProducerPadder(block).run();
+}
 
 } // namespace voltaic::schedule
