@@ -129,7 +129,7 @@ private:
     if (checkpoint) {
       writer.savedStep = checkpoint->loop->step;
       trainer.restore(writer.savedFile(), *checkpoint);
-    } else {
+    } else if (options.resume) {
       trainer.restart();
     }
     manifest.describe(*trainer.device, trainer.program, trainer.identity, trainer.data,
@@ -376,7 +376,8 @@ TrainResult train(const Artifact &artifact, const schema::ProgramT &program,
   }
   // The device is opened before the data is read, so that the lack of a GPU is reported at once.
   Trainer trainer(options.openDevice(artifact, threadsWithinBudget(artifact, threads), wanted),
-                  resolved, std::move(start), trainIndex, threads, world.get());
+                  resolved, std::move(start), trainIndex, threads, world.get(),
+                  /*restarts=*/!options.resume && (!world || world->leads()));
   if (world && !world->leads()) {
     trainer.start.clear();
     trainer.group->serve();

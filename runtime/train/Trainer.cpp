@@ -3,10 +3,12 @@
 #include "runtime/runs/Recipe.h"
 #include "runtime/step/Predictions.h"
 
+#include <future>
+
 namespace voltaic::rt {
 namespace {
 
-Identity identify(const Trainer &trainer, int trainIndex) {
+Identity identify(const Trainer &trainer, int trainIndex, const std::string &startFingerprint) {
   const schema::TrainingT &training = *trainer.program.training;
   Identity identity = identityOfCode(trainer.device->artifact());
   const auto add = [&](const char *name, const auto &value) {
@@ -14,7 +16,7 @@ Identity identify(const Trainer &trainer, int trainIndex) {
   };
   add(Identity::kData, trainer.data.hash());
   if (!trainer.start.empty())
-    add(Identity::kStart, fingerprint(trainer.start));
+    add(Identity::kStart, startFingerprint);
   add(Identity::kStatement, trainIndex + 1);
   add("seed", training.seed);
   add("rows per step", training.rows_per_step);
@@ -54,14 +56,17 @@ double minGain(const schema::TrainingT &training, const schema::LoopStateT &loop
 } // namespace
 
 Trainer::Trainer(std::unique_ptr<Device> opened, const schema::ProgramT &program, Weights start,
-                 int trainIndex, int threads, World *world)
+                 int trainIndex, int threads, World *world, bool restarts)
     : program(program), start(std::move(start)), device(std::move(opened)),
       data(loadData(device->artifact(), *program.dataset, program.training->seed, threads)),
       group(world ? std::make_shared<ProcessGroup>(*world, *device, data) : nullptr),
       feeder(group ? std::shared_ptr<Feeder>(group) : device->feed(data.splits())),
       stepper(*feeder, data, program, trainIndex),
       evaluator(*feeder, data, *program.dataset, program.training->seed) {
-  identity = identify(*this, trainIndex);
+  std::future<std::string> hashing = std::async([this] { return fingerprint(this->start); });
+  if (restarts)
+    restart();
+  identity = identify(*this, trainIndex, hashing.get());
 }
 
 void Trainer::restart() {

@@ -10,8 +10,9 @@ namespace voltaic::rt {
 
 struct Trainer {
   /// `program` and `world` must outlive it, and `program` must pass `requireTraining`.
+  /// With `restarts` it also calls `restart`, while another thread hashes the starting weights.
   Trainer(std::unique_ptr<Device> opened, const schema::ProgramT &program, Weights start,
-          int trainIndex, int threads, World *world = nullptr);
+          int trainIndex, int threads, World *world = nullptr, bool restarts = false);
 
   /// Goes to step 0, with the weights that `start` holds.
   void restart();
