@@ -31,8 +31,7 @@ LogicalResult SegmentSumOp::verify() {
   return success();
 }
 
-/// The loops are those of a scatter-add. The lists are read at positions that come from data, so
-/// their index maps only say where each list begins.
+/// The loops are those of a scatter-add. The lists are read at positions that come from data.
 IterationSpace SegmentSumOp::getIterationSpace() {
   int64_t shared = rankOf(getSegments()) - 1;
   int64_t rest = rankOf(getResult()) - shared - 1;
@@ -43,7 +42,7 @@ IterationSpace SegmentSumOp::getIterationSpace() {
   llvm::append_range(loops, llvm::seq(shared + 1, space.parallelLoops));
   space.setLoops(0, loops);
   for (IndexMap &list : MutableArrayRef(space.operands).slice(1, kTermOperands - 1))
-    list.indices.back() = getAffineConstantExpr(0, getContext());
+    list.indices.back() = getAffineSymbolExpr(0, getContext());
   return space;
 }
 

@@ -359,9 +359,15 @@ private:
       Place updates = placeOf(0);
       if (takesNoMemory(updates.tensor))
         updates.tensor = copyOf(updates.tensor);
-      node.reads = {readAt(updates, sizes), readFromMemory(placeOf(1), sizes)};
-      if (isa<vt::SegmentSumOp>(op))
-        node.reads.append({readFromMemory(placeOf(2), sizes), readFromMemory(placeOf(3), sizes)});
+      node.reads = {readAt(updates, sizes)};
+      const bool hasLists = isa<vt::SegmentSumOp>(op);
+      for (size_t operand : llvm::seq<size_t>(1, hasLists ? vt::SegmentSumOp::kTermOperands : 2)) {
+        Place ids = placeOf(operand);
+        // The kernel finds its own way along a list, and needs only where it begins.
+        if (hasLists)
+          ids.indices.back() = builder.getAffineConstantExpr(0);
+        node.reads.push_back(readFromMemory(ids, sizes));
+      }
     } else {
       node.reads = {read(placeOf(0), sizes)};
     }

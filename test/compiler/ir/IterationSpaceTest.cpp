@@ -56,6 +56,14 @@ Tensor resultOf(mlir::Operation *op, llvm::ArrayRef<Tensor> operands) {
   return reference::evaluate(op, llvm::to_vector(llvm::make_pointer_range(operands))).value();
 }
 
+/// Only planning makes this op, so no random graph has it.
+void addSegmentSum(Graph &g) {
+  mlir::Value list = g.intConstant(0, {2, 6});
+  vt::SegmentSumOp::create(g, mlir::RankedTensorType::get({2, 4, 3}, g.getF32Type()),
+                           g.floatConstant(0, {2, 5, 3}), list, list, list, /*live=*/mlir::Value(),
+                           mlir::ValueRange());
+}
+
 using OpCheck = llvm::function_ref<bool(vt::IndexedOp, std::vector<Tensor> operands, Dice &)>;
 
 /// Calls `check` on the small ops of random graphs and of their gradients. Returns the names of
@@ -69,6 +77,7 @@ std::set<std::string> checkRandomOps(OpCheck check) {
     Graph g(seed, {.draws = 8, .gradient = true, .indexing = true});
     // Expanding the spreads makes windows whose maps are not linear.
     g.transform(seed % 3 == 0 ? "vt-autograd,vt-expand-spreads" : "vt-autograd");
+    addSegmentSum(g);
     Dice dice(seed);
     g.function.walk([&](vt::IndexedOp op) {
       const std::string name = op->getName().stripDialect().str();
@@ -90,16 +99,14 @@ std::set<std::string> checkRandomOps(OpCheck check) {
 }
 
 /// Matches the names of all ops that have operands and maps of their own, and of two elementwise
-/// ones. A `segment_sum` is left out: planning makes it after the last analysis, and its maps say
-/// only where its lists begin.
+/// ones.
 auto coversEachKindOfOp() {
   std::vector<std::string> names{"add", "select"};
   mlir::MLIRContext context;
   context.loadDialect<vt::VtDialect>();
   for (mlir::RegisteredOperationName op : context.getRegisteredOperations())
     if (op.hasInterface<vt::IndexedOp>() && !op.hasInterface<vt::ElementwiseOp>() &&
-        !op.hasTrait<mlir::OpTrait::ZeroOperands>() &&
-        op.getStringRef() != vt::SegmentSumOp::getOperationName())
+        !op.hasTrait<mlir::OpTrait::ZeroOperands>())
       names.push_back(op.stripDialect().str());
   return ::testing::IsSupersetOf(names);
 }
