@@ -96,8 +96,7 @@ private:
           first == 0 ? sorted.places : b.apply(Sub, {sorted.places, number(first)});
       first += countIds(lookup);
     }
-    heads = b.apply(Or, {b.apply(Eq, {b.iota(slots, 0), number(0)}),
-                         b.apply(Ne, {sorted.ids, b.slice(sorted.ids, 0, -1, slots)})});
+    heads = markRunStarts(b, sorted.ids);
     isUsed = b.apply(And, {heads, b.apply(Lt, {sorted.ids, number(update.rows)})});
     ids = b.apply(Select, {isUsed, sorted.ids, number(-1)});
   }
@@ -277,13 +276,14 @@ NamedAttrList listTables(func::FuncOp entry, const DenseSet<Attribute> &weights)
   for (BlockArgument argument : entry.getArguments())
     if (trained.contains(stateOf(argument)) && isLookedUp(argument))
       tables.set(stateOf(argument),
-                 StringAttr::get(entry.getContext(), "its gradient is summed in a loop"));
+                 StringAttr::get(entry.getContext(), "a loop sums its gradient as a whole table"));
   return tables;
 }
 
 void updateRows(func::FuncOp entry, const DenseSet<Attribute> &weights) {
   Block &block = entry.front();
   Builder builder(entry);
+  hoistScatters(block);
   NamedAttrList tables = listTables(entry, weights);
   DenseSet<Operation *> seen;
   for (vt::ScatterAddOp gradient : llvm::to_vector(block.getOps<vt::ScatterAddOp>())) {
@@ -342,11 +342,12 @@ void noteInitialValues(ModuleOp module) {
 }
 
 bool mayUpdateRows(func::FuncOp entry) {
-  auto isLarge = [](vt::ScatterAddOp scatter) {
-    return scatter.getShared() == 0 && scatter.getType().getNumElements() >= kMinTableElements;
+  auto stopIfLarge = [](vt::ScatterAddOp scatter) -> WalkResult {
+    return failure(scatter.getShared() == 0 &&
+                   scatter.getType().getNumElements() >= kMinTableElements);
   };
   return vt::keyOf(entry).kind == schema::EntryKind::Train &&
-         llvm::any_of(entry.getOps<vt::ScatterAddOp>(), isLarge);
+         entry.walk(stopIfLarge).wasInterrupted();
 }
 
 std::vector<AxisStrategy> describeTables(func::FuncOp planned) {

@@ -21,31 +21,6 @@ Value intScalar(vt::GraphBuilder &b, int64_t value) {
   return b.intConstant(static_cast<int32_t>(value));
 }
 
-/// The ids with their places on one axis, and the number of entries for each that does not count.
-Value idsThatCount(vt::GraphBuilder &b, vt::ScatterAddOp scatter) {
-  using enum vt::Elementwise;
-  const int64_t shared = scatter.getSharedAttr().getInt(), count = countIds(scatter);
-  vt::Shape shape(vt::shapeOf(scatter).take_front(shared));
-  shape.push_back(count);
-  Value ids = b.reshape(scatter.getIds(), shape);
-  Value entries = intScalar(b, entriesOf(scatter));
-  auto isBetween = [&](Value begin, Value x, Value end) {
-    return b.apply(And, {b.apply(Le, {begin, x}), b.apply(Lt, {x, end})});
-  };
-  Value counts = isBetween(intScalar(b, 0), ids, entries);
-  if (Value live = scatter.getLive()) {
-    Value rows = intScalar(b, vt::shapeOf(scatter.getIds())[shared]);
-    Value inRow = intScalar(b, count / vt::shapeOf(scatter.getIds())[shared]);
-    Value clamped = b.apply(Select, {b.apply(Lt, {live, rows}), live, rows});
-    Value end = b.apply(Mul, {clamped, inRow});
-    counts = b.apply(And, {counts, b.apply(Lt, {b.iota(shape, shared), end})});
-  } else if (OperandRange part = scatter.getPart(); !part.empty()) {
-    counts = b.apply(And, {counts, isBetween(part[vt::Part::kBegin], b.iota(shape, shared),
-                                             part[vt::Part::kEnd])});
-  }
-  return b.apply(Select, {counts, ids, entries});
-}
-
 Value sumSorted(vt::GraphBuilder &b, vt::ScatterAddOp scatter, const SortedIds &sorted) {
   Value updates = scatter.getUpdates();
   Value sources = sorted.places;
@@ -128,6 +103,36 @@ int64_t countIds(vt::ScatterAddOp scatter) {
   return llvm::product_of(vt::shapeOf(scatter.getIds()).drop_front(scatter.getShared()));
 }
 
+Value idsThatCount(vt::GraphBuilder &b, vt::ScatterAddOp scatter) {
+  using enum vt::Elementwise;
+  const int64_t shared = scatter.getSharedAttr().getInt(), count = countIds(scatter);
+  vt::Shape shape(vt::shapeOf(scatter).take_front(shared));
+  shape.push_back(count);
+  Value ids = b.reshape(scatter.getIds(), shape);
+  Value entries = intScalar(b, entriesOf(scatter));
+  auto isBetween = [&](Value begin, Value x, Value end) {
+    return b.apply(And, {b.apply(Le, {begin, x}), b.apply(Lt, {x, end})});
+  };
+  Value counts = isBetween(intScalar(b, 0), ids, entries);
+  if (Value live = scatter.getLive()) {
+    Value rows = intScalar(b, vt::shapeOf(scatter.getIds())[shared]);
+    Value inRow = intScalar(b, count / vt::shapeOf(scatter.getIds())[shared]);
+    Value clamped = b.apply(Select, {b.apply(Lt, {live, rows}), live, rows});
+    Value end = b.apply(Mul, {clamped, inRow});
+    counts = b.apply(And, {counts, b.apply(Lt, {b.iota(shape, shared), end})});
+  } else if (OperandRange part = scatter.getPart(); !part.empty()) {
+    counts = b.apply(And, {counts, isBetween(part[vt::Part::kBegin], b.iota(shape, shared),
+                                             part[vt::Part::kEnd])});
+  }
+  return b.apply(Select, {counts, ids, entries});
+}
+
+SortedIds sortIds(vt::GraphBuilder &builder, Value ids, int64_t entries) {
+  const uint64_t bits = std::bit_width(static_cast<uint64_t>(entries));
+  auto sort = vt::SortOp::create(builder, ids.getType(), ids.getType(), ids, bits);
+  return {sort.getKeys(), sort.getPlaces()};
+}
+
 SortedIds sortIds(vt::GraphBuilder &builder, ArrayRef<vt::ScatterAddOp> scatters) {
   const int64_t total = llvm::sum_of(llvm::map_range(scatters, countIds));
   Value joined;
@@ -138,9 +143,14 @@ SortedIds sortIds(vt::GraphBuilder &builder, ArrayRef<vt::ScatterAddOp> scatters
     joined = joined ? builder.apply(vt::Elementwise::Or, {joined, own}) : own;
     first += countIds(scatter);
   }
-  const uint64_t bits = std::bit_width(static_cast<uint64_t>(entriesOf(scatters.front())));
-  auto sort = vt::SortOp::create(builder, joined.getType(), joined.getType(), joined, bits);
-  return {sort.getKeys(), sort.getPlaces()};
+  return sortIds(builder, joined, entriesOf(scatters.front()));
+}
+
+Value markRunStarts(vt::GraphBuilder &b, Value list) {
+  using enum vt::Elementwise;
+  const int64_t count = vt::shapeOf(list).front();
+  return b.apply(Or, {b.apply(Eq, {b.iota(count, 0), intScalar(b, 0)}),
+                      b.apply(Ne, {list, b.slice(list, 0, -1, count)})});
 }
 
 } // namespace voltaic::schedule

@@ -1,26 +1,11 @@
 #include "compiler/step/Lookups.h"
 
-#include <mlir/IR/IRMapping.h>
+#include "compiler/ir/ScanOutputs.h"
 
 namespace voltaic::step {
 namespace {
 
 using IdTensors = llvm::SmallVector<mlir::Value>;
-
-/// Builds a copy of `scan` that also stacks `ids`, which lie in its body, and returns the stacks.
-mlir::ValueRange stackIds(vt::GraphBuilder &b, vt::ScanOp scan, const IdTensors &ids) {
-  auto types = llvm::to_vector(scan.getResultTypes());
-  for (mlir::Value one : ids)
-    types.push_back(
-        mlir::RankedTensorType::Builder(vt::typeOf(one)).insertDim(scan.getLength(), 0));
-  auto copy = b.make<vt::ScanOp>(types, scan.getLength(), scan.getReverse(), scan.getInitial(),
-                                 scan.getSequences(), scan.getCaptures());
-  mlir::IRMapping inside;
-  scan.getBody().cloneInto(&copy.getBody(), inside);
-  for (mlir::Value one : ids)
-    copy.getYield()->insertOperands(copy.getYield()->getNumOperands(), inside.lookup(one));
-  return copy.getResults().take_back(ids.size());
-}
 
 /// The ids of the lookups in `table`, or nothing if a gradient also reaches it in another way.
 std::optional<IdTensors> findIds(vt::GraphBuilder &b, mlir::Value table,
@@ -38,7 +23,8 @@ std::optional<IdTensors> findIds(vt::GraphBuilder &b, mlir::Value table,
       std::optional<IdTensors> ids = isCapture ? findIds(inBody, inside, reached) : std::nullopt;
       if (!ids)
         return std::nullopt;
-      llvm::append_range(found, stackIds(b, scan, *ids));
+      llvm::append_range(found,
+                         vt::copyWithOutputs(b, scan, *ids).getResults().take_back(ids->size()));
     } else if (llvm::isa<vt::NextOp>(user)) {
       return std::nullopt;
     } else if (reached.contains(user->getResult(0)) &&
