@@ -1,4 +1,5 @@
 // Rewrites that move or merge broadcasts, transposes and reshapes.
+#include "compiler/ir/Indices.h"
 #include "compiler/math/Scalar.h"
 #include "compiler/transforms/Rewrites.h"
 
@@ -90,9 +91,30 @@ Value merge(GraphBuilder &builder, ReshapeOp op) {
   return {};
 }
 
-Value merge(GraphBuilder &, WindowOp op) {
+/// A window that reads beyond a repeated axis needs its broadcast in memory. This drops the other
+/// repeated axes first, which for the planes of a transposed convolution are most of it.
+Value narrowBroadcast(GraphBuilder &builder, WindowOp op) {
+  auto inner = op.getInput().getDefiningOp<BroadcastOp>();
+  if (!inner)
+    return {};
+  Shape shape(shapeOf(inner)), stored(shape.size(), 1);
+  for (auto [axis, size] : llvm::zip_equal(inner.getAxes(), shapeOf(inner.getInput())))
+    stored[axis] = size;
+  Indices indices(op.getMap().getResults());
+  for (auto [index, size, least] : llvm::zip_equal(indices, shape, stored))
+    if (least < size && staysInside(index, shapeOf(op), size)) {
+      index = builder.getAffineConstantExpr(0);
+      size = 1;
+    }
+  if (shape == stored || ArrayRef(shape) == shapeOf(inner))
+    return {};
+  return builder.window(builder.broadcast(inner.getInput(), shape, inner.getAxes()), shapeOf(op),
+                        indices);
+}
+
+Value merge(GraphBuilder &builder, WindowOp op) {
   bool keepsAll = op.getMap().isIdentity() && op.getInput().getType() == op.getType();
-  return keepsAll ? op.getInput() : Value();
+  return keepsAll ? op.getInput() : narrowBroadcast(builder, op);
 }
 
 Value merge(GraphBuilder &builder, ContractOp op) {

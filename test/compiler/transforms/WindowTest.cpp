@@ -73,6 +73,18 @@ TEST(OverlapAdd, KeepsTheBitsOfAnyGeometry) {
   }
 }
 
+TEST(WindowOfBroadcast, RepeatsOnlyAlongTheAxesThatItLeaves) {
+  Graph g;
+  auto axis = [&](unsigned number) { return g.getAffineDimExpr(number); };
+  Value planes = g.broadcast(g.random({3}), {3, 4, 10}, {0});
+  g.setResults(g.window(planes, {3, 4, 5}, {axis(0), axis(1), axis(2) * 2 + axis(1) - 1}));
+  std::vector<reference::Tensor> expected = g.run();
+  g.transform("vt-simplify");
+  EXPECT_TRUE(sameBits(g.run(), expected));
+  Value read = g.results().front().getDefiningOp<vt::WindowOp>().getInput();
+  EXPECT_EQ(vt::typeOf(read).getNumElements(), 3 * 10);
+}
+
 TEST(SplitPhases, KeepsTheBitsOfAnyGeometry) {
   for (uint64_t seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
