@@ -28,14 +28,19 @@ void Sequencer::reserveArguments(Operation *root) {
   positionSlots = {b.stackSlots(b.getI64Type(), TilePosition::slotsFor(loops))};
 }
 
-void Sequencer::pass(ArrayRef<Pointer> pointers) {
-  for (auto [position, pointer] : llvm::enumerate(pointers))
-    b.storePointer(pointer, arguments, static_cast<int64_t>(position));
+void Sequencer::pass(ArrayRef<Address> addresses) {
+  for (auto [position, address] : llvm::enumerate(addresses))
+    b.storePointer(pointerTo(address), arguments, static_cast<int64_t>(position));
 }
 
-Pointer Sequencer::share(const TilePosition &position) {
+Address Sequencer::share(const TilePosition &position) {
+  flush();
   position.store(b, positionSlots);
-  return positionSlots;
+  return {positionSlots.address};
+}
+
+void Sequencer::clearWord(Address word) {
+  b.store(b.zero(b.getI32Type()), pointerTo(word).as(vt::DType::I32));
 }
 
 void Sequencer::runBlock(Block &block, Scope scope) {
@@ -45,14 +50,17 @@ void Sequencer::runBlock(Block &block, Scope scope) {
     // Tiles only ever raise a flag. One that a region yields is cleared before that region.
     for (Value result : op.getResults())
       if (vt::isFlag(result) && !vt::yieldedAs(result))
-        b.store(b.zero(b.getI32Type()), placeOf(result));
-    if (auto scan = dyn_cast<vt::ScanOp>(op))
+        clearWord(addressOf(result));
+    if (auto scan = dyn_cast<vt::ScanOp>(op)) {
+      flush();
       runScan(scan);
-    else if (auto region = dyn_cast<vt::RegionOp>(op))
+    } else if (auto region = dyn_cast<vt::RegionOp>(op)) {
       runRegion(region);
-    else if (auto group = dyn_cast<vt::GroupOp>(op))
+    } else if (auto group = dyn_cast<vt::GroupOp>(op)) {
       runGroup(group);
+    }
   }
+  flush();
 }
 
 /// The body reads and writes its items in place, inside their sequences.
@@ -86,19 +94,20 @@ void Sequencer::runGroup(vt::GroupOp group) {
     }
 
   auto [kernel, tiling, starts] = symbols.kernelFor(group, sizes);
-  SmallVector<Pointer> pointers;
+  SmallVector<Address> addresses;
   for (auto [access, start] : llvm::zip_equal(group.getAccesses(), starts))
-    pointers.push_back(b.advance(placeOf(access.tensor), start));
+    addresses.push_back(
+        addressOf(access.tensor).advanced(start * schema::sizeOf(vt::dtypeOf(access.tensor))));
   if (group.getLive())
-    pointers.push_back(placeOf(group.getLive()));
+    addresses.push_back(addressOf(group.getLive()));
   if (tiling.isSplitK || vt::isCarried(group))
-    pointers.push_back(workspaceOf(group));
+    addresses.push_back(workspaceAddressOf(group));
   if (tiling.isSplitK)
-    b.store(b.zero(b.getI32Type()), pointers.back().as(vt::DType::I32));
+    clearWord(addresses.back());
   if (vt::regionOf(group))
-    pointers.push_back(share(position));
-  pass(pointers);
-  launch({group, kernel, tiling.launchTiles(), tiling.scratchBytes, tiling.halvings.size()});
+    addresses.push_back(share(position));
+  launch({group, kernel, tiling.launchTiles(), tiling.scratchBytes, std::move(addresses),
+          tiling.halvings.size()});
 }
 
 // ---- Regions ----
@@ -112,6 +121,7 @@ Sequencer::Tile Sequencer::wholeOf(vt::RegionOp region) {
 }
 
 void Sequencer::runRegion(vt::RegionOp region) {
+  flush();
   Tile whole = wholeOf(region);
   Pointer arena = workspaceOf(region);
   Value count = b.index(tileCountOf(region, whole.sizes));
@@ -183,28 +193,35 @@ Range Sequencer::visibleColumns(vt::RegionOp region, const Tile &tile, Value ign
 
 // ---- Memory ----
 
-Pointer Sequencer::workspaceOf(Operation *op) {
-  return b.advance(scopes.at(op->getBlock()).arena, schedule::placementOf(op).getWorkspace());
+Address Sequencer::workspaceAddressOf(Operation *op) {
+  return {scopes.at(op->getBlock()).arena.address, schedule::placementOf(op).getWorkspace()};
 }
 
+Pointer Sequencer::workspaceOf(Operation *op) { return pointerTo(workspaceAddressOf(op)); }
+
 Pointer Sequencer::placeOf(Value tensor) {
+  return pointerTo(addressOf(tensor)).as(vt::dtypeOf(tensor));
+}
+
+Address Sequencer::addressOf(Value tensor) {
   vt::DType type = vt::dtypeOf(tensor);
   if (auto known = places.find(tensor); known != places.end())
-    return known->second.as(type);
+    return {known->second.address};
   if (auto offset = stateOffsetOf.find(tensor); offset != stateOffsetOf.end())
-    return b.advance(state, offset->second).as(type);
+    return {state.address, offset->second};
   if (Value outside = vt::yieldedAs(tensor))
-    return placeOf(outside);
+    return addressOf(outside);
   if (Value root = schedule::aliasRootOf(tensor); root != tensor)
-    return placeOf(root);
+    return addressOf(root);
   if (auto constant = tensor.getDefiningOp<vt::ConstantOp>())
-    return symbols.addressOf(b, schedule::contentsOf(constant), type);
+    return {symbols.addressOf(b, schedule::contentsOf(constant), type).address};
 
   const Scope &scope = scopes.at(tensor.getParentBlock());
-  Pointer place = b.advance(scope.arena, schedule::arenaOffsetOf(tensor)).as(type);
+  const Address inArena{scope.arena.address, schedule::arenaOffsetOf(tensor)};
   vt::RegionOp region = vt::regionOf(tensor.getDefiningOp());
   if (!region)
-    return place;
+    return inArena;
+  Pointer place = pointerTo(inArena).as(type);
   schedule::Storage storage = schedule::storageOf(vt::storedTypeOf(tensor));
   for (auto [loop, axis] : llvm::enumerate(vt::axesAlong(tensor))) {
     if (axis < 0 || !region.cuts(loop))
@@ -214,7 +231,7 @@ Pointer Sequencer::placeOf(Value tensor) {
         crossesPanels ? storage.panelStride / storage.panelWidth : storage.strides[axis];
     place = b.advance(place, b.mul(scope.tile.position.begins[loop], -stride));
   }
-  return place;
+  return {place.address};
 }
 
 } // namespace voltaic::cpu

@@ -7,6 +7,14 @@
 
 namespace voltaic::cpu {
 
+/// A pointer that the code holds, and a number of bytes that is known when compiling.
+struct Address {
+  mlir::Value base;
+  int64_t offset = 0;
+
+  Address advanced(int64_t bytes) const { return {base, offset + bytes}; }
+};
+
 class Sequencer {
 public:
   Sequencer(mlir::Block &function, mlir::Location location, Symbols &symbols)
@@ -30,11 +38,14 @@ protected:
     mlir::LLVM::LLVMFuncOp kernel;
     int64_t tiles;
     int64_t scratchBytes;
+    llvm::SmallVector<Address> arguments;
     /// How often the kernel can halve a tile.
     size_t halvings = 0;
   };
-  /// Runs a kernel on the pointers that `pass` has left in `arguments`.
+  /// These two may be put off until `flush`, which precedes all other code that has an effect.
   virtual void launch(const Launch &launch) = 0;
+  virtual void clearWord(Address word);
+  virtual void flush() {}
   virtual void runGroup(vt::GroupOp group);
   /// Runs the tiles one after another.
   virtual void runRegion(vt::RegionOp region);
@@ -51,11 +62,13 @@ protected:
 
   /// Makes room for the arguments of any kernel that `root` launches.
   void reserveArguments(mlir::Operation *root);
-  void pass(llvm::ArrayRef<Pointer> pointers);
+  /// Fills `arguments`.
+  void pass(llvm::ArrayRef<Address> addresses);
   /// Stores `position` where a kernel can read it, and returns that place.
-  Pointer share(const TilePosition &position);
+  Address share(const TilePosition &position);
   /// The address of a tensor's first element. If only a tile of it exists, that address may lie
   /// before the tile's memory.
+  Address addressOf(mlir::Value tensor);
   Pointer placeOf(mlir::Value tensor);
   Pointer workspaceOf(mlir::Operation *op);
 
@@ -68,6 +81,8 @@ protected:
   llvm::DenseMap<mlir::Value, int64_t> stateOffsetOf;
 
 private:
+  Pointer pointerTo(Address address) { return b.advance({address.base}, address.offset); }
+  Address workspaceAddressOf(mlir::Operation *op);
   void runScan(vt::ScanOp scan);
   /// Emits `visit` for each size that `tile` can have along the loops from `loop` on.
   void forEachSize(vt::RegionOp region, const Tile &whole, Tile tile, size_t loop,
