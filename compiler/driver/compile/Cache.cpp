@@ -1,10 +1,12 @@
 #include "compiler/driver/compile/Cache.h"
 
 #include "runtime/support/Console.h"
+#include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/File.h"
 
-#include <llvm/Config/llvm-config.h>
+#include <fmt/ranges.h>
+#include <llvm-c/Core.h>
 #include <llvm/Support/CachePruning.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -21,24 +23,32 @@ using pipeline::digest;
 /// An entry is its content followed by its digest. Its name covers the compiler's own bytes, so
 /// this format needs no version.
 constexpr size_t kDigestLength = 32;
+/// This holds hundreds of libraries, even of large models.
+constexpr uint64_t kMaxCacheBytes = uint64_t{1} << 30;
 
-std::string digestOfCompiler() {
+std::string identifyCompiler() {
   auto program = llvm::MemoryBuffer::getFile("/proc/self/exe", /*IsText=*/false,
                                              /*RequiresNullTerminator=*/false);
   if (!program)
     rt::fail("cannot read /proc/self/exe: {}", program.getError().message());
-  return digest((*program)->getBuffer());
+  // LLVM is a shared library, which the system may update on its own.
+  std::array<unsigned, 3> llvmVersion{};
+  LLVMGetVersion(&llvmVersion[0], &llvmVersion[1], &llvmVersion[2]);
+  return fmt::format("{} {}", digest((*program)->getBuffer()), fmt::join(llvmVersion, "."));
 }
 
 /// Returns an empty path if the user has no cache folder.
 fs::path entryFor(const std::string &key) {
-  static const std::string compiler = digestOfCompiler();
-  llvm::SmallString<128> folder;
-  if (!llvm::sys::path::cache_directory(folder))
+  static const std::string compiler = identifyCompiler();
+  // An entry is code that will run, so an empty variable must not stand for the working directory.
+  llvm::SmallString<128> root(rt::environmentValue("XDG_CACHE_HOME"));
+  if (root.empty() && llvm::sys::path::home_directory(root) && !root.empty())
+    llvm::sys::path::append(root, ".cache");
+  if (root.empty())
     return {};
   // `pruneCache` touches only files with this prefix.
-  return fs::path(folder.c_str()) / "voltaic" / "compiled" /
-         ("llvmcache-" + digest(fmt::format("{} {} {}", compiler, LLVM_VERSION_STRING, key)));
+  return fs::path(root.c_str()) / "voltaic" / "compiled" /
+         ("llvmcache-" + digest(compiler + " " + key));
 }
 
 /// Each writer has a draft of its own. Nothing is synced, since the digest shows a lost write.
@@ -76,10 +86,12 @@ public:
   void keep(const std::string &key, const std::string &content) override {
     const fs::path entry = entryFor(key);
     try {
-      // The default policy drops the entries that have not been used for a week. Pruning comes
-      // first, since it may be what makes room.
+      if (entry.empty())
+        rt::fail("there is no home folder; set XDG_CACHE_HOME");
+      // The policy also drops the entries that have not been used for a week. Pruning comes first,
+      // since it may be what makes room.
       if (!hasPruned.exchange(true))
-        llvm::pruneCache(entry.parent_path().string(), {});
+        llvm::pruneCache(entry.parent_path().string(), {.MaxSizeBytes = kMaxCacheBytes});
       writeEntry(entry, content);
     } catch (const std::runtime_error &error) {
       if (!hasWarned.exchange(true))

@@ -7,8 +7,6 @@
 #include "runtime/support/Counted.h"
 #include "runtime/support/Processor.h"
 
-#include <llvm/TargetParser/Host.h>
-
 #include <map>
 
 namespace voltaic::driver {
@@ -130,10 +128,10 @@ pipeline::Options pipelineOptions(const LoweredProgram &lowered, const TargetOpt
   target.tunedVariant = runnableVariant(target);
   const pipeline::Options trial{"native", 0, target.kernels, target.tunedVariant};
   const int threads = options.threads == 0 ? rt::defaultThreadCount() : options.threads;
-  // The key has only the graph, so the winners serve any length of training, seed and data.
+  // The winners belong to the launches of one plan, and serve any length of training and any seed.
   const std::string key =
-      fmt::format("tactics {} {} {} {} {}", llvm::sys::getHostCPUName().str(), target.tunedVariant,
-                  threads, fmt::underlying(target.kernels), pipeline::hashGraph(*lowered.graph));
+      fmt::format("tactics {} {}", threads,
+                  orThrow(pipeline::libraryKey(*lowered.graph, lowered.program, trial)));
   try {
     const std::string winners = cached(key, [&] {
       log.progress("tuning {} for {}", lowered.program.model, rt::counted(threads, "thread"));
