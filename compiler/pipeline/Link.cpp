@@ -5,6 +5,7 @@
 #include "compiler/target/cpu/Machine.h"
 #include "runtime/abi/ManifestSection.h"
 #include "runtime/abi/voltaic_abi.h"
+#include "runtime/support/Bytes.h"
 
 #include <lld/Common/Driver.h>
 #include <llvm/ADT/ScopeExit.h>
@@ -13,6 +14,7 @@
 #include <llvm/Support/Endian.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/Path.h>
 #include <llvm/Support/Signals.h>
 #include <llvm/Support/xxhash.h>
 
@@ -116,6 +118,15 @@ llvm::Expected<std::string> linkLibrary(const UnlinkedCode &code,
     // those would later remove the handlers with which training saves before it stops.
     llvm::sys::unregisterHandlers();
   });
+
+  // LLD would take a full disk for a fatal fault. Its output is about as large as its input.
+  constexpr uint64_t kPaddingBytes = 64 << 10;
+  const uint64_t needed = 2 * (table.size() + code.archive.size()) + kPaddingBytes;
+  if (auto space = llvm::sys::fs::disk_space(folder);
+      space && space->capacity > 0 && space->available < needed)
+    return llvm::createStringError(
+        fmt::format("linking needs {} in {}; make room there, or set TMPDIR to another disk",
+                    rt::showBytes(needed), llvm::sys::path::parent_path(folder).str()));
 
   std::string output = (folder + "/artifact.so").str();
   std::vector<std::string> arguments{"ld.lld",
