@@ -7,6 +7,8 @@
 #include "runtime/support/Processor.h"
 #include "runtime/support/Text.h"
 
+#include <sys/mman.h>
+
 #include <cstring>
 
 namespace voltaic::rt {
@@ -47,6 +49,15 @@ void runOnOneDnnThreads(OneDnn &threads, const ThreadPool::Job &job, int64_t til
   threads.runOnEachThread(serve, &shared);
 }
 
+/// Takes all the pages of `memory` from the system. Left to the kernels, several threads would wait
+/// for one huge page to be cleared, since their tiles share it.
+void populate(const Buffer &memory, ThreadPool &pool) {
+  constexpr size_t kPiece = 4 << 20;
+  pool.forEach(static_cast<int64_t>(memory.size() / kPiece), [&](int64_t piece) {
+    madvise(memory.data() + piece * kPiece, kPiece, MADV_POPULATE_WRITE);
+  });
+}
+
 } // namespace
 
 CpuDevice::CpuDevice(const Artifact &artifact, int threads)
@@ -78,6 +89,9 @@ void CpuDevice::releaseHostMemory() {
 void CpuDevice::invoke(uint32_t entry, const void *const *inputs, void *const *outputs) {
   // The calling thread computes tiles too, and a library may have changed its rounding mode.
   resetFloatingPointMode();
+  // Training writes all of the state, whereas inference never touches the optimizer's.
+  if (artifact().manifest().entries[entry]->kind == schema::EntryKind::InitOptimizer)
+    populate(state, pool);
   const voltaic_call_v1_t call{state.data(), arena.data(), inputs, outputs, launch, this};
   artifact().code(entry)(&call);
 }
