@@ -73,14 +73,14 @@ public:
     }
   }
 
-  const Fact &operator[](Value tensor) const { return facts.at(tensor); }
+  const Fact &at(Value tensor) const { return facts.at(tensor); }
 
   /// Whether some state would keep its bits but for the sign of a zero that is added to it.
   bool addsPositiveZero = false;
 
 private:
   Fact derive(Operation *op) {
-    const Fact &first = facts.at(op->getOperand(0));
+    const Fact &first = at(op->getOperand(0));
     if (isa<vt::ReduceOp>(op))
       return {encloseReduction(first.values)};
     auto each = dyn_cast<vt::ElementwiseOp>(op);
@@ -99,8 +99,6 @@ private:
     }
     return fact;
   }
-
-  const Fact &at(Value tensor) const { return facts.at(tensor); }
 
   static Enclosure encloseReduction(Enclosure terms) {
     const bool mayBeNan = std::exchange(terms.mayBeNan, false);
@@ -184,7 +182,7 @@ DenseMap<Value, Fact> findInvariants(const TableUpdate &update) {
     const Facts facts(update, Enclosure::everything(vt::DType::F32), states, {});
     for (auto [old, returned] : update.results) {
       Fact &held = states.find(old)->second;
-      const Fact &next = facts[returned->get()];
+      const Fact &next = facts.at(returned->get());
       if (held.isFlushed && !next.isFlushed) {
         held.isFlushed = false;
         hasGrown = true;
@@ -235,7 +233,7 @@ std::string findShapeObstacle(const TableUpdate &update, const Facts &unassumed)
       return isa<vt::BroadcastOp, vt::ReshapeOp>(op) && variations.lookup(input) == kByElement
                  ? vt::Cause{op->getLoc(), "changes the shape of the rows"}.describe()
                  : "";
-    Enclosure terms = unassumed[input].values;
+    Enclosure terms = unassumed.at(input).values;
     terms.mayBeNan = false;
     return vt::isReduction(op, vt::Reduction::Any) ||
                    (variations.lookup(input) == kUniform && isZero(terms))
@@ -261,14 +259,14 @@ std::string findShapeObstacle(const TableUpdate &update, const Facts &unassumed)
 
 std::string findChange(const TableUpdate &update, const Facts &facts) {
   for (auto [old, returned] : update.results)
-    if (facts[returned->get()].equals != old)
+    if (facts.at(returned->get()).equals != old)
       return facts.addsPositiveZero
                  ? "the optimizer may add +0 to a row without a gradient, which changes a weight "
                    "of -0; multiply by `-lr` last"
                  : fmt::format("the optimizer may change `{}` in a row without a gradient",
                                stateOf(*returned).str());
   for (vt::ReduceOp total : update.totals)
-    if (total.getKind() == vt::Reduction::Any && facts[total.getInput()].values.contains(true))
+    if (total.getKind() == vt::Reduction::Any && facts.at(total.getInput()).values.contains(true))
       return "a row without a gradient may fail a check";
   return {};
 }
