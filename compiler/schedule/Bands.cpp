@@ -17,8 +17,9 @@ using namespace mlir;
 namespace voltaic::schedule {
 namespace {
 
-/// A moderate value is smaller than this, so a long sum of products of two cannot overflow.
-constexpr float kModerate = 0x1p40F;
+/// A moderate value is smaller than this, so a long sum of products of three cannot overflow. The
+/// gradient of the scores is such a sum.
+constexpr float kModerate = 0x1p32F;
 /// This leaves room for the rounding errors that a bound ignores.
 constexpr double kMaxBound = 0x1p120;
 /// An f32 holds every integer up to this, and so does an i32.

@@ -43,9 +43,11 @@ SmallVector<Operation *> findMaskRecipe(Value mask) {
 }
 
 void sinkMasksInto(vt::ScanOp scan) {
-  if (scan.getCarriedCount() > 0)
-    return;
   for (Value captured : llvm::to_vector(scan.getCaptures())) {
+    // A mask only passes through a scan with a carry, such as one over the chunks of a batch.
+    if (scan.getCarriedCount() > 0 &&
+        llvm::none_of(vt::capture(scan, captured).getUsers(), llvm::IsaPred<vt::ScanOp>))
+      continue;
     SmallVector<Operation *> recipe = findMaskRecipe(captured);
     if (vt::rankOf(captured) < 2 || recipe.empty() || captured.getDefiningOp<vt::ConstantOp>())
       continue;
