@@ -33,20 +33,28 @@ int64_t integerOf(Operation *op, StringRef name) {
   return op->getAttrOfType<IntegerAttr>(name).getInt();
 }
 
-int64_t portBytesOf(func::FuncOp entry) {
+int64_t resultBytesOf(func::FuncOp entry) {
   int64_t bytes = 0;
-  for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes()))
-    bytes += entry.getArgAttr(index, vt::kStateAttr) ? 0 : vt::denseBytesOf(type);
   for (auto [index, type] : llvm::enumerate(entry.getResultTypes()))
     bytes += entry.getResultAttr(index, vt::kStateAttr) ? 0 : vt::denseBytesOf(type);
   return bytes;
 }
 
-/// A run holds the batches of training and of evaluation at once.
-int64_t batchBytesOf(ModuleOp module) {
+int64_t portBytesOf(func::FuncOp entry) {
+  int64_t bytes = resultBytesOf(entry);
+  for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes()))
+    bytes += entry.getArgAttr(index, vt::kStateAttr) ? 0 : vt::denseBytesOf(type);
+  return bytes;
+}
+
+/// A run holds the batches of training and of evaluation at once. This leaves out the entries whose
+/// results exceed `maxResultBytes`.
+int64_t batchBytesOf(ModuleOp module, int64_t maxResultBytes = INT64_MAX) {
   int64_t inRun = 0;
   int64_t elsewhere = 0;
   for (func::FuncOp entry : module.getOps<func::FuncOp>()) {
+    if (resultBytesOf(entry) > maxResultBytes)
+      continue;
     if (trains(entry) || evaluates(entry))
       inRun += portBytesOf(entry);
     else if (tiling::batchRowsOf(entry) > 0)
@@ -184,14 +192,17 @@ FailureOr<tiling::Strategies> applyGpuBudget(ModuleOp module, const schema::Prog
   // The queue holds three submissions beside the ports, each of one large batch or many small ones.
   constexpr int64_t kMaxBatchesInFlight = 64;
   constexpr int64_t kMaxBytesInFlight = 16 << 20;
+  // `GpuFeeder` runs an entry with larger results without a queue.
+  constexpr int64_t kMaxQueuedResultBytes = 256 << 20;
   tiling::Budget budget = budgetOf(module, program);
   if (budget.bytes == 0) {
     budget.bytes = gpuTarget.freeBytes;
     budget.name = "the GPU's free memory";
   }
-  int64_t batch = batchBytesOf(module);
+  int64_t queued = batchBytesOf(module, kMaxQueuedResultBytes);
   budget.otherBytes =
-      batch + 3 * std::max(batch, std::min(kMaxBatchesInFlight * batch, kMaxBytesInFlight));
+      batchBytesOf(module) +
+      3 * std::max(queued, std::min(kMaxBatchesInFlight * queued, kMaxBytesInFlight));
   return tiling::fitToBudget(module, budget,
                              [&](ModuleOp copy) { return measureOnGpu(copy, gpuTarget); });
 }
