@@ -77,12 +77,12 @@ private:
            fmt::format("{} of {}", fmt::join(task.tile, " x "), fmt::join(task.sizes, " x ")),
            fmt::format("what the steps pass on in a tile takes {}",
                        rt::showBytes(task.tileBytes))});
-    if (task.columnsInTrip != 0)
+    if (task.columnsInStrip != 0)
       step.decisions.push_back(
-          {"sweeps",
-           fmt::format("each sum takes {} of the {} columns at a time", task.columnsInTrip,
+          {"strips",
+           fmt::format("each sum takes {} of the {} columns at a time", task.columnsInStrip,
                        task.columns),
-           "whole rows would not fit in shared memory, so each sweep computes them again"});
+           "whole rows would not fit in shared memory, so each sum computes them again"});
     if (task.band)
       step.decisions.push_back({"band", "a tile skips the columns that a mask hides from its rows",
                                 "their terms are zeros, as long as the guards find no huge value"});

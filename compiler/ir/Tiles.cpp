@@ -124,6 +124,19 @@ bool isFlag(Value tensor) {
   return group && group.isFlag(producedAs(tensor));
 }
 
+Value withoutReshapes(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
+Value storageRootOf(Value tensor) {
+  tensor = withoutReshapes(tensor);
+  while (Value outside = yieldedAs(tensor))
+    tensor = outside;
+  return tensor;
+}
+
 Loops axesAlong(Value tensor) {
   auto result = cast<OpResult>(producedAs(tensor));
   Loops axes(
@@ -145,19 +158,19 @@ RankedTensorType storedTypeOf(Value tensor) {
     return typeOf(tensor);
   Shape shape(shapeOf(tensor));
   // A reshape shares the memory of its input, which may belong to a larger tile.
-  if (auto reshape = tensor.getDefiningOp<ReshapeOp>()) {
-    Value root = reshape.getInput();
-    while (auto earlier = root.getDefiningOp<ReshapeOp>())
-      root = earlier.getInput();
-    while (Value outside = yieldedAs(root))
-      root = outside;
-    region = dyn_cast<RegionOp>(root.getParentBlock()->getParentOp());
-  }
+  region = dyn_cast<RegionOp>(storageRootOf(tensor).getParentBlock()->getParentOp());
   if (region)
     for (auto [axis, tile] : llvm::zip(axesAlong(tensor), region.getTile()))
       if (axis >= 0)
         shape[axis] = tile;
   return typeOf(tensor).clone(shape);
+}
+
+int64_t countTiles(ArrayRef<int64_t> sizes, ArrayRef<int64_t> tile) {
+  int64_t count = 1;
+  for (auto [size, piece] : llvm::zip_equal(sizes, tile))
+    count *= llvm::divideCeilSigned(size, piece);
+  return count;
 }
 
 SmallVector<int64_t> tileSizesOf(GroupOp group) {
@@ -174,11 +187,12 @@ bool isCarried(GroupOp group) {
              group.getSummed();
 }
 
-bool leavesChainsOpen(GroupOp group) {
-  SmallVector<int64_t> sizes = tileSizesOf(group);
+bool leavesChainsOpen(GroupOp group) { return leavesChainsOpen(group, tileSizesOf(group)); }
+
+bool leavesChainsOpen(GroupOp group, ArrayRef<int64_t> tileSizes) {
   ArrayRef<int64_t> summed = group.getSummed();
   for (auto [size, tile, stride] :
-       llvm::zip_equal(summed, ArrayRef(sizes).take_back(summed.size()), computeStrides(summed)))
+       llvm::zip_equal(summed, tileSizes.take_back(summed.size()), computeStrides(summed)))
     if (tile < size && tile * stride % kChainLength != 0)
       return true;
   return false;

@@ -27,18 +27,26 @@ mlir::Value yieldedAs(mlir::Value tensor);
 /// The result of a group that `tensor` is, looking into the regions that yield it.
 mlir::Value producedAs(mlir::Value tensor);
 bool isFlag(mlir::Value tensor);
+/// The tensor of which `tensor` is a reshape, or else itself.
+mlir::Value withoutReshapes(mlir::Value tensor);
+/// The value that owns the memory of `tensor`, looking through reshapes and out of regions.
+mlir::Value storageRootOf(mlir::Value tensor);
 
 /// For the result of an op in a region, its axis along each loop of that region, or -1.
 Loops axesAlong(mlir::Value tensor);
 /// The type whose storage `tensor` has. That is the type of one tile if it stays inside a region.
 mlir::RankedTensorType storedTypeOf(mlir::Value tensor);
 
+/// The number of tiles that cover loops of `sizes`.
+int64_t countTiles(llvm::ArrayRef<int64_t> sizes, llvm::ArrayRef<int64_t> tile);
 /// The sizes of the group's loops in a whole tile of its region. Outside one, they are its own.
 llvm::SmallVector<int64_t> tileSizesOf(GroupOp group);
 /// Whether the group's region cuts one of its summed loops.
 bool isCarried(GroupOp group);
 /// Whether some tile of a carried sum ends inside a chain, which the next tile then continues.
 bool leavesChainsOpen(GroupOp group);
+/// Whether that would be so if a tile had `tileSizes` of the group's loops.
+bool leavesChainsOpen(GroupOp group, llvm::ArrayRef<int64_t> tileSizes);
 
 /// The innermost region around `op` that has a band, or null.
 RegionOp bandedRegionOf(mlir::Operation *op);

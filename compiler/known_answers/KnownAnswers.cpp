@@ -29,8 +29,11 @@ cuda::GpuTarget smallGpu(int architecture) {
   cuda::GpuTarget gpuTarget = cuda::GpuTarget::typicalOf(kDefaultCudaArchitecture);
   gpuTarget.architecture = architecture;
   gpuTarget.multiprocessors = 1;
-  // A few hundred keys then need sweeps.
+  // A few hundred keys then come in strips.
   gpuTarget.regionBytes = 16 << 10;
+  // A few hundred rows of logits then come in pieces. Misses cost nothing, so no other tensor does.
+  gpuTarget.cacheBytes = 64 << 10;
+  gpuTarget.dramBytesInSecond = std::numeric_limits<double>::infinity();
   return gpuTarget;
 }
 

@@ -352,7 +352,7 @@ func.func @attention(%qs: !heads, %ks: !heads, %vs: !heads) {
 !plane = tensor<128x262xf32>
 !places = tensor<128x262xi32>
 
-func.func @attention_in_sweeps_of_a_band(%qs: tensor<1x128x4xf32>, %keys: tensor<1x262x4xf32>) {
+func.func @attention_in_strips_of_a_band(%qs: tensor<1x128x4xf32>, %keys: tensor<1x262x4xf32>) {
   // The band's guard joins this kernel. Alone it would write nothing that could be checked.
   %ks = vt.neg %keys : tensor<1x262x4xf32>
   vt.scan 1 from() over(%qs, %ks) with() : (tensor<1x128x4xf32>, tensor<1x262x4xf32>) -> tensor<1x128x4xf32> {
@@ -411,5 +411,15 @@ func.func @recurrence(%first: !row, %items: tensor<3x8xf32>) {
     %output = vt.sub %next, %carried : !row
     vt.next %next, %output : !row, !row
   }
+  return
+}
+
+!tokens = tensor<5x110x4xf32>
+!logits = tensor<5x110x32xf32>
+
+func.func @pieces_that_end_inside_a_chain(%x: !tokens, %w: tensor<32x4xf32>) {
+  %logits = vt.contract %x [0, 1, 3], %w [2, 3] : !tokens, tensor<32x4xf32> to !logits
+  vt.contract %logits [2, 3, 0], %x [2, 3, 1] : !logits, !tokens to tensor<32x4xf32>
+  vt.reduce sum_chains %logits [0, 1] : !logits to tensor<32xf32>
   return
 }

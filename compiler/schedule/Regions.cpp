@@ -49,18 +49,18 @@ SmallVector<Touch> touchesOf(Operation *op) {
   return touches;
 }
 
-/// For each tensor that `ops` pass each other, its definition and then its uses among them.
-llvm::MapVector<Value, SmallVector<Touch, 3>> findEdges(ArrayRef<Operation *> ops) {
-  llvm::MapVector<Value, SmallVector<Touch, 3>> edges;
-  for (Operation *op : ops)
-    for (Touch &touch : touchesOf(op))
-      if (touch.tensor.getDefiningOp() == op || edges.contains(touch.tensor))
-        edges[touch.tensor].push_back(std::move(touch));
-  edges.remove_if([](const auto &edge) { return edge.second.size() == 1; });
-  return edges;
-}
-
 } // namespace
+
+/// For each tensor that some ops pass each other, its definition and then its uses among them.
+struct RegionFormer::Edges : llvm::MapVector<Value, SmallVector<Touch, 3>> {
+  explicit Edges(ArrayRef<Operation *> ops) {
+    for (Operation *op : ops)
+      for (Touch &touch : touchesOf(op))
+        if (touch.tensor.getDefiningOp() == op || contains(touch.tensor))
+          (*this)[touch.tensor].push_back(std::move(touch));
+    remove_if([](const auto &edge) { return edge.second.size() == 1; });
+  }
+};
 
 bool canJoinRegion(Operation *op) {
   auto group = dyn_cast_if_present<vt::GroupOp>(op);
@@ -68,6 +68,11 @@ bool canJoinRegion(Operation *op) {
     return isa_and_present<vt::ReshapeOp>(op);
   return group.getKind() != vt::GroupKind::Scatter && !group.getSparse() && !callsLibrary(group) &&
          !vt::Part::of(group) && !vt::addressesLists(group.getKind()) && !vt::isSweep(group);
+}
+
+bool isContraction(Operation *op) {
+  auto group = dyn_cast<vt::GroupOp>(op);
+  return group && group.getKind() == vt::GroupKind::Contract;
 }
 
 SmallVector<vt::GroupOp> groupsOf(ArrayRef<Operation *> ops) {
@@ -88,6 +93,12 @@ SmallVector<Value> innerTensorsOf(ArrayRef<Operation *> ops) {
       if (!needed.contains(result) && !group.isFlag(result))
         inner.push_back(result);
   return inner;
+}
+
+bool canCarry(ArrayRef<Operation *> ops, const CommonLoop &loop) {
+  return llvm::all_of(groupsOf(ops), [&](vt::GroupOp group) {
+    return loop.in(group) < std::ssize(group.getSizes()) || group.sumsInChains();
+  });
 }
 
 RegionFormer::RegionFormer(Block &block) {
@@ -144,14 +155,14 @@ Ops RegionFormer::convexHull(ArrayRef<Operation *> ops) const {
 
 std::optional<CommonLoop> RegionFormer::follow(ArrayRef<Operation *> ops, vt::GroupOp seed,
                                                int64_t loop) const {
-  auto edges = findEdges(ops);
+  const Edges edges(ops);
   CommonLoop common(seed.getLoopSizes()[loop]);
   common.own[seed] = loop;
   for (Ops pending{seed}; !pending.empty();) {
     Operation *op = pending.pop_back_val();
     for (const Touch &touch : touchesOf(op)) {
       int64_t axis = touch.axisAlong(common.in(op));
-      auto *edge = edges.find(touch.tensor);
+      const auto *edge = edges.find(touch.tensor);
       if (axis < 0 || edge == edges.end())
         continue;
       for (const Touch &other : edge->second) {
@@ -165,13 +176,13 @@ std::optional<CommonLoop> RegionFormer::follow(ArrayRef<Operation *> ops, vt::Gr
       }
     }
   }
-  classify(ops, common);
+  classify(ops, edges, common);
   return common;
 }
 
-void RegionFormer::classify(ArrayRef<Operation *> ops, CommonLoop &loop) const {
+void RegionFormer::classify(ArrayRef<Operation *> ops, const Edges &edges, CommonLoop &loop) const {
   loop.isCuttable = loop.own.size() == ops.size();
-  for (const auto &[tensor, touches] : findEdges(ops)) {
+  for (const auto &[tensor, touches] : edges) {
     int64_t axis = touches.front().axisAlong(loop.in(touches.front().op));
     for (const Touch &touch : touches)
       loop.isCuttable &= axis >= 0 && touch.axisAlong(loop.in(touch.op)) == axis;
@@ -187,14 +198,17 @@ void RegionFormer::classify(ArrayRef<Operation *> ops, CommonLoop &loop) const {
 
 SmallVector<CommonLoop> RegionFormer::enclosingLoops(ArrayRef<Operation *> ops) const {
   SmallVector<CommonLoop> loops;
-  if (vt::RegionOp region = vt::regionOf(ops.front()))
-    for (auto [index, size] : llvm::enumerate(region.getSizes())) {
-      CommonLoop &loop = loops.emplace_back(size);
-      for (Operation *op : ops)
-        if (int64_t own = vt::alongOf(op)[index]; own != kNoLoop)
-          loop.own[op] = own;
-      classify(ops, loop);
-    }
+  vt::RegionOp region = vt::regionOf(ops.front());
+  if (!region)
+    return loops;
+  const Edges edges(ops);
+  for (auto [index, size] : llvm::enumerate(region.getSizes())) {
+    CommonLoop &loop = loops.emplace_back(size);
+    for (Operation *op : ops)
+      if (int64_t own = vt::alongOf(op)[index]; own != kNoLoop)
+        loop.own[op] = own;
+    classify(ops, edges, loop);
+  }
   return loops;
 }
 

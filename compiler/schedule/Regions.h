@@ -11,6 +11,9 @@ using Ops = llvm::SmallVector<mlir::Operation *>;
 
 /// Whether `op` is a reshape, or a group whose kernel can run a tile of its loops.
 bool canJoinRegion(mlir::Operation *op);
+/// Whether `op` is a group that multiplies matrices.
+bool isContraction(mlir::Operation *op);
+inline int64_t tensorBytesOf(mlir::Value tensor) { return vt::denseBytesOf(tensor.getType()); }
 /// The groups among `ops`.
 llvm::SmallVector<vt::GroupOp> groupsOf(llvm::ArrayRef<mlir::Operation *> ops);
 /// The results of `ops` that no other op needs, and that would thus exist a tile at a time.
@@ -30,6 +33,10 @@ struct CommonLoop {
 
   int64_t in(mlir::Operation *op) const { return own.lookup_or(op, vt::kNoLoop); }
 };
+
+/// Whether all of `ops` that sum along `loop` do so in chains, as a sum that is carried from one
+/// launch to the next must.
+bool canCarry(llvm::ArrayRef<mlir::Operation *> ops, const CommonLoop &loop);
 
 /// A band, with the tensors whose values must be moderate for it to hide only terms of no effect.
 struct Band {
@@ -79,13 +86,15 @@ public:
   static void unwrap(vt::RegionOp region);
 
 private:
+  struct Edges;
+
   /// The ops of its block that read what `op` overwrites.
   Ops readersBefore(mlir::Operation *op) const;
   /// The ops of its block that must run before `op`.
   Ops prerequisitesOf(mlir::Operation *op) const;
   /// The ops from the first of `ops` to the last that are among them or must follow one.
   llvm::SetVector<mlir::Operation *> followersOf(llvm::ArrayRef<mlir::Operation *> ops) const;
-  void classify(llvm::ArrayRef<mlir::Operation *> ops, CommonLoop &loop) const;
+  void classify(llvm::ArrayRef<mlir::Operation *> ops, const Edges &edges, CommonLoop &loop) const;
 
   llvm::DenseMap<Slot, mlir::Value> arguments;
 };

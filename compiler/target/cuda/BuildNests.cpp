@@ -3,6 +3,8 @@
 #include "compiler/target/cuda/Nests.h"
 #include "compiler/target/cuda/Passes.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace voltaic::cuda {
@@ -27,19 +29,24 @@ Value flagCopiedTo(Value tensor) {
 bool canOverwrite(Value carried, Value next) {
   next = vt::producedAs(next);
   auto writer = next.getDefiningOp<vt::GroupOp>();
-  auto isCarried = [&](Value tensor) { return storageRootOf(tensor) == carried; };
+  // A flag is cleared before the iteration, and a tile with a band may have to run again.
+  if (writer.isFlag(next) || vt::bandedRegionOf(writer))
+    return false;
+  auto isCarried = [&](Value tensor) { return vt::storageRootOf(tensor) == carried; };
   SmallVector<vt::Access> accesses = writer.getAccesses();
   vt::Indices written = std::ranges::find(accesses, next, &vt::Access::tensor)->indices;
   bool isSafe = !(writer.getLive() && isCarried(writer.getLive())) &&
                 llvm::all_of(accesses, [&](const vt::Access &access) {
                   return !isCarried(access.tensor) ||
                          (access.tensor == carried && access.role == vt::Access::Role::Input &&
-                          access.indices == written && !writer.isFlag(next));
+                          access.indices == written);
                 });
   bool isWritten = false;
   carried.getParentBlock()->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    isSafe &= !isWritten || llvm::none_of(op->getOperands(), isCarried);
-    isWritten |= op == writer;
+    isSafe &= !isWritten || op == writer || llvm::none_of(op->getOperands(), isCarried);
+    // In a serial region, even the ops before the writer run again after it.
+    auto region = dyn_cast<vt::RegionOp>(op);
+    isWritten |= op == writer || (region && !region.isParallel() && region->isAncestor(writer));
   });
   return isSafe;
 }
@@ -59,6 +66,19 @@ void moveViewsToSlices(Nest &nest) {
     for (auto [stride, size] : llvm::zip_equal(operand.strides, nest.sizes))
       operand.view.elements += stride * (size - 1);
   }
+}
+
+/// Whether the tiles after the first would add nothing to any result of a serial region.
+bool needsOnlyFirstTile(vt::RegionOp region) {
+  return llvm::all_of(region.getYielded(), [](Value result) {
+    auto group = result.getDefiningOp<vt::GroupOp>();
+    if (!group || !endsInFirstChain(group))
+      return false;
+    const vt::Shape tile = vt::tileSizesOf(group);
+    const size_t parallel = group.getSizes().size();
+    return ArrayRef(tile).take_front(parallel) == group.getSizes() &&
+           llvm::product_of(ArrayRef(tile).drop_front(parallel)) >= vt::kChainLength;
+  });
 }
 
 class NestBuilder {
@@ -126,6 +146,13 @@ private:
     }
   };
 
+  /// What a sum hands from one piece to the next.
+  struct Carry {
+    Buffer *totals;
+    /// The unfinished chains, if a piece may end inside one.
+    Buffer *chains;
+  };
+
   Buffer &addBuffer(GpuSpace space, RankedTensorType type) {
     return program.buffers.emplace_back(Buffer{space, vt::dtypeOf(type), type.getNumElements()});
   }
@@ -180,7 +207,7 @@ private:
   }
 
   View viewOf(Value tensor) {
-    tensor = storageRootOf(tensor);
+    tensor = vt::storageRootOf(tensor);
     if (auto known = views.find(tensor); known != views.end())
       return known->second;
     if (auto constant = tensor.getDefiningOp<vt::ConstantOp>())
@@ -242,7 +269,7 @@ private:
     };
     addLoop(length / unroll,
             scan.getCarriedCount() > 0 ? "each iteration needs the one before"
-                                       : "each iteration has flags, ids or loops of its own",
+                                       : "all iterations at once would take too much memory",
             tasks, [&](std::vector<Task> &into, std::optional<size_t> loop) {
               for (int64_t number : llvm::seq(unroll))
                 addIteration(number, into, loop);
@@ -266,9 +293,9 @@ private:
     for (const Piece &outer : pieces)
       extent = outer.loop == loop ? outer.size : extent;
     const int64_t tile = region.getTile()[loop];
-    const int64_t count = llvm::divideCeilSigned(extent, tile);
-    if (count == 1)
+    if (tile >= extent)
       return addPieces(region, loop + 1, tasks);
+    const int64_t count = needsOnlyFirstTile(region) ? 1 : llvm::divideCeilSigned(extent, tile);
 
     bool carries = llvm::any_of(region.getOps<vt::GroupOp>(), [&](vt::GroupOp group) {
       return vt::alongOf(group)[loop] >= std::ssize(group.getSizes());
@@ -283,7 +310,7 @@ private:
               });
     };
     const int64_t begin = carries ? 1 : 0;
-    const int64_t end = carries || extent % tile != 0 ? count - 1 : count;
+    const int64_t end = std::max(begin, carries || extent % tile != 0 ? count - 1 : count);
     addRun(0, begin);
     addRun(begin, end);
     addRun(end, count);
@@ -292,30 +319,56 @@ private:
   /// The nest of `group` for the current pieces.
   Nest nestOf(vt::GroupOp group) {
     Nest nest = describeGroup(group, [&](Value tensor) { return viewOf(tensor); });
+    // This divides the distance from the sum's first term to that of each piece.
+    int64_t grain = nest.part ? nest.part->grain : vt::kChainLength;
     bool isFirst = true;
     bool isLast = true;
-    for (const Piece &piece : pieces) {
-      int64_t loop = vt::alongOf(group)[piece.loop];
-      narrowToPiece(nest, group, loop, piece);
-      isFirst &= loop < nest.parallelLoops || piece.index == 0;
-      isLast &= loop < nest.parallelLoops || piece.index == piece.count - 1;
+    for (const Piece &piece : pieces)
+      if (int64_t loop = vt::alongOf(group)[piece.loop]; loop >= nest.parallelLoops) {
+        grain = std::gcd(grain,
+                         piece.tile * llvm::product_of(ArrayRef(nest.sizes).drop_front(loop + 1)));
+        isFirst &= piece.index == 0;
+        isLast &= piece.index == piece.count - 1;
+      }
+    const bool cutsChains = !nest.isOneChain() && grain % vt::kChainLength != 0;
+    for (const Piece &piece : pieces)
+      narrowToPiece(nest, group, vt::alongOf(group)[piece.loop], piece,
+                    /*countsTerms=*/nest.part || cutsChains);
+    if (nest.part) {
+      nest.part->grain = grain;
+      nest.findPartOperands();
     }
-    if (isFirst && !isLast)
-      carries[group] = program.addTemporary(vt::kAccumulatorType, nest.points().size(), depth);
-    if (!isLast)
-      nest.storeSums(carries.at(group));
-    if (!isFirst)
-      nest.start = denseOperand(carries.at(group), nest.points(), nest.sizes.size());
+    if (!isFirst || !isLast)
+      addCarry(nest, carries[group], isFirst, isLast, cutsChains);
     for (const Operand &result : nest.results)
       if (result.isFlag && !result.view.buffer->isShared)
         addReset(result.view, nest.location);
     return nest;
   }
 
+  void addCarry(Nest &nest, Carry &carry, bool isFirst, bool isLast, bool cutsChains) {
+    auto addSums = [&] {
+      return program.addTemporary(vt::kAccumulatorType, nest.points().size(), depth);
+    };
+    auto operandOf = [&](Buffer *sums) {
+      return denseOperand(sums, nest.points(), nest.sizes.size());
+    };
+    if (isFirst)
+      carry = {addSums(), cutsChains ? addSums() : nullptr};
+    std::optional<Operand> start = isFirst ? nest.start : operandOf(carry.totals);
+    if (!isLast)
+      nest.storeSums(carry.totals);
+    nest.start = std::move(start);
+    if (cutsChains)
+      nest.openChain = {operandOf(carry.chains), !isFirst, !isLast};
+  }
+
   /// The views of tensors from outside the region move with the piece. So a kernel needs to know
   /// where its piece begins only if it computes with the index.
-  void narrowToPiece(Nest &nest, vt::GroupOp group, int64_t loop, const Piece &piece) {
-    bool needsOrigin = group.getLive() && loop == nest.parallelLoops;
+  void narrowToPiece(Nest &nest, vt::GroupOp group, int64_t loop, const Piece &piece,
+                     bool countsTerms) {
+    bool needsOrigin = (countsTerms && loop >= nest.parallelLoops) ||
+                       (group.getLive() && loop == nest.parallelLoops);
     group.walk([&](vt::IndexOp index) { needsOrigin |= index.getLoopAttr().getInt() == loop; });
     SmallVector<vt::Access> accesses = group.getAccesses();
     for (auto [operand, access] :
@@ -323,7 +376,8 @@ private:
       needsOrigin |= operand.computesWith(loop);
       if (piece.tile % kVector != 0)
         operand.alignedLoops &= ~(uint64_t{1} << loop);
-      if (piece.region->isAncestor(storageRootOf(access.tensor).getParentBlock()->getParentOp()))
+      if (piece.region->isAncestor(
+              vt::storageRootOf(access.tensor).getParentBlock()->getParentOp()))
         continue;
       int64_t stride = operand.strides[loop];
       int64_t unused = (nest.sizes[loop] - piece.size) * std::abs(stride);
@@ -375,8 +429,7 @@ private:
   DenseMap<Attribute, Buffer *> constants;
   DenseMap<Value, View> views;
   DenseSet<Operation *> elidedCopies;
-  /// The running totals of the sums that serial regions carry.
-  DenseMap<Operation *, Buffer *> carries;
+  DenseMap<Operation *, Carry> carries;
   SmallVector<Piece> pieces;
   Resets *resets = nullptr;
   /// The number of enclosing loops, now and where each block was entered.

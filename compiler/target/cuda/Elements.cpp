@@ -33,8 +33,24 @@ std::string Elements::readFirstInside(ArrayRef<const Operand *> pieces, const Po
   return value;
 }
 
+std::string Elements::inPiece(const std::string &term) const {
+  const SmallVector<int64_t, 8> sizes = nest.sizesAbove(Cut::Piece);
+  std::string distance = term;
+  for (const Cut &cut : nest.cuts)
+    if (cut.loop >= nest.parallelLoops)
+      distance += fmt::format(" - {} * {}", Cut::originOf(cut.level, cut.number),
+                              llvm::product_of(ArrayRef(sizes).drop_front(cut.loop + 1)));
+  return distance;
+}
+
 std::string Elements::firstTerm(const Point &point) const {
-  return nest.part ? fmt::format("max(0, {})", read(nest.bounds.front(), point)) : "0";
+  if (!nest.part && !nest.openChain)
+    return "0";
+  std::string begin = nest.part ? fmt::format("max(0, {})", read(nest.bounds.front(), point)) : "0";
+  if (nest.cuts.empty())
+    return begin;
+  return fmt::format(fmt::runtime(nest.openChain ? "start_of_chain({})" : "max(0, {})"),
+                     inPiece(begin));
 }
 
 std::string Elements::endOfTerms(const Point &point) const {
@@ -43,8 +59,10 @@ std::string Elements::endOfTerms(const Point &point) const {
     return endOf(nest, nest.summed());
   int64_t units = nest.part ? terms : nest.sizes[nest.parallelLoops];
   std::string bound = read(nest.bounds.back(), point);
+  if (nest.part && !nest.cuts.empty())
+    bound = inPiece(fmt::format("max({}, 0)", bound));
   for (const Cut &cut : nest.cuts)
-    if (cut.loop == nest.parallelLoops)
+    if (!nest.part && cut.loop == nest.parallelLoops)
       bound = fmt::format("max({}, 0) - {}", bound, Cut::originOf(cut.level, cut.number));
   return fmt::format("max(0, min({}, {})) * {}", bound, units, terms / units);
 }

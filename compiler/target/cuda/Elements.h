@@ -45,6 +45,8 @@ public:
 
 private:
   std::string tensorOf(const Operand &operand) const;
+  /// Counts `term`, a number within the whole sum, from the first term of the current piece.
+  std::string inPiece(const std::string &term) const;
   Expressions run(mlir::Region &region, llvm::ArrayRef<std::string> arguments, const Point &point);
   Expressions runEpilogue(const Point &point, const std::string &reduced, Expressions inputs);
   /// Reads those of `operands` that have no value in `known` yet.

@@ -33,8 +33,9 @@ constexpr int64_t kMinLines = 4;
 Staging stagingOf(const Nest &nest, const Factor &factor) {
   Axis terms = nest.summed();
   bool endsOnVector =
-      nest.bounds.empty() || (terms.size() / nest.sizes[nest.parallelLoops] % kVector == 0 &&
-                              (!nest.part || nest.part->grain % kVector == 0));
+      !nest.openChain &&
+      (nest.bounds.empty() || (terms.size() / nest.sizes[nest.parallelLoops] % kVector == 0 &&
+                               (!nest.part || nest.part->grain % kVector == 0)));
   auto hasVectors = [&](const Axis &axis) {
     return llvm::all_of(factor.pieces, [&](const Operand *piece) {
       return accessPatternOf(*piece, axis) == AccessPattern::Aligned;
@@ -152,7 +153,7 @@ std::optional<Tile> search(const Gemm &gemm, const GpuTarget &gpu,
       for (int64_t across : {1, 2, 4, 8})
         for (int64_t depth : {8, 16, 32}) {
           consider({threadRows, threadColumns, down, across, depth, 1});
-          if (chains > 1)
+          if (chains > 1 && !gemm.hasOpenChain)
             consider({threadRows, threadColumns, down, across, depth, chains});
         }
   return best;
@@ -189,7 +190,8 @@ std::optional<Gemm> Gemm::of(const Nest &nest) {
   Axis batch = nest.axisOf(0, nest.parallelLoops, [&](int64_t loop) {
     return !isLineOf(left, right, loop) && !isLineOf(right, left, loop);
   });
-  return Gemm{batch, left, right, nest.isSplitK ? vt::kChainLength : nest.maxTerms()};
+  return Gemm{batch, left, right, nest.isSplitK ? vt::kChainLength : nest.maxTerms(),
+              nest.openChain.has_value()};
 }
 
 Tile chooseTile(const Gemm &gemm, const GpuTarget &gpu) {

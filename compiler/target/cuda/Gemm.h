@@ -33,6 +33,8 @@ struct Gemm {
   Factor right;
   /// The number of terms that one block sums.
   int64_t terms;
+  /// Whether the nest has an `openChain`, which rules out split-K.
+  bool hasOpenChain;
 
   int64_t rows() const { return left.lines.size(); }
   int64_t columns() const { return right.lines.size(); }

@@ -14,8 +14,11 @@ constexpr int64_t kSumsInSector = 32 / vt::kAccumulatorBytes;
 
 int64_t powerOfTwoAbove(int64_t count) { return static_cast<int64_t>(llvm::PowerOf2Ceil(count)); }
 
+/// The chains of a point that threads can add side by side.
 int64_t chainsOf(const Nest &nest) {
-  return nest.isOneChain() ? 1 : divideCeilSigned(nest.summed().size(), vt::kChainLength);
+  return nest.isOneChain() || nest.openChain
+             ? 1
+             : divideCeilSigned(nest.summed().size(), vt::kChainLength);
 }
 
 /// Whether a warp reads the largest term better along the sum than across the points.
@@ -44,21 +47,31 @@ int64_t pointsInLoneBlock(const Nest &nest, const GpuTarget &gpu) {
 /// How often a block runs `nest`.
 double tripsOf(const Nest &nest) {
   for (const Cut &cut : nest.cuts)
-    if (cut.level == Cut::Sweep)
+    if (cut.level == Cut::Strip)
       return double(divideCeilSigned(cut.whole, nest.sizes[cut.loop]));
   return 1;
 }
 
-/// The bytes that memory delivers for `operand`, which are more than it has if the tile of a block
-/// is narrower than a sector.
+/// The bytes that memory delivers for `operand`. They are more than it has if the tile of a block
+/// is narrower than a sector, or if all blocks read more of it than the level-1 cache keeps.
 double sectorBytesOf(const Nest &nest, const Operand &operand) {
+  constexpr double kFirstLevelBytes = 32 << 10;
   auto bytes = double(nest.touchedBytes(operand));
-  for (const Cut &cut : nest.cuts)
-    if (cut.level == Cut::Block && operand.strides[cut.loop] != 0 &&
-        operand.view.elements > cut.whole)
+  double bytesInBlock = bytes;
+  double readers = 1;
+  for (const Cut &cut : nest.cuts) {
+    if (cut.level != Cut::Block)
+      continue;
+    const auto tiles = double(divideCeilSigned(cut.whole, nest.sizes[cut.loop]));
+    if (operand.runsAlong(cut.loop))
+      bytesInBlock /= tiles;
+    else
+      readers *= tiles;
+    if (operand.strides[cut.loop] != 0 && operand.view.elements > cut.whole)
       bytes *= std::max(1.0, double(kSumsInSector) / double(nest.sizes[cut.loop] *
                                                             std::abs(operand.strides[cut.loop])));
-  return bytes;
+  }
+  return bytesInBlock > kFirstLevelBytes ? bytes * readers : bytes;
 }
 
 } // namespace
@@ -193,9 +206,9 @@ SmallVector<int64_t> phasesOf(const Task &task) {
   int64_t phase = 0;
   // Whether each buffer that has been touched since the last barrier was written.
   DenseMap<const Buffer *, bool> touched;
-  const Operation *sweep = task.nests.front().sweep;
+  const Operation *stripLoop = task.nests.front().stripLoop;
   for (const Nest &nest : task.nests) {
-    bool clashes = std::exchange(sweep, nest.sweep) != nest.sweep;
+    bool clashes = std::exchange(stripLoop, nest.stripLoop) != nest.stripLoop;
     nest.forEachOperand([&](const Operand &operand, bool writes) {
       auto earlier = touched.find(operand.view.buffer);
       clashes |= earlier != touched.end() && (writes || earlier->second);

@@ -139,7 +139,7 @@ std::string Point::offsetOf(const Operand &operand, ArrayRef<std::string> ids) c
   const Buffer &buffer = *operand.view.buffer;
   for (const Cut &cut : nest->cuts)
     if (operand.strides[cut.loop] != 0 && ((cut.level == Cut::Block && !buffer.isShared) ||
-                                           (cut.level == Cut::Sweep && !buffer.isInSweep)))
+                                           (cut.level == Cut::Strip && !buffer.isInStrip)))
       parts.push_back(times(Cut::originOf(cut.level, cut.number), operand.strides[cut.loop]));
   for (const ComputedAxis &axis : operand.computed)
     parts.push_back(times(print(axis.index, ids), axis.stride));

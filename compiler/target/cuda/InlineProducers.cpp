@@ -126,7 +126,7 @@ bool isIntactAt(Value source, Operation *reader) {
   place = argument.getOwner()->findAncestorOpInBlock(*reader);
   return llvm::all_of(schedule::returnedBy(*argument.getOwner()), [&](OpOperand &returned) {
     return schedule::slotOf(returned) != slot ||
-           place->isBeforeInBlock(returned.get().getDefiningOp());
+           place->isBeforeInBlock(schedule::aliasRootOf(returned.get()).getDefiningOp());
   });
 }
 

@@ -92,9 +92,10 @@ public:
                                  : "");
     out.lambda("terms_of", "int point", [&] { out.line("return {};", termsAt(point())); });
     std::string_view start = defineStart("int point", point());
-    out.line("reduce_in_chains<{}, {}, {}, {}, {}>({}, terms_of, start, add_term, finish);", shape,
-             nest.isOneChain() ? terms : vt::kChainLength, grid.splitKOf(nest), unrollOf(nest),
-             start, pointsOfBlock());
+    std::string open = defineOpenChain("int point", point());
+    out.line("reduce_in_chains<{}, {}, {}, {}, {}>({}, terms_of, start, add_term, finish{});",
+             shape, nest.isOneChain() ? terms : vt::kChainLength, grid.splitKOf(nest),
+             unrollOf(nest), start, pointsOfBlock(), open);
   }
 
   void printScatter() {
@@ -193,6 +194,16 @@ private:
     return nest.isOneChain() ? "kStartsChain" : "kStartsTotal";
   }
 
+  /// Returns the last argument of a sum that has an open chain, with its comma, and else nothing.
+  std::string defineOpenChain(std::string_view parameters, const Point &at) {
+    if (!nest.openChain)
+      return {};
+    out.lambda("place_of", parameters,
+               [&] { out.line("return &{};", elements.read(nest.openChain->sums, at)); });
+    return fmt::format(", open_chain<{}, {}>(place_of)", nest.openChain->isResumed,
+                       nest.openChain->staysOpen);
+  }
+
   std::string pointsOfBlock() const {
     if (grid.pointsEach == 0 || grid.blocks == 1)
       return fmt::format("{{0, {}}}", endOf(nest, nest.points()));
@@ -207,12 +218,15 @@ private:
   std::string defineGemm(const Gemm &gemm, const Tile &tile) {
     Coordinate batch{gemm.batch, "batch"};
     Coordinate term{nest.summed(), "first", "term", tile.depth};
-    if (nest.part && nest.part->grain % tile.depth != 0)
+    if (nest.openChain || (nest.part && nest.part->grain % tile.depth != 0))
       term = {nest.summed(), "(first + term)"};
     auto defineRead = [&](std::string_view name, const Factor &factor) {
       out.lambda(name, "int line, int first, int term", [&] {
         Point at(nest, {batch, {factor.lines, "line"}, term});
-        leaveOutsideTile(at, factor.takesVectors() ? " Pack<float, 4>()" : " 0.0f");
+        std::string_view zero = factor.takesVectors() ? " Pack<float, 4>()" : " 0.0f";
+        if (nest.openChain && nest.openChain->isResumed)
+          out.line("if (first + term < 0) return{};", zero);
+        leaveOutsideTile(at, zero);
         out.line("return {};", elements.readFirstInside(factor.pieces, at, factor.takesVectors()));
       });
     };
@@ -240,10 +254,12 @@ private:
              nest.isSplitK ? fmt::format(" + {} * kChain", own.indexOf(0)) : "",
              elements.endOfTerms(own));
     std::string_view start = defineStart("int row, int column", own);
+    std::string open = defineOpenChain("int row, int column", own);
     return fmt::format("contract<Shape, {}, {}, {}, {}, {}>(rows, {{first_column, {}}}, terms, "
-                       "start, read_left, read_right, finish);",
+                       "start, read_left, read_right, finish{});",
                        nameOf(gemm.left.staging), nameOf(gemm.right.staging),
-                       gemm.chains() > tile.splitK, width, start, endOf(nest, gemm.right.lines));
+                       gemm.chains() > tile.splitK, width, start, endOf(nest, gemm.right.lines),
+                       open);
   }
 
   const Nest &nest;

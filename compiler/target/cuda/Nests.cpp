@@ -2,6 +2,9 @@
 
 #include "compiler/schedule/Storage.h"
 #include "compiler/target/cuda/Grid.h"
+#include "compiler/target/cuda/Rewrite.h"
+
+#include <mlir/IR/Matchers.h>
 
 #include <numeric>
 
@@ -38,19 +41,19 @@ void cutIntoBlocks(Nest &nest, const Task &kernel, ArrayRef<int64_t> along) {
       nest.cut(Cut::Block, along[number], number, tile, std::gcd(tile, size));
 }
 
-/// Narrows `nest` to the columns of one trip of its serial region, or else to the visible ones.
-void cutIntoSweep(Nest &nest, vt::GroupOp group, Task &kernel, Program &program) {
+/// Narrows `nest` to the columns of one strip, or else to the visible ones.
+void cutIntoStrips(Nest &nest, vt::GroupOp group, Task &kernel, Program &program) {
   vt::RegionOp region = vt::regionOf(group);
-  int64_t loop = nest.sweep || kernel.band ? vt::alongOf(group).back() : vt::kNoLoop;
+  int64_t loop = nest.stripLoop || kernel.band ? vt::alongOf(group).back() : vt::kNoLoop;
   if (loop == vt::kNoLoop)
     return;
   kernel.columns = region.getSizes().back();
   int64_t tile = region.getTile().back();
-  if (nest.sweep)
-    kernel.columnsInTrip = tile;
-  nest.cut(Cut::Sweep, loop, 0, tile,
+  if (nest.stripLoop)
+    kernel.columnsInStrip = tile;
+  nest.cut(Cut::Strip, loop, 0, tile,
            std::gcd(kernel.band ? vt::kBandGrain : tile, kernel.columns));
-  if (!nest.sweep || loop < nest.parallelLoops)
+  if (!nest.stripLoop || loop < nest.parallelLoops)
     return;
   Buffer *carry = program.addTemporary(
       vt::kAccumulatorType, nest.points().size() * std::max<int64_t>(lanesOf(nest), 1), 0);
@@ -60,13 +63,6 @@ void cutIntoSweep(Nest &nest, vt::GroupOp group, Task &kernel, Program &program)
 
 } // namespace
 
-Value storageRootOf(Value tensor) {
-  if (auto reshape = tensor.getDefiningOp<vt::ReshapeOp>())
-    return storageRootOf(reshape.getInput());
-  Value outside = vt::yieldedAs(tensor);
-  return outside ? storageRootOf(outside) : tensor;
-}
-
 Buffer *addBufferFor(Value root, size_t depth, Program &program) {
   Buffer *buffer =
       program.addTemporary(vt::dtypeOf(root), vt::storedTypeOf(root).getNumElements(), depth);
@@ -74,8 +70,16 @@ Buffer *addBufferFor(Value root, size_t depth, Program &program) {
   vt::RegionOp kernel = producer ? vt::kernelRegionOf(producer) : nullptr;
   // Any block may raise a flag, except a guard, which concerns the block's own tile.
   buffer->isShared = kernel && (!vt::isFlag(root) || llvm::is_contained(kernel.getGuards(), root));
-  buffer->isInSweep = buffer->isShared && vt::regionOf(producer) != kernel;
+  buffer->isInStrip = buffer->isShared && vt::regionOf(producer) != kernel;
   return buffer;
+}
+
+bool endsInFirstChain(vt::GroupOp group) {
+  std::optional<vt::Part> part = vt::Part::of(group);
+  if (!part || !part->isOneChain)
+    return false;
+  Value begin = vt::producedAs(group.getInputs().take_back(part->operandCount())[vt::Part::kBegin]);
+  return begin.getDefiningOp<vt::GroupOp>() && matchPattern(scalarOf(begin), m_Zero());
 }
 
 Nest describeGroup(vt::GroupOp group, ViewOf viewOf) {
@@ -101,12 +105,8 @@ Nest describeGroup(vt::GroupOp group, ViewOf viewOf) {
       if (!nest.terms.front().runsAlong(loop))
         nest.entryLoop = loop;
   nest.part = vt::Part::of(group);
-  if (nest.part) {
-    ArrayRef<Operand> operands = ArrayRef(nest.inputs).take_back(nest.part->operandCount());
-    nest.bounds = operands.take_front(vt::Part::kStart);
-    if (nest.part->hasStart)
-      nest.start = operands.back();
-  }
+  if (nest.part)
+    nest.findPartOperands();
   return nest;
 }
 
@@ -131,15 +131,15 @@ Task describeKernel(vt::RegionOp region, function_ref<Nest(vt::GroupOp)> nestOf,
 
   for (auto [nest, group] : llvm::zip_equal(kernel.nests, groups)) {
     if (vt::regionOf(group) != region)
-      nest.sweep = vt::regionOf(group);
+      nest.stripLoop = vt::regionOf(group);
     cutIntoBlocks(nest, kernel, vt::alongOf(group));
-    cutIntoSweep(nest, group, kernel, program);
+    cutIntoStrips(nest, group, kernel, program);
   }
   return kernel;
 }
 
 View Sketch::viewOf(Value tensor) {
-  Value root = storageRootOf(tensor);
+  Value root = vt::storageRootOf(tensor);
   Buffer *&buffer = buffers[root];
   if (!buffer)
     buffer = addBufferFor(root, 0, program);

@@ -8,10 +8,11 @@ namespace voltaic::cuda {
 
 using ViewOf = llvm::function_ref<View(mlir::Value)>;
 
-/// The value that owns the memory of `tensor`, looking through reshapes and out of regions.
-mlir::Value storageRootOf(mlir::Value tensor);
-/// Adds the buffer of such a root, which is in shared memory if it stays inside a kernel.
+/// Adds the buffer of a `vt::storageRootOf`, which is in shared memory if it stays inside a kernel.
 Buffer *addBufferFor(mlir::Value root, size_t depth, Program &program);
+
+/// Whether the group is a part of a sum that takes none but the first 256 terms.
+bool endsInFirstChain(vt::GroupOp group);
 
 /// The nest has the whole loops of the group.
 Nest describeGroup(vt::GroupOp group, ViewOf viewOf);

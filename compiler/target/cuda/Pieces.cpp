@@ -2,10 +2,18 @@
 // its birth and its last use can run on a piece of the batch at a time, it stays in the cache
 // instead, at the price of more and smaller launches. A weight's gradient is carried from piece to
 // piece.
+//
+// In a chunk of the batch, such a gradient has up to three parts, of which the *head* ends the
+// chain that the chunk before left open. The others start from its result, so they cannot share its
+// region. It needs only the first terms, though, which a small region of its own computes once
+// more.
 #include "compiler/target/cuda/Cost.h"
 #include "compiler/target/cuda/Nests.h"
 #include "compiler/target/cuda/Passes.h"
 #include "compiler/target/cuda/Policy.h"
+#include "compiler/target/cuda/Rewrite.h"
+
+#include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
 
@@ -17,7 +25,13 @@ constexpr size_t kMaxGroupsInPiece = 32;
 constexpr int64_t kMaxDistanceInPiece = 64;
 constexpr int64_t kMaxPieceCount = 256;
 
-int64_t bytesOfTensor(Value tensor) { return vt::denseBytesOf(tensor.getType()); }
+using schedule::tensorBytesOf;
+
+/// A part of a sum cannot share a kernel, but it can be carried like a whole one.
+bool canRunInPieces(Operation *op) {
+  auto group = dyn_cast<vt::GroupOp>(op);
+  return schedule::canJoinRegion(op) || (group && vt::Part::of(group) && group.sumsInChains());
+}
 
 class PiecePlanner {
 public:
@@ -31,31 +45,30 @@ public:
     SmallVector<Value> large;
     for (vt::GroupOp group : block.getOps<vt::GroupOp>())
       for (Value result : group.getResults())
-        if (missRate(bytesOfTensor(result), gpu) > 0)
+        if (missRate(tensorBytesOf(result), gpu) > 0)
           large.push_back(result);
-    llvm::stable_sort(large, [](Value a, Value b) { return bytesOfTensor(a) > bytesOfTensor(b); });
+    llvm::stable_sort(large, [](Value a, Value b) { return tensorBytesOf(a) > tensorBytesOf(b); });
     DenseSet<Value> tried;
     for (Value tensor : large) {
       if (tensor.getParentBlock() != &block || tried.contains(tensor) || !gather(tensor))
         continue;
-      inner = schedule::innerTensorsOf(ops);
       tried.insert_range(inner);
-      if (std::optional<vt::Shape> tile = chooseTile())
-        former.wrap(ops, vt::RegionKind::Serial, loops, *tile);
+      if (std::optional<vt::Shape> tile = chooseTile(); tile && separateHeads())
+        former.wrap(former.convexHull(ops), vt::RegionKind::Serial, loops, *tile);
     }
   }
 
 private:
-  /// The leading loops of `seed` along which `candidates` can be cut. Only chains are carried.
-  SmallVector<schedule::CommonLoop> leadingLoops(ArrayRef<Operation *> candidates,
-                                                 vt::GroupOp seed) const {
+  /// The loops of `seed` from `begin` on, before `end`, for as long as `candidates` can be cut.
+  SmallVector<schedule::CommonLoop> cuttableLoops(ArrayRef<Operation *> candidates,
+                                                  vt::GroupOp seed, int64_t begin,
+                                                  int64_t end) const {
     SmallVector<schedule::CommonLoop> found;
-    for (int64_t loop = 0; loop < std::max<int64_t>(std::ssize(seed.getSizes()) - 1, 1); ++loop) {
+    for (int64_t loop : llvm::seq(begin, end)) {
+      if (seed.getLoopSizes()[loop] == 1)
+        continue;
       std::optional<schedule::CommonLoop> common = former.follow(candidates, seed, loop);
-      auto canCarry = [&](vt::GroupOp group) {
-        return common->in(group) < std::ssize(group.getSizes()) || group.sumsInChains();
-      };
-      if (!common || !common->isCuttable || !llvm::all_of(schedule::groupsOf(candidates), canCarry))
+      if (!common || !common->isCuttable || !schedule::canCarry(candidates, *common))
         break;
       found.push_back(std::move(*common));
     }
@@ -66,64 +79,114 @@ private:
   bool gather(Value first) {
     auto seed = first.getDefiningOp<vt::GroupOp>();
     ops.clear();
+    heads.clear();
     llvm::SetVector<Value> tensors;
     tensors.insert(first);
     auto isNear = [&](Operation *op) {
-      return op && op->getBlock() == &block && schedule::canJoinRegion(op) &&
+      return op && op->getBlock() == &block && canRunInPieces(op) &&
              std::abs(positions.lookup(op) - positions.lookup(seed)) <= kMaxDistanceInPiece;
     };
     for (size_t next = 0; next < tensors.size(); ++next) {
       schedule::Ops grown = ops;
+      llvm::append_range(grown, heads);
       grown.push_back(tensors[next].getDefiningOp());
       llvm::append_range(grown, tensors[next].getUsers());
       if (!llvm::all_of(grown, isNear))
         continue;
       grown = former.convexHull(grown);
-      if (grown.size() > kMaxGroupsInPiece || !llvm::all_of(grown, schedule::canJoinRegion))
+      if (grown.size() > kMaxGroupsInPiece || !llvm::all_of(grown, canRunInPieces))
         continue;
-      SmallVector<schedule::CommonLoop> common = leadingLoops(grown, seed);
+      auto isHead = [&](Operation *op) {
+        auto isMember = [&](Operation *user) { return llvm::is_contained(grown, user); };
+        return isa<vt::GroupOp>(op) && endsInFirstChain(cast<vt::GroupOp>(op)) &&
+               llvm::any_of(op->getUsers(), isMember);
+      };
+      schedule::Ops others = llvm::filter_to_vector(grown, std::not_fn(isHead));
+      SmallVector<schedule::CommonLoop> common =
+          cuttableLoops(others, seed, 0, std::max<int64_t>(std::ssize(seed.getSizes()) - 1, 1));
       if (common.empty())
         continue;
-      ops = std::move(grown);
+      ops = std::move(others);
+      heads = llvm::filter_to_vector(grown, isHead);
+      inner = schedule::innerTensorsOf(grown);
       loops = std::move(common);
       for (Operation *op : ops)
         for (Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
-          if (2 * bytesOfTensor(tensor) >= bytesOfTensor(first))
+          if (2 * tensorBytesOf(tensor) >= tensorBytesOf(first))
             tensors.insert(tensor);
     }
     return !ops.empty();
   }
 
-  /// Whether each piece of a carried sum begins a chain, so that only its total has to be carried.
-  bool cutsBetweenChains(ArrayRef<int64_t> tile) const {
-    for (vt::GroupOp group : schedule::groupsOf(ops)) {
-      SmallVector<int64_t> sizes = group.getLoopSizes();
-      for (auto [loop, size] : llvm::zip_equal(loops, tile))
-        if (int64_t own = loop.in(group);
-            size < loop.size && own >= std::ssize(group.getSizes()) &&
-            size * ShapedType::getNumElements(ArrayRef(sizes).drop_front(own + 1)) %
-                    vt::kChainLength !=
-                0)
-          return false;
+  /// Gives the heads a region with copies of the groups that they need. Returns whether it could.
+  bool separateHeads() {
+    if (heads.empty())
+      return true;
+    llvm::SetVector<Operation *> needed(llvm::from_range, heads);
+    for (size_t next = 0; next < needed.size(); ++next)
+      for (Value operand : needed[next]->getOperands())
+        if (llvm::is_contained(ops, operand.getDefiningOp()))
+          needed.insert(operand.getDefiningOp());
+    schedule::Ops members = needed.takeVector();
+    llvm::sort(members, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+
+    auto head = cast<vt::GroupOp>(heads.front());
+    SmallVector<schedule::CommonLoop> summed =
+        cuttableLoops(members, head, std::ssize(head.getSizes()), std::ssize(head.getLoopSizes()));
+    // The first tile is the least that holds a chain.
+    vt::Shape tile;
+    int64_t terms = llvm::product_of(head.getSummed());
+    bool savesWork = false;
+    for (const schedule::CommonLoop &loop : summed) {
+      terms /= loop.size;
+      bool isShortened = tile.empty() || tile.back() == 1;
+      tile.push_back(isShortened
+                         ? std::min(loop.size, llvm::divideCeilSigned(vt::kChainLength, terms))
+                         : loop.size);
+      savesWork |= tile.back() < loop.size;
     }
-    return schedule::RegionFormer::keepsOrder(ops, loops, tile);
+    if (!savesWork || !schedule::RegionFormer::keepsOrder(members, summed, tile))
+      return false;
+
+    IRMapping copies;
+    for (Operation *op : members)
+      if (!llvm::is_contained(heads, op))
+        OpBuilder(op).clone(*op, copies);
+    for (Operation *op : heads)
+      for (OpOperand &operand : op->getOpOperands())
+        operand.set(copies.lookupOrDefault(operand.get()));
+    for (Operation *&op : llvm::reverse(members)) {
+      Operation *original = std::exchange(op, copies.lookupOrDefault(op));
+      if (op != original && isa<vt::GroupOp>(op))
+        op = prune(cast<vt::GroupOp>(op));
+      else if (op->use_empty())
+        std::exchange(op, nullptr)->erase();
+      for (schedule::CommonLoop &loop : summed)
+        loop.own.insert_or_assign(op, loop.in(original));
+    }
+    llvm::erase(members, nullptr);
+    former.wrap(members, vt::RegionKind::Serial, summed, tile);
+    return true;
   }
 
-  int64_t countOf(ArrayRef<int64_t> tile) const {
-    int64_t count = 1;
-    for (auto [loop, size] : llvm::zip_equal(loops, tile))
-      count *= llvm::divideCeilSigned(loop.size, size);
-    return count;
+  bool leavesChainsOpen(ArrayRef<int64_t> tile) const {
+    return llvm::any_of(schedule::groupsOf(ops), [&](vt::GroupOp group) {
+      SmallVector<int64_t> sizes = group.getLoopSizes();
+      for (auto [loop, size] : llvm::zip_equal(loops, tile))
+        sizes[loop.in(group)] = size;
+      return vt::leavesChainsOpen(group, sizes);
+    });
   }
+
+  vt::Shape loopSizes() const {
+    return llvm::map_to_vector(loops, [](const schedule::CommonLoop &loop) { return loop.size; });
+  }
+  int64_t countOf(ArrayRef<int64_t> tile) const { return vt::countTiles(loopSizes(), tile); }
 
   /// A tensor that no product touches is going to stay in the shared memory of a fused kernel.
   bool staysInKernel(Value tensor) const {
-    auto isProduct = [](Operation *op) {
-      auto group = dyn_cast<vt::GroupOp>(op);
-      return group && group.getKind() == GroupKind::Contract;
-    };
-    return llvm::is_contained(inner, tensor) && !isProduct(tensor.getDefiningOp()) &&
-           llvm::none_of(tensor.getUsers(), isProduct);
+    return llvm::is_contained(inner, tensor) && !schedule::isContraction(tensor.getDefiningOp()) &&
+           llvm::none_of(tensor.getUsers(), schedule::isContraction);
   }
 
   struct Estimate {
@@ -133,6 +196,8 @@ private:
 
   Estimate estimate(ArrayRef<int64_t> tile) const {
     const int64_t count = countOf(tile);
+    // Totals are read and written, and so are open chains.
+    const int64_t carriedTouches = leavesChainsOpen(tile) ? 4 : 2;
     Sketch sketch;
     SmallVector<Task, 0> kernels;
     DenseMap<const Buffer *, int64_t> touched;
@@ -158,7 +223,7 @@ private:
         bool isCold = isCut && !llvm::is_contained(inner, sketch.tensorOf(buffer)) &&
                       fetched.insert(buffer).second;
         bool isCarried = writes && !isCut && count > 1;
-        dramBytes += double(isCarried ? 2 * bytes : bytes) *
+        dramBytes += double(isCarried ? carriedTouches * bytes : bytes) *
                      missRate(isCold ? count * workingSet : workingSet, gpu);
       });
       cycles += estimateCycles(kernel, gpu, dramBytes);
@@ -178,7 +243,7 @@ private:
                                    ? largestInner
                                    : largestOuter;
             !staysInKernel(tensor))
-          largest = std::max(largest, bytesOfTensor(tensor));
+          largest = std::max(largest, tensorBytesOf(tensor));
     if (largestInner <= gpu.cacheBytes || largestInner < 2 * largestOuter)
       return 0;
     // Each piece reads the weights again, so it may well be larger than other temporaries.
@@ -188,7 +253,7 @@ private:
   std::optional<vt::Shape> chooseTile() const {
     // The estimates are too rough to act on a smaller gain.
     constexpr double kMinGain = 0.05;
-    vt::Shape tile = llvm::map_to_vector(loops, [](const auto &loop) { return loop.size; });
+    vt::Shape tile = loopSizes();
     const int64_t needed = neededPieces();
     // A tile is judged by the pieces that it lacks, and then by its time.
     std::pair<int64_t, double> least{needed, (1 - kMinGain) * estimate(tile).cycles};
@@ -198,7 +263,9 @@ private:
         size = static_cast<int64_t>(llvm::bit_floor<uint64_t>(size - 1));
         if (countOf(tile) > kMaxPieceCount)
           return best;
-        if (!cutsBetweenChains(tile))
+        // Open chains double what is carried, which only a need for pieces can justify.
+        if (!schedule::RegionFormer::keepsOrder(ops, loops, tile) ||
+            (needed == 0 && (!heads.empty() || leavesChainsOpen(tile))))
           continue;
         auto [cycles, fitsCache] = estimate(tile);
         std::pair own{std::max<int64_t>(needed - countOf(tile), 0), cycles};
@@ -214,6 +281,8 @@ private:
   DenseMap<Operation *, int64_t> positions;
   /// The candidate for the next region.
   schedule::Ops ops;
+  /// The heads of the sums among `ops`, which are not among them.
+  schedule::Ops heads;
   SmallVector<schedule::CommonLoop> loops;
   SmallVector<Value> inner;
 };

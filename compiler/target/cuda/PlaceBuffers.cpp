@@ -97,9 +97,9 @@ private:
 
 /// The live ranges of a kernel's tiles. Time counts its barriers.
 LiveRanges tileRangesOf(const Task &kernel, ArrayRef<int64_t> phases) {
-  DenseMap<const Operation *, LiveRange> sweeps;
+  DenseMap<const Operation *, LiveRange> stripLoops;
   for (auto [nest, phase] : llvm::zip_equal(kernel.nests, phases))
-    sweeps[nest.sweep].cover(phase, phase);
+    stripLoops[nest.stripLoop].cover(phase, phase);
   LiveRanges ranges;
   for (auto [nest, phase] : llvm::zip_equal(kernel.nests, phases))
     nest.forEachOperand([&](const Operand &operand, bool) {
@@ -107,8 +107,8 @@ LiveRanges tileRangesOf(const Task &kernel, ArrayRef<int64_t> phases) {
       if (!buffer->isShared)
         return;
       ranges[buffer].cover(phase, phase);
-      if (nest.sweep && !buffer->isInSweep)
-        ranges[buffer].cover(sweeps[nest.sweep].first, sweeps[nest.sweep].last);
+      if (nest.stripLoop && !buffer->isInStrip)
+        ranges[buffer].cover(stripLoops[nest.stripLoop].first, stripLoops[nest.stripLoop].last);
       if (operand.isFlag)
         ranges[buffer].cover(0, phases.back());
     });
@@ -121,8 +121,8 @@ bool canReplace(const Task &kernel, ArrayRef<int64_t> phases, size_t index, cons
   const Buffer &old = *input.view.buffer;
   const Buffer &fresh = *result.view.buffer;
   if (!old.isShared || !fresh.isShared || result.isFlag || old.type != fresh.type ||
-      old.elements != fresh.elements || old.isInSweep != fresh.isInSweep ||
-      (kernel.nests[index].sweep && !old.isInSweep) || input.strides != result.strides ||
+      old.elements != fresh.elements || old.isInStrip != fresh.isInStrip ||
+      (kernel.nests[index].stripLoop && !old.isInStrip) || input.strides != result.strides ||
       input.start != 0 || !input.computed.empty())
     return false;
   bool isLastUse = true;

@@ -10,6 +10,8 @@ using namespace mlir;
 namespace voltaic::cuda {
 
 LogicalResult plan(ModuleOp module, const GpuTarget &gpu) {
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    vectorizeScans(function, gpu);
   PassManager passes(module.getContext());
   passes.addNestedPass<func::FuncOp>(schedule::createSinkMasksPass());
   schedule::addGroupingPasses(passes);

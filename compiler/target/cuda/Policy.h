@@ -6,6 +6,9 @@
 
 namespace voltaic::cuda {
 
+/// Prepares the graph so that one launch can serve many iterations of any scan without a carry.
+void vectorizeScans(mlir::func::FuncOp function, const GpuTarget &gpu);
+
 /// Lets other groups write what the body of a function or a scan only copies to its results.
 void removeCopies(mlir::Block &block);
 

@@ -68,33 +68,33 @@ private:
   }
 
   void printBody(const std::string &visible) {
-    const std::string origin = Cut::originOf(Cut::Sweep, 0);
-    const std::string extent = Cut::extentOf(Cut::Sweep, 0);
+    const std::string origin = Cut::originOf(Cut::Strip, 0);
+    const std::string extent = Cut::extentOf(Cut::Strip, 0);
     if (kernel.columns != 0)
       out.line("const Range visible{};", visible);
-    if (kernel.columns != 0 && kernel.columnsInTrip == 0)
+    if (kernel.columns != 0 && kernel.columnsInStrip == 0)
       out.line("const int {} = visible.begin, {} = visible.end - visible.begin;", origin, extent);
     for (size_t next = 0; next < kernel.nests.size();) {
-      if (next > 0 && !kernel.nests[next - 1].sweep)
+      if (next > 0 && !kernel.nests[next - 1].stripLoop)
         separate(next);
-      const Operation *sweep = kernel.nests[next].sweep;
-      if (!sweep) {
+      const Operation *stripLoop = kernel.nests[next].stripLoop;
+      if (!stripLoop) {
         printNest(next++);
         continue;
       }
       out.line("#pragma unroll 1");
       out.block(fmt::format("for (int {0} = visible.begin; {0} < visible.end; {0} += {1})", origin,
-                            kernel.columnsInTrip),
+                            kernel.columnsInStrip),
                 [&] {
                   out.line("const int {} = min({}, visible.end - {});", extent,
-                           kernel.columnsInTrip, origin);
+                           kernel.columnsInStrip, origin);
                   out.line("const bool is_first = {0} == visible.begin, is_last = {0} + {1} == "
                            "visible.end;",
                            origin, extent);
                   do {
                     printNest(next++);
                     separate(next);
-                  } while (next < kernel.nests.size() && kernel.nests[next].sweep == sweep);
+                  } while (next < kernel.nests.size() && kernel.nests[next].stripLoop == stripLoop);
                 });
     }
   }

@@ -1,4 +1,4 @@
-// Prints what surrounds the nests of a fused kernel: the block's tile, barriers, sweeps and a band.
+// Prints what surrounds the nests of a fused kernel: the block's tile, barriers, strips and a band.
 #pragma once
 
 #include "compiler/target/cuda/Program.h"
@@ -7,7 +7,7 @@
 namespace voltaic::cuda {
 
 /// Defines the variables that each `Cut` names, and calls `printNest` with each nest's number. A
-/// sweep also defines `is_first` and `is_last`. View `i` of `views` is the `Tensor` called `ti`.
+/// strip also defines `is_first` and `is_last`. View `i` of `views` is the `Tensor` called `ti`.
 void printTile(const Task &kernel, llvm::ArrayRef<View> views,
                llvm::function_ref<void(size_t)> printNest, Writer &out);
 

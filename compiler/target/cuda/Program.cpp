@@ -1,18 +1,19 @@
 #include "compiler/target/cuda/Program.h"
 
 #include "compiler/ir/Tables.h"
+#include "compiler/ir/Tiles.h"
 
 #include <fmt/format.h>
 
 namespace voltaic::cuda {
 
 std::string Cut::originOf(Level level, size_t number) {
-  return level == Sweep ? "sweep_origin"
+  return level == Strip ? "strip_origin"
                         : fmt::format("{}{}", level == Piece ? "piece" : "origin", number);
 }
 
 std::string Cut::extentOf(Level level, size_t number) {
-  return level == Sweep ? "sweep_extent" : fmt::format("extent{}", number);
+  return level == Strip ? "strip_extent" : fmt::format("extent{}", number);
 }
 
 int64_t Axis::grainFrom(size_t first) const {
@@ -51,6 +52,8 @@ Axis Nest::axisOf(int64_t begin, int64_t end, llvm::function_ref<bool(int64_t)> 
 }
 
 int64_t Nest::maxTerms() const {
+  if (openChain)
+    return summed().size() + vt::kChainLength;
   return std::min(summed().size(), part && part->isOneChain ? vt::kChainLength : INT64_MAX);
 }
 
@@ -63,10 +66,21 @@ void Nest::forEachOperand(llvm::function_ref<void(const Operand &, bool)> visit)
     visit(operand, false);
   if (start)
     visit(*start, false);
+  if (openChain && openChain->isResumed)
+    visit(openChain->sums, false);
+  if (openChain && openChain->staysOpen)
+    visit(openChain->sums, true);
   if (carry)
     visit(*carry, true);
   for (const Operand &operand : results)
     visit(operand, true);
+}
+
+void Nest::findPartOperands() {
+  llvm::ArrayRef<Operand> operands = llvm::ArrayRef(inputs).take_back(part->operandCount());
+  bounds = operands.take_front(vt::Part::kStart);
+  if (part->hasStart)
+    start = operands.back();
 }
 
 void Nest::prependLoop(int64_t size) {
@@ -121,12 +135,7 @@ void Nest::storeSums(Buffer *sums) {
   results = {denseOperand(sums, points(), sizes.size())};
 }
 
-int64_t Task::blocks() const {
-  int64_t count = 1;
-  for (auto [size, piece] : llvm::zip_equal(sizes, tile))
-    count *= llvm::divideCeilSigned(size, piece);
-  return count;
-}
+int64_t Task::blocks() const { return vt::countTiles(sizes, tile); }
 
 std::string Task::blockIndex(int64_t count) const {
   return isReversed ? fmt::format("({} - int(blockIdx.x))", count - 1) : "int(blockIdx.x)";

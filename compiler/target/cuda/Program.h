@@ -21,9 +21,9 @@ struct Buffer {
   uint32_t port = 0;
   /// The offset in bytes within its space or, with `isShared`, among its kernel's tiles.
   int64_t offset = 0;
-  /// Whether this is a block's tile in shared memory, and whether only that of one trip of a sweep.
+  /// Whether this is a block's tile in shared memory, and whether only that of one strip.
   bool isShared = false;
-  bool isInSweep = false;
+  bool isInStrip = false;
   /// The number of loops that enclose its whole live range.
   size_t depth = 0;
 
@@ -79,9 +79,9 @@ struct Axis {
 /// Says that a loop of a nest runs over only a part of its group's loop, which begins at a
 /// variable.
 struct Cut {
-  /// The part is that of one launch, of one block, or of one trip of a sweep within a block. A
-  /// sweep is a serial region inside a kernel.
-  enum Level { Piece, Block, Sweep };
+  /// The part is that of one launch, of one block, or of one strip within a block. Strips are
+  /// the tiles of a serial region inside a kernel.
+  enum Level { Piece, Block, Strip };
 
   Level level;
   int64_t loop;
@@ -94,6 +94,14 @@ struct Cut {
   /// The variables that hold where the part begins, and how long it is if that varies.
   static std::string originOf(Level level, size_t number);
   static std::string extentOf(Level level, size_t number);
+};
+
+/// Where a sum keeps the chain that one piece of its terms leaves unfinished for the next.
+struct OpenChain {
+  Operand sums;
+  /// Whether a piece comes before this one, and whether one comes after it.
+  bool isResumed;
+  bool staysOpen;
 };
 
 /// The loop nest of one group, or of one half of a group that split-K has divided.
@@ -110,12 +118,13 @@ struct Nest {
   std::vector<Operand> bounds = {};
   std::optional<vt::Part> part = {};
   std::optional<Operand> start = {};
+  std::optional<OpenChain> openChain = {};
   llvm::SmallVector<Cut, 2> cuts = {};
   /// The origin of each cut into pieces, by its number.
   std::vector<Operand> origins = {};
   /// The serial region of its kernel that the nest is in, and the totals that it carries through
   /// it.
-  const mlir::Operation *sweep = nullptr;
+  const mlir::Operation *stripLoop = nullptr;
   std::optional<Operand> carry = {};
   /// Without a prologue, the one term is used as it is. Without an epilogue, the one result is the
   /// reduced value, or zero in a map.
@@ -133,10 +142,12 @@ struct Nest {
   Axis points() const { return axisOf(0, parallelLoops); }
   Axis summed() const { return axisOf(parallelLoops, std::ssize(sizes)); }
   bool isOneChain() const { return addsChains || (part && part->isOneChain); }
-  /// The most terms that a point can have.
+  /// The most terms that a point can have, counting from the start of a chain that is resumed.
   int64_t maxTerms() const;
   bool boundsRunAlong(int64_t loop) const;
   void forEachOperand(llvm::function_ref<void(const Operand &, bool writes)> visit) const;
+  /// Takes the bounds and the start of a part from the last inputs.
+  void findPartOperands();
   /// Adds an outermost parallel loop, in which every operand has stride 0.
   void prependLoop(int64_t size);
   void cut(Cut::Level level, int64_t loop, size_t number, int64_t size, int64_t grain);
@@ -155,8 +166,9 @@ struct Task {
   vt::Shape sizes = {}, tile = {};
   /// The shared memory that the tiles of its inner tensors take.
   int64_t tileBytes = 0;
-  /// The size of the loop that a band narrows or that sweeps cut, and a sweep's tile; or else 0.
-  int64_t columns = 0, columnsInTrip = 0;
+  /// The size of the loop that a band narrows or that is cut into strips, and a strip's size; or
+  /// else 0.
+  int64_t columns = 0, columnsInStrip = 0;
   vt::BandAttr band = {};
   std::vector<Operand> guards = {};
   /// Whether the first block takes the last part of the work.

@@ -46,7 +46,8 @@ public:
         continue;
       Node node{static_cast<int>(nodes.size())};
       for (Value tensor : vt::tensorsReadBy(&op))
-        if (Operation *producer = storageProducerOf(tensor); nodes.contains(producer))
+        if (Operation *producer = vt::withoutReshapes(tensor).getDefiningOp();
+            nodes.contains(producer))
           node.producers.insert(producer);
       for (Operation *producer : node.producers) {
         node.level = std::max(node.level, nodes[producer].level + 1);
@@ -74,12 +75,6 @@ private:
     int readers = 0;
     llvm::SmallSetVector<Operation *, 4> producers = {};
   };
-
-  static Operation *storageProducerOf(Value tensor) {
-    while (auto reshape = tensor.getDefiningOp<vt::ReshapeOp>())
-      tensor = reshape.getInput();
-    return tensor.getDefiningOp();
-  }
 
   /// A shared producer that could run much earlier, such as a learning rate, stays apart.
   bool canAbsorb(const Node &node, Operation *producer) const {
@@ -176,7 +171,7 @@ private:
     bool multiplies = false;
     for (vt::GroupOp group : schedule::groupsOf(ops)) {
       work = std::max(work, ShapedType::getNumElements(vt::tileSizesOf(group)) / rows);
-      multiplies |= group.getKind() == GroupKind::Contract;
+      multiplies |= schedule::isContraction(group);
     }
     int64_t spare = std::min(kMaxWork / work, rows / (4 * gpu.multiprocessors));
     auto busy = static_cast<int64_t>(

@@ -51,7 +51,7 @@ double splitCycles(const Task &kernel, double dramBytes, const GpuTarget &gpu) {
   const Nest &nest = kernel.nests.front();
   std::optional<Gemm> gemm = kernel.isFused() ? std::nullopt : Gemm::of(nest);
   int64_t bytes = gemm ? gemm->chains() * nest.points().size() * vt::kAccumulatorBytes : 0;
-  if (!gemm || gemm->chains() == 1 || bytes > kMaxPartialBytes)
+  if (!gemm || gemm->chains() == 1 || gemm->hasOpenChain || bytes > kMaxPartialBytes)
     return std::numeric_limits<double>::infinity();
   gemm->batch.sizes.push_back(gemm->chains());
   gemm->terms = vt::kChainLength;

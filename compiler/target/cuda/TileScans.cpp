@@ -4,8 +4,8 @@
 // Scores are a plane of rows and columns, which a product makes and sums consume. The sums along
 // the rows get one kernel, whose blocks own some rows. Those down the columns, such as the
 // gradients of the keys and values, get another, which computes the plane again. If a block's rows
-// do not fit in shared memory, it sweeps over them a chain at a time, once for each sum that needs
-// an earlier one.
+// do not fit in shared memory, it goes over them in strips of one chain, once for each sum that
+// needs an earlier one.
 #include "compiler/target/cuda/Nests.h"
 #include "compiler/target/cuda/Passes.h"
 #include "compiler/target/cuda/Policy.h"
@@ -235,11 +235,11 @@ private:
     Loops loops = loopsOf(ops, root, axis);
     if (!loops.rows)
       return;
-    SmallVector<Ops> sweeps;
+    SmallVector<Ops> stripLoops;
     if (!fitsWholeRows(ops, loops, axis)) {
       Ops all;
       for (const Ops &stage : stagesOf(roots, ops))
-        llvm::append_range(all, sweeps.emplace_back(isolate(stage)));
+        llvm::append_range(all, stripLoops.emplace_back(isolate(stage)));
       eraseUnused();
       ops = former.convexHull(all);
       loops = loopsOf(ops, root, axis);
@@ -262,15 +262,15 @@ private:
     if (band)
       schedule::addBand(kernel, *band, static_cast<int64_t>(*loops.rows),
                         std::ssize(loops.all) - 1);
-    for (const Ops &sweep : sweeps) {
-      SmallVector<CommonLoop> inner = former.enclosingLoops(sweep);
+    for (const Ops &stripLoop : stripLoops) {
+      SmallVector<CommonLoop> inner = former.enclosingLoops(stripLoop);
       vt::Shape tile = loops.tile;
       if (!band) {
         inner.push_back(columns);
         tile.emplace_back();
       }
       tile.back() = vt::kChainLength;
-      former.wrap(sweep, vt::RegionKind::Serial, inner, tile);
+      former.wrap(stripLoop, vt::RegionKind::Serial, inner, tile);
     }
     plane.loops.remove_if([&](const auto &entry) { return kernel->isAncestor(entry.first); });
     chooseRows(kernel, *loops.rows);
@@ -354,7 +354,7 @@ void mergeGuards(Block &block) {
   });
   for (OpOperand *use : uses) {
     auto guard = use->get().getDefiningOp<vt::GroupOp>();
-    Value tensor = storageRootOf(guard.getInputs().front());
+    Value tensor = vt::storageRootOf(guard.getInputs().front());
     auto producer = tensor.getDefiningOp<vt::GroupOp>();
     if (!schedule::canJoinRegion(producer) || producer->getBlock() != guard->getBlock() ||
         producer.getSizes().empty())

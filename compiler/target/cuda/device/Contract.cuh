@@ -124,6 +124,22 @@ struct Share {
   }
 };
 
+// Visits those of a thread's sums that lie inside the result, with the row and the column of each.
+// The thread's first sum is where `rows` and `columns` begin.
+template <typename Rows, int kRows, int kColumns, int kLanes, typename Visit>
+__device__ __forceinline__ void for_each_sum(Share<kColumns, kLanes> (&sums)[kRows], Range rows,
+                                             Range columns, Visit visit) {
+#pragma unroll
+  for (int i = 0; i < kRows; ++i)
+#pragma unroll
+    for (int j = 0; j < kColumns; ++j) {
+      const int row = rows.begin + Rows::distance_to(i);
+      const int column = columns.begin + Share<kColumns, kLanes>::distance_to(j);
+      if (row < rows.end && column < columns.end)
+        visit(sums[i][j], row, column);
+    }
+}
+
 // Hands the tile's sums, which each team has left in shared memory, to `finish`. Going this way,
 // its reads and writes are coalesced and its code exists once.
 template <typename Tile, int kWidth, bool kHasStart, typename Earlier, typename Finish>
@@ -155,11 +171,15 @@ __device__ __forceinline__ void finish_tile(Range rows, Range columns, Earlier s
 
 // Computes the tile whose corner is where `rows` and `columns` begin. `terms` begins a chain, and
 // with `kManyChains` one team goes through several. A factor is read as `read(line, first, term)`,
-// for term number `first + term`, where `first` steps by the tile's depth.
+// for term number `first + term`, where `first` steps by the tile's depth. If a chain is resumed,
+// that has to give zero below term 0.
 template <typename Tile, Staging kLeft, Staging kRight, bool kManyChains, int kWidth, Start kStart,
-          typename Earlier, typename ReadLeft, typename ReadRight, typename Finish>
+          typename Earlier, typename ReadLeft, typename ReadRight, typename Finish,
+          typename Open = NoOpenChain>
 __device__ __forceinline__ void contract(Range rows, Range columns, Range terms, Earlier start,
-                                         ReadLeft read_left, ReadRight read_right, Finish finish) {
+                                         ReadLeft read_left, ReadRight read_right, Finish finish,
+                                         Open open = {}) {
+  static_assert(kManyChains || !(Open::kIsResumed || Open::kStaysOpen));
   using Left = Panel<Tile, Tile::kRows, kLeft>;
   using Right = Panel<Tile, Tile::kColumns, kRight>;
   using Rows = Share<Tile::kThreadRows, Tile::kLanesDown>;
@@ -196,31 +216,27 @@ __device__ __forceinline__ void contract(Range rows, Range columns, Range terms,
     fetch(done + Tile::kDepth);
     __syncthreads();
   };
-  fetch(0);
-  advance_to(0);
+  int done = Open::kIsResumed ? max(-begin, 0) & -Tile::kDepth : 0;
+  fetch(done);
+  advance_to(done);
 
-  const auto take_start = [&](Columns *sums) {
-#pragma unroll
-    for (int i = 0; i < Tile::kThreadRows; ++i)
-#pragma unroll
-      for (int j = 0; j < Tile::kThreadColumns; ++j) {
-        const int own_row = rows.begin + row + Rows::distance_to(i);
-        const int own_column = columns.begin + column + Columns::distance_to(j);
-        if (own_row < rows.end && own_column < columns.end)
-          sums[i][j] = start(own_row, own_column);
-      }
-  };
+  const Range own_rows{rows.begin + row, rows.end};
+  const Range own_columns{columns.begin + column, columns.end};
+  const auto take_start = [&](float &sum, int r, int c) { sum = start(r, c); };
   Columns totals[Tile::kThreadRows] = {};
   if constexpr (kStart == kStartsTotal && kManyChains)
-    take_start(totals);
-  int done = 0;
+    for_each_sum<Rows>(totals, own_rows, own_columns, take_start);
+  Columns sums[Tile::kThreadRows] = {};
+  if constexpr (kStart == kStartsChain)
+    for_each_sum<Rows>(sums, own_rows, own_columns, take_start);
+  if constexpr (Open::kIsResumed)
+    for_each_sum<Rows>(sums, own_rows, own_columns,
+                       [&](float &sum, int r, int c) { sum = *open.place_of(r, c); });
 #pragma unroll 1
   do {
-    Columns sums[Tile::kThreadRows] = {};
-    if constexpr (kStart == kStartsChain)
-      take_start(sums);
+    const int chain_end = (Open::kIsResumed ? done & -kChain : done) + kChain;
 #pragma unroll 1
-    for (const int stop = min(done + kChain, count); done < stop; done += Tile::kDepth) {
+    for (const int stop = min(chain_end, count); done < stop; done += Tile::kDepth) {
 #pragma unroll
       for (int term = 0; term < Tile::kDepth; ++term) {
         Rows lefts;
@@ -235,12 +251,20 @@ __device__ __forceinline__ void contract(Range rows, Range columns, Range terms,
       }
       advance_to(done + Tile::kDepth);
     }
+    // The first chain that is not full stays open, even if it is empty.
+    if (Open::kStaysOpen && count < chain_end)
+      break;
 #pragma unroll
     for (int i = 0; i < Tile::kThreadRows; ++i)
 #pragma unroll
-      for (int j = 0; j < Tile::kThreadColumns; ++j)
+      for (int j = 0; j < Tile::kThreadColumns; ++j) {
         totals[i][j] = kManyChains ? __fadd_rn(totals[i][j], sums[i][j]) : sums[i][j];
+        sums[i][j] = 0.0f;
+      }
   } while (kManyChains && done < count);
+  if constexpr (Open::kStaysOpen)
+    for_each_sum<Rows>(sums, own_rows, own_columns,
+                       [&](float &sum, int r, int c) { *open.place_of(r, c) = sum; });
 
 #pragma unroll
   for (int i = 0; i < Tile::kThreadRows; ++i)

@@ -20,6 +20,26 @@ struct Max {
 // Which +0 of a sum in chains gives way to `start`, where it goes on from an earlier part.
 enum Start { kFromZero, kStartsChain, kStartsTotal };
 
+// A sum that comes in pieces may have a chain that one piece leaves unfinished and the next
+// resumes. `place_of` points to where the chain of a result waits. A piece numbers its own terms
+// from 0, so the chain that it resumes begins at a negative number.
+template <bool kIsResumed_, bool kStaysOpen_, typename Place>
+struct OpenChain {
+  static constexpr bool kIsResumed = kIsResumed_, kStaysOpen = kStaysOpen_;
+  Place place_of;
+};
+using NoOpenChain = OpenChain<false, false, int>;
+
+template <bool kIsResumed, bool kStaysOpen, typename Place>
+__device__ __forceinline__ OpenChain<kIsResumed, kStaysOpen, Place> open_chain(Place place_of) {
+  return {place_of};
+}
+
+// Where the first chain of a piece begins, if the whole sum begins at `begin`.
+__device__ __forceinline__ int start_of_chain(int begin) {
+  return begin < 0 ? -rem(-begin, kChain) : begin;
+}
+
 // Visits every `kWidth`th of a block's points, of which there are at most `kMostPoints`.
 template <int kThreads, int kMostPoints, int kWidth, typename Visit>
 __device__ __forceinline__ void for_each(Range points, Visit visit) {
@@ -32,9 +52,10 @@ __device__ __forceinline__ void for_each(Range points, Visit visit) {
 // their results then in order.
 template <typename Op, int kThreads, int kMostPoints, int kTerms, int kLength, int kTeams,
           int kUnroll, Start kStart, typename Terms, typename Earlier, typename Add,
-          typename Finish>
+          typename Finish, typename Open = NoOpenChain>
 __device__ __forceinline__ void reduce_in_chains(Range points, Terms terms_of, Earlier start,
-                                                 Add add_term, Finish finish) {
+                                                 Add add_term, Finish finish, Open open = {}) {
+  static_assert(kTeams == 1 || !(Open::kIsResumed || Open::kStaysOpen));
   constexpr int kPoints = kThreads / kTeams;
   const int team = quot(threadIdx.x, kPoints);
 #pragma unroll 1
@@ -48,9 +69,18 @@ __device__ __forceinline__ void reduce_in_chains(Range points, Terms terms_of, E
       const int begin = terms.begin + first + team * kLength;
       const int end = min(begin + kLength, terms.end);
       float chain = kStart == kStartsChain && is_real ? start(point) : Op::neutral();
+      if constexpr (Open::kIsResumed)
+        if (is_real && first == 0)
+          chain = *open.place_of(point);
 #pragma unroll kUnroll
-      for (int term = begin; term < end; ++term)
+      for (int term = Open::kIsResumed ? max(begin, 0) : begin; term < end; ++term)
         chain = add_term(point, term, chain);
+      // The first chain that is not full stays open, even if it is empty.
+      if constexpr (Open::kStaysOpen)
+        if (is_real && first == (max(terms.end - terms.begin, 0) & -kChain)) {
+          *open.place_of(point) = chain;
+          break;
+        }
 
       if constexpr (kTeams == 1) {
         total = Op::join(total, chain);

@@ -189,6 +189,52 @@ TEST_F(GpuPlans, IterationsMayHaveTheirOwnIdsFlagsAndLiveRows) {
       }
       return %all#0, %all#1, %all#2 : tensor<8x5x8xf32>, tensor<8x8x8xf32>, tensor<8xi1>
     })";
+  const schema::GpuCodeT code = codeOf(source);
+  for (const auto &command : commandsOf(code))
+    EXPECT_EQ(command->iterations, 0);
+  EXPECT_TRUE(check(source));
+}
+
+TEST_F(GpuPlans, IterationsWithARecurrenceShareItsLoop) {
+  std::string source = R"(
+    !xss = tensor<7x5x24x8xf32>
+    !xs = tensor<5x24x8xf32>
+    !hs = tensor<7x24x8xf32>
+    !h = tensor<24x8xf32>
+    !w = tensor<8x8xf32>
+    func.func @infer(%xss: !xss {vt.port = #vt.port<input>}, %outer: !w {vt.port = #vt.port<input>})
+        -> (!hs {vt.port = #vt.port<prediction>}, !xss {vt.port = #vt.port<prediction>}) {
+      %all:2 = vt.scan 7 from() over(%xss) with(%outer) : (!xss, !w) -> (!hs, !xss) {
+      ^bb0(%xs: !xs, %w: !w):
+        %zeros = vt.constant dense<0.0> : !h
+        %run:2 = vt.scan 5 reverse from(%zeros) over(%xs) with(%w) : (!h, !xs, !w) -> (!h, !xs) {
+        ^bb0(%h: !h, %x: !h, %weight: !w):
+          %recalled = vt.contract %h [0, 2], %weight [2, 1] : !h, !w to !h
+          %next = vt.add %recalled, %x : !h
+          vt.next %next, %next : !h, !h
+        }
+        %ys = vt.scan 5 from() over(%run#1) with(%run#0) : (!xs, !h) -> !xs {
+        ^bb0(%state: !h, %last: !h):
+          %y = vt.mul %state, %last : !h
+          vt.next %y : !h
+        }
+        vt.next %run#0, %ys : !h, !xs
+      }
+      return %all#0, %all#1 : !hs, !xss
+    })";
+  auto loopsOf = [](const schema::GpuCodeT &code) {
+    std::vector<int64_t> iterations;
+    for (const auto &command : commandsOf(code))
+      if (command->iterations > 0)
+        iterations.push_back(command->iterations);
+    return iterations;
+  };
+  // The recurrence takes two of its five steps at a time.
+  const schema::GpuCodeT code = codeOf(source);
+  EXPECT_THAT(loopsOf(code), ::testing::ElementsAre(2));
+  EXPECT_THAT(code.ptx, HasSubstr("contract_7x24x8x8"));
+  // The tiny GPU takes two blocks of four, of which the last iteration is padding.
+  EXPECT_THAT(codeOf(source, tinyGpu()).ptx, HasSubstr("contract_4x24x8x8"));
   EXPECT_TRUE(check(source));
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/pipeline/Compile.h"
 #include "compiler/target/cpu/Machine.h"
 #include "compiler/target/cuda/Emit.h"
+#include "compiler/tiling/Passes.h"
 #include "test/compiler/support/Dice.h"
 #include "test/compiler/support/Kernels.h"
 #include "test/compiler/support/OnGpu.h"
@@ -22,6 +23,7 @@ protected:
   /// The stand-in's PTX is the CUDA C++, of which this keeps the generated part.
   schema::GpuCodeT planOf(const std::string &source, const cuda::GpuTarget &gpu = tinyGpu()) {
     auto module = mlir::parseSourceString<mlir::ModuleOp>(source, context.get());
+    takeChunks(*module);
     auto targets = llvm::cantFail(cpu::selectTargets("native"));
     schema::GpuCodeT code = std::move(
         *llvm::cantFail(pipeline::compileVariants(*module, {}, targets, gpu)).manifest.gpu);
@@ -39,15 +41,26 @@ protected:
         value =
             tensor.type.getRank() == 0 ? live : static_cast<double>(random() >> 8) * 0x1p-23 - 1;
     }
+    const std::vector<reference::Tensor> expected = interpret(*module, arguments);
+    takeChunks(*module);
     auto compiled = llvm::cantFail(pipeline::compileVariants(
         *module, {}, llvm::cantFail(cpu::selectTargets("native")), tinyGpu()));
     setenv("VOLTAIC_STANDIN_ORDER", "shuffle", /*overwrite=*/1);
     auto artifact = rt::Artifact::fromBytes(compiled.sharedObject, "test");
-    std::string difference = findDifference(artifact, *module, arguments,
-                                            interpret(*module, arguments), schema::Device::Cuda, 1);
+    std::string difference =
+        findDifference(artifact, *module, arguments, expected, schema::Device::Cuda, 1);
     return difference.empty() ? ::testing::AssertionSuccess()
                               : ::testing::AssertionFailure() << difference << "\n"
                                                               << source;
+  }
+
+  /// Unless this is 0, the batch is compiled in chunks of so many rows.
+  int64_t rowsInChunk = 0;
+
+private:
+  void takeChunks(mlir::ModuleOp module) const {
+    if (rowsInChunk > 0)
+      tiling::chunkBatch(*module.getOps<mlir::func::FuncOp>().begin(), rowsInChunk);
   }
 };
 
@@ -56,6 +69,16 @@ std::string withPorts(const std::string &source) {
   return std::regex_replace(
       std::regex_replace(source, std::regex("\\bIN\\b"), "{vt.port = #vt.port<input>}"),
       std::regex("\\bOUT\\b"), "{vt.port = #vt.port<prediction>}");
+}
+
+/// The most elements that a kernel can reach through one tensor.
+int64_t largestTensorOf(const schema::GpuCodeT &code) {
+  const std::regex size("Tensor<[a-z ]+, ([0-9]+)>");
+  int64_t largest = 0;
+  for (std::sregex_iterator found(code.ptx.begin(), code.ptx.end(), size), end; found != end;
+       ++found)
+    largest = std::max<int64_t>(largest, std::stoll((*found)[1]));
+  return largest;
 }
 
 /// Both passes of attention.
@@ -133,7 +156,7 @@ TEST_F(GpuRegions, ScoresStayOutOfDeviceMemoryAtAnyContext) {
     }
 }
 
-TEST_F(GpuRegions, LongRowsAndColumnsAreSweptAChainAtATime) {
+TEST_F(GpuRegions, LongRowsAndColumnsComeInStrips) {
   for (const Attention &attention : {Attention{2, 21, 555, 4}, Attention{1, 520, 18, 5}}) {
     EXPECT_THAT(planOf(attention.source()).ptx, HasSubstr("is_last"));
     EXPECT_TRUE(checkOnTinyGpu(attention.source()));
@@ -172,10 +195,11 @@ std::string outputLayer(int64_t batch, int64_t time) {
   return withPorts(fmt::format(R"(
     !x = tensor<{0}x{1}x4xf32>
     !w = tensor<44x4xf32>
+    !b = tensor<44xf32>
     !y = tensor<{0}x{1}x44xf32>
     !i = tensor<{0}x{1}x44xi32>
     !r = tensor<{0}x{1}xf32>
-    func.func @train(%x: !x IN, %w: !w IN, %live: tensor<i32> IN) -> (!x OUT, !w OUT, !r OUT) {{
+    func.func @train(%x: !x IN, %w: !w IN, %live: tensor<i32> IN) -> (!x OUT, !w OUT, !b OUT, !r OUT) {{
       %logits = vt.contract %x [0, 1, 3], %w [2, 3] : !x, !w to !y
       %total = vt.reduce sum_lanes %logits [2] : !y to !r
       %totals = vt.broadcast %total [0, 1] : !r to !y
@@ -187,7 +211,8 @@ std::string outputLayer(int64_t batch, int64_t time) {
       %dx = vt.contract %dy [0, 1, 3], %w [3, 2] : !y, !w to !x
       %sums = vt.contract %dy [2, 3, 0], %x [2, 3, 1] live %live : !y, !x to !w
       %dw = vt.add %sums, %w : !w
-      return %dx, %dw, %total : !x, !w, !r
+      %db = vt.reduce sum_chains %dy [0, 1] live %live : !y to !b
+      return %dx, %dw, %db, %total : !x, !w, !b, !r
     }})",
                                batch, time));
 }
@@ -200,6 +225,55 @@ TEST_F(GpuRegions, LogitsExistAPieceAtATime) {
     for (int live : {batch, batch / 2})
       EXPECT_TRUE(checkOnTinyGpu(source, live)) << batch << " " << live;
   }
+}
+
+TEST_F(GpuRegions, PiecesOfLogitsMayEndInsideAChain) {
+  // Pieces of several rows that are shorter than a chain, and pieces of one row that are longer.
+  for (auto [batch, time] : {std::pair(13, 37), std::pair(2, 777)}) {
+    std::string source = outputLayer(batch, time);
+    const schema::GpuCodeT code = planOf(source);
+    EXPECT_THAT(code.ptx, HasSubstr("open_chain<true, true>"));
+    EXPECT_LT(largestTensorOf(code), batch * time * 44 / 2);
+    for (int live : {batch, batch / 2})
+      EXPECT_TRUE(checkOnTinyGpu(source, live)) << batch << " " << live;
+  }
+}
+
+TEST_F(GpuRegions, LogitsOfAChunkExistAPieceAtATime) {
+  // The second chunk of the first begins a chain, and those of the other begin inside one.
+  for (auto [batch, time, rows] : {std::tuple(4, 512, 2), std::tuple(8, 411, 3)}) {
+    rowsInChunk = rows;
+    std::string source = outputLayer(batch, time);
+    const schema::GpuCodeT code = planOf(source);
+    EXPECT_THAT(code.ptx, HasSubstr("const int piece0"));
+    EXPECT_LT(largestTensorOf(code), rows * time * 44 / 2);
+    for (int live : {batch, batch / 2 + 1})
+      EXPECT_TRUE(checkOnTinyGpu(source, live)) << batch << " " << live;
+  }
+}
+
+TEST_F(GpuRegions, ACarriedValueOutlivesThePiecesThatReadIt) {
+  // Each iteration of the inner scan reads all of `h`, and writes one row of the next.
+  std::string source = withPorts(R"(
+    !h = tensor<3x8x16xf32>
+    !row = tensor<8x16xf32>
+    !xs = tensor<3x40x3xf32>
+    !x = tensor<40x3xf32>
+    !wide = tensor<40x8x16xf32>
+    func.func @infer(%h0: !h IN, %outer: !xs IN) -> (!h OUT) {
+      %last = vt.scan 2 from(%h0) over() with(%outer) : (!h, !xs) -> !h {
+      ^bb0(%h: !h, %xs: !xs):
+        %next = vt.scan 3 from() over(%xs) with(%h) : (!xs, !h) -> !h {
+        ^bb0(%x: !x, %all: !h):
+          %wide = vt.contract %x [0, 3], %all [3, 1, 2] : !x, !h to !wide
+          %row = vt.reduce max %wide [0] : !wide to !row
+          vt.next %row : !row
+        }
+        vt.next %next : !h
+      }
+      return %last : !h
+    })");
+  EXPECT_TRUE(checkOnTinyGpu(source));
 }
 
 TEST_F(GpuRegions, LargeKernelsFollowTheCache) {
