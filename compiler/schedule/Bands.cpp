@@ -36,7 +36,8 @@ struct Fact {
   double perRow = 0;
   double perColumn = 0;
   SmallVector<Band::Assumption, 2> assumptions = {};
-  /// The tensor of which this is an element, as it was loaded.
+  /// The tensor of which this is an element, as it was loaded. A window or a lookup has none, since
+  /// it may give a zero that no guard would see.
   Value tensor = {};
 
   static Fact constant(double value) { return std::isnan(value) ? Fact{} : Fact{Constant, value}; }
@@ -99,7 +100,9 @@ private:
 
   bool addsNothing(vt::GroupOp group, Plane plane) {
     int64_t parallel = std::ssize(group.getSizes());
-    if (plane.column >= parallel && (plane.row >= parallel || group.getSummed().size() > 1))
+    // The visible columns become the range of a sum's terms, which nothing else may bound.
+    if (plane.column >= parallel &&
+        (plane.row >= parallel || group.getSummed().size() > 1 || group.getLive()))
       return false;
     Fact term = termOf(group, plane, 0);
     conclusion = std::move(conclusion).given(term);
@@ -149,7 +152,7 @@ private:
     return {.kind = Fact::Bounded,
             .value = kModerate,
             .assumptions = {{access.tensor, false}},
-            .tensor = access.tensor};
+            .tensor = access.isPlain() ? access.tensor : Value()};
   }
 
   SmallVector<Fact> evaluate(Region &region, ArrayRef<Fact> arguments, Plane plane) {
