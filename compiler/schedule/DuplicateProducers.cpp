@@ -4,6 +4,7 @@
 #include "compiler/schedule/PadProducers.h"
 #include "compiler/schedule/Partition.h"
 #include "compiler/schedule/Passes.h"
+#include "compiler/schedule/ScalarOps.h"
 
 #include <llvm/ADT/SetVector.h>
 #include <mlir/IR/IRMapping.h>
@@ -24,15 +25,10 @@ constexpr size_t kMaxOperations = 8;
 /// The level-2 cache holds this many tensors that are small enough to stay in the level-1 cache.
 constexpr int64_t kSmallTensorsInCache = 64;
 
-bool isCheap(Operation *operation) {
-  auto op = dyn_cast_if_present<vt::ElementwiseOp>(operation);
-  return op && vt::isBasic(op.getKind()) && !isa<vt::DivOp, vt::SqrtOp, vt::CopyOp>(op);
-}
-
 int64_t sizeOf(Value tensor) { return vt::denseBytesOf(tensor.getType()); }
 
 bool isCandidate(Operation *op, int64_t cacheBytes) {
-  return isCheap(op) && sizeOf(op->getResult(0)) >= cacheBytes / kSmallTensorsInCache;
+  return isCheapToRepeat(op) && sizeOf(op->getResult(0)) >= cacheBytes / kSmallTensorsInCache;
 }
 
 /// Whether `read` takes the elements of its source in their own order, to make up `operand`.
@@ -111,7 +107,7 @@ private:
         return false;
       bool isTransient =
           read.producer != kNone && !stored.contains(read.source) && operand == read.source;
-      if (!isTransient || !isCheap(parts.nodes[read.producer].op))
+      if (!isTransient || !isCheapToRepeat(parts.nodes[read.producer].op))
         recipe.sources.insert({read.source, read.producer});
       else if (!expand(read.producer, recipe))
         return false;

@@ -7,6 +7,13 @@
 
 namespace voltaic::schedule {
 
+/// Whether `op` is elementwise and takes about one vector instruction, so that it may be repeated
+/// to save memory. A copy is there to be stored, and so is not.
+inline bool isCheapToRepeat(mlir::Operation *op) {
+  auto each = llvm::dyn_cast_if_present<vt::ElementwiseOp>(op);
+  return each && vt::isBasic(each.getKind()) && !llvm::isa<vt::DivOp, vt::SqrtOp, vt::CopyOp>(op);
+}
+
 class ScalarOpBuilder {
 public:
   /// A composite kind is replaced by its definition in compiler/math.

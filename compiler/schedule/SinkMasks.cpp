@@ -2,6 +2,7 @@
 // quadratic in the context. Inside the scan it fuses into its readers, and takes none.
 #include "compiler/ir/GraphPass.h"
 #include "compiler/schedule/Passes.h"
+#include "compiler/schedule/ScalarOps.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -18,11 +19,6 @@ namespace {
 SmallVector<Operation *> findMaskRecipe(Value mask) {
   constexpr int64_t kMinRatio = 16;
   constexpr size_t kMaxOps = 32;
-  auto isCheap = [](Operation *op) {
-    return isa_and_present<vt::ElementwiseOp, vt::BroadcastOp, vt::TransposeOp, vt::ReshapeOp,
-                           vt::IotaOp, vt::ConstantOp>(op) &&
-           !isa<vt::DivOp, vt::SqrtOp, vt::CopyOp>(op);
-  };
   auto isSmall = [&](Value tensor) {
     return kMinRatio * vt::typeOf(tensor).getNumElements() <= vt::typeOf(mask).getNumElements();
   };
@@ -30,9 +26,12 @@ SmallVector<Operation *> findMaskRecipe(Value mask) {
   for (SmallVector<Value> pending{mask}; !pending.empty() && ops.size() <= kMaxOps;) {
     Value tensor = pending.pop_back_val();
     Operation *op = tensor.getDefiningOp();
-    if (!isCheap(op) && !isSmall(tensor))
+    if (isSmall(tensor))
+      continue;
+    if (!isCheapToRepeat(op) && !isa_and_present<vt::BroadcastOp, vt::TransposeOp, vt::ReshapeOp,
+                                                 vt::IotaOp, vt::ConstantOp>(op))
       return {};
-    if (isCheap(op) && !isSmall(tensor) && ops.insert(op))
+    if (ops.insert(op))
       llvm::append_range(pending, op->getOperands());
   }
   if (ops.size() > kMaxOps)
