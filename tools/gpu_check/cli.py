@@ -41,7 +41,7 @@ def parse_options() -> argparse.Namespace:
 
     making = add_command("prepare", "make a bundle, on a machine with the compiler and NVRTC")
     making.add_argument("--cuda", default="sm_89", help="the architecture of the card to check")
-    making.add_argument("--quick", action="store_true", help="take two tiny programs only")
+    making.add_argument("--quick", action="store_true", help="take three tiny programs only")
     making.add_argument(
         "--programs", type=Path, default=REPOSITORY / "build/bin", help="where voltaic is"
     )

@@ -98,7 +98,10 @@ int64_t widthAlong(const Nest &nest, const Axis &axis) {
 
 Scatter::Scatter(const Nest &nest) {
   auto isKey = [&](int64_t loop) {
-    return loop == nest.entryLoop || nest.terms.back().runsAlong(loop) || nest.boundsRunAlong(loop);
+    // All terms but the updates are lists, of which only some may run along a shared axis.
+    return loop == nest.entryLoop || nest.boundsRunAlong(loop) ||
+           llvm::any_of(llvm::drop_begin(nest.terms),
+                        [&](const Operand &list) { return list.runsAlong(loop); });
   };
   keys = nest.axisOf(0, nest.parallelLoops, isKey);
   columns = nest.axisOf(0, nest.parallelLoops, [&](int64_t loop) { return !isKey(loop); });

@@ -4,6 +4,7 @@
 // the scan gives way to ops that have one more axis, as under `vmap`.
 #include "compiler/ir/GraphPass.h"
 #include "compiler/ir/Part.h"
+#include "compiler/schedule/Segments.h"
 #include "compiler/target/cuda/Policy.h"
 
 using namespace mlir;
@@ -96,8 +97,9 @@ private:
       return scan.getCarriedCount() > 0 ? stackInside(scan) : stackAround(scan);
     auto sum = dyn_cast<vt::SumOp>(op);
     SmallVector<Value> operands(op->getOperands().drop_back(sum && sum.getLive() ? 1 : 0));
+    auto indexed = dyn_cast<vt::IndexedOp>(op);
     for (auto [index, operand] : llvm::enumerate(operands))
-      if (stacks.contains(operand) || !cast<vt::IndexedOp>(op).mayLackOuterLoop(index))
+      if (stacks.contains(operand) || !indexed || !indexed.mayLackOuterLoop(index))
         operand = stackOf(operand);
     return builder.vectorize(op, count, operands)->getResults();
   }
@@ -185,7 +187,8 @@ void vectorizeScan(vt::ScanOp scan, const GpuTarget &gpu) {
   int64_t largest = 1;
   scan.getBody().walk([&](Operation *op) {
     auto inner = dyn_cast<vt::ScanOp>(op);
-    canBeLifted &= !isa<vt::ScatterAddOp>(op) && !(inner && inner.getCarriedCount() > 0);
+    canBeLifted &= !isa<vt::ScatterAddOp, vt::SortOp, vt::SegmentSumOp>(op) &&
+                   !(inner && inner.getCarriedCount() > 0);
     hasParts |= vt::Part::of(op).has_value();
     // These are computed where they are read.
     if (!isa<vt::BroadcastOp, vt::WindowOp, vt::IotaOp, vt::ConstantOp>(op))
@@ -205,6 +208,9 @@ void vectorizeScan(vt::ScanOp scan, const GpuTarget &gpu) {
 } // namespace
 
 void vectorizeScans(func::FuncOp function, const GpuTarget &gpu) {
+  // The gradient of a large table had better leave its scan than gain an axis.
+  if (vt::keyOf(function).kind == schema::EntryKind::Train)
+    schedule::hoistScatters(function.front());
   (void)vt::forEachBlock(function.front(), [&](Block &block) {
     for (vt::ScanOp scan : llvm::to_vector(block.getOps<vt::ScanOp>()))
       if (scan.getCarriedCount() == 0)
