@@ -9,8 +9,6 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmark.workloads import REAL
-
 from .budget import Budget, Failed
 from .bundle import (
     C_LIBRARY,
@@ -83,7 +81,8 @@ def build(case: Case, compiler: Path, architecture: str, runtime: Runtime) -> tu
     source = REPOSITORY / case.source
     output_of(compiler, "compile", source, "-o", library, *flags, folder=library.parent)
     library.with_suffix(".h").unlink()
-    if case.name in REAL:
+    # A packed library runs from another folder, so it must need no data beside it.
+    if case.is_workload:
         pack(library)
     outcome = runtime.outcome(case, "cpu")
     print(f"{case.name}: {outcome.fingerprint[:16]}", file=sys.stderr)
