@@ -34,7 +34,6 @@ struct EntryKey {
   EntryKey inBucket(const Fields &inputs, int64_t bucket) const {
     return {kind, bucket == bucketsOf(inputs).back() ? 0 : bucket, form, rows, isShard};
   }
-  EntryKey fullBatch() const { return {kind, length, BatchForm::Full, 0, isShard}; }
   EntryKey shortBatch(int64_t size) const {
     return {kind, length, BatchForm::Short, size, isShard};
   }

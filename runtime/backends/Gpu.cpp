@@ -28,15 +28,15 @@ void checkKnownAnswers(std::string_view knownAnswers, bool useCache) {
 GpuDriverStatus examineGpuDriver() {
   if (!dlopen(cuda::kLibrary, RTLD_NOW | RTLD_LOCAL)) {
     const auto [fault, remedy] = cuda::explainMissingDriver().value_or(cuda::MissingDriver());
-    return {false, 0, fault, remedy};
+    return {0, fault, remedy};
   }
   try {
-    return {true, cuda::driver().version};
+    return {cuda::driver().version};
   } catch (const DeviceError &error) {
     // A message that knows a remedy gives it after a semicolon.
     const std::string message = error.what();
     const size_t end = message.find("; ");
-    return {true, 0, message.substr(0, end),
+    return {0, message.substr(0, end),
             end == std::string::npos ? cuda::kInstallDriver : message.substr(end + 2)};
   }
 }

@@ -20,7 +20,6 @@ uint64_t gpuPlanBytes(const schema::ManifestT &manifest);
 void checkKnownAnswers(std::string_view knownAnswers, bool useCache = true);
 
 struct GpuDriverStatus {
-  bool isInstalled = false;
   /// The version is 0 unless the driver works.
   int version = 0;
   /// These are empty if the driver works, or if there is neither a driver nor a card.
