@@ -106,7 +106,7 @@ void scatterOnce(vt::ScanOp scan, unsigned result, Value ids, Value updates) {
       b.scatterAdd(ofId, b.apply(Select, {startsId, sorted.ids, number(-1)}), entries));
 }
 
-bool hoistFrom(vt::ScanOp scan) {
+bool hoistScattersFrom(vt::ScanOp scan) {
   const SmallVector<SummedScatter> found = findSummedScatters(scan);
   if (found.empty())
     return false;
@@ -135,7 +135,7 @@ bool hoistFrom(vt::ScanOp scan) {
 
 void hoistScatters(Block &graph) {
   (void)vt::forEachBlock(graph, [](Block &block) {
-    if (llvm::count_if(llvm::to_vector(block.getOps<vt::ScanOp>()), hoistFrom) > 0)
+    if (llvm::count_if(llvm::to_vector(block.getOps<vt::ScanOp>()), hoistScattersFrom) > 0)
       vt::eraseDeadOps(block);
     return success();
   });
