@@ -129,17 +129,18 @@ private:
   void explainScan(vt::ScanOp scan, Step &step) {
     step.name = fmt::format("scan_{}", scan.getLength());
     step.decisions.push_back({"fusion", "a loop over the steps below",
-                              scan.getCarriedCount() > 0
-                                  ? "each iteration needs the one before"
-                                  : "one of them cannot be part of a region"});
+                              scan.getCarriedCount() > 0 ? "each iteration needs the one before"
+                              : vt::regionOf(scan)
+                                  ? "each tile runs some of its iterations"
+                                  : "it has too few iterations to share, or calls oneDNN"});
     step.body = stepsOf(scan.getBody().front());
   }
 
   void explainRegion(vt::RegionOp region, const schedule::Liveness &liveness, Step &step) {
     step.name = cpu::kernelStem(region);
-    std::string tiles =
-        fmt::format("{} of {}", counted(cpu::tileCountOf(region, region.getExtent()), "tile"),
-                    fmt::join(region.getTile(), " x "));
+    std::string tiles = fmt::format(
+        "{} of {}", counted(vt::countTiles(region.getExtent(), region.getTile()), "tile"),
+        fmt::join(region.getTile(), " x "));
     std::string temporaries =
         showBytes(region->getAttrOfType<IntegerAttr>(vt::kArenaBytesAttr).getInt());
     if (region.isParallel())

@@ -66,7 +66,7 @@ constexpr std::array kAttributeRules{
     allow<StringAttr, ConstantOp>(kWeightAttr),
     allow<UnitAttr, ConstantOp>(kPrunedAttr),
     allow<UnitAttr, GroupOp, ScanOp>(kRematerializedAttr),
-    allow<DenseI64ArrayAttr, GroupOp, ReshapeOp>(kAlongAttr),
+    allow<DenseI64ArrayAttr, GroupOp, ReshapeOp, ScanOp>(kAlongAttr),
     allow<FloatAttr, StateOp>(kInitialAttr),
     allow<DictionaryAttr, FuncOp>(kTablesAttr),
     allow<IntegerAttr, ModuleOp>(kStateBytesAttr),

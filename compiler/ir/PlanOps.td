@@ -90,13 +90,14 @@ def Vt_RegionKind : Vt_Enum<"RegionKind", "how the tiles of a region run",
 def Vt_RegionOp : Vt_Op<"region", [Pure]> {
   let summary = "Groups that are tiled together, so that what they pass on exists a tile at a time";
   let description = [{
-    The body holds groups, reshapes and further regions, all with their whole shapes, and it gives
-    what they would give if they ran one after another. The rest of the op is a schedule.
+    The body holds groups, reshapes, scans without a carry and further regions, all with their whole
+    shapes, and it gives what they would give if they ran one after another. The rest of the op is a
+    schedule.
 
     The region has loops of `sizes`, each cut into pieces of `tile`. The `vt.along` of a group names
-    its own loop for each of them, and that of a reshape names an axis of its result. The entry may
-    be -1 for a loop that is not cut. In each tile, every op runs only that piece of its loops. A
-    tensor that the body does not yield has memory for just one tile.
+    its own loop for each of them, and that of a reshape names an axis of its result. A scan has one
+    loop, its iterations. The entry may be -1 for a loop that is not cut. In each tile, every op runs
+    only that piece of its loops. A tensor that the body does not yield has memory for just one tile.
 
     The tiles of a `parallel` region are independent, and the whole region is one kernel. Those of a
     `serial` region run in row-major order. Only a serial region may cut a summed loop. The sum is

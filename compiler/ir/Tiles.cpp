@@ -20,9 +20,12 @@ LogicalResult verifyReadInTile(GroupOp reader, const Access &access) {
 
 LogicalResult verifyMember(RegionOp region, Operation *op) {
   auto group = dyn_cast<GroupOp>(op);
-  if (!group && !isa<ReshapeOp>(op))
+  auto scan = dyn_cast<ScanOp>(op);
+  if (!group && !isa<ReshapeOp>(op) && !(scan && scan.getCarriedCount() == 0))
     return op->emitOpError("cannot be part of a region");
   Shape sizes = group ? group.getLoopSizes() : Shape(shapeOf(op->getResult(0)));
+  if (scan)
+    sizes.truncate(1);
   ArrayRef<int64_t> along = alongOf(op);
   if (along.size() != region.getSizes().size())
     return op->emitOpError("needs a `vt.along` with an entry for each loop of its region");
@@ -83,7 +86,8 @@ LogicalResult RegionOp::verifyRegions() {
 
 RegionOp kernelRegionOf(Operation *op) {
   RegionOp found;
-  for (RegionOp region = regionOf(op); region; region = regionOf(region))
+  for (auto region = op->getParentOfType<RegionOp>(); region;
+       region = region->getParentOfType<RegionOp>())
     if (region.isParallel())
       found = region;
   return found;

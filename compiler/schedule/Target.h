@@ -27,6 +27,8 @@ struct Target {
   int64_t cacheBytes;
   /// The part of a desktop processor's level-3 cache that a step can count on.
   int64_t sharedCacheBytes = 12 << 20;
+  /// A kernel with this many operations repays the time that unrolled code takes to compile.
+  int64_t hotOperations = 8'000'000;
   /// For each launch site, the tactic that measurements have found best. May be empty.
   std::vector<uint8_t> tactics = {};
 

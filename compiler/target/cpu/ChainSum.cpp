@@ -96,7 +96,16 @@ private:
   bool isPartial() const { return part || kernel.nest.leavesChainsOpen; }
   bool isContraction() const { return kernel.group.getKind() == vt::GroupKind::Contract; }
 
-  Values addPanelOfTerms(Value first, const Values &sums) {
+  Values addPanelOfTerms(Value first, Values sums) {
+    if (tiling.unrollsPanels && std::ssize(micro.rows) == tiling.rows.microtile) {
+      for (Index term = Index::aligned(first); term.offset < kernel.target.panelWidth;
+           ++term.offset) {
+        if (term.offset % kUnroll == 0)
+          prefetcher.beforeUnrolledTerms(micro, b.add(first, term.offset));
+        sums = addTerm(term, std::move(sums));
+      }
+      return sums;
+    }
     return b.loop(b.index(0), b.index(kernel.target.panelWidth), kUnroll, sums,
                   [&](Value within, Values open) {
                     prefetcher.beforeUnrolledTerms(micro, b.add(first, within));

@@ -1,5 +1,5 @@
 // Loads through windows and gathers, which compute their indices and give zero out of bounds.
-#include "compiler/target/cpu/Kernel.h"
+#include "compiler/target/cpu/Prefetcher.h"
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/IR/TypeUtilities.h>
@@ -74,6 +74,27 @@ private:
                  arith::RemUIOp::create(b, index, width));
   }
 
+  bool isLookup() const {
+    return llvm::any_of(operand.computed, [](const schedule::ComputedAxis &axis) {
+      return isa<AffineSymbolExpr>(axis.index);
+    });
+  }
+
+  /// The same element of a table's row that will be looked up soon. Its id need not be valid.
+  Pointer rowAhead() {
+    constexpr int64_t kRowsAhead = 8;
+    int64_t rows = kernel.tiling.rows.loop;
+    Point ahead = point;
+    if (rows != vt::kNoLoop)
+      ahead = point.with(rows, Index::anywhere(b.min(b.add(kernel.valueOf(point[rows]), kRowsAhead),
+                                                     b.index(kernel.nest.sizes[rows] - 1))));
+    ComputedRead read(kernel, position, ahead, loop, stored);
+    Pointer pointer = kernel.address(position, ahead);
+    for (const schedule::ComputedAxis &axis : operand.computed)
+      pointer = b.advance(pointer, distanceOf(axis, read.evaluate(axis.index, vt::kNoLoop)));
+    return pointer;
+  }
+
   Value loadTogether(AccessPattern pattern) {
     bool isVector = pattern != AccessPattern::Broadcast;
     Pointer pointer = kernel.address(position, point);
@@ -94,6 +115,9 @@ private:
       pointer = b.advance(pointer, distanceOf(axis, index));
     }
 
+    if (isVector)
+      prefetchAhead(kernel, position, point[loop],
+                    isLookup() ? rowAhead() : streamAhead(b, pointer));
     Value value;
     if (lanesInside)
       value = LLVM::MaskedLoadOp::create(b, type, pointer.address, lanesInside, b.zero(type),

@@ -1,11 +1,10 @@
 #include "compiler/target/cpu/Kernel.h"
 
+#include "compiler/target/cpu/Prefetcher.h"
 #include "runtime/abi/Pieces.h"
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
-#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
-#include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
 
@@ -349,6 +348,8 @@ Value Kernel::load(size_t position, const Point &point, int64_t loop) {
   Type type = typeAlong(loop, stored);
   Pointer pointer = address(position, point);
   Value value;
+  if (operand.computed.empty() && operand.runsAlong(loop))
+    prefetchAhead(*this, position, point[loop], streamAhead(b, pointer));
   if (!operand.computed.empty() ||
       (operand.pattern == AccessPattern::Gather && loop != kNoLoop && loop == nest.vectorLoop))
     value = loadComputed(*this, position, point, loop, stored);
@@ -368,6 +369,8 @@ void Kernel::store(size_t position, const Point &point, int64_t loop, Value valu
     value = arith::ExtUIOp::create(
         b, typeAlong(loop, b.getIntegerType(8 * schema::sizeOf(operand.type))), value);
   Pointer pointer = address(position, point);
+  if (loop != kNoLoop)
+    prefetchAhead(*this, position, point[loop], streamAhead(b, pointer));
   Value mask = lanesInside(point, loop);
   if (!mask)
     return b.store(value, pointer);
@@ -379,108 +382,6 @@ void Kernel::store(size_t position, const Point &point, int64_t loop, Value valu
       b.less(b.index(nest.sizes[loop] - target.lanes), valueOf(point[loop])),
       [&] { LLVM::MaskedStoreOp::create(b, value, pointer.address, mask, pointer.alignment()); },
       [&] { b.store(value, pointer); });
-}
-
-// ---- Regions ----
-
-SmallVector<Values, 4> Kernel::evaluateTogether(Region &region, ArrayRef<Values> arguments,
-                                                ArrayRef<Point> points, int64_t loop) {
-  SmallVector<IRMapping, 4> mappings(points.size());
-  for (auto [widened, values] : llvm::zip_equal(mappings, arguments))
-    widened.map(region.getArguments(), values);
-  for (Operation &op : region.front().without_terminator()) {
-    Value scalar = op.getResult(0);
-    Type type = typeAlong(loop, scalar.getType());
-    for (auto [widened, point] : llvm::zip_equal(mappings, points)) {
-      if (auto constant = dyn_cast<arith::ConstantOp>(op))
-        widened.map(scalar, b.constant(type, constant.getValue()));
-      else if (auto index = dyn_cast<vt::IndexOp>(op))
-        widened.map(scalar, indexOf(point, index.getLoopAttr().getInt(), loop));
-      else
-        b.clone(op, widened)->getResult(0).setType(type);
-    }
-  }
-  return llvm::map_to_vector<4>(mappings, [&](const IRMapping &widened) -> Values {
-    return llvm::map_to_vector(region.front().getTerminator()->getOperands(),
-                               [&](Value yielded) { return widened.lookup(yielded); });
-  });
-}
-
-Values Kernel::evaluate(Region &region, ValueRange arguments, const Point &point, int64_t loop) {
-  return evaluateTogether(region, Values(arguments.begin(), arguments.end()), point, loop).front();
-}
-
-Values Kernel::evaluatePrologue(const Point &point) {
-  Values terms;
-  for (size_t position : llvm::seq(group.getTerms().size()))
-    terms.push_back(load(position, point, nest.vectorLoop));
-  return evaluate(group.getPrologue(), terms, point, nest.vectorLoop);
-}
-
-Value Kernel::identity(Type type) {
-  if (group.getKind() == vt::GroupKind::Max)
-    return b.constant(type, b.getF32FloatAttr(-std::numeric_limits<float>::infinity()));
-  return b.zero(type);
-}
-
-Value Kernel::accumulate(Value total, ValueRange term) {
-  if (term.size() == 2)
-    return math::FmaOp::create(b, term[0], term[1], total);
-  if (group.getKind() != vt::GroupKind::Max)
-    return arith::AddFOp::create(b, total, term[0]);
-  Value isGreater = arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, term[0], total);
-  Value isNan = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, term[0], term[0]);
-  return b.select(isNan, term[0], b.select(isGreater, term[0], total));
-}
-
-void Kernel::emitEpilogue(const Point &row, ValueRange reduced) {
-  int64_t loop = tiling.columns.loop;
-  size_t firstInput = group.getTerms().size();
-  size_t firstResult = firstInput + group.getInputs().size();
-  SmallVector<Point, 4> points;
-  SmallVector<Values, 4> arguments(tiling.vectorsInMicrotile());
-  for (int64_t vector : llvm::seq(tiling.vectorsInMicrotile())) {
-    points.push_back(row.shifted(loop, vector * tiling.lanes));
-    if (!reduced.empty())
-      arguments[vector].push_back(reduced[vector]);
-    for (size_t position : llvm::seq(firstInput, firstResult))
-      arguments[vector].push_back(load(position, points.back(), loop));
-  }
-  SmallVector<Values, 4> results = evaluateTogether(group.getEpilogue(), arguments, points, loop);
-  for (auto [point, values] : llvm::zip_equal(points, results)) {
-    size_t position = firstResult;
-    for (Value result : values) {
-      if (nest.operands[position].isFlag)
-        raiseFlag(position, point, result);
-      else
-        store(position, point, loop, result);
-      ++position;
-    }
-  }
-}
-
-void Kernel::raiseFlag(size_t position, const Point &point, Value raised) {
-  if (Value inside = lanesInside(point, tiling.columns.loop))
-    raised = arith::AndIOp::create(b, raised, inside);
-  Type lanes = typeAlong(tiling.columns.loop, b.getI32Type());
-  Pointer slot = flagSlots.at(position);
-  Value bits = arith::ExtSIOp::create(b, lanes, raised);
-  b.store(arith::OrIOp::create(b, b.load(lanes, slot), bits), slot);
-}
-
-void Kernel::publishFlags() {
-  // The host code has cleared each flag, and every tile that raises it stores the same value.
-  Type i32 = b.getI32Type();
-  for (auto [position, slot] : flagSlots) {
-    Value bits = b.load(typeAlong(tiling.columns.loop, i32), slot);
-    if (isa<VectorType>(bits.getType()))
-      bits = vector::ReductionOp::create(b, vector::CombiningKind::OR, bits);
-    b.when(arith::CmpIOp::create(b, arith::CmpIPredicate::ne, bits, b.zero(i32)), [&] {
-      Value one = b.constant(i32, b.getI32IntegerAttr(1));
-      LLVM::StoreOp::create(b, one, pointers[position].address, pointers[position].alignment())
-          .setOrdering(LLVM::AtomicOrdering::monotonic);
-    });
-  }
 }
 
 } // namespace voltaic::cpu

@@ -137,9 +137,10 @@ public:
   mlir::Value identity(mlir::Type type);
   /// Combines `total` with one more term, pair of factors, or partial result.
   mlir::Value accumulate(mlir::Value total, mlir::ValueRange term);
-  /// Runs the epilogue on one row of a microtile. `reduced` has a value for each vector of the row,
-  /// or is empty for a map.
-  void emitEpilogue(const Point &point, mlir::ValueRange reduced);
+  /// Runs the epilogue on some rows of a microtile. `reduced` has a value for each of their
+  /// vectors, or is empty for a map. All loads come before the first store, so a row may be given
+  /// twice.
+  void emitEpilogue(llvm::ArrayRef<Point> rows, mlir::ValueRange reduced);
   /// Loads the accumulators of one row of a microtile.
   Values loadRow(Pointer sums);
   /// Stores the flags that this tile has raised. Every kernel ends with it.
@@ -150,6 +151,7 @@ private:
   llvm::SmallVector<Values, 4> evaluateTogether(mlir::Region &region,
                                                 llvm::ArrayRef<Values> arguments,
                                                 llvm::ArrayRef<Point> points, int64_t loop);
+  mlir::Value loadCoefficient(mlir::TypedAttr value, mlir::Type type);
   void raiseFlag(size_t operand, const Point &point, mlir::Value raised);
 
   llvm::SmallVector<Pointer> pointers;
@@ -160,6 +162,8 @@ private:
   Values origins;
   /// For each flag, a stack slot with the lanes that have raised it.
   std::map<size_t, Pointer> flagSlots;
+  /// The stack slot of each coefficient.
+  llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, mlir::Value> coefficients;
 };
 
 mlir::Value loadComputed(Kernel &kernel, size_t operand, const Point &point, int64_t loop,

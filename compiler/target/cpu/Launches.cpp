@@ -45,16 +45,9 @@ std::string kernelStem(vt::RegionOp region) {
                      fmt::join(region.getSizes(), "x"));
 }
 
-int64_t tileCountOf(vt::RegionOp region, ArrayRef<int64_t> extent) {
-  int64_t count = 1;
-  for (auto [size, tile] : llvm::zip_equal(extent, region.getTile()))
-    count *= llvm::divideCeilSigned(size, tile);
-  return count;
-}
-
 int64_t runsOf(Operation *op) {
   vt::RegionOp region = vt::regionOf(op);
-  return region ? tileCountOf(region, region.getExtent()) * runsOf(region) : 1;
+  return region ? vt::countTiles(region.getExtent(), region.getTile()) * runsOf(region) : 1;
 }
 
 int64_t trafficOf(Operation *op) {

@@ -17,8 +17,6 @@ std::string kernelStem(vt::GroupOp group);
 /// Names a region after its kind and its loops, as in `parallel_24x197`.
 std::string kernelStem(vt::RegionOp region);
 
-/// The number of tiles into which `region` divides loops of `extent`.
-int64_t tileCountOf(vt::RegionOp region, llvm::ArrayRef<int64_t> extent);
 /// How often `op` runs in one pass of the regions around it.
 int64_t runsOf(mlir::Operation *op);
 

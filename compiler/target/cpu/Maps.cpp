@@ -60,7 +60,14 @@ void relayoutSquare(Kernel &kernel, const Point &corner) {
 
 void emitMap(Kernel &kernel, const BlockBounds &block) {
   kernel.forEachMicrotile(block, [&](Value row, Value column) {
-    kernel.emitEpilogue(kernel.pointOf(block, row, column), {});
+    const Dimension &rows = kernel.tiling.rows;
+    auto points = llvm::map_to_vector<0>(llvm::seq(rows.microtile), [&](int64_t below) {
+      if (below <= (rows.size - 1) % rows.microtile)
+        return kernel.pointBelow(block, row, column, below);
+      CodeBuilder &b = kernel.b;
+      return kernel.pointOf(block, b.min(b.add(row, below), b.index(rows.size - 1)), column);
+    });
+    kernel.emitEpilogue(points, {});
   });
 }
 

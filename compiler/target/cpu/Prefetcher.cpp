@@ -35,6 +35,22 @@ bool overlapsItself(const Operand &operand, const Nest &nest) {
 
 } // namespace
 
+Pointer streamAhead(CodeBuilder &b, Pointer pointer) {
+  // From 1 to 4 KiB did equally well on Zen 3.
+  constexpr int64_t kBytesAhead = 2048;
+  return b.advance(pointer, kBytesAhead / pointer.elementBytes);
+}
+
+void prefetchAhead(Kernel &kernel, size_t position, const Index &along, Pointer ahead) {
+  const Operand &operand = kernel.nest.operands[position];
+  const vt::GroupKind kind = kernel.group.getKind();
+  const bool hasOwnWay = kind == vt::GroupKind::Contract || kind == vt::GroupKind::Relayout ||
+                         (kind == vt::GroupKind::Scatter && operand.role == vt::Access::Role::Term);
+  if (kernel.tiling.prefetches && !hasOwnWay && operand.bytes >= kernel.target.cacheBytes &&
+      along.offset * ahead.elementBytes % schedule::kCacheLineBytes == 0)
+    prefetchLine(kernel.b, ahead, kLevel1, operand.role == vt::Access::Role::Result);
+}
+
 void Prefetcher::beforePanelOfTerms(const Microtile &micro, Value term) {
   if (!tiling.prefetches)
     return;
@@ -42,17 +58,23 @@ void Prefetcher::beforePanelOfTerms(const Microtile &micro, Value term) {
   const Dimension &outer = tiling.outer();
   for (size_t factor : llvm::seq(kernel.group.getTerms().size())) {
     const Operand &operand = kernel.nest.operands[factor];
-    if (!operand.computed.empty() || overlapsItself(operand, kernel.nest) ||
+    // Rows that run along the channels all read one tap, and so share nothing with their
+    // neighbours.
+    bool isCached =
+        overlapsItself(operand, kernel.nest) && operand.innermostLoop != tiling.rows.loop;
+    if (!operand.computed.empty() || isCached ||
         operand.runsAlong(inner.loop) == operand.runsAlong(outer.loop))
       continue;
     if (operand.runsAlong(outer.loop) && operand.bytes >= kernel.target.cacheBytes) {
-      prefetchPart(factor, nextOuterStep(factor, micro, term), outer, inner, micro);
+      auto [point, leavesChain] = nextOuterStep(factor, micro);
+      prefetchPart({factor, point, term, leavesChain}, outer, inner, micro);
     } else if (operand.runsAlong(inner.loop) && !tiling.innerStaysCached) {
       Value always = b.constant(b.getI1Type(), b.getBoolAttr(true));
-      prefetchPart(factor, micro.tables.atPanel(factor, micro.rows.front(), term, always), inner,
-                   outer, micro);
+      prefetchPart({factor, micro.rows.front(), term, always}, inner, outer, micro);
     }
   }
+  if (micro.totals.address)
+    prefetchTotals(micro, term);
   if (!tiling.keepsTotals && !hasPanelForEachRow())
     return;
   // During the last chain, each of the first panels of terms prefetches one row for an epilogue.
@@ -64,6 +86,16 @@ void Prefetcher::beforePanelOfTerms(const Microtile &micro, Value term) {
     else
       prefetchNextEpilogue(micro, row, 1);
   });
+}
+
+/// Each of a chain's first panels of terms prefetches the totals of one row.
+void Prefetcher::prefetchTotals(const Microtile &micro, Value term) {
+  Value row = b.min(b.div(b.sub(term, micro.chain.begin), kernel.target.panelWidth),
+                    b.index(std::ssize(micro.rows) - 1));
+  Pointer first = b.advance(micro.totals, b.mul(row, tiling.columns.microtile));
+  for (int64_t column = 0; column < tiling.columns.microtile;
+       column += schedule::kCacheLineBytes / vt::kAccumulatorBytes)
+    prefetchLine(b, b.advance(first, column), kLevel1, /*writes=*/true);
 }
 
 bool Prefetcher::hasPanelForEachRow() const {
@@ -92,7 +124,7 @@ void Prefetcher::beforeSum(const Microtile &micro) {
 }
 
 /// The outer loop's next step is further along the block, in its next chain, or in the next block.
-Point Prefetcher::nextOuterStep(size_t factor, const Microtile &micro, Value term) {
+std::pair<Point, Value> Prefetcher::nextOuterStep(size_t factor, const Microtile &micro) {
   const Range &range = tiling.rowsAreInner ? block.columns : block.rows;
   Value next = b.add(tiling.rowsAreInner ? micro.column : micro.row, tiling.outer().microtile);
   Value leavesChain;
@@ -106,14 +138,14 @@ Point Prefetcher::nextOuterStep(size_t factor, const Microtile &micro, Value ter
       liesAlong(kernel.nest.operands[factor], tiling.rows) ? tiling.rows.microtile - 1 : 0;
   Point point = tiling.rowsAreInner ? kernel.pointBelow(block, micro.row, next, lastRow)
                                     : kernel.pointBelow(block, next, micro.column, lastRow);
-  return micro.tables.atPanel(factor, point, term, leavesChain);
+  return {point, leavesChain};
 }
 
 /// Prefetches a part of `piece`, which is one panel of terms of a microtile along `own`. All the
 /// microtiles along `sharing` use that piece, so they divide the work.
-void Prefetcher::prefetchPart(size_t factor, const Point &piece, const Dimension &own,
-                              const Dimension &sharing, const Microtile &micro) {
-  const Operand &operand = kernel.nest.operands[factor];
+void Prefetcher::prefetchPart(const Piece &piece, const Dimension &own, const Dimension &sharing,
+                              const Microtile &micro) {
+  const Operand &operand = kernel.nest.operands[piece.factor];
   int64_t width = kernel.target.panelWidth;
   // The piece has a row of a panel for each term, or else for each of the microtile's rows.
   bool hasRowPerTerm = liesAlong(operand, own);
@@ -127,9 +159,16 @@ void Prefetcher::prefetchPart(size_t factor, const Point &piece, const Dimension
   Value along = &sharing == &tiling.rows ? b.sub(micro.row, block.rows.begin)
                                          : b.sub(micro.column, block.columns.begin);
   Value line = b.mul(b.div(along, sharing.microtile), share);
-  Pointer first =
-      b.advance(kernel.address(factor, piece), b.add(b.mul(b.div(line, linesInRow), stride),
-                                                     b.mul(b.rem(line, linesInRow), lineElements)));
+  Value row = b.div(line, linesInRow);
+  Value skipped = b.index(0);
+  // The terms of a panel may span several rows of an image, so the first to fetch is looked up.
+  if (hasRowPerTerm && tiling.tables.isUsed())
+    skipped = b.alignDown(b.rem(row, width), tiling.tables.grain);
+  Point start = micro.tables.atPanel(piece.factor, piece.point, b.add(piece.term, skipped),
+                                     piece.inNextChain);
+  Pointer first = b.advance(
+      kernel.address(piece.factor, start),
+      b.add(b.mul(b.sub(row, skipped), stride), b.mul(b.rem(line, linesInRow), lineElements)));
   for (int64_t next : llvm::seq(share)) {
     int64_t distance = next / linesInRow * stride + next % linesInRow * lineElements;
     prefetchLine(b, b.advance(first, distance), kLevel2);

@@ -1,10 +1,16 @@
-// Software prefetching of what a contraction needs after the present microtile. The pieces are too
-// short, and too far apart, for the hardware prefetcher to detect.
+// Software prefetching, mostly of what a contraction needs after the present microtile. The pieces
+// are too short, and too far apart, for the hardware prefetcher to detect.
 #pragma once
 
 #include "compiler/target/cpu/TermTables.h"
 
 namespace voltaic::cpu {
+
+/// A kernel that does little arithmetic waits for memory, and hardware prefetchers stop at the end
+/// of each page. So as it accesses a vector at index `along`, it fetches the line at `ahead`.
+void prefetchAhead(Kernel &kernel, size_t operand, const Index &along, Pointer ahead);
+/// What a kernel that walks through memory in order will need a while after `pointer`.
+Pointer streamAhead(CodeBuilder &b, Pointer pointer);
 
 /// One chain of one microtile.
 struct Microtile {
@@ -14,6 +20,8 @@ struct Microtile {
   llvm::SmallVector<Point, 0> rows;
   Range chain;
   const TermTables &tables;
+  /// Where its totals lie, if they wait beyond a core's cache.
+  Pointer totals = {};
 };
 
 class Prefetcher {
@@ -27,10 +35,20 @@ public:
   void beforeSum(const Microtile &micro);
 
 private:
-  Point nextOuterStep(size_t factor, const Microtile &micro, mlir::Value term);
+  /// One panel of terms of one factor of a microtile. `inNextChain` may be null.
+  struct Piece {
+    size_t factor;
+    Point point;
+    mlir::Value term;
+    mlir::Value inNextChain;
+  };
+
+  /// Also tells whether that step lies in the next chain.
+  std::pair<Point, mlir::Value> nextOuterStep(size_t factor, const Microtile &micro);
   bool hasPanelForEachRow() const;
-  void prefetchPart(size_t factor, const Point &piece, const Dimension &own,
-                    const Dimension &sharing, const Microtile &micro);
+  void prefetchTotals(const Microtile &micro, mlir::Value term);
+  void prefetchPart(const Piece &piece, const Dimension &own, const Dimension &sharing,
+                    const Microtile &micro);
   void prefetchNextEpilogue(const Microtile &micro, mlir::Value firstRow, int64_t count);
   void prefetchEpilogueRow(const Point &row);
 

@@ -66,7 +66,12 @@ void Sequencer::runBlock(Block &block, Scope scope) {
 /// The body reads and writes its items in place, inside their sequences.
 void Sequencer::runScan(vt::ScanOp scan) {
   int64_t length = scan.getLengthAttr().getInt();
-  b.loop(b.index(0), b.index(length), 1, [&](Value iteration) {
+  Range own{b.index(0), b.index(length)};
+  if (vt::regionOf(scan)) {
+    const Tile &tile = scopes.at(scan->getBlock()).tile;
+    own = {tile.position.begins.front(), b.add(tile.position.begins.front(), tile.sizes.front())};
+  }
+  b.loop(own.begin, own.end, 1, [&](Value iteration) {
     if (scan.getReverse())
       iteration = b.sub(b.index(length - 1), iteration);
     auto placeIn = [&](Value outside, bool isSequence) {
@@ -124,7 +129,7 @@ void Sequencer::runRegion(vt::RegionOp region) {
   flush();
   Tile whole = wholeOf(region);
   Pointer arena = workspaceOf(region);
-  Value count = b.index(tileCountOf(region, whole.sizes));
+  Value count = b.index(vt::countTiles(whole.sizes, region.getTile()));
   runGuarded(region, [&](Value ignoresBand) {
     b.loop(b.index(0), count, 1,
            [&](Value number) { runTile(region, whole, number, arena, ignoresBand); });

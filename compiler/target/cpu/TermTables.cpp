@@ -27,13 +27,27 @@ TermTables::TermTables(Kernel &kernel, Range chain, Value termsEnd)
           b.select(b.less(chain.end, termsEnd), b.add(origin, vt::kChainLength), b.index(0))) {
   if (layout.isUsed())
     for (size_t factor : llvm::seq(kernel.group.getTerms().size()))
-      if (!hasEvenTerms(kernel.nest.operands[factor], kernel.nest))
+      if (!hasEvenTerms(kernel.nest.operands[factor], kernel.nest) && ownerOf(factor) == factor)
         fill(factor);
+}
+
+/// Factors whose terms lie alike share a table, as an image and its padded gradient do.
+size_t TermTables::ownerOf(size_t factor) const {
+  const Operand &first = kernel.nest.operands.front();
+  const Operand &own = kernel.nest.operands[factor];
+  auto stepsAlike = [&](int64_t loop) {
+    return own.strides[loop] == first.strides[loop] && !own.crossesPanels(loop) &&
+           !first.crossesPanels(loop);
+  };
+  return llvm::all_of(llvm::seq(kernel.nest.parallelLoops, std::ssize(kernel.nest.sizes)),
+                      stepsAlike)
+             ? 0
+             : factor;
 }
 
 Pointer TermTables::tableOf(size_t factor) const {
   Pointer first = b.advance(Pointer{kernel.scratch.address}, layout.start).as(vt::DType::I32);
-  return b.advance(first, factor * layout.entries());
+  return b.advance(first, ownerOf(factor) * layout.entries());
 }
 
 void TermTables::fill(size_t factor) const {
@@ -82,20 +96,22 @@ Point TermTables::atTerm(size_t factor, const Point &point, Index term) const {
   const Operand &operand = kernel.nest.operands[factor];
   int64_t loop = kernel.nest.runLoop();
   int64_t stride = operand.strides[loop];
-  // The terms of one trip follow each other in a run, and so differ only by a constant.
+  // The terms of one entry follow each other in a run, and so differ only by a constant.
   bool isEven = hasEvenTerms(operand, kernel.nest);
   Index within = Index::aligned({});
-  if (isEven || layout.grain > 1)
-    within.offset = std::exchange(term.offset, 0);
+  within.offset = isEven ? term.offset : term.offset % layout.grain;
+  term.offset -= within.offset;
   Point result = point.with(loop, within);
-  Value number = kernel.valueOf(term);
   if (isEven)
-    return result.displaced(b.mul(number, stride));
+    return result.displaced(b.mul(kernel.valueOf(term), stride));
 
-  Value distance = b.sub(number, origin);
-  Value entry = b.load(b.getI32Type(), b.advance(tableOf(factor), b.div(distance, layout.grain)));
+  int64_t entries = std::exchange(term.offset, 0) / layout.grain;
+  Value distance = b.sub(kernel.valueOf(term), origin);
+  Value position = b.div(distance, layout.grain);
+  Value entry = b.load(b.getI32Type(), b.advance(b.advance(tableOf(factor), position), entries));
   Value offset = arith::ExtSIOp::create(b, b.getI64Type(), entry);
-  if (!term.isAligned && layout.grain > 1)
+  // An entry stands for `grain` terms, and this one need not be the first of them.
+  if (term.isAligned ? term.within && layout.grain > kUnroll : layout.grain > 1)
     offset = b.add(offset, b.mul(b.rem(distance, layout.grain), stride));
   return result.displaced(offset);
 }

@@ -16,7 +16,7 @@ public:
   TermTables(Kernel &kernel, Range chain, mlir::Value termsEnd);
 
   /// Moves `point` to a term of the chain, for reading `factor`. If the term is aligned, its
-  /// `within` must be a multiple of `kUnroll`, and its offset less than that.
+  /// `within` must be a multiple of `kUnroll`, and its offset less than that if it has one.
   Point atTerm(size_t factor, const Point &point, Index term) const;
   /// For prefetching, moves to the panel of terms at `first` or, if `inNextChain` holds, to the
   /// same panel of the next chain. After the last chain comes the next block's first.
@@ -24,6 +24,7 @@ public:
                 mlir::Value inNextChain) const;
 
 private:
+  size_t ownerOf(size_t factor) const;
   void fill(size_t factor) const;
   mlir::Value offsetsOf(const Operand &operand, mlir::Value terms) const;
   Pointer tableOf(size_t factor) const;

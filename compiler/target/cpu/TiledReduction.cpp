@@ -29,7 +29,7 @@ public:
     if (kernel.nest.isCarried)
       return emitCarried();
     if (!tiling.keepsTotals)
-      return emitChain(terms);
+      return tiling.isHot && hasShortEpilogue() ? emitOnlyChain() : emitChain(terms);
     if (kernel.hasStart() && !startsChain())
       emitStarts([&](Value row, Value column) { return totalsOf(row, column); }, /*adds=*/false);
     else
@@ -54,6 +54,7 @@ public:
       Pointer slots = sumsOf(sums, row, column);
       kernel.withRowCount(row, [&](int64_t rows) {
         Microtile micro{row, column, rowsOf(row, column, rows), chain, tables};
+        micro.totals = slots;
         Values initial = initialSums(micro);
         if (kernel.nest.leavesChainsOpen)
           for (auto [start, open] : llvm::zip_equal(initial, loadSums(slots, rows)))
@@ -71,6 +72,11 @@ public:
 
 private:
   bool startsChain() const { return part && part->hasStart && part->isOneChain; }
+
+  bool hasShortEpilogue() const {
+    constexpr size_t kMaxOps = 8;
+    return kernel.group.getEpilogue().front().getOperations().size() <= kMaxOps;
+  }
 
   Range liveOfChain(Value first) {
     Value begin = b.max(first, terms.begin);
@@ -117,10 +123,11 @@ private:
       kernel.forEachMicrotile(block, [&](Value row, Value column) {
         kernel.withRowCount(row, [&](int64_t rows) {
           Microtile micro{row, column, rowsOf(row, column, rows), chain, tables};
+          micro.totals = sumsOf(totals, row, column);
           Pointer slots = sumsOf(open, row, column);
           Values initial = hasOpen ? loadSums(slots, rows) : initialSums(micro);
           Values sums = withoutHiddenRows(micro, sum(micro, initial), initial);
-          auto close = [&] { addToTotals(sums, sumsOf(totals, row, column)); };
+          auto close = [&] { addToTotals(sums, micro.totals); };
           if (!hasOpen)
             return close();
           b.when(
@@ -175,6 +182,22 @@ private:
     });
   }
 
+  /// Repeats the epilogue for each row, so that it can take the sums from their registers.
+  void emitOnlyChain() {
+    TermTables tables(kernel, terms, terms.end);
+    kernel.forEachMicrotile(block, [&](Value row, Value column) {
+      kernel.withRowCount(row, [&](int64_t rows) {
+        Microtile micro{row, column, rowsOf(row, column, rows), terms, tables};
+        Values sums = sum(micro, initialSums(micro));
+        for (Value &one : sums)
+          one = arith::AddFOp::create(b, b.zero(type), one);
+        int64_t vectors = tiling.vectorsInMicrotile();
+        for (auto [index, point] : llvm::enumerate(micro.rows))
+          kernel.emitEpilogue(point, ArrayRef(sums).slice(index * vectors, vectors));
+      });
+    });
+  }
+
   void emitChain(Range chain) {
     TermTables tables(kernel, chain, terms.end);
     kernel.forEachMicrotile(block, [&](Value row, Value column) {
@@ -221,20 +244,32 @@ private:
     }
   }
 
+  Value rowCountFrom(Value firstRow) {
+    Value rows = b.index(tiling.rows.microtile);
+    if (tiling.rows.size % tiling.rows.microtile == 0)
+      return rows;
+    return b.min(rows, b.sub(b.index(tiling.rows.size), firstRow));
+  }
+
   void forEachRow(Value firstRow, Value column, Pointer totals,
                   function_ref<void(const Point &, Pointer slots)> visit) {
-    Value rows = b.index(tiling.rows.microtile);
-    if (tiling.rows.size % tiling.rows.microtile != 0)
-      rows = b.min(rows, b.sub(b.index(tiling.rows.size), firstRow));
-    b.loop(b.index(0), rows, 1, [&](Value row) {
+    b.loop(b.index(0), rowCountFrom(firstRow), 1, [&](Value row) {
       visit(kernel.pointOf(block, b.add(firstRow, row), column),
             b.advance(totals, b.mul(row, tiling.columns.microtile)));
     });
   }
 
   void finish(Value firstRow, Value column, Pointer totals) {
-    forEachRow(firstRow, column, totals, [&](const Point &row, Pointer slots) {
-      kernel.emitEpilogue(row, kernel.loadRow(slots));
+    Value count = rowCountFrom(firstRow);
+    b.loop(b.index(0), count, tiling.epilogueRows, [&](Value first) {
+      SmallVector<Point, 0> points;
+      Values sums;
+      for (int64_t below : llvm::seq(tiling.epilogueRows)) {
+        Value row = below == 0 ? first : b.min(b.add(first, below), b.add(count, -1));
+        points.push_back(kernel.pointOf(block, b.add(firstRow, row), column));
+        sums.append(kernel.loadRow(b.advance(totals, b.mul(row, tiling.columns.microtile))));
+      }
+      kernel.emitEpilogue(points, sums);
     });
   }
 

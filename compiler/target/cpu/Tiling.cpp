@@ -4,6 +4,8 @@
 #include "compiler/schedule/Storage.h"
 #include "runtime/abi/Pieces.h"
 
+#include <numeric>
+
 using llvm::divideCeilSigned;
 
 namespace voltaic::cpu {
@@ -31,6 +33,9 @@ constexpr int64_t kMaxRowsInMicrotile = 12;
 constexpr int64_t kMinGoodRows = 7;
 /// This many independent sums hide the latency of an addition.
 constexpr int64_t kIndependentSums = 8;
+/// Larger microtiles spend too little on their loop for unrolling to gain. On Zen 3 it gains most
+/// when the core's other thread is busy.
+constexpr int64_t kMaxUnrolledFmas = 256;
 
 bool isTerm(const Operand &operand) { return operand.role == vt::Access::Role::Term; }
 
@@ -100,6 +105,21 @@ int64_t rowsInMicrotile(vt::GroupOp group, const Nest &nest, int64_t size, int64
                                             : 1;
 }
 
+/// A long epilogue is a chain of dependent ops, of which a processor sees too few at a time. Four
+/// vectors did best on Zen 3.
+int64_t rowsInEpilogue(vt::GroupOp group, int64_t vectors, const schedule::Target &target) {
+  constexpr int64_t kVectorsTogether = 4;
+  constexpr int64_t kMinOps = 16;
+  constexpr int64_t kMaxOps = 128;
+  // An op that waits for the one before takes as long as this many of a contraction's.
+  constexpr int64_t kSlowdown = 16;
+  auto ops = llvm::count_if(group.getEpilogue().front(),
+                            [](mlir::Operation &op) { return op.getNumOperands() > 0; });
+  bool gains = ops >= kMinOps && ops <= kMaxOps &&
+               kSlowdown * ops * llvm::product_of(group.getSizes()) >= target.hotOperations;
+  return gains ? divideCeilSigned(kVectorsTogether, vectors) : 1;
+}
+
 /// The largest operand should be walked once, in the order of its memory.
 bool chooseRowsInner(const Nest &nest, int64_t rowLoop, int64_t columnLoop) {
   const Operand &largest =
@@ -160,8 +180,11 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   rows.microtile = rowsInMicrotile(group, nest, rows.size, vectorsInMicrotile(), target);
   if (isContraction)
     rows.microtile = std::max<int64_t>(rows.microtile - tactic.fewerRows, 1);
+  if (group.getKind() == vt::GroupKind::Map)
+    rows.microtile = rowsInEpilogue(group, vectorsInMicrotile(), target);
   if (group.getKind() != vt::GroupKind::Relayout)
     rows.microtile = std::min(rows.microtile, rows.size);
+  epilogueRows = std::min(rowsInEpilogue(group, vectorsInMicrotile(), target), rows.microtile);
   rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop) != tactic.interchangesLoops;
   for (int64_t loop : llvm::seq(nest.parallelLoops))
     if (loop != rows.loop && loop != columns.loop && !llvm::is_contained(rows.foldedLoops, loop)) {
@@ -183,6 +206,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   for (const Operand &operand : nest.operands)
     cycles +=
         static_cast<double>(operand.touchedBytes) / schedule::kCacheLineBytes * kCyclesPerLine;
+  isHot = isContraction && group.getFlops() >= target.hotOperations;
+  unrollsPanels = isHot && target.panelWidth * target.accumulators <= kMaxUnrolledFmas;
   auto wanted = static_cast<int64_t>(std::clamp<double>(cycles / kMinCyclesInTile, 1, kMaxTiles));
   if (nest.isInKernel)
     wanted = 1;
@@ -311,7 +336,7 @@ void Tiling::cutSplitK(const Nest &nest, int64_t tiles) {
   cut(rows, 1);
   cut(columns, 1);
   otherPointsInTile = otherPoints;
-  prefetches = false;
+  innerStaysCached = false;
   scratchBytes = rows.microtile * columns.microtile * vt::kAccumulatorBytes;
   reason = "the sum is long and has few results, so a tile is some of its chains, and the last to "
            "end adds them up in order";
@@ -354,7 +379,7 @@ void Tiling::placeTables(vt::GroupOp group, const Nest &nest, const schedule::Ta
   if (!fits || nest.runLength() == nest.termCount() || nest.termCount() < target.panelWidth)
     return;
   tables.start = llvm::alignTo(scratchBytes, schedule::kCacheLineBytes);
-  tables.grain = nest.runLength() % kUnroll == 0 ? kUnroll : 1;
+  tables.grain = std::gcd(nest.runLength(), unrollsPanels ? target.panelWidth : kUnroll);
   // A table begins with a panel of terms, and a chain may begin inside that.
   bool startsAnywhere = vt::Part::of(group) || nest.leavesChainsOpen;
   tables.terms = llvm::alignTo(std::min(nest.termCount(), vt::kChainLength) +

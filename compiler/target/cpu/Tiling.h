@@ -13,7 +13,7 @@
 
 namespace voltaic::cpu {
 
-/// The unroll factor of a contraction's innermost loop.
+/// The unroll factor of a contraction's innermost loop, unless that takes a whole panel of terms.
 inline constexpr int64_t kUnroll = 4;
 
 struct Dimension {
@@ -78,6 +78,12 @@ public:
   TableLayout tables;
   int64_t scratchBytes = 0;
   bool prefetches = true;
+  /// Whether a contraction runs long enough to repay the time that unrolled code takes to compile.
+  bool isHot = false;
+  /// Whether a whole microtile takes each panel of terms without a loop.
+  bool unrollsPanels = false;
+  /// How many rows run the epilogue together, so that the processor can overlap their latencies.
+  int64_t epilogueRows = 1;
   /// What decided the size of a block, for `voltaic explain`.
   std::string_view reason;
 

@@ -92,6 +92,7 @@ std::vector<schedule::Target> runnableTargets() {
   cramped.name += "-with-a-tiny-cache";
   cramped.cacheBytes = 4096;
   cramped.sharedCacheBytes = 32768;
+  cramped.hotOperations = 0;
   // Each call moves every site on to its next tactic.
   static size_t shift = 0;
   constexpr size_t kSites = 1000;
