@@ -253,10 +253,10 @@ vt::RegionOp RegionFormer::wrap(ArrayRef<Operation *> ops, vt::RegionKind kind,
     for (Value result : op->getResults())
       if (llvm::any_of(result.getUses(), isOutside))
         yielded.push_back(result);
-  SmallVector<vt::GroupOp> groups = groupsOf(ops);
-  Location location = (*llvm::max_element(groups, [](vt::GroupOp a, vt::GroupOp b) {
-                        return a.getFlops() < b.getFlops();
-                      })).getLoc();
+  Location location = std::ranges::max(ops, {}, [](Operation *op) {
+                        auto group = dyn_cast<vt::GroupOp>(op);
+                        return group ? group.getFlops() : -1;
+                      })->getLoc();
   builder.setInsertionPointAfter(ops.back());
   auto sizes = llvm::map_to_vector(loops, [](const CommonLoop &loop) { return loop.size; });
   auto region = vt::RegionOp::create(builder, location, ValueRange(yielded).getTypes(), kind, sizes,
@@ -272,9 +272,8 @@ vt::RegionOp RegionFormer::wrap(ArrayRef<Operation *> ops, vt::RegionKind kind,
                                loops, [&](const CommonLoop &loop) { return loop.in(op); })));
   }
   // One thread runs a whole tile of a parallel region.
-  for (vt::GroupOp group : groups)
-    if (region.isParallel())
-      group.removeSplitKBytesAttr();
+  if (region.isParallel())
+    region.walk([](vt::GroupOp group) { group.removeSplitKBytesAttr(); });
   vt::RegionYieldOp::create(builder, location, yielded, ValueRange());
   return region;
 }
