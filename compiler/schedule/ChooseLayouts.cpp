@@ -29,6 +29,8 @@ namespace {
 using Layout = int64_t;
 constexpr Layout kDense = -1;
 using SlotLayouts = DenseMap<Slot, Layout>;
+/// Asking all the users of a tensor, on behalf of each, would take quadratic time.
+constexpr unsigned kMaxUses = 64;
 
 /// What one use requires of the layout of its tensor.
 struct Demand {
@@ -224,6 +226,13 @@ private:
     const vt::Access &other = group.accesses[group.op.getTerms().size() - 1 - position];
     if (access.isPlain() && llvm::count(access.loops, vt::kNoLoop) + 1 >= std::ssize(access.loops))
       return {};
+    // A picture has too few channels to fill a panel, and its rows serve a microtile as they are.
+    constexpr int64_t kMaxColours = 4;
+    int64_t planes = 1;
+    for (auto [loop, size] : llvm::drop_begin(llvm::zip(access.loops, vt::shapeOf(access.tensor))))
+      planes *= loop == vt::kNoLoop ? 1 : size;
+    if (!access.isPlain() && planes <= kMaxColours)
+      return {Demand::Exactly, kDense};
     // In panels along the batch, a convolution's channels lie a whole image apart, and more than a
     // few of them overfill one set of the cache.
     constexpr int64_t kCacheWays = 8;
@@ -330,31 +339,59 @@ private:
     return before - least;
   }
 
-  /// A copy often goes away only if several groups change together. Forces `choice` on `group`,
-  /// lets those around it follow, and takes it all back unless the whole is a gain.
-  void tryWithNeighbours(GroupChoices &group, size_t choice) {
-    constexpr size_t kMaxMoves = 8;
-    SmallVector<std::pair<GroupChoices *, size_t>> moves{{&group, group.chosen}};
-    double saved = costAround(group);
-    choose(group, choice);
-    saved -= costAround(group);
-    for (size_t next = 0; next < moves.size() && moves.size() < kMaxMoves; ++next)
-      for (GroupChoices *neighbour : neighboursOf(*moves[next].first)) {
+  using Moves = SmallVector<std::pair<GroupChoices *, size_t>>;
+
+  /// A copy often goes away only if several groups change together. Forces these choices, lets the
+  /// groups around them follow, and takes it all back unless the whole is a gain.
+  void tryWithNeighbours(const Moves &forced) {
+    constexpr size_t kMaxFollowers = 7;
+    Moves undo;
+    double saved = 0;
+    for (auto [group, choice] : forced) {
+      undo.emplace_back(group, group->chosen);
+      saved += costAround(*group);
+      choose(*group, choice);
+      saved -= costAround(*group);
+    }
+    for (size_t next = 0; next < undo.size() && undo.size() < forced.size() + kMaxFollowers; ++next)
+      for (GroupChoices *neighbour : neighboursOf(*undo[next].first)) {
         size_t before = neighbour->chosen;
-        if (double gain = neighbour == &group ? 0 : improve(*neighbour); gain > 0) {
+        bool isForced = llvm::is_contained(llvm::make_first_range(forced), neighbour);
+        if (double gain = isForced ? 0 : improve(*neighbour); gain > 0) {
           saved += gain;
-          moves.emplace_back(neighbour, before);
+          undo.emplace_back(neighbour, before);
         }
       }
     if (saved < 1)
-      for (auto [moved, before] : llvm::reverse(moves))
+      for (auto [moved, before] : llvm::reverse(undo))
         choose(*moved, before);
+  }
+
+  /// The quickest choices with which all the readers of a copy would take the original instead.
+  Moves movesToOriginal(Value tensor) {
+    const Layout original = originalLayout(tensor);
+    Moves moves;
+    for (OpOperand &use : tensor.getUses()) {
+      if (demandOf(use).accepts(original, tensor))
+        continue;
+      GroupChoices *group = choicesOf.lookup(use.getOwner());
+      if (!group)
+        return {};
+      const size_t read = llvm::find(group->reads, &use) - group->reads.begin();
+      auto fitting = llvm::filter_to_vector(llvm::seq(group->choices.size()), [&](size_t choice) {
+        return group->choices[choice].demands[read].accepts(original, tensor);
+      });
+      if (fitting.empty())
+        return {};
+      moves.emplace_back(group, std::ranges::min(fitting, {}, [&](size_t choice) {
+                           return group->choices[choice].cycles;
+                         }));
+    }
+    return moves;
   }
 
   /// The groups that share a tensor of several axes with `group`, in program order.
   SmallVector<GroupChoices *> neighboursOf(const GroupChoices &group) {
-    // Asking all the users of a tensor, on behalf of each, would take quadratic time.
-    constexpr unsigned kMaxUses = 64;
     llvm::SmallSetVector<Operation *, 8> found;
     for (const vt::Access &access : group.accesses)
       if (vt::rankOf(access.tensor) > 1) {
@@ -391,7 +428,10 @@ private:
       for (auto [index, choice] : llvm::enumerate(group.choices))
         if (index != group.chosen &&
             costAround(group) > std::max(group.current().cycles, choice.cycles))
-          tryWithNeighbours(group, index);
+          tryWithNeighbours({{&group, index}});
+    for (Value tensor : allTensors())
+      if (copyCost(tensor) > 0 && !tensor.hasNUsesOrMore(kMaxUses + 1))
+        tryWithNeighbours(movesToOriginal(tensor));
     double total = 0;
     for (const GroupChoices &group : groups)
       total += group.current().cycles;
@@ -473,14 +513,20 @@ private:
   DenseMap<Value, SmallVector<Value, 1>> updated;
 };
 
+bool updatesState(func::FuncOp function) {
+  return llvm::any_of(function.getArguments(), [](BlockArgument one) { return slotOf(one); }) &&
+         llvm::any_of(returnedBy(function), [](OpOperand &one) { return slotOf(one); });
+}
+
 struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
   using Base::Base;
   void runOnOperation() override {
     ModuleOp module = getOperation();
     // All entry points share the state, so the one that does the most work decides its layout.
-    SmallVector<std::pair<int64_t, func::FuncOp>> functions;
+    // Among those without products, a step goes before the entries that only fill the state.
+    SmallVector<std::pair<std::pair<int64_t, bool>, func::FuncOp>> functions;
     for (func::FuncOp function : module.getOps<func::FuncOp>())
-      functions.emplace_back(-flopsOf(function), function);
+      functions.emplace_back(std::pair(-flopsOf(function), !updatesState(function)), function);
     llvm::stable_sort(functions, llvm::less_first());
     SlotLayouts slots;
     // A table that is updated by rows keeps each row in one place.

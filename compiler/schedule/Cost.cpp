@@ -1,5 +1,6 @@
 #include "compiler/schedule/Cost.h"
 
+#include "compiler/ir/DType.h"
 #include "compiler/ir/Tables.h"
 #include "compiler/schedule/AccessPattern.h"
 #include "compiler/schedule/OneDnn.h"
@@ -161,7 +162,7 @@ double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target
 int64_t splitKBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target) {
   // Without split-K each tile reads all the terms, which is wasteful while the results are few.
   constexpr int64_t kMaxResults = 16384;
-  constexpr int64_t kResultsInTile = 512;
+  constexpr int64_t kResultsInTile = 1024;
   constexpr int64_t kMinChains = 4;
   std::optional<vt::Part> part = vt::Part::of(group);
   if (callsLibrary(group) || group.getSparse() || (part && part->isOneChain) ||
@@ -181,8 +182,9 @@ int64_t splitKBytes(vt::GroupOp group, int64_t vectorLoop, const Target &target)
 
 double copyCycles(RankedTensorType type, const Target &target) {
   constexpr double kLaunchCycles = 100;
-  constexpr double kCyclesPerVector = 4;
-  return kLaunchCycles + kCyclesPerVector * type.getNumElements() / target.lanes;
+  // A copy that does not fit a core's cache waits for the shared one. Measured on Zen 3.
+  double perVector = vt::denseBytesOf(type) > target.cacheBytes ? 14 : 4;
+  return kLaunchCycles + perVector * type.getNumElements() / target.lanes;
 }
 
 } // namespace voltaic::schedule

@@ -241,6 +241,12 @@ private:
         return place;
       order.erase(
           llvm::max_element(order, [&](int64_t a, int64_t b) { return shape[a] < shape[b]; }));
+    } else if (!order.empty() && indicesOfInput(place.tensor.getDefiningOp()) &&
+               llvm::count_if(shape.drop_front(order.back() + 1),
+                              [](int64_t size) { return size > 1; }) > 1) {
+      // A view is copied anyway. Only one axis, for the vectors, should lie between its terms.
+      order = llvm::filter_to_vector(ArrayRef(axes).drop_back(),
+                                     [&](int64_t axis) { return loops[axis] < firstSummed; });
     } else {
       return place;
     }
