@@ -128,11 +128,11 @@ private:
 
   void explainScan(vt::ScanOp scan, Step &step) {
     step.name = fmt::format("scan_{}", scan.getLength());
-    step.decisions.push_back({"fusion", "a loop over the steps below",
-                              scan.getCarriedCount() > 0 ? "each iteration needs the one before"
-                              : vt::regionOf(scan)
-                                  ? "each tile runs some of its iterations"
-                                  : "it has too few iterations to share, or calls oneDNN"});
+    step.decisions.push_back(
+        {"fusion", "a loop over the steps below",
+         scan.getCarriedCount() > 0 ? "each iteration needs the one before"
+         : vt::regionOf(scan) ? "each tile runs some of its iterations"
+                              : "its iterations are few or large, so the threads share each one"});
     step.body = stepsOf(scan.getBody().front());
   }
 

@@ -24,6 +24,8 @@ LogicalResult verifyMember(RegionOp region, Operation *op) {
   if (!group && !isa<ReshapeOp>(op) && !(scan && scan.getCarriedCount() == 0))
     return op->emitOpError("cannot be part of a region");
   Shape sizes = group ? group.getLoopSizes() : Shape(shapeOf(op->getResult(0)));
+  if (scan && !llvm::all_of(scan.getResults(), yieldedAs))
+    return op->emitOpError("needs its region to yield all its results");
   if (scan)
     sizes.truncate(1);
   ArrayRef<int64_t> along = alongOf(op);

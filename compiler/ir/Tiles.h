@@ -24,7 +24,7 @@ llvm::ArrayRef<int64_t> alongOf(mlir::Operation *op);
 llvm::SmallSetVector<mlir::Value, 8> tensorsReadBy(mlir::Operation *op);
 /// The result as which a region yields `tensor`, or null. The two share their memory.
 mlir::Value yieldedAs(mlir::Value tensor);
-/// The result of a group that `tensor` is, looking into the regions that yield it.
+/// The result of a group or a scan that `tensor` is, looking into the regions that yield it.
 mlir::Value producedAs(mlir::Value tensor);
 bool isFlag(mlir::Value tensor);
 /// The tensor of which `tensor` is a reshape, or else itself.

@@ -251,7 +251,8 @@ vt::RegionOp RegionFormer::wrap(ArrayRef<Operation *> ops, vt::RegionKind kind,
   SmallVector<Value> yielded;
   for (Operation *op : ops)
     for (Value result : op->getResults())
-      if (llvm::any_of(result.getUses(), isOutside))
+      // A scan writes each item at its place in the whole result, even if nothing reads that.
+      if (isa<vt::ScanOp>(op) || llvm::any_of(result.getUses(), isOutside))
         yielded.push_back(result);
   Location location = std::ranges::max(ops, {}, [](Operation *op) {
                         auto group = dyn_cast<vt::GroupOp>(op);

@@ -10,6 +10,9 @@ namespace {
 using vt::RegionKind;
 using vt::Shape;
 
+/// One thread runs a whole iteration if all its temporaries are at most this many times its cache.
+constexpr int64_t kCachesInCore = 8;
+
 class IterationTiler {
 public:
   IterationTiler(const RegionFormer &former, const Target &target)
@@ -89,9 +92,19 @@ private:
   void shareIterations(vt::ScanOp scan) {
     CommonLoop iterations(scan.getLengthAttr().getInt());
     iterations.own[scan] = 0;
-    auto inLibrary = [](vt::GroupOp group) -> WalkResult { return failure(callsLibrary(group)); };
-    if (scan.getCarriedCount() == 0 && iterations.size >= kMinParallelTiles &&
-        !scan.walk(inLibrary).wasInterrupted())
+    if (scan.getCarriedCount() > 0 || iterations.size < kMinParallelTiles)
+      return;
+    // Every thread would hold an iteration's temporaries, and large ones occupy all threads anyway.
+    int64_t bytes = 0;
+    bool hasLibraryCall = false;
+    scan.walk([&](vt::GroupOp group) {
+      hasLibraryCall |= callsLibrary(group);
+      for (Value result : group.getResults())
+        bytes += vt::denseBytesOf(vt::storedTypeOf(result));
+    });
+    for (vt::ScanOp inner : scan.getBody().getOps<vt::ScanOp>())
+      bytes += llvm::sum_of(llvm::map_range(inner.getResults(), tensorBytesOf), int64_t{0});
+    if (bytes <= kCachesInCore * target.cacheBytes && !hasLibraryCall)
       former.wrap({scan}, RegionKind::Parallel, iterations,
                   std::max<int64_t>(iterations.size / (4 * kWantedTiles), 1));
   }
@@ -117,7 +130,7 @@ private:
 
     const int64_t rowBytes = std::max<int64_t>(innerBytesOf(core) / iterations / rows, 1);
     const bool hasEnough = iterations >= kMinParallelTiles;
-    const bool staysInCore = hasEnough && rows * rowBytes <= 8 * target.cacheBytes;
+    const bool staysInCore = hasEnough && rows * rowBytes <= kCachesInCore * target.cacheBytes;
     if (staysInCore && !band && (cluster.hasSums() || rows * rowBytes <= 2 * target.cacheBytes))
       return false;
 
