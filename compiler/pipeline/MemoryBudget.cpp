@@ -10,6 +10,7 @@
 #include "compiler/target/cuda/Emit.h"
 #include "compiler/tiling/Ranks.h"
 #include "compiler/tiling/SlicedRegion.h"
+#include "runtime/abi/GpuQueue.h"
 
 using namespace mlir;
 
@@ -192,14 +193,12 @@ FailureOr<tiling::Strategies> applyGpuBudget(ModuleOp module, const schema::Prog
   // The queue holds three submissions beside the ports, each of one large batch or many small ones.
   constexpr int64_t kMaxBatchesInFlight = 64;
   constexpr int64_t kMaxBytesInFlight = 16 << 20;
-  // `GpuFeeder` runs an entry with larger results without a queue.
-  constexpr int64_t kMaxQueuedResultBytes = 256 << 20;
   tiling::Budget budget = budgetOf(module, program);
   if (budget.bytes == 0) {
     budget.bytes = gpuTarget.freeBytes;
     budget.name = "the GPU's free memory";
   }
-  int64_t queued = batchBytesOf(module, kMaxQueuedResultBytes);
+  int64_t queued = batchBytesOf(module, schema::kMaxQueuedResultBytes);
   budget.otherBytes =
       batchBytesOf(module) +
       3 * std::max(queued, std::min(kMaxBatchesInFlight * queued, kMaxBytesInFlight));

@@ -1,5 +1,6 @@
 #include "runtime/backends/cuda/GpuFeeder.h"
 
+#include "runtime/abi/GpuQueue.h"
 #include "runtime/backends/cuda/BatchRing.h"
 #include "runtime/support/Environment.h"
 
@@ -8,10 +9,6 @@ namespace {
 
 /// This much stays free for the batch rings, the driver's graphs, and the user's desktop.
 constexpr uint64_t kSpareBytes = uint64_t{512} << 20;
-
-/// A ring would hold larger results, such as the logits of a whole batch, three more times. The
-/// compiler's `applyGpuBudget` counts on this limit.
-constexpr uint64_t kMaxQueuedResultBytes = uint64_t{256} << 20;
 
 /// Lists each array once, although a target may also be an input.
 std::vector<const Array *> arraysOf(const Rows &rows) {
@@ -43,7 +40,7 @@ std::unique_ptr<BatchQueue> GpuFeeder::makeQueue(Call &call, BatchQueue::Receive
   uint64_t bytes = 0;
   for (const Spaces spaces = gpu.spacesOf(call.entryIndex()); Region port : spaces.outputs)
     bytes += port.bytes;
-  if (bytes > kMaxQueuedResultBytes)
+  if (bytes > schema::kMaxQueuedResultBytes)
     return Feeder::makeQueue(call, std::move(receiver));
   return std::make_unique<BatchRing>(gpu, *this, call, std::move(receiver));
 }
