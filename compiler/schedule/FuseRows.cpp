@@ -39,6 +39,9 @@ private:
     for (vt::GroupOp group : groupsOf(cluster.ops)) {
       if (!isContraction(group))
         continue;
+      // With one tile all is cached anyway, and `profile` and `--tune` should see the product.
+      if (cluster.tileCount(tile) == 1)
+        return false;
       SmallVector<vt::Access> accesses = group.getAccesses();
       for (const vt::Access &factor : ArrayRef(accesses).take_front(group.getTerms().size())) {
         int64_t reuse = 1;

@@ -115,9 +115,8 @@ private:
       pointer = b.advance(pointer, distanceOf(axis, index));
     }
 
-    if (isVector)
-      prefetchAhead(kernel, position, point[loop],
-                    isLookup() ? rowAhead() : streamAhead(b, pointer));
+    if (isVector && streamsThrough(kernel, position, point[loop]))
+      prefetchFor(b, operand, isLookup() ? rowAhead() : streamAhead(b, pointer));
     Value value;
     if (lanesInside)
       value = LLVM::MaskedLoadOp::create(b, type, pointer.address, lanesInside, b.zero(type),

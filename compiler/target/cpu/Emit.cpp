@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Ports.h"
-#include "compiler/target/cpu/Sequencer.h"
+#include "compiler/target/cpu/CommandTables.h"
 #include "runtime/abi/Pieces.h"
 #include "runtime/abi/voltaic_abi.h"
 
@@ -14,7 +14,6 @@ using namespace mlir;
 namespace voltaic::cpu {
 
 #define GEN_PASS_DEF_EMITKERNELSPASS
-#include "compiler/target/cpu/CommandTables.h"
 #include "compiler/target/cpu/Passes.h.inc"
 
 namespace {

@@ -348,8 +348,9 @@ Value Kernel::load(size_t position, const Point &point, int64_t loop) {
   Type type = typeAlong(loop, stored);
   Pointer pointer = address(position, point);
   Value value;
-  if (operand.computed.empty() && operand.runsAlong(loop))
-    prefetchAhead(*this, position, point[loop], streamAhead(b, pointer));
+  if (operand.computed.empty() && operand.runsAlong(loop) &&
+      streamsThrough(*this, position, point[loop]))
+    prefetchFor(b, operand, streamAhead(b, pointer));
   if (!operand.computed.empty() ||
       (operand.pattern == AccessPattern::Gather && loop != kNoLoop && loop == nest.vectorLoop))
     value = loadComputed(*this, position, point, loop, stored);
@@ -369,8 +370,8 @@ void Kernel::store(size_t position, const Point &point, int64_t loop, Value valu
     value = arith::ExtUIOp::create(
         b, typeAlong(loop, b.getIntegerType(8 * schema::sizeOf(operand.type))), value);
   Pointer pointer = address(position, point);
-  if (loop != kNoLoop)
-    prefetchAhead(*this, position, point[loop], streamAhead(b, pointer));
+  if (loop != kNoLoop && streamsThrough(*this, position, point[loop]))
+    prefetchFor(b, operand, streamAhead(b, pointer));
   Value mask = lanesInside(point, loop);
   if (!mask)
     return b.store(value, pointer);

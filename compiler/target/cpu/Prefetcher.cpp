@@ -41,14 +41,17 @@ Pointer streamAhead(CodeBuilder &b, Pointer pointer) {
   return b.advance(pointer, kBytesAhead / pointer.elementBytes);
 }
 
-void prefetchAhead(Kernel &kernel, size_t position, const Index &along, Pointer ahead) {
+bool streamsThrough(Kernel &kernel, size_t position, const Index &along) {
   const Operand &operand = kernel.nest.operands[position];
   const vt::GroupKind kind = kernel.group.getKind();
   const bool hasOwnWay = kind == vt::GroupKind::Contract || kind == vt::GroupKind::Relayout ||
                          (kind == vt::GroupKind::Scatter && operand.role == vt::Access::Role::Term);
-  if (kernel.tiling.prefetches && !hasOwnWay && operand.bytes >= kernel.target.cacheBytes &&
-      along.offset * ahead.elementBytes % schedule::kCacheLineBytes == 0)
-    prefetchLine(kernel.b, ahead, kLevel1, operand.role == vt::Access::Role::Result);
+  return kernel.tiling.prefetches && !hasOwnWay && operand.bytes >= kernel.target.cacheBytes &&
+         along.offset * schema::sizeOf(operand.type) % schedule::kCacheLineBytes == 0;
+}
+
+void prefetchFor(CodeBuilder &b, const Operand &operand, Pointer line) {
+  prefetchLine(b, line, kLevel1, operand.role == vt::Access::Role::Result);
 }
 
 void Prefetcher::beforePanelOfTerms(const Microtile &micro, Value term) {

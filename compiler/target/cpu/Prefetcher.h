@@ -7,8 +7,9 @@
 namespace voltaic::cpu {
 
 /// A kernel that does little arithmetic waits for memory, and hardware prefetchers stop at the end
-/// of each page. So as it accesses a vector at index `along`, it fetches the line at `ahead`.
-void prefetchAhead(Kernel &kernel, size_t operand, const Index &along, Pointer ahead);
+/// of each page. This tells whether its access to the vector at index `along` should fetch ahead.
+bool streamsThrough(Kernel &kernel, size_t operand, const Index &along);
+void prefetchFor(CodeBuilder &b, const Operand &operand, Pointer line);
 /// What a kernel that walks through memory in order will need a while after `pointer`.
 Pointer streamAhead(CodeBuilder &b, Pointer pointer);
 

@@ -15,8 +15,8 @@ public:
   /// Emits the code that fills the tables for `chain`. `termsEnd` is where the whole sum ends.
   TermTables(Kernel &kernel, Range chain, mlir::Value termsEnd);
 
-  /// Moves `point` to a term of the chain, for reading `factor`. If the term is aligned, its
-  /// `within` must be a multiple of `kUnroll`, and its offset less than that if it has one.
+  /// Moves `point` to a term of the chain, for reading `factor`. If the term is aligned and has
+  /// a `within`, that must be a multiple of `kUnroll`, and its offset less than `kUnroll`.
   Point atTerm(size_t factor, const Point &point, Index term) const;
   /// For prefetching, moves to the panel of terms at `first` or, if `inNextChain` holds, to the
   /// same panel of the next chain. After the last chain comes the next block's first.

@@ -31,7 +31,7 @@ struct Dimension {
   int64_t blocks() const { return llvm::divideCeilSigned(size, block); }
 };
 
-/// Where the tables of TermTables.h lie in scratch memory, one for each factor.
+/// Where the tables of TermTables.h lie in scratch memory, with room for one for each factor.
 struct TableLayout {
   /// The first byte.
   int64_t start = 0;

@@ -92,9 +92,11 @@ std::vector<schedule::Target> runnableTargets() {
   cramped.name += "-with-a-tiny-cache";
   cramped.cacheBytes = 4096;
   cramped.sharedCacheBytes = 32768;
-  cramped.hotOperations = 0;
   // Each call moves every site on to its next tactic.
   static size_t shift = 0;
+  // Every other call also gives it the unrolled code of large kernels, which is slow to compile.
+  if (shift % 2 == 0)
+    cramped.hotOperations = 0;
   constexpr size_t kSites = 1000;
   for (size_t site : llvm::seq(shift, shift + kSites))
     cramped.tactics.push_back(site % cpu::kTactics.size());
