@@ -85,7 +85,8 @@ double termCycles(vt::GroupOp group, int64_t vectorLoop, double vectors) {
   return std::max(loadBound, kLatency / independentSums);
 }
 
-/// The extra cycles for each vector that are spent on unaligned loads and gathers.
+/// The extra cycles for each vector that are spent on unaligned loads and gathers. A scalar
+/// map finds the place of each element as a gather does.
 double fetchCycles(vt::GroupOp group, vt::Access::Role role, int64_t vectorLoop, int64_t lanes) {
   constexpr double kCyclesPerGatheredLane = 2;
   double cycles = 0;
@@ -95,6 +96,8 @@ double fetchCycles(vt::GroupOp group, vt::Access::Role role, int64_t vectorLoop,
     AccessPattern pattern = vectorAccessOf(access, vectorLoop, lanes).pattern;
     if (pattern == AccessPattern::Gather)
       cycles += kCyclesPerGatheredLane * lanes;
+    else if (vectorLoop == vt::kNoLoop && !group.reduces())
+      cycles += kCyclesPerGatheredLane;
     else if (pattern == AccessPattern::Unaligned)
       cycles += kCyclesPerOp / 2;
   }

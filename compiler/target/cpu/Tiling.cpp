@@ -4,6 +4,8 @@
 #include "compiler/schedule/Storage.h"
 #include "runtime/abi/Pieces.h"
 
+#include <mlir/Dialect/Math/IR/Math.h>
+
 #include <numeric>
 
 using llvm::divideCeilSigned;
@@ -105,18 +107,17 @@ int64_t rowsInMicrotile(vt::GroupOp group, const Nest &nest, int64_t size, int64
                                             : 1;
 }
 
-/// A long epilogue is a chain of dependent ops, of which a processor sees too few at a time. Four
-/// vectors did best on Zen 3.
+/// A polynomial is a chain of dependent FMAs, of which a processor sees too few at a time. Four
+/// vectors did best on Zen 3. An optimizer's update waits for memory instead, and would only lose.
 int64_t rowsInEpilogue(vt::GroupOp group, int64_t vectors, const schedule::Target &target) {
   constexpr int64_t kVectorsTogether = 4;
-  constexpr int64_t kMinOps = 16;
-  constexpr int64_t kMaxOps = 128;
-  // An op that waits for the one before takes as long as this many of a contraction's.
-  constexpr int64_t kSlowdown = 16;
-  auto ops = llvm::count_if(group.getEpilogue().front(),
-                            [](mlir::Operation &op) { return op.getNumOperands() > 0; });
-  bool gains = ops >= kMinOps && ops <= kMaxOps &&
-               kSlowdown * ops * llvm::product_of(group.getSizes()) >= target.hotOperations;
+  constexpr int64_t kMinFmas = 6;
+  constexpr int64_t kMaxFmas = 64;
+  // An FMA that waits for the one before takes as long as this many of a contraction's operations.
+  constexpr int64_t kSlowdown = 32;
+  auto fmas = llvm::count_if(group.getEpilogue().front(), llvm::IsaPred<mlir::math::FmaOp>);
+  bool gains = fmas >= kMinFmas && fmas <= kMaxFmas &&
+               kSlowdown * fmas * llvm::product_of(group.getSizes()) >= target.hotOperations;
   return gains ? divideCeilSigned(kVectorsTogether, vectors) : 1;
 }
 
