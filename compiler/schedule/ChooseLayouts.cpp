@@ -408,6 +408,16 @@ private:
     return neighbours;
   }
 
+  void improveAll() {
+    constexpr int kMaxSweeps = 8;
+    bool changed = true;
+    for (int sweep = 0; changed && sweep < kMaxSweeps; ++sweep) {
+      changed = false;
+      for (GroupChoices &group : groups)
+        changed |= improve(group) > 0;
+    }
+  }
+
   /// Runs coordinate descent on the groups' choices, and returns the total cost of the result.
   double descend(bool preferLast) {
     for (GroupChoices &group : groups) {
@@ -417,13 +427,7 @@ private:
       choose(group, std::ranges::min(order, {},
                                      [&](size_t choice) { return group.choices[choice].cycles; }));
     }
-    constexpr int kMaxSweeps = 8;
-    bool changed = true;
-    for (int sweep = 0; changed && sweep < kMaxSweeps; ++sweep) {
-      changed = false;
-      for (GroupChoices &group : groups)
-        changed |= improve(group) > 0;
-    }
+    improveAll();
     for (GroupChoices &group : groups)
       for (auto [index, choice] : llvm::enumerate(group.choices))
         if (index != group.chosen &&
@@ -432,6 +436,8 @@ private:
     for (Value tensor : allTensors())
       if (copyCost(tensor) > 0 && !tensor.hasNUsesOrMore(kMaxUses + 1))
         tryWithNeighbours(movesToOriginal(tensor));
+    // A forced choice is kept if it gains at all, though it may be as slow as scalar code.
+    improveAll();
     double total = 0;
     for (const GroupChoices &group : groups)
       total += group.current().cycles;

@@ -277,8 +277,16 @@ void Kernel::withRowCount(Value row, function_ref<void(int64_t)> emitFor) {
 // ---- Memory ----
 
 void Kernel::clearScratch(int64_t accumulators) {
-  b.loop(b.index(0), b.index(accumulators), tiling.lanes,
-         [&](Value at) { b.store(b.zero(sumType()), b.advance(scratch, at)); });
+  // Scalar code clears whole vectors too.
+  auto clear = [&](int64_t begin, int64_t end, int64_t lanes) {
+    Value zero = b.zero(VectorType::get(lanes, b.getF32Type()));
+    b.loop(b.index(begin), b.index(end), lanes,
+           [&](Value at) { b.store(zero, b.advance(scratch, at)); });
+  };
+  const int64_t whole = llvm::alignDown(accumulators, target.lanes);
+  clear(0, whole, target.lanes);
+  if (whole < accumulators)
+    clear(whole, accumulators, accumulators - whole);
 }
 
 Values Kernel::loadRow(Pointer sums) {
