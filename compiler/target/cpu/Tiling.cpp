@@ -181,11 +181,12 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   rows.microtile = rowsInMicrotile(group, nest, rows.size, vectorsInMicrotile(), target);
   if (isContraction)
     rows.microtile = std::max<int64_t>(rows.microtile - tactic.fewerRows, 1);
+  epilogueRows = rowsInEpilogue(group, vectorsInMicrotile(), target);
   if (group.getKind() == vt::GroupKind::Map)
-    rows.microtile = rowsInEpilogue(group, vectorsInMicrotile(), target);
+    rows.microtile = epilogueRows;
   if (group.getKind() != vt::GroupKind::Relayout)
     rows.microtile = std::min(rows.microtile, rows.size);
-  epilogueRows = std::min(rowsInEpilogue(group, vectorsInMicrotile(), target), rows.microtile);
+  epilogueRows = std::min(epilogueRows, rows.microtile);
   rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop) != tactic.interchangesLoops;
   for (int64_t loop : llvm::seq(nest.parallelLoops))
     if (loop != rows.loop && loop != columns.loop && !llvm::is_contained(rows.foldedLoops, loop)) {
