@@ -8,7 +8,7 @@ namespace voltaic::vt {
 namespace {
 
 /// An operand of the contraction that gives the gradient, which is read through a window.
-struct Factor {
+struct Convolved {
   /// The axis of `loop` is replaced by two axes, of the loops `image` and `tap`, where `image =
   /// start + step * loop + tapStep * tap`. If no value of `loop` fits, the window reads zero.
   struct Exchange {
@@ -66,9 +66,9 @@ Value pullBackConvolution(GraphBuilder &b, ContractOp op, unsigned operand, Valu
       findTaps(indices, shapeOf(window)).empty())
     return {};
   ArrayRef<int64_t> own = operand == 0 ? op.getLhsLoops() : op.getRhsLoops();
-  Factor output{dy, llvm::to_vector(llvm::seq(rankOf(dy)))};
-  Factor filter{op->getOperand(1 - operand),
-                Shape(operand == 0 ? op.getRhsLoops() : op.getLhsLoops())};
+  Convolved output{dy, llvm::to_vector(llvm::seq(rankOf(dy)))};
+  Convolved filter{op->getOperand(1 - operand),
+                   Shape(operand == 0 ? op.getRhsLoops() : op.getLhsLoops())};
 
   Shape sizes = op.getLoopSizes();
   auto addLoop = [&](int64_t size) {

@@ -85,6 +85,20 @@ def Vt_PanelsAttr : Vt_Attr<"Panels", "panels"> {
   let assemblyFormat = "`<` `axis` $axis `,` `width` $width (`,` `stride` $stride^)? `>`";
 }
 
+def Vt_BlocksAttr : Vt_Attr<"Blocks", "blocks"> {
+  let summary = "The encoding of a tensor that is stored as a factor of int8 products";
+  let description = [{
+    The terms run along `axes`, in row-major order of that list, and each point of the other axes is
+    a line. Each chain of a line is one block, which is rotated, rounded to eight bits and stored
+    with its scale. Each back end arranges those bytes in its own way. On the CPU, the lines lie
+    in panels of `width` along `panel_axis`, if there is one.
+  }];
+  let parameters = (ins ArrayRefParameter<"int64_t">:$axes, "bool":$narrow,
+                        DefaultValuedParameter<"int64_t", "-1">:$panel_axis,
+                        DefaultValuedParameter<"int64_t", "0">:$width);
+  let assemblyFormat = "`<` `[` $axes `]` `,` struct($narrow, $panel_axis, $width) `>`";
+}
+
 def Vt_SparseAttr : Vt_Attr<"Sparse", "sparse"> {
   let summary = "The nonzero blocks of the pruned weight that a group multiplies by";
   let description = [{

@@ -354,6 +354,15 @@ void ContractOp::addOuterLoop() {
 
 bool ContractOp::mayLackOuterLoop(unsigned /*operand*/) { return true; }
 
+LogicalResult QuantizeOp::verify() {
+  BlocksAttr blocks = blocksOf(getResult());
+  if (!blocks)
+    return emitOpError("needs a result in blocks");
+  Shape axes(blocks.getAxes());
+  llvm::sort(axes);
+  return verifyAscendingAxes(*this, axes, rankOf(getResult()));
+}
+
 LogicalResult BatchOp::verify() {
   if (rankOf(getInput()) == 0)
     return emitOpError("needs an axis for the batch");

@@ -34,6 +34,11 @@ inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) { return typeOf(tenso
 inline int64_t rankOf(mlir::Value tensor) { return typeOf(tensor).getRank(); }
 inline mlir::Type elementOf(mlir::Value tensor) { return typeOf(tensor).getElementType(); }
 
+/// Null unless the tensor is stored as a factor of int8 products.
+inline BlocksAttr blocksOf(mlir::Value tensor) {
+  return llvm::dyn_cast_if_present<BlocksAttr>(typeOf(tensor).getEncoding());
+}
+
 inline bool isReduction(mlir::Operation *op, Reduction kind) {
   auto reduce = llvm::dyn_cast<ReduceOp>(op);
   return reduce && reduce.getKind() == kind;

@@ -426,6 +426,8 @@ def Vt_ReduceOp : Vt_Sum<"reduce", [AllElementTypesMatch<["input", "result"]>, V
   }]>];
 }
 
+def Vt_Factor : Vt_Enum<"Factor", "an operand of a contraction", [["Lhs", "lhs"], ["Rhs", "rhs"]]>;
+
 def Vt_ContractOp : Vt_Sum<"contract",
     [Vt_Indexed<["getIterationSpace", "addOuterLoop", "mayLackOuterLoop"]>]> {
   let summary = "Sums products of two tensors, as an einsum does";
@@ -436,22 +438,40 @@ def Vt_ContractOp : Vt_Sum<"contract",
 
     The order is that of `sum_chains`, with each term entering its run by one FMA. With `live`,
     the first summed loop stops at that index.
+
+    With `int8`, each chain is a block of an int8 product, as docs/numerics.md defines it, and the
+    attribute names the narrow factor. A part of such a sum begins at a multiple of 256, and has
+    no `start` if it is one chain.
   }];
   let arguments = (ins Vt_FloatTensor:$lhs, DenseI64ArrayAttr:$lhs_loops,
                        Vt_FloatTensor:$rhs, DenseI64ArrayAttr:$rhs_loops,
-                       Optional<Vt_Count>:$live, Variadic<Vt_NumberTensor>:$part);
+                       Optional<Vt_Count>:$live, Variadic<Vt_NumberTensor>:$part,
+                       OptionalAttr<Vt_Factor>:$int8);
   let results = (outs Vt_FloatTensor:$result);
-  let assemblyFormat = "$lhs $lhs_loops `,` $rhs $rhs_loops" # extent #
+  let assemblyFormat = "$lhs $lhs_loops `,` $rhs $rhs_loops (`int8` $int8^)?" # extent #
                        "`:` type($lhs) `,` type($rhs) `to` type($result)";
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$lhs,
                                  "::llvm::ArrayRef<int64_t>":$lhsLoops, "::mlir::Value":$rhs,
                                  "::llvm::ArrayRef<int64_t>":$rhsLoops, "::mlir::Value":$live), [{
-    build($_builder, $_state, type, lhs, lhsLoops, rhs, rhsLoops, live, ::mlir::ValueRange());
+    build($_builder, $_state, type, lhs, lhsLoops, rhs, rhsLoops, live, ::mlir::ValueRange(),
+          FactorAttr());
   }]>];
   let extraClassDeclaration = [{
     /// The size of every loop: the result's axes, then the summed loops.
     ::llvm::SmallVector<int64_t> getLoopSizes();
   }];
+}
+
+def Vt_QuantizeOp : Vt_Op<"quantize", [Pure, SameOperandsAndResultShape, Vt_IndexedOpInterface]> {
+  let summary = "The input, stored in eight bits as a factor of int8 products";
+  let description = [{
+    The result's type has a `#vt.blocks`, and only such products can read it. Planning makes these
+    ops, and first sets the terms to zero that a product's `live` or `part` leaves out.
+  }];
+  let arguments = (ins Vt_FloatTensor:$input);
+  let results = (outs Vt_FloatTensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+  let hasVerifier = 1;
 }
 
 // ---- Markers that passes remove ----

@@ -187,9 +187,14 @@ bool GroupOp::isFlag(Value result) {
   return !getSizes().empty() && rankOf(result) == 0 && elementOf(result).isInteger(1);
 }
 
+bool GroupOp::multipliesInt8() {
+  return getKind() == GroupKind::Contract &&
+         llvm::any_of(getTerms(), [](Value term) { return blocksOf(term); });
+}
+
 bool GroupOp::isCopy() {
-  return !reduces() && getInputs().size() == 1 && getNumResults() == 1 &&
-         llvm::hasSingleElement(getEpilogue().front());
+  return !reduces() && getKind() != GroupKind::Quantize && getInputs().size() == 1 &&
+         getNumResults() == 1 && llvm::hasSingleElement(getEpilogue().front());
 }
 
 double GroupOp::getDensity(int64_t loop, int64_t blocks) {
@@ -215,7 +220,8 @@ LogicalResult GroupOp::verifyRegions() {
                ? success()
                : emitOpError("needs no prologue, and an epilogue from an i32 to an i32");
   }
-  bool needsPrologue = getKind() != GroupKind::Map && getKind() != GroupKind::Relayout;
+  bool needsPrologue =
+      !llvm::is_contained({GroupKind::Map, GroupKind::Relayout, GroupKind::Quantize}, getKind());
   if (reduces() != needsPrologue || (!needsPrologue && !getSummed().empty()))
     return emitOpError("has a prologue and summed loops only if its kind reduces");
   for (const Access &access : getAccesses())

@@ -7,7 +7,7 @@ def Vt_GroupKind : Vt_Enum<"GroupKind", "the main op of a fused group", [
   ["Map", "map"], ["Relayout", "relayout"], ["Contract", "contract"],
   ["SumChains", "sum_chains"], ["SumLanes", "sum_lanes"], ["Max", "max"],
   ["Scatter", "scatter"], ["CountDigits", "count_digits"], ["SortByDigit", "sort_by_digit"],
-  ["Put", "put"]]>;
+  ["Put", "put"], ["Quantize", "quantize"]]>;
 
 def Vt_GroupOp : Vt_Op<"group", [Pure, IsolatedFromAbove, AttrSizedOperandSegments]> {
   let summary = "One kernel: a main op, with a fused prologue and epilogue";
@@ -24,6 +24,9 @@ def Vt_GroupOp : Vt_Op<"group", [Pure, IsolatedFromAbove, AttrSizedOperandSegmen
 
     A result runs over every parallel loop, or else is a flag: a scalar bool that is true if any
     point yields true. A `relayout` is a copy between layouts whose innermost axes differ.
+
+    A `quantize` is a map of which some results have a `#vt.blocks`. A `contract` whose terms have
+    one is an int8 product.
 
     A `scatter` whose prologue yields four values is a `vt.segment_sum`. A `map` with `live` is a
     *sweep*: while that is 0, it changes nothing and may be skipped. A `put` is a `vt.put`.
@@ -58,6 +61,7 @@ def Vt_GroupOp : Vt_Op<"group", [Pure, IsolatedFromAbove, AttrSizedOperandSegmen
     ::llvm::SmallVector<int64_t> getLoopSizes();
     bool reduces() { return !getPrologue().empty(); }
     bool sumsInChains() { return getKind() == GroupKind::Contract || getKind() == GroupKind::SumChains; }
+    bool multipliesInt8();
     bool isFlag(::mlir::Value result);
     /// Whether the group only moves the elements of one tensor into another.
     bool isCopy();

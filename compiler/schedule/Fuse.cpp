@@ -226,7 +226,8 @@ private:
     }
 
     auto op = vt::GroupOp::create(
-        builder, location, results.types, kindOf(main ? main->op : nullptr), group.sizes,
+        builder, location, results.types,
+        group.quantizes ? vt::GroupKind::Quantize : kindOf(main ? main->op : nullptr), group.sizes,
         main ? ArrayRef(main->summed) : ArrayRef<int64_t>(), prologue.tensors,
         builder.getArrayAttr(prologue.loops), epilogue.tensors,
         builder.getArrayAttr(epilogue.loops), live, vt::getLoopsAttr(builder, results.loops),
@@ -266,7 +267,7 @@ bool isPlannable(Operation &op) {
   return isa<vt::ElementwiseOp, vt::ConstantOp, vt::IotaOp, vt::BroadcastOp, vt::TransposeOp,
              vt::ReshapeOp, vt::WindowOp, vt::GatherOp, vt::ScatterAddOp, vt::ReduceOp,
              vt::ContractOp, vt::ScanOp, vt::NextOp, vt::SortOp, vt::SegmentSumOp, vt::PutOp,
-             func::ReturnOp>(op);
+             vt::QuantizeOp, func::ReturnOp>(op);
 }
 
 struct FusePass : impl::FusePassBase<FusePass> {

@@ -144,7 +144,7 @@ public:
       builder.setInsertionPoint(&op);
       builder.setLoc(op.getLoc());
       if (isa<vt::ElementwiseOp, vt::ReduceOp, vt::ContractOp, vt::GatherOp, vt::ScatterAddOp,
-              vt::SegmentSumOp>(op))
+              vt::SegmentSumOp, vt::QuantizeOp>(op))
         addComputation(&op);
       else if (isa<vt::ReshapeOp>(op) && !indicesOfInput(&op))
         producers[op.getResult(0)] = {addStore(op.getOpOperand(0)), true};
@@ -263,6 +263,8 @@ private:
   /// Beside one, the loops cannot collapse anyway, so the inside of a padded tensor is read in
   /// place.
   Read readFactor(Place place, ArrayRef<int64_t> sizes, int64_t firstSummed, bool isBesideImage) {
+    if (vt::blocksOf(place.tensor))
+      return readAt(place, sizes);
     if (std::optional<Place> image = imageBehind(place, sizes))
       return readAt(padImage(*image, sizes), sizes);
     Place lastPlain = place;
@@ -337,11 +339,11 @@ private:
   void addComputation(Operation *op) {
     Node node;
     node.op = op;
-    if (isa<vt::ElementwiseOp>(op)) {
+    if (isa<vt::ElementwiseOp, vt::QuantizeOp>(op)) {
       llvm::append_range(node.shape, vt::shapeOf(op->getResult(0)));
       for (Value operand : op->getOperands())
         node.reads.push_back(readPointwise(operand));
-      producers[op->getResult(0)] = {add(std::move(node)), false};
+      producers[op->getResult(0)] = {add(std::move(node)), isa<vt::QuantizeOp>(op)};
       return;
     }
     bool isFlag = node.isFlag();

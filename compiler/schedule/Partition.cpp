@@ -42,6 +42,18 @@ bool areWordsOfOneDraw(const Node &first, const Node &second) {
          llvm::equal(first.op->getOperands(), second.op->getOperands());
 }
 
+Value unmasked(Value factor) {
+  while (auto mask = factor.getDefiningOp<vt::SelectOp>())
+    factor = mask.getChosen();
+  return factor;
+}
+
+/// Whether the two nodes quantize one tensor, which one kernel can do from a single read.
+bool quantizeOneTensor(const Node &first, const Node &second) {
+  return first.quantizes() && second.quantizes() &&
+         unmasked(first.op->getOperand(0)) == unmasked(second.op->getOperand(0));
+}
+
 SmallVector<int64_t, 4> nonUnitSizes(ArrayRef<int64_t> shape) {
   return llvm::filter_to_vector<4>(shape, [](int64_t size) { return size != 1; });
 }
@@ -64,7 +76,7 @@ public:
 
   Partition run() && {
     for (int node : llvm::reverse(llvm::seq<int>(nodes.size())))
-      if (!joinOtherWord(node) && !joinUsers(node))
+      if (!joinOtherWord(node) && !joinOtherQuantizer(node) && !joinUsers(node))
         startGroup(node);
     ContractibleGraph dependences(prerequisitesOfGroups());
     for (Node &node : nodes)
@@ -99,6 +111,7 @@ private:
       node.groupLoops.push_back(std::ssize(groups[group].sizes) + summed);
     if (node.isMain())
       groups[group].main = index;
+    groups[group].quantizes |= node.quantizes();
     groups[group].nodes.push_back(index);
     Size &size = codeSizes[group];
     size.ops += scalarOpsOf(node);
@@ -139,6 +152,13 @@ private:
     return true;
   }
 
+  bool joinOtherQuantizer(int index) {
+    if (index + 1 == std::ssize(nodes) || !quantizeOneTensor(nodes[index], nodes[index + 1]))
+      return false;
+    place(index, nodes[index + 1].group, nodes[index + 1].groupLoops);
+    return true;
+  }
+
   static bool hasRoomFor(const Node &node, const Size &size) {
     if (size.ops >= kMaxOpsInGroup)
       return false;
@@ -164,7 +184,7 @@ private:
     if (!llvm::all_of(uses[index], agrees) ||
         !hasRoomFor(nodes[index], codeSizes[first.user->group]))
       return false;
-    if (nodes[index].isMain() && group.main != kNone)
+    if (nodes[index].isMain() && (group.main != kNone || group.quantizes))
       return false;
     // The inner loop of a contraction has no registers to spare.
     if (first.inPrologue() && nodes[group.main].hasFactors())
@@ -201,8 +221,12 @@ private:
   void mergeAlong(const Use &use, ContractibleGraph &dependences) {
     int producer = nodes[use.read->producer].group;
     int consumer = use.user->group;
+    auto excludes = [](const Group &one, const Group &other) {
+      return one.main != kNone && (other.main != kNone || other.quantizes);
+    };
     if (producer == consumer || callsLibrary(nodes[use.read->producer].op) ||
-        (groups[producer].main != kNone && groups[consumer].main != kNone) ||
+        excludes(groups[producer], groups[consumer]) ||
+        excludes(groups[consumer], groups[producer]) ||
         codeSizes[producer].ops + codeSizes[consumer].ops > kMaxOpsInGroup)
       return;
     std::optional<Loops> pairing = pairLoops(use);
@@ -230,6 +254,7 @@ private:
       groups[producer].nodes.push_back(index);
     }
     groups[producer].main = std::max(groups[producer].main, groups[consumer].main);
+    groups[producer].quantizes |= groups[consumer].quantizes;
     groups[consumer] = {};
     codeSizes[producer] = {codeSizes[producer].ops + codeSizes[consumer].ops, std::move(loads)};
   }

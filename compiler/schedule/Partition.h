@@ -46,6 +46,7 @@ struct Node {
   bool hasFactors() const {
     return llvm::isa_and_present<vt::ContractOp, vt::ScatterAddOp, vt::SegmentSumOp>(op);
   }
+  bool quantizes() const { return llvm::isa_and_present<vt::QuantizeOp>(op); }
   /// Whether the node is a sum or a maximum, of which a group has at most one.
   bool isMain() const { return !summed.empty() || hasFactors(); }
 };
@@ -56,6 +57,8 @@ std::vector<Node> collectNodes(mlir::Block &block);
 struct Group {
   llvm::SmallVector<int64_t, 4> sizes;
   int main = kNone;
+  /// A group that quantizes has no main op.
+  bool quantizes = false;
   /// The indices of its nodes, in program order.
   std::vector<int> nodes;
 };

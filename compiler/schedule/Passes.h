@@ -35,6 +35,7 @@ inline void addTablePasses(mlir::OpPassManager &passes) {
 inline void addPlanningPasses(mlir::OpPassManager &passes, const Target &target) {
   addTablePasses(passes);
   passes.addNestedPass<mlir::func::FuncOp>(createSinkMasksPass());
+  passes.addNestedPass<mlir::func::FuncOp>(createQuantizeFactorsPass());
   passes.addPass(createDuplicateProducersPass({target}));
   passes.addNestedPass<mlir::func::FuncOp>(createFusePass());
   passes.addNestedPass<mlir::func::FuncOp>(createRematerializePass());
@@ -50,8 +51,8 @@ inline void addPlanningPasses(mlir::OpPassManager &passes, const Target &target)
 /// Adds the passes that a GPU needs too. They leave every tensor dense and without an address.
 inline void addGroupingPasses(mlir::OpPassManager &passes) {
   addTablePasses(passes);
-  for (auto *create :
-       {createFusePass, createRematerializePass, createHoistPass, createSchedulePass})
+  for (auto *create : {createQuantizeFactorsPass, createFusePass, createRematerializePass,
+                       createHoistPass, createSchedulePass})
     passes.addNestedPass<mlir::func::FuncOp>(create());
 }
 

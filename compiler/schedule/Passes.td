@@ -14,6 +14,10 @@ def SortScattersPass : FunctionPass<"vt-sort-scatters"> {
   let summary = "Turns scatter-adds into sorts of their ids and sums of segments";
 }
 
+def QuantizeFactorsPass : FunctionPass<"vt-quantize-factors"> {
+  let summary = "Stores the factors of int8 products in blocks";
+}
+
 def SinkMasksPass : FunctionPass<"vt-sink-masks"> {
   let summary = "Moves large, cheap captures such as a causal mask into scans without a carry";
 }

@@ -52,7 +52,8 @@ std::optional<Target> findTarget(llvm::StringRef name) {
                   .lanes = 4,
                   .accumulators = 20,
                   .panelWidth = 16,
-                  .cacheBytes = 512 * kKibibyte};
+                  .cacheBytes = 512 * kKibibyte,
+                  .byteProducts = ByteProducts::ArmPairs};
   return std::nullopt;
 }
 

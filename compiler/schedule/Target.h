@@ -10,6 +10,18 @@
 
 namespace voltaic::schedule {
 
+/// The instructions that add up products of bytes.
+enum class ByteProducts {
+  /// `vpmaddubsw`, `vpmaddwd` and `vpaddd`.
+  X86Pairs,
+  /// `vpdpbusd`.
+  X86Vnni,
+  /// `smull`, `smlal` and `sadalp`.
+  ArmPairs,
+  /// `sdot`.
+  ArmDot
+};
+
 struct Target {
   std::string name;
   std::string triple;
@@ -25,6 +37,7 @@ struct Target {
   int64_t panelWidth;
   /// The smallest level-2 cache of one core among the processors with this instruction set.
   int64_t cacheBytes;
+  ByteProducts byteProducts = ByteProducts::X86Pairs;
   /// The part of a desktop processor's level-3 cache that a step can count on.
   int64_t sharedCacheBytes = 12 << 20;
   /// A kernel with this many operations repays the time that unrolled code takes to compile.
