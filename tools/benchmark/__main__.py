@@ -17,13 +17,15 @@ from .peer import PEERS, PeerFailed
 from .random_layers import FAMILIES, find_layer, sweep
 from .rig import CORES, Rig, keep_peers_compiled_code, written_source
 from .suites import SUITES
+from .suites.learning import EXPERIMENTS
 from .table import print_rows
-from .workloads import CLIFFS, SETS, WORKLOADS
+from .workloads import CLIFFS, IN_INT8, LARGE, SETS, WORKLOADS
 
 # An idle moment of Adam needs about 800 steps to decay to a subnormal number.
 LATE_STEPS = 1000
 LAYER_COUNT = 2 * len(FAMILIES)
 NAMES = [*SETS, *WORKLOADS, "random-N", "layer-SEED-N"]
+GPU_SUITES = ("steps", "int8", "learning")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -48,7 +50,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--pretrained", type=Path, metavar="FOLDER", help="of --startup: SmolLM2-135M's files")
     add("--epochs", type=int, help="of --fashion; default: the example's")
     add("--cpu-target", default="portable", help="default: portable")
-    add("--device", choices=list(PEERS), default="cpu", help="of --steps; default: cpu")
+    add("--device", choices=list(PEERS), default="cpu", help="default: cpu")
     add("--save", type=Path, metavar="JSON", help="put the figures here, beside earlier ones")
 
     suites = parser.add_argument_group("suites, described below (default: --steps)")
@@ -65,6 +67,10 @@ def make_parser() -> argparse.ArgumentParser:
 
 def check_workload(name: str, options: argparse.Namespace) -> str | None:
     """Why it cannot be measured, if it cannot."""
+    if "learning" in options.suites:
+        if options.suites == ["learning"] and name in EXPERIMENTS:
+            return None
+        return f"--learning takes only {', '.join(EXPERIMENTS)}, and then no other suite"
     try:
         is_written = written_source(name) is not None
     except KeyError:
@@ -77,8 +83,10 @@ def check_workload(name: str, options: argparse.Namespace) -> str | None:
         )
     if "layers" in options.suites:
         return f"--layers takes names such as layer-0-7, but got {name}"
-    if name in CLIFFS and {"steps", "random"} & set(options.suites):
+    if name in CLIFFS and {"steps", "int8", "random"} & set(options.suites):
         return f"{name} has a twin only in PyTorch eager, so use --cliffs"
+    if name in LARGE and options.suites != ["int8"]:
+        return f"{name} needs --int8, and no other suite"
     return None
 
 
@@ -106,13 +114,15 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"--baseline takes another build's `voltaic`, but got {options.baseline}")
     if options.pretrained and not options.pretrained.exists():
         parser.error(f"{options.pretrained} does not exist")
-    if options.device != "cpu" and options.suites != ["steps"]:
-        parser.error("only --steps runs on a GPU")
+    if options.device != "cpu" and not set(options.suites) <= set(GPU_SUITES):
+        parser.error("only --steps, --int8 and --learning run on a GPU")
     return options
 
 
 def workloads_of(suite: str, options: argparse.Namespace) -> list[str]:
     own = sweep(options.seed, options.count) if suite == "layers" else SUITES[suite].workloads
+    if suite == "int8" and options.device == "cuda":
+        own = [*LARGE, *own]
     return options.workloads or own
 
 
@@ -149,9 +159,12 @@ def merged(earlier: dict[str, Any] | None, suite: dict[str, Any]) -> dict[str, A
 
 
 def fill_caches(rig: Rig, suite: str) -> None:
-    for name in workloads_of(suite, rig.options):
+    for name in [] if suite == "learning" else workloads_of(suite, rig.options):
         print(name, flush=True)
-        rig.prepare_twins(name, rig.options.peers if suite in ("steps", "random") else [])
+        has_peers = suite in ("steps", "int8", "random") and name not in LARGE
+        rig.prepare_twins(name, rig.options.peers if has_peers else [])
+        if suite == "int8":
+            rig.library(name, IN_INT8)
         if rig.options.baseline:
             rig.library(name, voltaic=rig.options.baseline)
 

@@ -20,7 +20,10 @@ from .random_models import find_workload
 from .workloads import CHANNELS_FIRST, CHANNELS_LAST, Step
 
 EAGER = "PyTorch"
-# On a GPU, `torch.compile` is replayed as a CUDA graph too.
+# The rival of int8 on a GPU: `torch.compile` under bf16 autocast, with TF32 on.
+BF16 = "PyTorch bf16"
+COMPILED = ("torch.compile", BF16)
+# These compute in fp32. On a GPU, whatever PyTorch compiles is replayed as a CUDA graph too.
 PEERS = {
     "cpu": (EAGER, "torch.compile", "JAX"),
     "cuda": (EAGER, "CUDA graph", "JAX", "torch.compile"),
@@ -87,7 +90,7 @@ def forms_of(peer: str, name: str) -> list[str]:
         has_images = len(layer.shape) == 4 and layer.kind != "attention"
         return [CHANNELS_FIRST, CHANNELS_LAST] if has_images else [CHANNELS_FIRST]
     # The compilers choose their own layouts.
-    if find_workload(name).takes_images and peer not in ("torch.compile", "JAX"):
+    if find_workload(name).takes_images and peer not in (*COMPILED, "JAX"):
         return [CHANNELS_LAST, CHANNELS_FIRST]
     return [CHANNELS_LAST]
 
@@ -104,13 +107,13 @@ def load(peer: str, name: str, form: str, device: str, threads: int) -> tuple[St
         return step, {"version": jax_twin.VERSION, "weight_count": weight_count}
     from . import torch_layers, torch_twin
 
-    torch_twin.configure(threads)
+    torch_twin.configure(threads, tf32=peer == BF16)
     graphed = device == "cuda" and peer != EAGER
     if layer := find_layer(name):
         step, weight_count = torch_layers.make_step(layer, form)
     else:
         step, weight_count = torch_twin.make_step(
-            find_workload(name), device, form, compiled=peer == "torch.compile", graphed=graphed
+            find_workload(name), device, form, peer in COMPILED, graphed, bf16=peer == BF16
         )
     float(step())
     introduction = {"version": torch_twin.VERSION, "weight_count": weight_count}

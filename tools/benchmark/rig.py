@@ -24,7 +24,7 @@ from .random_layers import find_layer
 from .random_models import find_workload
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-BINARIES = Path(os.environ.get("VOLTAIC_BIN") or REPOSITORY / "build/bin")
+BINARIES = Path(os.environ.get("VOLTAIC_BIN") or REPOSITORY / "build/bin").absolute()
 VOLTAIC = BINARIES / "voltaic"
 RUNTIME = BINARIES / "voltaic-rt"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "voltaic"
@@ -127,9 +127,9 @@ class Rig(ExitStack):
         self.notes.add(f"Voltaic for {found.get('variant') or found['gpu']}")
         return found
 
-    def prepare_build(self, name: str, voltaic: Path) -> Callable[[], Any]:
+    def prepare_build(self, name: str, *flags: str, voltaic: Path = VOLTAIC) -> Callable[[], Any]:
         """A function that runs a round of `bench` on this workload."""
-        library = self.library(name, voltaic=voltaic)
+        library = self.library(name, *flags, voltaic=voltaic)
         (model,) = ask_voltaic("info", library, voltaic=voltaic)["models"]
         is_long = self.options.device == "cpu" and model["flops_per_step"] > LONG_STEP_FLOPS
         warmup = ["--warmup=1"] if is_long else []
@@ -148,6 +148,13 @@ class Rig(ExitStack):
             if not is_new:
                 self.peers[peer].switch_to(name)
         self.notes.add(self.peers[peer].version)
+
+    def dismiss_peers(self) -> None:
+        """Frees their memory. They start again when they are next needed."""
+        while self.peers:
+            _, peer = self.peers.popitem()
+            peer.process.kill()
+            peer.process.wait()
 
     def prepare_twins(self, name: str, peers: Sequence[str]) -> dict[str, Callable[[], float]]:
         """For each peer, a function that times a round of this workload."""

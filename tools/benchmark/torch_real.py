@@ -65,11 +65,12 @@ class RotaryAttention(nn.Module):  # type: ignore[misc]
     def forward(self, x: Any) -> Any:
         q, k, v = (f(x).unflatten(-1, (-1, self.size)) for f in (self.query, self.key, self.value))
         q, k, v = (part.transpose(1, 2) for part in (self.rotate(q), self.rotate(k), v))
-        if x.is_cuda:
+        repeats_keys = x.is_cuda and v.dtype == torch.float32
+        if repeats_keys:
             # A GPU's only fused kernel for fp32 needs as many keys as queries.
             k, v = (part.repeat_interleave(q.shape[1] // part.shape[1], 1) for part in (k, v))
         mixed = functional.scaled_dot_product_attention(
-            q, k, v, is_causal=True, enable_gqa=not x.is_cuda
+            q, k, v, is_causal=True, enable_gqa=not repeats_keys
         )
         return self.out(mixed.transpose(1, 2).flatten(2))
 
@@ -95,6 +96,28 @@ def llama() -> list[Any]:
     head = nn.Linear(width, 8192, bias=False)
     head.weight = tokens.weight
     return [*layers, nn.RMSNorm(width), head]
+
+
+class Positions(nn.Module):  # type: ignore[misc]
+    def __init__(self, context: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(context, width))
+
+    def forward(self, x: Any) -> Any:
+        return x + self.weight
+
+
+def gpt2() -> list[Any]:
+    width, vocab = 768, 50_304
+    layers = [tokens := nn.Embedding(vocab, width), Positions(1024, width)]
+    nn.init.normal_(tokens.weight, std=0.02)
+    for _ in range(12):
+        dense = (nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width))
+        layers.append(Residual(nn.LayerNorm(width), SelfAttention(width, 12, causal=True)))
+        layers.append(Residual(nn.LayerNorm(width), *dense))
+    head = nn.Linear(width, vocab, bias=False)
+    head.weight = tokens.weight
+    return [*layers, nn.LayerNorm(width), head]
 
 
 class SparseTables(nn.Module):  # type: ignore[misc]
@@ -190,5 +213,5 @@ def vit() -> list[Any]:
 
 
 MODELS: dict[str, Callable[[], list[Any]]] = {
-    model.__name__: model for model in (llama, recommender, resnet18, unet, vit, mobilenet)
+    model.__name__: model for model in (llama, gpt2, recommender, resnet18, unet, vit, mobilenet)
 }

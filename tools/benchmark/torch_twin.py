@@ -1,6 +1,7 @@
 """A workload's training step in PyTorch."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from itertools import cycle, pairwise
 from typing import Any
@@ -75,15 +76,6 @@ class Block(nn.Module):  # type: ignore[misc]
         return x + self.mlp(x)
 
 
-class Positions(nn.Module):  # type: ignore[misc]
-    def __init__(self, context: int, width: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.zeros(context, width))
-
-    def forward(self, x: Any) -> Any:
-        return x + self.weight
-
-
 class Outputs(nn.LSTM):  # type: ignore[misc]
     def forward(self, x: Any) -> Any:
         return super().forward(x)[0]
@@ -115,7 +107,7 @@ def make_layers(model: Model, classes: int) -> list[Any]:
             return [*layers, nn.Flatten(), *dense_layers(model.head(classes))]
         case Gpt(width):
             blocks = [Block(model) for _ in range(model.depth)]
-            start = [nn.Embedding(classes, width), Positions(model.context, width)]
+            start = [nn.Embedding(classes, width), torch_real.Positions(model.context, width)]
             return [*start, *blocks, NORMS[model.norm](width), nn.Linear(width, classes)]
         case Lstm(width, hidden):
             recurrent = Outputs(width, hidden, batch_first=True)
@@ -154,7 +146,11 @@ def make_model(workload: Workload, device: str, layout: str = CHANNELS_LAST) -> 
 
 
 def make_update(
-    workload: Workload, model: Any, compiled: bool = False, graphed: bool = False
+    workload: Workload,
+    model: Any,
+    compiled: bool = False,
+    graphed: bool = False,
+    bf16: bool = False,
 ) -> Callable[[Any, Any], Any]:
     """A function that trains `model` on a batch, and gives the loss."""
     # Neither the compiler nor the fused optimizers take sparse gradients, so tables stand apart.
@@ -176,7 +172,13 @@ def make_update(
     compute_loss = torch.compile(eager_loss) if compiled else eager_loss
 
     def update(x: Any, y: Any) -> Any:
-        loss = compute_loss(tables(x) if tables else x, y)
+        # A CUDA graph cannot keep the weights that autocast would cache.
+        with (
+            torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False)
+            if bf16
+            else nullcontext()
+        ):
+            loss = compute_loss(tables(x) if tables else x, y)
         loss.backward()
         if workload.clip_grad:
             nn.utils.clip_grad_norm_(weights, workload.clip_grad, foreach=True)
@@ -188,15 +190,17 @@ def make_update(
     return update
 
 
-def configure(threads: int) -> None:
+def configure(threads: int, tf32: bool = False) -> None:
     torch.set_num_threads(threads)
     torch.manual_seed(0)
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = tf32
+    torch.backends.cudnn.allow_tf32 = tf32
     torch.backends.cudnn.benchmark = True
 
 
-def make_step(workload: Workload, device: str, layout: str, compiled: bool, graphed: bool) -> Twin:
+def make_step(
+    workload: Workload, device: str, layout: str, compiled: bool, graphed: bool, bf16: bool
+) -> Twin:
     if compiled:
         # After an earlier workload, it would compile for sizes that vary, and in the end give up.
         torch.compiler.reset()
@@ -207,7 +211,7 @@ def make_step(workload: Workload, device: str, layout: str, compiled: bool, grap
 
     batches = cycle([(place(x), place(y)) for x, y in draw_batches(workload)])
     model = make_model(workload, device, layout)
-    update = make_update(workload, model, compiled, graphed)
+    update = make_update(workload, model, compiled, graphed, bf16)
     run = as_cuda_graph(update, next(batches)) if graphed else update
     return lambda: run(*next(batches)), sum(weight.numel() for weight in model.parameters())
 

@@ -6,6 +6,8 @@ from math import prod
 from typing import Literal, SupportsFloat
 
 BATCHES_IN_DATASET = 16
+# The flag that makes any workload train in int8.
+IN_INT8 = "--set=train.precision=int8"
 
 # A peer's training step, which may return before it has run: reading its loss waits for that.
 Step = Callable[[], SupportsFloat]
@@ -209,6 +211,11 @@ REAL = by_name(
     scripted("", Script("mobilenet", (3, 96, 96)), 16, "momentum", 100),
 )
 
+# These are for a GPU, and fill a card of 8 GB. Their only rival is PyTorch in bf16.
+LARGE = by_name(
+    scripted("", Script("gpt2", (1024,), (1024,), id_limits=(50_304,)), 4, "adamw", 50_304),
+)
+
 # Steps that a compiler easily makes far slower than a library does.
 CLIFFS = by_name(
     scripted("cliffs/", Script("attn-8192", (8192, 128)), 1, classes=2),
@@ -250,7 +257,7 @@ NEIGHBOURS = {
     "lstm-odd": STANDARD["lstm"].with_batch(37),
 }
 
-WORKLOADS = REAL | STANDARD | NEIGHBOURS | CLIFFS
+WORKLOADS = REAL | LARGE | STANDARD | NEIGHBOURS | CLIFFS
 # Each has a geometric mean, and its name stands for its workloads on the command line.
 SETS = {"real": list(REAL), "small": list(STANDARD)}
 # One of each kind, for the suites that need not try all.

@@ -23,6 +23,7 @@ from benchmark.random_models import RANDOM_MODELS, find_workload  # noqa: E402
 from benchmark.rig import REPOSITORY  # noqa: E402
 from benchmark.workloads import (  # noqa: E402
     CLIFFS,
+    LARGE,
     REAL,
     Activation,
     Cnn,
@@ -153,29 +154,31 @@ def test_losses(workload, tmp_path):
     assert train_jax(workload, weights, x, y) == pytest.approx(ours, rel=LOSS_TOLERANCE)
 
 
-SCRIPTED = REAL | CLIFFS
+SCRIPTED = REAL | LARGE | CLIFFS
 
 
 def script_of(name):
     return REPOSITORY / f"examples/bench/{SCRIPTED[name].program}.vt"
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", REAL | LARGE)
 def test_shapes_of_real_models(name, tmp_path):
-    workload = REAL[name]
+    workload = SCRIPTED[name]
     ours = describe(tmp_path, script_of(name))
     shapes = {weight["name"]: tuple(weight["shape"]) for weight in ours["weights"]}
     with torch.device("meta"):
         in_torch = torch_twin.make_model(workload, "meta").parameters()
     assert [weight.shape for weight in in_torch] == list(shapes.values())
     assert workload.batch == ours["rows_per_step"]
+    if name in LARGE:
+        return
     expected = [in_jax_layout(None, key, np.empty(shape, "i1")) for key, shape in shapes.items()]
     in_jax = jax.tree.leaves(jax_twin.make_model(workload)[0])
     assert [weight.shape for weight in in_jax] == [weight.shape for weight in expected]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SCRIPTED)
+@pytest.mark.parametrize("name", REAL | CLIFFS)
 def test_losses_of_scripted_models(name, tmp_path):
     workload = SCRIPTED[name]
     x, y = draw_batch(workload)

@@ -13,8 +13,10 @@ from . import (
     cliffs,
     crowding,
     fashion,
+    int8,
     kernels,
     layers,
+    learning,
     memory,
     python,
     ranks,
@@ -41,6 +43,8 @@ class Suite:
 
 SUITES = {
     "steps": Suite(steps.measure, [*REAL, *STANDARD]),
+    "int8": Suite(int8.measure, [*REAL, *STANDARD]),
+    "learning": Suite(learning.measure, list(learning.EXPERIMENTS)),
     "cliffs": Suite(cliffs.measure, list(CLIFFS)),
     "layers": Suite(layers.measure, []),
     "random": Suite(untuned.measure, RANDOM_MODELS),

@@ -32,7 +32,9 @@ def compare(rig: Rig, name: str, peers: Sequence[str]) -> Row:
 
     for build, voltaic in {BASELINE: rig.options.baseline, OURS: VOLTAIC}.items():
         if voltaic:
-            contestants[build] = partial(time_build, build, rig.prepare_build(name, voltaic))
+            contestants[build] = partial(
+                time_build, build, rig.prepare_build(name, voltaic=voltaic)
+            )
     best = rig.best_of_rounds(contestants)
     ours = best[OURS]
     figures = {who: milliseconds(time) for who, time in ({OURS: ours} | best).items()}
