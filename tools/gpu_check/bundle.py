@@ -5,6 +5,8 @@ import hashlib
 import json
 import lzma
 import os
+import shutil
+import tarfile
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,7 +19,10 @@ INDEX = "expected.json"
 RUNTIME = "bin/voltaic-rt"
 LIBRARIES = "lib"
 C_LIBRARY = "glibc"
+# It holds those two folders.
+PACKED_LIBRARIES = "libraries.tar.xz"
 PROGRAMS = "programs"
+DATA = "data"
 
 # The driver's first compilation of a large program's PTX counts towards this.
 SECONDS_FOR_ONE_COMMAND = 120
@@ -43,13 +48,12 @@ def read_index(bundle: Path) -> tuple[str, list[tuple[Case, Outcome]]]:
 
 
 def library_of(bundle: Path, case: Case) -> Path:
-    return bundle / PROGRAMS / f"{case.name}.so"
+    return bundle / PROGRAMS / f"{case.name}.xz"
 
 
-def pack(library: Path) -> None:
+def pack(library: Path, bundle: Path, case: Case) -> None:
     """PTX shrinks to a small fraction, which keeps the bundle easy to copy."""
-    library.with_suffix(".xz").write_bytes(lzma.compress(library.read_bytes(), preset=1))
-    library.unlink()
+    library_of(bundle, case).write_bytes(lzma.compress(library.read_bytes(), preset=1))
 
 
 def search_path(variable: str, *folders: Path) -> str:
@@ -60,15 +64,24 @@ def search_path(variable: str, *folders: Path) -> str:
 class Runtime:
     """The bundle's `voltaic-rt`. All that it writes goes under `scratch`."""
 
-    def __init__(self, bundle: Path, scratch: Path, budget: Budget) -> None:
+    def __init__(
+        self, bundle: Path, scratch: Path, budget: Budget, limit: float = SECONDS_FOR_ONE_COMMAND
+    ) -> None:
         self.bundle = bundle
         self.scratch = scratch
         self.budget = budget
+        self.limit = limit
+        with tarfile.open(bundle / PACKED_LIBRARIES) as archive:
+            # Python 3.12 warns unless a filter is chosen, and the earliest of 3.10 have none.
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+            archive.extractall(scratch)
+        # The programs are unpacked beside their data, where the runtime looks for it.
+        self.programs = Path(shutil.copytree(bundle / DATA, scratch / PROGRAMS))
         self.command = [str(bundle / RUNTIME)]
         self.environment = {
-            "LD_LIBRARY_PATH": search_path("LD_LIBRARY_PATH", bundle / LIBRARIES),
-            # The driver then compiles each program's PTX once, even if the home is read-only.
+            "LD_LIBRARY_PATH": search_path("LD_LIBRARY_PATH", scratch / LIBRARIES),
             "VOLTAIC_OFFLINE": "1",
+            # The driver then compiles each program's PTX once, even if the home is read-only.
             "CUDA_CACHE_PATH": os.environ.get("CUDA_CACHE_PATH", str(scratch / "driver-cache")),
             "CUDA_CACHE_MAXSIZE": str(2**31),
         }
@@ -76,8 +89,8 @@ class Runtime:
             self.ask("version")
         except (Failed, OSError):
             # This machine's C library is too old for us. The driver can use a newer one.
-            (loader,) = (bundle / C_LIBRARY).glob("ld-*")
-            path = search_path("LD_LIBRARY_PATH", bundle / C_LIBRARY, bundle / LIBRARIES)
+            (loader,) = (scratch / C_LIBRARY).glob("ld-*")
+            path = search_path("LD_LIBRARY_PATH", scratch / C_LIBRARY, scratch / LIBRARIES)
             self.command = [str(loader), "--library-path", path, *self.command]
 
     def with_variable(self, name: str, value: str) -> "Runtime":
@@ -87,17 +100,13 @@ class Runtime:
 
     def ask(self, *arguments: object) -> Any:
         command = [*self.command, *map(str, arguments), "--json"]
-        return json.loads(self.budget.run(command, self.environment, SECONDS_FOR_ONE_COMMAND))
+        return json.loads(self.budget.run(command, self.environment, self.limit))
 
     def library(self, case: Case) -> Path:
-        """A packed library is unpacked into `scratch`, so it can have no data beside it."""
-        stored = library_of(self.bundle, case)
-        if stored.exists():
-            return stored
-        unpacked = self.scratch / stored.name
+        unpacked = self.programs / f"{case.name}.so"
         if not unpacked.exists():
             with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
-                file.write(lzma.decompress(stored.with_suffix(".xz").read_bytes()))
+                file.write(lzma.decompress(library_of(self.bundle, case).read_bytes()))
             Path(file.name).replace(unpacked)
         return unpacked
 
@@ -130,7 +139,7 @@ class Runtime:
             self.library(case),
             f"--device={device}",
             f"--weights={folder / 'weights.safetensors'}",
-            f"--input={self.bundle / PROGRAMS / case.infers_on}",
+            f"--input={self.programs / case.infers_on}",
             f"--output={output}",
         )
         return hashlib.sha256(output.read_bytes()).hexdigest()

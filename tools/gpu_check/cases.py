@@ -1,12 +1,16 @@
 """The programs that are checked."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
-from benchmark.workloads import REAL, STANDARD
+from benchmark.workloads import IN_INT8, LARGE, REAL, STANDARD, WORKLOADS
+
+from .budget import Failed
 
 CONTRACTION_SIZE = 4096
 CONTRACTION_FORMS = ("nn", "nt", "tn")
+INT8_SUFFIX = "-int8"
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,32 @@ class Case:
     form: str | None = None
 
     @property
-    def is_workload(self) -> bool:
-        return self.name in STANDARD or self.name in REAL
+    def is_int8(self) -> bool:
+        return self.name.endswith(INT8_SUFFIX)
+
+    @property
+    def workload(self) -> str:
+        """The benchmark of which the peers have a twin, or nothing."""
+        name = self.name.removesuffix(INT8_SUFFIX)
+        return name if name in WORKLOADS else ""
+
+    @property
+    def fills_card(self) -> bool:
+        return self.workload in LARGE
+
+
+def select(cases: list[Case], patterns: list[str]) -> list[Case]:
+    """Those whose names match any pattern, or all if there is none."""
+    for pattern in patterns:
+        if not any(fnmatchcase(case.name, pattern) for case in cases):
+            known = ", ".join(case.name for case in cases)
+            raise Failed(f"no program is called {pattern}; choose from {known}")
+    return [case for case in cases if any(fnmatchcase(case.name, it) for it in patterns or ["*"])]
+
+
+def in_int8(case: Case, **changes: Any) -> Case:
+    flags = [*case.compile_flags, IN_INT8]
+    return replace(case, name=case.name + INT8_SUFFIX, compile_flags=flags, **changes)
 
 
 def workload(name: str) -> Case:
@@ -49,8 +77,13 @@ def contraction(form: str, size: int) -> Case:
     return Case(f"contraction-{form}", "tools/gpu_check/contraction.vt", 1, flags, form=form)
 
 
+def int8_contraction(form: str, size: int) -> Case:
+    return in_int8(contraction(form, size), source="tools/gpu_check/contraction-int8.vt")
+
+
 IMAGES = "--set=dataset.source=images"
 EDGE_VALUES = Case("edge-values", "tools/gpu_check/edge-values.vt", 1)
+SMALL_GPT = example("gpt", 10, "--set=dataset.source=text.txt", "--set=depth=2")
 
 # The first few are small, and show whether the GPU can be used at all.
 ALL = [
@@ -68,12 +101,20 @@ ALL = [
     example("finetune", 15, IMAGES, "--model=autoencoder"),
     example("forecast", 50),
     example("gan", 100),
-    example("gpt", 10, "--set=dataset.source=text.txt", "--set=depth=2"),
+    SMALL_GPT,
     example("llama", 20),
     example("modular", 20),
     example("oscillator", 100),
     example("recommender", 100),
     example("resnet", 15, IMAGES, moves_checkpoint=True),
+    in_int8(SMALL_GPT, moves_checkpoint=True),
+    Case("odd-shapes-int8", "tools/gpu_check/odd-shapes-int8.vt", 8, moves_checkpoint=True),
+    Case("edge-values-int8", "tools/gpu_check/edge-values-int8.vt", 1),
+    *(int8_contraction(form, CONTRACTION_SIZE) for form in ("nn", "nt")),
+    in_int8(workload("mlp-m-512")),
+    in_int8(real_model("llama")),
+    # A step takes the CPU half a minute, and one reaches every kernel.
+    in_int8(real_model("gpt2"), steps=1),
 ]
 
 # Every kind of check, small enough for the stand-in driver.

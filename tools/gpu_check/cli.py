@@ -37,18 +37,22 @@ def parse_options() -> argparse.Namespace:
         command.add_argument(
             "bundle", nargs="?", type=Path, default=default_bundle(), help="folder"
         )
+        command.add_argument(
+            "--only",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="a program, or a pattern such as '*-int8'; may be repeated",
+        )
         return command
 
     making = add_command("prepare", "make a bundle, on a machine with the compiler and NVRTC")
     making.add_argument("--cuda", default="sm_89", help="the architecture of the card to check")
-    making.add_argument("--quick", action="store_true", help="take three tiny programs only")
+    making.add_argument("--quick", action="store_true", help="take four tiny programs only")
     making.add_argument(
         "--programs", type=Path, default=REPOSITORY / "build/bin", help="where voltaic is"
     )
     running = add_command("run", "run a bundle, on a machine with a GPU")
-    running.add_argument(
-        "--only", action="append", default=[], metavar="NAME", help="a program; may be repeated"
-    )
     running.add_argument("--seconds", type=float, default=SECONDS_TO_RUN, help="the time allowed")
     running.add_argument("--jobs", type=int, default=default_jobs(), help="processes at a time")
     running.add_argument("--reports", type=Path, default=Path(), help="the folder for the reports")
@@ -65,7 +69,7 @@ def parse_options() -> argparse.Namespace:
 def perform(options: argparse.Namespace) -> bool:
     if options.command == "run":
         return run(options.bundle, options.only, options.seconds, options.jobs, options.reports)
-    chosen = cases.QUICK if options.quick else cases.ALL
+    chosen = cases.select(cases.QUICK if options.quick else cases.ALL, options.only)
     prepare(options.bundle, chosen, options.cuda, options.programs.resolve())
     return True
 

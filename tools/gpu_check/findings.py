@@ -7,6 +7,7 @@ from .budget import NO_TIME, Failed, Skipped
 
 VOLTAIC = "Voltaic"
 CUBLAS = "cuBLAS"
+CUBLASLT = "cuBLASLt"
 
 
 @dataclass
@@ -26,6 +27,8 @@ PASSED = Verdict("passed", "")
 class Measurement:
     verdict: Verdict = field(default_factory=Verdict)
     ms: float | None = None
+    # Of an int8 product: the part of `ms` that is not spent on quantizing its factors.
+    product_ms: float | None = None
     peak_gpu_bytes: int | None = None
     version: str | None = None
     # Voltaic's, as its profile lists them.
@@ -43,6 +46,8 @@ class Findings:
     # By program, then by contestant. Each is entered beforehand, as skipped.
     workloads: dict[str, dict[str, Measurement]] = field(default_factory=dict)
     contractions: dict[str, dict[str, Measurement]] = field(default_factory=dict)
+    int8_workloads: dict[str, dict[str, Measurement]] = field(default_factory=dict)
+    int8_contractions: dict[str, dict[str, Measurement]] = field(default_factory=dict)
 
     @property
     def is_standin(self) -> bool:
@@ -50,7 +55,7 @@ class Findings:
 
     @property
     def timed(self) -> dict[str, dict[str, Measurement]]:
-        return self.workloads | self.contractions
+        return self.workloads | self.contractions | self.int8_workloads | self.int8_contractions
 
     @property
     def passed(self) -> bool:

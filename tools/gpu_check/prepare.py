@@ -1,10 +1,12 @@
 """Makes a bundle, on a machine that has the compiler and NVRTC. It needs no GPU."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,12 +14,13 @@ from pathlib import Path
 from .budget import Budget, Failed
 from .bundle import (
     C_LIBRARY,
+    DATA,
     LIBRARIES,
+    PACKED_LIBRARIES,
     PROGRAMS,
     RUNTIME,
     Outcome,
     Runtime,
-    library_of,
     pack,
     write_index,
 )
@@ -44,20 +47,18 @@ def make_empty(bundle: Path) -> None:
         if not bundle.is_dir() or (any(bundle.iterdir()) and not is_bundle):
             raise Failed(f"{bundle} is in the way and is not a bundle; name another folder")
         shutil.rmtree(bundle)
-    for folder in (Path(RUNTIME).parent, LIBRARIES, C_LIBRARY, PROGRAMS):
+    for folder in (Path(RUNTIME).parent, PROGRAMS, DATA):
         (bundle / folder).mkdir(parents=True)
 
 
 def copy_runtime(program: Path, bundle: Path) -> None:
-    shutil.copy(program, bundle / RUNTIME)
+    output_of("strip", program, "-o", bundle / RUNTIME)
     needed = [Path(path) for path in re.findall(r"(/.*) \(0x", output_of("ldd", program))]
-    for library in needed:
-        if library.name not in C_LIBRARY_PARTS:
-            is_loader = library.name.startswith("ld-")
-            shutil.copy(library, bundle / (C_LIBRARY if is_loader else LIBRARIES))
     (libc,) = (library for library in needed if library.name == "libc.so.6")
-    for part in C_LIBRARY_PARTS:
-        shutil.copy(libc.with_name(part), bundle / C_LIBRARY)
+    with tarfile.open(bundle / PACKED_LIBRARIES, "w:xz", preset=0, dereference=True) as archive:
+        for library in sorted({*needed, *map(libc.with_name, C_LIBRARY_PARTS)}):
+            is_glibc = library.name in C_LIBRARY_PARTS or library.name.startswith("ld-")
+            archive.add(library, f"{C_LIBRARY if is_glibc else LIBRARIES}/{library.name}")
 
 
 def copy_scripts(bundle: Path) -> None:
@@ -68,7 +69,6 @@ def copy_scripts(bundle: Path) -> None:
 
 
 def copy_data(folder: Path) -> None:
-    """Beside the libraries, where the runtime looks for it."""
     shutil.copytree(REPOSITORY / "examples/data", folder / "data")
     shutil.copy(REPOSITORY / "examples/spirals.csv", folder)
     shutil.copy(REPOSITORY / "LICENSE", folder / "text.txt")
@@ -76,14 +76,16 @@ def copy_data(folder: Path) -> None:
 
 
 def build(case: Case, compiler: Path, architecture: str, runtime: Runtime) -> tuple[Case, Outcome]:
-    library = library_of(runtime.bundle, case)
+    library = runtime.programs / f"{case.name}.new.so"
     flags = [f"--cuda={architecture}", f"--set=train.steps={case.steps}", *case.compile_flags]
+    # Only a run that moves tests the other machine's CPU, so one target does for the rest.
+    if not case.moves_checkpoint and platform.machine() == "x86_64":
+        flags.append("--cpu-target=x86-64-v3")
     source = REPOSITORY / case.source
     output_of(compiler, "compile", source, "-o", library, *flags, folder=library.parent)
-    library.with_suffix(".h").unlink()
-    # A packed library runs from another folder, so it must need no data beside it.
-    if case.is_workload:
-        pack(library)
+    if case.is_int8 and b"mma.sync" not in library.read_bytes():
+        raise Failed(f"no product of {case.name} runs in int8")
+    pack(library, runtime.bundle, case)
     outcome = runtime.outcome(case, "cpu")
     print(f"{case.name}: {outcome.fingerprint[:16]}", file=sys.stderr)
     return case, outcome
@@ -96,9 +98,9 @@ def prepare(bundle: Path, cases: list[Case], architecture: str, programs: Path) 
     make_empty(bundle)
     copy_runtime(programs / "voltaic-rt", bundle)
     copy_scripts(bundle)
-    copy_data(bundle / PROGRAMS)
+    copy_data(bundle / DATA)
     with tempfile.TemporaryDirectory() as scratch:
-        runtime = Runtime(bundle, Path(scratch), Budget(SECONDS_TO_PREPARE))
+        runtime = Runtime(bundle, Path(scratch), Budget(SECONDS_TO_PREPARE), SECONDS_TO_PREPARE)
         with ThreadPoolExecutor(min(4, len(os.sched_getaffinity(0)))) as pool:
             expected = list(pool.map(lambda it: build(it, compiler, architecture, runtime), cases))
     write_index(bundle, f"{output_of(compiler, 'version').strip()} for {architecture}", expected)

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmark.peer import EAGER, PEERS
+from benchmark.peer import BF16, EAGER, PEERS
 
-from .findings import CUBLAS, PASSED, VOLTAIC, Findings
-from .targets import judge_all, speed_up
+from .cases import INT8_SUFFIX
+from .findings import CUBLAS, CUBLASLT, PASSED, VOLTAIC, Findings
+from .targets import judge_all, share_of_int8_peak, speed_up
 
 Lines = Iterator[str]
 
@@ -60,9 +61,31 @@ def times(findings: Findings) -> Lines:
             for name, row in findings.contractions.items()
         ],
     )
-    versions = {it.version for row in findings.workloads.values() for it in row.values()}
+    yield from int8_steps(findings)
+    yield from int8_products(findings)
+    versions = {it.version for row in findings.timed.values() for it in row.values()}
     if named := sorted(filter(None, versions)):
-        yield f"\nThe peers are {' and '.join(named)}, with TF32 off."
+        yield f"\nThe peers are {' and '.join(named)}, with TF32 off except beside bf16."
+
+
+def int8_steps(findings: Findings) -> Lines:
+    rows = []
+    for name, row in findings.int8_workloads.items():
+        in_fp32 = findings.workloads.get(name.removesuffix(INT8_SUFFIX))
+        steps = (row[VOLTAIC].ms, in_fp32[VOLTAIC].ms if in_fp32 else None, row[BF16].ms)
+        over_bf16 = shown(speed_up(row, (BF16,)), ".2f", "x")
+        rows.append([name, *(shown(ms, ".4g") for ms in steps), over_bf16])
+    return table(["Milliseconds a step in int8", VOLTAIC, "In fp32", BF16, "Over bf16"], rows)
+
+
+def int8_products(findings: Findings) -> Lines:
+    rows = []
+    for name, row in findings.int8_contractions.items():
+        rows.append([name])
+        for ms in (row[VOLTAIC].product_ms, row[VOLTAIC].ms, row[CUBLASLT].ms):
+            rows[-1] += [shown(ms, ".4g"), shown(share_of_int8_peak(findings, ms), ".0%")]
+    columns = [it for title in ("Alone", "With quantizers", CUBLASLT) for it in (title, "Of peak")]
+    return table(["Milliseconds an int8 product", *columns], rows)
 
 
 def memory(findings: Findings) -> Lines:

@@ -11,15 +11,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from benchmark.peer import PEERS
+from benchmark.peer import BF16, PEERS
 from benchmark.workloads import REAL
 
 from . import report, speed
 from .agreement import Check, move_checks, run_checks, stream_checks
 from .budget import Budget, Failed, Skipped
 from .bundle import Outcome, Runtime, read_index
-from .cases import Case
-from .findings import CUBLAS, PASSED, VOLTAIC, Findings, Measurement, Verdict
+from .cases import Case, select
+from .findings import CUBLAS, CUBLASLT, PASSED, VOLTAIC, Findings, Measurement, Verdict
 
 # How long a process that a hung GPU keeps from dying is waited for.
 SECONDS_OF_GRACE = 10
@@ -44,11 +44,17 @@ class Inspection:
         self.runtime = runtime
         self.jobs = jobs
         self.cases = [case for case, _ in expected]
-        self.workloads = [case for case in self.cases if case.is_workload]
-        self.contractions = [case for case in self.cases if case.form]
+        fp32 = [case for case in self.cases if not case.is_int8]
+        int8 = [case for case in self.cases if case.is_int8]
+        self.workloads = [case for case in fp32 if case.workload]
+        self.contractions = [case for case in fp32 if case.form]
+        self.int8_workloads = [case for case in int8 if case.workload]
+        self.int8_contractions = [case for case in int8 if case.form]
         # The others come second, when the driver has compiled and cached each program.
         others = move_checks(runtime, expected) | stream_checks(runtime, expected)
-        self.stages = [run_checks(runtime, expected), others]
+        sharing = [(case, outcome) for case, outcome in expected if not case.fills_card]
+        alone = [run_checks(runtime, [it]) for it in expected if it not in sharing]
+        self.stages = [run_checks(runtime, sharing), others, *alone]
         self.findings = Findings(about)
         self.findings.checks = {name: Verdict() for stage in self.stages for name in stage}
 
@@ -70,11 +76,16 @@ class Inspection:
 
     def describe_gpu(self) -> Any:
         """Raises if the GPU cannot be used at all, which one program's failure does not show."""
+
+        def describe(case: Case) -> Any:
+            found = speed.profile(self.runtime, case, "--steps=1")
+            return found["gpu"] | {"peak_gflops": found["peak_gflops"]}
+
         *firsts, last = self.cases[:3]
         for case in firsts:
             with suppress(Failed):
-                return speed.profile(self.runtime, case, "--steps=1")["gpu"]
-        return speed.profile(self.runtime, last, "--steps=1")["gpu"]
+                return describe(case)
+        return describe(last)
 
     def list_measurements(self) -> None:
         def rows(cases: list[Case], *rivals: str) -> dict[str, dict[str, Measurement]]:
@@ -83,6 +94,8 @@ class Inspection:
 
         self.findings.workloads = rows(self.workloads, *PEERS["cuda"])
         self.findings.contractions = rows(self.contractions, CUBLAS)
+        self.findings.int8_workloads = rows(self.int8_workloads, BF16)
+        self.findings.int8_contractions = rows(self.int8_contractions, CUBLASLT)
 
     def check(self, name: str, check: Check) -> None:
         try:
@@ -101,29 +114,35 @@ class Inspection:
 
     def time_voltaic(self) -> None:
         say(f"measuring {VOLTAIC}")
-        for case in self.workloads + self.contractions:
+        for case in (case for case in self.cases if case.name in self.findings.timed):
             measurement = speed.measure_voltaic(self.runtime, case, self.findings.is_standin)
             self.record(VOLTAIC, {case.name: measurement})
 
+    def time_peer(self, peer: str, workloads: list[Case]) -> None:
+        large = [case for case in workloads if case.fills_card]
+        real = [case for case in workloads if case.workload in REAL]
+        small = [case for case in workloads if case not in large + real]
+        for cases, jobs in (
+            (large, 1),
+            (small, self.jobs),
+            (real, min(self.jobs, REAL_PEERS_AT_ONCE)),
+        ):
+            for first in range(0, len(cases), jobs):
+                say(f"measuring {peer}")
+                together = cases[first : first + jobs]
+                self.record(peer, speed.measure_peer(self.runtime.budget, peer, together))
+
     def time_rivals(self) -> None:
-        budget = self.runtime.budget
-        if self.contractions:
-            say(f"measuring {CUBLAS}")
-            self.record(CUBLAS, speed.measure_cublas(budget, self.contractions))
-        small = [case for case in self.workloads if case.name not in REAL]
-        real = [case for case in self.workloads if case.name in REAL]
+        for rival, cases, precision in (
+            (CUBLAS, self.contractions, "fp32"),
+            (CUBLASLT, self.int8_contractions, "int8"),
+        ):
+            if cases:
+                say(f"measuring {rival}")
+                self.record(rival, speed.measure_cublas(self.runtime.budget, cases, precision))
+        self.time_peer(BF16, self.int8_workloads)
         for peer in PEERS["cuda"]:
-            for cases, jobs in ((small, self.jobs), (real, min(self.jobs, REAL_PEERS_AT_ONCE))):
-                for first in range(0, len(cases), jobs):
-                    say(f"measuring {peer}")
-                    self.record(peer, speed.measure_peer(budget, peer, cases[first : first + jobs]))
-
-
-def select(expected: list[tuple[Case, Outcome]], names: list[str]) -> list[tuple[Case, Outcome]]:
-    known = [case.name for case, _ in expected]
-    if unknown := [name for name in names if name not in known]:
-        raise Failed(f"the bundle has no {unknown[0]}; choose from {', '.join(known)}")
-    return [(case, outcome) for case, outcome in expected if case.name in (names or known)]
+            self.time_peer(peer, self.workloads)
 
 
 def run(bundle: Path, names: list[str], seconds: float, jobs: int, reports: Path) -> bool:
@@ -131,7 +150,8 @@ def run(bundle: Path, names: list[str], seconds: float, jobs: int, reports: Path
     start = time.monotonic()
     budget = Budget(seconds)
     about, expected = read_index(bundle)
-    expected = select(expected, names)
+    chosen = select([case for case, _ in expected], names)
+    expected = [(case, outcome) for case, outcome in expected if case in chosen]
     reports.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         inspection = Inspection(about, expected, Runtime(bundle, Path(scratch), budget), jobs)

@@ -1,13 +1,14 @@
 """Times Voltaic and its rivals. Only one of them has the GPU while it is timed."""
 
 import json
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from benchmark.peer import Peer, PeerFailed
+from benchmark.peer import BF16, Peer, PeerFailed
 
 from .budget import NO_TIME, Budget, Failed, Job, Skipped
 from .bundle import Runtime, search_path
@@ -22,12 +23,8 @@ SECONDS_IN_ROUND = 0.3
 # Generous for the rounds of one peer, whose fewest samples can outlast a round.
 SECONDS_TO_TIME_PEER = 3
 
-RIVAL_ENVIRONMENT = {
-    "PYTHONPATH": search_path("PYTHONPATH", Path(__file__).resolve().parents[1]),
-    "NVIDIA_TF32_OVERRIDE": "0",
-    # Several compile at once, and each would start a worker for every core.
-    "TORCHINDUCTOR_COMPILE_THREADS": "2",
-}
+RIVAL_ENVIRONMENT = {"PYTHONPATH": search_path("PYTHONPATH", Path(__file__).resolve().parents[1])}
+WITHOUT_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
 
 
 def profile(runtime: Runtime, case: Case, length: str) -> Any:
@@ -50,13 +47,18 @@ def measure_voltaic(runtime: Runtime, case: Case, on_standin: bool) -> Measureme
     ms = product_ms(kernels) if case.form else found["ms_per_step"]
     if on_standin:
         return Measurement(PASSED, peak_gpu_bytes=memory)
-    return Measurement(PASSED, ms, memory, kernels=kernels)
+    measurement = Measurement(PASSED, ms, peak_gpu_bytes=memory, kernels=kernels)
+    if case.form and case.is_int8:
+        measurement.product_ms = product_ms([it for it in kernels if it["flops_per_step"]])
+    return measurement
 
 
-def measure_cublas(budget: Budget, cases: list[Case]) -> dict[str, Measurement]:
-    command = [sys.executable, "-m", "gpu_check.cublas"]
+def measure_cublas(budget: Budget, cases: list[Case], precision: str) -> dict[str, Measurement]:
+    command = [sys.executable, "-m", "gpu_check.cublas", precision]
     try:
-        times = json.loads(budget.run(command, RIVAL_ENVIRONMENT, SECONDS_FOR_CUBLAS))
+        times = json.loads(
+            budget.run(command, RIVAL_ENVIRONMENT | WITHOUT_TF32, SECONDS_FOR_CUBLAS)
+        )
         if times is None:
             raise Skipped("it is not installed")
     except (Failed, Skipped) as problem:
@@ -66,7 +68,7 @@ def measure_cublas(budget: Budget, cases: list[Case]) -> dict[str, Measurement]:
 
 def time_peer(peer: Peer) -> Measurement:
     ms = min(peer.time_round(SECONDS_IN_ROUND) for _ in range(ROUNDS))
-    return Measurement(PASSED, ms, peer.peak_gpu_bytes, peer.version)
+    return Measurement(PASSED, ms, peak_gpu_bytes=peer.peak_gpu_bytes, version=peer.version)
 
 
 def why_missing(job: Job) -> Measurement:
@@ -82,8 +84,13 @@ def measure_peer(budget: Budget, peer: str, cases: list[Case]) -> dict[str, Meas
         reason = NO_TIME if patience <= 0 else "it is not installed"
         return {case.name: Measurement(Verdict("skipped", reason)) for case in cases}
 
+    # Several compile at once, and each would start a worker for every core.
+    workers = max(2, len(os.sched_getaffinity(0)) // len(cases))
+    environment = RIVAL_ENVIRONMENT | {"TORCHINDUCTOR_COMPILE_THREADS": str(workers)}
+    if peer != BF16:
+        environment |= WITHOUT_TF32
     jobs = {
-        case.name: budget.start(Peer.command(peer, case.name, "cuda", 1), RIVAL_ENVIRONMENT)
+        case.name: budget.start(Peer.command(peer, case.workload, "cuda", 1), environment)
         for case in cases
     }
     with ThreadPoolExecutor(len(jobs)) as pool:
