@@ -137,7 +137,7 @@ Value pullBackReduce(GraphBuilder &b, ReduceOp op, Value dy) {
 }
 
 /// The gradient is a contraction too. Its result has the operand's loops, and it sums over those
-/// that only the other operand has.
+/// that only the other operand has. In an int8 product, that other operand is the narrow factor.
 Value pullBackContract(GraphBuilder &b, ContractOp op, unsigned operand, Value dy) {
   bool first = operand == 0;
   ArrayRef<int64_t> own = first ? op.getLhsLoops() : op.getRhsLoops();
@@ -152,6 +152,8 @@ Value pullBackContract(GraphBuilder &b, ContractOp op, unsigned operand, Value d
                                          [&](int64_t loop) { return renamed[loop]; });
   Value dx = first ? b.contract(dy, dyLoops, op.getRhs(), otherLoops, std::ssize(own))
                    : b.contract(op.getLhs(), otherLoops, dy, dyLoops, std::ssize(own));
+  if (op.getInt8() && order.size() > own.size())
+    dx.getDefiningOp<ContractOp>().setInt8(first ? Factor::Rhs : Factor::Lhs);
   return op.getLive() ? zeroBeyond(b, dx, renamed[rankOf(dy)], op.getLive()) : dx;
 }
 

@@ -52,8 +52,10 @@ Value contractAllIterations(GraphBuilder &builder, ContractOp each, Value lhs, V
       result.push_back(loop < iteration ? loop : loop + 1);
     return result;
   };
-  return builder.contract(lhs, withIteration(each.getLhsLoops()), rhs,
-                          withIteration(each.getRhsLoops()), rankOf(each));
+  Value all = builder.contract(lhs, withIteration(each.getLhsLoops()), rhs,
+                               withIteration(each.getRhsLoops()), rankOf(each));
+  all.getDefiningOp<ContractOp>().setInt8(each.getInt8());
+  return all;
 }
 
 /// One term of a captured value's gradient. A product is contracted after the loop. Any other term

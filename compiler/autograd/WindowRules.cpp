@@ -144,8 +144,10 @@ Value pullBackConvolution(GraphBuilder &b, ContractOp op, unsigned operand, Valu
     axisOfLoop[loop] = b.getAffineDimExpr(axis);
   for (AffineExpr &index : placement)
     index = index.replaceDims(axisOfLoop);
-  return b.spread(b.contract(lhs, lhsLoops, rhs, rhsLoops, std::ssize(resultLoops)),
-                  shapeOf(window.getInput()), placement);
+  Value phases = b.contract(lhs, lhsLoops, rhs, rhsLoops, std::ssize(resultLoops));
+  if (op.getInt8())
+    phases.getDefiningOp<ContractOp>().setInt8(Factor::Rhs);
+  return b.spread(phases, shapeOf(window.getInput()), placement);
 }
 
 } // namespace voltaic::vt

@@ -337,6 +337,12 @@ LogicalResult ContractOp::verify() {
         return emitOpError() << "loop " << loop << " has sizes " << size << " and " << sizes[loop];
   if (getLive() && std::ssize(sizes) == rank)
     return emitOpError("`live` needs a summed loop");
+  if (getInt8() && std::ssize(sizes) == rank)
+    return emitOpError("`int8` needs a summed loop");
+  if (std::optional<Part> part = Part::of(*this);
+      getInt8() && part &&
+      (part->grain % kChainLength != 0 || (part->isOneChain && part->hasStart)))
+    return emitOpError("cannot cut a block of an int8 product into parts");
   return verifyPart(*this);
 }
 

@@ -4,6 +4,7 @@
 #include "compiler/ir/Indices.h"
 #include "compiler/ir/Part.h"
 #include "compiler/math/Composites.h"
+#include "compiler/reference/Int8.h"
 #include "compiler/reference/Tables.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -55,21 +56,27 @@ TermOffsets offsetsIn(const Tensor &tensor, ArrayRef<int64_t> loops, Shape sizes
           visit(ArrayRef(sizes).drop_front(rank), ArrayRef(strides).drop_front(rank))};
 }
 
+/// The first and the end of the terms that `op` takes, of the `count` that are live.
+std::pair<int64_t, int64_t> termsTakenBy(mlir::Operation *op, Operands operands, int64_t count) {
+  std::optional<vt::Part> part = vt::Part::of(op);
+  if (!part)
+    return {0, count};
+  operands = operands.take_back(part->operandCount());
+  auto begin = std::clamp<int64_t>(std::llround(operands[vt::Part::kBegin]->values[0]), 0, count);
+  return {begin,
+          std::clamp<int64_t>(std::llround(operands[vt::Part::kEnd]->values[0]), begin, count)};
+}
+
 /// Element `index` of `op`, a sum in chains of `count` live terms, or a part of one.
 template <typename Real, typename AddTerm>
 Real sumChains(mlir::Operation *op, Operands operands, size_t index, int64_t count,
                AddTerm addTerm) {
-  int64_t begin = 0;
+  auto [begin, end] = termsTakenBy(op, operands, count);
   Real total = 0;
   Real chain = 0;
-  if (std::optional<vt::Part> part = vt::Part::of(op)) {
-    operands = operands.take_back(part->operandCount());
-    begin = std::clamp<int64_t>(std::llround(operands[vt::Part::kBegin]->values[0]), 0, count);
-    count = std::clamp<int64_t>(std::llround(operands[vt::Part::kEnd]->values[0]), begin, count);
-    if (part->hasStart)
-      (part->isOneChain ? chain : total) = static_cast<Real>(operands.back()->values[index]);
-  }
-  for (int64_t k = begin; k < count; ++k) {
+  if (std::optional<vt::Part> part = vt::Part::of(op); part && part->hasStart)
+    (part->isOneChain ? chain : total) = static_cast<Real>(operands.back()->values[index]);
+  for (int64_t k = begin; k < end; ++k) {
     chain = addTerm(chain, k);
     if ((k + 1 - begin) % vt::kChainLength == 0)
       total += std::exchange(chain, 0);
@@ -123,8 +130,46 @@ Tensor evaluateSum(vt::ReduceOp op, Operands operands) {
   return result;
 }
 
+/// The blocks of each line of a factor, by the line's offset.
+using Lines = llvm::DenseMap<int64_t, std::vector<QuantizedBlock>>;
+
+Lines quantizeLines(vt::ContractOp op, Operands operands, vt::Factor factor,
+                    const TermOffsets &at) {
+  const Tensor &tensor = *operands[static_cast<size_t>(factor)];
+  auto [begin, end] = termsTakenBy(op, operands, std::ssize(at.terms));
+  Lines lines;
+  for (int64_t line : at.results) {
+    auto [blocks, isNew] = lines.try_emplace(line);
+    for (int64_t first = begin; isNew && first < end; first += vt::kChainLength) {
+      std::vector<float> terms;
+      for (int64_t k : llvm::seq(first, std::min(first + vt::kChainLength, end)))
+        terms.push_back(static_cast<float>(tensor.values[line + at.terms[k]]));
+      blocks->second.emplace_back(terms, factor == op.getInt8());
+    }
+  }
+  return lines;
+}
+
+Tensor multiplyInInt8(vt::ContractOp op, Operands operands) {
+  const std::vector<TermOffsets> offsets = termOffsetsOf(op, operands);
+  const Lines lhs = quantizeLines(op, operands, vt::Factor::Lhs, offsets[0]);
+  const Lines rhs = quantizeLines(op, operands, vt::Factor::Rhs, offsets[1]);
+  std::optional<vt::Part> part = vt::Part::of(op);
+  Tensor result = Tensor::zeros(op.getType());
+  for (auto [index, value] : llvm::enumerate(result.values)) {
+    float total = part && part->hasStart ? static_cast<float>(operands.back()->values[index]) : 0;
+    for (const auto &[a, b] :
+         llvm::zip_equal(lhs.at(offsets[0].results[index]), rhs.at(offsets[1].results[index])))
+      total += multiplyBlocks(a, b);
+    value = total;
+  }
+  return result;
+}
+
 template <typename Real>
 Tensor evaluateSum(vt::ContractOp op, Operands operands) {
+  if (std::is_same_v<Real, float> && op.getInt8())
+    return multiplyInInt8(op, operands);
   Tensor result = Tensor::zeros(op.getType());
   std::vector<TermOffsets> offsets = termOffsetsOf(op, operands);
   const TermOffsets &lhs = offsets[0];
@@ -324,7 +369,8 @@ std::optional<Tensor> evaluate(mlir::Operation *op, Operands operands, Precision
         return view(*operands[0], mlir::invertPermutationVector(transpose.getAxes()),
                     vt::typeOf(transpose));
       })
-      .Case<vt::ReshapeOp, vt::BatchOp>(
+      // A tensor in blocks keeps its values here, and each product that reads it rounds them.
+      .Case<vt::ReshapeOp, vt::BatchOp, vt::QuantizeOp>(
           [&](auto same) { return Tensor{vt::typeOf(same), operands[0]->values}; })
       .Case([&](vt::WindowOp view) { return window(view, *operands[0]); })
       .Case([&](vt::SpreadOp view) { return spread(view, *operands[0]); })

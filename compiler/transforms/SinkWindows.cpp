@@ -136,7 +136,7 @@ private:
   Value unroll(ContractOp op, ArrayRef<AffineExpr> at) {
     Shape summed(llvm::drop_begin(op.getLoopSizes(), at.size()));
     int64_t terms = llvm::product_of(summed);
-    if (terms > maxProducts || op.getLive() || !op.getPart().empty())
+    if (terms > maxProducts || op.getLive() || !op.getPart().empty() || op.getInt8())
       return {};
     Value zero = b.floatConstant(0, shape);
     Value chain = zero;

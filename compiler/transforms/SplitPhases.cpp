@@ -135,7 +135,9 @@ Value factorOf(GraphBuilder &b, WindowOp factor, ArrayRef<int64_t> loops, const 
 
 Value splitPhases(SpreadOp op, ArrayRef<AffineExpr> inverse) {
   auto contract = op.getInput().getDefiningOp<ContractOp>();
-  if (!contract || !contract->hasOneUse() || contract.getLive() || !contract.getPart().empty())
+  // In an int8 product, even a term of zero decides which others are rotated together.
+  if (!contract || !contract->hasOneUse() || contract.getLive() || !contract.getPart().empty() ||
+      contract.getInt8())
     return {};
   auto image = contract.getLhs().getDefiningOp<WindowOp>();
   auto filter = contract.getRhs().getDefiningOp<WindowOp>();
@@ -188,7 +190,7 @@ bool skipUnreachedPixels(SpreadOp op) {
   auto window = dyn_cast_if_present<WindowOp>(onlyUserOf(op));
   auto contract = dyn_cast_if_present<ContractOp>(onlyUserOf(window));
   if (!contract || contract.getLhs() != window.getResult() || contract.getLive() ||
-      !contract.getPart().empty() || rankOf(op) != rankOf(op.getInput()) ||
+      !contract.getPart().empty() || contract.getInt8() || rankOf(op) != rankOf(op.getInput()) ||
       !llvm::all_of(window.getMap().getResults(), isLinear))
     return false;
 

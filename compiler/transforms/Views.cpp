@@ -57,7 +57,8 @@ Value merge(GraphBuilder &builder, TransposeOp op) {
     builder.setOrigin(input);
     return builder.make<ContractOp>(op.getType(), inner.getLhs(),
                                     pick(destination, inner.getLhsLoops()), inner.getRhs(),
-                                    pick(destination, inner.getRhsLoops()), inner.getLive());
+                                    pick(destination, inner.getRhsLoops()), inner.getLive(),
+                                    mlir::ValueRange(), inner.getInt8Attr());
   }
   return {};
 }
@@ -129,7 +130,8 @@ Value merge(GraphBuilder &builder, ContractOp op) {
   auto [rhs, rhsLoops] = untranspose(op.getRhs(), op.getRhsLoops());
   if ((lhs == op.getLhs() && rhs == op.getRhs()) || !op.getPart().empty())
     return {};
-  return builder.make<ContractOp>(op.getType(), lhs, lhsLoops, rhs, rhsLoops, op.getLive());
+  return builder.make<ContractOp>(op.getType(), lhs, lhsLoops, rhs, rhsLoops, op.getLive(),
+                                  mlir::ValueRange(), op.getInt8Attr());
 }
 
 } // namespace
