@@ -13,6 +13,7 @@
 #include <llvm/Support/Path.h>
 
 #include <map>
+#include <numeric>
 
 using namespace mlir;
 
@@ -29,10 +30,23 @@ constexpr std::array<int64_t, 6> kKeptPercents{100, 70, 50, 35, 20, 0};
 /// Chunks need memory for what their sums carry, so it may take several halvings to save any.
 constexpr int kMaxHalvings = 3;
 
-/// About half of `size`, and such that the last chunk of `count` is nearly full.
-int64_t smallerChunk(int64_t count, int64_t size) {
+/// The fewest rows that hold whole blocks of each int8 product over the batch.
+int64_t rowsInWholeBlocks(func::FuncOp entry, int64_t rows) {
+  int64_t least = 1;
+  entry.walk([&](Operation *op) {
+    if (std::optional<Sum> sum = Sum::of(op); sum && sum->isInt8() && sum->live)
+      least = std::max(least, vt::kChainLength / std::gcd(sum->terms / rows, vt::kChainLength));
+  });
+  return least;
+}
+
+/// About half of `size`, and such that the last chunk of `count` is nearly full. It is a multiple
+/// of `unit` while it can be.
+int64_t smallerChunk(int64_t count, int64_t size, int64_t unit) {
   constexpr int64_t kWidestPanel = 32;
   int64_t even = divideCeilSigned(count, 2 * divideCeilSigned(count, size));
+  if (int64_t whole = divideCeilSigned(even, unit) * unit; unit > 1 && whole < size)
+    return whole;
   int64_t grain = std::clamp<int64_t>(llvm::bit_floor<uint64_t>(even) / 8, 1, kWidestPanel);
   return divideCeilSigned(even, grain) * grain;
 }
@@ -171,10 +185,11 @@ private:
     Choice next = chosen;
     int64_t &value = next[dimension];
     bool isLevel = dimension + 1 == next.size();
+    const int64_t unit = dimension == 0 ? rowsInWholeBlocks(entry, rows) : 1;
     for (int step = 0; step < kMaxHalvings; ++step) {
       if (isLevel ? value + 1 == std::ssize(kKeptPercents) : value <= 1)
         break;
-      value = isLevel ? value + 1 : smallerChunk(whole[dimension], value);
+      value = isLevel ? value + 1 : smallerChunk(whole[dimension], value, unit);
       if (bytesOf(next) < bytesOf(chosen))
         return next;
     }

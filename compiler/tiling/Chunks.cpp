@@ -2,6 +2,7 @@
 #include "compiler/ir/GraphPass.h"
 #include "compiler/tiling/Passes.h"
 #include "compiler/tiling/SlicedRegion.h"
+#include "compiler/tiling/TermLists.h"
 
 #include <mlir/Analysis/TopologicalSortUtils.h>
 
@@ -31,6 +32,19 @@ struct Carry {
   bool hasTotal;
 };
 
+/// A sum whose operands are smaller than what it would carry runs once, after the chunks. The
+/// optimizer can then still be its epilogue.
+bool runsAfterChunks(const Sum &sum, const SlicedRegion &region, int64_t size) {
+  const Carry carry(sum, region.count, size);
+  const int64_t results = vt::typeOf(sum.result()).getNumElements();
+  // Stacked operands are often copied once more, into the layout of the whole.
+  const int64_t stacked = 2 * region.elementsBefore(sum);
+  if (!sum.isInt8() || !carry.hasOpen)
+    return stacked <= results * (carry.hasOpen + carry.hasTotal);
+  // An open block is carried as its terms, of which the loop holds an old and a new copy.
+  return !carry.hasTotal || stacked <= results + stacked / sum.terms * kChainLength;
+}
+
 /// Inserts before `next`, with the op that holds it as the origin.
 vt::GraphBuilder builderAt(Operation *next) {
   vt::GraphBuilder builder(next->getParentOp());
@@ -55,8 +69,10 @@ public:
     IntBuilder n(builder);
     Terms terms(builder, sum, slicer);
     auto [count, hasOpen, hasTotal] = Carry(sum, slicer.count, slicer.size);
-    sums.push_back({sum.result(), open.carried.size(), hasOpen && hasTotal});
+    sums.push_back({sum, open.carried.size(), hasOpen && hasTotal});
     Value zeros = before.floatConstant(0, vt::shapeOf(sum.result()));
+    if (sum.isInt8() && hasOpen)
+      return addOpenBlock(builder, sum, terms, count, zeros);
     if (count == kChainLength) {
       Value chain = terms.add(n(0), n(count), {}, {count, kChainLength, true, {}});
       yielded.push_back(builder.apply(Elementwise::Add, {carry(zeros), chain}));
@@ -110,10 +126,12 @@ public:
     outputs.erase();
     ValueRange results = vt::closeScan(builder, open).getResults();
 
-    for (auto [whole, place, hasTwo] : sums) {
-      builder.setOrigin(whole);
-      whole.replaceAllUsesWith(hasTwo ? builder.apply(Elementwise::Add, results.slice(place, 2))
-                                      : results[place]);
+    for (const auto &[sum, place, isOpen] : sums) {
+      builder.setOrigin(sum.op);
+      Value total = results[place];
+      if (Value last = isOpen ? lastChain(builder, sum, results.drop_front(place + 1)) : Value())
+        total = builder.apply(Elementwise::Add, {total, last});
+      sum.result().replaceAllUsesWith(total);
     }
     DenseMap<size_t, Value> joined;
     for (auto [barrier, place] : barriers) {
@@ -132,6 +150,52 @@ private:
     return open.carried.emplace_back(vt::placeholder(before, initial.getType()));
   }
 
+  /// An int8 product carries the terms of its open block. Each chunk appends its `count` terms to
+  /// them, multiplies the blocks that are then whole, and hands on the rest.
+  void addOpenBlock(vt::GraphBuilder &builder, const Sum &sum, const Terms &terms, int64_t count,
+                    Value zeros) {
+    IntBuilder n(builder);
+    const int64_t most =
+        (kChainLength - std::gcd(count, kChainLength) + count) / kChainLength * kChainLength;
+    Value whole = n(Elementwise::And, n(Elementwise::Add, terms.earlier, count), -kChainLength);
+    Value total = carry(zeros);
+    TermLists ready;
+    SmallVector<Value, 2> rests;
+    for (auto [own, blocks] : llvm::zip_equal(listTerms(builder, sum, terms.factors), ready)) {
+      vt::Shape shape(vt::shapeOf(own));
+      shape.front() = kChainLength;
+      Value held = carry(before.floatConstant(0, shape));
+      // A place among the held terms is the same in them and in the result, as `first` is then 0.
+      auto take = [&](Value first, int64_t length) {
+        shape.front() = length;
+        Value places =
+            n(Elementwise::Add, builder.iota(length, 0), n(Elementwise::Sub, first, terms.earlier));
+        Value isHeld = builder.broadcast(n(Elementwise::Lt, places, 0), shape, 0);
+        return builder.apply(Elementwise::Select, {isHeld, builder.slice(held, 0, 0, length),
+                                                   builder.gather(own, places)});
+      };
+      blocks = take(n(0), most);
+      rests.push_back(take(whole, kChainLength));
+    }
+    Value end = n.min(whole, n(Elementwise::Add, terms.live, terms.earlier));
+    yielded.push_back(
+        multiplyLists(builder, sum, ready, end, total, {count, kChainLength, false, {}}));
+    llvm::append_range(yielded, rests);
+  }
+
+  /// The chain that is still open after the last chunk, or null. `carried` follow the sum's total.
+  Value lastChain(vt::GraphBuilder &builder, const Sum &sum, ValueRange carried) const {
+    if (!sum.isInt8())
+      return carried.front();
+    const int64_t chunked = open.length * Carry(sum, slicer.count, slicer.size).terms;
+    const int64_t done = chunked / kChainLength * kChainLength;
+    if (done >= sum.terms)
+      return {};
+    Value end = IntBuilder(builder)(Elementwise::Sub, sum.countLiveTerms(builder), done);
+    return multiplyLists(builder, sum, {carried[0], carried[1]}, end, {},
+                         {sum.terms - done, kChainLength, true, {}});
+  }
+
   Value join(vt::GraphBuilder &builder, Value stacked, const Barrier &barrier) const {
     vt::Shape shape(vt::shapeOf(stacked).drop_front());
     shape[barrier.axis] *= open.length;
@@ -140,9 +204,10 @@ private:
   }
 
   struct CarriedSum {
-    Value whole;
+    Sum sum;
     size_t place;
-    bool hasTwo;
+    /// Whether an open chain is carried beside the total.
+    bool isOpen;
   };
 
   Block &block;
@@ -173,14 +238,7 @@ DenseMap<Value, int> countPhases(Block &block, const SlicedRegion &region) {
 }
 
 void runInChunks(Block &block, SlicedRegion region, int64_t size) {
-  // A sum whose operands are smaller than what it would carry runs once, after the chunks. The
-  // optimizer can then still be its epilogue.
-  region.settle([&](const Sum &sum) {
-    Carry carry(sum, region.count, size);
-    int64_t carried = vt::typeOf(sum.result()).getNumElements() * (carry.hasOpen + carry.hasTotal);
-    // Stacked operands are often copied once more, into the layout of the whole.
-    return 2 * region.elementsBefore(sum) <= carried;
-  });
+  region.settle([&](const Sum &sum) { return runsAfterChunks(sum, region, size); });
   DenseMap<Value, int> phases = countPhases(block, region);
   std::map<int, std::pair<std::vector<Sum>, std::vector<Barrier>>> ends;
   for (const Sum &sum : region.sums)

@@ -5,12 +5,14 @@
 #include "compiler/ir/DType.h"
 #include "compiler/ir/GraphPass.h"
 #include "compiler/tiling/SlicedRegion.h"
+#include "compiler/tiling/TermLists.h"
 #include "runtime/support/Bytes.h"
 #include "runtime/support/Counted.h"
 
 #include <llvm/ADT/BitVector.h>
 
 #include <numeric>
+#include <variant>
 
 using namespace mlir;
 
@@ -102,6 +104,28 @@ void moveViewsInside(vt::ScanOp scan) {
   }
 }
 
+/// The number of terms in the rank's rows that end a chain of the rank before.
+Value skippedTerms(IntBuilder n, const Terms &terms) {
+  return n(Elementwise::And, n(Elementwise::Sub, n(0), terms.earlier), kChainLength - 1);
+}
+
+/// The results of the chains of an int8 product that may begin in the rank's rows. They are one
+/// product, so that each block is quantized once.
+Value int8Chains(const Sum &sum, Slicer &slicer, int64_t rows) {
+  vt::GraphBuilder builder(sum.op);
+  IntBuilder n(builder);
+  Terms terms(builder, sum, slicer);
+  int64_t own = sum.terms / slicer.count * rows;
+  const vt::Shape shape{divideCeilSigned(own, kChainLength), kChainLength};
+  Value begin = n(Elementwise::Add, n(Elementwise::Mul, builder.iota(shape, 0), kChainLength),
+                  skippedTerms(n, terms));
+  Value places = n(Elementwise::Add, begin, builder.iota(shape, 1));
+  Value counts =
+      n(Elementwise::And, n(Elementwise::Lt, begin, own), n(Elementwise::Lt, places, terms.live));
+  return multiplyChains(builder, sum, listTerms(builder, sum, terms.factors),
+                        builder.apply(Elementwise::Select, {counts, places, n(-1)}));
+}
+
 /// Builds an open scan with one iteration for each chain that may begin in the rank's rows.
 vt::OpenScan openChains(const Sum &sum, Slicer &slicer, int64_t rows) {
   vt::GraphBuilder builder(sum.op);
@@ -112,8 +136,8 @@ vt::OpenScan openChains(const Sum &sum, Slicer &slicer, int64_t rows) {
   open.length = divideCeilSigned(own, kChainLength);
   open.sequences = {builder.iota(open.length, 0)};
   open.items = {vt::placeholder(builder, slicer.first.getType())};
-  Value skipped = n(Elementwise::And, n(Elementwise::Sub, n(0), terms.earlier), kChainLength - 1);
-  Value begin = n(Elementwise::Add, skipped, n(Elementwise::Mul, open.items[0], kChainLength));
+  Value begin =
+      n(Elementwise::Add, skippedTerms(n, terms), n(Elementwise::Mul, open.items[0], kChainLength));
   Value end = builder.apply(Elementwise::Select, {n(Elementwise::Lt, begin, own),
                                                   n(Elementwise::Add, begin, kChainLength), begin});
   open.outputs = {
@@ -159,16 +183,22 @@ void becomeShard(func::FuncOp entry, const Sharding &sharding) {
     }
   SmallVector<DictionaryAttr> roles(
       outputs.size(), vt::portAttributes(entry.getContext(), schema::Role::SharedRows));
-  std::vector<vt::OpenScan> chains;
+  std::vector<std::variant<Value, vt::OpenScan>> chains;
   for (const Sum &sum : region.sums)
-    chains.push_back(openChains(sum, slicer, sharding.rows));
+    if (sum.isInt8())
+      chains.emplace_back(int8Chains(sum, slicer, sharding.rows));
+    else
+      chains.emplace_back(openChains(sum, slicer, sharding.rows));
   results->setOperands(outputs);
   slicer.finish();
-  for (auto [sum, open] : llvm::zip_equal(region.sums, chains)) {
-    vt::GraphBuilder here(sum.op);
-    vt::ScanOp scan = vt::closeScan(here, open);
-    moveViewsInside(scan);
-    results->insertOperands(results->getNumOperands(), scan.getResults());
+  for (auto [sum, chain] : llvm::zip_equal(region.sums, chains)) {
+    if (const auto *open = std::get_if<vt::OpenScan>(&chain)) {
+      vt::GraphBuilder here(sum.op);
+      vt::ScanOp scan = vt::closeScan(here, *open);
+      moveViewsInside(scan);
+      chain = Value(scan.getResult(0));
+    }
+    results->insertOperands(results->getNumOperands(), std::get<Value>(chain));
     roles.push_back(vt::portAttributes(entry.getContext(), schema::Role::Chains));
   }
   entry.setType(builder.getFunctionType(entry.getArgumentTypes(), results->getOperandTypes()));

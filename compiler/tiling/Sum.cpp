@@ -20,6 +20,11 @@ std::optional<Sum> Sum::of(Operation *op) {
   return sum;
 }
 
+Value Sum::countLiveTerms(vt::GraphBuilder &builder) const {
+  IntBuilder n(builder);
+  return n(Elementwise::Mul, live ? n.min(live, n(leading())) : n(leading()), terms / leading());
+}
+
 Terms::Terms(vt::GraphBuilder &builder, const Sum &sum, Slicer &slicer)
     : builder(builder), sum(sum) {
   for (auto [operand, axis] : llvm::zip(sum.op->getOperands(), sum.axes))
@@ -27,8 +32,7 @@ Terms::Terms(vt::GraphBuilder &builder, const Sum &sum, Slicer &slicer)
   IntBuilder n(builder);
   Value before = n(Elementwise::Mul, slicer.first, sum.terms / slicer.count);
   earlier = n(Elementwise::And, before, vt::kChainLength - 1);
-  Value leading = sum.live ? n.min(sum.live, n(sum.leading())) : n(sum.leading());
-  live = n(Elementwise::Sub, n(Elementwise::Mul, leading, sum.terms / sum.leading()), before);
+  live = n(Elementwise::Sub, sum.countLiveTerms(builder), before);
 }
 
 Value Terms::add(Value begin, Value end, Value start, vt::Part part) const {

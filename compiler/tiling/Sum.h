@@ -32,8 +32,14 @@ struct Sum {
   static std::optional<Sum> of(mlir::Operation *op);
 
   mlir::Value result() const { return op->getResult(0); }
+  bool isInt8() const {
+    auto product = llvm::dyn_cast<vt::ContractOp>(op);
+    return product && product.getInt8();
+  }
   /// The size of the first summed loop.
   int64_t leading() const { return vt::shapeOf(op->getOperand(0))[axes.front()]; }
+  /// Builds the number of its live terms.
+  mlir::Value countLiveTerms(vt::GraphBuilder &builder) const;
 
   mlir::Operation *op;
   /// Where the first summed loop lies in each operand that has terms.
@@ -50,14 +56,16 @@ public:
   /// Builds the part that sums the live terms from `begin` up to `end`. `start` may be null.
   mlir::Value add(mlir::Value begin, mlir::Value end, mlir::Value start, vt::Part part) const;
 
+  /// The chunks of the operands that have terms.
+  llvm::SmallVector<mlir::Value, 2> factors;
   /// How many terms of the first term's chain lie in earlier chunks.
   mlir::Value earlier;
+  /// The number of the first term that is not live. It may lie before or after the chunk.
+  mlir::Value live;
 
 private:
   vt::GraphBuilder &builder;
   const Sum &sum;
-  llvm::SmallVector<mlir::Value, 2> factors;
-  mlir::Value live;
 };
 
 } // namespace voltaic::tiling
