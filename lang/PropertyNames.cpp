@@ -21,7 +21,8 @@ const std::vector<std::string> &propertiesOf(std::string_view block) {
                  "device",           "freeze",       "eval_every",   "log_every",
                  "checkpoint_every", "on_nonfinite", "clip_grad",    "gradient_accumulation",
                  "early_stopping",   "lr_schedule",  "weight_decay", "warmup_steps",
-                 "precision",        "memory",       "dedup",        "drop_last"}}};
+                 "precision",        "memory",       "dedup",        "drop_last",
+                 "keep_fp32"}}};
   static const std::vector<std::string> kNone;
   const auto found = kProperties.find(block);
   return found == kProperties.end() ? kNone : found->second;
@@ -36,6 +37,7 @@ std::string propertyMeantBy(std::string_view word) {
       {"epochs", {"max_epochs", "n_epochs", "num_epochs", "num_train_epochs"}},
       {"gradient_accumulation", {"accumulation", "grad_accum", "gradient_accumulation_steps"}},
       {"ignore_cols", {"drop_cols", "exclude", "ignore", "ignore_columns"}},
+      {"keep_fp32", {"fp32", "fp32_layers", "keep_in_fp32"}},
       {"label_col", {"label", "label_column", "labels"}},
       {"length", {"max_length", "max_new_tokens", "max_tokens"}},
       {"loss", {"criterion", "loss_fn", "loss_function"}},
@@ -43,6 +45,7 @@ std::string propertyMeantBy(std::string_view word) {
       {"lr_schedule", {"lr_scheduler", "schedule", "scheduler"}},
       {"num_classes", {"classes", "n_classes", "num_labels"}},
       {"optimizer", {"opt", "optim"}},
+      {"precision", {"amp", "autocast", "dtype", "mixed_precision"}},
       {"seed", {"random_seed", "random_state"}},
       {"source", {"csv", "data", "data_path", "file", "filename", "path", "train_file"}},
       {"standardize", {"normalise", "normalize"}},

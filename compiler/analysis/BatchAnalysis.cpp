@@ -32,14 +32,14 @@ Value uncaptured(Value value) {
   return argument && scan ? uncaptured(scan.getOperand(argument.getArgNumber())) : value;
 }
 
-Value capturedIn(mlir::Block *block, Value value) {
+} // namespace
+
+Value captureIn(mlir::Block *block, Value value) {
   if (value.getParentBlock() == block)
     return value;
   auto scan = llvm::cast<ScanOp>(block->getParentOp());
-  return capture(scan, capturedIn(scan->getBlock(), value));
+  return capture(scan, captureIn(scan->getBlock(), value));
 }
-
-} // namespace
 
 BatchAnalysis::BatchAnalysis(mlir::Block &graph) {
   for (Operation &op : graph.without_terminator())
@@ -141,7 +141,7 @@ void BatchAnalysis::visitScan(ScanOp op) {
 }
 
 Value liveAt(GraphBuilder &builder, const Rows &rows) {
-  return capturedIn(builder.getInsertionBlock(), rows.live);
+  return captureIn(builder.getInsertionBlock(), rows.live);
 }
 
 Value zeroBeyond(GraphBuilder &builder, Value tensor, int64_t axis, Value live) {

@@ -42,7 +42,9 @@ private:
   llvm::DenseMap<mlir::Operation *, std::optional<llvm::StringRef>> conflicts;
 };
 
-/// `rows.live` as it is seen at the builder's place. Each scan on the way captures it.
+/// `value` as it is seen in `block`. Each scan on the way captures it.
+mlir::Value captureIn(mlir::Block *block, mlir::Value value);
+/// `rows.live` as it is seen at the builder's place.
 mlir::Value liveAt(GraphBuilder &builder, const Rows &rows);
 
 /// `tensor` where its index along `axis` is below `live`, and zero or false elsewhere.

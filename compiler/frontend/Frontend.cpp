@@ -27,6 +27,9 @@ Script ScriptBuilder::build() {
   if (!diagnostics_.hasErrors()) {
     lowerUntrained();
     overrides_.reportUnused();
+    if (textOf(precision_) == "int8" && !isPrecisionUsed_)
+      diagnostics_.warning(precision_->span,
+                           "`precision int8` has no effect, since no `train` follows it");
   }
   if (diagnostics_.hasErrors()) {
     script_.statements.resize(statementsBeforeError_);
@@ -58,8 +61,12 @@ void ScriptBuilder::perform(const lang::Stmt &statement, const ScopePtr &scope) 
               interpreter_.run(*program);
           },
           [&](const lang::Setting &node) {
-            diagnostics_.warning(statement.span, fmt::format("`{}` has no effect outside a block",
-                                                             node.property.key.text));
+            if (node.property.key.text == "memory") {
+              diagnostics_.warning(statement.span, "`memory` has no effect outside a block");
+              return;
+            }
+            precision_ = readScriptPrecision({interpreter_, overrides_, scope}, node.property);
+            isPrecisionUsed_ = false;
           },
           [&](const auto &) { llvm_unreachable("the interpreter runs every other statement"); }},
       statement.node);
@@ -232,7 +239,8 @@ void ScriptBuilder::train(const lang::Train &node, const ScopePtr &scope) {
         .at(node.dataset.span);
   DatasetPtr dataset = *named.as<DatasetPtr>();
   TrainSettings settings =
-      readTrain({interpreter_, overrides_, scope}, node, model, *dataset, options_);
+      readTrain({interpreter_, overrides_, scope}, node, model, *dataset, precision_, options_);
+  isPrecisionUsed_ = true;
   int64_t rows = settings.training.rows_per_step;
 
   llvm::SaveAndRestore<const Instance *> building(preprocessing_.lowered, use->model.get());

@@ -17,7 +17,8 @@ public:
   /// A module without a model, which can take only `addComputation`.
   Lowering(Interpreter &interpreter, std::vector<NamedTensor> tensors);
 
-  void addTraining(const TrainSettings &settings, const schema::DatasetT &dataset);
+  /// Completes `settings` with the precision that the step turns out to have.
+  void addTraining(TrainSettings &settings, const schema::DatasetT &dataset);
   /// The arguments are those of `step::Builder::addInference`.
   void addInference(int64_t rows, const schema::Fields &inputs, int64_t totalRows = 0,
                     llvm::ArrayRef<int64_t> likelyRows = {});

@@ -4,6 +4,8 @@
 
 #include <llvm/ADT/StringSet.h>
 
+#include <fnmatch.h>
+
 namespace voltaic::frontend {
 namespace {
 
@@ -90,6 +92,22 @@ Members collectMembers(Interpreter &interpreter, const Instance &model) {
           .at(member.tensor->span)
           .help("a member that starts with `_` adds nothing to a weight's name");
   return members;
+}
+
+llvm::DenseSet<const Persistent *> matchWeights(const Members &members, const Value &patterns,
+                                                std::string_view property) {
+  llvm::DenseSet<const Persistent *> found;
+  for (const Value &item : toList(patterns, property)) {
+    const std::string &pattern = toText(item, "a pattern");
+    auto matches = llvm::filter_to_vector(members.tensors, [&](const NamedTensor &it) {
+      return it.tensor->kind == vt::StateKind::Weight &&
+             fnmatch(pattern.c_str(), it.name.c_str(), 0) == 0;
+    });
+    if (matches.empty())
+      throw Error("no weight matches `{}`", pattern).help("`voltaic info` lists the weights");
+    found.insert_range(llvm::map_range(matches, std::mem_fn(&NamedTensor::tensor)));
+  }
+  return found;
 }
 
 std::vector<step::NamedVariable> variablesOf(llvm::ArrayRef<NamedTensor> tensors) {

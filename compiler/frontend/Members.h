@@ -26,6 +26,9 @@ struct Members {
 Members findMembers(Interpreter &interpreter, const Instance &model);
 /// The same, but it throws unless each tensor has a name of its own.
 Members collectMembers(Interpreter &interpreter, const Instance &model);
+/// The weights whose names match any of the `patterns` of a property. Each must match one.
+llvm::DenseSet<const Persistent *> matchWeights(const Members &members, const Value &patterns,
+                                                std::string_view property);
 std::vector<step::NamedVariable> variablesOf(llvm::ArrayRef<NamedTensor> tensors);
 
 /// A number that tells the tensor from the script's other weights and state.

@@ -27,7 +27,7 @@ std::string adviceOnProperty(const std::string &key, const BlockKind &kind) {
 } // namespace
 
 Properties::Properties(const BlockContext &context, const BlockKind &kind, std::string_view name,
-                       const lang::Properties &lines)
+                       llvm::ArrayRef<lang::Property> lines)
     : interpreter_(context.interpreter), scope_(context.scope), keyword_(kind.keyword) {
   Overrides &overrides = context.overrides;
   for (const lang::Property &property : lines) {

@@ -52,7 +52,7 @@ class Properties {
 public:
   /// `name` is empty for a block that an override cannot address by name.
   Properties(const BlockContext &context, const BlockKind &kind, std::string_view name,
-             const lang::Properties &lines);
+             llvm::ArrayRef<lang::Property> lines);
 
   bool has(std::string_view key) const { return lines_.contains(key); }
   bool isOverridden(std::string_view key) const { return has(key) && line(key).isOverride; }

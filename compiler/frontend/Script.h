@@ -1,6 +1,7 @@
 // An evaluated script: the programs that it needs compiled, and its statements as plain values.
 #pragma once
 
+#include "compiler/step/Precision.h"
 #include "lang/Source.h"
 #include "runtime/abi/Fields.h"
 
@@ -55,6 +56,8 @@ struct ProgramInfo {
   /// Maps each resolved path of the dataset to its spelling in the script.
   std::map<std::string, std::string> writtenPaths = {};
   std::vector<StatisticsTensor> statistics = {};
+  /// The precision of each product of the training step, if the script asks for int8.
+  std::vector<step::Product> products = {};
 };
 
 /// One model or tensor expression, ready for `pipeline::compile`.

@@ -102,6 +102,9 @@ private:
   Preprocessing preprocessing_{interpreter_};
 
   Script script_;
+  /// The latest `precision` outside a block, and whether a `train` has followed it.
+  Maybe precision_;
+  bool isPrecisionUsed_ = false;
   /// How many statements there were when the last `print` before any error was added.
   size_t statementsBeforeError_ = 0;
   /// The places of the `save`s and `load`s whose model had no program yet, with that model.

@@ -1,14 +1,13 @@
 // The callbacks that make a `train` statement one phase of a training step.
 #include "compiler/frontend/Ancestry.h"
 #include "compiler/frontend/Checks.h"
+#include "compiler/frontend/LayerPrecision.h"
 #include "compiler/frontend/Lowering.h"
 #include "compiler/frontend/Mistakes.h"
 #include "compiler/frontend/Tensors.h"
 
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/SaveAndRestore.h>
-
-#include <fnmatch.h>
 
 namespace voltaic::frontend {
 namespace {
@@ -20,21 +19,6 @@ bool fitsSoftmaxToNoise(Interpreter &interpreter, const ModelSettings &model,
   return dataset.kind == schema::DatasetKind::Synthetic &&
          dataset.target_kind == schema::TargetKind::Values && !model.layers.empty() &&
          isLibraryFunction(interpreter, model.activation, "softmax");
-}
-
-llvm::DenseSet<const Persistent *> matchWeights(const Members &members, const Value &patterns) {
-  llvm::DenseSet<const Persistent *> found;
-  for (const Value &item : toList(patterns, "`freeze`")) {
-    const std::string &pattern = toText(item, "a pattern");
-    auto matches = llvm::filter_to_vector(members.tensors, [&](const NamedTensor &it) {
-      return it.tensor->kind == vt::StateKind::Weight &&
-             fnmatch(pattern.c_str(), it.name.c_str(), 0) == 0;
-    });
-    if (matches.empty())
-      throw Error("no weight matches `{}`", pattern).help("`voltaic info` lists the weights");
-    found.insert_range(llvm::map_range(matches, std::mem_fn(&NamedTensor::tensor)));
-  }
-  return found;
 }
 
 class ScriptPhase {
@@ -49,7 +33,7 @@ public:
     auto isTrained = [&](const NamedTensor &it) { return it.tensor->trainable && !isFrozen(it); };
     if (settings.freeze) {
       interpreter.moveTo(settings.freeze->span);
-      frozen = matchWeights(members, settings.freeze->value);
+      frozen = matchWeights(members, settings.freeze->value, "`freeze`");
       for (const Instance *layer : members.models) {
         const std::vector<NamedTensor> own = collectMembers(interpreter, *layer).tensors;
         if (llvm::any_of(own, isFrozen) && llvm::none_of(own, isTrained))
@@ -216,15 +200,21 @@ private:
 
 } // namespace
 
-void Lowering::addTraining(const TrainSettings &settings, const schema::DatasetT &dataset) {
-  llvm::SaveAndRestore building(training_, &settings);
+void Lowering::addTraining(TrainSettings &settings, const schema::DatasetT &dataset) {
+  llvm::SaveAndRestore<const TrainSettings *> building(training_, &settings);
   const ScriptPhase phase(interpreter_, model_, members_, settings, dataset);
   requireMaskParameter(schema::inputsOf(dataset));
   frozen_ = phase.frozenModels;
+  const Int8Request int8 = findInt8Request(interpreter_, members_, settings);
   interpreter_.moveTo(settings.span);
-  auto [rowsInteract, evaluation] =
-      builder_.addTraining({dataset, settings.training, {phase.bind()}, settings.skipsNonFinite});
+  auto [rowsInteract, evaluation, products] = builder_.addTraining(
+      {dataset, settings.training, {phase.bind()}, settings.skipsNonFinite, int8.weights});
   evaluation_ = std::move(evaluation);
+  if (llvm::any_of(products, std::mem_fn(&step::Product::isInt8)))
+    settings.training.precision = schema::Precision::Int8;
+  else if (int8.span)
+    warnOfIdleRequest(interpreter_, int8, products);
+  result_.products = std::move(products);
   if (rowsInteract && settings.training.accumulation > 1)
     interpreter_.diagnostics().warning(
         settings.span, fmt::format("the rows of a batch interact, so `gradient_accumulation` saves "

@@ -14,7 +14,8 @@ using namespace std::string_view_literals;
 constexpr int64_t kDefaultEpochs = 10;
 
 const BlockKind kModel{"model", lang::propertiesOf("model")};
-const BlockKind kTrain{"train", lang::propertiesOf("train"), {"freeze"}};
+const BlockKind kTrain{"train", lang::propertiesOf("train"), {"freeze", "keep_fp32"}};
+const BlockKind kScript{"script", {"precision"}};
 
 Choice given(Value value, std::string origin, lang::Span span = {}) {
   std::string text = show(value);
@@ -33,10 +34,21 @@ schema::Device readDevice(Properties &properties) {
   return device == "auto" ? schema::Device::Auto : schema::Device::Cpu;
 }
 
-void warnOfPrecision(Properties &properties) {
-  if (Maybe precision = properties.symbol("precision"); precision && precision->text != "fp32")
-    properties.warn("precision", fmt::format("`precision {}` is ignored: all arithmetic is fp32",
-                                             precision->text));
+/// Gives `fp32` or `int8`. Volta's two other words mean `fp32`.
+Maybe readPrecision(Properties &properties) {
+  return properties.readOne("precision", [&](const lang::Expr &expr) {
+    const std::string word = show(properties.toValueOrWord(expr));
+    if (word == "fp16" || word == "bf16") {
+      properties.warn("precision",
+                      fmt::format("`precision {}` runs in fp32; the fast mode is `int8`", word));
+      return makeText("fp32");
+    }
+    if (word != "fp32" && word != "int8")
+      throw Error("`{}` is no choice for `precision`", word)
+          .help("the choices are fp32, and int8 for faster training")
+          .suggest(word, {"fp32", "int8"});
+    return makeText(word);
+  });
 }
 
 /// Gives the budget in bytes, or 0. Volta accepts any word here, so a word gets only a warning.
@@ -137,7 +149,7 @@ public:
         properties_(context, kTrain, "", train.properties), model_(model),
         depth_{std::ssize(model.layers)} {}
 
-  TrainSettings read(const Dataset &dataset, const Options &options) {
+  TrainSettings read(const Dataset &dataset, const Maybe &scriptPrecision, const Options &options) {
     settings_.span = span_;
     settings_.augment = dataset.augment;
     readLength();
@@ -148,6 +160,7 @@ public:
     readIntervals();
     readEarlyStopping();
     readEnvironment(options);
+    readPrecisions(scriptPrecision);
     note("shuffle", dataset.shuffle);
     properties_.finish();
     finishOptimizer();
@@ -162,6 +175,12 @@ private:
   }
   Maybe integer(std::string_view key, int64_t least) {
     return note(key, properties_.integer(key, least));
+  }
+  Maybe patterns(std::string_view key) {
+    return note(key, properties_.read(key, kMaxListItems, [&](Exprs values) {
+      return properties_.gather(values,
+                                [&](const lang::Expr &expr) { return properties_.evaluate(expr); });
+    }));
   }
 
   Choice inherit(std::string_view key, const Maybe &own, const Maybe &inherited, Choice fallback) {
@@ -277,10 +296,16 @@ private:
                    : properties_.toFunction(expr, "metrics");
       });
     });
-    settings_.freeze = note("freeze", properties_.read("freeze", kMaxListItems, [&](Exprs values) {
-      return properties_.gather(values,
-                                [&](const lang::Expr &expr) { return properties_.evaluate(expr); });
-    }));
+    settings_.freeze = patterns("freeze");
+  }
+
+  void readPrecisions(const Maybe &ofScript) {
+    const Maybe own = readPrecision(properties_);
+    if (own || model_.precision || ofScript)
+      settings_.precision =
+          inherit("precision", own, model_.precision ? model_.precision : ofScript, {});
+    settings_.forbidsInt8 = textOf(own) == "fp32";
+    settings_.keepFp32 = patterns("keep_fp32");
   }
 
   void readIntervals() {
@@ -311,7 +336,6 @@ private:
     settings_.skipsNonFinite =
         textOf(note("on_nonfinite", properties_.symbol("on_nonfinite", {"stop", "skip"}))) ==
         "skip";
-    warnOfPrecision(properties_);
     settings_.memory = properties_.has("memory") ? readMemory(properties_) : model_.memory;
   }
 
@@ -336,7 +360,7 @@ InstancePtr readModel(const BlockContext &context, const lang::Model &model) {
     Properties properties(context, kModel, model.name.text, model.properties);
     readModelOptimizer(properties, *settings);
     settings->seed = readSeed(properties);
-    warnOfPrecision(properties);
+    settings->precision = readPrecision(properties);
     settings->memory = readMemory(properties);
     properties.warn("use", "`use` is ignored; to compute with a function, write a `forward`");
     bool hasForward = members->member("forward") != nullptr;
@@ -360,8 +384,16 @@ InstancePtr readModel(const BlockContext &context, const lang::Model &model) {
 }
 
 TrainSettings readTrain(const BlockContext &context, const lang::Train &train, ModelSettings &model,
-                        const Dataset &dataset, const Options &options) {
-  return TrainReader(context, train, model).read(dataset, options);
+                        const Dataset &dataset, const Maybe &scriptPrecision,
+                        const Options &options) {
+  return TrainReader(context, train, model).read(dataset, scriptPrecision, options);
+}
+
+Maybe readScriptPrecision(const BlockContext &context, const lang::Property &line) {
+  Properties properties(context, kScript, "", line);
+  Maybe precision = readPrecision(properties);
+  properties.finish();
+  return precision;
 }
 
 void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSettings &model,

@@ -19,6 +19,7 @@ struct ModelSettings {
   Maybe seed;
   /// The `seed` property of the model's latest `train`.
   Maybe trainSeed;
+  Maybe precision;
   /// The memory budget in bytes, or 0 for none.
   int64_t memory = 0;
 };
@@ -58,7 +59,11 @@ struct TrainSettings {
   Maybe loss;
   Maybe metrics;
   /// Its value is a list of patterns for the names of weights.
-  Maybe freeze;
+  Maybe freeze, keepFp32;
+  /// This comes from the statement, or else from the model, or else from the script's top level.
+  Maybe precision;
+  /// Whether the statement itself says `fp32`, which holds even against a layer's own `precision`.
+  bool forbidsInt8 = false;
   /// This comes from the dataset.
   Maybe augment;
   /// This comes from the statement, or else from the dataset.
@@ -78,7 +83,10 @@ inline schema::Dedup dedupOf(const Maybe &choice) {
 InstancePtr readModel(const BlockContext &context, const lang::Model &model);
 /// As in Volta, an optimizer that `train` names stays with `model` for later statements.
 TrainSettings readTrain(const BlockContext &context, const lang::Train &train, ModelSettings &model,
-                        const Dataset &dataset, const Options &options);
+                        const Dataset &dataset, const Maybe &scriptPrecision,
+                        const Options &options);
+/// Reads a `precision` that stands outside any block.
+Maybe readScriptPrecision(const BlockContext &context, const lang::Property &line);
 void chooseLoss(Interpreter &interpreter, TrainSettings &settings, const ModelSettings &model,
                 bool hasLabels);
 bool isLibraryFunction(Interpreter &interpreter, const Value &value, std::string_view name);

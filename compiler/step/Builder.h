@@ -6,6 +6,7 @@
 #pragma once
 
 #include "compiler/step/Measures.h"
+#include "compiler/step/Precision.h"
 
 #include <mlir/IR/OwningOpRef.h>
 
@@ -27,6 +28,8 @@ public:
     bool rowsInteract = false;
     /// The evaluation for full batches of the longest bucket.
     TracedEntry evaluation = {};
+    /// The precision of each product, if the training asks for int8.
+    std::vector<Product> products = {};
   };
   /// Adds `@init_optimizer`, `@train` and `@evaluate`, with their specializations.
   Trained addTraining(const Training &training);
@@ -71,6 +74,7 @@ private:
   Client &client_;
   std::vector<NamedVariable> variables_;
   Measures::Names perToken_;
+  PrecisionChooser precision_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   /// `@init_weights`, before which all variables are declared.
   mlir::func::FuncOp firstEntry_;

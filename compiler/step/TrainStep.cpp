@@ -211,6 +211,7 @@ TracedEntry Builder::addTrainStep(const Training &training, Specialization spec)
     measures.addRecords();
     step.finish();
   });
+  precision_.mark(traced.function);
   std::vector<unsigned> records = traced.resultsOf(Metric::Kind::Record);
   if (!dedups && isolateRecords(traced.function, records, spec.rows))
     traced.isolatedRecords = std::move(records);

@@ -3,6 +3,8 @@
 
 #include "compiler/step/Entry.h"
 
+#include <llvm/ADT/StringSet.h>
+
 #include <functional>
 
 namespace voltaic::step {
@@ -44,6 +46,8 @@ struct Training {
   std::vector<Phase> phases;
   /// Whether a step that makes a NaN or an infinity changes nothing, instead of stopping the run.
   bool skipsNonFinite = false;
+  /// The names of the weights whose products may run in int8.
+  llvm::StringSet<> int8Weights = {};
 };
 
 /// The smaller batch sizes that a deduplicating step is also compiled for, descending. The runtime

@@ -82,7 +82,8 @@ std::vector<int64_t> distinctRowSizes(int64_t rowsPerStep) {
 Builder::Trained Builder::addTraining(const Training &training) {
   if (schema::isRagged(schema::inputsOf(training.dataset)))
     findPerTokenMeasures(training);
-  return {addTrainSteps(training), addEvaluations(training)};
+  precision_ = PrecisionChooser(training.int8Weights);
+  return {addTrainSteps(training), addEvaluations(training), precision_.products()};
 }
 
 /// A measure has a value for each token if its second axis follows the bucket's length. Another

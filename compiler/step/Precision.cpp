@@ -1,0 +1,185 @@
+// The compiler knows no layers, so a dense layer is a product of a *weight*, which is computed from
+// weights and not from the batch, and an *input*, which comes from the batch.
+#include "compiler/step/Precision.h"
+
+#include "compiler/autograd/Padding.h"
+#include "compiler/ir/Entries.h"
+#include "compiler/ir/Indices.h"
+#include "compiler/ir/Scan.h"
+#include "compiler/step/Standardize.h"
+
+#include <set>
+
+namespace voltaic::step {
+namespace {
+
+/// What a tensor is computed from.
+struct Provenance {
+  bool hasBatch = false;
+  /// Noise, or a weight that is repeated for each row. A layer may take these in place of a batch.
+  bool hasStandIn = false;
+  /// It is empty once the tensor depends on the batch.
+  std::set<llvm::StringRef> weights = {};
+
+  bool isWeight() const { return !weights.empty(); }
+  bool isInput() const { return hasBatch || (hasStandIn && !isWeight()); }
+  bool operator==(const Provenance &) const = default;
+
+  void join(const Provenance &other) {
+    hasBatch |= other.hasBatch;
+    hasStandIn |= other.hasStandIn;
+    weights.insert(other.weights.begin(), other.weights.end());
+    if (hasBatch)
+      weights.clear();
+  }
+};
+
+class ProvenanceAnalysis {
+public:
+  ProvenanceAnalysis(mlir::func::FuncOp step, llvm::ArrayRef<mlir::Operation *> ops) {
+    llvm::DenseSet<llvm::StringRef> weights;
+    for (vt::StateOp state : step->getParentOfType<mlir::ModuleOp>().getOps<vt::StateOp>())
+      if (state.getKind() == vt::StateKind::Weight)
+        weights.insert(state.getName());
+    for (mlir::BlockArgument argument : step.getArguments()) {
+      auto name = step.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), vt::kStateAttr);
+      if (name && weights.contains(name.getValue()))
+        known_[argument].weights = {name.getValue()};
+      known_[argument].hasStandIn = vt::hasRole(argument, schema::Role::Key0);
+    }
+    for (mlir::Operation *op : ops)
+      visit(op);
+  }
+
+  Provenance of(mlir::Value tensor) const { return known_.lookup(tensor); }
+
+  /// Which factor is the weight, if the product is that of a dense layer or of a convolution.
+  std::optional<vt::Factor> weightOf(vt::ContractOp product) const {
+    const Provenance lhs = of(product.getLhs());
+    const Provenance rhs = of(product.getRhs());
+    if (lhs.isInput() && rhs.isWeight())
+      return vt::Factor::Rhs;
+    return lhs.isWeight() && rhs.isInput() ? std::optional(vt::Factor::Lhs) : std::nullopt;
+  }
+
+private:
+  void visit(mlir::Operation *op) {
+    if (auto scan = llvm::dyn_cast<vt::ScanOp>(op))
+      return visitScan(scan);
+    auto product = llvm::dyn_cast<vt::ContractOp>(op);
+    Provenance all{.hasBatch = llvm::isa<vt::BatchOp>(op) || (product && weightOf(product))};
+    for (mlir::Value operand : op->getOperands())
+      all.join(of(operand));
+    if (auto broadcast = llvm::dyn_cast<vt::BroadcastOp>(op);
+        broadcast && all.isWeight() &&
+        vt::typeOf(broadcast).getNumElements() > vt::typeOf(broadcast.getInput()).getNumElements())
+      all = {.hasStandIn = true};
+    for (mlir::Value result : op->getResults()) {
+      known_[result] = all;
+      // The kernels multiply integers as floats, and that must stay exact.
+      if (!vt::elementOf(result).isF32())
+        known_[result].weights.clear();
+    }
+  }
+
+  /// A carried value may come to depend on the batch in any iteration, so this seeks a fixed point.
+  void visitScan(vt::ScanOp scan) {
+    mlir::Block &body = scan.getBody().front();
+    auto widen = [&](mlir::Value tensor, const Provenance &more) {
+      const Provenance before = of(tensor);
+      known_[tensor].join(more);
+      return of(tensor) != before;
+    };
+    for (auto [argument, operand] : llvm::zip_equal(body.getArguments(), scan.getOperands()))
+      widen(argument, of(operand));
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (mlir::Operation &op : body.without_terminator())
+        visit(&op);
+      for (size_t index : llvm::seq(scan.getCarriedCount()))
+        changed |= widen(body.getArgument(index), of(scan.getYield()->getOperand(index)));
+    }
+    for (auto [result, yielded] :
+         llvm::zip_equal(scan.getResults(), scan.getYield()->getOperands()))
+      widen(result, of(yielded));
+  }
+
+  llvm::DenseMap<mlir::Value, Provenance> known_;
+};
+
+/// The ops that the loss needs. Those of metrics and of the optimizer stay in fp32.
+llvm::SmallVector<mlir::Operation *> forwardPassOf(mlir::func::FuncOp step) {
+  llvm::SmallVector<mlir::Value> losses;
+  for (vt::GradOp grad : step.getOps<vt::GradOp>())
+    if (vt::isLossGradient(grad))
+      losses.push_back(grad.getOutput());
+  return vt::findProducers(losses, [](mlir::Value) { return false; });
+}
+
+bool hasOverlappingPatches(mlir::Value factor) {
+  auto window = factor.getDefiningOp<vt::WindowOp>();
+  return window && (!llvm::all_of(window.getMap().getResults(), vt::isLinear) ||
+                    !vt::findTaps(window.getMap().getResults(), vt::shapeOf(window)).empty());
+}
+
+/// The product's sizes, with the verdict that its form alone would give.
+Product describeProduct(vt::ContractOp op, const ProvenanceAnalysis &provenance) {
+  const std::optional<vt::Factor> weight = provenance.weightOf(op);
+  Product product{op.getLoc(), Product::Verdict::Int8, {}, 1, 1, 1};
+  for (auto [loop, size] : llvm::enumerate(op.getLoopSizes())) {
+    const bool inLhs = llvm::is_contained(op.getLhsLoops(), static_cast<int64_t>(loop));
+    const bool inRhs = llvm::is_contained(op.getRhsLoops(), static_cast<int64_t>(loop));
+    if (std::cmp_greater_equal(loop, vt::rankOf(op)))
+      product.terms *= size;
+    else if (inLhs != inRhs)
+      (inLhs == (weight == vt::Factor::Lhs) ? product.outputs : product.rows) *= size;
+  }
+  const Provenance lhs = provenance.of(op.getLhs());
+  const Provenance rhs = provenance.of(op.getRhs());
+  Provenance named{.weights = lhs.weights};
+  named.join({.weights = rhs.weights});
+  product.weights = {named.weights.begin(), named.weights.end()};
+  if (!weight)
+    product.verdict = named.isWeight() ? Product::Verdict::NoBatch : Product::Verdict::NoWeight;
+  else if (hasOverlappingPatches(op.getLhs()) || hasOverlappingPatches(op.getRhs()))
+    product.verdict = Product::Verdict::Convolution;
+  return product;
+}
+
+bool repaysQuantizing(const Product &product) {
+  const auto [m, n, k] = std::tuple(product.rows, product.outputs, product.terms);
+  return m * n + n * k + k * m <= m * n * k / kLeastInt8Size;
+}
+
+} // namespace
+
+void PrecisionChooser::mark(mlir::func::FuncOp step) {
+  if (int8Weights_.empty())
+    return;
+  const llvm::SmallVector<mlir::Operation *> forward = forwardPassOf(step);
+  const ProvenanceAnalysis provenance(step, forward);
+  std::map<Identity, int64_t> namesakes;
+  std::vector<Product> products;
+  std::vector<vt::ContractOp> wide;
+  auto choose = [&](vt::ContractOp op) {
+    Product &product = products.emplace_back(describeProduct(op, provenance));
+    if (!product.isInt8())
+      return;
+    Identity identity{product.place.getAsOpaquePointer(), product.weights, 0};
+    std::get<int64_t>(identity) = namesakes[identity]++;
+    if (!llvm::all_of(product.weights, [&](const auto &it) { return int8Weights_.contains(it); }))
+      product.verdict = Product::Verdict::Kept;
+    else if (!isLargeEnough_.try_emplace(identity, repaysQuantizing(product)).first->second)
+      product.verdict = Product::Verdict::TooSmall;
+    else
+      op.setInt8(provenance.weightOf(op));
+    if (product.isInt8() && product.isWide())
+      wide.push_back(op);
+  };
+  for (mlir::Operation *op : forward)
+    op->walk(choose);
+  llvm::for_each(wide, standardizeWeight);
+  if (products_.empty())
+    products_ = std::move(products);
+}
+
+} // namespace voltaic::step
