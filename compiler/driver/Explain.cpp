@@ -212,6 +212,8 @@ PlanExplanation explainPlan(CompilationUnit &unit, const ExplainOptions &options
                                 lowered.program.model, entry, variant, plan.strategies.at(shown)};
     llvm::append_range(explanation.axes, schedule::describeTables(function));
     llvm::append_range(explanation.axes, explainRows(lowered, module));
+    if (vt::keyOf(function).kind == EntryKind::Train)
+      explanation.products = explain::explainProducts(lowered.products);
     return explanation;
   };
   int architecture = options.cudaArchitecture;

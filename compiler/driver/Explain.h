@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/driver/script/CompilationUnit.h"
-#include "compiler/explain/Explain.h"
+#include "compiler/explain/ExplainPrecision.h"
 #include "compiler/schedule/AxisStrategy.h"
 
 namespace voltaic::driver {
@@ -22,6 +22,8 @@ struct ExplainOptions {
 struct PlanExplanation : explain::Explanation {
   std::string model, entry, variant;
   std::vector<schedule::AxisStrategy> axes;
+  /// Empty unless the entry is a training step, and the script asks for int8.
+  std::vector<explain::ExplainedProduct> products = {};
 };
 
 PlanExplanation explainPlan(CompilationUnit &unit, const ExplainOptions &options, const Log &log);

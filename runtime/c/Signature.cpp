@@ -92,6 +92,7 @@ Signature::Signature(const rt::Artifact &artifact, std::string deviceName)
   described.seed = training.seed;
   described.epochs = training.epochs;
   described.steps = training.steps;
+  described.precision = training.precision == schema::Precision::Int8 ? "int8" : "fp32";
   const schema::EntryKey train{schema::EntryKind::Train};
   described.whole_batches = artifact.has(train) && takesWholeBatches(artifact.entry(train));
   described.drops_last = schema::dropsLastBatch(training, described.whole_batches, described.batch);

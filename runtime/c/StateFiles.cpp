@@ -20,15 +20,15 @@ void requireSameCode(const fs::path &file, const schema::CheckpointT &index,
                      const rt::Artifact &artifact) {
   const schema::ManifestT &manifest = artifact.manifest();
   const rt::Identity own = rt::identityOfCode(artifact);
-  rt::Identity saved{rt::identityOf(index).facts, {}};
+  rt::Identity saved = rt::identityOf(index);
+  saved.settings.clear();
   std::erase_if(saved.facts, [&](const auto &fact) {
-    return own.valueOf(fact.first).empty() && fact.first != rt::Identity::kKernels;
+    return own.valueOf(fact.first).empty() && fact.first != rt::Identity::kKernels &&
+           fact.first != rt::Identity::kPrecision;
   });
   // A checkpoint holds no script, so only its tensors can show that another release's model
   // differs.
-  const std::string release = rt::identityOf(index).release;
-  const bool isCorrected = release != manifest.compiler_version && !own.hasModelOf(saved) &&
-                           saved.adopt(rt::Identity::kModel, own);
+  const bool isCorrected = own.mayCorrect(saved) && saved.adopt(rt::Identity::kModel, own);
   if (const std::vector<std::string> changes = own.changesSince(saved); !changes.empty())
     rt::fail("cannot restore {}: {}; a new state can still start from its weights", file.string(),
              fmt::join(changes, "; "));
@@ -37,7 +37,7 @@ void requireSameCode(const fs::path &file, const schema::CheckpointT &index,
   if (isCorrected)
     rt::warn(fmt::format("{} is of release {}, whose code for this model differs; training goes on "
                          "from its whole state, but may not give that release's bits",
-                         file.string(), rt::excerpt(release)));
+                         file.string(), rt::excerpt(saved.release)));
 }
 
 /// `value` stays as it is if the checkpoint has no such fact.

@@ -15,7 +15,7 @@ extern "C" {
 /* The major version is the soname's. A minor version only adds functions, statuses, and fields at
  * the end of the two `info` structures. */
 #define VOLTAIC_API_MAJOR 1
-#define VOLTAIC_API_MINOR 2
+#define VOLTAIC_API_MINOR 3
 
 typedef enum voltaic_status_t {
   VOLTAIC_OK = 0,
@@ -98,6 +98,8 @@ typedef struct voltaic_model_info_t {
   int drops_last;
   /* The size of the last batch of the script's data if a step has code for just that, or else 0. */
   int64_t short_batch;
+  /* `int8` if a training step multiplies in that, and otherwise `fp32`. */
+  const char *precision;
 } voltaic_model_info_t;
 
 typedef struct voltaic_metric_t {

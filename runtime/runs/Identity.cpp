@@ -25,10 +25,11 @@ Changes compare(const Facts &earlier, const Facts &present) {
   return changes;
 }
 
-std::string describe(const Changes::value_type &change) {
+std::string describe(const Changes::value_type &change, bool isInt8) {
   const auto &[name, values] = change;
   if (name == Identity::kModel)
-    return "the model, loss, optimizer or schedule has changed";
+    return isInt8 ? "the model, loss, optimizer, schedule or a layer's precision has changed"
+                  : "the model, loss, optimizer or schedule has changed";
   if (name == Identity::kData)
     return "the data has changed";
   if (name == Identity::kStart)
@@ -36,7 +37,8 @@ std::string describe(const Changes::value_type &change) {
   if (name == Identity::kKernels)
     return fmt::format("it was trained {} `--kernels onednn`, and the two round differently",
                        values.first.empty() ? "without" : "with");
-  const auto shown = [](const std::string &value) { return value.empty() ? "not set" : value; };
+  const char *absent = name == Identity::kPrecision ? "fp32" : "not set";
+  const auto shown = [&](const std::string &value) { return value.empty() ? absent : value; };
   return fmt::format("`{}` was {} and is now {}", name, shown(values.first), shown(values.second));
 }
 
@@ -52,6 +54,11 @@ bool Identity::hasModelOf(const Identity &earlier) const {
   return model == valueOf(kModel) || (!model.empty() && model == abi1Model);
 }
 
+bool Identity::mayCorrect(const Identity &earlier) const {
+  return release != earlier.release && !hasModelOf(earlier) &&
+         valueOf(kPrecision) == earlier.valueOf(kPrecision);
+}
+
 bool Identity::adopt(std::string_view name, const Identity &earlier) {
   const auto own = std::ranges::find(facts, name, &Facts::value_type::first);
   const auto other = std::ranges::find(earlier.facts, name, &Facts::value_type::first);
@@ -61,7 +68,10 @@ bool Identity::adopt(std::string_view name, const Identity &earlier) {
 
 std::vector<std::string> Identity::changesSince(const Identity &earlier) const {
   Changes changes = compare(earlier.facts, facts);
+  // One model has one precision, even if an older runtime has not recorded it.
   if (hasModelOf(earlier))
+    changes.erase(kPrecision);
+  if (hasModelOf(earlier) || changes.contains(kPrecision))
     changes.erase(kModel);
   // The known versions differ only in the graphs that they record, so the model's hash tells
   // whether this program is affected. Nothing is known of a later version.
@@ -75,11 +85,13 @@ std::vector<std::string> Identity::changesSince(const Identity &earlier) const {
     if (release == earlier.release)
       changes.merge(compare(earlier.settings, settings));
     // If the run's length affects its result, it is among the facts already.
+    changes.erase(kPrecision);
     changes.erase("epochs");
     changes.erase("steps");
   }
   std::vector<std::string> lines;
-  std::ranges::transform(changes, std::back_inserter(lines), describe);
+  for (const auto &change : changes)
+    lines.push_back(describe(change, !valueOf(kPrecision).empty()));
   return lines;
 }
 

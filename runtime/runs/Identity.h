@@ -24,6 +24,8 @@ struct Identity {
   static constexpr const char *kStatement = "train statement";
   /// The library that computes contractions. This fact is absent with Voltaic's own kernels.
   static constexpr const char *kKernels = "kernels";
+  /// This fact is `int8` if any product runs in that, and is otherwise absent.
+  static constexpr const char *kPrecision = "precision";
   /// Whether each epoch leaves rows out. The first release did not record it.
   static constexpr const char *kDropLast = "drop_last";
 
@@ -36,6 +38,9 @@ struct Identity {
   std::string abi1Model = {};
 
   bool hasModelOf(const Identity &earlier) const;
+
+  /// Whether a difference between the two models may be a correction that another release has made.
+  bool mayCorrect(const Identity &earlier) const;
 
   /// Returns an empty string if there is no such fact.
   std::string valueOf(std::string_view name) const;

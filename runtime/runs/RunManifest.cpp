@@ -201,6 +201,7 @@ void RunManifest::describe(const Device &device, const schema::ProgramT &program
       {"skipped_steps", 0},
       {"metrics", Json::object()},
       {"reproducible", identity.valueOf(Identity::kKernels).empty()},
+      {"precision", schema::snakeCase(schema::EnumNamePrecision(program.training->precision))},
       {"seed", program.training->seed},
       {"model", program.model},
       {"source", {{"name", placeOf(program.source_name)}, {"text", program.source_text}}},

@@ -14,6 +14,9 @@ Identity identityOfCode(const Artifact &artifact) {
                     manifest.abi1_graph_hash};
   if (manifest.kernels == schema::Kernels::OneDnn)
     identity.facts.emplace_back(Identity::kKernels, "onednn");
+  if (const schema::TrainingT *training = manifest.program->training.get();
+      training && training->precision == schema::Precision::Int8)
+    identity.facts.emplace_back(Identity::kPrecision, "int8");
   return identity;
 }
 

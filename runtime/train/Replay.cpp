@@ -140,7 +140,8 @@ private:
     }
     // Another compiler may make another graph that gives the same bits, so the replay decides.
     Identity earlier = recorded.identity;
-    if (recorded.isOfOtherRelease)
+    if (recorded.isOfOtherRelease &&
+        earlier.valueOf(Identity::kPrecision) == trainer.identity.valueOf(Identity::kPrecision))
       earlier.adopt(Identity::kModel, trainer.identity);
     for (const std::string &change : trainer.identity.changesSince(earlier))
       warn(fmt::format("the replay is not set up as {} was: {}", files.path().string(), change));

@@ -42,7 +42,7 @@ std::string requireResumable(Trainer &trainer, const RunWriter &writer,
   std::string correctedSince;
   // A run may go on if its script is the same and only the compiler has changed the model.
   const auto acceptCorrections = [&](Identity &earlier) {
-    if (earlier.release == identity.release || identity.hasModelOf(earlier))
+    if (!identity.mayCorrect(earlier))
       return;
     if (writer.manifest.hasSourceOf(trainer.program) ||
         (writer.manifest.earlierIdentity && options.recordsSameProgram &&

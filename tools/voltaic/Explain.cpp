@@ -37,6 +37,18 @@ Json toJson(const explain::Figures &figures) {
   return object;
 }
 
+Json toJson(const std::vector<explain::ExplainedProduct> &products) {
+  Json list = Json::array();
+  for (const auto &[file, line, weights, sizes, precision, reason] : products)
+    list.push_back({{"file", file},
+                    {"line", line},
+                    {"weights", weights},
+                    {"sizes", toJson(sizes)},
+                    {"precision", precision},
+                    {"reason", reason}});
+  return list;
+}
+
 Json toJson(const std::vector<Step> &steps) {
   Json list = Json::array();
   for (const Step &step : steps) {
@@ -79,6 +91,8 @@ void explainCommand(const Flags &flags) {
     Json report{{"model", plan.model},           {"entry", plan.entry},
                 {"variant", plan.variant},       {"axes", toJson(plan.axes)},
                 {"memory", toJson(plan.memory)}, {"steps", toJson(plan.steps)}};
+    if (!plan.products.empty())
+      report["products"] = toJson(plan.products);
     if (!plan.traffic.empty())
       report["traffic"] = toJson(plan.traffic);
     return printJson(report);
@@ -86,6 +100,7 @@ void explainCommand(const Flags &flags) {
   printLine("{}: the plan of `{}` on {}", plan.model, plan.entry, plan.variant);
   for (const schedule::AxisStrategy &axis : plan.axes)
     show(std::vector<Decision>{{axis.axis, axis.choice, axis.reason}}, "");
+  show(explain::summarize(plan.products), "");
   show(plan.memory, "");
   show(plan.steps, "");
 }

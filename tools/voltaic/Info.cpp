@@ -56,6 +56,7 @@ Json describeModel(const schema::ManifestT &manifest) {
   if (program.training && program.dataset) {
     model["dataset"] = program.dataset->name;
     model["rows_per_step"] = program.training->rows_per_step;
+    model["precision"] = schema::snakeCase(schema::EnumNamePrecision(program.training->precision));
     const schema::EntryT *step = schema::findEntry(manifest, {schema::EntryKind::Train});
     model["flops_per_step"] = step ? step->flops : 0;
   }

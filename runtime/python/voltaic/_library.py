@@ -14,7 +14,7 @@ from ._errors import BY_STATUS, ArgumentError, Error
 FilePath = str | os.PathLike[str]
 
 API_MAJOR = 1
-API_MINOR = 2
+API_MINOR = 3
 FINGERPRINT_SIZE = 65
 
 
@@ -50,6 +50,7 @@ class ModelInfo(ctypes.Structure):
         *_fields(c_int, "whole_batches embeds_weights standardizes shuffles validates stops_early"),
         ("drops_last", c_int),
         ("short_batch", c_int64),
+        ("precision", c_char_p),
     )
 
 

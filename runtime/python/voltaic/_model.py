@@ -34,6 +34,7 @@ class Model:
 
         self.name: str = self._info.name.decode()
         self.device: str = self._info.device.decode()
+        self.precision: str = self._info.precision.decode()
         self.batch: int = self._info.batch
         self.inputs = _arrays.describe(self._info.inputs)
         self.target = next(iter(_arrays.describe(self._info.targets)), None)
