@@ -109,6 +109,8 @@ Finding examineMpi() {
 Finding examineCache(std::string name, const fs::path &folder) {
   constexpr uint64_t kLittleRoom = uint64_t{256} << 20;
   constexpr const char *kElsewhere = "set XDG_CACHE_HOME to a folder that you can write to";
+  if (folder.empty())
+    return {std::move(name), Warning, "there is no home folder", kElsewhere};
   std::error_code ignored;
   fs::path existing = fs::absolute(folder);
   while (!fs::exists(existing, ignored))
@@ -165,8 +167,8 @@ Findings examineMachine() {
                     examineKnownAnswers(gpu.status == Ok && nvrtc.status == Ok),
                     examinePlugin("onednn", "oneDNN", "--kernels onednn"),
                     examineMpi(),
-                    examineCache("compile_cache", rt::cacheFolder() / "compiled"),
-                    examineCache("dataset_cache", rt::cacheFolder() / "datasets")};
+                    examineCache("compile_cache", rt::cacheFolder("compiled")),
+                    examineCache("dataset_cache", rt::cacheFolder("datasets"))};
   std::error_code absent;
   if (const std::string data = rt::environmentValue("VOLTAIC_DATA");
       !data.empty() && !fs::is_directory(data, absent))

@@ -24,9 +24,13 @@ constexpr int64_t kPublishedTestRows = 10000;
 
 bool isMnistLike(const NamedSet &set) { return set.name.ends_with("mnist"); }
 
-fs::path cacheRoot() { return cacheFolder() / "datasets"; }
+fs::path cacheRoot() { return cacheFolder("datasets"); }
 
-fs::path downloadFolder(const NamedSet &set) { return cacheRoot() / set.name; }
+/// It is empty if there is no cache.
+fs::path downloadFolder(const NamedSet &set) {
+  const fs::path root = cacheRoot();
+  return root.empty() ? root : root / set.name;
+}
 
 void addFoldersUnder(const fs::path &root, const NamedSet &set, Files &folders) {
   if (root.empty())
@@ -93,10 +97,12 @@ std::string explainFetchingByHand(const NamedSet &set, const std::string &source
       steps += fmt::format(" and name it {}", file.name);
     steps += '\n';
   }
+  const std::string cache = downloadFolder(set).string();
   return fmt::format("{}  and put the file{} in {}, in $VOLTAIC_DATA/{} or in {}", steps,
                      set.files.size() == 1 ? "" : "s",
                      source.empty() ? "the dataset's `source` folder" : source, set.name,
-                     downloadFolder(set).string());
+                     cache.empty() ? fmt::format("$XDG_CACHE_HOME/voltaic/datasets/{}", set.name)
+                                   : cache);
 }
 
 Files requireFiles(const schema::DatasetT &dataset, Warnings &warnings) {
@@ -104,6 +110,8 @@ Files requireFiles(const schema::DatasetT &dataset, Warnings &warnings) {
     return *files;
   const NamedSet &set = findSet(dataset.named);
   try {
+    if (cacheRoot().empty())
+      fail("{}", kNoCacheFolder);
     fetch(set, downloadFolder(set));
   } catch (const Error &error) {
     fail("cannot find the files of {}: {}\n  to supply them by hand,\n{}", set.name, error.what(),

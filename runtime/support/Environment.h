@@ -13,11 +13,15 @@ inline std::string environmentValue(const char *variable) {
   return value ? value : "";
 }
 
-/// Where Voltaic keeps what it has downloaded, compiled or checked.
-inline std::filesystem::path cacheFolder() {
-  const std::filesystem::path root = environmentValue("XDG_CACHE_HOME");
-  return (root.empty() ? std::filesystem::path(environmentValue("HOME")) / ".cache" : root) /
-         "voltaic";
+inline constexpr const char *kNoCacheFolder = "there is no home folder; set XDG_CACHE_HOME";
+
+/// Where Voltaic keeps one `kind` of what it has downloaded, compiled or checked. It is empty if
+/// there is no home, since the working directory must not supply code or data in its place.
+inline std::filesystem::path cacheFolder(std::string_view kind) {
+  std::filesystem::path root = environmentValue("XDG_CACHE_HOME");
+  if (const std::filesystem::path home = environmentValue("HOME"); root.empty() && !home.empty())
+    root = home / ".cache";
+  return root.empty() ? root : root / "voltaic" / kind;
 }
 
 } // namespace voltaic::rt

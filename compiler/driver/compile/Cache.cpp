@@ -10,7 +10,6 @@
 #include <llvm/Support/CachePruning.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
-#include <llvm/Support/Path.h>
 
 #include <atomic>
 
@@ -40,15 +39,9 @@ std::string identifyCompiler() {
 /// Returns an empty path if the user has no cache folder.
 fs::path entryFor(const std::string &key) {
   static const std::string compiler = identifyCompiler();
-  // An entry is code that will run, so an empty variable must not stand for the working directory.
-  llvm::SmallString<128> root(rt::environmentValue("XDG_CACHE_HOME"));
-  if (root.empty() && llvm::sys::path::home_directory(root) && !root.empty())
-    llvm::sys::path::append(root, ".cache");
-  if (root.empty())
-    return {};
+  const fs::path folder = rt::cacheFolder("compiled");
   // `pruneCache` touches only files with this prefix.
-  return fs::path(root.c_str()) / "voltaic" / "compiled" /
-         ("llvmcache-" + digest(compiler + " " + key));
+  return folder.empty() ? folder : folder / ("llvmcache-" + digest(compiler + " " + key));
 }
 
 /// Each writer has a draft of its own. Nothing is synced, since the digest shows a lost write.
@@ -87,7 +80,7 @@ public:
     const fs::path entry = entryFor(key);
     try {
       if (entry.empty())
-        rt::fail("there is no home folder; set XDG_CACHE_HOME");
+        rt::fail("{}", rt::kNoCacheFolder);
       // The policy also drops the entries that have not been used for a week. Pruning comes first,
       // since it may be what makes room.
       if (!hasPruned.exchange(true))

@@ -57,10 +57,10 @@ void runCheck(const Gpu &gpu, std::string_view program, bool useCache,
   const std::lock_guard lock(mutex);
   if (!failure.empty())
     throw WrongAnswer(failure);
-  const fs::path folder = cacheFolder() / "gpu-passes" / digestOf(describeCard(gpu));
+  const fs::path cache = cacheFolder("gpu-passes");
+  const fs::path folder = cache / digestOf(describeCard(gpu));
   const fs::path pass = folder / (VOLTAIC_VERSION "-" + digestOf(program));
-  // With no home, the cache would lie in whatever folder the program is started from.
-  const bool hasCache = folder.is_absolute();
+  const bool hasCache = !cache.empty();
   std::error_code ignored;
   if (useCache && (passes.contains(pass) || (hasCache && fs::is_regular_file(pass, ignored))))
     return;
