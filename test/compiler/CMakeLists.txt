@@ -8,7 +8,7 @@ endfunction()
 support_library(random_graph STATIC support/RandomGraph.cpp voltaic_reference)
 voltaic_test(graph_test MLIR
   SOURCES ir/*.cpp reference/*.cpp analysis/*.cpp transforms/*.cpp autograd/*.cpp schedule/*.cpp
-          tiling/BudgetTest.cpp
+          tiling/BudgetTest.cpp tiling/TermListsTest.cpp
   LIBRARIES random_graph voltaic_pipeline)
 voltaic_test(frontend_test MLIR
   SOURCES frontend/*.cpp step/*.cpp

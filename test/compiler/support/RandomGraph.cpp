@@ -27,6 +27,11 @@ public:
     for (int count = 0; count < options.draws; ++count)
       floats.push_back(draw());
     finish();
+    if (options.int8)
+      graph.function.walk([&](vt::ContractOp product) {
+        if (std::ssize(product.getLoopSizes()) > rankOf(product) && !dice.oneIn(5))
+          product.setInt8(dice.pick({vt::Factor::Lhs, vt::Factor::Rhs}));
+      });
     return std::move(graph);
   }
 

@@ -18,6 +18,8 @@ struct RandomGraphOptions {
   bool state = false;
   /// Adds windows, convolutions, gathers, scatters and scans.
   bool indexing = false;
+  /// Makes most contractions int8 products. The graph is otherwise the same.
+  bool int8 = false;
 };
 
 struct RandomGraph {

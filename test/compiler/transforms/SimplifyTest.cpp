@@ -99,6 +99,16 @@ TEST(Optimize, KeepsTheBitsOfRandomGraphsAndLeavesBasicKinds) {
   }
 }
 
+TEST(Optimize, KeepsTheBitsOfInt8Products) {
+  for (uint64_t seed = 300; seed < 380; ++seed) {
+    SCOPED_TRACE(seed);
+    Graph graph(seed,
+                {.draws = 8, .gradient = seed % 2 == 1, .indexing = seed >= 330, .int8 = true});
+    graph.transform("vt-autograd");
+    expectSameBits(graph, {"vt-optimize"});
+  }
+}
+
 TEST(Optimize, GivesTheSameGraphEachTime) {
   for (uint64_t seed = 0; seed < 20; ++seed) {
     // Both are alive at once, so their addresses differ.
