@@ -151,9 +151,9 @@ Finding examineDataset(const rt::NamedSet &set) {
 } // namespace
 
 std::string bestCpuTarget() {
-  for (const char *name : {"x86-64-v4", "x86-64-v3", "aarch64"})
+  for (llvm::StringRef name : schedule::kTargetNames)
     if (llvm::all_of(schedule::findTarget(name)->features, rt::hasCpuFeature))
-      return name;
+      return name.str();
   return "";
 }
 

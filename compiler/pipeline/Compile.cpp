@@ -88,8 +88,8 @@ Module prepare(ModuleOp graph, const schema::ProgramT &program,
   return prepare(Module(graph.clone()), program, sharding);
 }
 
-llvm::Expected<std::vector<schedule::Target>> targetsOf(const Options &options) {
-  auto targets = cpu::selectTargets(options.cpuTarget);
+llvm::Expected<std::vector<schedule::Target>> targetsOf(ModuleOp graph, const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget, graph);
   if (targets)
     for (schedule::Target &target : *targets)
       if (target.name == options.tunedVariant)
@@ -294,7 +294,7 @@ llvm::Expected<Artifact> compileVariants(ModuleOp graph, const schema::ProgramT 
 
 llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program,
                                  const Options &options) {
-  auto targets = targetsOf(options);
+  auto targets = targetsOf(graph, options);
   if (!targets)
     return targets.takeError();
   // Embedded weights would fill the cache with copies that are hardly ever used again.
@@ -316,7 +316,7 @@ llvm::Expected<Artifact> compile(ModuleOp graph, const schema::ProgramT &program
 
 llvm::Expected<std::string> libraryKey(ModuleOp graph, const schema::ProgramT &program,
                                        const Options &options) {
-  auto targets = targetsOf(options);
+  auto targets = targetsOf(graph, options);
   if (!targets)
     return targets.takeError();
   auto nvrtc = identifyNvrtc(options.cudaArchitecture);
@@ -344,7 +344,7 @@ llvm::Expected<std::string> identifyNvrtc(int architecture) {
 
 llvm::Expected<schema::ManifestT> describe(ModuleOp graph, const schema::ProgramT &program,
                                            const Options &options) {
-  auto targets = cpu::selectTargets(options.cpuTarget);
+  auto targets = cpu::selectTargets(options.cpuTarget, graph);
   if (!targets)
     return targets.takeError();
   // The variants differ only in their layouts and tiles, which may decide whether a budget is met.
@@ -381,7 +381,7 @@ llvm::Expected<Module> differentiate(ModuleOp graph) {
 
 llvm::Expected<Plan> planForCpu(ModuleOp graph, const Options &options,
                                 const schema::ProgramT &program) {
-  auto targets = targetsOf(options);
+  auto targets = targetsOf(graph, options);
   if (!targets)
     return targets.takeError();
   auto tuned = std::ranges::find(*targets, options.tunedVariant, &schedule::Target::name);
@@ -443,8 +443,8 @@ llvm::Expected<std::string> printStage(ModuleOp graph, Stage stage, const Option
                            stage == Stage::Llvm ? cpu::Output::LlvmIr : cpu::Output::Assembly);
 }
 
-llvm::Expected<std::string> resolveTarget(const Options &options) {
-  auto targets = cpu::selectTargets(options.cpuTarget);
+llvm::Expected<std::string> resolveTarget(ModuleOp graph, const Options &options) {
+  auto targets = cpu::selectTargets(options.cpuTarget, graph);
   if (!targets)
     return targets.takeError();
   return llvm::join(llvm::map_range(*targets, [](const schedule::Target &one) { return one.name; }),

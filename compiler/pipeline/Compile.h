@@ -31,7 +31,7 @@ struct Progress {
 };
 
 struct Options {
-  /// `portable`, `native`, `x86-64-v3`, `x86-64-v4` or `aarch64`.
+  /// `portable`, `native`, or a name that `schedule::findTarget` knows.
   std::string cpuTarget = "portable";
   /// The compute capability for which PTX is embedded too, such as 89; or 0 for none.
   int cudaArchitecture = 0;
@@ -108,6 +108,6 @@ llvm::Expected<std::string> printStage(mlir::ModuleOp graph, Stage stage, const 
                                        const schema::ProgramT &program = {});
 
 /// The variants that `options` selects on this machine, such as `x86-64-v4+x86-64-v3`.
-llvm::Expected<std::string> resolveTarget(const Options &options);
+llvm::Expected<std::string> resolveTarget(mlir::ModuleOp graph, const Options &options);
 
 } // namespace voltaic::pipeline

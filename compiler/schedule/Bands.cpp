@@ -358,6 +358,11 @@ std::optional<Band> findBand(ArrayRef<Operation *> ops, const CommonLoop &rows,
                              const CommonLoop &columns) {
   if (static_cast<double>(std::max(rows.size, columns.size)) > kMaxExactInteger)
     return std::nullopt;
+  // A block's terms are rotated into each other, so none can be left out.
+  if (llvm::any_of(groupsOf(ops), [](vt::GroupOp group) {
+        return group.multipliesInt8() || group.getKind() == vt::GroupKind::Quantize;
+      }))
+    return std::nullopt;
   HiddenSide above(rows, columns, 1), below(rows, columns, -1);
   bool hidesAbove = above.prove(ops);
   bool hidesBelow = below.prove(ops);

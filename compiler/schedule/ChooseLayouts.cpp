@@ -5,6 +5,7 @@
 // a layout that it lacks is copied. The search trades those copies against lanes left empty.
 #include "compiler/ir/Tables.h"
 #include "compiler/schedule/AccessPattern.h"
+#include "compiler/schedule/BlockLayouts.h"
 #include "compiler/schedule/Copies.h"
 #include "compiler/schedule/Cost.h"
 #include "compiler/schedule/OneDnn.h"
@@ -97,7 +98,8 @@ struct GroupChoices {
   size_t chosen = 0;
 };
 
-bool hasLayouts(Value tensor) { return lastNonUnitAxis(vt::shapeOf(tensor)) >= 0; }
+/// A tensor in blocks has its layout before the search begins.
+bool hasLayouts(Value tensor) { return lastNonUnitAxis(vt::shapeOf(tensor)) >= 0 && !vt::blocksOf(tensor); }
 
 RankedTensorType withLayout(RankedTensorType type, Layout layout, const Target &target) {
   if (layout == kDense)
@@ -450,6 +452,7 @@ private:
     SmallVector<Value> tensors(block.getArguments());
     for (Operation &op : block)
       llvm::append_range(tensors, op.getResults());
+    llvm::erase_if(tensors, [](Value tensor) { return vt::blocksOf(tensor); });
     return tensors;
   }
 
@@ -475,7 +478,7 @@ private:
   void settleSlots() {
     SlotLayouts settled;
     for (BlockArgument argument : block.getArguments())
-      if (slotOf(argument) && !argument.use_empty())
+      if (slotOf(argument) && !argument.use_empty() && !vt::blocksOf(argument))
         settled.try_emplace(slotOf(argument), originalLayout(argument));
     for (OpOperand &returned : returnedBy(block))
       if (slotOf(returned))
@@ -541,8 +544,10 @@ struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
         if (auto put = returned.get().getDefiningOp<vt::GroupOp>();
             put && put.getKind() == vt::GroupKind::Put && slotOf(returned))
           slots[slotOf(returned)] = kDense;
-    for (auto [work, function] : functions)
+    for (auto [work, function] : functions) {
+      layOutBlocks(function, target);
       LayoutChooser(function.front(), target, slots).run();
+    }
 
     auto laidOut = [&](Type type, Slot slot) {
       return withLayout(cast<RankedTensorType>(type), slots.lookup_or(slot, kDense), target);

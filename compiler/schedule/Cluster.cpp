@@ -2,6 +2,8 @@
 
 #include "compiler/schedule/Storage.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace voltaic::schedule {
@@ -119,7 +121,7 @@ bool Cluster::isBanded(const CommonLoop &loop) const {
 
 int64_t Cluster::grainOf(const CommonLoop &loop) const {
   auto hasPanels = [&](vt::GroupOp group) { return needsWholePanels(group, loop.in(group)); };
-  return llvm::any_of(groupsOf(ops), hasPanels) ? target.panelWidth : 1;
+  return std::lcm(llvm::any_of(groupsOf(ops), hasPanels) ? target.panelWidth : 1, loop.blockGrain);
 }
 
 } // namespace voltaic::schedule

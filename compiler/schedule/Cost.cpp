@@ -3,6 +3,7 @@
 #include "compiler/ir/DType.h"
 #include "compiler/ir/Tables.h"
 #include "compiler/schedule/AccessPattern.h"
+#include "compiler/schedule/BlockLayouts.h"
 #include "compiler/schedule/OneDnn.h"
 #include "compiler/schedule/Storage.h"
 
@@ -14,6 +15,8 @@ namespace {
 // Two vector operations can start in each cycle, and a dependent one waits for four cycles.
 constexpr double kCyclesPerOp = 0.5;
 constexpr double kLatency = 4;
+/// An int8 product takes this many terms in the time of one FMA, on AVX2.
+constexpr double kInt8Speedup = 2;
 
 double cyclesOf(Region &region) {
   return kCyclesPerOp * (region.getNumArguments() + region.front().getOperations().size());
@@ -78,6 +81,8 @@ double termCycles(vt::GroupOp group, int64_t vectorLoop, double vectors) {
   double independentSums = vectors * reuseOf(group, vectorLoop);
   // A microtile that is one vector wide needs a load for every FMA.
   double loadBound = vectors > 1 ? kCyclesPerOp : 1.2 * kCyclesPerOp;
+  if (group.multipliesInt8())
+    return std::max(loadBound, kLatency / independentSums) / kInt8Speedup;
   if (hasLargeTermStride(group, vectorLoop))
     loadBound *= 2;
   else if (loadsVectorsOfPatches(group, vectorLoop))
@@ -104,6 +109,42 @@ double fetchCycles(vt::GroupOp group, vt::Access::Role role, int64_t vectorLoop,
   return cycles;
 }
 
+/// The cycles for each vector that a quantizer spends on its results in blocks, on Zen 3.
+double quantizingCycles(vt::GroupOp group, int64_t vectorLoop, double producerCycles,
+                        const Target &target) {
+  constexpr double kRotateAndRound = 4;
+  constexpr double kTranspose = 1;
+  constexpr double kScatterWords = 2;
+  double cycles = 0;
+  for (const vt::Access &access : group.getAccesses()) {
+    if (!vt::blocksOf(access.tensor))
+      continue;
+    cycles += kRotateAndRound;
+    const vt::Loops terms = termLoopsOf(access.tensor, access.loops);
+    if (!llvm::is_contained(terms, vectorLoop)) {
+      if (panelLoopOf(access) != vectorLoop)
+        cycles += panelLoopOf(access) == vt::kNoLoop ? kTranspose : kScatterWords;
+      continue;
+    }
+    cycles += kTranspose;
+    // Runs that do not begin with a panel take two evaluations of the producer.
+    if (terms.size() > 1 && group.getSizes()[vectorLoop] % target.panelWidth != 0)
+      cycles += producerCycles + kTranspose;
+  }
+  return cycles;
+}
+
+/// The lanes of a quantizer are neighbouring terms of one direction and lines of the other.
+SmallVector<int64_t> vectorLoopsOfQuantizer(vt::GroupOp group) {
+  const SmallVector<vt::Loops, 2> directions = directionsOf(group);
+  return llvm::filter_to_vector(llvm::seq(std::ssize(group.getSizes())), [&](int64_t loop) {
+    for (const vt::Loops &terms : directions)
+      if (llvm::is_contained(terms, loop))
+        return loop == terms.back();
+    return directions.size() == 1;
+  });
+}
+
 } // namespace
 
 int64_t lastSummedLoop(vt::GroupOp group) {
@@ -119,6 +160,11 @@ SmallVector<int64_t> vectorLoopCandidates(vt::GroupOp group) {
     return {std::ssize(group.getSizes()) - 1};
   if (vt::SparseAttr weight = group.getSparseAttr())
     return {weight.getLoop()};
+  if (group.multipliesInt8() || group.getKind() == vt::GroupKind::Quantize) {
+    SmallVector<int64_t> loops = group.reduces() ? SmallVector<int64_t>(vectorLoopsOfFactors(group))
+                                                 : vectorLoopsOfQuantizer(group);
+    return loops.empty() ? SmallVector<int64_t>{vt::kNoLoop} : loops;
+  }
   int64_t parallel = std::ssize(group.getSizes());
   SmallVector<int64_t> loops = llvm::to_vector(llvm::seq<int64_t>(vt::kNoLoop, parallel));
   if (group.getKind() == vt::GroupKind::Scatter) {
@@ -139,6 +185,8 @@ double computeCycles(vt::GroupOp group, int64_t vectorLoop, const Target &target
   double terms = group.getTermCount();
   double perPoint = cyclesOf(group.getEpilogue()) +
                     fetchCycles(group, vt::Access::Role::Input, vectorLoop, target.lanes);
+  if (group.getKind() == vt::GroupKind::Quantize)
+    perPoint += quantizingCycles(group, vectorLoop, perPoint, target);
   double vectorsInPanel = 1;
   if (vectorLoop != vt::kNoLoop) {
     int64_t size = group.getLoopSizes()[vectorLoop];

@@ -89,7 +89,7 @@ private:
   bool canInline(const Reader &reader) const {
     const Node &node = *reader.node;
     const Read &read = node.reads[reader.position];
-    return isa_and_present<vt::ElementwiseOp, vt::ReduceOp>(node.op) && !isa<vt::CopyOp>(node.op) &&
+    return isa_and_present<vt::ElementwiseOp, vt::ReduceOp, vt::QuantizeOp>(node.op) && !isa<vt::CopyOp>(node.op) &&
            !read.fromMemory && node.op->getOperand(reader.position) == read.source;
   }
 

@@ -181,8 +181,13 @@ private:
 
   void build(const Group &group) {
     const Node &anchor = parts.nodes[anchorOf(group)];
-    if (isa_and_present<vt::ScanOp, vt::SortOp, vt::PutOp>(anchor.op))
+    if (isa_and_present<vt::ScanOp, vt::SortOp, vt::PutOp>(anchor.op)) {
+      // Tensors in blocks need no store, and so are the only operands that none has replaced.
+      for (OpOperand &operand : anchor.op->getOpOperands())
+        if (vt::blocksOf(operand.get()))
+          operand.set(fused.lookupOrDefault(operand.get()));
       return anchor.op->moveBefore(block.getTerminator());
+    }
     Location location = anchor.op ? anchor.op->getLoc() : anchor.stored->get().getLoc();
     const Node *main = group.main == kNone ? nullptr : &parts.nodes[group.main];
     RegionBuilder prologue(location, fused, group.sizes.size() + (main ? main->summed.size() : 0));

@@ -24,7 +24,7 @@ private:
   static bool isLight(Operation *op) {
     constexpr int64_t kMaxFlopsPerByte = 8;
     auto group = dyn_cast_if_present<vt::GroupOp>(op);
-    if (!group || !canJoinRegion(group) || vt::isCarried(group))
+    if (!group || !canJoinRegion(group) || vt::isCarried(group) || group.multipliesInt8())
       return false;
     int64_t bytes = llvm::sum_of(
         llvm::map_range(group.getAccesses(),
@@ -84,8 +84,13 @@ private:
         cluster.tileOf(llvm::divideCeilSigned(rows, std::max(tiles, bytes / target.cacheBytes)),
                        RegionKind::Parallel);
     bool isShared = 2 * cluster.tileCount(tile) > std::min(tiles, 2 * kMinParallelTiles - 2);
-    return rows > 1 && isShared && suitsProducts(cluster, tile) ? std::optional(tile)
-                                                                : std::nullopt;
+    if (rows == 1 || !isShared || !suitsProducts(cluster, tile))
+      return std::nullopt;
+    const bool hasBlocks =
+        llvm::any_of(cluster.loops, [](const CommonLoop &loop) { return loop.blockGrain > 1; });
+    if (hasBlocks && !RegionFormer::keepsOrder(cluster.ops, cluster.loops, tile))
+      return std::nullopt;
+    return tile;
   }
 
   /// Adds the neighbours of a reduction one by one, for as long as they have its rows in common.

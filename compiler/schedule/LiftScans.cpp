@@ -97,6 +97,12 @@ private:
   }
 
   RankedTensorType stackedType(RankedTensorType type) {
+    if (auto blocks = dyn_cast_if_present<vt::BlocksAttr>(type.getEncoding()))
+      return RankedTensorType::get(
+          prepended(length, type.getShape()), type.getElementType(),
+          builder.getAttr<vt::BlocksAttr>(
+              ArrayRef(withFirst(0, blocks.getAxes())).drop_front(), blocks.getNarrow(),
+              withFirst(0, blocks.getPanelAxis()).back(), blocks.getWidth()));
     auto panels = dyn_cast_if_present<vt::PanelsAttr>(type.getEncoding());
     if (panels)
       panels = builder.getAttr<vt::PanelsAttr>(panels.getAxis() + 1, panels.getWidth(), 0);

@@ -292,7 +292,7 @@ private:
     Value tensor = operand.get();
     if (isa<BlockArgument>(tensor))
       return kNone;
-    if (tensor.getDefiningOp<vt::PutOp>() ||
+    if (tensor.getDefiningOp<vt::PutOp>() || vt::blocksOf(tensor) ||
         (tensor.getDefiningOp<vt::ScanOp>() && isa<vt::ScanOp>(operand.getOwner())))
       return producers.at(tensor).first;
     Node node;

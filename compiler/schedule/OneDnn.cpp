@@ -269,7 +269,7 @@ void requestLibraryCalls(ModuleOp optimized) {
   optimized.walk<WalkOrder::PreOrder>([](Operation *op) {
     if (auto scan = dyn_cast<vt::ScanOp>(op); scan && scan.getCarriedCount() == 0)
       return WalkResult::skip();
-    if (isa<vt::ContractOp>(op))
+    if (auto product = dyn_cast<vt::ContractOp>(op); product && !product.getInt8())
       op->setDiscardableAttr(vt::kLibraryAttr, UnitAttr::get(op->getContext()));
     return WalkResult::advance();
   });

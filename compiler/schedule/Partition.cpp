@@ -1,5 +1,6 @@
 #include "compiler/schedule/Partition.h"
 
+#include "compiler/schedule/BlockLayouts.h"
 #include "compiler/schedule/ContractibleGraph.h"
 #include "compiler/schedule/OneDnn.h"
 
@@ -52,6 +53,18 @@ Value unmasked(Value factor) {
 bool quantizeOneTensor(const Node &first, const Node &second) {
   return first.quantizes() && second.quantizes() &&
          unmasked(first.op->getOperand(0)) == unmasked(second.op->getOperand(0));
+}
+
+/// A quantizer's tile holds whole blocks of all its results. That takes little memory only if they
+/// are few, and their terms run in at most two directions that have no loop in common.
+bool fitInOneTile(SmallVector<Loops> terms) {
+  constexpr size_t kMaxResults = 4;
+  if (terms.size() > kMaxResults)
+    return false;
+  llvm::sort(terms);
+  terms.erase(llvm::unique(terms), terms.end());
+  return terms.size() < 2 ||
+         (terms.size() == 2 && std::ranges::find_first_of(terms[0], terms[1]) == terms[0].end());
 }
 
 SmallVector<int64_t, 4> nonUnitSizes(ArrayRef<int64_t> shape) {
@@ -155,8 +168,23 @@ private:
   bool joinOtherQuantizer(int index) {
     if (index + 1 == std::ssize(nodes) || !quantizeOneTensor(nodes[index], nodes[index + 1]))
       return false;
-    place(index, nodes[index + 1].group, nodes[index + 1].groupLoops);
+    const Node &other = nodes[index + 1];
+    SmallVector<Loops> terms = termsOfQuantizers(other.group);
+    terms.push_back(termLoopsOf(nodes[index].op->getResult(0), other.groupLoops));
+    if (!fitInOneTile(terms))
+      return false;
+    place(index, other.group, other.groupLoops);
     return true;
+  }
+
+  /// The group's loops along the terms of each of its results in blocks.
+  SmallVector<Loops> termsOfQuantizers(int group) const {
+    SmallVector<Loops> terms;
+    if (groups[group].quantizes)
+      for (int index : groups[group].nodes)
+        if (nodes[index].quantizes())
+          terms.push_back(termLoopsOf(nodes[index].op->getResult(0), nodes[index].groupLoops));
+    return terms;
   }
 
   static bool hasRoomFor(const Node &node, const Size &size) {
@@ -231,6 +259,11 @@ private:
       return;
     std::optional<Loops> pairing = pairLoops(use);
     if (!pairing)
+      return;
+    SmallVector<Loops> terms = termsOfQuantizers(producer);
+    for (const Loops &own : termsOfQuantizers(consumer))
+      terms.push_back(llvm::map_to_vector<4>(own, [&](int64_t loop) { return (*pairing)[loop]; }));
+    if (!fitInOneTile(terms))
       return;
     Loads loads = codeSizes[producer].loads;
     for (int node : groups[consumer].nodes)

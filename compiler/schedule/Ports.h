@@ -88,6 +88,12 @@ inline int64_t arenaOffsetOf(mlir::Value tensor) {
   return placement ? placement.getResults()[result.getResultNumber()] : vt::kElsewhere;
 }
 
+/// The size of a tensor, without the padding and the scales that a back end may add.
+inline int64_t tensorBytesOf(mlir::Value tensor) {
+  return vt::blocksOf(tensor) ? vt::typeOf(tensor).getNumElements()
+                              : vt::denseBytesOf(tensor.getType());
+}
+
 /// The operations that are really done, which leaves out those that a band hides.
 inline int64_t flopsOf(vt::GroupOp group) {
   return std::llround(static_cast<double>(group.getFlops()) * vt::visibleShareOf(group));

@@ -4,6 +4,7 @@
 #include "compiler/ir/GraphPass.h"
 #include "compiler/ir/Part.h"
 #include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Ports.h"
 
 #include <llvm/ADT/MapVector.h>
 #include <mlir/Analysis/TopologicalSortUtils.h>
@@ -55,42 +56,59 @@ Value withoutDeadTerms(vt::GraphBuilder &builder, Value tensor, const Form &form
                        {builder.apply(Lt, {term, form.end}), tensor, builder.floatConstant(0)});
 }
 
-LogicalResult quantizeFactorsIn(Block &block) {
-  llvm::MapVector<Value, SmallVector<Form, 2>> forms;
-  for (vt::ContractOp product : block.getOps<vt::ContractOp>()) {
-    if (!product.getInt8())
-      continue;
-    for (vt::Factor factor : {vt::Factor::Lhs, vt::Factor::Rhs}) {
-      OpOperand &use = product->getOpOperand(static_cast<unsigned>(factor));
-      Form wanted = formOf(product, factor);
-      SmallVector<Form, 2> &known = forms[use.get()];
-      auto *same = llvm::find_if(known, [&](const Form &form) {
-        return form.blocks == wanted.blocks && form.end == wanted.end;
-      });
-      (same == known.end() ? known.emplace_back(wanted) : *same).uses.push_back(&use);
-    }
+/// The value as which `block` sees a tensor of its own, or of a block around it.
+Value seenFrom(Block *block, Value tensor) {
+  if (tensor.getParentBlock() == block)
+    return tensor;
+  auto scan = cast<vt::ScanOp>(block->getParentOp());
+  return vt::capture(scan, seenFrom(scan->getBlock(), tensor));
+}
+
+void quantize(Value tensor, ArrayRef<Form> forms) {
+  Operation *firstUser = forms.front().uses.front()->getOwner();
+  vt::GraphBuilder builder(firstUser);
+  builder.setInsertionPoint(tensor.getParentBlock()->findAncestorOpInBlock(*firstUser));
+  // Fusion joins quantizers that follow each other, so the masks come first.
+  SmallVector<Value> inputs;
+  for (const Form &form : forms)
+    inputs.push_back(withoutDeadTerms(builder, tensor, form));
+  for (auto [form, input] : llvm::zip_equal(forms, inputs)) {
+    Value stored = builder.make<vt::QuantizeOp>(
+        RankedTensorType::get(vt::shapeOf(input), vt::elementOf(input), form.blocks), input);
+    for (OpOperand *use : form.uses)
+      use->set(seenFrom(use->getOwner()->getBlock(), stored));
   }
-  for (auto &[tensor, its] : forms) {
-    vt::GraphBuilder builder(its.front().uses.front()->getOwner());
-    // Fusion joins quantizers that follow each other, so the masks come first.
-    SmallVector<Value> inputs;
-    for (const Form &form : its)
-      inputs.push_back(withoutDeadTerms(builder, tensor, form));
-    for (auto [form, input] : llvm::zip_equal(its, inputs)) {
-      Value stored = builder.make<vt::QuantizeOp>(
-          RankedTensorType::get(vt::shapeOf(input), vt::elementOf(input), form.blocks), input);
-      for (OpOperand *use : form.uses)
-        use->set(stored);
-    }
-  }
-  // A part's bounds may have been computed after the first product.
-  return success(forms.empty() || sortTopologically(&block));
 }
 
 struct QuantizeFactorsPass : impl::QuantizeFactorsPassBase<QuantizeFactorsPass> {
   void runOnOperation() override {
-    if (failed(vt::forEachBlock(getOperation().front(), quantizeFactorsIn)))
-      signalPassFailure();
+    llvm::MapVector<Value, SmallVector<Form, 2>> forms;
+    getOperation().walk([&](vt::ContractOp product) {
+      if (!product.getInt8())
+        return;
+      for (vt::Factor factor : {vt::Factor::Lhs, vt::Factor::Rhs}) {
+        OpOperand &use = product->getOpOperand(static_cast<unsigned>(factor));
+        Form wanted = formOf(product, factor);
+        // A weight that scans capture is quantized once, before them all.
+        Value tensor = use.get();
+        while (!wanted.end && capturedAs(tensor))
+          tensor = capturedAs(tensor);
+        SmallVector<Form, 2> &known = forms[tensor];
+        auto *same = llvm::find_if(known, [&](const Form &form) {
+          return form.blocks == wanted.blocks && form.end == wanted.end &&
+                 form.isOfPart == wanted.isOfPart;
+        });
+        (same == known.end() ? known.emplace_back(wanted) : *same).uses.push_back(&use);
+      }
+    });
+    llvm::SetVector<Block *> changed;
+    for (auto &[tensor, its] : forms) {
+      quantize(tensor, its);
+      changed.insert(tensor.getParentBlock());
+    }
+    // A part's bounds may have been computed after the first product.
+    for (Block *block : changed)
+      sortTopologically(block);
   }
 };
 

@@ -1,10 +1,13 @@
 #include "compiler/schedule/Regions.h"
 
 #include "compiler/ir/Tables.h"
+#include "compiler/schedule/BlockLayouts.h"
 #include "compiler/schedule/OneDnn.h"
 
 #include <llvm/ADT/MapVector.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
+
+#include <numeric>
 
 using namespace mlir;
 
@@ -47,6 +50,46 @@ SmallVector<Touch> touchesOf(Operation *op) {
     touches.back().loops.push_back(axisAfterReshape(before, axis, vt::shapeOf(reshape)));
   touches.push_back({op, reshape, llvm::to_vector<4>(llvm::seq(vt::rankOf(reshape)))});
   return touches;
+}
+
+/// The loops along the terms of each tensor in blocks that the group reads or writes.
+SmallVector<vt::Loops, 2> blockTermsOf(vt::GroupOp group) {
+  if (group.getKind() == vt::GroupKind::Quantize)
+    return directionsOf(group);
+  if (!group.multipliesInt8())
+    return {};
+  const vt::Access factor = group.getAccesses().front();
+  return {termLoopsOf(factor.tensor, factor.loops)};
+}
+
+/// The indices of `loop` that make whole blocks, or its size if it cannot be cut between them.
+int64_t blockGrainOf(vt::GroupOp group, int64_t loop) {
+  for (const vt::Loops &terms : blockTermsOf(group)) {
+    const SmallVector<int64_t> sizes = group.getLoopSizes();
+    int64_t later = 1;
+    for (int64_t own : llvm::reverse(terms)) {
+      const int64_t grain = vt::kChainLength / std::gcd(later, vt::kChainLength);
+      if (own == loop)
+        return own == terms.front() || sizes[own] % grain == 0 ? grain : sizes[own];
+      later *= sizes[own];
+    }
+  }
+  return 1;
+}
+
+/// Whether the terms in a tile of these sizes are consecutive, and begin with a block.
+bool holdsWholeBlocks(vt::GroupOp group, ArrayRef<int64_t> tileSizes) {
+  const SmallVector<int64_t> sizes = group.getLoopSizes();
+  for (const vt::Loops &terms : blockTermsOf(group)) {
+    int64_t earlier = 1;
+    for (int64_t loop : terms) {
+      if (tileSizes[loop] < sizes[loop] &&
+          (earlier > 1 || tileSizes[loop] % blockGrainOf(group, loop) != 0))
+        return false;
+      earlier *= tileSizes[loop];
+    }
+  }
+  return true;
 }
 
 } // namespace
@@ -190,6 +233,7 @@ void RegionFormer::classify(ArrayRef<Operation *> ops, const Edges &edges, Commo
   for (vt::GroupOp group : groupsOf(ops)) {
     bool sums = loop.in(group) >= std::ssize(group.getSizes());
     loop.isSummed |= sums;
+    loop.blockGrain = std::lcm(loop.blockGrain, blockGrainOf(group, loop.in(group)));
     // A later tile must not read what an earlier one has updated in place.
     for (Operation *reader : readersBefore(group))
       loop.isCuttable &= sums || !loop.own.contains(reader);
@@ -216,6 +260,12 @@ bool RegionFormer::keepsOrder(ArrayRef<Operation *> ops, ArrayRef<CommonLoop> lo
                               ArrayRef<int64_t> tile) {
   return llvm::all_of(groupsOf(ops), [&](vt::GroupOp group) {
     SmallVector<int64_t> sizes = group.getLoopSizes();
+    SmallVector<int64_t> tileSizes = sizes;
+    for (auto [loop, size] : llvm::zip_equal(loops, tile))
+      if (loop.in(group) != kNoLoop)
+        tileSizes[loop.in(group)] = size;
+    if (!holdsWholeBlocks(group, tileSizes))
+      return false;
     const int64_t firstSummed = std::ssize(group.getSizes());
     int64_t last = kNoLoop;
     for (auto [loop, size] : llvm::zip_equal(loops, tile)) {

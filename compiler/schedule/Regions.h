@@ -13,7 +13,6 @@ using Ops = llvm::SmallVector<mlir::Operation *>;
 bool canJoinRegion(mlir::Operation *op);
 /// Whether `op` is a group that multiplies matrices.
 bool isContraction(mlir::Operation *op);
-inline int64_t tensorBytesOf(mlir::Value tensor) { return vt::denseBytesOf(tensor.getType()); }
 /// The groups among `ops`.
 llvm::SmallVector<vt::GroupOp> groupsOf(llvm::ArrayRef<mlir::Operation *> ops);
 /// The results of `ops` that no other op needs, and that would thus exist a tile at a time.
@@ -30,6 +29,8 @@ struct CommonLoop {
   bool isCuttable = false;
   /// Whether a group sums along it. Only a serial region can cut it then.
   bool isSummed = false;
+  /// Only a cut at a multiple of this falls between the blocks of int8 factors.
+  int64_t blockGrain = 1;
 
   int64_t in(mlir::Operation *op) const { return own.lookup_or(op, vt::kNoLoop); }
 };
@@ -74,7 +75,7 @@ public:
   /// The loops of the region that `ops` are in, if any.
   llvm::SmallVector<CommonLoop> enclosingLoops(llvm::ArrayRef<mlir::Operation *> ops) const;
   /// Whether with this tile every carried sum still takes its terms in order, and ends before the
-  /// region moves on to other results of it.
+  /// region moves on to other results of it. It also has to hold whole blocks of int8 factors.
   static bool keepsOrder(llvm::ArrayRef<mlir::Operation *> ops, llvm::ArrayRef<CommonLoop> loops,
                          llvm::ArrayRef<int64_t> tile);
 

@@ -2,6 +2,7 @@
 // is dropped, and the kernels that made it run again just before its next use.
 #include "compiler/ir/Tables.h"
 #include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Ports.h"
 
 #include <llvm/ADT/SetVector.h>
 #include <mlir/IR/IRMapping.h>
@@ -47,7 +48,7 @@ struct MemoryPressure {
           !tensor.getDefiningOp<vt::ConstantOp>() && !vt::putInto(tensor)) {
         auto [bytes, isNew] = bytesOfType.try_emplace(tensor.getType());
         if (isNew)
-          bytes->second = vt::denseBytesOf(tensor.getType());
+          bytes->second = tensorBytesOf(tensor);
         live += life->second.bytes = bytes->second;
       }
       return life->second.bytes;
@@ -265,6 +266,35 @@ private:
   DenseMap<Type, int64_t> bytesOfType;
 };
 
+/// A quantizer that runs again often has to give only one of its directions each time.
+void dropUnusedBlocks(vt::GroupOp group) {
+  auto isUnused = [](Value result) { return vt::blocksOf(result) && result.use_empty(); };
+  if (llvm::none_of(group.getResults(), isUnused))
+    return;
+  Operation *yield = group.getEpilogue().front().getTerminator();
+  SmallVector<Value> kept, scalars;
+  SmallVector<Attribute> loops;
+  for (auto [result, scalar, at] :
+       llvm::zip_equal(group.getResults(), yield->getOperands(), group.getResultLoops()))
+    if (!isUnused(result)) {
+      kept.push_back(result);
+      scalars.push_back(scalar);
+      loops.push_back(at);
+    }
+  yield->setOperands(scalars);
+  OpBuilder builder(group);
+  auto pruned = vt::GroupOp::create(builder, group.getLoc(), ValueRange(kept).getTypes(),
+                                    group->getOperands(), group.getProperties(),
+                                    llvm::to_vector(group->getDiscardableAttrs()));
+  pruned.getEpilogue().takeBody(group.getEpilogue());
+  pruned.setResultLoopsAttr(builder.getArrayAttr(loops));
+  if (llvm::none_of(kept, [](Value result) { return vt::blocksOf(result); }))
+    pruned.setKind(vt::GroupKind::Map);
+  for (auto [old, result] : llvm::zip_equal(kept, pruned.getResults()))
+    old.replaceAllUsesWith(result);
+  group.erase();
+}
+
 struct RematerializePass : impl::RematerializePassBase<RematerializePass> {
   void runOnOperation() override {
     auto percent = getOperation()->getAttrOfType<IntegerAttr>(vt::kKeptPercentAttr);
@@ -279,6 +309,7 @@ struct RematerializePass : impl::RematerializePassBase<RematerializePass> {
       getOperation().getBody().takeBody(dryRun->getBody());
     else
       Rematerializer(getOperation()).run(percent.getInt(), bestSteps);
+    getOperation().walk(dropUnusedBlocks);
   }
 };
 

@@ -112,9 +112,11 @@ private:
         *llvm::find_if(accesses, [&](const vt::Access &one) { return one.tensor == update; });
     if (group.getLive() && aliasRootOf(group.getLive()) == old)
       return false;
+    // A quantizer may visit a point twice.
+    const bool visitsOnce = group.getKind() != vt::GroupKind::Quantize;
     return llvm::all_of(accesses, [&](const vt::Access &access) {
       return aliasRootOf(access.tensor) != old ||
-             (access.tensor == old && access.role == vt::Access::Role::Input &&
+             (visitsOnce && access.tensor == old && access.role == vt::Access::Role::Input &&
               access.indices == write.indices && !group.isFlag(update));
     });
   }

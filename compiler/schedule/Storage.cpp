@@ -1,6 +1,39 @@
 #include "compiler/schedule/Storage.h"
 
 namespace voltaic::schedule {
+namespace {
+
+Storage storageOfBlocks(llvm::ArrayRef<int64_t> shape, vt::BlocksAttr blocks) {
+  Storage storage;
+  storage.strides.assign(shape.size(), 0);
+  storage.termStrides.assign(shape.size(), 0);
+  int64_t terms = 1;
+  for (int64_t axis : llvm::reverse(blocks.getAxes()))
+    storage.termStrides[axis] = std::exchange(terms, terms * shape[axis]);
+
+  BlockFormat &format = storage.format;
+  format.wordStride = std::max<int64_t>(blocks.getWidth(), 1);
+  format.size =
+      format.word(BlockFormat::kWordsInRun *
+                  llvm::divideCeilSigned(std::min(terms, vt::kChainLength), BlockFormat::kRunLength));
+  int64_t words = format.size;
+  for (int64_t axis : llvm::reverse(llvm::seq(std::ssize(shape))))
+    if (storage.termStrides[axis] == 0 && axis != blocks.getPanelAxis())
+      storage.strides[axis] = std::exchange(words, words * shape[axis]);
+  if (blocks.getWidth() != 0) {
+    storage.innermostAxis = blocks.getPanelAxis();
+    storage.strides[storage.innermostAxis] = 1;
+    storage.panelWidth = blocks.getWidth();
+    storage.panelStride = words;
+    words *= llvm::divideCeilSigned(shape[storage.innermostAxis], storage.panelWidth);
+  }
+  format.chainStride = words;
+  words *= llvm::divideCeilSigned(terms, vt::kChainLength);
+  storage.bytes = llvm::alignTo(words * BlockFormat::kTermsInWord, kCacheLineBytes);
+  return storage;
+}
+
+} // namespace
 
 int64_t lastNonUnitAxis(llvm::ArrayRef<int64_t> shape) {
   int64_t axis = std::ssize(shape) - 1;
@@ -11,6 +44,8 @@ int64_t lastNonUnitAxis(llvm::ArrayRef<int64_t> shape) {
 
 Storage storageOf(mlir::RankedTensorType type) {
   llvm::ArrayRef<int64_t> shape = type.getShape();
+  if (auto blocks = llvm::dyn_cast_if_present<vt::BlocksAttr>(type.getEncoding()))
+    return storageOfBlocks(shape, blocks);
   auto panels = llvm::dyn_cast_if_present<vt::PanelsAttr>(type.getEncoding());
   Storage storage;
   storage.strides.assign(shape.size(), 1);

@@ -1,5 +1,6 @@
 #include "compiler/schedule/Target.h"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
@@ -39,8 +40,21 @@ std::optional<Target> findTarget(llvm::StringRef name) {
                   .accumulators = 24,
                   .panelWidth = 32,
                   .cacheBytes = 1024 * kKibibyte};
-  if (name == "x86-64-v4-on-v3") {
-    Target target = findTarget("x86-64-v4")->loweredTo(*findTarget("x86-64-v3"));
+  auto extended = [&](llvm::StringRef base, const char *feature, ByteProducts products) {
+    Target target = *findTarget(base);
+    target.name = name.str();
+    target.features.emplace_back(feature);
+    target.byteProducts = products;
+    return target;
+  };
+  if (name == "x86-64-v3-vnni")
+    return extended("x86-64-v3", "avxvnni", ByteProducts::X86Vnni);
+  if (name == "x86-64-v4-vnni")
+    return extended("x86-64-v4", "avx512vnni", ByteProducts::X86Vnni);
+  if (name == "aarch64-dot")
+    return extended("aarch64", "dotprod", ByteProducts::ArmDot);
+  if (llvm::is_contained(kLoweredTargetNames, name)) {
+    Target target = findTarget(name.rsplit("-on-").first)->loweredTo(*findTarget("x86-64-v3"));
     target.name = name.str();
     return target;
   }

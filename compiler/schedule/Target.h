@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/StringRef.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -48,12 +49,22 @@ struct Target {
   /// Short axes get narrower panels, so that less of each is padding.
   int64_t panelWidthFor(int64_t size) const;
 
+  /// Whether the target only adds an instruction for int8 products to another.
+  bool hasDotProducts() const {
+    return byteProducts == ByteProducts::X86Vnni || byteProducts == ByteProducts::ArmDot;
+  }
+
   /// Returns a target with this one's vectors and microtiles, but `other`'s instructions.
   Target loweredTo(const Target &other) const;
 };
 
-/// The names are `x86-64-v3`, `x86-64-v4`, `aarch64`, and `x86-64-v4-on-v3`, which tests the
-/// schedules of AVX-512 on a processor without it.
+/// The targets of each architecture, best first.
+inline constexpr std::array<llvm::StringLiteral, 6> kTargetNames{
+    "x86-64-v4-vnni", "x86-64-v4", "x86-64-v3-vnni", "x86-64-v3", "aarch64-dot", "aarch64"};
+/// These test the schedules of AVX-512 and VNNI on a processor without them.
+inline constexpr std::array<llvm::StringLiteral, 3> kLoweredTargetNames{
+    "x86-64-v4-vnni-on-v3", "x86-64-v4-on-v3", "x86-64-v3-vnni-on-v3"};
+
 std::optional<Target> findTarget(llvm::StringRef name);
 
 } // namespace voltaic::schedule

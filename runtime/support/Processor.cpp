@@ -4,6 +4,11 @@
 
 #include <fmt/core.h>
 #include <sched.h>
+#if defined(__x86_64__)
+#include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
 
 #include <algorithm>
 #include <cfenv>
@@ -33,6 +38,14 @@ int coreOf(int processor) {
   return siblings >> first ? first : processor;
 }
 
+#if defined(__x86_64__)
+/// The C runtimes of older systems leave this feature out of `__builtin_cpu_supports`.
+bool hasAvxVnni() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & bit_AVXVNNI) != 0;
+}
+#endif
+
 } // namespace
 
 bool hasCpuFeature(std::string_view feature) {
@@ -42,9 +55,11 @@ bool hasCpuFeature(std::string_view feature) {
          (feature == "avx512f" && __builtin_cpu_supports("avx512f")) ||
          (feature == "avx512vl" && __builtin_cpu_supports("avx512vl")) ||
          (feature == "avx512dq" && __builtin_cpu_supports("avx512dq")) ||
-         (feature == "avx512bw" && __builtin_cpu_supports("avx512bw"));
+         (feature == "avx512bw" && __builtin_cpu_supports("avx512bw")) ||
+         (feature == "avx512vnni" && __builtin_cpu_supports("avx512vnni")) ||
+         (feature == "avxvnni" && hasAvxVnni());
 #else
-  return feature == "neon";
+  return feature == "neon" || (feature == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0);
 #endif
 }
 

@@ -1,5 +1,6 @@
 // Declares the commands and flags of `voltaic`, and calls the command that was asked for.
 #include "compiler/driver/package/Package.h"
+#include "compiler/schedule/Target.h"
 #include "runtime/cli/ManPage.h"
 #include "runtime/support/Console.h"
 #include "tools/voltaic/Commands.h"
@@ -144,11 +145,13 @@ private:
   void addTarget(CLI::App &command, const std::string &byDefault) {
     addKernelFlags(command);
     addModel(command);
+    std::vector<std::string> names{"portable", "native"};
+    names.insert(names.end(), schedule::kTargetNames.begin(), schedule::kTargetNames.end());
+    names.insert(names.end(), schedule::kLoweredTargetNames.begin(), schedule::kLoweredTargetNames.end());
     command
         .add_option("--cpu-target", flags.target.cpuTarget,
                     "The processors to compile for (default: " + byDefault + ")")
-        ->check(CLI::IsMember(
-            {"portable", "native", "x86-64-v3", "x86-64-v4", "x86-64-v4-on-v3", "aarch64"}));
+        ->check(CLI::IsMember(names));
   }
 
   void addRun() {

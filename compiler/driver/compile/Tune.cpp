@@ -96,9 +96,9 @@ private:
 };
 
 /// Returns the one of the target's variants that this machine would run.
-std::string runnableVariant(const pipeline::Options &target) {
-  const std::string native = orThrow(pipeline::resolveTarget({"native"}));
-  const std::string chosen = orThrow(pipeline::resolveTarget(target));
+std::string runnableVariant(mlir::ModuleOp graph, const pipeline::Options &target) {
+  const std::string native = orThrow(pipeline::resolveTarget(graph, {"native"}));
+  const std::string chosen = orThrow(pipeline::resolveTarget(graph, target));
   if (target.cpuTarget == "portable" || chosen == native)
     return native;
   rt::fail<rt::UsageError>("`--tune` measures on this processor, which is `{}` and not `{}`",
@@ -125,7 +125,7 @@ pipeline::Options pipelineOptions(const LoweredProgram &lowered, const TargetOpt
   if (target.cudaArchitecture != 0)
     rt::warn("`--tune` tunes the CPU's kernels, and leaves the GPU's as they are");
 
-  target.tunedVariant = runnableVariant(target);
+  target.tunedVariant = runnableVariant(*lowered.graph, target);
   const pipeline::Options trial{"native", 0, target.kernels, target.tunedVariant};
   const int threads = options.threads == 0 ? rt::defaultThreadCount() : options.threads;
   // The winners belong to the launches of one plan, and serve any length of training and any seed.

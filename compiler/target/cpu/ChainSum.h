@@ -8,4 +8,7 @@ namespace voltaic::cpu {
 /// Adds the terms of the microtile's chain to `sums`, which lie row by row.
 Values sumChain(Kernel &kernel, Prefetcher &prefetcher, const Microtile &micro, Values sums);
 
+/// For an int8 product, the results of the microtile's chain, row by row.
+Values multiplyBlocks(Kernel &kernel, Prefetcher &prefetcher, const Microtile &micro);
+
 } // namespace voltaic::cpu

@@ -80,7 +80,7 @@ Value Kernel::accumulate(Value total, ValueRange term) {
   return b.select(isNan, term[0], b.select(isGreater, term[0], total));
 }
 
-void Kernel::emitEpilogue(ArrayRef<Point> rows, ValueRange reduced) {
+void Kernel::emitEpilogue(ArrayRef<Point> rows, ValueRange reduced, TermVisitor quantize) {
   int64_t loop = tiling.columns.loop;
   size_t firstInput = group.getTerms().size();
   size_t firstResult = firstInput + group.getInputs().size();
@@ -95,11 +95,13 @@ void Kernel::emitEpilogue(ArrayRef<Point> rows, ValueRange reduced) {
       arguments[vector].push_back(load(position, points.back(), loop));
   }
   SmallVector<Values, 4> results = evaluateTogether(group.getEpilogue(), arguments, points, loop);
-  for (auto [point, values] : llvm::zip_equal(points, results)) {
+  for (auto [vector, point, values] : llvm::enumerate(points, results)) {
     size_t position = firstResult;
     for (Value result : values) {
       if (nest.operands[position].isFlag)
         raiseFlag(position, point, result);
+      else if (nest.operands[position].isInBlocks())
+        quantize(position, static_cast<int64_t>(vector), point, result);
       else
         store(position, point, loop, result);
       ++position;

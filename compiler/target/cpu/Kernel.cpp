@@ -61,8 +61,14 @@ Kernel::Kernel(vt::GroupOp group, Nest loops, const schedule::Target &target, co
     Point corner(nest.sizes.size());
     for (int64_t loop : nest.cutLoops)
       corner = corner.with(loop, Index::aligned(origins[loop]));
-    for (auto [index, operand] : llvm::enumerate(nest.operands))
+    for (auto [index, operand] : llvm::enumerate(nest.operands)) {
       pointers[index] = b.advance(address(index, corner), -operand.start);
+      for (int64_t loop : nest.cutLoops)
+        if (operand.isInBlocks()) {
+          Value chains = b.div(b.mul(origins[loop], operand.termStrides[loop]), vt::kChainLength);
+          pointers[index] = b.advance(pointers[index], b.mul(chains, operand.format.chainStride));
+        }
+    }
   }
   Type flagLanes = typeAlong(tiling.columns.loop, b.getI32Type());
   for (auto [position, operand] : llvm::enumerate(nest.operands))
@@ -239,24 +245,27 @@ void Kernel::forAllMicrotiles(const BlockBounds &block, MicrotileVisitor visit) 
 }
 
 Point Kernel::pointOf(const BlockBounds &block, Value row, Value column) {
-  Point point = block.point.with(tiling.columns.loop, Index::aligned(column));
-  int64_t loop = tiling.rows.loop;
-  for (int64_t around : llvm::reverse(tiling.rows.foldedLoops)) {
+  return pointAlong(block.point.with(tiling.columns.loop, Index::aligned(column)), tiling.rows, row);
+}
+
+Point Kernel::pointAlong(Point point, const Dimension &dimension, Value index) {
+  int64_t loop = dimension.loop;
+  for (int64_t around : llvm::reverse(dimension.foldedLoops)) {
     Value above;
-    if (tiling.rows.size <= INT32_MAX) {
+    if (dimension.size <= INT32_MAX) {
       // A 32-bit division by a constant is one multiplication and a shift.
       Type i32 = b.getI32Type();
-      above = arith::DivUIOp::create(b, arith::TruncIOp::create(b, i32, row),
+      above = arith::DivUIOp::create(b, arith::TruncIOp::create(b, i32, index),
                                      b.constant(i32, b.getI32IntegerAttr(nest.sizes[loop])));
       above = arith::ExtUIOp::create(b, b.getI64Type(), above);
     } else {
-      above = b.div(row, nest.sizes[loop]);
+      above = b.div(index, nest.sizes[loop]);
     }
-    point = point.with(loop, Index::anywhere(b.sub(row, b.mul(above, nest.sizes[loop]))));
-    row = above;
+    point = point.with(loop, Index::anywhere(b.sub(index, b.mul(above, nest.sizes[loop]))));
+    index = above;
     loop = around;
   }
-  return point.with(loop, Index::anywhere(row));
+  return point.with(loop, Index::anywhere(index));
 }
 
 Point Kernel::pointBelow(const BlockBounds &block, Value row, Value column, int64_t distance) {
@@ -324,6 +333,12 @@ Pointer Kernel::address(size_t position, const Point &point) {
   if (point.displacement())
     pointer = b.advance(pointer, point.displacement());
   return b.advance(pointer, constant);
+}
+
+Pointer Kernel::blockOf(size_t position, const Point &line, Value term) {
+  Value chain = b.div(term, vt::kChainLength);
+  return b.advance(address(position, line),
+                   b.mul(chain, nest.operands[position].format.chainStride));
 }
 
 Value Kernel::countFrom(Value first) {

@@ -114,6 +114,8 @@ public:
   /// The same, with the hidden ones.
   void forAllMicrotiles(const BlockBounds &block, MicrotileVisitor visit);
   Point pointOf(const BlockBounds &block, mlir::Value row, mlir::Value column);
+  /// Sets the loops of `dimension` to its point number `index`.
+  Point pointAlong(Point point, const Dimension &dimension, mlir::Value index);
   /// The point `distance` rows below that one.
   Point pointBelow(const BlockBounds &block, mlir::Value row, mlir::Value column, int64_t distance);
   /// Emits code for a whole microtile at `row`, and again for the shorter one at the edge.
@@ -122,6 +124,8 @@ public:
 
   /// The address of an operand's element, without the contribution of its computed axes.
   Pointer address(size_t operand, const Point &point);
+  /// For an operand in blocks, the first word of the block of `line` that holds `term`.
+  Pointer blockOf(size_t operand, const Point &line, mlir::Value term);
   /// Loads a vector along `loop`, which is a broadcast if the operand does not run along it.
   mlir::Value load(size_t operand, const Point &point, int64_t loop);
   void store(size_t operand, const Point &point, int64_t loop, mlir::Value value);
@@ -137,10 +141,13 @@ public:
   mlir::Value identity(mlir::Type type);
   /// Combines `total` with one more term, pair of factors, or partial result.
   mlir::Value accumulate(mlir::Value total, mlir::ValueRange term);
+  /// Takes a value for a result in blocks. The vectors are numbered row by row.
+  using TermVisitor =
+      llvm::function_ref<void(size_t operand, int64_t vector, const Point &, mlir::Value)>;
   /// Runs the epilogue on some rows of a microtile. `reduced` has a value for each of their
   /// vectors, or is empty for a map. All loads come before the first store, so a row may be given
   /// twice.
-  void emitEpilogue(llvm::ArrayRef<Point> rows, mlir::ValueRange reduced);
+  void emitEpilogue(llvm::ArrayRef<Point> rows, mlir::ValueRange reduced, TermVisitor quantize = nullptr);
   /// Loads the accumulators of one row of a microtile.
   Values loadRow(Pointer sums);
   /// Stores the flags that this tile has raised. Every kernel ends with it.
@@ -172,6 +179,7 @@ mlir::Value loadComputed(Kernel &kernel, size_t operand, const Point &point, int
 // Each of these emits the work on one block, for one kind of kernel.
 void emitMap(Kernel &kernel, const BlockBounds &block);
 void emitRelayout(Kernel &kernel, const BlockBounds &block);
+void emitQuantizer(Kernel &kernel, const BlockBounds &block);
 void emitScatter(Kernel &kernel, const BlockBounds &block);
 /// Emits a contraction, a sum in chains or a maximum, with a microtile of independent results.
 void emitTiledReduction(Kernel &kernel, const BlockBounds &block);

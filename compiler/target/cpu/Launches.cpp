@@ -65,8 +65,8 @@ int64_t trafficOf(Operation *op) {
     llvm::append_range(tensors, vt::tensorsReadBy(op));
   llvm::append_range(tensors, op->getResults());
   for (Value tensor : tensors)
-    bytes +=
-        std::min(vt::typeOf(tensor).getNumElements(), points) * schedule::elementBytesOf(tensor);
+    bytes += std::min(vt::typeOf(tensor).getNumElements(), points) *
+             (vt::blocksOf(tensor) ? 1 : schedule::elementBytesOf(tensor));
   return bytes;
 }
 

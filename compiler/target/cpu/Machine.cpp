@@ -1,5 +1,6 @@
 #include "compiler/target/cpu/Machine.h"
 
+#include "compiler/ir/Ops.h"
 #include "runtime/abi/DType.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -96,6 +97,13 @@ void keepFloatSelects(llvm::Function &function) {
       select->setCondition(new llvm::FreezeInst(select->getCondition(), "", select->getIterator()));
 }
 
+bool hasInt8Product(mlir::ModuleOp graph) {
+  auto stopAtInt8 = [](vt::ContractOp product) {
+    return product.getInt8() ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  return graph.walk(stopAtInt8).wasInterrupted();
+}
+
 bool runsHere(const schedule::Target &target) {
   llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
   return llvm::Triple(target.triple).getArch() ==
@@ -143,16 +151,22 @@ std::string generateCode(llvm::Module &module, const schedule::Target &target, O
   return std::string(bytes);
 }
 
-llvm::Expected<std::vector<schedule::Target>> selectTargets(llvm::StringRef name) {
+llvm::Expected<std::vector<schedule::Target>> selectTargets(llvm::StringRef name,
+                                                            mlir::ModuleOp graph) {
   if (std::optional<schedule::Target> target = schedule::findTarget(name))
     return std::vector{*target};
   if (name != "portable" && name != "native")
-    return llvm::createStringError("unknown CPU target `" + name +
-                                   "`; choose portable, native, x86-64-v3, x86-64-v4 or aarch64");
+    return llvm::createStringError("unknown CPU target `" + name + "`; choose portable, native, " +
+                                   llvm::join(schedule::kTargetNames, ", "));
 
-  std::vector<schedule::Target> family{*schedule::findTarget("aarch64")};
-  if (llvm::Triple(llvm::sys::getProcessTriple()).isX86())
-    family = {*schedule::findTarget("x86-64-v4"), *schedule::findTarget("x86-64-v3")};
+  const bool isOnX86 = llvm::Triple(llvm::sys::getProcessTriple()).isX86();
+  const bool needsDotProducts = graph && hasInt8Product(graph);
+  std::vector<schedule::Target> family;
+  for (llvm::StringRef member : schedule::kTargetNames)
+    if (schedule::Target target = *schedule::findTarget(member);
+        llvm::Triple(target.triple).isX86() == isOnX86 &&
+        (needsDotProducts || !target.hasDotProducts()))
+      family.push_back(std::move(target));
   if (name == "portable")
     return family;
   auto best = llvm::find_if(family, runsHere);

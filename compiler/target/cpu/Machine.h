@@ -19,7 +19,9 @@ enum class Output { LlvmIr, Assembly, Object };
 /// Optimises `module` in place and compiles it. Safe to call from several threads at once.
 std::string generateCode(llvm::Module &module, const schedule::Target &target, Output output);
 
-/// The variants that a `--cpu-target` stands for, best first.
-llvm::Expected<std::vector<schedule::Target>> selectTargets(llvm::StringRef name);
+/// The variants that a `--cpu-target` stands for, best first. `portable` and `native` include those
+/// with dot products of bytes only if `graph` has an int8 product.
+llvm::Expected<std::vector<schedule::Target>> selectTargets(llvm::StringRef name,
+                                                            mlir::ModuleOp graph = {});
 
 } // namespace voltaic::cpu

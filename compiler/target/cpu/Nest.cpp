@@ -1,7 +1,6 @@
 #include "compiler/target/cpu/Nest.h"
 
 #include "compiler/schedule/Ports.h"
-#include "compiler/schedule/Storage.h"
 
 namespace voltaic::cpu {
 namespace {
@@ -24,6 +23,13 @@ Operand::Operand(vt::GroupOp group, const vt::Access &access, llvm::ArrayRef<int
       firstOfRegion(role == vt::Access::Role::Term ? 0 : group.getTerms().size()) {
   schedule::Storage storage = schedule::storageOf(vt::storedTypeOf(access.tensor));
   bytes = storage.bytes;
+  format = storage.format;
+  if (isInBlocks()) {
+    termStrides.assign(tileSizes.size(), 0);
+    for (auto [loop, terms] : llvm::zip_equal(access.loops, storage.termStrides))
+      if (loop != vt::kNoLoop)
+        termStrides[loop] = terms;
+  }
   touchedBytes = schedule::storageOf(vt::typeOf(access.tensor)).bytes;
   for (auto [loop, whole, tile] : llvm::enumerate(group.getLoopSizes(), tileSizes))
     if (access.runsAlong(static_cast<int64_t>(loop))) {
@@ -67,6 +73,9 @@ Nest::Nest(vt::GroupOp group, int64_t lanes, llvm::ArrayRef<int64_t> tileSizes)
   for (const vt::Access &access : group.getAccesses())
     operands.emplace_back(group, access, tileSizes, lanes);
 
+  // A quantizer makes its own rows and columns of the loops.
+  if (group.getKind() == vt::GroupKind::Quantize)
+    return;
   // A loop whose own index is needed cannot be collapsed.
   llvm::SmallVector<int64_t> kept{vectorLoop, bandedLoop};
   group->walk([&](vt::IndexOp index) { kept.push_back(index.getLoop()); });

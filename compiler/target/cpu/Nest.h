@@ -3,6 +3,7 @@
 
 #include "compiler/ir/Tiles.h"
 #include "compiler/schedule/AccessPattern.h"
+#include "compiler/schedule/Storage.h"
 
 namespace voltaic::cpu {
 
@@ -27,7 +28,11 @@ struct Operand : schedule::Addressing {
   uint64_t loopsUsed = 0;
   /// The pattern along the vector loop, in the layout that the tensor has.
   AccessPattern pattern;
+  /// For a tensor in blocks: their format, and the terms that a step of each loop passes.
+  schedule::BlockFormat format;
+  llvm::SmallVector<int64_t, 4> termStrides;
 
+  bool isInBlocks() const { return format.wordStride != 0; }
   bool runsAlong(int64_t loop) const { return loop != vt::kNoLoop && (loopsUsed >> loop & 1); }
   bool crossesPanels(int64_t loop) const { return loop == innermostLoop && panelStride != 0; }
 };

@@ -126,6 +126,43 @@ void Prefetcher::beforeSum(const Microtile &micro) {
     prefetchNextEpilogue(micro, b.index(0), std::ssize(micro.rows));
 }
 
+/// The factor along the inner dimension is one stream of memory, which the hardware detects. The
+/// microtiles along that dimension divide the other factor's next blocks between them.
+void Prefetcher::beforeBlock(const Microtile &micro) {
+  constexpr int64_t kWordsInLine = schedule::kCacheLineBytes / sizeof(int32_t);
+  constexpr int64_t kMaxShare = 16;
+  if (!tiling.prefetches)
+    return;
+  const Dimension &inner = tiling.inner();
+  const Dimension &outer = tiling.outer();
+  for (size_t factor : {0, 1}) {
+    const Operand &operand = kernel.nest.operands[factor];
+    if (!operand.runsAlong(outer.loop) || operand.runsAlong(inner.loop))
+      continue;
+    auto [point, leavesChain] = nextOuterStep(factor, micro);
+    Value term = micro.chain.begin;
+    if (leavesChain)
+      term = b.select(leavesChain,
+                      b.select(b.less(micro.chain.end, termCount), micro.chain.end, b.index(0)),
+                      term);
+    const int64_t words = operand.format.size * (operand.isPadded ? 1 : outer.microtile);
+    const int64_t share = std::min(
+        llvm::divideCeilSigned(words, kWordsInLine * (inner.block / inner.microtile)), kMaxShare);
+    Value along = tiling.rowsAreInner ? b.sub(micro.row, block.rows.begin)
+                                      : b.sub(micro.column, block.columns.begin);
+    Pointer first = b.advance(kernel.blockOf(factor, point, term),
+                              b.mul(b.div(along, inner.microtile), share * kWordsInLine));
+    for (int64_t line : llvm::seq(share))
+      prefetchLine(b, b.advance(first, line * kWordsInLine), kLevel2);
+  }
+  if (micro.totals.address)
+    for (int64_t row : llvm::seq(std::ssize(micro.rows)))
+      prefetchTotals(micro, b.add(micro.chain.begin, row * kernel.target.panelWidth));
+  if (!tiling.isSplitK && !kernel.nest.isCarried)
+    b.when(b.less(b.add(termCount, -1), micro.chain.end),
+           [&] { prefetchNextEpilogue(micro, b.index(0), std::ssize(micro.rows)); });
+}
+
 /// The outer loop's next step is further along the block, in its next chain, or in the next block.
 std::pair<Point, Value> Prefetcher::nextOuterStep(size_t factor, const Microtile &micro) {
   const Range &range = tiling.rowsAreInner ? block.columns : block.rows;

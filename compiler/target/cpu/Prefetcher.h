@@ -34,6 +34,8 @@ public:
   void beforePanelOfTerms(const Microtile &micro, mlir::Value term);
   void beforeUnrolledTerms(const Microtile &micro, mlir::Value term);
   void beforeSum(const Microtile &micro);
+  /// An int8 product calls only this, once for each chain.
+  void beforeBlock(const Microtile &micro);
 
 private:
   /// One panel of terms of one factor of a microtile. `inNextChain` may be null.

@@ -234,7 +234,12 @@ Address Sequencer::addressOf(Value tensor) {
     bool crossesPanels = axis == storage.innermostAxis && storage.panelWidth != 0;
     int64_t stride =
         crossesPanels ? storage.panelStride / storage.panelWidth : storage.strides[axis];
-    place = b.advance(place, b.mul(scope.tile.position.begins[loop], -stride));
+    Value begin = scope.tile.position.begins[loop];
+    if (vt::blocksOf(tensor) && storage.termStrides[axis] != 0) {
+      begin = b.div(b.mul(begin, storage.termStrides[axis]), vt::kChainLength);
+      stride = storage.format.chainStride;
+    }
+    place = b.advance(place, b.mul(begin, -stride));
   }
   return {place.address};
 }

@@ -15,6 +15,8 @@ void emitBlock(Kernel &kernel, const BlockBounds &block) {
     emitMap(kernel, block);
   else if (kind == vt::GroupKind::Relayout)
     emitRelayout(kernel, block);
+  else if (kind == vt::GroupKind::Quantize)
+    emitQuantizer(kernel, block);
   else if (kind == vt::GroupKind::Scatter)
     emitScatter(kernel, block);
   else if (kernel.nest.vectorizesSum())
@@ -46,7 +48,7 @@ bool differByOffsets(ArrayAttr a, ArrayAttr b) {
 bool isAddressedAlike(const Operand &a, const Operand &b) {
   auto fieldsOf = [](const Operand &operand) {
     return std::tie(operand.strides, operand.innermostLoop, operand.isPadded, operand.panelStride,
-                    operand.pattern, operand.bytes, operand.isOverwritten);
+                    operand.pattern, operand.bytes, operand.isOverwritten, operand.format, operand.termStrides);
   };
   auto fieldsOfAxis = [](const schedule::ComputedAxis &axis) {
     return std::tie(axis.index, axis.size, axis.stride, axis.isInnermost);

@@ -291,6 +291,9 @@ private:
   }
 
   Values sum(const Microtile &micro, Values initial) {
+    // The chain of an int8 product is never left open, and so has nothing to start from.
+    if (kernel.group.multipliesInt8())
+      return multiplyBlocks(kernel, prefetcher, micro);
     return sumChain(kernel, prefetcher, micro, std::move(initial));
   }
 

@@ -82,12 +82,21 @@ int64_t slotsOfRows(int64_t size, int64_t rows, int64_t vectors) {
   return size / rows * slots(rows) + slots(size % rows);
 }
 
+/// Without a dot product, bytes are multiplied in steps whose results need registers too.
+int64_t accumulatorsOf(vt::GroupOp group, const schedule::Target &target) {
+  if (group.multipliesInt8() && target.byteProducts == schedule::ByteProducts::X86Pairs)
+    return target.accumulators * 2 / 3;
+  if (group.multipliesInt8() && target.byteProducts == schedule::ByteProducts::ArmPairs)
+    return target.accumulators * 4 / 5;
+  return target.accumulators;
+}
+
 /// Takes as many rows as fit in registers, or a few less if the last microtile would be too short.
-int64_t rowsInContraction(int64_t size, int64_t vectors, const schedule::Target &target) {
+int64_t rowsInContraction(int64_t size, int64_t vectors, int64_t accumulators) {
   auto waste = [&](int64_t rows) {
     return slotsOfRows(size, rows, vectors) * 16 / (size * vectors);
   };
-  int64_t limit = std::min(target.accumulators / vectors, kMaxRowsInMicrotile);
+  int64_t limit = std::min(accumulators / vectors, kMaxRowsInMicrotile);
   int64_t best = limit;
   for (int64_t rows = limit - 1; 3 * rows > 2 * limit; --rows)
     if (waste(rows) < waste(best))
@@ -100,7 +109,7 @@ int64_t rowsInMicrotile(vt::GroupOp group, const Nest &nest, int64_t size, int64
   if (group.getKind() == vt::GroupKind::Relayout)
     return target.lanes;
   if (group.getKind() == vt::GroupKind::Contract)
-    return rowsInContraction(size, vectors, target);
+    return rowsInContraction(size, vectors, accumulatorsOf(group, target));
   bool isChained =
       group.getKind() == vt::GroupKind::SumChains || group.getKind() == vt::GroupKind::Max;
   return isChained && !nest.vectorizesSum() ? std::max<int64_t>(kIndependentSums / vectors / 2, 1)
@@ -173,23 +182,17 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
     columns.size = nest.sizes[columns.loop];
     columns.microtile = target.panelWidthFor(columns.size);
   }
-  rows.loop = chooseRowLoop(group, nest, columns.loop);
-  rows.size = nest.sizeOf(rows.loop);
-  bool isContraction = group.getKind() == vt::GroupKind::Contract;
-  if (isContraction && !group.getSparse() && rows.loop != vt::kNoLoop)
-    foldRows(nest, target);
-  rows.microtile = rowsInMicrotile(group, nest, rows.size, vectorsInMicrotile(), target);
-  if (isContraction)
-    rows.microtile = std::max<int64_t>(rows.microtile - tactic.fewerRows, 1);
-  epilogueRows = rowsInEpilogue(group, vectorsInMicrotile(), target);
-  if (group.getKind() == vt::GroupKind::Map)
-    rows.microtile = epilogueRows;
-  if (group.getKind() != vt::GroupKind::Relayout)
-    rows.microtile = std::min(rows.microtile, rows.size);
-  epilogueRows = std::min(epilogueRows, rows.microtile);
-  rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop) != tactic.interchangesLoops;
+  const bool isContraction = group.getKind() == vt::GroupKind::Contract;
+  const bool quantizes = group.getKind() == vt::GroupKind::Quantize;
+  if (quantizes) {
+    findLinesAndTerms(group, nest);
+    epilogueRows = std::max<int64_t>(rowsInEpilogue(group, vectorsInMicrotile(), target), 1);
+    epilogueRows = std::min(epilogueRows, rows.size);
+  } else {
+    chooseMicrotile(group, nest, target, tactic);
+  }
   for (int64_t loop : llvm::seq(nest.parallelLoops))
-    if (loop != rows.loop && loop != columns.loop && !llvm::is_contained(rows.foldedLoops, loop)) {
+    if (loop != rows.loop && loop != columns.loop && !llvm::is_contained(rows.foldedLoops, loop) && !llvm::is_contained(columns.foldedLoops, loop)) {
       otherLoops.push_back(loop);
       otherPoints *= nest.sizes[loop];
     }
@@ -213,27 +216,49 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   auto wanted = static_cast<int64_t>(std::clamp<double>(cycles / kMinCyclesInTile, 1, kMaxTiles));
   if (nest.isInKernel)
     wanted = 1;
-  if (group.getSplitKBytes() > 0)
-    cutSplitK(nest, std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1));
+  const auto tiles = std::max<int64_t>(static_cast<int64_t>(tactic.tiles * wanted), 1);
+  if (quantizes)
+    cutQuantizer(group, nest, target, tiles);
+  else if (group.getSplitKBytes() > 0)
+    cutSplitK(nest, tiles);
   else
     cutBlocks(group, nest, static_cast<int64_t>(tactic.cache * target.cacheBytes), wanted,
               tactic.tiles);
   // Each tile of a scatter reads all the ids, however small it is.
-  if (launchTiles() > 1 && !nest.isInKernel && group.getKind() != vt::GroupKind::Scatter)
-    chooseHalvings(cycles / static_cast<double>(launchTiles()), isContraction);
-  if (isContraction)
+  if ((launchTiles() > 1 || quantizes) && !nest.isInKernel && group.getKind() != vt::GroupKind::Scatter)
+    chooseHalvings(cycles / static_cast<double>(launchTiles()), group.getKind());
+  if (isContraction && !group.multipliesInt8())
     placeTables(group, nest, target);
+}
+
+void Tiling::chooseMicrotile(vt::GroupOp group, const Nest &nest, const schedule::Target &target,
+                             const Tactic &tactic) {
+  rows.loop = chooseRowLoop(group, nest, columns.loop);
+  rows.size = nest.sizeOf(rows.loop);
+  bool isContraction = group.getKind() == vt::GroupKind::Contract;
+  if (isContraction && !group.getSparse() && rows.loop != vt::kNoLoop)
+    foldRows(nest, accumulatorsOf(group, target));
+  rows.microtile = rowsInMicrotile(group, nest, rows.size, vectorsInMicrotile(), target);
+  if (isContraction)
+    rows.microtile = std::max<int64_t>(rows.microtile - tactic.fewerRows, 1);
+  epilogueRows = rowsInEpilogue(group, vectorsInMicrotile(), target);
+  if (group.getKind() == vt::GroupKind::Map)
+    rows.microtile = epilogueRows;
+  if (group.getKind() != vt::GroupKind::Relayout)
+    rows.microtile = std::min(rows.microtile, rows.size);
+  epilogueRows = std::min(epilogueRows, rows.microtile);
+  rowsAreInner = chooseRowsInner(nest, rows.loop, columns.loop) != tactic.interchangesLoops;
 }
 
 /// Lets the rows run over all the loops that the factors use as they use the row loop. Only the
 /// last microtile is then short, and a block can have many rows, however narrow an image is.
-void Tiling::foldRows(const Nest &nest, const schedule::Target &target) {
+void Tiling::foldRows(const Nest &nest, int64_t accumulators) {
   // The tiles of a region hand a carried sum on in the order of its rows, so all of them must fold
   // alike, however many terms each has.
   auto summed = llvm::ArrayRef(nest.wholeSizes).drop_front(nest.parallelLoops);
   int64_t terms = llvm::product_of(summed);
   int64_t vectors = vectorsInMicrotile();
-  int64_t height = std::min(rowsInContraction(rows.size, vectors, target), rows.size);
+  int64_t height = std::min(rowsInContraction(rows.size, vectors, accumulators), rows.size);
   int64_t busy = rows.size * vectors;
   int64_t idle = slotsOfRows(rows.size, height, vectors) - busy;
   if (nest.bandedLoop != vt::kNoLoop ||
@@ -277,11 +302,12 @@ void Tiling::cutBlocks(vt::GroupOp group, const Nest &nest, int64_t cacheBytes, 
   for (const Operand &operand : nest.operands)
     elementBytes = std::max(elementBytes, schema::sizeOf(operand.type));
   int64_t cachedElements = cacheBytes / elementBytes;
+  const int64_t cachedTerms = group.multipliesInt8() ? cacheBytes : cachedElements;
   if (group.sumsInChains())
     fastBlocks =
-        blocksOfAtMost(fast, cachedElements / 2 / std::min(nest.termCount(), vt::kChainLength));
+        blocksOfAtMost(fast, cachedTerms / 2 / std::min(nest.termCount(), vt::kChainLength));
   // If all the chains stay in the cache, the next block can use them too.
-  int64_t staying = cachedElements / nest.termCount();
+  int64_t staying = cachedTerms / nest.termCount();
   if (keepsTotals && group.getKind() == vt::GroupKind::Contract && fast.size > staying) {
     innerStaysCached = staying >= kMinStaying;
     if (innerStaysCached)
@@ -344,7 +370,7 @@ void Tiling::cutSplitK(const Nest &nest, int64_t tiles) {
            "end adds them up in order";
 }
 
-void Tiling::chooseHalvings(double cyclesInTile, bool rereadsFactors) {
+void Tiling::chooseHalvings(double cyclesInTile, vt::GroupKind kind) {
   // The size of a piece so far, in chains, points and microtiles.
   int64_t ownChains = chainsInTile;
   int64_t points = otherPointsInTile;
@@ -358,11 +384,13 @@ void Tiling::chooseHalvings(double cyclesInTile, bool rereadsFactors) {
        times <= schema::kMaxHalvings && cyclesInTile >= kMinCyclesInTile * (1U << times); ++times) {
     // A contraction's pieces should be square, and others should leave the inner dimension whole.
     bool prefersRows =
-        rereadsFactors ? down * rows.microtile > across * columns.microtile : !rowsAreInner;
+        kind == vt::GroupKind::Contract ? down * rows.microtile > across * columns.microtile : !rowsAreInner;
     if (ownChains > 1)
       halve(Halving::Chains, ownChains);
     else if (points > 1)
       halve(Halving::Points, points);
+    else if (kind == vt::GroupKind::Quantize)
+      halve(Halving::Lines, down);
     else if (down > 1 && (prefersRows || across == 1))
       halve(Halving::Rows, down);
     else if (across > 1)

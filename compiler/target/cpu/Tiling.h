@@ -45,8 +45,8 @@ struct TableLayout {
   int64_t entries() const { return chains * terms / grain; }
 };
 
-/// What is cut in two to make pieces of a tile.
-enum class Halving { Chains, Points, Rows, Columns };
+/// What is cut in two to make pieces of a tile. A quantizer's lines are its rows and its columns.
+enum class Halving { Chains, Points, Rows, Columns, Lines };
 
 class Tiling {
 public:
@@ -101,14 +101,20 @@ public:
   int64_t launchPieces() const { return launchTiles() << halvings.size(); }
 
 private:
-  void foldRows(const Nest &nest, const schedule::Target &target);
+  void chooseMicrotile(vt::GroupOp group, const Nest &nest, const schedule::Target &target,
+                       const Tactic &tactic);
+  void foldRows(const Nest &nest, int64_t accumulators);
   void cutBlocks(vt::GroupOp group, const Nest &nest, int64_t cacheBytes, int64_t wanted,
                  double tileFactor);
   void cutSplitK(const Nest &nest, int64_t tiles);
-  void chooseHalvings(double cyclesInTile, bool rereadsFactors);
+  void chooseHalvings(double cyclesInTile, vt::GroupKind kind);
   void placeTables(vt::GroupOp group, const Nest &nest, const schedule::Target &target);
   /// SparseProduct.cpp defines this, beside the loops that it sizes.
   void cutSparse(vt::GroupOp group, const schedule::Target &target);
+  /// Quantizer.cpp defines these two. The first sets the loops of the rows and the columns.
+  void findLinesAndTerms(vt::GroupOp group, const Nest &nest);
+  void cutQuantizer(vt::GroupOp group, const Nest &nest, const schedule::Target &target,
+                    int64_t tiles);
 };
 
 } // namespace voltaic::cpu
