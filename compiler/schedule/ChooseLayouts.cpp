@@ -99,7 +99,9 @@ struct GroupChoices {
 };
 
 /// A tensor in blocks has its layout before the search begins.
-bool hasLayouts(Value tensor) { return lastNonUnitAxis(vt::shapeOf(tensor)) >= 0 && !vt::blocksOf(tensor); }
+bool hasLayouts(Value tensor) {
+  return lastNonUnitAxis(vt::shapeOf(tensor)) >= 0 && !vt::blocksOf(tensor);
+}
 
 RankedTensorType withLayout(RankedTensorType type, Layout layout, const Target &target) {
   if (layout == kDense)

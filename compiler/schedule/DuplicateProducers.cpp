@@ -89,8 +89,9 @@ private:
   bool canInline(const Reader &reader) const {
     const Node &node = *reader.node;
     const Read &read = node.reads[reader.position];
-    return isa_and_present<vt::ElementwiseOp, vt::ReduceOp, vt::QuantizeOp>(node.op) && !isa<vt::CopyOp>(node.op) &&
-           !read.fromMemory && node.op->getOperand(reader.position) == read.source;
+    return isa_and_present<vt::ElementwiseOp, vt::ReduceOp, vt::QuantizeOp>(node.op) &&
+           !isa<vt::CopyOp>(node.op) && !read.fromMemory &&
+           node.op->getOperand(reader.position) == read.source;
   }
 
   bool expand(int index, Recipe &recipe) const {

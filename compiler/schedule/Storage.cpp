@@ -13,9 +13,9 @@ Storage storageOfBlocks(llvm::ArrayRef<int64_t> shape, vt::BlocksAttr blocks) {
 
   BlockFormat &format = storage.format;
   format.wordStride = std::max<int64_t>(blocks.getWidth(), 1);
-  format.size =
-      format.word(BlockFormat::kWordsInRun *
-                  llvm::divideCeilSigned(std::min(terms, vt::kChainLength), BlockFormat::kRunLength));
+  format.size = format.word(
+      BlockFormat::kWordsInRun *
+      llvm::divideCeilSigned(std::min(terms, vt::kChainLength), BlockFormat::kRunLength));
   int64_t words = format.size;
   for (int64_t axis : llvm::reverse(llvm::seq(std::ssize(shape))))
     if (storage.termStrides[axis] == 0 && axis != blocks.getPanelAxis())

@@ -7,9 +7,9 @@ namespace voltaic::schedule {
 
 inline constexpr int64_t kCacheLineBytes = 64;
 
-/// How a CPU stores a tensor in blocks. Its elements are words of 32 bits, and a block is its scale,
-/// the start of its integer sums, and then its terms. The blocks of one chain of all the lines follow
-/// each other, and those of a panel's lines are interleaved word by word.
+/// How a CPU stores a tensor in blocks. Its elements are words of 32 bits, and a block is its
+/// scale, the start of its integer sums, and then its terms. The blocks of one chain of all the
+/// lines follow each other, and those of a panel's lines are interleaved word by word.
 struct BlockFormat {
   /// The terms that are rotated together.
   static constexpr int64_t kRunLength = 16;

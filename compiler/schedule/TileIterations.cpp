@@ -100,7 +100,8 @@ private:
     scan.walk([&](vt::GroupOp group) {
       hasLibraryCall |= callsLibrary(group);
       for (Value result : group.getResults())
-        bytes += vt::blocksOf(result) ? tensorBytesOf(result) : vt::denseBytesOf(vt::storedTypeOf(result));
+        bytes += vt::blocksOf(result) ? tensorBytesOf(result)
+                                      : vt::denseBytesOf(vt::storedTypeOf(result));
     });
     for (vt::ScanOp inner : scan.getBody().getOps<vt::ScanOp>())
       bytes += llvm::sum_of(llvm::map_range(inner.getResults(), tensorBytesOf), int64_t{0});

@@ -27,7 +27,7 @@ support_library(kernel_tests OBJECT "target/KernelTest.cpp;target/ScatterTest.cp
 support_library(check_bits OBJECT support/CheckBits.cpp backend_harness)
 
 voltaic_test(backend_test MLIR
-  SOURCES math/*.cpp sparse/*.cpp pipeline/*.cpp
+  SOURCES math/*.cpp sparse/*.cpp pipeline/*.cpp target/cpu/*.cpp
   LIBRARIES chunk_tests kernel_tests on_cpu voltaic_sparse)
 voltaic_test(gpu_backend_test MLIR
   SOURCES target/cuda/*.cpp known_answers/*.cpp

@@ -147,7 +147,8 @@ private:
     addModel(command);
     std::vector<std::string> names{"portable", "native"};
     names.insert(names.end(), schedule::kTargetNames.begin(), schedule::kTargetNames.end());
-    names.insert(names.end(), schedule::kLoweredTargetNames.begin(), schedule::kLoweredTargetNames.end());
+    names.insert(names.end(), schedule::kLoweredTargetNames.begin(),
+                 schedule::kLoweredTargetNames.end());
     command
         .add_option("--cpu-target", flags.target.cpuTarget,
                     "The processors to compile for (default: " + byDefault + ")")

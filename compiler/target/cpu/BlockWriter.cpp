@@ -65,9 +65,10 @@ private:
 
   /// Makes a word of the pairs that begin at terms `first` and `first + 1`.
   ///
-  /// Added to an even number near `kRounder`, a float rounds to the nearest even integer, which then
-  /// is in the low bits. That number can already hold the byte above, so floating-point arithmetic
-  /// joins the two bytes of a pair exactly. Unlike a conversion, it is also defined for a NaN.
+  /// Added to an even number near `kRounder`, a float rounds to the nearest even integer, which
+  /// then is in the low bits. That number can already hold the byte above, so floating-point
+  /// arithmetic joins the two bytes of a pair exactly. Unlike a conversion, it is also defined for
+  /// a NaN.
   Value pack(Pointer terms, int64_t first, Value factor) {
     constexpr float kRounder = 0x1.8p23F;
     auto scaled = [&](int64_t term) -> Value {
@@ -82,7 +83,8 @@ private:
     Value lower = pairAt(first);
     Value word = b.add(lower, arith::ShLIOp::create(b, pairAt(first + 1), integer(16)));
     // With 128 added to each byte, none borrows from the next.
-    word = b.add(word, integer(static_cast<int32_t>(kByteOffsets - std::bit_cast<uint32_t>(kRounder))));
+    word = b.add(word,
+                 integer(static_cast<int32_t>(kByteOffsets - std::bit_cast<uint32_t>(kRounder))));
     if (isNarrow || !offsetsWideFactor(target))
       return arith::XOrIOp::create(b, word, integer(kByteOffsets));
     return word;

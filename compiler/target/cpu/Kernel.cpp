@@ -245,7 +245,8 @@ void Kernel::forAllMicrotiles(const BlockBounds &block, MicrotileVisitor visit) 
 }
 
 Point Kernel::pointOf(const BlockBounds &block, Value row, Value column) {
-  return pointAlong(block.point.with(tiling.columns.loop, Index::aligned(column)), tiling.rows, row);
+  return pointAlong(block.point.with(tiling.columns.loop, Index::aligned(column)), tiling.rows,
+                    row);
 }
 
 Point Kernel::pointAlong(Point point, const Dimension &dimension, Value index) {

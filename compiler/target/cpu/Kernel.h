@@ -147,7 +147,8 @@ public:
   /// Runs the epilogue on some rows of a microtile. `reduced` has a value for each of their
   /// vectors, or is empty for a map. All loads come before the first store, so a row may be given
   /// twice.
-  void emitEpilogue(llvm::ArrayRef<Point> rows, mlir::ValueRange reduced, TermVisitor quantize = nullptr);
+  void emitEpilogue(llvm::ArrayRef<Point> rows, mlir::ValueRange reduced,
+                    TermVisitor quantize = nullptr);
   /// Loads the accumulators of one row of a microtile.
   Values loadRow(Pointer sums);
   /// Stores the flags that this tile has raised. Every kernel ends with it.

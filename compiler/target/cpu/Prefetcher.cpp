@@ -142,9 +142,9 @@ void Prefetcher::beforeBlock(const Microtile &micro) {
     auto [point, leavesChain] = nextOuterStep(factor, micro);
     Value term = micro.chain.begin;
     if (leavesChain)
-      term = b.select(leavesChain,
-                      b.select(b.less(micro.chain.end, termCount), micro.chain.end, b.index(0)),
-                      term);
+      term =
+          b.select(leavesChain,
+                   b.select(b.less(micro.chain.end, termCount), micro.chain.end, b.index(0)), term);
     const int64_t words = operand.format.size * (operand.isPadded ? 1 : outer.microtile);
     const int64_t share = std::min(
         llvm::divideCeilSigned(words, kWordsInLine * (inner.block / inner.microtile)), kMaxShare);

@@ -1,6 +1,6 @@
 // The kernel of a `quantize` group. Its loops form a matrix, whose columns run along the vector
-// loop. The terms of a result run either across the columns or down the rows, and a tile holds whole
-// blocks of both kinds:
+// loop. The terms of a result run either across the columns or down the rows, and a tile holds
+// whole blocks of both kinds:
 //
 //   for each square of the tile, column by column
 //     run the epilogue into a staging square, which stays in the level-1 cache
@@ -66,8 +66,8 @@ int64_t placeForms(MutableArrayRef<Form> forms, vt::GroupOp group, const Tiling 
         group.getEpilogue().front().back().getOperand(form.operand - group.getInputs().size());
     form.fillsStaging = !squares.contains(scalar);
     if (form.fillsStaging)
-      squares[scalar] = hasAlignedColumns(tiling, nest, side) ? take(side * side)
-                                                              : take(3 * side * side) + side;
+      squares[scalar] =
+          hasAlignedColumns(tiling, nest, side) ? take(side * side) : take(3 * side * side) + side;
     form.staging = squares[scalar];
     form.lines = form.isAcross ? tiling.rows.block : side;
     form.peaks = take(form.lines);

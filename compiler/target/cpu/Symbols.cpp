@@ -48,7 +48,8 @@ bool differByOffsets(ArrayAttr a, ArrayAttr b) {
 bool isAddressedAlike(const Operand &a, const Operand &b) {
   auto fieldsOf = [](const Operand &operand) {
     return std::tie(operand.strides, operand.innermostLoop, operand.isPadded, operand.panelStride,
-                    operand.pattern, operand.bytes, operand.isOverwritten, operand.format, operand.termStrides);
+                    operand.pattern, operand.bytes, operand.isOverwritten, operand.format,
+                    operand.termStrides);
   };
   auto fieldsOfAxis = [](const schedule::ComputedAxis &axis) {
     return std::tie(axis.index, axis.size, axis.stride, axis.isInnermost);

@@ -192,7 +192,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
     chooseMicrotile(group, nest, target, tactic);
   }
   for (int64_t loop : llvm::seq(nest.parallelLoops))
-    if (loop != rows.loop && loop != columns.loop && !llvm::is_contained(rows.foldedLoops, loop) && !llvm::is_contained(columns.foldedLoops, loop)) {
+    if (loop != rows.loop && loop != columns.loop && !llvm::is_contained(rows.foldedLoops, loop) &&
+        !llvm::is_contained(columns.foldedLoops, loop)) {
       otherLoops.push_back(loop);
       otherPoints *= nest.sizes[loop];
     }
@@ -225,7 +226,8 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
     cutBlocks(group, nest, static_cast<int64_t>(tactic.cache * target.cacheBytes), wanted,
               tactic.tiles);
   // Each tile of a scatter reads all the ids, however small it is.
-  if ((launchTiles() > 1 || quantizes) && !nest.isInKernel && group.getKind() != vt::GroupKind::Scatter)
+  if ((launchTiles() > 1 || quantizes) && !nest.isInKernel &&
+      group.getKind() != vt::GroupKind::Scatter)
     chooseHalvings(cycles / static_cast<double>(launchTiles()), group.getKind());
   if (isContraction && !group.multipliesInt8())
     placeTables(group, nest, target);
@@ -383,8 +385,9 @@ void Tiling::chooseHalvings(double cyclesInTile, vt::GroupKind kind) {
   for (uint32_t times = 1;
        times <= schema::kMaxHalvings && cyclesInTile >= kMinCyclesInTile * (1U << times); ++times) {
     // A contraction's pieces should be square, and others should leave the inner dimension whole.
-    bool prefersRows =
-        kind == vt::GroupKind::Contract ? down * rows.microtile > across * columns.microtile : !rowsAreInner;
+    bool prefersRows = kind == vt::GroupKind::Contract
+                           ? down * rows.microtile > across * columns.microtile
+                           : !rowsAreInner;
     if (ownChains > 1)
       halve(Halving::Chains, ownChains);
     else if (points > 1)

@@ -9,6 +9,7 @@
 #include "compiler/transforms/Passes.h"
 #include "runtime/backends/Open.h"
 #include "runtime/backends/cuda/GpuDevice.h"
+#include "runtime/support/Processor.h"
 #include "test/compiler/support/Difference.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -79,14 +80,16 @@ std::vector<Tensor> interpret(ModuleOp module, ArrayRef<Tensor> arguments) {
   return llvm::cantFail(reference::run(functionIn(*copy), arguments));
 }
 
-std::vector<schedule::Target> runnableTargets() {
-  schedule::Target best = llvm::cantFail(cpu::selectTargets("native")).front();
-  schedule::Target baseline = llvm::cantFail(cpu::selectTargets("portable")).back();
+std::vector<schedule::Target> runnableTargets(ModuleOp module) {
+  schedule::Target best = llvm::cantFail(cpu::selectTargets("native", module)).front();
+  const auto portable = llvm::cantFail(cpu::selectTargets("portable", module));
   std::vector<schedule::Target> targets;
-  for (StringRef name : {"x86-64-v4", "x86-64-v3", "aarch64"}) {
+  for (StringRef name : schedule::kTargetNames) {
     schedule::Target target = *schedule::findTarget(name);
-    bool runsHere = name == best.name || name == baseline.name;
-    targets.push_back(runsHere ? target : target.loweredTo(baseline));
+    if (target.hasDotProducts() && !portable.front().hasDotProducts())
+      continue;
+    bool runsHere = llvm::all_of(target.features, rt::hasCpuFeature);
+    targets.push_back(runsHere ? target : target.loweredTo(portable.back()));
   }
   schedule::Target &cramped = targets.emplace_back(best);
   cramped.name += "-with-a-tiny-cache";

@@ -10,8 +10,9 @@
 namespace voltaic::testing {
 
 /// Every instruction set that this processor has, and the schedules of the others lowered to one of
-/// them. The last has a tiny cache, so that small graphs are cut into blocks too.
-std::vector<schedule::Target> runnableTargets();
+/// them. The last has a tiny cache, so that small graphs are cut into blocks too. Those with dot
+/// products of bytes are included if `module` has an int8 product.
+std::vector<schedule::Target> runnableTargets(mlir::ModuleOp module = {});
 
 // In each of these, the module has one function.
 

@@ -7,9 +7,9 @@ namespace voltaic::testing {
                                            llvm::ArrayRef<reference::Tensor> arguments,
                                            llvm::ArrayRef<reference::Tensor> expected,
                                            Coverage coverage) {
-  std::vector<schedule::Target> targets = runnableTargets();
+  std::vector<schedule::Target> targets = runnableTargets(module);
   if (coverage == Coverage::Usual)
-    targets = llvm::cantFail(cpu::selectTargets("native"));
+    targets = llvm::cantFail(cpu::selectTargets("native", module));
   return givesBits(module, arguments, expected, targets);
 }
 
