@@ -1,6 +1,7 @@
 #include "compiler/target/cpu/BlockWriter.h"
 
 #include "compiler/target/cpu/ByteProducts.h"
+#include "compiler/target/cpu/Prefetcher.h"
 
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
@@ -14,7 +15,6 @@ namespace {
 
 using schedule::BlockFormat;
 
-constexpr int64_t kQuad = 4;
 /// Terms this far apart are a pair, whose bytes are neighbours.
 constexpr int64_t kPairDistance = BlockFormat::kRunLength / 2;
 constexpr int32_t kInfinityBits = 0x7f800000;
@@ -23,11 +23,12 @@ constexpr auto kByteOffsets = std::bit_cast<int32_t>(0x80808080U);
 
 class BlockWriter {
 public:
-  BlockWriter(Kernel &kernel, size_t operand, ArrayRef<Pointer> places)
-      : b(kernel.b), target(kernel.target), format(kernel.nest.operands[operand].format),
-        places(places), floats(VectorType::get(target.lanes, b.getF32Type())),
-        words(floats.clone(b.getI32Type())),
-        isNarrow(vt::blocksOf(kernel.group.getAccesses()[operand].tensor).getNarrow()) {}
+  BlockWriter(Kernel &kernel, size_t position, ArrayRef<Pointer> places)
+      : b(kernel.b), target(kernel.target), operand(kernel.nest.operands[position]),
+        format(operand.format), places(places),
+        floats(VectorType::get(target.lanes, b.getF32Type())), words(floats.clone(b.getI32Type())),
+        isNarrow(vt::blocksOf(kernel.group.getAccesses()[position].tensor).getNarrow()),
+        prefetches(kernel.tiling.prefetches) {}
 
   void emit(const RotatedBlocks &blocks) {
     Value peak = arith::BitcastOp::create(b, floats, blocks.peak);
@@ -53,6 +54,7 @@ public:
                sum[0] = addByteProducts(b, target, sum[0], integer(kByteOffsets), packed.back());
            }
            storeRun(packed, run);
+           prefetchNextRun(run);
            return sum;
          }).front();
     if (hasStart)
@@ -90,6 +92,17 @@ private:
     return word;
   }
 
+  /// The next panel, or the next vector of lines, follows this one in memory.
+  void prefetchNextRun(Value run) {
+    if (!prefetches)
+      return;
+    const int64_t lines = std::max(format.wordStride, target.lanes);
+    const int64_t inRun = lines * BlockFormat::kWordsInRun;
+    Pointer next = b.advance(places.front(), b.mul(run, inRun));
+    for (int64_t word = 0; word < inRun; word += schedule::kCacheLineBytes / next.elementBytes)
+      prefetchFor(b, operand, b.advance(next, format.size * lines / format.wordStride + word));
+  }
+
   void storeWord(Value lanes, int64_t offset) {
     if (places.size() == 1)
       return b.store(lanes, b.advance(places.front(), offset));
@@ -123,11 +136,13 @@ private:
 
   CodeBuilder &b;
   const schedule::Target &target;
+  const Operand &operand;
   const BlockFormat &format;
   ArrayRef<Pointer> places;
   VectorType floats;
   VectorType words;
   bool isNarrow;
+  bool prefetches;
 };
 
 } // namespace
@@ -142,23 +157,28 @@ void transposeQuads(CodeBuilder &b, MutableArrayRef<Value> quad) {
     });
     return vector::ShuffleOp::create(b, first, second, mask);
   };
+  // With pairs moved first, LLVM would make horizontal additions of a rotation, and those are slow.
   for (int64_t half : {0, 2}) {
-    Value lower = shuffle(quad[half], quad[half + 1], {0, 1, 4, 5});
-    quad[half + 1] = shuffle(quad[half], quad[half + 1], {2, 3, 6, 7});
+    Value lower = shuffle(quad[half], quad[half + 1], {0, 4, 1, 5});
+    quad[half + 1] = shuffle(quad[half], quad[half + 1], {2, 6, 3, 7});
     quad[half] = lower;
   }
   const Values mixed(quad);
-  for (int64_t term : llvm::seq(kQuad))
-    quad[term] = shuffle(mixed[term / 2], mixed[2 + term / 2],
-                         {term % 2, 2 + term % 2, 4 + term % 2, 6 + term % 2});
+  for (int64_t term : llvm::seq(kQuad)) {
+    const int64_t pair = term % 2 * 2;
+    quad[term] =
+        shuffle(mixed[term / 2], mixed[2 + term / 2], {pair, pair + 1, pair + 4, pair + 5});
+  }
 }
 
-Value rotateRun(CodeBuilder &b, Values terms, Value peak, bool isNarrow, Pointer rotated) {
+Value rotateRun(CodeBuilder &b, function_ref<Values(int64_t)> loadQuad, Value peak, bool isNarrow,
+                Pointer rotated) {
   // A negation is only noted, and changes which of a sum and a difference is taken. That can at
   // most change the sign of a zero. Since the first term is not negated, none is left at the end.
   std::array<bool, BlockFormat::kRunLength> isNegated{};
   for (size_t term : {3, 7, 11, 12, 13, 14})
     isNegated[term] = true;
+  Values terms;
   auto butterfly = [&](int64_t first, int64_t second) {
     Value x = terms[first], y = terms[second];
     if (isNegated[first])
@@ -171,12 +191,15 @@ Value rotateRun(CodeBuilder &b, Values terms, Value peak, bool isNarrow, Pointer
     std::tie(isNegated[first], isNegated[second]) =
         std::pair(isNegated[first] && areAlike, isNegated[first] && !areAlike);
   };
-  // Each half is finished by itself, since AVX2 has no registers for both.
-  for (int64_t half : {int64_t{0}, kPairDistance})
-    for (int64_t distance = 1; distance < kPairDistance; distance *= 2)
-      for (int64_t term : llvm::seq(half, half + kPairDistance))
+  // Terms are loaded as late as may be, since AVX2 has only as many registers as a run has terms.
+  for (int64_t first = 0; first < BlockFormat::kRunLength; first += kQuad) {
+    terms.append(loadQuad(first));
+    const auto end = std::ssize(terms);
+    for (int64_t distance = 1; distance < kPairDistance && end % (2 * distance) == 0; distance *= 2)
+      for (int64_t term : llvm::seq(end - std::max(kQuad, 2 * distance), end))
         if ((term & distance) == 0)
           butterfly(term, term + distance);
+  }
 
   const int64_t lanes = cast<VectorType>(peak.getType()).getNumElements();
   auto raise = [&](Value magnitude) {

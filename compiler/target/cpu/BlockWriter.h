@@ -6,13 +6,16 @@
 
 namespace voltaic::cpu {
 
+inline constexpr int64_t kQuad = 4;
+
 /// Transposes four vectors within each group of four lanes.
 void transposeQuads(CodeBuilder &b, llvm::MutableArrayRef<mlir::Value> quad);
 
 /// Rotates the terms of one run into `rotated`, and returns `peak` raised to take them in. A peak
-/// is kept as the bits of a magnitude, among which a NaN is the greatest.
-mlir::Value rotateRun(CodeBuilder &b, Values terms, mlir::Value peak, bool isNarrow,
-                      Pointer rotated);
+/// is kept as the bits of a magnitude, among which a NaN is the greatest. `loadQuad` gives four
+/// terms.
+mlir::Value rotateRun(CodeBuilder &b, llvm::function_ref<Values(int64_t first)> loadQuad,
+                      mlir::Value peak, bool isNarrow, Pointer rotated);
 
 /// A vector of blocks that have been rotated.
 struct RotatedBlocks {

@@ -18,81 +18,96 @@ public:
         halves(VectorType::get(2 * target.lanes, b.getI16Type())) {}
 
   Value add(Value sums, ArrayRef<Value> wide, ArrayRef<Value> narrow) {
-    if (!llvm::is_contained(target.features, neededFeature()))
-      return addByteByByte(sums, wide, narrow);
-    if (target.byteProducts == ByteProducts::ArmPairs)
+    if (has(dotProductFeatureOf(target))) {
+      const bool isArm = target.byteProducts == ByteProducts::ArmDot;
+      return call(isArm        ? "aarch64.neon.sdot"
+                  : isAvx512() ? "x86.avx512.vpdpbusd.512"
+                               : "x86.avx512.vpdpbusd.256",
+                  words, {sums, bytesOf(wide.front()), bytesOf(narrow.front())});
+    }
+    if (target.byteProducts == ByteProducts::ArmPairs && has("neon"))
       return addWithSmull(sums, wide, narrow);
-    Value first = bytesOf(wide.front());
-    Value second = bytesOf(narrow.front());
-    if (target.byteProducts == ByteProducts::ArmDot)
-      return call("aarch64.neon.sdot", words, {sums, first, second});
-    if (target.byteProducts == ByteProducts::X86Vnni)
-      return call(isAvx512() ? "x86.avx512.vpdpbusd.512" : "x86.avx512.vpdpbusd.256", words,
-                  {sums, first, second});
-    // A pair of the narrow factor is at most 128, so its sum with bytes of 255 does not saturate.
-    Value pairs = call(isAvx512() ? "x86.avx512.pmaddubs.w.512" : "x86.avx2.pmadd.ub.sw", halves,
-                       {first, second});
-    return b.add(sums, call(isAvx512() ? "x86.avx512.pmaddw.d.512" : "x86.avx2.pmadd.wd", words,
-                            {pairs, b.constant(halves, b.getI16IntegerAttr(1))}));
+    const bool hasPmaddubsw = offsetsWideFactor(target) && has("avx2");
+    for (auto [first, second] : llvm::zip_equal(wide, narrow))
+      sums = b.add(sums, hasPmaddubsw ? multiplyWithPmaddubsw(first, second)
+                                      : multiplyWithoutIntrinsics(first, second));
+    return sums;
   }
 
 private:
+  bool has(StringRef feature) const { return llvm::is_contained(target.features, feature); }
   bool isAvx512() const { return target.lanes == 16; }
-
-  StringRef neededFeature() const {
-    switch (target.byteProducts) {
-    case ByteProducts::X86Pairs:
-      return isAvx512() ? "avx512bw" : "avx2";
-    case ByteProducts::X86Vnni:
-      return isAvx512() ? "avx512vnni" : "avxvnni";
-    case ByteProducts::ArmPairs:
-      return "neon";
-    case ByteProducts::ArmDot:
-      return "dotprod";
-    }
-    llvm_unreachable("every kind is listed");
-  }
 
   Value call(StringRef intrinsic, Type type, ValueRange operands) {
     return LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr("llvm." + intrinsic), operands)
         .getResult(0);
   }
 
+  static int64_t lanesOf(Value vector) {
+    return cast<VectorType>(vector.getType()).getNumElements();
+  }
+
   Value bytesOf(Value vector) {
-    return LLVM::BitcastOp::create(b, VectorType::get(4 * target.lanes, b.getI8Type()), vector);
+    return LLVM::BitcastOp::create(b, VectorType::get(4 * lanesOf(vector), b.getI8Type()), vector);
+  }
+
+  Value halfOf(Value vector, int64_t half) {
+    const int64_t lanes = lanesOf(vector) / 2;
+    return vector::ShuffleOp::create(b, vector, vector,
+                                     llvm::to_vector(llvm::seq(half * lanes, (half + 1) * lanes)));
+  }
+
+  /// A pair of the narrow factor is at most 128, so its sum with bytes of 255 does not saturate.
+  Value multiplyWithPmaddubsw(Value wide, Value narrow) {
+    const bool isZmm = lanesOf(wide) == 16;
+    if (isZmm && !has("avx512bw")) {
+      Value lower = multiplyWithPmaddubsw(halfOf(wide, 0), halfOf(narrow, 0));
+      Value upper = multiplyWithPmaddubsw(halfOf(wide, 1), halfOf(narrow, 1));
+      return vector::ShuffleOp::create(b, lower, upper, llvm::to_vector(llvm::seq(target.lanes)));
+    }
+    Type type = VectorType::get(2 * lanesOf(wide), b.getI16Type());
+    Value pairs = call(isZmm ? "x86.avx512.pmaddubs.w.512" : "x86.avx2.pmadd.ub.sw", type,
+                       {bytesOf(wide), bytesOf(narrow)});
+    return call(isZmm ? "x86.avx512.pmaddw.d.512" : "x86.avx2.pmadd.wd", wide.getType(),
+                {pairs, b.constant(type, b.getI16IntegerAttr(1))});
   }
 
   /// Each i16 ends up with two pairs, which is at most 2 * 128 * 127.
   Value addWithSmull(Value sums, ArrayRef<Value> wide, ArrayRef<Value> narrow) {
-    auto productsFrom = [&](int64_t first) {
-      auto half = [&](Value vector) -> Value {
-        Value bytes = bytesOf(vector);
-        return vector::ShuffleOp::create(
-            b, bytes, bytes, llvm::to_vector(llvm::seq(first, first + 2 * target.lanes)));
+    auto productsIn = [&](int64_t half) {
+      auto ofWord = [&](size_t word) {
+        return call("aarch64.neon.smull", halves,
+                    {halfOf(bytesOf(wide[word]), half), halfOf(bytesOf(narrow[word]), half)});
       };
-      Value earlier = call("aarch64.neon.smull", halves, {half(wide[0]), half(narrow[0])});
-      return b.add(earlier, call("aarch64.neon.smull", halves, {half(wide[1]), half(narrow[1])}));
+      Value earlier = ofWord(0);
+      return b.add(earlier, ofWord(1));
     };
-    Value pairs =
-        call("aarch64.neon.addp", halves, {productsFrom(0), productsFrom(2 * target.lanes)});
+    Value pairs = call("aarch64.neon.addp", halves, {productsIn(0), productsIn(1)});
     return b.add(sums, call("aarch64.neon.saddlp", words, pairs));
   }
 
-  /// For a target that is lowered to another's instructions.
-  Value addByteByByte(Value sums, ArrayRef<Value> wide, ArrayRef<Value> narrow) {
-    auto byteOf = [&](Value word, int32_t byte, bool isSigned) -> Value {
-      Value top = arith::ShLIOp::create(b, word, b.constant(words, b.getI32IntegerAttr(8 * byte)));
-      Value rest = b.constant(words, b.getI32IntegerAttr(24));
+  /// The lower and the upper half of each lane, each extended to the whole.
+  std::pair<Value, Value> split(Value vector, bool isSigned) {
+    Type lane = getElementTypeOrSelf(vector);
+    Value bits =
+        b.constant(vector.getType(), b.getIntegerAttr(lane, lane.getIntOrFloatBitWidth() / 2));
+    auto upperOf = [&](Value whole) -> Value {
       if (isSigned)
-        return arith::ShRSIOp::create(b, top, rest);
-      return arith::ShRUIOp::create(b, top, rest);
+        return arith::ShRSIOp::create(b, whole, bits);
+      return arith::ShRUIOp::create(b, whole, bits);
     };
-    for (auto [first, second] : llvm::zip_equal(wide, narrow))
-      for (int32_t byte : llvm::seq(4)) {
-        Value factor = byteOf(first, byte, !offsetsWideFactor(target));
-        sums = b.add(sums, arith::MulIOp::create(b, factor, byteOf(second, byte, true)));
-      }
-    return sums;
+    return {upperOf(arith::ShLIOp::create(b, vector, bits)), upperOf(vector)};
+  }
+
+  /// For a target that is lowered to the instructions of another architecture.
+  Value multiplyWithoutIntrinsics(Value wide, Value narrow) {
+    auto [wideEven, wideOdd] =
+        split(LLVM::BitcastOp::create(b, halves, wide), !offsetsWideFactor(target));
+    auto [even, odd] = split(LLVM::BitcastOp::create(b, halves, narrow), /*isSigned=*/true);
+    Value products = arith::MulIOp::create(b, wideEven, even);
+    Value pairs = b.add(products, arith::MulIOp::create(b, wideOdd, odd));
+    auto [lower, upper] = split(LLVM::BitcastOp::create(b, words, pairs), /*isSigned=*/true);
+    return b.add(lower, upper);
   }
 
   CodeBuilder &b;
@@ -102,6 +117,12 @@ private:
 };
 
 } // namespace
+
+StringRef dotProductFeatureOf(const schedule::Target &target) {
+  if (target.byteProducts == ByteProducts::X86Vnni)
+    return target.lanes == 16 ? "avx512vnni" : "avxvnni";
+  return target.byteProducts == ByteProducts::ArmDot ? "dotprod" : "";
+}
 
 int64_t wordsInStep(const schedule::Target &target) {
   return target.byteProducts == ByteProducts::ArmPairs ? 2 : 1;

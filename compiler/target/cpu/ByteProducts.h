@@ -6,6 +6,8 @@
 
 namespace voltaic::cpu {
 
+/// The extension that has the target's dot product of bytes, or nothing if it uses none.
+llvm::StringRef dotProductFeatureOf(const schedule::Target &target);
 /// The words of each factor that `addByteProducts` takes at a time.
 int64_t wordsInStep(const schedule::Target &target);
 /// x86 multiplies unsigned bytes by signed ones, so there the wide factor's bytes are 128 too high.

@@ -371,6 +371,12 @@ Value Kernel::load(size_t position, const Point &point, int64_t loop) {
                        : vt::elementTypeOf(operand.type, b.getContext());
   Type type = typeAlong(loop, stored);
   Pointer pointer = address(position, point);
+  // A quantizer overwrites none of its inputs, so LLVM may move their loads out of its loops.
+  auto read = [&](Type loaded) {
+    Value plain = b.load(loaded, pointer);
+    plain.getDefiningOp<LLVM::LoadOp>().setInvariant(group.getKind() == vt::GroupKind::Quantize);
+    return plain;
+  };
   Value value;
   if (operand.computed.empty() && operand.runsAlong(loop) &&
       streamsThrough(*this, position, point[loop]))
@@ -379,12 +385,12 @@ Value Kernel::load(size_t position, const Point &point, int64_t loop) {
       (operand.pattern == AccessPattern::Gather && loop != kNoLoop && loop == nest.vectorLoop))
     value = loadComputed(*this, position, point, loop, stored);
   else if (!operand.runsAlong(loop))
-    value = b.splat(type, b.load(stored, pointer));
+    value = b.splat(type, read(stored));
   else if (Value mask = operand.isPadded ? Value() : lanesInside(point, loop))
     value = LLVM::MaskedLoadOp::create(b, type, pointer.address, mask, b.zero(type),
                                        pointer.alignment());
   else
-    value = b.load(type, pointer);
+    value = read(type);
   return isBool ? arith::CmpIOp::create(b, arith::CmpIPredicate::ne, value, b.zero(type)) : value;
 }
 

@@ -167,18 +167,33 @@ private:
     });
   }
 
-  /// The panel at `corner` goes `shift` columns into the staging squares.
+  /// The panel at `corner` goes `shift` columns into the staging squares. Its rows are taken one
+  /// pass of their innermost loop at a time, so that none needs a division.
   void stagePanel(const Point &corner, Value row, Value height, Value shift) {
+    Value end = b.add(row, height);
+    if (rows.foldedLoops.empty())
+      return stageRows(corner, {row, end}, b.sub(shift, b.mul(row, pitch)));
+    const int64_t length = kernel.nest.sizes[rows.loop];
+    b.loop(b.alignDown(row, length), end, length, [&](Value pass) {
+      Value skipped = b.sub(row, pass);
+      stageRows(kernel.pointAlong(corner, rows, pass),
+                {b.max(skipped, b.index(0)), b.min(b.sub(end, pass), b.index(length))},
+                b.sub(shift, b.mul(skipped, pitch)));
+    });
+  }
+
+  /// Index 0 of the rows' loop would go to `origin` in the staging squares.
+  void stageRows(const Point &corner, Range range, Value origin) {
     const int64_t together = kernel.tiling.epilogueRows;
-    b.loop(b.index(0), height, together, [&](Value first) {
+    b.loop(range.begin, range.end, together, [&](Value first) {
       Values places;
       SmallVector<Point, 0> points;
       for (int64_t below : llvm::seq(together)) {
-        Value within = b.add(first, below);
-        if (below > 0 && rows.size % together != 0)
-          within = b.min(within, b.add(height, -1));
-        places.push_back(b.add(b.mul(within, pitch), shift));
-        points.push_back(kernel.pointAlong(corner, rows, b.add(row, within)));
+        Value row = b.add(first, below);
+        if (below > 0 && kernel.nest.sizeOf(rows.loop) % together != 0)
+          row = b.min(row, b.add(range.end, -1));
+        places.push_back(b.add(b.mul(row, pitch), origin));
+        points.push_back(corner.with(rows.loop, Index::anywhere(row)));
       }
       const int64_t inRow = kernel.tiling.vectorsInMicrotile();
       kernel.emitEpilogue(
@@ -196,29 +211,27 @@ private:
 
   // ---- Blocks ----
 
-  /// Loads the terms of a run, with a line in each lane. `first` is its first term and line.
-  Values loadRun(Pointer first, bool across) {
-    constexpr int64_t kQuad = 4;
-    Values terms;
-    for (int64_t term : llvm::seq(kRunLength)) {
-      if (!across) {
-        terms.push_back(b.load(floats, b.advance(first, term * pitch)));
-        continue;
-      }
-      // Loads can place groups of four lanes, which leaves only the cheap shuffles within those.
+  /// Loads four terms, with a line in each lane. `first` is the first term of the first line.
+  Values loadQuad(Pointer first, bool across) {
+    if (!across)
+      return llvm::map_to_vector(llvm::seq(kQuad), [&](int64_t term) {
+        return b.load(floats, b.advance(first, term * pitch));
+      });
+    // Loads can place groups of four lanes, which leaves only the cheap shuffles within those.
+    Values quad;
+    for (int64_t lane : llvm::seq(kQuad)) {
       Values parts;
-      for (int64_t line = term % kQuad; line < lanes; line += kQuad)
-        parts.push_back(b.load(VectorType::get(kQuad, b.getF32Type()),
-                               b.advance(first, line * pitch + term - term % kQuad)));
+      for (int64_t line = lane; line < lanes; line += kQuad)
+        parts.push_back(
+            b.load(VectorType::get(kQuad, b.getF32Type()), b.advance(first, line * pitch)));
       for (int64_t joined = 2 * kQuad; joined <= lanes; joined *= 2)
         for (int64_t part : llvm::seq(lanes / joined))
           parts[part] = vector::ShuffleOp::create(b, parts[2 * part], parts[2 * part + 1],
                                                   llvm::to_vector(llvm::seq(joined)));
-      terms.push_back(parts.front());
-      if (terms.size() % kQuad == 0)
-        transposeQuads(b, MutableArrayRef(terms).take_back(kQuad));
+      quad.push_back(parts.front());
     }
-    return terms;
+    transposeQuads(b, quad);
+    return quad;
   }
 
   /// The rotated terms of the vector of lines from `line`, in the run from `term`.
@@ -234,7 +247,9 @@ private:
         b.loop(b.index(0), b.index(side), lanes, [&](Value within) {
           Value corner =
               across ? b.add(b.mul(within, pitch), run) : b.add(b.mul(run, pitch), within);
-          Values terms = loadRun(inScratch(form.staging, corner), across);
+          auto terms = [&, staged = inScratch(form.staging, corner)](int64_t first) {
+            return loadQuad(b.advance(staged, across ? first : first * pitch), across);
+          };
           Value line = across ? b.add(down, within) : within;
           Pointer peak = inScratch(form.peaks, line);
           Pointer rotated = rotatedAt(form, line, b.add(firstTerm, run));

@@ -186,8 +186,7 @@ Tiling::Tiling(vt::GroupOp group, const Nest &nest, const schedule::Target &targ
   const bool quantizes = group.getKind() == vt::GroupKind::Quantize;
   if (quantizes) {
     findLinesAndTerms(group, nest);
-    epilogueRows = std::max<int64_t>(rowsInEpilogue(group, vectorsInMicrotile(), target), 1);
-    epilogueRows = std::min(epilogueRows, rows.size);
+    epilogueRows = std::min(rowsInEpilogue(group, vectorsInMicrotile(), target), rows.size);
   } else {
     chooseMicrotile(group, nest, target, tactic);
   }
