@@ -12,6 +12,8 @@ CodeGenerator::CodeGenerator(const Options &options) : options(options) {
 void CodeGenerator::startObjects(mlir::ModuleOp emitted, const schedule::Target &target) {
   std::vector<Job *> jobs;
   for (ObjectPart &part : splitIntoParts(emitted, target)) {
+    if (!part.symbol.empty() && !startedSymbols.insert(part.symbol).second)
+      continue;
     // Entry points hold every offset, so they change with any edit. Constants are only copied.
     Job &job =
         objectJobs.emplace_back(Job{nullptr, part.bytecode.size(),

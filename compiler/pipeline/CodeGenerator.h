@@ -4,6 +4,7 @@
 #include "compiler/pipeline/Compile.h"
 #include "compiler/pipeline/PtxParts.h"
 
+#include <llvm/ADT/StringSet.h>
 #include <llvm/Support/ThreadPool.h>
 
 #include <atomic>
@@ -49,6 +50,8 @@ private:
 
   const Options &options;
   std::deque<Job> objectJobs, ptxJobs;
+  /// Several variants may have one kernel or constant.
+  llvm::StringSet<> startedSymbols;
   std::optional<PtxParts> ptxParts;
   std::atomic<bool> isAbandoned = false;
 

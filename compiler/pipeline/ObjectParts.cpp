@@ -1,6 +1,7 @@
 #include "compiler/pipeline/ObjectParts.h"
 
 #include "compiler/pipeline/CodeCache.h"
+#include "compiler/target/cpu/ByteProducts.h"
 #include "compiler/target/cpu/Machine.h"
 
 #include <llvm/ADT/StringSet.h>
@@ -30,8 +31,7 @@ class Splitter {
 public:
   Splitter(ModuleOp emitted, const schedule::Target &target)
       : emitted(emitted), definitions(emitted), nowhere(UnknownLoc::get(emitted.getContext())),
-        machine(llvm::join_items(" ", target.name, target.triple, target.tuneCpu,
-                                 llvm::join(target.features, ","), std::to_string(target.lanes))) {}
+        target(target) {}
 
   std::vector<ObjectPart> split() && {
     const auto entries =
@@ -46,7 +46,7 @@ public:
       if (ops < kMinOpsOfEntries && entry != entries.back())
         continue;
       std::string bytecode = extract(std::exchange(together, {}));
-      parts.push_back({std::move(bytecode)});
+      parts.push_back({.bytecode = std::move(bytecode), .features = target.features});
       ops = 0;
     }
     return std::move(parts);
@@ -69,12 +69,26 @@ private:
     if (!isKernel)
       cast<LLVM::GlobalOp>(declaration).removeValueAttr();
 
+    std::vector<std::string> features = featuresFor(definition);
+    // This is all that `cpu::generateCode` reads of the target.
+    const std::string machine =
+        llvm::join_items(" ", target.triple, target.tuneCpu, llvm::join(features, ","),
+                         std::to_string(target.lanes));
     std::string bytecode = extract(definition);
     std::string symbol = stemOf(name).str() + "." + digest(machine + digest(bytecode));
     SymbolTable::setSymbolName(declaration, symbol);
     if (symbols.insert(symbol).second)
-      parts.push_back({std::move(bytecode), std::move(symbol), isKernel});
+      parts.push_back({std::move(bytecode), std::move(symbol), isKernel, std::move(features)});
     return *(declarations[name] = declaration);
+  }
+
+  /// Only an intrinsic can be a dot product.
+  std::vector<std::string> featuresFor(Operation *definition) const {
+    std::vector<std::string> features = target.features;
+    if (!definition->walk([](LLVM::CallIntrinsicOp) { return WalkResult::interrupt(); })
+             .wasInterrupted())
+      std::erase(features, cpu::dotProductFeatureOf(target));
+    return features;
   }
 
   /// Moves the ops into a module of their own, and returns its bytecode.
@@ -115,8 +129,7 @@ private:
   ModuleOp emitted;
   SymbolTable definitions;
   Location nowhere;
-  /// All that `cpu::generateCode` reads of the target.
-  std::string machine;
+  const schedule::Target &target;
   /// By the name that the emitter gave.
   DenseMap<StringAttr, OwningOpRef<Operation *>> declarations;
   llvm::StringSet<> symbols;
@@ -129,7 +142,7 @@ std::vector<ObjectPart> splitIntoParts(ModuleOp emitted, const schedule::Target 
   return Splitter(emitted, target).split();
 }
 
-llvm::Expected<std::string> compilePart(const ObjectPart &part, const schedule::Target &target,
+llvm::Expected<std::string> compilePart(const ObjectPart &part, schedule::Target target,
                                         MLIRContext &context) {
   std::string fault;
   const ScopedDiagnosticHandler handler(&context,
@@ -143,6 +156,7 @@ llvm::Expected<std::string> compilePart(const ObjectPart &part, const schedule::
     return llvm::createStringError("cannot lower `" + stemOf(part.symbol) + "`: " + fault);
   if (!part.symbol.empty())
     lowered->getNamedValue(stemOf(part.symbol))->setName(part.symbol);
+  target.features = part.features;
   return cpu::generateCode(*lowered, target, cpu::Output::Object);
 }
 

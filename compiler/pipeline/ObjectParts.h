@@ -17,13 +17,16 @@ struct ObjectPart {
   /// so all that the part refers to. Entry points keep their own names, and leave this empty.
   std::string symbol = {};
   bool isKernel = false;
+  /// The extensions that it is compiled for. Variants that differ only in their dot products of
+  /// bytes share all the parts that have none.
+  std::vector<std::string> features = {};
 };
 
 /// Consumes a module that has been through `cpu::emitKernels`.
 std::vector<ObjectPart> splitIntoParts(mlir::ModuleOp emitted, const schedule::Target &target);
 
 /// `context` has the dialects of `makeContext`, and no other thread uses it meanwhile.
-llvm::Expected<std::string> compilePart(const ObjectPart &part, const schedule::Target &target,
+llvm::Expected<std::string> compilePart(const ObjectPart &part, schedule::Target target,
                                         mlir::MLIRContext &context);
 
 } // namespace voltaic::pipeline
