@@ -46,11 +46,13 @@ standin_library(standin_driver cuda 1
   driver/ModuleCalls.cpp
   driver/Queue.cpp
   driver/StreamCalls.cpp
+  kernel/AsyncCopies.cpp
   kernel/Block.cpp
   kernel/Collective.cpp
   kernel/Fiber.cpp
   kernel/Grid.cpp
   kernel/HostCompiler.cpp
+  kernel/Matrix.cpp
   kernel/Module.cpp
   kernel/Order.cpp
   kernel/Source.cpp)

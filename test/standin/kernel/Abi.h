@@ -15,7 +15,23 @@ struct Coordinates {
   Dimension thread, block, blockSize, gridSize;
 };
 
-enum class Collective { Sync, Ballot, Shuffle, ShuffleXor, ShuffleDown, ShuffleUp };
+enum class Collective {
+  Sync,
+  Ballot,
+  Shuffle,
+  ShuffleXor,
+  ShuffleDown,
+  ShuffleUp,
+  LoadMatrices,
+  MultiplyMatrices
+};
+
+/// One lane's registers in an instruction on matrices.
+struct Fragments {
+  alignas(16) int left[4];
+  int right[2];
+  int sums[4];
+};
 
 struct Parameter {
   unsigned bytes, alignment;
@@ -39,6 +55,11 @@ extern "C" {
 /// `operand` and `width` are those of a shuffle.
 [[gnu::visibility("default")]] unsigned
 standinCollective(Collective kind, unsigned mask, unsigned value, int operand, int width, int line);
+[[gnu::visibility("default")]] void standinMatrices(Collective kind, Fragments *own, int line);
+/// The bytes are at `to` already, and vanish from there until the thread has waited for them.
+[[gnu::visibility("default")]] void standinStartCopy(void *to, unsigned bytes);
+[[gnu::visibility("default")]] void standinCommitCopies();
+[[gnu::visibility("default")]] void standinWaitForCopies(unsigned pending);
 [[gnu::visibility("default"), noreturn]] void standinFailAssert(const char *condition, int line);
 [[gnu::visibility("default"), noreturn]] void standinFailAlignment(const void *address,
                                                                    unsigned alignment);

@@ -1,8 +1,10 @@
 #include "test/standin/kernel/Block.h"
 
 #include "test/standin/Failure.h"
+#include "test/standin/kernel/AsyncCopies.h"
 #include "test/standin/kernel/Collective.h"
 #include "test/standin/kernel/Fiber.h"
+#include "test/standin/kernel/Matrix.h"
 
 #include <sanitizer/common_interface_defs.h>
 
@@ -25,6 +27,7 @@ struct Thread {
   int line = 0;
   CollectiveCall call{};
   unsigned result = 0;
+  AsyncCopies copies;
 };
 
 std::string describe(const Thread &thread) {
@@ -144,6 +147,11 @@ void Block::checkCall(Warp warp, unsigned lane) const {
 
 void Block::completeCollective(Warp warp, unsigned mask) {
   const Thread &first = warp[std::countr_zero(mask)];
+  if (first.call.fragments) {
+    WarpFragments lanes;
+    forEachLane(mask, [&](unsigned lane) { lanes[lane] = warp[lane].call.fragments; });
+    (first.call.kind == Collective::LoadMatrices ? loadMatrices : multiplyMatrices)(lanes);
+  }
   unsigned votes = 0;
   forEachLane(mask, [&](unsigned lane) { votes |= unsigned(warp[lane].call.value != 0) << lane; });
   forEachLane(mask, [&](unsigned lane) {
@@ -235,6 +243,19 @@ unsigned standinCollective(Collective kind, unsigned mask, unsigned value, int o
   Block::runningThread().call = {kind, mask, value, operand, width};
   return Block::stop(State::AtCollective, line).result;
 }
+
+void standinMatrices(Collective kind, Fragments *own, int line) {
+  Block::runningThread().call = {kind, ~0U, 0, 0, kWarpSize, own};
+  Block::stop(State::AtCollective, line);
+}
+
+void standinStartCopy(void *to, unsigned bytes) {
+  Block::runningThread().copies.start({static_cast<std::byte *>(to), bytes});
+}
+
+void standinCommitCopies() { Block::runningThread().copies.commit(); }
+
+void standinWaitForCopies(unsigned pending) { Block::runningThread().copies.wait(pending); }
 
 void standinFailAssert(const char *condition, int line) {
   Block::stopForGood({kAssert, fmt::format("assertion `{}` failed on line {}", condition, line)});

@@ -16,6 +16,10 @@ std::string_view nameOf(Collective kind) {
     return "__shfl_down_sync";
   case Collective::ShuffleUp:
     return "__shfl_up_sync";
+  case Collective::LoadMatrices:
+    return "ldmatrix";
+  case Collective::MultiplyMatrices:
+    return "mma";
   }
   __builtin_unreachable();
 }
@@ -36,6 +40,8 @@ unsigned sourceLane(const CollectiveCall &shuffle, unsigned lane) {
     return lane >= first + operand ? lane - operand : lane;
   case Collective::Sync:
   case Collective::Ballot:
+  case Collective::LoadMatrices:
+  case Collective::MultiplyMatrices:
     return lane;
   }
   __builtin_unreachable();

@@ -14,6 +14,7 @@ struct CollectiveCall {
   unsigned value;
   int operand;
   int width;
+  Fragments *fragments = nullptr;
 };
 
 std::string_view nameOf(Collective kind);

@@ -89,6 +89,13 @@ STANDIN_BUILTIN float __uint_as_float(unsigned a) { return __builtin_bit_cast(fl
 
 STANDIN_BUILTIN int __popc(unsigned a) { return __builtin_popcount(a); }
 STANDIN_BUILTIN int __ffs(int a) { return __builtin_ffs(a); }
+STANDIN_BUILTIN unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned result = 0;
+  for (int place = 0; place < 4; ++place)
+    result |= static_cast<unsigned>(bytes >> 8 * (selector >> 4 * place & 7) & 0xff) << 8 * place;
+  return result;
+}
 
 // A mix of signed and unsigned compares as unsigned. Floats match none of these.
 #define STANDIN_EXTREMES(Result, A, B)                                                             \
@@ -132,6 +139,53 @@ STANDIN_BUILTIN unsigned __ballot_sync(unsigned mask, int vote, STANDIN_LINE) {
 STANDIN_SHUFFLES(float)
 STANDIN_SHUFFLES(int)
 STANDIN_SHUFFLES(unsigned)
+
+// ---- The instructions that device/Mma.cuh writes in PTX ----
+
+namespace voltaic::standin {
+
+/// Memory is touched here and not in the driver, so that its bounds and alignment are checked.
+template <int kBytes>
+STANDIN_BUILTIN void copyAligned(void *to, const void *from) {
+  struct alignas(kBytes) Bytes {
+    char bytes[kBytes];
+  };
+  *static_cast<Bytes *>(to) = *static_cast<const Bytes *>(from);
+}
+
+} // namespace voltaic::standin
+
+template <int kBytes>
+STANDIN_BUILTIN void copy_async(bool isWanted, void *to, const void *from) {
+  static_assert(kBytes == 4 || kBytes == 8 || kBytes == 16);
+  if (!isWanted)
+    return;
+  voltaic::standin::copyAligned<kBytes>(to, from);
+  voltaic::standin::standinStartCopy(to, kBytes);
+}
+
+STANDIN_BUILTIN void commit_copies() { voltaic::standin::standinCommitCopies(); }
+
+template <int kPending>
+STANDIN_BUILTIN void wait_for_copies() {
+  voltaic::standin::standinWaitForCopies(kPending);
+}
+
+// These two are not inlined, because a kernel has many of them.
+static inline void load_matrices(int (&words)[4], const void *row, STANDIN_LINE) {
+  voltaic::standin::Fragments own;
+  voltaic::standin::copyAligned<sizeof own.left>(own.left, row);
+  standinMatrices(voltaic::standin::Collective::LoadMatrices, &own, line);
+  __builtin_memcpy(words, own.sums, sizeof words);
+}
+
+static inline void multiply_matrices(int (&sums)[4], const int (&left)[4], int right0, int right1,
+                                     STANDIN_LINE) {
+  voltaic::standin::Fragments own{
+      {left[0], left[1], left[2], left[3]}, {right0, right1}, {sums[0], sums[1], sums[2], sums[3]}};
+  standinMatrices(voltaic::standin::Collective::MultiplyMatrices, &own, line);
+  __builtin_memcpy(sums, own.sums, sizeof sums);
+}
 
 // ---- How the stand-in finds and calls a kernel ----
 

@@ -121,3 +121,38 @@ extern "C" __global__ void index_registers(int *out, int index) {
 extern "C" __global__ void combine(int *out, int product, int divisor, int shift) {
   *out = product * product / divisor >> shift;
 }
+
+// Each lane has four words of the left matrix, two of the right and four sums.
+extern "C" __global__ void multiply(int *words) {
+  int *own = words + 10 * threadIdx.x;
+  multiply_matrices((int (&)[4])own[6], (int (&)[4])own[0], own[4], own[5]);
+}
+
+// The rows lie in the opposite order of the lanes that point to them.
+extern "C" __global__ void load_rows(int *out, int lanes, int offset) {
+  for (int word = 0; word < 4; ++word)
+    shared_words()[4 * (31 - threadIdx.x) + word] = 4 * threadIdx.x + word;
+  __syncwarp();
+  if (threadIdx.x < lanes)
+    load_matrices((int (&)[4])out[4 * threadIdx.x],
+                  shared_words() + 4 * (31 - threadIdx.x) + offset);
+}
+
+// Three words are copied over zeros, of which the last is in no group.
+extern "C" __global__ void copy_in_groups(int *out, const int *from) {
+  for (int word = 0; word < 4; ++word) {
+    shared_words()[word] = 0;
+    copy_async<4>(word < 3, shared_words() + word, from + word);
+    if (word < 2)
+      commit_copies();
+  }
+  const auto look = [&] {
+    for (int word = 0; word < 4; ++word)
+      *out++ = shared_words()[word];
+  };
+  look();
+  wait_for_copies<1>();
+  look();
+  wait_for_copies<0>();
+  look();
+}
