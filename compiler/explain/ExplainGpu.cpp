@@ -86,6 +86,11 @@ private:
     if (task.band)
       step.decisions.push_back({"band", "a tile skips the columns that a mask hides from its rows",
                                 "their terms are zeros, as long as the guards find no huge value"});
+    if (const std::optional<cuda::MmaPlan> &mma = kernel.grid.mma)
+      step.decisions.push_back(
+          {"tiles", fmt::format("{} x {} on tensor cores", mma->tile.rows(), mma->tile.columns()),
+           fmt::format("shared memory holds {} steps of {} terms", mma->tile.stages,
+                       mma->tile.depth)});
     step.decisions.push_back(
         {"blocks",
          fmt::format("{} of {} threads", rt::counted(kernel.grid.blocks, "block"),

@@ -29,6 +29,8 @@ cuda::GpuTarget smallGpu(int architecture) {
   cuda::GpuTarget gpuTarget = cuda::GpuTarget::typicalOf(kDefaultCudaArchitecture);
   gpuTarget.architecture = architecture;
   gpuTarget.multiprocessors = 1;
+  // Int8 products then wait for their factors, so they take the largest tile that they can fill.
+  gpuTarget.int8ProductsInCycle *= 4;
   // A few hundred keys then come in strips.
   gpuTarget.regionBytes = 16 << 10;
   // A few hundred rows of logits then come in pieces. Misses cost nothing, so no other tensor does.

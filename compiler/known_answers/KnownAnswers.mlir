@@ -269,6 +269,49 @@ func.func @convolution(%x: tensor<2x3x6x7xf32>, %w: tensor<8x3x3x3xf32>) {
   return
 }
 
+// ---- Int8 products: each tile, and each way to read what is quantized ----
+
+// With two terms in a line, each block's peak and scale come from one pair of edge values.
+func.func @int8_edges(%a: tensor<49x2xf32>, %b: tensor<25x2xf32>) attributes {trial.edges} {
+  vt.contract %a [0, 2], %b [1, 2] int8 rhs : tensor<49x2xf32>, tensor<25x2xf32> to tensor<49x25xf32>
+  return
+}
+
+func.func @int8_32x32(%a: tensor<21x27xf32>, %b: tensor<21x27xf32>) {
+  vt.contract %a [0, 2], %b [1, 2] int8 rhs : tensor<21x27xf32>, tensor<21x27xf32> to tensor<21x21xf32>
+  vt.contract %a [2, 0], %b [2, 1] int8 lhs : tensor<21x27xf32>, tensor<21x27xf32> to tensor<27x27xf32>
+  return
+}
+
+func.func @int8_64x64(%a: tensor<600x44xf32>, %b: tensor<600x52xf32>, %start: tensor<44x52xf32>,
+                      %begin: tensor<i32> {trial.values = array<i32: 256>},
+                      %end: tensor<i32> {trial.values = array<i32: 590>}) {
+  vt.contract %a [2, 0], %b [2, 1] int8 lhs
+      part(%begin, %end, %start : tensor<i32>, tensor<i32>, tensor<44x52xf32>)
+      {vt.part = #vt.part<terms = 512, grain = 256, has_start = true>}
+      : tensor<600x44xf32>, tensor<600x52xf32> to tensor<44x52xf32>
+  return
+}
+
+func.func @int8_128x64(%a: tensor<99x260xf32>, %b: tensor<260x51xf32>) {
+  vt.contract %a [0, 2], %b [2, 1] int8 rhs
+      : tensor<99x260xf32>, tensor<260x51xf32> to tensor<99x51xf32>
+  return
+}
+
+func.func @int8_128x128(%a: tensor<98x400xf32>, %b: tensor<100x400xf32>, %bias: tensor<100xf32>) {
+  %c = vt.contract %a [0, 2], %b [1, 2] int8 rhs
+      : tensor<98x400xf32>, tensor<100x400xf32> to tensor<98x100xf32>
+  %biases = vt.broadcast %bias [1] : tensor<100xf32> to tensor<98x100xf32>
+  vt.add %c, %biases : tensor<98x100xf32>
+  return
+}
+
+func.func @int8_stored_chains(%a: tensor<4400x4xf32>, %b: tensor<4400x4xf32>) {
+  vt.contract %a [2, 0], %b [2, 1] int8 lhs : tensor<4400x4xf32>, tensor<4400x4xf32> to tensor<4x4xf32>
+  return
+}
+
 // ---- The parts of a sum, as under a memory budget ----
 
 !n = tensor<i32>

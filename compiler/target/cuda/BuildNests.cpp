@@ -29,8 +29,9 @@ Value flagCopiedTo(Value tensor) {
 bool canOverwrite(Value carried, Value next) {
   next = vt::producedAs(next);
   auto writer = next.getDefiningOp<vt::GroupOp>();
-  // A flag is cleared before the iteration, and a tile with a band may have to run again.
-  if (writer.isFlag(next) || vt::bandedRegionOf(writer))
+  // A flag is cleared before the iteration, a tile with a band may have to run again, and a
+  // quantizer reads each element in several blocks.
+  if (writer.isFlag(next) || vt::bandedRegionOf(writer) || writer.getKind() == GroupKind::Quantize)
     return false;
   auto isCarried = [&](Value tensor) { return vt::storageRootOf(tensor) == carried; };
   SmallVector<vt::Access> accesses = writer.getAccesses();
@@ -330,7 +331,8 @@ private:
         isFirst &= piece.index == 0;
         isLast &= piece.index == piece.count - 1;
       }
-    const bool cutsChains = !nest.isOneChain() && grain % vt::kChainLength != 0;
+    const bool cutsChains =
+        !nest.isOneChain() && !nest.multipliesInt8() && grain % vt::kChainLength != 0;
     for (const Piece &piece : pieces)
       narrowToPiece(nest, group, vt::alongOf(group)[piece.loop], piece,
                     /*countsTerms=*/nest.part || cutsChains);
@@ -380,6 +382,12 @@ private:
               vt::storageRootOf(access.tensor).getParentBlock()->getParentOp()))
         continue;
       int64_t stride = operand.strides[loop];
+      if (operand.blocks) {
+        if (stride != 0)
+          operand.blocks->pieces.push_back(nest.origins.size());
+        needsOrigin |= stride != 0;
+        continue;
+      }
       int64_t unused = (nest.sizes[loop] - piece.size) * std::abs(stride);
       operand.view.elements -= unused;
       if (stride < 0) {

@@ -116,7 +116,31 @@ void Elements::finish(const Point &point, const std::string &reduced) {
 void Elements::finishPack(const Point &point, const std::string &reduced, int64_t width) {
   if (width == 1)
     return finish(point, reduced.empty() ? "" : reduced + "[0]");
+  computeVector(point, reduced);
+  storeVector(point);
+}
 
+std::string Elements::producePack(const Point &point, int64_t width, size_t result,
+                                  bool storesOthers) {
+  if (width > 1) {
+    computeVector(point, "");
+    if (storesOthers)
+      storeVector(point);
+    return fmt::format("y{}", result);
+  }
+  Expressions values = runEpilogue(point, "", {});
+  for (auto [other, value] : llvm::zip_equal(nest.results, values))
+    if (storesOthers && !other.blocks)
+      write(other, point, value);
+  return fmt::format("Pack<float, 1>{{{{{}}}}}", values[result]);
+}
+
+void Elements::forEachLane(function_ref<void()> fill) {
+  out.line("#pragma unroll");
+  out.block(fmt::format("for (int lane = 0; lane < {}; ++lane)", kVector), fill);
+}
+
+void Elements::computeVector(const Point &point, const std::string &reduced) {
   auto patternOf = [&](const Operand &operand) {
     return accessPatternOf(operand, point.lastAxis());
   };
@@ -137,17 +161,19 @@ void Elements::finishPack(const Point &point, const std::string &reduced, int64_
 
   // All reads come before the first write, since a result may lie where an input does.
   Point atLane = point.atLane("lane");
-  auto forEachLane = [&](function_ref<void()> fill) {
-    out.line("#pragma unroll");
-    out.block(fmt::format("for (int lane = 0; lane < {}; ++lane)", kVector), fill);
-  };
   forEachLane([&] {
     Expressions values = runEpilogue(atLane, reduced.empty() ? "" : reduced + "[lane]", inputs);
     for (auto [index, value] : llvm::enumerate(values))
       out.line("y{}[lane] = {};", index, value);
   });
+}
+
+void Elements::storeVector(const Point &point) {
+  Point atLane = point.atLane("lane");
   for (auto [index, result] : llvm::enumerate(nest.results)) {
-    if (!result.isFlag && patternOf(result) == AccessPattern::Aligned)
+    if (result.blocks)
+      continue;
+    if (!result.isFlag && accessPatternOf(result, point.lastAxis()) == AccessPattern::Aligned)
       out.line("{}.store4({}, y{});", tensorOf(result), point.offsetOf(result), index);
     else
       forEachLane([&] { write(result, atLane, fmt::format("y{}[lane]", index)); });

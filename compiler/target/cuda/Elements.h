@@ -42,9 +42,17 @@ public:
   void finish(const Point &point, const std::string &reduced);
   /// Like `finish`, for `width` points along the last axis and a `Pack` of that width.
   void finishPack(const Point &point, const std::string &reduced, int64_t width);
+  /// Prints a quantizer's map for `width` points, and returns the `Pack` for one of its results in
+  /// blocks. With `storesOthers`, it also stores the results that are not in blocks.
+  std::string producePack(const Point &point, int64_t width, size_t result, bool storesOthers);
+
+  std::string tensorOf(const Operand &operand) const;
 
 private:
-  std::string tensorOf(const Operand &operand) const;
+  /// Prints the epilogue for a vector of points, and leaves result `i` in the `Pack` called `yi`.
+  void computeVector(const Point &point, const std::string &reduced);
+  void storeVector(const Point &point);
+  void forEachLane(llvm::function_ref<void()> fill);
   /// Counts `term`, a number within the whole sum, from the first term of the current piece.
   std::string inPiece(const std::string &term) const;
   Expressions run(mlir::Region &region, llvm::ArrayRef<std::string> arguments, const Point &point);

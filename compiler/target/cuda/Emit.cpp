@@ -88,7 +88,8 @@ private:
 
 std::string deviceCode() {
   using namespace embedded;
-  return fmt::format("{}\n{}\n{}\n{}\n{}\n", Basics, Reduce, Tables, Contract, Feed);
+  return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n", Basics, Reduce, Tables, Contract, Quantize,
+                     Mma, Feed);
 }
 
 void buildProgram(ModuleOp module, Program &program, const GpuTarget &gpu) {

@@ -162,7 +162,7 @@ std::optional<Tile> search(const Gemm &gemm, const GpuTarget &gpu,
 } // namespace
 
 std::optional<Gemm> Gemm::of(const Nest &nest) {
-  if (nest.kind != GroupKind::Contract)
+  if (nest.kind != GroupKind::Contract || nest.multipliesInt8())
     return std::nullopt;
   Factor left{};
   Factor right{};

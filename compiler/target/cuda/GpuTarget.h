@@ -28,6 +28,8 @@ struct GpuTarget {
   double dramBytesInSecond;
   /// The boost clock.
   double cyclesInSecond;
+  /// The products of bytes that `mma.sync` adds up in a cycle on one multiprocessor.
+  double int8ProductsInCycle = 1024;
 
   /// The shared memory in which a block may keep the tiles of a region's tensors.
   int64_t regionBytes = kMaxSharedBytes * 2 / 3;
@@ -47,9 +49,9 @@ struct GpuTarget {
     constexpr int64_t kKiB = 1024;
     constexpr int64_t kMiB = kKiB * kKiB;
     if (architecture == 80)
-      return {architecture, "A100 40GB", 108, 164 * kKiB, 2048, 40 * kMiB, 1555e9, 1.41e9};
+      return {architecture, "A100 40GB", 108, 164 * kKiB, 2048, 40 * kMiB, 1555e9, 1.41e9, 2048};
     if (architecture / 10 == 9 || architecture / 10 == 10)
-      return {architecture, "H100 SXM", 132, 228 * kKiB, 2048, 50 * kMiB, 3350e9, 1.98e9};
+      return {architecture, "H100 SXM", 132, 228 * kKiB, 2048, 50 * kMiB, 3350e9, 1.98e9, 2560};
     return {architecture, "RTX 4060", 24, 100 * kKiB, 1536, 24 * kMiB, 272e9, 2.46e9};
   }
 };

@@ -1,6 +1,7 @@
 #include "compiler/target/cuda/Grid.h"
 
 #include "compiler/target/cuda/Indexing.h"
+#include "compiler/target/cuda/Quantizer.h"
 #include "compiler/target/cuda/Tables.h"
 
 using namespace mlir;
@@ -114,6 +115,10 @@ Grid::Grid(const Task &task, const GpuTarget &gpu) : tiles(task.nests.size()) {
     blocks = divideCeilSigned(Scatter(first).warps(), threads / kWarp);
   } else if (isTableKernel(first)) {
     planTableKernel(first, gpu, *this);
+  } else if (first.kind == GroupKind::Quantize) {
+    planQuantizer(first, gpu, *this);
+  } else if (first.multipliesInt8()) {
+    planMma(first, gpu, *this);
   } else if (task.isFused()) {
     blocks = task.blocks();
     Grid alone = *this;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/target/cuda/Gemm.h"
+#include "compiler/target/cuda/Mma.h"
 
 namespace voltaic::cuda {
 
@@ -23,6 +24,7 @@ struct Grid {
 
   /// The tile of each nest that is a GEMM.
   std::vector<std::optional<Tile>> tiles;
+  std::optional<MmaPlan> mma;
   /// The kernel's estimated time, without its launch and without DRAM.
   double cycles = 0;
   /// The bytes that a lone GEMM has to fetch from DRAM again, as its factors overflow the cache.

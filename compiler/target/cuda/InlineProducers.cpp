@@ -73,7 +73,7 @@ std::optional<Recipe> findRecipe(OpResult result, Value spare) {
   for (size_t next = 0; next < needed.size(); ++next) {
     Value scalar = needed[next];
     const auto *stored = llvm::find_if(results, [&](const vt::Access &other) {
-      return other.tensor != result && !group.isFlag(other.tensor) &&
+      return other.tensor != result && !group.isFlag(other.tensor) && !vt::blocksOf(other.tensor) &&
              (!other.tensor.use_empty() || other.tensor == spare) &&
              scalarOf(other.tensor) == scalar;
     });
@@ -176,6 +176,8 @@ std::optional<Substitution> findSubstitution(const Recipe &recipe, OpOperand &us
   // A GEMM loads each element of a factor once for a whole tile of results.
   const bool isFactor = isTerm && reader.getKind() == GroupKind::Contract;
   substitution.points = ShapedType::getNumElements(sizes) / (isFactor ? kTypicalTileLines : 1);
+  // A quantizer computes its map once for each result in blocks.
+  substitution.points *= std::max<int64_t>(llvm::count_if(reader.getResults(), vt::blocksOf), 1);
 
   vt::GroupOp producer = recipe.producer;
   substitution.loops.assign(producer.getSizes().size(),
@@ -325,7 +327,7 @@ void inlineResultsOf(vt::GroupOp group, const GpuTarget &gpu) {
   // A result that goes leaves one source fewer in the recipes of the others.
   for (bool changed = true; std::exchange(changed, false);)
     for (OpResult result : results)
-      if (!group.isFlag(result) && !result.use_empty() && result != spare)
+      if (!group.isFlag(result) && !vt::blocksOf(result) && !result.use_empty() && result != spare)
         changed |= tryToInline(result, spare, gpu);
   prune(group);
 }

@@ -1,7 +1,9 @@
 #include "compiler/target/cuda/Kernel.h"
 
 #include "compiler/target/cuda/Elements.h"
+#include "compiler/target/cuda/PrintMma.h"
 #include "compiler/target/cuda/PrintTile.h"
+#include "compiler/target/cuda/Quantizer.h"
 #include "compiler/target/cuda/Tables.h"
 
 #include <fmt/ranges.h>
@@ -13,6 +15,8 @@ namespace voltaic::cuda {
 namespace {
 
 std::string_view nameOf(const Nest &nest) {
+  if (nest.multipliesInt8())
+    return nest.isSplitK ? "mma_chains" : "mma";
   if (Gemm::of(nest))
     return nest.isSplitK ? "contract_chains" : "contract";
   if (nest.addsChains)
@@ -134,6 +138,9 @@ public:
   }
 
   void printOnTable() { printTableKernel(nest, grid, elements, out); }
+
+  void printQuantize() { printQuantizer(nest, block, elements, out); }
+  void printInt8Gemm() { printMma(nest, *grid.mma, block, elements, out); }
 
   void printLoneGemm(const Tile &tile) {
     Gemm gemm = *Gemm::of(nest);
@@ -275,6 +282,10 @@ void printNests(const Task &task, const Grid &grid, ArrayRef<View> views, Writer
     NestPrinter printer(task, nest, grid, views, out);
     if (const std::optional<Tile> &tile = grid.tiles[index])
       task.isFused() ? printer.printFusedGemm(*tile) : printer.printLoneGemm(*tile);
+    else if (grid.mma)
+      printer.printInt8Gemm();
+    else if (nest.kind == GroupKind::Quantize)
+      printer.printQuantize();
     else if (nest.kind == GroupKind::Scatter)
       printer.printScatter();
     else if (isTableKernel(nest))

@@ -1,6 +1,7 @@
 #include "compiler/target/cuda/Nests.h"
 
 #include "compiler/schedule/Storage.h"
+#include "compiler/target/cuda/Blocks.h"
 #include "compiler/target/cuda/Grid.h"
 #include "compiler/target/cuda/Rewrite.h"
 
@@ -14,7 +15,8 @@ namespace voltaic::cuda {
 namespace {
 
 Operand describeAccess(const vt::Access &access, ArrayRef<int64_t> sizes, ViewOf viewOf) {
-  Operand operand(access, sizes);
+  Operand operand =
+      vt::blocksOf(access.tensor) ? describeBlocks(access, sizes) : Operand(access, sizes);
   operand.view = viewOf(access.tensor);
   ArrayRef<int64_t> shape = vt::shapeOf(access.tensor);
   for (int64_t loop : llvm::seq(std::ssize(sizes))) {
@@ -64,8 +66,10 @@ void cutIntoStrips(Nest &nest, vt::GroupOp group, Task &kernel, Program &program
 } // namespace
 
 Buffer *addBufferFor(Value root, size_t depth, Program &program) {
-  Buffer *buffer =
-      program.addTemporary(vt::dtypeOf(root), vt::storedTypeOf(root).getNumElements(), depth);
+  const RankedTensorType type = vt::storedTypeOf(root);
+  Buffer *buffer = program.addTemporary(
+      vt::dtypeOf(root), vt::blocksOf(root) ? blockLayoutOf(type).floats() : type.getNumElements(),
+      depth);
   Operation *producer = root.getDefiningOp();
   vt::RegionOp kernel = producer ? vt::kernelRegionOf(producer) : nullptr;
   // Any block may raise a flag, except a guard, which concerns the block's own tile.

@@ -43,7 +43,7 @@ struct Library {
 constexpr const char *kRemedy = "run `tools/setup --cuda`, or install CUDA 12 or 13";
 
 template <typename... Arguments>
-llvm::Error failure(fmt::format_string<Arguments...> format, Arguments &&...arguments) {
+llvm::Error nvrtcError(fmt::format_string<Arguments...> format, Arguments &&...arguments) {
   return llvm::createStringError(fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
@@ -76,7 +76,7 @@ llvm::Expected<Library> bind(void *handle, const fs::path &file) {
         find(nvrtc.logSize, "nvrtcGetProgramLogSize") && find(nvrtc.log, "nvrtcGetProgramLog") &&
         find(nvrtc.ptxSize, "nvrtcGetPTXSize") && find(nvrtc.ptx, "nvrtcGetPTX")) ||
       nvrtc.version(&nvrtc.major, &nvrtc.minor) != kSuccess)
-    return failure("`{}` is not a working NVRTC; {}", file.string(), kRemedy);
+    return nvrtcError("`{}` is not a working NVRTC; {}", file.string(), kRemedy);
 
   // NVRTC opens its builtins library by name alone, which succeeds for any folder once that library
   // is loaded. If it is missing, the log of the first compilation says so.
@@ -93,11 +93,11 @@ llvm::Expected<Library> load() {
       if (void *handle = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL))
         return bind(handle, file);
       if (std::error_code absent; !folder.empty() && fs::exists(file, absent))
-        return failure("NVRTC cannot be loaded ({}); {}", dlerror(), kRemedy);
+        return nvrtcError("NVRTC cannot be loaded ({}); {}", dlerror(), kRemedy);
     }
   }
-  return failure("compiling for a GPU needs NVIDIA's NVRTC library, which is not installed; {}",
-                 kRemedy);
+  return nvrtcError("compiling for a GPU needs NVIDIA's NVRTC library, which is not installed; {}",
+                    kRemedy);
 }
 
 /// The library is searched for once, and never unloaded.
@@ -158,18 +158,20 @@ Compilation compile(const Library &nvrtc, const std::string &source, int archite
 }
 
 llvm::Error tooOld(int architecture) {
-  return failure("Voltaic's kernels need a GPU of sm_{} (Ampere) or later, not sm_{}",
-                 kOldestArchitecture, architecture);
+  return nvrtcError("Voltaic's kernels need a GPU of sm_{} (Ampere) or later, not sm_{}",
+                    kOldestArchitecture, architecture);
 }
 
 llvm::Error explain(const Library &nvrtc, const Compilation &failed, int architecture) {
   // Every other option is as old as NVRTC 12.0, or chosen by the version.
   if (failed.result == kInvalidOption)
-    return failure("NVRTC {}.{} does not know the architecture sm_{}; name an earlier one, such as "
-                   "sm_{}, whose code also runs on later cards",
-                   nvrtc.major, nvrtc.minor, architecture, kOldestArchitecture);
-  return failure("NVRTC {}.{} failed on the generated kernels ({}):\n{}", nvrtc.major, nvrtc.minor,
-                 nvrtc.errorString(failed.result), llvm::StringRef(failed.text).rtrim().str());
+    return nvrtcError(
+        "NVRTC {}.{} does not know the architecture sm_{}; name an earlier one, such as "
+        "sm_{}, whose code also runs on later cards",
+        nvrtc.major, nvrtc.minor, architecture, kOldestArchitecture);
+  return nvrtcError("NVRTC {}.{} failed on the generated kernels ({}):\n{}", nvrtc.major,
+                    nvrtc.minor, nvrtc.errorString(failed.result),
+                    llvm::StringRef(failed.text).rtrim().str());
 }
 
 } // namespace

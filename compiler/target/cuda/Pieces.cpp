@@ -7,6 +7,7 @@
 // chain that the chunk before left open. The others start from its result, so they cannot share its
 // region. It needs only the first terms, though, which a small region of its own computes once
 // more.
+#include "compiler/target/cuda/Blocks.h"
 #include "compiler/target/cuda/Cost.h"
 #include "compiler/target/cuda/Nests.h"
 #include "compiler/target/cuda/Passes.h"
@@ -24,6 +25,8 @@ namespace {
 constexpr size_t kMaxGroupsInPiece = 32;
 constexpr int64_t kMaxDistanceInPiece = 64;
 constexpr int64_t kMaxPieceCount = 256;
+/// The fewest pieces that a temporary is cut into for the sake of memory.
+constexpr int64_t kMinPieceCount = 4;
 
 using schedule::tensorBytesOf;
 
@@ -75,6 +78,14 @@ private:
     return found;
   }
 
+  /// Each piece reads the weights again, so it may well be larger than other temporaries.
+  int64_t maxPieceBytes() const { return kMinPieceCount * gpu.maxTemporaryBytes; }
+
+  /// A smaller factor is better kept whole, since a weight's gradient then needs no carrying.
+  bool isTooLargeInBlocks(Value tensor) const {
+    return vt::blocksOf(tensor) && tensorBytesOf(tensor) > maxPieceBytes();
+  }
+
   /// Collects the groups around `first`, and around the tensors of about its size that they touch.
   bool gather(Value first) {
     auto seed = first.getDefiningOp<vt::GroupOp>();
@@ -90,7 +101,12 @@ private:
       schedule::Ops grown = ops;
       llvm::append_range(grown, heads);
       grown.push_back(tensors[next].getDefiningOp());
-      llvm::append_range(grown, tensors[next].getUsers());
+      // What is quantized at once may still be in the cache then, even if it is also kept for
+      // later.
+      const bool isQuantized = llvm::any_of(tensors[next].getUsers(), touchesBlocks);
+      for (Operation *user : tensors[next].getUsers())
+        if (!isQuantized || isNear(user))
+          grown.push_back(user);
       if (!llvm::all_of(grown, isNear))
         continue;
       grown = former.convexHull(grown);
@@ -112,7 +128,7 @@ private:
       loops = std::move(common);
       for (Operation *op : ops)
         for (Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
-          if (2 * tensorBytesOf(tensor) >= tensorBytesOf(first))
+          if (2 * tensorBytesOf(tensor) >= tensorBytesOf(first) || isTooLargeInBlocks(tensor))
             tensors.insert(tensor);
     }
     return !ops.empty();
@@ -183,10 +199,14 @@ private:
   }
   int64_t countOf(ArrayRef<int64_t> tile) const { return vt::countTiles(loopSizes(), tile); }
 
-  /// A tensor that no product touches is going to stay in the shared memory of a fused kernel.
+  /// A tensor that no product or quantizer touches is going to stay in the shared memory of a fused
+  /// kernel.
   bool staysInKernel(Value tensor) const {
-    return llvm::is_contained(inner, tensor) && !schedule::isContraction(tensor.getDefiningOp()) &&
-           llvm::none_of(tensor.getUsers(), schedule::isContraction);
+    auto staysApart = [](Operation *op) {
+      return schedule::isContraction(op) || touchesBlocks(op);
+    };
+    return llvm::is_contained(inner, tensor) && !staysApart(tensor.getDefiningOp()) &&
+           llvm::none_of(tensor.getUsers(), staysApart);
   }
 
   struct Estimate {
@@ -234,7 +254,6 @@ private:
   /// If the inner tensors dwarf all that enters and leaves, as logits do, pieces lower the peak of
   /// memory so much that they are taken at any price. Returns how many there should be, or else 0.
   int64_t neededPieces() const {
-    constexpr int64_t kMinPieceCount = 4;
     int64_t largestInner = 0;
     int64_t largestOuter = 0;
     for (Operation *op : ops)
@@ -246,8 +265,7 @@ private:
           largest = std::max(largest, tensorBytesOf(tensor));
     if (largestInner <= gpu.cacheBytes || largestInner < 2 * largestOuter)
       return 0;
-    // Each piece reads the weights again, so it may well be larger than other temporaries.
-    return std::max(kMinPieceCount, largestInner / (kMinPieceCount * gpu.maxTemporaryBytes));
+    return std::max(kMinPieceCount, largestInner / maxPieceBytes());
   }
 
   std::optional<vt::Shape> chooseTile() const {

@@ -88,6 +88,9 @@ void Nest::prependLoop(int64_t size) {
     operand.strides.insert(operand.strides.begin(), 0);
     operand.computedLoops <<= 1;
     operand.alignedLoops <<= 1;
+    if (operand.blocks)
+      for (int64_t &loop : operand.blocks->termLoops)
+        ++loop;
     for (ComputedAxis &axis : operand.computed)
       axis.index = axis.index.shiftDims(sizes.size(), 1);
   };
@@ -125,6 +128,9 @@ int64_t Nest::touchedBytes(const Operand &operand) const {
   int64_t elements = 1;
   for (auto [loop, size] : llvm::enumerate(sizesAbove(Cut::Block)))
     elements *= operand.runsAlong(static_cast<int64_t>(loop)) ? size : 1;
+  if (const std::optional<BlockLayout> &blocks = operand.blocks)
+    return std::llround(double(operand.view.bytes()) *
+                        std::min(double(elements) / double(blocks->lines * blocks->terms), 1.0));
   return std::min(elements * operand.view.buffer->elementBytes(), operand.view.bytes());
 }
 

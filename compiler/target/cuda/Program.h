@@ -44,6 +44,22 @@ struct View {
   bool operator==(const View &) const = default;
 };
 
+/// How a tensor in blocks is stored. Its buffer counts in floats.
+struct BlockLayout {
+  int64_t lines = 1;
+  int64_t terms = 1;
+  bool isNarrow;
+  /// The loops along the terms, the outermost first. Their strides count terms, and those of the
+  /// other loops count lines.
+  llvm::SmallVector<int64_t, 2> termLoops = {};
+  /// The numbers of the cuts into pieces that the kernel has to follow, as the view does not move.
+  llvm::SmallVector<size_t, 2> pieces = {};
+
+  int64_t chains() const { return llvm::divideCeilSigned(terms, vt::kChainLength); }
+  /// A block has a byte for each term of a whole chain, and a scale.
+  int64_t floats() const { return lines * chains() * (vt::kChainLength / 4 + 1); }
+};
+
 struct Operand : schedule::Addressing {
   using Addressing::Addressing;
 
@@ -55,6 +71,7 @@ struct Operand : schedule::Addressing {
 
   /// Whether this is a flag, which threads only ever set to true.
   bool isFlag = false;
+  std::optional<BlockLayout> blocks;
 
   vt::DType type() const { return view.buffer->type; }
   bool computesWith(int64_t loop) const { return (computedLoops >> loop & 1) != 0; }
@@ -141,6 +158,7 @@ struct Nest {
   Axis axisOf(int64_t begin, int64_t end, llvm::function_ref<bool(int64_t)> keep = nullptr) const;
   Axis points() const { return axisOf(0, parallelLoops); }
   Axis summed() const { return axisOf(parallelLoops, std::ssize(sizes)); }
+  bool multipliesInt8() const { return !terms.empty() && terms.front().blocks; }
   bool isOneChain() const { return addsChains || (part && part->isOneChain); }
   /// The most terms that a point can have, counting from the start of a chain that is resumed.
   int64_t maxTerms() const;

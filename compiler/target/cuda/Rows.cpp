@@ -1,6 +1,7 @@
 // Blocks cannot wait for each other, so groups can share a kernel only along the loops that they
 // have in common and that none sums. Without such a loop they run in one block, which suits
 // scalars.
+#include "compiler/target/cuda/Blocks.h"
 #include "compiler/target/cuda/Nests.h"
 #include "compiler/target/cuda/Passes.h"
 #include "compiler/target/cuda/Policy.h"
@@ -30,7 +31,7 @@ struct RowCluster {
 bool canShareKernel(Operation *op) {
   auto group = dyn_cast_if_present<vt::GroupOp>(op);
   // A flag is raised in the place of its copy.
-  return group && schedule::canJoinRegion(group) && !vt::isCarried(group) &&
+  return group && schedule::canJoinRegion(group) && !vt::isCarried(group) && !touchesBlocks(op) &&
          !(group.isCopy() && vt::isFlag(group.getOperand(0)));
 }
 

@@ -46,27 +46,45 @@ double wholeCycles(const Task &kernel, double dramBytes, const GpuTarget &gpu) {
   return launchCycles(grid.cycles, dramBytes + double(grid.rereadBytes), gpu);
 }
 
+int64_t chainCountOf(const Nest &nest) {
+  return llvm::divideCeilSigned(nest.maxTerms(), vt::kChainLength);
+}
+
+/// The time of the first half without DRAM, if `nest` is a GEMM that can be split.
+std::optional<double> cyclesOfChains(const Nest &nest, const GpuTarget &gpu) {
+  auto cutIntoChains = [&](auto gemm) {
+    gemm.batch.sizes.push_back(chainCountOf(nest));
+    gemm.terms = vt::kChainLength;
+    return gemm;
+  };
+  if (nest.multipliesInt8())
+    return MmaPlan(cutIntoChains(Int8Gemm(nest)), gpu).cycles;
+  std::optional<Gemm> gemm = Gemm::of(nest);
+  if (!gemm || gemm->hasOpenChain)
+    return std::nullopt;
+  return chooseTile(cutIntoChains(*gemm), gpu).cycles;
+}
+
 /// The time of both halves, which is infinite unless `kernel` is a GEMM that can be split.
 double splitCycles(const Task &kernel, double dramBytes, const GpuTarget &gpu) {
   const Nest &nest = kernel.nests.front();
-  std::optional<Gemm> gemm = kernel.isFused() ? std::nullopt : Gemm::of(nest);
-  int64_t bytes = gemm ? gemm->chains() * nest.points().size() * vt::kAccumulatorBytes : 0;
-  if (!gemm || gemm->chains() == 1 || gemm->hasOpenChain || bytes > kMaxPartialBytes)
+  const int64_t bytes = chainCountOf(nest) * nest.points().size() * vt::kAccumulatorBytes;
+  const bool isWorthTrying =
+      !kernel.isFused() && chainCountOf(nest) > 1 && bytes <= kMaxPartialBytes;
+  std::optional<double> cycles = isWorthTrying ? cyclesOfChains(nest, gpu) : std::nullopt;
+  if (!cycles)
     return std::numeric_limits<double>::infinity();
-  gemm->batch.sizes.push_back(gemm->chains());
-  gemm->terms = vt::kChainLength;
   double spilled = double(bytes) * missRate(bytes + workingSetOf(kernel), gpu);
-  return launchCycles(chooseTile(*gemm, gpu).cycles, dramBytes + spilled, gpu) +
+  return launchCycles(*cycles, dramBytes + spilled, gpu) +
          launchCycles(cacheCycles(double(bytes), gpu), spilled, gpu);
 }
 
 // Each of these returns the second half, if it has cut `nest` in two.
 
 std::optional<Nest> splitGemm(Nest &nest, size_t depth, Program &program, const GpuTarget &gpu) {
-  std::optional<Gemm> gemm = Gemm::of(nest);
-  if (!gemm)
+  if (!nest.multipliesInt8() && !Gemm::of(nest))
     return std::nullopt;
-  int64_t count = gemm->chains();
+  int64_t count = chainCountOf(nest);
   int64_t points = nest.points().size();
   const Task whole{{nest}};
   const double dramBytes = ownDramBytesOf(whole, gpu);

@@ -6,6 +6,7 @@
 // gradients of the keys and values, get another, which computes the plane again. If a block's rows
 // do not fit in shared memory, it goes over them in strips of one chain, once for each sum that
 // needs an earlier one.
+#include "compiler/target/cuda/Blocks.h"
 #include "compiler/target/cuda/Nests.h"
 #include "compiler/target/cuda/Passes.h"
 #include "compiler/target/cuda/Policy.h"
@@ -91,7 +92,7 @@ std::optional<Plane> findPlane(vt::GroupOp seed) {
                          ? points == plane.sizes[0] * plane.sizes[1]
                          : group.getSummed().size() == 1 && !group.getLive() &&
                                points <= kMaxSumsInRow * plane.sizes[plane.sums(group, 0) ? 1 : 0];
-    if (!isRegular || !extendPlane(plane, group))
+    if (!isRegular || touchesBlocks(group) || !extendPlane(plane, group))
       return std::nullopt;
     hasSums |= !plane.isProducer(group);
   }
@@ -184,7 +185,7 @@ private:
   };
 
   Loops loopsOf(ArrayRef<Operation *> ops, vt::GroupOp root, size_t axis) const {
-    if (!llvm::all_of(ops, schedule::canJoinRegion))
+    if (!llvm::all_of(ops, schedule::canJoinRegion) || llvm::any_of(ops, touchesBlocks))
       return {};
     Loops loops{former.enclosingLoops(ops)};
     if (vt::RegionOp outer = vt::regionOf(root))

@@ -159,12 +159,12 @@ Traffic &Traffic::operator+=(const Traffic &other) {
 }
 
 Traffic trafficOf(const Task &kernel) {
-  // Of a table, only the rows that are looked up count.
+  // Of a table, only the rows that are looked up count, and of blocks only those of the piece.
   DenseSet<const Buffer *> tables;
   for (const Nest &nest : kernel.nests)
     nest.forEachOperand([&](const Operand &operand, bool) {
       auto isLookup = [](const ComputedAxis &axis) { return isa<AffineSymbolExpr>(axis.index); };
-      if (isTableKernel(nest) || llvm::any_of(operand.computed, isLookup))
+      if (isTableKernel(nest) || operand.blocks || llvm::any_of(operand.computed, isLookup))
         tables.insert(operand.view.buffer);
     });
   Traffic traffic{.launches = 1};

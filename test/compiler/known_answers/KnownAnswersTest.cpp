@@ -98,6 +98,8 @@ TEST(KnownAnswers, HaveEveryKindOfKernelThatRandomGraphsGet) {
   EXPECT_THAT(known, IsSupersetOf({") contract_chains", ") add_chains", ") reset", "Tile<8, 8",
                                    "Tile<8, 4", "Tile<4, 4", "Tile<2, 4", "Tile<4, 2", "Tile<2, 2",
                                    "Tile<1, 2", "Tile<1, 1"}));
+  EXPECT_EQ(matchesOf("MmaTile<.*// (.*)", kernelsIn(knownAnswers().program->gpu->ptx)),
+            Names({"128 x 128", "128 x 64", "64 x 64", "32 x 32"}));
   auto context = pipeline::makeContext();
   Names missing;
   for (uint64_t seed : llvm::seq(200)) {
@@ -176,7 +178,7 @@ TEST_F(KnownAnswersOnACard, NameAnyKernelThatGetsOneBitWrong) {
 }
 
 TEST_F(KnownAnswersOnACard, NoticeFlushedSubnormalsInEachFamilyOfKernels) {
-  for (const char *family : {"map", "sum_lanes", "max", "sum_chains", "scatter", "contract"}) {
+  for (const char *family : {"map", "sum_lanes", "max", "sum_chains", "scatter", "contract", "mma"}) {
     plant("flush", family);
     std::string verdicts;
     for (size_t entry = 0; entry < known.trials.size() && verdicts.empty(); ++entry)
