@@ -30,6 +30,9 @@ using vt::GroupOp;
 int64_t bytesOf(Value tensor) { return schedule::storageOf(vt::storedTypeOf(tensor)).bytes; }
 
 std::string showLayout(Value tensor) {
+  if (vt::BlocksAttr blocks = vt::blocksOf(tensor))
+    return fmt::format("in {}int8 blocks along ax{}s {}", blocks.getNarrow() ? "narrow " : "",
+                       blocks.getAxes().size() == 1 ? 'i' : 'e', fmt::join(blocks.getAxes(), ", "));
   schedule::Storage storage = schedule::storageOf(vt::typeOf(tensor));
   return storage.panelWidth == 0 ? "row-major"
                                  : fmt::format("in panels of {} along axis {}", storage.panelWidth,
@@ -43,14 +46,14 @@ int64_t operationsIn(Region &region) {
 }
 
 bool isCopy(GroupOp group) {
-  return !group.reduces() && group.getInputs().size() == 1 &&
-         operationsIn(group.getEpilogue()) == 0;
+  return !group.reduces() && group.getKind() != GroupKind::Quantize &&
+         group.getInputs().size() == 1 && operationsIn(group.getEpilogue()) == 0;
 }
 
-std::string_view mainWorkOf(GroupKind kind) {
-  switch (kind) {
+std::string_view mainWorkOf(GroupOp group) {
+  switch (group.getKind()) {
   case GroupKind::Contract:
-    return "a contraction";
+    return group.multipliesInt8() ? "an int8 contraction" : "a contraction";
   case GroupKind::Max:
     return "a maximum";
   case GroupKind::Scatter:
@@ -210,6 +213,8 @@ private:
     std::string_view cause = "needs other kernels' results first";
     if (isCopy(group))
       cause = "copies it";
+    else if (group.getKind() == GroupKind::Quantize && producer && producer.reduces())
+      cause = "needs whole blocks of it";
     else if (schedule::callsLibrary(producer))
       cause = "cannot run inside oneDNN";
     else if (points > vt::typeOf(access.tensor).getNumElements())
@@ -230,11 +235,14 @@ private:
       work += " on a whole table, skipped unless the step is the first or its scalars are unusual";
     } else if (isCopy(group)) {
       work = "a copy of " + nameOf(group.getInputs().front());
+    } else if (group.getKind() == GroupKind::Quantize) {
+      work = fmt::format("{}, then rounding to int8 in {}", work,
+                         counted(llvm::count_if(group.getResults(), vt::blocksOf), "form"));
     } else if (group.reduces()) {
       int64_t before = operationsIn(group.getPrologue());
       work = fmt::format("{}{} of {} terms{}",
                          before == 0 ? "" : counted(before, "operation") + " on each term of ",
-                         mainWorkOf(group.getKind()), ShapedType::getNumElements(group.getSummed()),
+                         mainWorkOf(group), ShapedType::getNumElements(group.getSummed()),
                          operationsIn(group.getEpilogue()) == 0 ? "" : ", then " + work);
     }
     llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>> reasons;
