@@ -7,9 +7,9 @@
 namespace voltaic::frontend::test {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::StartsWith;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
 
 /// The gradients of the weights `a` and `b` are the means of the two columns of the target.
 const std::string kProbe = R"(
@@ -353,7 +353,7 @@ TEST(Settings, YieldToOverrides) {
   EXPECT_EQ(script.setting("lr"), "cosine(0.1) (--set)");
   EXPECT_EQ(script.setting("m.layers"), "2 4 1 (--set)");
   EXPECT_EQ(script.setting("train.steps"), "absent");
-  EXPECT_THAT(script.stateNames(), testing::Contains("layers.1.weight"));
+  EXPECT_THAT(script.stateNames(), ::testing::Contains("layers.1.weight"));
   EXPECT_THAT(errorOf(kLayered, {{{"train.epoch", "1"}}}), HasSubstr("`train.epochs`?"));
   EXPECT_THAT(errorOf(kLayered, {{{"lr", "1"}}}), HasSubstr("`train.lr`?"));
 }
@@ -377,9 +377,10 @@ TEST(Settings, ThatVoltaIgnoresGetAWarning) {
   Evaluated script("model m\n    layers 2 2 1\n    use f\n    layernorm off\n    memory 2GiB\n"
                    "dataset d\n    type xor\n    label_col 0\ntrain m on d\n    precision fp16\n");
   EXPECT_FALSE(script.failed);
-  EXPECT_THAT(script.messages, testing::UnorderedElementsAre(StartsWith("3: warning: `use`"),
-                                                             StartsWith("8: warning: `label_col`"),
-                                                             HasSubstr("all arithmetic is fp32")));
+  EXPECT_THAT(script.messages,
+              ::testing::UnorderedElementsAre(StartsWith("3: warning: `use`"),
+                                              StartsWith("8: warning: `label_col`"),
+                                              HasSubstr("the fast mode is `int8`")));
 }
 
 TEST(Settings, ThatAreWrongAreRefusedTogether) {

@@ -3,6 +3,7 @@
 // `VOLTAIC_TEST_TARGETS=all`, it is compiled for all of the device's targets.
 #include "compiler/pipeline/Compile.h"
 #include "compiler/schedule/Ports.h"
+#include "compiler/tiling/SlicedRegion.h"
 #include "test/compiler/support/Dice.h"
 #include "test/compiler/support/Harness.h"
 
@@ -19,6 +20,15 @@ namespace {
 using reference::Tensor;
 using State = llvm::StringMap<Tensor>;
 
+/// Two rows keep the interpreter quick. But the rows of an int8 product are rounded together, so it
+/// gets all but one.
+int64_t liveRowsFor(func::FuncOp function) {
+  WalkResult walk = function.walk([](vt::ContractOp product) {
+    return product.getInt8() ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return walk.wasInterrupted() ? std::max<int64_t>(tiling::batchRowsOf(function) - 1, 2) : 2;
+}
+
 std::vector<Tensor> argumentsFor(func::FuncOp function, const State &state) {
   // Every example has at least this many classes, tokens or ids.
   constexpr int64_t kIds = 5;
@@ -33,6 +43,8 @@ std::vector<Tensor> argumentsFor(func::FuncOp function, const State &state) {
     for (double &value : arguments.emplace_back(Tensor::zeros(argument.getType())).values) {
       if (vt::rankOf(argument) > 0)
         value = isFloat ? dice.uniform(0, 1) : static_cast<double>(dice.below(kIds));
+      else if (vt::hasRole(argument, schema::Role::LiveRows))
+        value = static_cast<double>(liveRowsFor(function));
       else
         value = isFloat ? 0x1p-8 : vt::hasRole(argument, schema::Role::TotalSteps) ? 1000 : 2;
     }

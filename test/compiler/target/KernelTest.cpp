@@ -13,6 +13,12 @@ TEST_F(Kernels, RandomIndexingGradients) {
   checkRandomGraphs(40, {.draws = 4, .gradient = true, .state = true, .indexing = true});
 }
 
+TEST_F(Kernels, RandomInt8Products) { checkRandomGraphs(12, {.draws = 8, .int8 = true}); }
+TEST_F(Kernels, RandomInt8Gradients) {
+  checkRandomGraphs(10,
+                    {.draws = 4, .gradient = true, .state = true, .indexing = true, .int8 = true});
+}
+
 /// One step of gradient descent on a layer: all three forms of a matrix product, and an update in
 /// place that must wait for the other readers of the weight.
 std::string layerStep(int rows, int inputs, int outputs) {

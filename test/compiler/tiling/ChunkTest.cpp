@@ -17,7 +17,7 @@ using reference::Tensor;
 func::FuncOp entryOf(ModuleOp module) { return *module.getOps<func::FuncOp>().begin(); }
 
 /// Each kind of sum over the batch, with `pixels` terms in a row, or with one.
-std::string sumsOverBatch(int rows, int pixels, int width) {
+std::string sumsOverBatch(int rows, int pixels, int width, std::string_view precision = "") {
   return fmt::format(R"(
     !x = tensor<{0}x{1}x{2}xf32>
     !patches = tensor<{0}x{1}x3x{2}xf32>
@@ -34,15 +34,15 @@ std::string sumsOverBatch(int rows, int pixels, int width) {
       %a = vt.abs %x : !x
       %b = vt.neg %x : !x
       %row = vt.reduce sum_chains %b [1] : !x to !row
-      %dense = vt.contract %row [2, 0], %row [2, 1] live %live : !row, !row to !square
-      %tokens = vt.contract %a [2, 3, 0], %b [2, 3, 1] live %live : !x, !x to !square
+      %dense = vt.contract %row [2, 0], %row [2, 1] {3} live %live : !row, !row to !square
+      %tokens = vt.contract %a [2, 3, 0], %b [2, 3, 1] {3} live %live : !x, !x to !square
       %patches = vt.window %a at affine_map<(n, o, k, c) -> (n, o + k - 1, c)> : !x to !patches
       %taps = vt.contract %patches [3, 4, 0, 1], %b [3, 4, 2] live %live : !patches, !x to !taps
       %bias = vt.reduce sum_chains %b [0, 1] live %live : !x to !line
       %table = vt.scatter_add %b, %ids shared 0 live %live : !x, !ids to !table
       return %dense, %tokens, %taps, %bias, %table : !square, !square, !taps, !line, !table
     }})",
-                     rows, pixels, width);
+                     rows, pixels, width, precision);
 }
 
 TEST_F(Kernels, SumsCarryTheirChainsFromChunkToChunk) {
@@ -64,10 +64,18 @@ TEST_F(Kernels, SumsCarryTheirChainsFromChunkToChunk) {
   }
 }
 
+TEST_F(Kernels, Int8ProductsCarryTheirBlocksFromChunkToChunk) {
+  // With 3 terms in a row, chunks are shorter than a block, or longer.
+  for (int chunk : {37, 100})
+    EXPECT_TRUE(check(sumsOverBatch(600, 3, 17, "int8 rhs"), 555,
+                      [&](ModuleOp module) { tiling::chunkBatch(entryOf(module), chunk); }))
+        << "chunks of " << chunk;
+}
+
 /// A random graph that has been differentiated and optimized, as tiling expects.
-RandomGraph optimizedGraph(MLIRContext &context, uint64_t seed) {
+RandomGraph optimizedGraph(MLIRContext &context, uint64_t seed, bool int8) {
   RandomGraph graph = makeRandomGraph(
-      context, seed, {.draws = 6, .gradient = true, .state = true, .indexing = true});
+      context, seed, {.draws = 6, .gradient = true, .state = true, .indexing = true, .int8 = int8});
   PassManager passes(&context);
   vt::addDifferentiationPasses(passes);
   vt::addOptimizationPasses(passes);
@@ -78,8 +86,8 @@ RandomGraph optimizedGraph(MLIRContext &context, uint64_t seed) {
 /// Whatever a graph does with an axis, its results can be computed a few at a time.
 TEST_F(Kernels, RandomGraphsInChunks) {
   int chunked = 0;
-  for (uint64_t seed : llvm::seq(seedsToTry(16))) {
-    RandomGraph graph = optimizedGraph(*context, seed);
+  for (uint64_t seed : llvm::seq(seedsToTry(20))) {
+    RandomGraph graph = optimizedGraph(*context, seed, /*int8=*/seed % 20 >= 16);
     func::FuncOp entry = graph.function;
     int64_t rows = 0;
     for (auto [index, type] : llvm::enumerate(entry.getResultTypes()))
@@ -103,8 +111,8 @@ TEST_F(Kernels, RandomGraphsInChunks) {
 }
 
 TEST_F(Kernels, RandomGraphsRecomputed) {
-  for (uint64_t seed : llvm::seq(seedsToTry(6))) {
-    RandomGraph graph = optimizedGraph(*context, seed);
+  for (uint64_t seed : llvm::seq(seedsToTry(8))) {
+    RandomGraph graph = optimizedGraph(*context, seed, /*int8=*/seed % 8 >= 6);
     graph.function->setDiscardableAttr(vt::kKeptPercentAttr,
                                        Builder(context.get()).getI64IntegerAttr(0));
     EXPECT_TRUE(deviceGivesBits(*graph.module, graph.arguments,

@@ -196,6 +196,7 @@ int main(int argc, char **argv) {
   OK(voltaic_model_load("net.so", 2, argv[1], &model));
   OK(voltaic_model_info(model, &info));
   assert(strcmp(info->graph_hash, VT_NET_GRAPH_HASH) == 0 && info->weights.count == 3);
+  assert(strcmp(info->precision, "fp32") == 0);
 
   fesetround(FE_UPWARD);
   voltaic_state_t *state = train();
