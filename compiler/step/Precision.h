@@ -9,8 +9,9 @@
 namespace voltaic::step {
 
 /// Quantizing costs about 1/M + 1/N + 1/K of a product, which pays if that is at most one over this
-/// number. It decides the bits of every int8 run, so it cannot follow the machine.
-inline constexpr int64_t kLeastInt8Size = 32;
+/// number. Zen 3 breaks even at about 32. It decides the bits of every int8 run, so it cannot
+/// follow the machine.
+inline constexpr int64_t kLeastInt8Size = 40;
 
 /// A product of the forward pass. The two products of its gradient have the same precision.
 struct Product {
