@@ -116,7 +116,7 @@ private:
     }
 
     if (isVector && streamsThrough(kernel, position, point[loop]))
-      prefetchFor(b, operand, isLookup() ? rowAhead() : streamAhead(b, pointer));
+      prefetchFor(b, operand, isLookup() ? rowAhead() : streamAhead(kernel, operand, pointer));
     Value value;
     if (lanesInside)
       value = LLVM::MaskedLoadOp::create(b, type, pointer.address, lanesInside, b.zero(type),

@@ -380,7 +380,7 @@ Value Kernel::load(size_t position, const Point &point, int64_t loop) {
   Value value;
   if (operand.computed.empty() && operand.runsAlong(loop) &&
       streamsThrough(*this, position, point[loop]))
-    prefetchFor(b, operand, streamAhead(b, pointer));
+    prefetchFor(b, operand, streamAhead(*this, operand, pointer));
   if (!operand.computed.empty() ||
       (operand.pattern == AccessPattern::Gather && loop != kNoLoop && loop == nest.vectorLoop))
     value = loadComputed(*this, position, point, loop, stored);
@@ -401,7 +401,7 @@ void Kernel::store(size_t position, const Point &point, int64_t loop, Value valu
         b, typeAlong(loop, b.getIntegerType(8 * schema::sizeOf(operand.type))), value);
   Pointer pointer = address(position, point);
   if (loop != kNoLoop && streamsThrough(*this, position, point[loop]))
-    prefetchFor(b, operand, streamAhead(b, pointer));
+    prefetchFor(b, operand, streamAhead(*this, operand, pointer));
   Value mask = lanesInside(point, loop);
   if (!mask)
     return b.store(value, pointer);

@@ -35,10 +35,14 @@ bool overlapsItself(const Operand &operand, const Nest &nest) {
 
 } // namespace
 
-Pointer streamAhead(CodeBuilder &b, Pointer pointer) {
+Pointer streamAhead(Kernel &kernel, const Operand &operand, Pointer pointer) {
+  // The rows of a quantizer follow the order of terms, which need not be that of memory. It goes
+  // down one panel after another.
+  if (kernel.group.getKind() == vt::GroupKind::Quantize)
+    return kernel.b.advance(pointer, std::max(operand.panelStride, kernel.target.panelWidth));
   // From 1 to 4 KiB did equally well on Zen 3.
   constexpr int64_t kBytesAhead = 2048;
-  return b.advance(pointer, kBytesAhead / pointer.elementBytes);
+  return kernel.b.advance(pointer, kBytesAhead / pointer.elementBytes);
 }
 
 bool streamsThrough(Kernel &kernel, size_t position, const Index &along) {

@@ -11,7 +11,7 @@ namespace voltaic::cpu {
 bool streamsThrough(Kernel &kernel, size_t operand, const Index &along);
 void prefetchFor(CodeBuilder &b, const Operand &operand, Pointer line);
 /// What a kernel that walks through memory in order will need a while after `pointer`.
-Pointer streamAhead(CodeBuilder &b, Pointer pointer);
+Pointer streamAhead(Kernel &kernel, const Operand &operand, Pointer pointer);
 
 /// One chain of one microtile.
 struct Microtile {
