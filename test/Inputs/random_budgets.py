@@ -1,4 +1,4 @@
-"""Trains random programs under memory budgets: `random_budgets.py FIRST_SEED COUNT [--plan-only]`.
+"""Trains random programs under memory budgets: `random_budgets.py FIRST_SEED COUNT [FLAG...]`.
 
 A budget that is too small must be refused with the least that would do. That least budget must then
 compile, and train to the weights of a run that has none.
@@ -11,10 +11,12 @@ from pathlib import Path
 from random import Random
 
 
-def draw_program(seed: int) -> str:
+def draw_program(seed: int, int8: bool) -> str:
     """A stack of layers on [batch, time, width], which keep that shape."""
     random = Random(seed)
     time, width = 2 * random.randint(3, 16), 4 * random.randint(3, 12)
+    if int8:
+        time, width = time // 4 * 2 + 2, width + 80
     same = f"[-1, {time}, {width}]"
     layers = [
         (f"linear({width}, {width})", "gelu(L(x))"),
@@ -47,7 +49,8 @@ def draw_program(seed: int) -> str:
             f"        return head(mean(reshape(x, [-1, {time // 2}, {2 * width}]), 1))",
             f"dataset noise\n    shape {time} {width}\n    num_classes 3",
             f"    batch {batch}\n    rows {batch + random.randint(2, batch)}",
-            f"train net on noise\n    epochs 1\n    optimizer {random.choice(['sgd', 'adam'])}\n",
+            f"train net on noise\n    epochs 1\n    optimizer {random.choice(['sgd', 'adam'])}",
+            f"    precision {'int8' if int8 else 'fp32'}\n",
         ]
     )
 
@@ -59,9 +62,9 @@ def voltaic(*arguments: str, status: int = 0) -> str:
     return output
 
 
-def check(seed: int, trains: bool) -> None:
+def check(seed: int, trains: bool, int8: bool) -> None:
     script = f"random{seed}.vt"
-    Path(script).write_text(draw_program(seed))
+    Path(script).write_text(draw_program(seed, int8))
     plan = ["compile", script, "--cpu-target", "native", "--emit", "schedule", "--memory"]
     refusal = voltaic(*plan, "1MiB", status=1)
     least = re.search(r"The least that would do is (\d+MiB)", refusal)
@@ -80,7 +83,8 @@ parser = argparse.ArgumentParser()
 parser.add_argument("first", type=int)
 parser.add_argument("count", type=int)
 parser.add_argument("--plan-only", action="store_true")
+parser.add_argument("--int8", action="store_true")
 options = parser.parse_args()
 for seed in range(options.first, options.first + options.count):
-    check(seed, trains=not options.plan_only)
+    check(seed, trains=not options.plan_only, int8=options.int8)
     print(f"seed {seed} passed", flush=True)

@@ -435,3 +435,14 @@ def test_the_example_learns(tmp_path):
 
 def test_the_package_has_the_projects_version(tmp_path):
     assert command(tmp_path, "voltaic", "version").split()[1] == voltaic.__version__
+
+
+def test_a_checkpoint_keeps_its_precision(tmp_path):
+    source = "model net\n    layers 200 200\ndataset noise\n    batch 200\ntrain net on noise\n"
+    script = write(tmp_path, source)
+    exact = voltaic.compile(script)
+    fast = voltaic.compile(script, settings={"train.precision": "int8"})
+    assert (exact.precision, fast.precision) == ("fp32", "int8")
+    fast.init().save(tmp_path / "fast.ckpt")
+    with pytest.raises(voltaic.Error, match="`precision` was int8 and is now fp32"):
+        exact.load(tmp_path / "fast.ckpt")
