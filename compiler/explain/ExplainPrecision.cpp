@@ -14,10 +14,11 @@ std::string reasonFor(const step::Product &product) {
     cost += 1 / static_cast<double>(size);
   switch (product.verdict) {
   case Int8:
-    return fmt::format("a dense layer, with both its gradients: 1/M + 1/N + 1/K is 1/{:.1f}, and "
-                       "may be 1/{}{}",
-                       1 / cost, step::kLeastInt8Size,
-                       product.isWide() ? "; it is wide, so its weight is standardized first" : "");
+    return fmt::format(
+        "large enough, so it and both its gradients are int8: 1/M + 1/N + 1/K is 1/{:.1f}, and "
+        "may be 1/{}{}",
+        1 / cost, step::kLeastInt8Size,
+        product.isWide() ? "; it is wide, so its weight is standardized first" : "");
   case TooSmall:
     return fmt::format(
         "too small to repay quantizing: 1/M + 1/N + 1/K is 1/{:.1f}, and may be 1/{}", 1 / cost,
@@ -25,7 +26,7 @@ std::string reasonFor(const step::Product &product) {
   case Kept:
     return "the script keeps this weight in fp32";
   case Convolution:
-    return "a convolution whose patches overlap";
+    return "a convolution whose patches overlap, with a stride or too few channels to repay int8";
   case NoWeight:
     return "neither factor is a weight";
   case NoBatch:

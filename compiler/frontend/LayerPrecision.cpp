@@ -50,7 +50,7 @@ void warnOfIdleRequest(Interpreter &interpreter, const Int8Request &request,
                : 0;
   };
   const Product *largest = std::ranges::max_element(products, {}, work);
-  std::string help = "only the products of dense layers can, and `voltaic explain` lists them";
+  std::string help = "`voltaic explain` gives the reason for each product";
   if (request.weights.empty())
     help = "every weight is kept in fp32";
   else if (largest != products.end() && work(*largest) > 0)

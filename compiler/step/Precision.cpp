@@ -121,6 +121,32 @@ bool hasOverlappingPatches(mlir::Value factor) {
                     !vt::findTaps(window.getMap().getResults(), vt::shapeOf(window)).empty());
 }
 
+/// Overlapping patches are stored, each pixel once for every tap, which takes many channels to
+/// repay. With a stride, the input's gradient would also multiply zeros that fp32 skips.
+bool repaysStoringPatches(vt::ContractOp op, vt::Factor weight, const Product &product) {
+  // On Zen 3, a 3 by 3 layer gains a tenth at 64 channels, and a half at 128.
+  constexpr int64_t kLeastChannels = 128;
+  const bool isInputLhs = weight == vt::Factor::Rhs;
+  if (hasOverlappingPatches(isInputLhs ? op.getRhs() : op.getLhs()))
+    return false;
+  auto patches = (isInputLhs ? op.getLhs() : op.getRhs()).getDefiningOp<vt::WindowOp>();
+  llvm::ArrayRef<int64_t> loops = isInputLhs ? op.getLhsLoops() : op.getRhsLoops();
+  int64_t channels = 1;
+  for (mlir::AffineExpr index : patches.getMap().getResults()) {
+    if (!vt::isLinear(index))
+      return false;
+    const vt::LinearIndex linear(index, loops.size());
+    for (auto [step, loop, size] : llvm::zip_equal(linear.steps, loops, vt::shapeOf(patches))) {
+      const bool isSummed = loop >= vt::rankOf(op);
+      if (!isSummed && std::abs(step) > 1)
+        return false;
+      if (isSummed && step != 0 && llvm::count(linear.steps, 0) + 1 == std::ssize(loops))
+        channels *= size;
+    }
+  }
+  return std::min(channels, product.outputs) >= kLeastChannels;
+}
+
 /// The product's sizes, with the verdict that its form alone would give.
 Product describeProduct(vt::ContractOp op, const ProvenanceAnalysis &provenance) {
   const std::optional<vt::Factor> weight = provenance.weightOf(op);
@@ -140,7 +166,8 @@ Product describeProduct(vt::ContractOp op, const ProvenanceAnalysis &provenance)
   product.weights = {named.weights.begin(), named.weights.end()};
   if (!weight)
     product.verdict = named.isWeight() ? Product::Verdict::NoBatch : Product::Verdict::NoWeight;
-  else if (hasOverlappingPatches(op.getLhs()) || hasOverlappingPatches(op.getRhs()))
+  else if ((hasOverlappingPatches(op.getLhs()) || hasOverlappingPatches(op.getRhs())) &&
+           !repaysStoringPatches(op, *weight, product))
     product.verdict = Product::Verdict::Convolution;
   return product;
 }
