@@ -121,5 +121,6 @@ ALL = [
 QUICK = [
     example("spirals", 6, moves_checkpoint=True, streams_data=True, infers_on="spirals.csv"),
     contraction("tn", 48),
+    int8_contraction("nt", 256),
     EDGE_VALUES,
 ]

@@ -1,5 +1,6 @@
 """Makes a bundle, on a machine that has the compiler and NVRTC. It needs no GPU."""
 
+import json
 import os
 import platform
 import re
@@ -83,7 +84,8 @@ def build(case: Case, compiler: Path, architecture: str, runtime: Runtime) -> tu
         flags.append("--cpu-target=x86-64-v3")
     source = REPOSITORY / case.source
     output_of(compiler, "compile", source, "-o", library, *flags, folder=library.parent)
-    if case.is_int8 and b"mma.sync" not in library.read_bytes():
+    (model,) = json.loads(output_of(compiler, "info", library, "--json"))["models"]
+    if case.is_int8 and model["precision"] != "int8":
         raise Failed(f"no product of {case.name} runs in int8")
     pack(library, runtime.bundle, case)
     outcome = runtime.outcome(case, "cpu")

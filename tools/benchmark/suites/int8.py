@@ -11,7 +11,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from ..peer import BF16
-from ..rig import Rig
+from ..rig import Rig, ask_voltaic
 from ..table import Row, milliseconds, ratio
 from ..workloads import IN_INT8, LARGE
 from .steps import MEAN, SPEEDUP
@@ -48,7 +48,10 @@ def measure_workload(rig: Rig, name: str) -> Row:
         row.figures[SPEEDUP] = ratio(min(peers) / best[INT8])
     if BF16 in best:
         row.figures[OVER_BF16] = ratio(best[BF16] / best[INT8])
-    if rig.options.device == "cpu":
+    (model,) = ask_voltaic("info", rig.library(name, IN_INT8))["models"]
+    if model["precision"] != INT8:
+        row.name += ", which stays in fp32"
+    elif rig.options.device == "cpu":
         row.targets.append(row.at_least(OVER_FP32, ratio(GAIN_TARGETS.get(name, 1))))
     elif name in LARGE and BF16 in best and any("GeForce" in note for note in rig.notes):
         row.targets.append(row.at_least(OVER_BF16, ratio(1)))

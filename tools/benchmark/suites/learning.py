@@ -3,7 +3,7 @@
 Each model is trained to its end in both precisions with the seeds 1, 2 and 3, and the difference
 of the means is judged. Evaluation is in fp32 either way. The figures are the same on any device.
 The models are gpt, llama, fashion-mlp, fashion-cnn and distilgpt2. The last is downloaded, and then
-fine-tuned on Tiny Shakespeare with seed 1 only. On two cores, all this takes about an hour.
+fine-tuned on Tiny Shakespeare with seed 1 only. On two cores, all this takes about twenty minutes.
 """
 
 import json
@@ -70,8 +70,8 @@ def beside_distilgpt2(rig: Rig, script: Path) -> Path:
 
 def require_int8_products(script: Path, experiment: Experiment) -> None:
     """Without any, the comparison could not fail."""
-    plan = ask_voltaic("explain", script, *experiment.flags("int8"))
-    if not any(product["precision"] == "int8" for product in plan.get("products", [])):
+    (model,) = ask_voltaic("info", script, *experiment.flags("int8"))["models"]
+    if model["precision"] != "int8":
         sys.exit(f"no product of {script.name} runs in int8")
 
 
