@@ -159,6 +159,11 @@ func.func @along_rows(%x: tensor<19x301xf32>, %y: tensor<37x7xf32>) {
   return
 }
 
+func.func @along_long_rows(%x: tensor<2x16500xf32>) {
+  vt.reduce sum_lanes %x [1] : tensor<2x16500xf32> to tensor<2xf32>
+  return
+}
+
 func.func @down_columns(%x: tensor<700x11xf32>, %y: tensor<20x300xf32>,
                         %live: tensor<i32> {trial.values = array<i32: 650>}) {
   vt.reduce sum_chains %x [0] live %live : tensor<700x11xf32> to tensor<11xf32>

@@ -38,7 +38,7 @@ int64_t pointsInLoneBlock(const Nest &nest, const GpuTarget &gpu) {
   if (nest.kind == GroupKind::Map)
     return kBlockThreads * (fillsGpu ? widthAlong(nest, nest.points()) : 1);
   if (int64_t lanes = lanesOf(nest))
-    return kBlockThreads / lanes;
+    return hasLongRows(nest) ? 1 : kBlockThreads / lanes;
   if (fillsGpu)
     return kBlockThreads;
   return std::max(kBlockThreads / powerOfTwoAbove(chainsOf(nest)),
@@ -85,6 +85,12 @@ int64_t lanesOf(const Nest &nest) {
   if (nest.kind == GroupKind::SumLanes || (nest.kind == GroupKind::Max && liesAlongSum(nest)))
     return std::min(kWarp, powerOfTwoAbove(nest.summed().size()));
   return 0;
+}
+
+bool hasLongRows(const Nest &nest) {
+  // The rows of 16 warps on each multiprocessor of an RTX 4060 then fill its cache.
+  constexpr int64_t kLeastTerms = 16384;
+  return lanesOf(nest) != 0 && nest.summed().size() >= kLeastTerms;
 }
 
 int64_t widthAlong(const Nest &nest, const Axis &axis) {
@@ -168,6 +174,8 @@ bool Grid::planTiles(const Task &task, int64_t resident, const GpuTarget &gpu) {
 }
 
 int64_t Grid::scratchBytesOf(const Nest &nest) const {
+  if (hasLongRows(nest))
+    return 2 * threads * kTermsOfLongRow * vt::kAccumulatorBytes;
   return splitKOf(nest) > 1 ? threads * vt::kAccumulatorBytes : 0;
 }
 
@@ -192,7 +200,7 @@ double Grid::cyclesOf(const Nest &nest, int64_t resident, const GpuTarget &gpu) 
   constexpr double kSharedPassCycles = 100;
   int64_t points = pointsInBlock(nest);
   int64_t terms = nest.summed().size();
-  int64_t sharing = std::max(lanesOf(nest), splitKOf(nest));
+  int64_t sharing = hasLongRows(nest) ? threads : std::max(lanesOf(nest), splitKOf(nest));
   int64_t width = nest.kind == GroupKind::Map ? widthOf(nest) : 1;
   int64_t passes = divideCeilSigned(points * sharing, threads * width) *
                    divideCeilSigned(terms, sharing * kLoadsInFlight);

@@ -51,6 +51,11 @@ private:
 /// The threads of a warp that share one point of a sum or a maximum, or 0 if it is taken in chains.
 int64_t lanesOf(const Nest &nest);
 
+/// Whether a whole block computes the terms of one such point, `kTermsOfLongRow` in each thread at
+/// a time. Shared memory holds those twice.
+bool hasLongRows(const Nest &nest);
+inline constexpr int64_t kTermsOfLongRow = 16;
+
 /// The elements along `axis` that a thread finishes at once: a vector, where that pays.
 int64_t widthAlong(const Nest &nest, const Axis &axis);
 

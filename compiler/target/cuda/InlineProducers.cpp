@@ -341,6 +341,14 @@ void inlineProducers(func::FuncOp function, const GpuTarget &gpu) {
   for (vt::GroupOp group : llvm::reverse(groups))
     if (schedule::canJoinRegion(group))
       inlineResultsOf(group, gpu);
+  // A quantizer's other results gain only once it has taken in its own producers.
+  groups.clear();
+  function.walk([&](vt::GroupOp group) {
+    if (group.getKind() == GroupKind::Quantize)
+      groups.push_back(group);
+  });
+  for (vt::GroupOp group : llvm::reverse(groups))
+    inlineResultsOf(group, gpu);
 }
 
 } // namespace voltaic::cuda

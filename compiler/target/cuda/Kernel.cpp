@@ -86,6 +86,11 @@ public:
     });
 
     int64_t terms = nest.maxTerms();
+    // Few blocks run side by side, so each thread needs several loads in flight.
+    if (hasLongRows(nest))
+      return out.line("reduce_long_rows<{}, {}, {}, {}, {}>({}, add_term, finish);", op,
+                      grid.threads, terms, kTermsOfLongRow,
+                      std::min(8 * unrollOf(nest), kTermsOfLongRow), pointsOfBlock());
     std::string shape =
         fmt::format("{}, {}, {}, {}", op, grid.threads, grid.pointsInBlock(nest), terms);
     if (int64_t lanes = lanesOf(nest))

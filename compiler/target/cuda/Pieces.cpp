@@ -93,45 +93,59 @@ private:
     heads.clear();
     llvm::SetVector<Value> tensors;
     tensors.insert(first);
-    auto isNear = [&](Operation *op) {
-      return op && op->getBlock() == &block && canRunInPieces(op) &&
-             std::abs(positions.lookup(op) - positions.lookup(seed)) <= kMaxDistanceInPiece;
-    };
     for (size_t next = 0; next < tensors.size(); ++next) {
-      schedule::Ops grown = ops;
-      llvm::append_range(grown, heads);
-      grown.push_back(tensors[next].getDefiningOp());
-      // What is quantized at once may still be in the cache then, even if it is also kept for
-      // later.
-      const bool isQuantized = llvm::any_of(tensors[next].getUsers(), touchesBlocks);
-      for (Operation *user : tensors[next].getUsers())
-        if (!isQuantized || isNear(user))
-          grown.push_back(user);
-      if (!llvm::all_of(grown, isNear))
+      const schedule::Ops users(tensors[next].getUsers());
+      if (!grow(seed, tensors[next], users) && !grow(seed, tensors[next], upToQuantizer(users)))
         continue;
-      grown = former.convexHull(grown);
-      if (grown.size() > kMaxGroupsInPiece || !llvm::all_of(grown, canRunInPieces))
-        continue;
-      auto isHead = [&](Operation *op) {
-        auto isMember = [&](Operation *user) { return llvm::is_contained(grown, user); };
-        return isa<vt::GroupOp>(op) && endsInFirstChain(cast<vt::GroupOp>(op)) &&
-               llvm::any_of(op->getUsers(), isMember);
-      };
-      schedule::Ops others = llvm::filter_to_vector(grown, std::not_fn(isHead));
-      SmallVector<schedule::CommonLoop> common =
-          cuttableLoops(others, seed, 0, std::max<int64_t>(std::ssize(seed.getSizes()) - 1, 1));
-      if (common.empty())
-        continue;
-      ops = std::move(others);
-      heads = llvm::filter_to_vector(grown, isHead);
-      inner = schedule::innerTensorsOf(grown);
-      loops = std::move(common);
       for (Operation *op : ops)
         for (Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
           if (2 * tensorBytesOf(tensor) >= tensorBytesOf(first) || isTooLargeInBlocks(tensor))
             tensors.insert(tensor);
     }
     return !ops.empty();
+  }
+
+  /// A quantizer gains from finding a tensor in the cache, even if later users will not. Returns
+  /// the users that come no later than one, which are none if there is none.
+  static schedule::Ops upToQuantizer(ArrayRef<Operation *> users) {
+    return llvm::filter_to_vector(users, [&](Operation *user) {
+      return llvm::any_of(schedule::groupsOf(users), [&](vt::GroupOp other) {
+        return other.getKind() == GroupKind::Quantize && other->getBlock() == user->getBlock() &&
+               !other->isBeforeInBlock(user);
+      });
+    });
+  }
+
+  /// Adds the producer of `tensor` and `users` to the candidate. Returns whether it could.
+  bool grow(vt::GroupOp seed, Value tensor, ArrayRef<Operation *> users) {
+    auto isNear = [&](Operation *op) {
+      return op && op->getBlock() == &block && canRunInPieces(op) &&
+             std::abs(positions.lookup(op) - positions.lookup(seed)) <= kMaxDistanceInPiece;
+    };
+    schedule::Ops grown = ops;
+    llvm::append_range(grown, heads);
+    grown.push_back(tensor.getDefiningOp());
+    llvm::append_range(grown, users);
+    if ((users.empty() && !tensor.use_empty()) || !llvm::all_of(grown, isNear))
+      return false;
+    grown = former.convexHull(grown);
+    if (grown.size() > kMaxGroupsInPiece || !llvm::all_of(grown, canRunInPieces))
+      return false;
+    auto isHead = [&](Operation *op) {
+      auto isMember = [&](Operation *user) { return llvm::is_contained(grown, user); };
+      return isa<vt::GroupOp>(op) && endsInFirstChain(cast<vt::GroupOp>(op)) &&
+             llvm::any_of(op->getUsers(), isMember);
+    };
+    schedule::Ops others = llvm::filter_to_vector(grown, std::not_fn(isHead));
+    SmallVector<schedule::CommonLoop> common =
+        cuttableLoops(others, seed, 0, std::max<int64_t>(std::ssize(seed.getSizes()) - 1, 1));
+    if (common.empty())
+      return false;
+    ops = std::move(others);
+    heads = llvm::filter_to_vector(grown, isHead);
+    inner = schedule::innerTensorsOf(grown);
+    loops = std::move(common);
+    return true;
   }
 
   /// Gives the heads a region with copies of the groups that they need. Returns whether it could.

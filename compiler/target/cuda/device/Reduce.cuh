@@ -137,6 +137,43 @@ __device__ __forceinline__ void reduce_in_lanes(Range points, Add add_term, Fini
   }
 }
 
+// With a warp for each long row, so many rows would be in flight that a second pass over one would
+// miss the cache. So the whole block computes the terms of one row, `kEach` at a time in a thread.
+// The first warp adds them to its lanes in order, while the others compute the next ones.
+template <typename Op, int kThreads, int kTerms, int kEach, int kUnroll, typename Add,
+          typename Finish>
+__device__ __forceinline__ void reduce_long_rows(Range points, Add add_term, Finish finish) {
+  constexpr int kInTrip = kThreads * kEach;
+#pragma unroll 1
+  for (int point = points.begin; point < points.end; ++point) {
+    float total = Op::neutral();
+    const auto take_trip = [&](int first, int count) {
+      float *const terms = shared_at<float>(rem(quot(first, kInTrip), 2) * kInTrip + threadIdx.x);
+#pragma unroll kUnroll
+      for (int done = 0; done < count; done += kThreads)
+        terms[done] = count == kInTrip || done + int(threadIdx.x) < count
+                          ? add_term(point, first + done + threadIdx.x, Op::neutral())
+                          : Op::neutral();
+      __syncthreads();
+      if (threadIdx.x < kWarp)
+#pragma unroll 16
+        for (int done = 0; done < count; done += kWarp)
+          total = Op::join(total, terms[done]);
+    };
+#pragma unroll 1
+    for (int first = 0; first + kInTrip <= kTerms; first += kInTrip)
+      take_trip(first, kInTrip);
+    if constexpr (kTerms % kInTrip != 0)
+      take_trip(kTerms / kInTrip * kInTrip, kTerms % kInTrip);
+#pragma unroll
+    for (int half = kWarp / 2; half > 0; half /= 2)
+      total = Op::join(total, __shfl_xor_sync(kWholeWarp, total, half));
+    if (threadIdx.x == 0)
+      finish(point, Op::close(total));
+    __syncthreads();
+  }
+}
+
 // A warp owns some columns of one entry, so nothing else adds to them. Its lanes compare 32 ids at
 // once, and then each adds its own columns of the updates that matched, in order.
 template <int kWidth, Start kStart, typename Earlier, typename Id, typename Update, typename Finish>

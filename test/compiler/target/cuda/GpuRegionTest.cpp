@@ -282,5 +282,25 @@ TEST_F(GpuRegions, ProductsReadHeadsAndConcatenationsInPlace) {
   }
 }
 
+TEST_F(GpuRegions, ABlockSharesEachLongRowOfASoftmax) {
+  for (int64_t columns : {16384, 20011}) {
+    const std::string source = withPorts(fmt::format(R"(
+        !x = tensor<3x{}xf32>
+        !r = tensor<3xf32>
+        func.func @train(%x: !x IN) -> (!r OUT) {{
+          %peak = vt.reduce max %x [1] : !x to !r
+          %peaks = vt.broadcast %peak [0] : !r to !x
+          %lowered = vt.sub %x, %peaks : !x
+          %total = vt.reduce sum_lanes %lowered [1] : !x to !r
+          return %total : !r
+        }})",
+                                                     columns));
+    EXPECT_THAT(planOf(source).ptx,
+                ::testing::AllOf(HasSubstr("fused2_"), HasSubstr("reduce_long_rows<Max"),
+                                 HasSubstr("reduce_long_rows<Sum")));
+    EXPECT_TRUE(check(source));
+  }
+}
+
 } // namespace
 } // namespace voltaic::testing
