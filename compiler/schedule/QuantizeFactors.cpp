@@ -3,6 +3,7 @@
 #include "compiler/ir/GraphBuilder.h"
 #include "compiler/ir/GraphPass.h"
 #include "compiler/ir/Part.h"
+#include "compiler/ir/Scan.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Ports.h"
 
@@ -64,10 +65,27 @@ Value seenFrom(Block *block, Value tensor) {
   return vt::capture(scan, seenFrom(scan->getBlock(), tensor));
 }
 
+/// A part's bound is computed just before its product. If it stayed there, the quantizer would be
+/// parted from the others of its tensor, and the product would follow it to the end of the block.
+void hoistBefore(Operation *place, Value bound) {
+  auto isEarlier = [&](Value value) {
+    return value.getParentBlock() != place->getBlock() ||
+           value.getDefiningOp()->isBeforeInBlock(place);
+  };
+  const SmallVector<Operation *> later = vt::findProducers(bound, isEarlier);
+  if (!llvm::is_contained(later, place))
+    for (Operation *op : later)
+      op->moveBefore(place);
+}
+
 void quantize(Value tensor, ArrayRef<Form> forms) {
   Operation *firstUser = forms.front().uses.front()->getOwner();
   vt::GraphBuilder builder(firstUser);
-  builder.setInsertionPoint(tensor.getParentBlock()->findAncestorOpInBlock(*firstUser));
+  Operation *place = tensor.getParentBlock()->findAncestorOpInBlock(*firstUser);
+  builder.setInsertionPoint(place);
+  for (const Form &form : forms)
+    if (form.end)
+      hoistBefore(place, form.end);
   // Fusion joins quantizers that follow each other, so the masks come first.
   SmallVector<Value> inputs;
   for (const Form &form : forms)
@@ -106,7 +124,7 @@ struct QuantizeFactorsPass : impl::QuantizeFactorsPassBase<QuantizeFactorsPass> 
       quantize(tensor, its);
       changed.insert(tensor.getParentBlock());
     }
-    // A part's bounds may have been computed after the first product.
+    // A bound may depend on the first product.
     for (Block *block : changed)
       sortTopologically(block);
   }
