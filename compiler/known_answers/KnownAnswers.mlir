@@ -304,9 +304,9 @@ func.func @int8_128x64(%a: tensor<99x260xf32>, %b: tensor<260x51xf32>) {
   return
 }
 
-func.func @int8_128x128(%a: tensor<98x400xf32>, %b: tensor<100x400xf32>, %bias: tensor<100xf32>) {
+func.func @int8_128x128(%a: tensor<98x500xf32>, %b: tensor<100x500xf32>, %bias: tensor<100xf32>) {
   %c = vt.contract %a [0, 2], %b [1, 2] int8 rhs
-      : tensor<98x400xf32>, tensor<100x400xf32> to tensor<98x100xf32>
+      : tensor<98x500xf32>, tensor<100x500xf32> to tensor<98x100xf32>
   %biases = vt.broadcast %bias [1] : tensor<100xf32> to tensor<98x100xf32>
   vt.add %c, %biases : tensor<98x100xf32>
   return

@@ -1,3 +1,4 @@
+// The rates here are NVIDIA's published ones, and the latencies are round figures.
 #include "compiler/target/cuda/Mma.h"
 
 #include "compiler/target/cuda/Grid.h"
@@ -19,7 +20,8 @@ constexpr int64_t kMaxMmaSharedBytes = int64_t{99} * 1024;
 /// Gives `tile` the longest pipeline with which all its blocks still fit. Deep steps come first,
 /// since they need fewer barriers.
 MmaTile withPipeline(MmaTile tile, const GpuTarget &gpu) {
-  constexpr std::pair<int64_t, int64_t> kPipelines[] = {{128, 3}, {64, 4}, {64, 3}, {64, 2}};
+  constexpr std::pair<int64_t, int64_t> kPipelines[] = {
+      {128, 4}, {128, 3}, {64, 4}, {64, 3}, {64, 2}};
   for (auto pipeline : kPipelines) {
     std::tie(tile.depth, tile.stages) = pipeline;
     if (tile.sharedBytes() <= kMaxMmaSharedBytes &&
@@ -35,6 +37,7 @@ double roundCycles(const MmaTile &tile, const Int8Gemm &gemm, int64_t blocks,
   constexpr double kSharedBytesInCycle = 128;
   constexpr double kInstructionsToEndChain = 4;
   constexpr double kExposedShare = 0.25;
+  constexpr double kCopyLatency = 600;
   constexpr double kStartAndEnd = 2000;
   const auto results = double(tile.rows() * tile.columns());
   const auto lines = double(tile.rows() + tile.columns());
@@ -49,9 +52,11 @@ double roundCycles(const MmaTile &tile, const Int8Gemm &gemm, int64_t blocks,
                                      kInstructionsToEndChain / kLanesInCycle +
                                  std::max(gemm.epilogueBytes / kCacheBytesInCycle,
                                           double(gemm.epilogueOps) / kLanesInCycle));
+  const double waiting = kCopyLatency * double(gemm.terms) / double(tile.depth * (tile.stages - 1));
   // While one block is busy with the rest, another can have the tensor cores.
-  return kStartAndEnd + std::max(loop + rest, double(blocks) * std::max(loop, rest) +
-                                                  std::min(loop, rest) * double(blocks) / 2);
+  return kStartAndEnd +
+         std::max(std::max(loop, waiting) + rest, double(blocks) * std::max(loop, rest) +
+                                                      std::min(loop, rest) * double(blocks) / 2);
 }
 
 /// The bytes of the factors that leave the cache between two blocks that need them.
@@ -109,12 +114,13 @@ int64_t MmaTile::sharedBytes() const {
 }
 
 MmaPlan::MmaPlan(const Int8Gemm &gemm, const GpuTarget &gpu) {
-  for (const MmaTile &shape : kMmaTiles) {
-    const MmaTile own = withPipeline(shape, gpu);
+  for (MmaTile own : kMmaTiles) {
     const int64_t each =
         divideCeilSigned(gemm.batch.size() * divideCeilSigned(gemm.rows(), own.rows()) *
                              divideCeilSigned(gemm.columns(), own.columns()),
                          gpu.multiprocessors);
+    own.occupancy = std::min(own.occupancy, each);
+    own = withPipeline(own, gpu);
     const int64_t fullRounds = each / own.occupancy;
     const int64_t rest = each % own.occupancy;
     const double time = double(fullRounds) * roundCycles(own, gemm, own.occupancy, gpu) +
