@@ -79,6 +79,8 @@ ContractibleGraph::findBetween(int start, int end, Neighbours Vertex::*direction
 bool ContractibleGraph::contract(int from, int to) {
   from = ownerOf(from);
   to = ownerOf(to);
+  if (vertices[from].rank > vertices[to].rank)
+    std::swap(from, to);
   if (areConnectedByLongestPath(from, to))
     return false;
   const std::optional<Neighbours> before = findBetween(to, from, &Vertex::predecessors);

@@ -19,7 +19,7 @@ public:
   /// Each vertex must have a greater number than its prerequisites.
   explicit ContractibleGraph(const Prerequisites &prerequisites);
 
-  /// Merges the vertices that hold the two ends of an edge, unless another path connects them too.
+  /// Merges the vertices that hold `from` and `to`, unless a path through a third connects them.
   /// Returns whether it did.
   bool contract(int from, int to);
 

@@ -92,6 +92,15 @@ public:
       if (!joinOtherWord(node) && !joinOtherQuantizer(node) && !joinUsers(node))
         startGroup(node);
     ContractibleGraph dependences(prerequisitesOfGroups());
+    for (int node : llvm::seq<int>(nodes.size()))
+      if (nodes[node].isMain())
+        mergeQuantizersOf(node, dependences);
+    // What only such quantizers had in common need not be stored.
+    for (const auto &own : llvm::reverse(uses))
+      if (!own.empty() && groups[own.front().user->group].quantizes &&
+          llvm::all_of(own,
+                       [&](const Use &use) { return use.user->group == own.front().user->group; }))
+        mergeAlong(own.front(), dependences);
     for (Node &node : nodes)
       for (const Read &read : node.reads)
         if (read.producer != kNone)
@@ -249,20 +258,53 @@ private:
   void mergeAlong(const Use &use, ContractibleGraph &dependences) {
     int producer = nodes[use.read->producer].group;
     int consumer = use.user->group;
+    if (callsLibrary(nodes[use.read->producer].op) || !mayMerge(producer, consumer))
+      return;
+    if (std::optional<Loops> pairing = pairLoops(use))
+      merge(producer, consumer, *pairing, dependences);
+  }
+
+  /// What would have been one epilogue of a product, such as the gradients of both halves of a
+  /// gate, becomes one quantizer. It then reads their common inputs once.
+  void mergeQuantizersOf(int product, ContractibleGraph &dependences) {
+    auto readers = llvm::filter_to_vector(uses[product], [&](const Use &use) {
+      return groups[use.user->group].quantizes && visitsEachPointOnce(use);
+    });
+    for (const Use &use : llvm::drop_begin(readers, readers.empty() ? 0 : 1)) {
+      const int first = readers.front().user->group;
+      const int second = use.user->group;
+      if (!mayMerge(first, second) || readsFrom(first, second))
+        continue;
+      Loops pairing(groups[second].sizes.size());
+      for (auto [own, theirs] : llvm::zip_equal(use.groupLoops(), readers.front().groupLoops()))
+        if (own != kNoLoop)
+          pairing[own] = theirs;
+      merge(first, second, pairing, dependences);
+    }
+  }
+
+  bool readsFrom(int reader, int source) const {
+    return llvm::any_of(groups[reader].nodes, [&](int index) {
+      return llvm::any_of(nodes[index].reads, [&](const Read &read) {
+        return read.producer != kNone && nodes[read.producer].group == source;
+      });
+    });
+  }
+
+  bool mayMerge(int first, int second) const {
     auto excludes = [](const Group &one, const Group &other) {
       return one.main != kNone && (other.main != kNone || other.quantizes);
     };
-    if (producer == consumer || callsLibrary(nodes[use.read->producer].op) ||
-        excludes(groups[producer], groups[consumer]) ||
-        excludes(groups[consumer], groups[producer]) ||
-        codeSizes[producer].ops + codeSizes[consumer].ops > kMaxOpsInGroup)
-      return;
-    std::optional<Loops> pairing = pairLoops(use);
-    if (!pairing)
-      return;
+    return first != second && !excludes(groups[first], groups[second]) &&
+           !excludes(groups[second], groups[first]) &&
+           codeSizes[first].ops + codeSizes[second].ops <= kMaxOpsInGroup;
+  }
+
+  /// `pairing` has the producer's loop for each of the consumer's.
+  void merge(int producer, int consumer, const Loops &pairing, ContractibleGraph &dependences) {
     SmallVector<Loops> terms = termsOfQuantizers(producer);
     for (const Loops &own : termsOfQuantizers(consumer))
-      terms.push_back(llvm::map_to_vector<4>(own, [&](int64_t loop) { return (*pairing)[loop]; }));
+      terms.push_back(llvm::map_to_vector<4>(own, [&](int64_t loop) { return pairing[loop]; }));
     if (!fitInOneTile(terms))
       return;
     Loads loads = codeSizes[producer].loads;
@@ -281,8 +323,8 @@ private:
     // Summed loops keep their numbers, as both groups have equally many parallel ones.
     for (int index : groups[consumer].nodes) {
       for (int64_t &loop : nodes[index].groupLoops)
-        if (loop != kNoLoop && loop < std::ssize(*pairing))
-          loop = (*pairing)[loop];
+        if (loop != kNoLoop && loop < std::ssize(pairing))
+          loop = pairing[loop];
       nodes[index].group = producer;
       groups[producer].nodes.push_back(index);
     }
