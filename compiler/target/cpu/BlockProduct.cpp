@@ -88,7 +88,12 @@ private:
         for (int64_t next : llvm::seq(word, word + step))
           readers[factor].push_back({*this, factor, b.mul(first, formatOf(factor).wordStride),
                                      formatOf(factor).word(next), words});
-      for (auto [position, sum] : llvm::enumerate(sums)) {
+      for (size_t count : llvm::seq(sums.size())) {
+        // Two words of all the vectors would not fit in the registers, but those of the rows do.
+        const size_t rows = micro.rows.size();
+        const size_t position =
+            step == 1 ? count : count % rows * (sums.size() / rows) + count / rows;
+        Value &sum = sums[position];
         std::array<Values, 2> factors;
         for (size_t factor : {0, 1})
           for (Reader &reader : readers[factor])

@@ -26,17 +26,28 @@ public:
                   words, {sums, bytesOf(wide.front()), bytesOf(narrow.front())});
     }
     if (target.byteProducts == ByteProducts::ArmPairs && has("neon"))
-      return addWithSmull(sums, wide, narrow);
+      return pin(addWithSmull(sums, wide, narrow), "=w,0");
     const bool hasPmaddubsw = offsetsWideFactor(target) && has("avx2");
     for (auto [first, second] : llvm::zip_equal(wide, narrow))
       sums = b.add(sums, hasPmaddubsw ? multiplyWithPmaddubsw(first, second)
                                       : multiplyWithoutIntrinsics(first, second));
-    return sums;
+    return hasPmaddubsw && (!isAvx512() || has("avx512bw")) ? pin(sums, "=v,0") : sums;
   }
 
 private:
   bool has(StringRef feature) const { return llvm::is_contained(target.features, feature); }
   bool isAvx512() const { return target.lanes == 16; }
+
+  /// Integer additions are associative, and LLVM would regroup them until the products overflow the
+  /// registers. It cannot see through empty assembly.
+  Value pin(Value sums, StringRef constraints) {
+    return LLVM::InlineAsmOp::create(
+               b, words, sums, b.getStringAttr(""), b.getStringAttr(constraints),
+               /*has_side_effects=*/b.getUnitAttr(), /*is_align_stack=*/UnitAttr(),
+               LLVM::TailCallKindAttr::get(b.getContext(), LLVM::TailCallKind::None),
+               LLVM::AsmDialectAttr(), ArrayAttr())
+        .getResult(0);
+  }
 
   Value call(StringRef intrinsic, Type type, ValueRange operands) {
     return LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr("llvm." + intrinsic), operands)

@@ -87,7 +87,7 @@ int64_t accumulatorsOf(vt::GroupOp group, const schedule::Target &target) {
   if (group.multipliesInt8() && target.byteProducts == schedule::ByteProducts::X86Pairs)
     return target.accumulators * 2 / 3;
   if (group.multipliesInt8() && target.byteProducts == schedule::ByteProducts::ArmPairs)
-    return target.accumulators * 4 / 5;
+    return target.accumulators * 3 / 5;
   return target.accumulators;
 }
 
