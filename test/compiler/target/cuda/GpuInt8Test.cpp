@@ -69,6 +69,23 @@ TEST_F(GpuInt8, BatchAxesLieAnywhereInEitherFactor) {
       })")));
 }
 
+TEST_F(GpuInt8, AQuantizerReadsTheOverlappingPatchesOfAConvolution) {
+  EXPECT_TRUE(checkOnTinyGpu(withPorts(R"(
+      !x = tensor<3x32x9x11xf32>
+      !patches = tensor<3x9x11x3x3x32xf32>
+      !w = tensor<12x32x3x3xf32>
+      !y = tensor<3x12x9x11xf32>
+      func.func @train(%x: !x IN, %w: !w IN, %live: tensor<i32> IN) -> (!y OUT, !w OUT) {
+        %patches = vt.window %x at affine_map<(n, y, x, i, j, c) -> (n, c, y + i - 1, x + j - 1)>
+            : !x to !patches
+        %y = vt.contract %patches [0, 2, 3, 4, 5, 6], %w [1, 6, 4, 5] int8 rhs : !patches, !w to !y
+        %dw = vt.contract %patches [4, 5, 6, 2, 3, 1], %y [4, 0, 5, 6] int8 lhs live %live
+            : !patches, !y to !w
+        return %y, %dw : !y, !w
+      })"),
+                             /*live=*/2));
+}
+
 TEST_F(GpuInt8, AQuantizerDoesNotOverwriteTheCarryThatItReads) {
   const std::string source = withPorts(R"(
       !h = tensor<40x40xf32>
