@@ -28,7 +28,8 @@ std::string reasonFor(const step::Product &product) {
   case Convolution:
     return "a convolution whose patches overlap, with a stride or too few channels to repay int8";
   case NoWeight:
-    return "neither factor is a weight";
+    return product.weights.empty() ? "neither factor is a weight"
+                                   : "a weight that is repeated counts as an input";
   case NoBatch:
     return "neither factor comes from the batch";
   }

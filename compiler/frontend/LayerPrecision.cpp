@@ -1,5 +1,7 @@
 #include "compiler/frontend/LayerPrecision.h"
 
+#include <llvm/ADT/SetOperations.h>
+
 namespace voltaic::frontend {
 
 Int8Request findInt8Request(Interpreter &interpreter, const Members &members,
@@ -26,11 +28,23 @@ Int8Request findInt8Request(Interpreter &interpreter, const Members &members,
   };
   if (settings.precision)
     apply(*settings.precision, members);
-  // A layer comes after the model that holds it, so the innermost `precision` counts.
+  // A layer comes after the model that holds it, so the innermost `precision` counts. But a weight
+  // that it shares with an fp32 layer beside it stays in fp32.
   llvm::StringSet<> shown;
+  std::vector<Members> exact;
   for (const Instance *layer : llvm::drop_begin(members.models))
     if (const Maybe &own = layer->settings->precision) {
-      apply(*own, findMembers(interpreter, *layer));
+      Members inside = findMembers(interpreter, *layer);
+      llvm::DenseSet<const Persistent *> shared;
+      for (const Members &other : exact)
+        if (!llvm::is_contained(other.models, layer))
+          for (const NamedTensor &member : other.tensors)
+            if (!wanted.contains(member.tensor))
+              shared.insert(member.tensor);
+      apply(*own, inside);
+      llvm::set_subtract(wanted, shared);
+      if (own->text == "fp32")
+        exact.push_back(std::move(inside));
       if (shown.insert(layer->name).second)
         addSetting(settings.shown, fmt::format("{}.precision", layer->name), own->text,
                    own->origin);

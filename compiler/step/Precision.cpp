@@ -18,19 +18,25 @@ struct Provenance {
   bool hasBatch = false;
   /// Noise, or a weight that is repeated for each row. A layer may take these in place of a batch.
   bool hasStandIn = false;
-  /// It is empty once the tensor depends on the batch.
+  /// Whether it has a weight that is not repeated, and does not depend on the batch.
+  bool isWeight = false;
+  /// All its weights, or none once it depends on the batch.
   std::set<llvm::StringRef> weights = {};
 
-  bool isWeight() const { return !weights.empty(); }
-  bool isInput() const { return hasBatch || (hasStandIn && !isWeight()); }
+  bool isInput() const { return hasBatch || (hasStandIn && !isWeight); }
+  void forgetWeights() {
+    isWeight = false;
+    weights.clear();
+  }
   bool operator==(const Provenance &) const = default;
 
   void join(const Provenance &other) {
     hasBatch |= other.hasBatch;
     hasStandIn |= other.hasStandIn;
+    isWeight |= other.isWeight;
     weights.insert(other.weights.begin(), other.weights.end());
     if (hasBatch)
-      weights.clear();
+      forgetWeights();
   }
 };
 
@@ -44,7 +50,7 @@ public:
     for (mlir::BlockArgument argument : step.getArguments()) {
       auto name = step.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), vt::kStateAttr);
       if (name && weights.contains(name.getValue()))
-        known_[argument].weights = {name.getValue()};
+        known_[argument] = {.isWeight = true, .weights = {name.getValue()}};
       known_[argument].hasStandIn = vt::hasRole(argument, schema::Role::Key0);
     }
     for (mlir::Operation *op : ops)
@@ -52,14 +58,17 @@ public:
   }
 
   Provenance of(mlir::Value tensor) const { return known_.lookup(tensor); }
+  Provenance of(vt::ContractOp product, vt::Factor factor) const {
+    return of(product->getOperand(static_cast<unsigned>(factor)));
+  }
 
   /// Which factor is the weight, if the product is that of a dense layer or of a convolution.
   std::optional<vt::Factor> weightOf(vt::ContractOp product) const {
     const Provenance lhs = of(product.getLhs());
     const Provenance rhs = of(product.getRhs());
-    if (lhs.isInput() && rhs.isWeight())
+    if (lhs.isInput() && rhs.isWeight)
       return vt::Factor::Rhs;
-    return lhs.isWeight() && rhs.isInput() ? std::optional(vt::Factor::Lhs) : std::nullopt;
+    return lhs.isWeight && rhs.isInput() ? std::optional(vt::Factor::Lhs) : std::nullopt;
   }
 
 private:
@@ -71,14 +80,14 @@ private:
     for (mlir::Value operand : op->getOperands())
       all.join(of(operand));
     if (auto broadcast = llvm::dyn_cast<vt::BroadcastOp>(op);
-        broadcast && all.isWeight() &&
+        broadcast && all.isWeight &&
         vt::typeOf(broadcast).getNumElements() > vt::typeOf(broadcast.getInput()).getNumElements())
-      all = {.hasStandIn = true};
+      all = {.hasStandIn = true, .weights = all.weights};
     for (mlir::Value result : op->getResults()) {
       known_[result] = all;
       // The kernels multiply integers as floats, and that must stay exact.
       if (!vt::elementOf(result).isF32())
-        known_[result].weights.clear();
+        known_[result].forgetWeights();
     }
   }
 
@@ -159,13 +168,13 @@ Product describeProduct(vt::ContractOp op, const ProvenanceAnalysis &provenance)
     else if (inLhs != inRhs)
       (inLhs == (weight == vt::Factor::Lhs) ? product.outputs : product.rows) *= size;
   }
-  const Provenance lhs = provenance.of(op.getLhs());
-  const Provenance rhs = provenance.of(op.getRhs());
-  Provenance named{.weights = lhs.weights};
-  named.join({.weights = rhs.weights});
+  Provenance named;
+  for (vt::Factor factor : {vt::Factor::Lhs, vt::Factor::Rhs})
+    if (const Provenance own = provenance.of(op, factor); factor == weight.value_or(factor))
+      named.join({.isWeight = own.isWeight, .weights = own.weights});
   product.weights = {named.weights.begin(), named.weights.end()};
   if (!weight)
-    product.verdict = named.isWeight() ? Product::Verdict::NoBatch : Product::Verdict::NoWeight;
+    product.verdict = named.isWeight ? Product::Verdict::NoBatch : Product::Verdict::NoWeight;
   else if ((hasOverlappingPatches(op.getLhs()) || hasOverlappingPatches(op.getRhs())) &&
            !repaysStoringPatches(op, *weight, product))
     product.verdict = Product::Verdict::Convolution;
@@ -184,29 +193,34 @@ void PrecisionChooser::mark(mlir::func::FuncOp step) {
     return;
   const llvm::SmallVector<mlir::Operation *> forward = forwardPassOf(step);
   const ProvenanceAnalysis provenance(step, forward);
+  auto isWanted = [&](const std::string &weight) { return int8Weights_.contains(weight); };
+  const bool isFirst = products_.empty();
   std::map<Identity, int64_t> namesakes;
-  std::vector<Product> products;
   std::vector<vt::ContractOp> wide;
   auto choose = [&](vt::ContractOp op) {
-    Product &product = products.emplace_back(describeProduct(op, provenance));
-    if (!product.isInt8())
-      return;
-    Identity identity{product.place.getAsOpaquePointer(), product.weights, 0};
-    std::get<int64_t>(identity) = namesakes[identity]++;
-    if (!llvm::all_of(product.weights, [&](const auto &it) { return int8Weights_.contains(it); }))
-      product.verdict = Product::Verdict::Kept;
-    else if (!isLargeEnough_.try_emplace(identity, repaysQuantizing(product)).first->second)
-      product.verdict = Product::Verdict::TooSmall;
-    else
-      op.setInt8(provenance.weightOf(op));
-    if (product.isInt8() && product.isWide())
-      wide.push_back(op);
+    Product *product = isFirst ? &products_.emplace_back(describeProduct(op, provenance)) : nullptr;
+    if (product && product->isInt8() && !llvm::all_of(product->weights, isWanted))
+      product->verdict = Product::Verdict::Kept;
+    if (product && product->isInt8() && !repaysQuantizing(*product))
+      product->verdict = Product::Verdict::TooSmall;
+    // In a batch of one row, a repeated weight looks like any other, so both factors are looked up.
+    for (vt::Factor factor : {vt::Factor::Lhs, vt::Factor::Rhs}) {
+      const std::set<llvm::StringRef> weights = provenance.of(op, factor).weights;
+      Identity identity{op.getLoc().getAsOpaquePointer(), {weights.begin(), weights.end()}, 0};
+      std::get<int64_t>(identity) = namesakes[identity]++;
+      if (product && product->isInt8() && factor == provenance.weightOf(op))
+        int8Products_[identity] = product->isWide();
+      if (auto chosen = int8Products_.find(identity);
+          chosen != int8Products_.end() && !op.getInt8()) {
+        op.setInt8(factor);
+        if (chosen->second)
+          wide.push_back(op);
+      }
+    }
   };
   for (mlir::Operation *op : forward)
     op->walk(choose);
   llvm::for_each(wide, standardizeWeight);
-  if (products_.empty())
-    products_ = std::move(products);
 }
 
 } // namespace voltaic::step

@@ -36,7 +36,8 @@ public:
       : int8Weights_(std::move(int8Weights)) {}
 
   /// Marks the int8 products of a step that is yet to be differentiated. The first step must be the
-  /// largest. Its sizes count for all the others, so that a layer has one precision in every batch.
+  /// largest. Its choices hold for all the others, so that a layer has one precision in every
+  /// batch.
   void mark(mlir::func::FuncOp step);
   /// The products of that first step, or none if no weight may run in int8.
   const std::vector<Product> &products() const { return products_; }
@@ -47,7 +48,8 @@ private:
   using Identity = std::tuple<const void *, std::vector<std::string>, int64_t>;
 
   llvm::StringSet<> int8Weights_;
-  std::map<Identity, bool> isLargeEnough_;
+  /// For each int8 product of the first step, whether it is wide.
+  std::map<Identity, bool> int8Products_;
   std::vector<Product> products_;
 };
 

@@ -34,11 +34,11 @@ struct Indexed {
   }
 };
 
-/// The value outside the scans that capture `value`.
+/// The value outside the scans that capture `value`. A `grad` in a scan follows only the ops in it.
 mlir::Value outsideScans(mlir::Value value) {
   auto argument = llvm::dyn_cast<mlir::BlockArgument>(value);
   auto scan = llvm::dyn_cast<vt::ScanOp>(value.getParentBlock()->getParentOp());
-  if (!argument || !scan ||
+  if (!argument || !scan || llvm::any_of(value.getUsers(), llvm::IsaPred<vt::GradOp>) ||
       argument.getArgNumber() < scan.getCarriedCount() + scan.getSequences().size())
     return value;
   return outsideScans(scan.getOperand(argument.getArgNumber()));
