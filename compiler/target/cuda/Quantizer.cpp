@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kQuantizedLines = 16;
 constexpr int64_t kBlocksInSquare = vt::kChainLength / kQuantizedLines;
 /// A line in shared memory has a gap after each run, and another at its end.
-constexpr int64_t kPaddedLineFloats = 16 * 17 + kWarp / kQuantizedLines;
+constexpr int64_t kPaddedLineFloats = int64_t{16} * 17 + kWarp / kQuantizedLines;
 
 struct QuantizerPass {
   QuantizerPass(const Nest &nest, size_t result) : result(result) {

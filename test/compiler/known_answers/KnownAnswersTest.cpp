@@ -178,7 +178,8 @@ TEST_F(KnownAnswersOnACard, NameAnyKernelThatGetsOneBitWrong) {
 }
 
 TEST_F(KnownAnswersOnACard, NoticeFlushedSubnormalsInEachFamilyOfKernels) {
-  for (const char *family : {"map", "sum_lanes", "max", "sum_chains", "scatter", "contract", "mma"}) {
+  for (const char *family :
+       {"map", "sum_lanes", "max", "sum_chains", "scatter", "contract", "mma"}) {
     plant("flush", family);
     std::string verdicts;
     for (size_t entry = 0; entry < known.trials.size() && verdicts.empty(); ++entry)
