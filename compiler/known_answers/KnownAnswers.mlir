@@ -298,9 +298,9 @@ func.func @int8_64x64(%a: tensor<600x44xf32>, %b: tensor<600x52xf32>, %start: te
   return
 }
 
-func.func @int8_128x64(%a: tensor<99x260xf32>, %b: tensor<260x51xf32>) {
+func.func @int8_128x64(%a: tensor<98x260xf32>, %b: tensor<260x99xf32>) {
   vt.contract %a [0, 2], %b [2, 1] int8 rhs
-      : tensor<99x260xf32>, tensor<260x51xf32> to tensor<99x51xf32>
+      : tensor<98x260xf32>, tensor<260x99xf32> to tensor<98x99xf32>
   return
 }
 
