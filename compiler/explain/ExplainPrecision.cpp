@@ -25,6 +25,8 @@ std::string reasonFor(const step::Product &product) {
         step::kLeastInt8Size);
   case Kept:
     return "the script keeps this weight in fp32";
+  case Masked:
+    return "the weight is masked, and int8 would not keep its zeros exact";
   case Convolution:
     return "a convolution whose patches overlap, with a stride or too few channels to repay int8";
   case NoWeight:

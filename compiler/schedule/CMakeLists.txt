@@ -1,2 +1,2 @@
-voltaic_compiler_library(voltaic_schedule voltaic_transforms voltaic_ir)
+voltaic_compiler_library(voltaic_schedule voltaic_transforms voltaic_analysis)
 voltaic_passes(voltaic_schedule)

@@ -1,5 +1,6 @@
 // A tensor is quantized for all its products at once, before the first of them. So one kernel reads
 // it, and what the backward pass needs of an activation waits in eight bits.
+#include "compiler/analysis/BatchAnalysis.h"
 #include "compiler/ir/GraphBuilder.h"
 #include "compiler/ir/GraphPass.h"
 #include "compiler/ir/Part.h"
@@ -57,14 +58,6 @@ Value withoutDeadTerms(vt::GraphBuilder &builder, Value tensor, const Form &form
                        {builder.apply(Lt, {term, form.end}), tensor, builder.floatConstant(0)});
 }
 
-/// The value as which `block` sees a tensor of its own, or of a block around it.
-Value seenFrom(Block *block, Value tensor) {
-  if (tensor.getParentBlock() == block)
-    return tensor;
-  auto scan = cast<vt::ScanOp>(block->getParentOp());
-  return vt::capture(scan, seenFrom(scan->getBlock(), tensor));
-}
-
 /// A part's bound is computed just before its product. If it stayed there, the quantizer would be
 /// parted from the others of its tensor, and the product would follow it to the end of the block.
 void hoistBefore(Operation *place, Value bound) {
@@ -94,7 +87,7 @@ void quantize(Value tensor, ArrayRef<Form> forms) {
     Value stored = builder.make<vt::QuantizeOp>(
         RankedTensorType::get(vt::shapeOf(input), vt::elementOf(input), form.blocks), input);
     for (OpOperand *use : form.uses)
-      use->set(seenFrom(use->getOwner()->getBlock(), stored));
+      use->set(vt::captureIn(use->getOwner()->getBlock(), stored));
   }
 }
 

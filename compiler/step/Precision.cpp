@@ -22,10 +22,12 @@ struct Provenance {
   bool isWeight = false;
   /// All its weights, or none once it depends on the batch.
   std::set<llvm::StringRef> weights = {};
+  /// Whether a weight in it has been multiplied by a mask, or selected by one.
+  bool isMasked = false;
 
   bool isInput() const { return hasBatch || (hasStandIn && !isWeight); }
   void forgetWeights() {
-    isWeight = false;
+    isWeight = isMasked = false;
     weights.clear();
   }
   bool operator==(const Provenance &) const = default;
@@ -34,6 +36,7 @@ struct Provenance {
     hasBatch |= other.hasBatch;
     hasStandIn |= other.hasStandIn;
     isWeight |= other.isWeight;
+    isMasked |= other.isMasked;
     weights.insert(other.weights.begin(), other.weights.end());
     if (hasBatch)
       forgetWeights();
@@ -72,6 +75,16 @@ public:
   }
 
 private:
+  /// A mask may be state, whose zeros the compiler cannot see. So any tensor counts that is not
+  /// learned and is more than one number.
+  bool mayBeMask(mlir::Value tensor) const {
+    while (auto broadcast = tensor.getDefiningOp<vt::BroadcastOp>())
+      tensor = broadcast.getInput();
+    auto constant = tensor.getDefiningOp<vt::ConstantOp>();
+    return of(tensor).weights.empty() && vt::typeOf(tensor).getNumElements() > 1 &&
+           !(constant && constant.getValue().isSplat());
+  }
+
   void visit(mlir::Operation *op) {
     if (auto scan = llvm::dyn_cast<vt::ScanOp>(op))
       return visitScan(scan);
@@ -82,7 +95,10 @@ private:
     if (auto broadcast = llvm::dyn_cast<vt::BroadcastOp>(op);
         broadcast && all.isWeight &&
         vt::typeOf(broadcast).getNumElements() > vt::typeOf(broadcast.getInput()).getNumElements())
-      all = {.hasStandIn = true, .weights = all.weights};
+      all = {.hasStandIn = true, .weights = all.weights, .isMasked = all.isMasked};
+    if (all.isWeight && llvm::isa<vt::MulOp, vt::SelectOp>(op))
+      all.isMasked |=
+          llvm::any_of(op->getOperands(), [&](mlir::Value it) { return mayBeMask(it); });
     for (mlir::Value result : op->getResults()) {
       known_[result] = all;
       // The kernels multiply integers as floats, and that must stay exact.
@@ -175,6 +191,8 @@ Product describeProduct(vt::ContractOp op, const ProvenanceAnalysis &provenance)
   product.weights = {named.weights.begin(), named.weights.end()};
   if (!weight)
     product.verdict = named.isWeight ? Product::Verdict::NoBatch : Product::Verdict::NoWeight;
+  else if (provenance.of(op, *weight).isMasked)
+    product.verdict = Product::Verdict::Masked;
   else if ((hasOverlappingPatches(op.getLhs()) || hasOverlappingPatches(op.getRhs())) &&
            !repaysStoringPatches(op, *weight, product))
     product.verdict = Product::Verdict::Convolution;

@@ -15,7 +15,7 @@ inline constexpr int64_t kLeastInt8Size = 40;
 
 /// A product of the forward pass. The two products of its gradient have the same precision.
 struct Product {
-  enum class Verdict { Int8, TooSmall, Kept, Convolution, NoWeight, NoBatch };
+  enum class Verdict { Int8, TooSmall, Kept, Masked, Convolution, NoWeight, NoBatch };
 
   mlir::Location place;
   Verdict verdict;
