@@ -56,8 +56,11 @@ Tensor resultOf(mlir::Operation *op, llvm::ArrayRef<Tensor> operands) {
   return reference::evaluate(op, llvm::to_vector(llvm::make_pointer_range(operands))).value();
 }
 
-/// Only planning makes this op, so no random graph has it.
-void addSegmentSum(Graph &g) {
+/// Only planning makes these ops, so no random graph has them.
+void addOpsOfPlanning(Graph &g) {
+  auto blocks = vt::BlocksAttr::get(g.getContext(), {1}, /*narrow=*/false, -1, 0);
+  vt::QuantizeOp::create(g, mlir::RankedTensorType::get({4, 6}, g.getF32Type(), blocks),
+                         g.floatConstant(0, {4, 6}));
   mlir::Value list = g.intConstant(0, {2, 6});
   vt::SegmentSumOp::create(g, mlir::RankedTensorType::get({2, 4, 3}, g.getF32Type()),
                            g.floatConstant(0, {2, 5, 3}), list, list, list, /*live=*/mlir::Value(),
@@ -77,7 +80,7 @@ std::set<std::string> checkRandomOps(OpCheck check) {
     Graph g(seed, {.draws = 8, .gradient = true, .indexing = true});
     // Expanding the spreads makes windows whose maps are not linear.
     g.transform(seed % 3 == 0 ? "vt-autograd,vt-expand-spreads" : "vt-autograd");
-    addSegmentSum(g);
+    addOpsOfPlanning(g);
     Dice dice(seed);
     g.function.walk([&](vt::IndexedOp op) {
       const std::string name = op->getName().stripDialect().str();
